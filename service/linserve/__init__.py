@@ -1,0 +1,30 @@
+"""Train linear models from the files you have, and serve them fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from linserve.errors import LinserveError
+from linserve.version import __version__
+
+if TYPE_CHECKING:
+    from linserve.model import Card, Model
+    from linserve.store import Store
+
+# Names load on first use, so that a serving process never imports the fitting libraries.
+_HOMES = {
+    "Card": "model",
+    "Model": "model",
+    "Store": "store",
+    "train": "api",
+    "evaluate": "api",
+    "Regressor": "interop.estimators",
+    "Classifier": "interop.estimators",
+}
+
+__all__ = ["Card", "LinserveError", "Model", "Store", "__version__"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'linserve' has no attribute {name!r}")
+    return getattr(import_module(f"linserve.{_HOMES[name]}"), name)

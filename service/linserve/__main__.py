@@ -1,0 +1,3 @@
+from linserve.cli import main
+
+main(prog_name="linserve")

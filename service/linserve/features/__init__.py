@@ -1,0 +1,1 @@
+"""Columns become terms: the encoding that training and predicting share. It needs numpy only."""

@@ -1,0 +1,117 @@
+"""Terms, and how a matrix of cells turns into their values.
+
+A term is a product of numeric factors and categories. It owns one *slot* per combination of its
+categories' levels, so a purely numeric term has one. A model holds one weight per slot, baselines
+included, and predicts a category by looking its slot up.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, product
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.features.inputs import Input, Matrix, Vector
+
+MISSING_LEVEL = "(missing)"
+
+
+class Factor(msgspec.Struct, frozen=True, order=True, omit_defaults=True):
+    """A function of one numeric input: x^power, log(x)^power, or 1 where x is missing and else 0."""
+
+    input: str
+    function: Literal["value", "log", "missing"] = "value"
+    power: int = 1
+
+    def __str__(self) -> str:
+        base = {"value": self.input, "log": f"log({self.input})", "missing": f"{self.input}={MISSING_LEVEL}"}
+        return base[self.function] + (f"^{self.power}" if self.power != 1 else "")
+
+    def of(self, x: Vector, fill: float | None) -> Vector:
+        """The factor's values, with `fill` standing in for a missing x. Outside its domain, not finite."""
+        if self.function == "missing":
+            return np.isnan(x).astype(np.float64)
+        if fill is not None:
+            x = np.where(np.isnan(x), fill, x)
+        with np.errstate(all="ignore"):
+            x = np.log(x) if self.function == "log" else x
+            return x if self.power == 1 else x**self.power
+
+
+class Term(msgspec.Struct, frozen=True):
+    """A product whose parts are numeric factors and the names of categories, in the order written."""
+
+    parts: tuple[Factor | str, ...]
+
+    def __str__(self) -> str:
+        return ":".join(map(str, self.parts))
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Factor))
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        return tuple(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(p if isinstance(p, str) else p.input for p in self.parts))
+
+
+class Encoding:
+    """Terms over cells whose columns are `inputs`. `fills` holds the stand-in for each imputed number."""
+
+    def __init__(self, inputs: Sequence[Input], terms: Sequence[Term], fills: Mapping[str, float]) -> None:
+        self.inputs = tuple(inputs)
+        self.terms = tuple(terms)
+        self.fills = dict(fills)
+        self.position = {column.name: index for index, column in enumerate(self.inputs)}
+        sizes = [math.prod(c.slots for c in self.categories(term)) for term in self.terms]
+        starts = list(accumulate(sizes, initial=0))
+        self.spans = [slice(start, start + size) for start, size in zip(starts, sizes, strict=False)]
+        self.width = starts[-1]
+
+    def categories(self, term: Term) -> list[Input]:
+        return [self.inputs[self.position[name]] for name in term.categories]
+
+    def plain_column(self, term: Term) -> int | None:
+        """The column of cells that is this term's value as it stands, if there is one."""
+        match term.parts:
+            case (Factor(name, "value", 1),) if name not in self.fills:
+                return self.position[name]
+        return None
+
+    def values(self, term: Term, cells: Matrix) -> Vector | None:
+        """The product of the term's numeric factors for each row; None when it has none."""
+        result = None
+        for factor in term.factors:
+            x = factor.of(cells[:, self.position[factor.input]], self.fills.get(factor.input))
+            with np.errstate(all="ignore"):
+                result = x if result is None else result * x
+        return result
+
+    def slots(self, term: Term, cells: Matrix) -> NDArray[np.intp]:
+        """Each row's slot within the term's span, the last category varying fastest; -1 if unseen."""
+        slots = np.zeros(len(cells), np.intp)
+        unseen = np.zeros(len(cells), bool)
+        for category in self.categories(term):
+            codes = cells[:, self.position[category.name]]
+            codes = np.where(np.isnan(codes), len(category.levels) if category.imputed else -1, codes)
+            unseen |= codes < 0
+            slots = slots * category.slots + codes.astype(np.intp)
+        slots[unseen] = -1
+        return slots
+
+    def labels(self, term: Term) -> list[str]:
+        """The name of each of the term's slots, such as "city=Nice:area"."""
+        return [":".join(parts) for parts in product(*map(self._part_labels, term.parts))]
+
+    def _part_labels(self, part: Factor | str) -> list[str]:
+        if isinstance(part, Factor):
+            return [str(part)]
+        category = self.inputs[self.position[part]]
+        return [f"{part}={level}" for level in (*category.levels, MISSING_LEVEL)[: category.slots]]

@@ -1,0 +1,37 @@
+"""A model's inputs, and the matrix of cells in which their values travel.
+
+*Cells* are a float64 matrix with one column per input: a number as it is, a date as days since
+1970-01-01, a category as the index of its level. NaN is a missing value, and `UNSEEN` is a level that
+the model does not know and scores at the average effect.
+"""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float64]
+Vector = NDArray[np.float64]
+InputType = Literal["number", "category", "date"]
+
+UNSEEN = -1.0
+
+
+class Input(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A column that a model needs.
+
+    `levels` are sorted, and a boolean column has "false" and "true". `imputed` says that a missing value
+    is accepted. `unit` is the currency or unit that the training file wrote beside each number.
+    """
+
+    name: str
+    type: InputType
+    levels: tuple[str, ...] = ()
+    imputed: bool = False
+    unit: str | None = None
+
+    @property
+    def slots(self) -> int:
+        """A category's count of levels, with one more at the end for "missing" when it is imputed."""
+        return len(self.levels) + self.imputed

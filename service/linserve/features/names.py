@@ -1,0 +1,31 @@
+"""Column names match ignoring case and surrounding space."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from linserve.errors import Invalid, quoted, suggestion
+
+
+def fold(text: str) -> str:
+    """The form under which two spellings of a name or level are the same."""
+    return unicodedata.normalize("NFC", text).strip().casefold()
+
+
+class Names:
+    """A table's column names, looked up the forgiving way."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_fold = {fold(name): name for name in names}
+
+    def get(self, name: str) -> str | None:
+        """The table's own spelling of `name`, if it has that column."""
+        return self._by_fold.get(fold(name))
+
+    def require(self, name: str, role: str) -> str:
+        """As `get`, but an absent column is refused. `role` says who asked, such as "target"."""
+        found = self.get(name)
+        if found is None:
+            hint = suggestion(name, self._by_fold.values())
+            message = f"The table has no column {quoted(name)} ({role}). {hint}"
+            raise Invalid(message, "unknown_column", column=name[:200])
+        return found

@@ -1,0 +1,93 @@
+"""The model card: what a model is, how good it is and where it came from."""
+
+from typing import Any
+
+import msgspec
+
+from linserve.features.inputs import Input
+from linserve.features.notes import Note
+from linserve.options import Algorithm
+
+INTERCEPT = "(intercept)"
+
+Label = bool | int | float | str
+
+
+class Coefficient(msgspec.Struct, frozen=True):
+    """One term's estimate in the data's own units. A statistic that does not exist is None."""
+
+    term: str
+    estimate: float
+    std_error: float | None = None
+    statistic: float | None = None
+    p_value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    label: Label | msgspec.UnsetType = msgspec.field(name="class", default=msgspec.UNSET)
+
+
+class RowCounts(msgspec.Struct, frozen=True):
+    """`used` rows fitted the stored model; `test` rows measured a fit that never saw them."""
+
+    read: int
+    used: int
+    test: int
+
+
+class Metrics(msgspec.Struct, frozen=True):
+    train: dict[str, Any]
+    test: dict[str, Any] | None = None
+
+
+class Epoch(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An entry of the loss history. `estimates` follow the card's coefficients."""
+
+    epoch: int
+    cost: float
+    estimates: list[float] | None = None
+
+
+class Validation(msgspec.Struct, frozen=True):
+    """Cross-validation: the mean cost on unseen folds at each alpha, and the coefficient path.
+
+    `path` maps a term to its estimate at each alpha, for the terms with the largest effects.
+    """
+
+    alphas: list[float]
+    cost: list[float]
+    cost_std_error: list[float]
+    path: dict[str, list[float]]
+
+
+class Provenance(msgspec.Struct, frozen=True):
+    """`fingerprints` has one entry for the first table and one for each table appended since."""
+
+    fingerprints: list[str]
+    linserve_version: str
+    seconds: float
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    """`version` is None, and `live` false, until the model is stored."""
+
+    name: str
+    version: int | None = None
+    live: bool = False
+    created: str
+    algorithm: Algorithm
+    target: str
+    classes: list[Label] | None = None
+    inputs: tuple[Input, ...]
+    coefficients: list[Coefficient]
+    converged: bool = True
+    rows: RowCounts
+    metrics: Metrics
+    options: dict[str, Any]
+    loss_history: list[Epoch] = []
+    validation: Validation | None = None
+    notes: list[Note] = []
+    provenance: Provenance
+
+    def to_dict(self) -> dict[str, Any]:
+        """The card as JSON holds it: lists for tuples, and None for any figure that is not finite."""
+        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])

@@ -1,0 +1,90 @@
+"""The numbers that a model holds beside its card."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.features.encoding import Term
+from linserve.features.inputs import Matrix, Vector
+
+
+@dataclass(frozen=True)
+class Spread:
+    """What prediction intervals need; only unpenalised, converged least squares has it.
+
+    With x a row's values in the estimated `slots`, the variance of a new observation is
+    `residual_std**2 * (1 + base + |(x - centres) @ inverse_factor|**2)`. Centring first keeps the
+    leverage accurate on inputs with a large offset, such as timestamps.
+    """
+
+    slots: NDArray[np.intp]
+    centres: Vector
+    inverse_factor: Matrix
+    base: float
+    residual_std: float
+    degrees_of_freedom: int
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """All that predicting needs: `scores = intercept + (slot values) @ weights`, in the data's own units.
+
+    `weights` is (slots, outputs) and `intercept` is (outputs,). There is one output for a regression,
+    one for two classes (the log-odds of the second), and one per class beyond that (softmax).
+    `means` is each slot's mean value over the training rows, which `explain` measures from.
+    `shares` is the share of training rows that fall in each slot of its term (1 for a numeric term):
+    an unseen level scores at the mean of its term's weights under these shares.
+    """
+
+    terms: tuple[Term, ...]
+    fills: Mapping[str, float]
+    intercept: Vector
+    weights: Matrix
+    means: Vector
+    shares: Vector
+    spread: Spread | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A bounded, uniform sample of the training rows in file order, for plots and drift.
+
+    `columns` maps each input to its cells, `target` holds a class as its index in the card's `classes`,
+    and `row` counts from 0. `scores` (rows, outputs) come from the stored model, except that a `held_out`
+    row has the score of the fit that never saw it. Rows of a separate test table come last.
+    """
+
+    row: NDArray[np.int64]
+    columns: Mapping[str, Vector]
+    target: Vector
+    scores: Matrix
+    held_out: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Rivalry:
+    """How a new model and the `version` that was live while it trained score on its held-out rows.
+
+    Each array has one loss per row of a bounded sample: half the squared residual, or the log loss.
+    `unseen` is from the fit that never saw those rows, `final` from the new model as stored, and `live`
+    from the live version, which may have trained on them. It is not stored.
+    """
+
+    version: int
+    unseen: Vector
+    final: Vector
+    live: Vector
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What `append` needs in place of the old rows: JSON-ready `layout` and named `arrays`.
+
+    Two versions' memories can reveal an appended row, so they stay out of cards and exports.
+    """
+
+    layout: Mapping[str, Any]
+    arrays: Mapping[str, NDArray[Any]]

@@ -1,0 +1,23 @@
+"""Training options, declared once. Flags, request validation, OpenAPI, forms and docs derive from them."""
+
+from linserve.options.declaration import (
+    NAME_PATTERN,
+    Algorithm,
+    Field,
+    Options,
+    Reading,
+    fields_of,
+)
+from linserve.options.parsing import check_applicable, parse_fields, parse_options
+
+__all__ = [
+    "NAME_PATTERN",
+    "Algorithm",
+    "Field",
+    "Options",
+    "Reading",
+    "check_applicable",
+    "fields_of",
+    "parse_fields",
+    "parse_options",
+]

@@ -1,0 +1,170 @@
+"""What each training option is called, what it accepts and what it means."""
+
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_type_hints
+
+import msgspec
+from msgspec import Meta, inspect
+
+DEFAULT_STORE = "models/store"
+MAX_TERMS = 5000
+# The lookahead is there because Python's $ also matches before a final newline.
+NAME_PATTERN = r"^[a-z0-9_][a-z0-9_-]{0,63}$(?!\n)"
+
+Algorithm = Literal["linear", "ridge", "lasso", "elastic_net", "deming", "logistic"]
+Positive = Annotated[float, Meta(gt=0)]
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+
+
+def about(text: str, *, default: str | None = None) -> Meta:
+    """The meaning of a field and, where the value alone would not say it, its default in words."""
+    return Meta(description=text, extra={"default": default})
+
+
+class Reading(msgspec.Struct, frozen=True, kw_only=True):
+    """How to read a table. What is left unset is found from the file."""
+
+    missing_values: Annotated[
+        tuple[str, ...], about("Further markers of a missing cell, such as -200; numbers match by value.")
+    ] = ()
+    separator: Annotated[str | None, about("The character between cells, or 'tab'.", default="found from the file")] = (
+        None
+    )
+    decimal: Annotated[Literal[".", ","] | None, about("The decimal mark.", default="found from the file")] = None
+    encoding: Annotated[
+        str | None, about("The text encoding, such as cp1252 or gbk.", default="found from the file")
+    ] = None
+    sheet: Annotated[
+        str | None, about("The worksheet, by name or by number from 1.", default="found from the file")
+    ] = None
+    date_format: Annotated[
+        str | None, about("How dates are written, such as %d/%m/%Y.", default="found from the file")
+    ] = None
+
+
+class Options(Reading, frozen=True, kw_only=True):
+    """Everything that decides a fit. None means unset, so that a misplaced option can be refused."""
+
+    name: Annotated[
+        Annotated[str, Meta(pattern=NAME_PATTERN)],
+        about("The model's name: up to 64 lower-case letters, digits, _ and -."),
+    ] = "default"
+    target: Annotated[str | None, about("The column to predict.", default="required")] = None
+    features: Annotated[
+        tuple[str, ...],
+        about(
+            "Terms: a column, x^2, log(x), a:b (the product), a*b (a, b and a:b) or . (every usable column).",
+            default="every usable column",
+        ),
+    ] = ()
+    exclude: Annotated[tuple[str, ...], about("Columns to leave out.")] = ()
+    categorical: Annotated[tuple[str, ...], about("Columns to treat as categories, exactly as typed.")] = ()
+    algorithm: Annotated[
+        Literal["auto"] | Algorithm,
+        about("The kind of model. auto is logistic for a boolean, 0/1 or text target, otherwise linear."),
+    ] = "auto"
+    alpha: Annotated[
+        Annotated[float, Meta(ge=0)] | Literal["auto"] | None,
+        about(
+            "Penalty strength; auto picks it by cross-validation.",
+            default="auto for ridge, lasso and elastic net; none for logistic",
+        ),
+    ] = None
+    l1_ratio: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        about("The share of the penalty that is L1.", default="0.5 for elastic net, 0 for logistic"),
+    ] = None
+    folds: Annotated[Annotated[int, Meta(ge=2, le=20)] | None, about("Cross-validation folds.", default="5")] = None
+    intercept: Annotated[
+        float | Literal["fit"], about("fit, or a number at which to fix the intercept (0 for none).")
+    ] = "fit"
+    scale: Annotated[
+        Literal["standard", "minmax", "none"], about("How terms are scaled for penalties and descent.")
+    ] = "standard"
+    solver: Annotated[Literal["exact", "gradient"], about("Solve exactly, or by gradient descent.")] = "exact"
+    learning_rate: Annotated[
+        Positive | None, about("The step size of descent, on scaled terms.", default="from the data")
+    ] = None
+    epochs: Annotated[Count | None, about("Run exactly this many passes of descent.", default="until converged")] = None
+    batch_size: Annotated[
+        Count | None, about("Rows per step of descent; 1 is stochastic descent.", default="all rows")
+    ] = None
+    shuffle: Annotated[bool | None, about("Shuffle the rows before each epoch of descent.", default="true")] = None
+    initial: Annotated[
+        tuple[float, ...],
+        about("Where descent starts, on scaled terms, intercept first when fitted.", default="zeros"),
+    ] = ()
+    log_every: Annotated[
+        Count | None, about("Epochs between entries of loss_history.", default="about 100 entries")
+    ] = None
+    variance_ratio: Annotated[Positive | None, about("Deming: Var(error in x) / Var(error in y).", default="1")] = None
+    weights: Annotated[str | None, about("A column of row weights, as in R's lm.")] = None
+    missing: Annotated[
+        Literal["auto", "drop", "impute"],
+        about("What to do with incomplete rows. auto drops up to a tenth of the rows, and else imputes."),
+    ] = "auto"
+    test_size: Annotated[
+        Annotated[float, Meta(ge=0, lt=1)] | None,
+        about("The share of rows held out to measure the model.", default="0.2; 0 under 50 rows"),
+    ] = None
+    test_data: Annotated[Any, about("A separate table to measure the model on.")] = None
+    confidence: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None,
+        about("The level of coefficient intervals.", default="0.95"),
+    ] = None
+    seed: Annotated[
+        Annotated[int, Meta(ge=0, le=2**32 - 1)],
+        about("The same data, options and seed give the same model."),
+    ] = 0
+    promote: Annotated[
+        Literal["auto", "always", "never"],
+        about("Whether the new version goes live. auto holds back one that looks unsafe."),
+    ] = "auto"
+    append: Annotated[bool, about("Add these rows to what the live version has learned.")] = False
+
+
+class Field(NamedTuple):
+    """One declared option or setting, as flags, forms and docs need it."""
+
+    name: str
+    annotation: Any
+    kinds: tuple[inspect.Type, ...]
+    default: Any
+    description: str
+    default_text: str
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.kinds[0], inspect.VarTupleType)
+
+    @property
+    def is_flag(self) -> bool:
+        return isinstance(self.kinds[0], inspect.BoolType)
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The fixed words it accepts, which may stand beside numbers."""
+        return tuple(str(v) for k in self.kinds if isinstance(k, inspect.LiteralType) for v in k.values)
+
+    @property
+    def is_choice(self) -> bool:
+        return all(isinstance(kind, inspect.LiteralType) for kind in self.kinds)
+
+
+@cache
+def fields_of(declaration: type[msgspec.Struct]) -> dict[str, Field]:
+    """The fields of a struct whose annotations end in `about(...)`: its own first, then inherited ones."""
+    hints = get_type_hints(declaration, include_extras=True)
+    fields = [_field(info.name, hints[info.name], info.default) for info in msgspec.structs.fields(declaration)]
+    fields.sort(key=lambda field: field.name not in declaration.__annotations__)
+    return {field.name: field for field in fields}
+
+
+def _field(name: str, annotation: Any, default: Any) -> Field:
+    meta = get_args(annotation)[-1]
+    kind = inspect.type_info(annotation)
+    kind = kind.type if isinstance(kind, inspect.Metadata) else kind
+    kinds = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
+    kinds = tuple(k for k in kinds if not isinstance(k, inspect.NoneType))
+    plain = "none" if default is None or default == () else str(default).lower()
+    return Field(name, annotation, kinds, default, meta.description, meta.extra["default"] or plain)

@@ -1,0 +1,142 @@
+"""Values from JSON, TOML, flags, forms and Python become checked options."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from linserve.errors import Invalid, quoted, suggestion
+from linserve.options.declaration import Algorithm, Field, Options, fields_of
+
+Declared = TypeVar("Declared", bound=msgspec.Struct)
+
+# A column's name may hold a comma, so these lists are split only once the header is known.
+COLUMN_LISTS = ("features", "exclude", "categorical")
+DESCENT_OPTIONS = ("learning_rate", "epochs", "batch_size", "shuffle", "initial", "log_every")
+PENALISED = ("ridge", "lasso", "elastic_net", "logistic")
+APPLIES_TO = {
+    "alpha": PENALISED,
+    "folds": PENALISED,
+    "l1_ratio": ("elastic_net", "logistic"),
+    "variance_ratio": ("deming",),
+    "confidence": ("linear", "deming", "logistic"),
+}
+BOOLEAN_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def parse_options(given: Mapping[str, Any]) -> Options:
+    """Checked training options. Each value may be typed or text; None and "" mean unset."""
+    options = parse_fields(Options, given)
+    if options.test_data is not None and options.test_size:
+        raise Invalid("Give test_size or test_data, not both.", "invalid_option")
+    if not options.append:
+        _check_solver(options)
+        if options.algorithm != "auto":
+            check_applicable(options, options.algorithm)
+    return options
+
+
+def parse_fields(declaration: type[Declared], given: Mapping[str, Any]) -> Declared:
+    """Fill any declared struct from typed values or text, naming the field at fault."""
+    fields = fields_of(declaration)
+    for name in given:
+        if name not in fields:
+            raise Invalid(f"There is no option {quoted(name)}. {suggestion(name, fields)}", "unknown_option")
+    present = {k: v for k, v in given.items() if v is not None and not (isinstance(v, str) and not v)}
+    return declaration(**{name: _convert(fields[name], value) for name, value in present.items()})
+
+
+def check_applicable(options: Options, algorithm: Algorithm) -> None:
+    """Refuse an option that `algorithm` would ignore."""
+    for name, algorithms in APPLIES_TO.items():
+        if getattr(options, name) is not None and algorithm not in algorithms:
+            raise Invalid(
+                f"{name} does not apply to algorithm {algorithm}. "
+                f"Remove it, or set algorithm to {' or '.join(algorithms)}.",
+                "inapplicable_option",
+            )
+    if algorithm == "deming" and options.solver == "gradient":
+        raise Invalid("Deming regression has no gradient solver. Use solver exact.", "inapplicable_option")
+
+
+def _check_solver(options: Options) -> None:
+    for name in DESCENT_OPTIONS:
+        if options.solver != "gradient" and getattr(options, name) not in (None, ()):
+            raise Invalid(
+                f"{name} applies only to gradient descent. Remove it, or set solver to gradient.",
+                "inapplicable_option",
+            )
+
+
+def _convert(field: Field, value: Any) -> Any:
+    kind = field.kinds[0]
+    if isinstance(kind, inspect.AnyType):
+        return value
+    try:
+        if isinstance(kind, inspect.VarTupleType):
+            plain: Any = [_scalar(item, (kind.item_type,)) for item in _items(field, value)]
+        else:
+            plain = _scalar(value, field.kinds)
+        return msgspec.convert(plain, field.annotation)
+    except (ValueError, OverflowError, msgspec.ValidationError):
+        hint = suggestion(value, field.words) if field.is_choice else f"It takes {_accepted(field)}."
+        raise Invalid(f"{field.name} cannot be {quoted(value)}. {hint}", "invalid_option") from None
+
+
+def _items(field: Field, value: Any) -> list[Any]:
+    many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    items = list(value) if many else [value]
+    if field.name in COLUMN_LISTS:
+        return items
+    return [part for item in items for part in (_split(item) if isinstance(item, str) else [item])]
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _scalar(value: Any, kinds: tuple[inspect.Type, ...]) -> Any:
+    """Text becomes the number or boolean that the field wants, and a number becomes wanted text."""
+    value = value.item() if hasattr(value, "item") else value
+    wanted = {type(kind) for kind in kinds}
+    if isinstance(value, str):
+        if any(isinstance(kind, inspect.LiteralType) and value in kind.values for kind in kinds):
+            return value
+        if inspect.BoolType in wanted:
+            return (BOOLEAN_WORDS | {"1": True, "0": False}).get(value.lower(), value)
+        if wanted & {inspect.IntType, inspect.FloatType}:
+            value = float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(value)
+    if inspect.IntType in wanted and isinstance(value, float) and value.is_integer():
+        return int(value)
+    if inspect.StrType in wanted and type(value) in (int, float):
+        return str(value)
+    if isinstance(value, str) and (not value.encode() or "\0" in value):
+        raise ValueError(value)
+    return value
+
+
+def _accepted(field: Field) -> str:
+    return " or ".join(_described(kind) for kind in field.kinds)
+
+
+def _described(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.VarTupleType():
+            return f"a list, each item {_described(kind.item_type)}"
+        case inspect.LiteralType():
+            return " or ".join(map(quoted, kind.values))
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.IntType() | inspect.FloatType():
+            bounds = {"above": kind.gt, "at least": kind.ge, "below": kind.lt, "at most": kind.le}
+            limits = " and ".join(f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None)
+            noun = "a whole number" if isinstance(kind, inspect.IntType) else "a finite number"
+            return f"{noun}, {limits}" if limits else noun
+        case inspect.StrType() if kind.pattern:
+            return "up to 64 lower-case letters, digits, _ and -, not starting with -"
+        case _:
+            return "text"

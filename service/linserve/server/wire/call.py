@@ -1,0 +1,33 @@
+"""A prediction request and its reply, free of any web framework."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from linserve.features.inputs import Matrix
+from linserve.model import Model
+
+
+@dataclass(slots=True)
+class Call:
+    """`body` is already decompressed, `headers` has lower-case names, and `path` holds the route's variables."""
+
+    body: bytes
+    headers: Mapping[str, str]
+    query: Mapping[str, str]
+    path: Mapping[str, str]
+
+
+@dataclass(slots=True)
+class Reply:
+    """A successful answer, with the `cells` that were scored and their `scores`, for metrics and drift."""
+
+    body: bytes
+    cells: Matrix
+    scores: Matrix
+    content_type: str = "application/json"
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+# Takes a model reference, or None for the default model. It raises a LinserveError when there is none.
+FindModel = Callable[[str | None], Model]
+Handler = Callable[[Call, FindModel], Reply]
