@@ -1,0 +1,129 @@
+"""Run a heavy call in a side process, so that a serving worker keeps its interpreter lock and stays small.
+
+A server has a few slots, shared by its workers. Each is a lock file and the socket of one process, which
+the first caller starts and which leaves when it has been idle for a while.
+"""
+
+import fcntl
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar, cast
+
+from linserve.errors import Busy, LinserveError, TooLarge, Unavailable
+from linserve.server.jobs import memory
+from linserve.server.jobs.processes import HUNG_UP, Channel, accept, attempt, connect, give_way, listen, spawn
+
+Result = TypeVar("Result")
+
+SLOTS = 2
+# A process that still holds this much after a call leaves at once; allocators rarely give memory back.
+BLOATED = 512 * memory.MIB
+
+
+class Limits(NamedTuple):
+    """Seconds to wait for a slot, for a call to run, and for a process to sit idle."""
+
+    queue: float = 30
+    call: float = 300
+    idle: float = 60
+
+
+def offload(run_dir: Path, function: Callable[..., Result], *args: object, limits: Limits | None = None) -> Result:
+    """`function(*args)` in a side process. It must be importable, and its arguments and result must pickle."""
+    limits = limits or Limits()
+    with _slot(run_dir, limits.queue) as path:
+        started = time.monotonic()
+        try:
+            outcome = _call(path, (function, args, limits))
+        except HUNG_UP:
+            raise _loss(time.monotonic() - started, limits) from None
+    if isinstance(outcome, LinserveError):
+        raise outcome
+    return cast(Result, outcome)
+
+
+def _loss(seconds: float, limits: Limits) -> LinserveError:
+    if seconds >= limits.call:
+        return TooLarge(f"The request was stopped after {limits.call:g} seconds. Send fewer rows.", "timeout")
+    return Unavailable(
+        "The process working on this request died, perhaps for lack of memory. Try again, or send fewer rows.",
+        "process_died",
+    )
+
+
+@contextmanager
+def _slot(run_dir: Path, patience: float) -> Iterator[Path]:
+    """The socket of a side process that no other caller is using."""
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        for number in range(SLOTS):
+            with (run_dir / f"side-{number}.lock").open("w") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield run_dir / f"side-{number}.sock"
+                return
+        time.sleep(0.01)
+    raise Busy("The server is busy with other evaluations, reports or large batches. Try again shortly.", "busy")
+
+
+def _call(path: Path, call: object) -> object:
+    with ExitStack() as stack:
+        try:
+            channel = stack.enter_context(connect(path))
+            pid = channel.recv()
+        except HUNG_UP:
+            channel = stack.enter_context(_start(path))
+            pid = channel.recv()
+        channel.send(call)
+        _watch(channel, pid)
+        return channel.recv()
+
+
+def _start(path: Path) -> Channel:
+    with listen(path) as listener:
+        child = spawn(side, listener.fileno(), fds=[listener.fileno()])
+        threading.Thread(target=child.wait, daemon=True).start()
+        return connect(path)
+
+
+def _watch(channel: Channel, pid: int) -> None:
+    """Wait for the answer, unless the process takes more than its share of memory."""
+    while not channel.poll(0.05):
+        if memory.held_by(pid) > (limit := memory.default_limit(workers=1) // SLOTS):
+            os.kill(pid, signal.SIGKILL)
+            raise TooLarge(
+                f"The request needs more than {limit // memory.MIB:,} MiB of memory. "
+                "Send fewer rows, or send them as CSV or Parquet.",
+                "out_of_memory",
+            )
+
+
+def side(listener_fd: int) -> None:
+    """The side process: one call for each connection, until it is idle or has grown large."""
+    give_way(5)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    with socket.socket(fileno=listener_fd) as listener, suppress(TimeoutError):
+        listener.settimeout(Limits().idle)
+        while memory.held_by(os.getpid()) < BLOATED:
+            with accept(listener) as channel, suppress(*HUNG_UP):
+                listener.settimeout(_answer(channel).idle)
+
+
+def _answer(channel: Channel) -> Limits:
+    # The greeting tells the caller that this process is not just leaving.
+    channel.send(os.getpid())
+    function, args, limits = channel.recv()
+    # The alarm ends the process even inside a library call, and even if the caller has died.
+    signal.setitimer(signal.ITIMER_REAL, limits.call)
+    outcome = attempt(function, *args)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    channel.send(outcome)
+    return cast(Limits, limits)
