@@ -1,0 +1,66 @@
+"""Keep the store's records of this server's jobs fresh, and hear there of cancellations from other replicas."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from linserve.errors import Unavailable
+from linserve.server.jobs.records import JobRecords
+from linserve.server.jobs.runner import Entry
+
+LISTEN_EVERY = 0.5
+BEAT_EVERY = 2
+
+log = logging.getLogger(__name__)
+
+
+class Heartbeat:
+    """`followed` holds each job whose id has been given out, until its end is in the store."""
+
+    def __init__(self, records: JobRecords, cancel: Callable[[Entry], None]) -> None:
+        self.followed: dict[str, Entry] = {}
+        self._records = records
+        self._cancel = cancel
+        self._wake = threading.Event()
+        self._closed = False
+        self._failing = False
+
+    def write(self, entry: Entry) -> None:
+        self._records.beat(entry.job, entry.beats)
+        entry.beats += 1
+        entry.next_beat = time.monotonic() + BEAT_EVERY
+
+    def follow(self, entry: Entry) -> None:
+        self.followed[entry.job.id] = entry
+        self.hurry()
+
+    def hurry(self) -> None:
+        self._wake.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self.hurry()
+
+    def run(self) -> None:
+        while self.followed or not self._closed:
+            self._wake.wait(LISTEN_EVERY if self.followed else None)
+            self._wake.clear()
+            try:
+                for entry in list(self.followed.values()):
+                    self._keep(entry)
+                self._failing = False
+            except Unavailable as error:
+                if not self._failing:
+                    log.warning("Job records are not reaching the store: %s", error)
+                self._failing = True
+
+    def _keep(self, entry: Entry) -> None:
+        job = entry.job
+        if job.has_ended:
+            self._records.end(job)
+            del self.followed[job.id]
+        elif entry.halt is None and self._records.is_asked_to_cancel(job.id):
+            self._cancel(entry)
+        elif time.monotonic() >= entry.next_beat:
+            self.write(entry)

@@ -1,0 +1,122 @@
+"""POST /train and /evaluate, and GET and DELETE /jobs/ID."""
+
+import re
+import time
+from typing import Any
+
+import msgspec
+from flask import Blueprint, Response, current_app, request
+from msgspec.structs import replace
+
+from linserve.errors import Conflict, Forbidden, Unauthorized
+from linserve.model import Model
+from linserve.options import Options, Reading, parse_fields
+from linserve.server.access import require_admin
+from linserve.server.context import current
+from linserve.server.jobs.offload import offload
+from linserve.server.jobs.records import ID, Job, JobRecords, new_id, no_such_job
+from linserve.server.jobs.submission import Submission, gather
+from linserve.server.jobs.supervisor import ask
+from linserve.server.jobs.threads import Threads
+from linserve.server.jobs.uploads import Spool, receive
+from linserve.server.replies import json_reply
+
+ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
+REMOTE_CANCEL_WAIT = 2
+WITHHELD = "The job failed. The reason may quote training data, so it is shown only to an admin."
+
+blueprint = Blueprint("jobs", __name__)
+blueprint.record_once(lambda state: state.app.extensions.setdefault(__name__, Threads()))
+
+
+@blueprint.post("/train")
+def train() -> Response:
+    require_admin()
+    service = current()
+    parse_fields(Options, gather(request.args.items(multi=True)))
+    patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else service.settings.train_wait
+    with _threads().holding(), Spool(service.run_dir, new_id()) as spool:
+        # Asked first, so that nobody uploads a gigabyte only to hear that the queue is full.
+        _ask("check_room")
+        submission = receive(request, spool.folder, service.settings.max_train_bytes)
+        if submission.is_light:
+            submission.for_training()
+        with _threads().waiting(patience) as wait:
+            job: Job = _ask("submit", submission, spool.folder, wait, wait=wait)
+        spool.handed_over = True
+    if job.model is not None:
+        return _located(job.model, 201, f"/models/{job.model['name']}@{job.model['version']}")
+    return _located(job, 202, f"/jobs/{job.id}")
+
+
+@blueprint.post("/evaluate")
+def evaluate() -> Response:
+    service = current()
+    parse_fields(Reading, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
+    with _threads().holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+        submission = receive(request, spool.folder, service.settings.max_train_bytes)
+        reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)
+        return json_reply(offload(service.run_dir, _evaluate, service.models.find(reference), submission))
+
+
+@blueprint.get("/jobs/<job_id>")
+def show_job(job_id: str) -> Response:
+    job = _find(job_id)
+    try:
+        require_admin()
+    except (Unauthorized, Forbidden):
+        job = replace(job, error=job.error and {"error": WITHHELD, "code": job.error["code"]})
+    return json_reply(job)
+
+
+@blueprint.delete("/jobs/<job_id>")
+def cancel_job(job_id: str) -> Response:
+    require_admin()
+    job = _find(job_id)
+    if not job.has_ended:
+        with _threads().holding():
+            job = _ask("cancel", job_id) or _cancel_elsewhere(job_id)
+    if not job.has_ended:
+        return _located(job, 202, f"/jobs/{job.id}")
+    if job.status != "cancelled":
+        way_out = " To undo it, roll the model back or delete its version." if job.model else ""
+        raise Conflict(f"Job {job.id} has already {job.status}, so it cannot be cancelled.{way_out}", "job_ended")
+    return json_reply(job)
+
+
+def _evaluate(model: Model, submission: Submission) -> Any:
+    """Runs in a side process. The result is plain data, so that the worker needs no training module to read it."""
+    from linserve.training import evaluate_model
+
+    return msgspec.to_builtins(evaluate_model(model, *submission.for_evaluating()))
+
+
+def _find(job_id: str) -> Job:
+    job = ID.fullmatch(job_id) and (_ask("status", job_id) or JobRecords(current().store).read(job_id))
+    if not job:
+        raise no_such_job(job_id)
+    return job
+
+
+def _cancel_elsewhere(job_id: str) -> Job:
+    """Leave word for the replica that has the job, and give it a moment to act."""
+    JobRecords(current().store).ask_to_cancel(job_id)
+    deadline = time.monotonic() + REMOTE_CANCEL_WAIT
+    while not (job := _find(job_id)).has_ended and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return job
+
+
+def _ask(method: str, *args: object, wait: float = 0) -> Any:
+    return ask(current().run_dir, method, *args, wait=wait)
+
+
+def _threads() -> Threads:
+    threads: Threads = current_app.extensions[__name__]
+    return threads
+
+
+def _located(value: object, status: int, path: str) -> Response:
+    reply = json_reply(value, status)
+    reply.headers["Location"] = request.script_root + path
+    return reply

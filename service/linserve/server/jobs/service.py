@@ -1,0 +1,88 @@
+"""The supervisor process: answer the workers, run the queue, tidy up, and stop in order."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from linserve.errors import Unavailable
+from linserve.server.jobs.processes import HUNG_UP, Channel, accept, attempt
+from linserve.server.jobs.queue import Queue
+from linserve.server.jobs.records import JobRecords
+from linserve.server.jobs.uploads import discard, is_abandoned, spools_in
+from linserve.server.settings import Settings
+from linserve.store import Store
+
+SWEEP_EVERY = 2
+REMOVE_OLD_EVERY = 3600
+LAST_RECORDS = 2
+
+log = logging.getLogger(__name__)
+
+
+def serve_jobs(settings: Settings, run_dir: Path, listener: socket.socket, grace: float) -> None:
+    """Return after SIGTERM and the grace period, or after SIGHUP, which says that the server has died."""
+    records = JobRecords(Store(settings.store))
+    queue = Queue(settings, run_dir, records)
+    left_behind = list(spools_in(run_dir).glob("*"))
+    signal.signal(signal.SIGTERM, lambda *_: _thread(queue.close, grace))
+    signal.signal(signal.SIGHUP, lambda *_: _thread(queue.close, 0))
+    heartbeat = _thread(queue.heartbeat.run)
+    _thread(_listen, listener, queue)
+    _thread(_tidy, run_dir, queue, records, left_behind)
+    queue.run()
+    queue.heartbeat.close()
+    heartbeat.join(LAST_RECORDS)
+
+
+def _thread(function: Callable[..., None], *args: object) -> threading.Thread:
+    """A fault in any thread ends the process, since a new supervisor is better than half of one."""
+
+    def guarded() -> None:
+        if attempt(function, *args) is not None:
+            os._exit(1)
+
+    thread = threading.Thread(target=guarded, daemon=True)
+    thread.start()
+    return thread
+
+
+def _listen(listener: socket.socket, queue: Queue) -> None:
+    while True:
+        _thread(_answer, accept(listener), queue)
+
+
+def _answer(channel: Channel, queue: Queue) -> None:
+    with channel, suppress(*HUNG_UP):
+        method, args = channel.recv()
+        channel.send(attempt(getattr(queue, method), *args))
+
+
+def _tidy(run_dir: Path, queue: Queue, records: JobRecords, left_behind: list[Path]) -> None:
+    with suppress(Unavailable):
+        _fail_lost(records, queue, left_behind)
+    removal_due = 0.0
+    while True:
+        for folder in spools_in(run_dir).glob("*"):
+            # In this order, because a worker lets go of a folder only once the queue has it.
+            if is_abandoned(folder) and not queue.holds(folder.name):
+                discard(folder)
+        if time.monotonic() > removal_due:
+            removal_due = time.monotonic() + REMOVE_OLD_EVERY
+            with suppress(Unavailable):
+                records.remove_old()
+        time.sleep(SWEEP_EVERY)
+
+
+def _fail_lost(records: JobRecords, queue: Queue, folders: list[Path]) -> None:
+    """End the jobs of the supervisor before this one, without waiting for their silence to be noticed."""
+    for folder in folders:
+        job = records.read(folder.name)
+        if job is not None and not job.has_ended and job.created < queue.opened:
+            log.warning("Job %s failed: job_lost", job.id)
+            records.end(job.orphaned())

@@ -1,0 +1,217 @@
+"""What a call to /train or /evaluate asks for, whichever form its body took.
+
+The library opens any string it is given as a path. So a table leaves this module only as an `Upload`,
+`Records` or `Arrays`, and text sent in a table's place is refused.
+"""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from linserve.errors import Invalid, Malformed, quoted
+from linserve.options import Options, Reading, fields_of, parse_fields, parse_options
+from linserve.tables import Arrays, Records, Upload
+
+TABLES = ("data", "test_data")
+ARRAYS = ("X", "y")
+# JSON up to this size takes a worker about a millisecond, so its faults need not wait in the queue.
+SMALL_JSON = 256 << 10
+HEAD_BYTES = 4096
+ROWS = re.compile(rb"\{|\[\s*[\[{]")
+JSON_LINES = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\{")
+NULL = msgspec.Raw(b"null")
+HOW_TO_SEND = (
+    "Send the file as the body (curl --data-binary @houses.csv), as a form's file (curl -F data=@houses.csv), "
+    'or as JSON rows under "data".'
+)
+
+
+@dataclass(frozen=True)
+class Submission:
+    """`fields` come from the query and the form. Either `body` is the whole body, or `files` are a form's."""
+
+    fields: Sequence[tuple[str, str]]
+    files: Sequence[tuple[str, Upload]] = ()
+    body: Path | None = None
+    media_type: str = ""
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a serving worker can afford to look inside."""
+        return self.body is None or self.body.stat().st_size <= SMALL_JSON or not _head(self.body).startswith(b"{")
+
+    def for_training(self) -> tuple[Any, Options]:
+        given = self._given()
+        data = _take_table(given)
+        if isinstance(data, Arrays):
+            given.setdefault("target", "y")
+        options = parse_options(given | {"test_data": _table("test_data", given.get("test_data"))})
+        if options.target is None and not options.append:
+            raise Invalid("Name the column to predict in target, as in /train?target=price.", "missing_target")
+        return data, options
+
+    def for_evaluating(self) -> tuple[Any, Reading]:
+        given = self._given()
+        given.pop("model", None)
+        return _take_table(given), parse_fields(Reading, given)
+
+    def model(self) -> str | None:
+        """The reference of the model to evaluate."""
+        reference = self._given().get("model")
+        if not isinstance(reference, str | None):
+            raise Invalid('model must be text, such as "houses" or "houses@3".', "invalid_option")
+        return reference or None
+
+    def _given(self) -> dict[str, Any]:
+        given = gather(self.fields)
+        for key, upload in self.files:
+            if key not in TABLES:
+                raise Invalid(f"The form has a file called {quoted(key)}. Call it data or test_data.", "unknown_option")
+            given.setdefault(key, []).append(upload)
+        for key, value in self._in_body().items():
+            if key not in given:
+                given[key] = value
+            elif value is not None and str(value) != str(given[key]):
+                raise _twice(key)
+        return given
+
+    def _in_body(self) -> dict[str, Any]:
+        if self.body is None:
+            return {}
+        head = _head(self.body)
+        if not head:
+            raise Malformed(f"The body is empty. {HOW_TO_SEND}", "empty_body")
+        is_json = head.startswith(b"{") and not self.media_type.startswith("text/csv")
+        if is_json and (request := _json_request(self.body)) is not None:
+            return request
+        if not head.startswith((b"{", b"[")) and _is_one_line(self.body):
+            raise _flattened(self.media_type)
+        return {"data": Upload(self.body, "body")}
+
+
+def gather(fields: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Text fields by name. Only an option that takes a list may be repeated, and a blank one is unset."""
+    declared = fields_of(Options)
+    given: dict[str, Any] = {}
+    for key, text in fields:
+        if not text and (key in declared or key in TABLES):
+            continue
+        if key in TABLES + ARRAYS:
+            raise _not_a_table(key, "text")
+        if key in declared and declared[key].is_list:
+            given.setdefault(key, []).append(text)
+        elif given.setdefault(key, text) != text:
+            raise _twice(key)
+    return given
+
+
+def _take_table(given: dict[str, Any]) -> Any:
+    data, X, y = (_table(key, given.pop(key, None)) for key in ("data", *ARRAYS))
+    if data is not None and X is None and y is None:
+        return data
+    if data is None and X is not None and y is not None:
+        return Arrays(X, y)
+    if data is None and X is None and y is None:
+        raise Invalid(f"The request has no data. {HOW_TO_SEND}", "missing_data")
+    raise Invalid("Give either data, or both X and y.", "invalid_data")
+
+
+def _table(key: str, sent: msgspec.Raw | list[Upload] | None) -> Any:
+    if not isinstance(sent, msgspec.Raw):
+        return sent
+    with _json_faults():
+        value = msgspec.json.decode(sent)
+    if not isinstance(value, list | dict):
+        raise _not_a_table(key, "text" if isinstance(value, str) else "a single value")
+    if key in TABLES and isinstance(value, list) and value and isinstance(value[0], str):
+        raise _not_a_table(key, "a list of text")
+    return Records(value) if key in TABLES else value
+
+
+def _json_request(body: Path) -> dict[str, Any] | None:
+    """The members of a JSON request, its tables still undecoded. None when the body is itself a table."""
+    text = body.read_bytes().removeprefix(codecs.BOM_UTF8)
+    with _json_faults():
+        try:
+            members = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        except msgspec.DecodeError as error:
+            if "trailing characters" in str(error) and JSON_LINES.match(text):
+                return None
+            raise
+        if _is_columns(members):
+            return None
+        present = {key: raw for key, raw in members.items() if raw != NULL or key not in TABLES + ARRAYS}
+        return {key: raw if key in TABLES + ARRAYS else _option(key, raw) for key, raw in present.items()}
+
+
+@contextmanager
+def _json_faults() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise Malformed("The JSON is nested too deeply. A table is a list of flat rows.", "malformed_json") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Malformed(
+            f"The body is not valid JSON: {error}. Write a missing number as null, and send a file with "
+            "curl --data-binary, not -d.",
+            "malformed_json",
+        ) from None
+
+
+def _is_columns(members: dict[str, msgspec.Raw]) -> bool:
+    """A file of columns is an object too, and may well have a column called data or X."""
+    known = {*fields_of(Options), *TABLES, *ARRAYS}
+    return (
+        not known.issuperset(members)
+        and all(memoryview(raw)[0] in b"[{" for raw in members.values())
+        and not any(ROWS.match(members[key]) for key in ("data", "X") if key in members)
+    )
+
+
+def _option(key: str, raw: msgspec.Raw) -> Any:
+    try:
+        return msgspec.json.decode(raw, type=bool | int | float | str | list[int | float | str] | None)
+    except msgspec.ValidationError:
+        raise Invalid(
+            f"{quoted(key)} must be a number, text, true, false or a flat list. Options stand beside data, by name.",
+            "invalid_option",
+        ) from None
+
+
+def _head(body: Path) -> bytes:
+    with body.open("rb") as file:
+        start = file.read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+    return start.lstrip() or start
+
+
+def _is_one_line(body: Path) -> bool:
+    """Text with no line break. A zero byte marks a binary format."""
+    with body.open("rb") as file:
+        return not any(re.search(rb"[\n\r\0]", chunk) for chunk in iter(lambda: file.read(HEAD_BYTES), b""))
+
+
+def _flattened(media_type: str) -> Malformed:
+    if media_type == "application/json":
+        return Malformed(f"The body is not a JSON object. {HOW_TO_SEND}", "malformed_json")
+    return Malformed(
+        "The body is a single line, so it holds no table. curl -d removes a file's line breaks: "
+        "use --data-binary @FILE instead, with the options in the query.",
+        "flattened_body",
+    )
+
+
+def _not_a_table(key: str, arrived: str) -> Invalid:
+    return Invalid(
+        f"{key} is {arrived}, but it must be the table itself: the server opens no path or URL. {HOW_TO_SEND}",
+        "invalid_data",
+    )
+
+
+def _twice(key: str) -> Invalid:
+    return Invalid(f"{quoted(key)} is given twice, with different values. Give it once.", "invalid_option")
