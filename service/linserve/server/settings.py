@@ -1,14 +1,20 @@
 """The server's settings, declared once: each is a `serve` flag and a LINSERVE_* variable."""
 
-from typing import Annotated
+import os
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
+from linserve.errors import Invalid, LinserveError
+from linserve.options import fields_of, parse_fields
 from linserve.options.declaration import DEFAULT_STORE, MAX_TERMS, about
 
 Size = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(ge=0)]
+Period = Annotated[float, Meta(ge=1)]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,3 +33,35 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_queued_jobs: Annotated[Size, about("The most training jobs that may wait.")] = 16
     train_timeout: Annotated[Seconds, about("Seconds after which a training job is stopped.")] = 3600
     train_memory: Annotated[Size | None, about("Bytes of memory at which a training job is stopped.")] = None
+    upload_timeout: Annotated[Period, about("Seconds of silence after which a half-sent request is dropped.")] = 30
+    keep_alive: Annotated[Size, about("Seconds that an idle connection stays open.")] = 650
+    drain_delay: Annotated[Seconds, about("Seconds to keep serving, unready, after SIGTERM.")] = 0
+    drift_window: Annotated[Period, about("Seconds of recent predictions that drift is measured on.")] = 3600
+    access_log: Annotated[bool, about("Log every request, not only the failed ones.")] = False
+
+
+def read_settings(flags: Mapping[str, Any] | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
+    """Settings from `flags`, then LINSERVE_* variables, then the defaults."""
+    # A token mounted from a file often ends in a newline.
+    found = {name: environ.get(_variable(name), "").strip() for name in fields_of(Settings)}
+    # Kubernetes describes a Service called linserve to every pod in this variable.
+    if found["port"].startswith("tcp://"):
+        del found["port"]
+    values = found | dict(flags or {})
+    for name, value in values.items():
+        _check(name, value)
+    return parse_fields(Settings, values)
+
+
+def _variable(name: str) -> str:
+    return f"LINSERVE_{name.upper()}"
+
+
+def _check(name: str, value: Any) -> None:
+    try:
+        if name.endswith("_token") and value and not re.fullmatch(r"[!-~]+", value):
+            raise Invalid(f"{name} takes only visible ASCII characters, with no spaces.", "invalid_option")
+        parse_fields(Settings, {name: value})
+    except LinserveError as error:
+        where = f"--{name.replace('_', '-')} or {_variable(name)}"
+        raise Invalid(f"{error} Check {where}.", "invalid_setting") from None

@@ -1,0 +1,39 @@
+"""How one process of a server tells the others that a model changed, or that the server is stopping."""
+
+import mmap
+import os
+import zlib
+from pathlib import Path
+
+ANY_MODEL, STOPPING, FIRST_NAME, SLOTS = 0, 1, 2, 512
+
+
+class Changes:
+    """Stamps in shared memory. A reader notes a stamp before it reads the store, and reads again once it differs.
+
+    Names share slots by hash, which at worst costs a needless read. A stamp is random rather than counted, so
+    that writers need no lock.
+    """
+
+    def __init__(self, run_dir: Path) -> None:
+        with (run_dir / "changes").open("a+b") as file:
+            # Real bytes, since touching a hole in a mapped file on a full disk kills the process.
+            if not file.tell():
+                file.write(bytes(8 * SLOTS))
+                file.flush()
+            self.stamps = memoryview(mmap.mmap(file.fileno(), 8 * SLOTS)).cast("Q")
+
+    @staticmethod
+    def slot(name: str) -> int:
+        return FIRST_NAME + zlib.crc32(name.encode()) % (SLOTS - FIRST_NAME)
+
+    def announce(self, name: str) -> None:
+        """From now on, every worker answers from the store's current state of `name`."""
+        self.stamps[self.slot(name)] = self.stamps[ANY_MODEL] = int.from_bytes(os.urandom(8))
+
+    def announce_stop(self) -> None:
+        self.stamps[STOPPING] = 1
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.stamps[STOPPING])
