@@ -35,7 +35,7 @@ class LevelMatcher:
 
     def code(self, value: object) -> int | None:
         """The index of the level that `value` (text, a number or a boolean) means, if there is one."""
-        text = value if isinstance(value, str) else _spelled(value)
+        text = spelled(value)
         code = self.exact.get(text)
         if code is None:
             code = self.exact.get(text.strip())
@@ -59,7 +59,10 @@ def _numeric_value(text: str) -> Decimal | None:
     return Decimal(text) if NUMBER.fullmatch(text := text.strip()) else None
 
 
-def _spelled(value: object) -> str:
+def spelled(value: object) -> str:
+    """A value as a level spells it: true for True, and 3 for 3.0."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool | np.bool_):
         return BOOLEAN_LEVELS[bool(value)]
     return str(value).removesuffix(".0")

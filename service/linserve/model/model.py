@@ -1,20 +1,44 @@
 """A fitted model: its card, and the numbers that predict."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from os import PathLike
+from typing import Any, NamedTuple, get_args
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
+from linserve.errors import Invalid, quoted, suggestion
 from linserve.features.encoding import Encoding
+from linserve.features.inputs import Matrix, Vector
 from linserve.model.card import Card
 from linserve.model.parts import Memory, Parameters, Rivalry, Sample
+from linserve.model.prediction import Asks, Prediction, check_asks, predict
 from linserve.model.predictor import Predictor
+from linserve.model.rows import ARRAYS, Read, RowReader, Unknown, described
+from linserve.options import Reading
 
 
-@dataclass(frozen=True, eq=False)
+class Explanation(NamedTuple):
+    """`baseline` plus a row's `contributions`, one array per input, is that row's score.
+
+    With more than two classes, the baseline and each contribution have a last axis with an entry per class.
+    """
+
+    baseline: float | Vector
+    contributions: dict[str, NDArray[np.float64]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """What `linserve.train` and `Store.load` return.
+
+    Its methods take `rows` as a list of dicts or of lists, one dict, a dict of columns, a numpy array, a pandas
+    or polars frame, or a file's path. With `unknown="average"`, an unseen category is scored at the average
+    effect, with a warning.
 
     `sample` and `memory` derive from training rows; a model loaded only to predict has neither.
     """
@@ -25,11 +49,88 @@ class Model:
     memory: Memory | None = None
     rivalry: Rivalry | None = None
 
+    def predict(self, rows: Any, *, threshold: float | None = None, unknown: Unknown = "error") -> NDArray[Any]:
+        """A number or a label per row, as in `model.predict([{"area": 100, "city": "Nice"}])`."""
+        return self._answer(rows, Asks(threshold=threshold), unknown).predictions
+
+    def predict_proba(self, rows: Any, *, unknown: Unknown = "error") -> Matrix:
+        """Each row's probability of each of `card.classes`."""
+        if self.card.classes is None:
+            raise Invalid("This model is a regression, so it has no probabilities. Use predict.", "inapplicable_option")
+        probabilities = self._answer(rows, Asks(), unknown).probabilities
+        assert probabilities is not None
+        return probabilities
+
+    def interval(self, rows: Any, level: float = 0.95, *, unknown: Unknown = "error") -> Matrix:
+        """The low and the high end of each row's prediction interval."""
+        intervals = self._answer(rows, Asks(interval=level), unknown).intervals
+        assert intervals is not None
+        return intervals
+
+    def explain(self, rows: Any, *, unknown: Unknown = "error") -> Explanation:
+        """How far each input moves each row's score from the mean score of the training rows."""
+        answer = self._answer(rows, Asks(explain=True), unknown)
+        baseline, contributions = answer.explanation()
+        return Explanation(baseline, dict(zip(self.reader.names, contributions.swapaxes(0, 1), strict=True)))
+
+    def with_card(self, **changes: Any) -> "Model":
+        """The same model under a changed card. Terms name their inputs, so `inputs` may be reordered."""
+        return replace(self, card=msgspec.structs.replace(self.card, **changes))
+
     @cached_property
     def predictor(self) -> Predictor:
         parameters = self.parameters
         return Predictor(Encoding(self.card.inputs, parameters.terms, parameters.fills), parameters)
 
-    def with_card(self, **changes: Any) -> "Model":
-        """The same model under a changed card. Terms name their inputs, so `inputs` may be reordered."""
-        return replace(self, card=msgspec.structs.replace(self.card, **changes))
+    @cached_property
+    def reader(self) -> RowReader:
+        return RowReader(self.card.inputs)
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """The classes as an array, in which each keeps its own type."""
+        classes = self.card.classes or []
+        kinds = set(map(type, classes))
+        return np.array(classes, None if len(kinds) == 1 and str not in kinds else object)
+
+    def __repr__(self) -> str:
+        card = self.card
+        name = card.name if card.version is None else f"{card.name}@{card.version}"
+        shown = [column.name for column in card.inputs[:5]]
+        rest = f" and {len(card.inputs) - len(shown)} more" if len(card.inputs) > len(shown) else ""
+        return f"<Model {name}: {card.algorithm}, {card.target} from {', '.join(shown)}{rest}>"
+
+    def _answer(self, rows: Any, asks: Asks, unknown: Unknown) -> Prediction:
+        if unknown not in (choices := get_args(Unknown)):
+            raise Invalid(f"unknown cannot be {quoted(unknown)}. {suggestion(unknown, choices)}", "invalid_option")
+        check_asks(self, asks)
+        cells, notes = self._read(rows, unknown)
+        answer = predict(self, cells, asks)
+        for note in notes:
+            warnings.warn(note.message, stacklevel=3)
+        return answer
+
+    def _read(self, rows: Any, unknown: Unknown) -> Read:
+        if isinstance(rows, str | PathLike) or hasattr(rows, "columns"):
+            from linserve.tables import read_cells
+
+            return read_cells(rows, self.card.inputs, Reading(), unknown)
+        if isinstance(rows, Mapping):
+            values = {key: _sequence(rows[key]) for key in self.reader.bind(rows, None)}
+            if any(isinstance(value, ARRAYS) for value in values.values()):
+                return self.reader.columns(values, unknown)
+            return self.reader.rows([values], unknown)
+        rows = _sequence(rows)
+        if not isinstance(rows, ARRAYS):
+            message = (
+                f"Cannot predict from {described(rows)}. Give a list of rows, a dict, an array, a frame or a path."
+            )
+            raise Invalid(message, "invalid_rows")
+        return self.reader.rows(rows, unknown)
+
+
+def _sequence(value: Any) -> Any:
+    """A series or a range as an array; a single value as it is."""
+    if isinstance(value, range) or hasattr(value, "__array__"):
+        return np.asarray(value)[()]
+    return value

@@ -1,25 +1,69 @@
-"""Cells in, scores out: a dot product for numbers and a look-up for categories."""
+"""Cells in, figures out: scores, their split by input, and the spread of new observations around them."""
+
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linserve.features.encoding import Encoding
-from linserve.features.inputs import Matrix
+from linserve.features.inputs import Matrix, Vector
+from linserve.model.linear import LinearMap
 from linserve.model.parts import Parameters
+
+# Leverage needs a figure per row and estimated slot; this many are held at a time.
+LEVERAGE_BLOCK = 1 << 20
 
 
 class Predictor:
+    """It checks nothing: a bad cell gives a figure that is not finite. `prediction.predict` is the checked way."""
+
     def __init__(self, encoding: Encoding, parameters: Parameters) -> None:
         self.encoding = encoding
         self.parameters = parameters
+        self.linear = LinearMap(encoding, parameters.weights, parameters.intercept, parameters.shares)
 
+    @np.errstate(all="ignore")
     def scores(self, cells: Matrix) -> Matrix:
-        """The linear scores, (rows, outputs). It checks nothing: a bad cell gives a score that is not finite."""
+        """The linear scores, (rows, outputs)."""
+        return self.linear(cells)
+
+    @cached_property
+    def baseline(self) -> Vector:
+        """The mean score of the training rows, (outputs,)."""
+        return self.parameters.intercept + self.parameters.means @ self.parameters.weights
+
+    @np.errstate(all="ignore")
+    def contributions(self, cells: Matrix) -> NDArray[np.float64]:
+        """How far each input moves each score from the baseline, (rows, inputs, outputs)."""
+        return self.linear.by_input(cells) - self._mean_by_input
+
+    @np.errstate(all="ignore")
+    def prediction_std(self, cells: Matrix) -> Vector:
+        """The standard deviation of a new observation around each row's prediction. It needs a `Spread`."""
+        spread = self.parameters.spread
+        assert spread is not None
+        leverage = np.zeros(len(cells))
+        if len(spread.slots):
+            step = max(1, LEVERAGE_BLOCK // len(spread.slots))
+            for start in range(0, len(cells), step):
+                whitened = self._whitening(cells[start : start + step])
+                leverage[start : start + step] = np.vecdot(whitened, whitened)
+        return spread.residual_std * np.sqrt(leverage + (1 + spread.base))
+
+    @cached_property
+    def _mean_by_input(self) -> Matrix:
         encoding, parameters = self.encoding, self.parameters
-        scores = np.tile(parameters.intercept, (len(cells), 1))
+        means = np.zeros((len(encoding.inputs), len(parameters.intercept)))
         for term, span in zip(encoding.terms, encoding.spans, strict=True):
-            effect = parameters.weights[span]
-            if term.categories:
-                effect = np.vstack([effect, parameters.shares[span] @ effect])[encoding.slots(term, cells)]
-            values = encoding.values(term, cells)
-            scores += effect if values is None else effect * values[:, None]
-        return scores
+            columns = [encoding.position[name] for name in term.inputs]
+            means[columns] += parameters.means[span] @ parameters.weights[span] / len(columns)
+        return means
+
+    @cached_property
+    def _whitening(self) -> LinearMap:
+        """`(x - centres) @ inverse_factor` is linear in the slots too, so categories stay look-ups."""
+        spread, width = self.parameters.spread, self.encoding.width
+        assert spread is not None
+        weights, centres = np.zeros((width, spread.inverse_factor.shape[1])), np.zeros(width)
+        weights[spread.slots], centres[spread.slots] = spread.inverse_factor, spread.centres
+        return LinearMap(self.encoding, weights, np.zeros(weights.shape[1]), self.parameters.shares, centres)

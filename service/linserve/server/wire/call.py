@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from linserve.errors import LinserveError
 from linserve.features.inputs import Matrix
 from linserve.model import Model
 
@@ -31,3 +33,11 @@ class Reply:
 # Takes a model reference, or None for the default model. It raises a LinserveError when there is none.
 FindModel = Callable[[str | None], Model]
 Handler = Callable[[Call, FindModel], Reply]
+
+
+class Route(NamedTuple):
+    """A POST route: its Werkzeug `rule`, and the JSON that its clients expect for an error."""
+
+    rule: str
+    handler: Handler
+    error_body: Callable[[LinserveError], dict[str, Any]] = LinserveError.to_dict

@@ -1,0 +1,158 @@
+"""A linear function of a model's slots, computed from cells without ever building the slots."""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.features.encoding import Encoding, Factor, Term
+from linserve.features.inputs import Matrix, Vector
+
+
+class Lookup(NamedTuple):
+    """A term that is more than a plain column. `table` has an axis per category, then one for the outputs."""
+
+    term: Term
+    columns: list[int]
+    table: NDArray[np.float64]
+    centre: float
+
+
+class LinearMap:
+    """`intercept + (slot values - centres) @ weights`: one product for plain columns, a look-up for the rest.
+
+    A cell that is infinite, or missing where nothing is imputed, makes its row's result not finite. Callers
+    silence numpy's warnings about that.
+    """
+
+    def __init__(
+        self, encoding: Encoding, weights: Matrix, intercept: Vector, shares: Vector, centres: Vector | None = None
+    ) -> None:
+        self.encoding = encoding
+        self.intercept = np.array(intercept, np.float64)
+        self.slopes = np.zeros((len(encoding.inputs), weights.shape[1]))
+        self.when_missing = np.zeros_like(self.slopes)
+        self.shift = np.zeros(len(encoding.inputs))
+        self.lookups: list[Lookup] = []
+        for term, span in zip(encoding.terms, encoding.spans, strict=True):
+            self._add(
+                term, weights[span], shares[span], np.zeros_like(shares[span]) if centres is None else centres[span]
+            )
+        self._shifted = bool(self.shift.any())
+        self._fills = _stand_ins(encoding)
+        self._single = weights.shape[1] == 1
+        self._slope: Vector = self.slopes[:, 0].copy()
+        self._offset = float(self.intercept[0]) if self._single else math.nan
+        self._flat = self._single and not self._shifted and all(_is_category(entry.term) for entry in self.lookups)
+        self._levels = [(entry.columns[0], entry.table[:, 0].tolist()) for entry in self.lookups if self._flat]
+
+    def _add(self, term: Term, weights: Matrix, shares: Vector, centres: Vector) -> None:
+        position = self.encoding.position
+        match term.parts:
+            case (Factor(name, "value", 1),):
+                self.slopes[position[name]] += weights[0]
+                self.shift[position[name]] = centres[0]
+            case (Factor(name, "missing", 1),) if name in self.encoding.fills:
+                self.when_missing[position[name]] += weights[0]
+                self.intercept -= centres @ weights
+            case _ if term.categories:
+                shape = [category.slots for category in self.encoding.categories(term)]
+                table = _with_averages(weights.reshape(*shape, -1), shares.reshape(shape))
+                self.lookups.append(Lookup(term, [position[name] for name in term.categories], table, 0.0))
+                self.intercept -= centres @ weights
+            case _:
+                self.lookups.append(Lookup(term, [], weights[0], float(centres[0])))
+
+    def __call__(self, cells: Matrix) -> Matrix:
+        """The result for each row, (rows, outputs)."""
+        if self._flat and len(cells) == 1 and math.isfinite(score := self._one(cells)):
+            return np.array(score, ndmin=2)
+        filled, missing = self._filled(cells)
+        if self._single and filled.flags.c_contiguous:
+            # Unlike a matrix product, this adds in the same order however many rows there are.
+            result: Matrix = np.vecdot(filled, self._slope)[:, None]
+        else:
+            result = filled @ self.slopes
+        result += self.intercept
+        if missing is not None:
+            result += missing @ self.when_missing
+        for lookup in self.lookups:
+            result += self._effect(lookup, cells, filled)
+        return result
+
+    def by_input(self, cells: Matrix) -> NDArray[np.float64]:
+        """The result less the intercept, split as (rows, inputs, outputs). A term's inputs share it equally."""
+        filled, missing = self._filled(cells)
+        parts = filled[:, :, None] * self.slopes
+        if missing is not None:
+            parts += missing[:, :, None] * self.when_missing
+        for lookup in self.lookups:
+            names = lookup.term.inputs
+            share = self._effect(lookup, cells, filled) / len(names)
+            for name in names:
+                parts[:, self.encoding.position[name]] += share
+        return parts
+
+    def _one(self, cells: Matrix) -> float:
+        """One complete row in plain floats, since each numpy call costs more than all the arithmetic."""
+        score = float(np.vdot(cells, self._slope)) + self._offset
+        if self._levels and math.isfinite(score):
+            row = cells.tolist()[0]
+            for column, effects in self._levels:
+                score += effects[int(row[column]) + 1]
+        return score
+
+    def _filled(self, cells: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
+        """The cells with their stand-ins and less their centres, and where they were missing, if anywhere."""
+        missing = None
+        if self._fills is not None and (gaps := np.isnan(cells)).any():
+            cells, missing = np.where(gaps, self._fills, cells), gaps
+        return (cells - self.shift if self._shifted else cells), missing
+
+    def _effect(self, lookup: Lookup, cells: Matrix, filled: Matrix) -> Matrix:
+        effect = lookup.table
+        if lookup.columns:
+            index = filled[:, lookup.columns[0]] + 1
+            for column, size in zip(lookup.columns[1:], effect.shape[1:], strict=False):
+                index = index * size + (filled[:, column] + 1)
+            # Clipping only ever moves the index of a row that the product has already made NaN.
+            effect = effect.reshape(-1, effect.shape[-1]).take(index.astype(np.intp), axis=0, mode="clip")
+        if len(lookup.term.parts) == len(lookup.columns):
+            return effect
+        values = self.encoding.values(lookup.term, cells)
+        assert values is not None
+        return (values - lookup.centre)[:, None] * effect
+
+
+def _is_category(term: Term) -> bool:
+    return len(term.parts) == 1 and isinstance(term.parts[0], str)
+
+
+def _stand_ins(encoding: Encoding) -> Vector | None:
+    """What replaces a missing cell of each input, NaN if nothing does; None when the model imputes nothing."""
+    fills = np.array(
+        [
+            len(column.levels) if column.type == "category" and column.imputed else encoding.fills.get(column.name)
+            for column in encoding.inputs
+        ],
+        np.float64,
+    )
+    return None if np.isnan(fills).all() else fills
+
+
+def _with_averages(weights: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The weights with an extra first entry on each category's axis: the average for an unseen level.
+
+    Only the unseen categories are averaged over, each level by its share of the training rows.
+    """
+    table = np.empty((*(size + 1 for size in shares.shape), weights.shape[-1]))
+    for unseen in product((False, True), repeat=shares.ndim):
+        averaged = [axis for axis in range(shares.ndim) if unseen[axis]]
+        known = tuple(axis for axis in range(shares.ndim) if not unseen[axis])
+        place = tuple(0 if absent else slice(1, None) for absent in unseen)
+        table[place] = (
+            np.tensordot(shares.sum(axis=known), weights, (range(len(averaged)), averaged)) if averaged else weights
+        )
+    return table

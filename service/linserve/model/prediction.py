@@ -1,0 +1,134 @@
+"""The one prediction path, checked, behind every interface."""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.errors import Invalid, quoted
+from linserve.features.inputs import Matrix, Vector
+from linserve.features.levels import spelled
+from linserve.model.faults import refusal
+from linserve.model.student import t_critical
+
+if TYPE_CHECKING:
+    from linserve.model.model import Model
+
+SIGNS = np.array([1.0, -1.0])
+
+
+class Asks(NamedTuple):
+    """What is wanted beside the predictions: an interval's level, an explanation, another cut for two classes."""
+
+    interval: float | None = None
+    explain: bool = False
+    threshold: float | None = None
+
+
+PLAIN = Asks()
+
+
+class Prediction(msgspec.Struct, gc=False):
+    """`predictions` holds numbers or labels, (rows,), and `intervals` a low and a high per row.
+
+    `probabilities` is (rows, classes). `baseline` (outputs,) plus the sum over inputs of `contributions`
+    (rows, inputs, outputs) gives `scores` (rows, outputs).
+    """
+
+    predictions: NDArray[Any]
+    scores: Matrix
+    probabilities: Matrix | None = None
+    intervals: Matrix | None = None
+    baseline: Vector | None = None
+    contributions: NDArray[np.float64] | None = None
+
+    def explanation(self) -> tuple[float | Vector, NDArray[np.float64]]:
+        """The baseline and the contributions as users get them: with an axis of outputs only if there are several."""
+        assert self.baseline is not None
+        assert self.contributions is not None
+        if len(self.baseline) > 1:
+            return self.baseline, self.contributions
+        return self.baseline.item(), self.contributions[:, :, 0]
+
+    def columns(self, model: "Model") -> dict[str, NDArray[Any]]:
+        """Everything as the columns of a table, `prediction` first."""
+        classes = [spelled(label) for label in model.card.classes or ()]
+        columns = {"prediction": self.predictions}
+        if self.probabilities is not None:
+            columns |= {f"probability_{label}": self.probabilities[:, k] for k, label in enumerate(classes)}
+        if self.intervals is not None:
+            columns |= {"low": self.intervals[:, 0], "high": self.intervals[:, 1]}
+        if self.baseline is not None and self.contributions is not None:
+            for k, suffix in enumerate([f"[{label}]" for label in classes] if len(self.baseline) > 1 else [""]):
+                columns[f"baseline{suffix}"] = np.full(len(self.scores), self.baseline[k])
+                for j, name in enumerate(model.reader.names):
+                    columns[f"contribution_{name}{suffix}"] = self.contributions[:, j, k]
+        return columns
+
+
+@np.errstate(all="ignore")
+def predict(model: "Model", cells: Matrix, asks: Asks = PLAIN) -> Prediction:
+    """Every figure is finite, or the first row at fault is refused by its `row` (from 0) and `column`."""
+    if asks is not PLAIN:
+        check_asks(model, asks)
+    predictor = model.predictor
+    scores = _finite(predictor.linear(cells), model, cells)
+    if model.card.classes is None:
+        result = Prediction(scores.ravel(), scores)
+    else:
+        probabilities, chosen = _classify(scores, asks.threshold)
+        result = Prediction(model.labels.take(chosen), scores, probabilities)
+    if asks.interval is not None and (spread := model.parameters.spread) is not None:
+        half_width = t_critical(asks.interval, spread.degrees_of_freedom) * predictor.prediction_std(cells)
+        result.intervals = _finite(scores - half_width[:, None] * SIGNS, model, cells)
+    if asks.explain:
+        result.baseline = predictor.baseline
+        result.contributions = _finite(predictor.contributions(cells), model, cells)
+    return result
+
+
+def check_asks(model: "Model", asks: Asks) -> None:
+    """Refuse what is out of range, or what this model cannot give."""
+    if asks.interval is not None:
+        if not 0 < asks.interval < 1:
+            message = f"interval cannot be {quoted(asks.interval)}. It takes a level between 0 and 1, such as 0.95."
+            raise Invalid(message, "invalid_option")
+        spread = model.parameters.spread
+        if spread is None or spread.degrees_of_freedom < 1:
+            raise Invalid(f"This model has no prediction intervals: {_why_no_intervals(model)}", "inapplicable_option")
+    if asks.threshold is not None:
+        if not 0 <= asks.threshold <= 1:
+            message = f"threshold cannot be {quoted(asks.threshold)}. It takes a probability from 0 to 1."
+            raise Invalid(message, "invalid_option")
+        classes = model.card.classes
+        if classes is None or len(classes) != 2:
+            kind = "is a regression" if classes is None else f"has {len(classes)}"
+            raise Invalid(f"threshold needs a model with two classes, and this one {kind}.", "inapplicable_option")
+
+
+def _why_no_intervals(model: "Model") -> str:
+    card = model.card
+    if card.classes is not None:
+        return "it is a classifier. Remove interval, and read the probabilities instead."
+    if card.algorithm != "linear":
+        return f"its algorithm is {card.algorithm}. Remove interval, or train with algorithm linear."
+    return "they need a converged least-squares fit, trained here on more rows than terms. Remove interval."
+
+
+def _classify(scores: Matrix, threshold: float | None) -> tuple[Matrix, NDArray[Any]]:
+    """Each class's probability, and the index of the class chosen."""
+    if scores.shape[1] > 1:
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True), scores.argmax(axis=1)
+    # Each side from its own formula, because 1 - p loses a small probability's digits.
+    probabilities = np.reciprocal(np.exp(scores * SIGNS) + 1.0)
+    return probabilities, scores.ravel() > 0.0 if threshold is None else probabilities[:, 1] > threshold
+
+
+def _finite(figures: NDArray[np.float64], model: "Model", cells: Matrix) -> NDArray[np.float64]:
+    if math.isfinite(figures.item()) if figures.size == 1 else np.isfinite(figures).all():
+        return figures
+    row = int(np.isfinite(figures).reshape(len(cells), -1).all(axis=1).argmin())
+    raise refusal(model.predictor, cells, row)

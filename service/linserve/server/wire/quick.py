@@ -1,0 +1,166 @@
+"""Well-formed rows go from bytes to cells without a Python object per value where that can be avoided.
+
+Nothing here refuses anything. None means "not certain", and the careful path then reads the same bytes.
+"""
+
+import csv
+import math
+import re
+import struct
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from functools import cached_property, reduce
+from itertools import starmap
+from operator import or_
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import msgspec
+import numpy as np
+import simdjson
+
+from linserve.features.inputs import Input, Matrix
+from linserve.features.levels import BOOLEAN_LEVELS
+from linserve.model import Model
+from linserve.model.rows import days
+
+# Below this many bytes, setting simdjson up costs more than it saves.
+BULK_FROM = 1000
+WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+NOT_A_FIELD = re.compile(r'["\\\x00-\x1f]')
+ARRAY, OBJECT = b"[", b"{"
+
+_readers: "WeakKeyDictionary[Model, QuickReader]" = WeakKeyDictionary()
+
+
+class Code(float, Enum):
+    """A level that msgspec finds by its spelling, and that is, as a float, the level's code."""
+
+    def __new__(cls, spelling: str | int, code: int) -> Self:
+        member = float.__new__(cls, code)
+        member._value_ = spelling
+        return member
+
+
+class Days(float):
+    """A date that `_days` has turned into a cell."""
+
+
+class QuickReader:
+    """Decoders typed for one model's inputs, so that parsing a row also checks it and encodes its levels."""
+
+    def __init__(self, inputs: Sequence[Input]) -> None:
+        self._names = [column.name for column in inputs]
+        self._types = [_cell_type(column) for column in inputs]
+        self._numeric = all(column.type == "number" for column in inputs)
+        self._pack = struct.Struct(f"{len(inputs)}d").pack
+
+    def json(self, text: bytes) -> Matrix | None:
+        """The cells of a JSON array of rows."""
+        first, width = text[1:64].lstrip()[:1], len(self._names)
+        if self._numeric and first != OBJECT and len(text) >= BULK_FROM:
+            cells = numbers(text)
+            if cells is not None and cells.shape[1:] in (((), (1,)) if width == 1 else ((width,),)):
+                return cells.reshape(-1, width)
+        try:
+            rows = self._rows(text, first)
+        except (ValueError, RecursionError):
+            return None
+        if not rows:
+            return None
+        try:
+            packed = self._pack(*rows[0]) if len(rows) == 1 else b"".join(starmap(self._pack, rows))
+        except struct.error:  # A null, which numpy reads as NaN.
+            return np.array(rows, np.float64)
+        return np.ndarray((len(rows), width), np.float64, packed)
+
+    def csv(self, body: bytes) -> Matrix | None:
+        """The cells of a comma-separated table that holds nothing but numbers as JSON would write them."""
+        header, _, lines = body.rstrip().partition(b"\n")
+        if not self._numeric or not lines:
+            return None
+        try:
+            names = next(csv.reader([header.decode()]))
+        except (ValueError, csv.Error):
+            return None
+        position = {name: index for index, name in enumerate(names)}
+        if len(position) != len(names) or not all(name in position for name in self._names):
+            return None
+        rows = lines.replace(b"\n", b"],[")
+        cells = numbers(b"[[%b]]" % rows)
+        # Counting the line breaks rules out brackets that were in the file itself.
+        if cells is None or cells.shape != ((len(rows) - len(lines)) // 2 + 1, len(names)):
+            return None
+        return cells if names == self._names else cells.take([position[name] for name in self._names], axis=1)
+
+    def _rows(self, text: bytes, first: bytes) -> list[Any]:
+        if first == ARRAY:
+            return self._arrays.decode(text)
+        if first == OBJECT:
+            return list(map(msgspec.structs.astuple, self._objects.decode(text))) if self._objects else []
+        return list(zip(self._bare.decode(text))) if len(self._names) == 1 else []
+
+    @cached_property
+    def _arrays(self) -> msgspec.json.Decoder[list[Any]]:
+        return _decoder(tuple.__class_getitem__(tuple(self._types)))
+
+    @cached_property
+    def _objects(self) -> msgspec.json.Decoder[list[Any]] | None:
+        if any(map(NOT_A_FIELD.search, self._names)):
+            return None
+        keys = {f"input{index}": name for index, name in enumerate(self._names)}
+        return _decoder(msgspec.defstruct("Row", list(zip(keys, self._types, strict=True)), rename=keys, gc=False))
+
+    @cached_property
+    def _bare(self) -> msgspec.json.Decoder[list[Any]]:
+        return _decoder(self._types[0])
+
+
+def quick_reader(model: Model) -> QuickReader:
+    reader = _readers.get(model)
+    if reader is None:
+        reader = _readers[model] = QuickReader(model.card.inputs)
+    return reader
+
+
+def numbers(text: bytes) -> Matrix | None:
+    """A JSON array of numbers, or of equally long arrays of numbers, in its own shape."""
+    arrays = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
+    try:
+        # A parser belongs to one document at a time, so threads cannot share one.
+        outer: Any = simdjson.Parser().parse(text)
+        # as_buffer flattens whatever nesting it meets, so the shape is established apart from it.
+        shape: tuple[int, ...] = (len(outer),)
+        if arrays > 1:
+            (width,) = set(map(len, outer))
+            shape = (len(outer), width)
+            if arrays != len(outer) + 1:
+                return None
+        values = np.frombuffer(outer.as_buffer(of_type="d"))
+    except (ValueError, TypeError, RuntimeError):
+        return None
+    return values.reshape(shape) if 0 < len(values) == math.prod(shape) else None
+
+
+def _decoder(row: Any) -> msgspec.json.Decoder[list[Any]]:
+    return msgspec.json.Decoder(list[row], dec_hook=_days)
+
+
+def _days(_: type, value: object) -> Days:
+    return Days(days(value))
+
+
+def _cell_type(column: Input) -> Any:
+    kinds: list[Any] = [float] if column.type == "number" else [Days] if column.type == "date" else []
+    if column.type == "category":
+        levels = list(enumerate(column.levels))
+        kinds += _codes((level, code) for code, level in levels)
+        kinds += _codes((int(level), code) for code, level in levels if WHOLE.fullmatch(level))
+        # As floats, false and true are the codes of "false" and "true".
+        kinds += [bool] if column.levels == BOOLEAN_LEVELS else []
+    return reduce(or_, [*kinds, None] if column.imputed or not kinds else kinds)
+
+
+def _codes(spellings: Iterable[tuple[str | int, int]]) -> list[Any]:
+    members = [(f"level{code}", (spelling, code)) for spelling, code in spellings]
+    return [Code("Level", members)] if members else []  # type: ignore[arg-type]

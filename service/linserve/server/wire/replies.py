@@ -1,0 +1,99 @@
+"""Scoring a request's cells, and writing the answer as JSON or CSV."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from werkzeug.datastructures import MIMEAccept
+from werkzeug.http import parse_accept_header
+
+from linserve.errors import TooLarge
+from linserve.features.inputs import Matrix
+from linserve.features.notes import Note
+from linserve.model import Model
+from linserve.model.prediction import Asks, Prediction, predict
+from linserve.server.wire.call import Reply
+from linserve.server.wire.declaration import PredictReply
+
+# Probabilities and contributions multiply a body's size, so the limit on bytes does not bound them.
+MAX_EXTRA_FIGURES = 10_000_000
+# From this many numbers on, orjson's writing straight from the array beats making a list first.
+BULK_FROM = 16
+
+encode = msgspec.json.Encoder().encode
+
+
+def score(model: Model, cells: Matrix, asks: Asks) -> Prediction:
+    classes = model.card.classes
+    if classes or asks.explain:
+        per_row = len(classes or ()) + asks.explain * cells.shape[1] * len(model.parameters.intercept)
+        if len(cells) * per_row > MAX_EXTRA_FIGURES:
+            message = (
+                f"The reply would hold {len(cells) * per_row:,} probabilities and contributions, and the limit is "
+                f"{MAX_EXTRA_FIGURES:,}. Send at most {MAX_EXTRA_FIGURES // per_row:,} rows at a time."
+            )
+            raise TooLarge(message, "reply_too_large")
+    return predict(model, cells, asks)
+
+
+def figures(values: NDArray[Any]) -> Any:
+    """An array as something that `encode` writes as a JSON array."""
+    if values.size < BULK_FROM or values.dtype.kind == "O":
+        return values.tolist()
+    return msgspec.Raw(orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def reply_of(model: Model, answer: Prediction, warnings: Sequence[Note]) -> PredictReply:
+    card = model.card
+    reply = PredictReply(card.name, card.version, figures(answer.predictions))
+    if answer.probabilities is not None:
+        reply.classes, reply.probabilities = card.classes, figures(answer.probabilities)
+    if answer.intervals is not None:
+        reply.intervals = figures(answer.intervals)
+    if answer.contributions is not None:
+        baseline, contributions = answer.explanation()
+        reply.baseline = baseline if isinstance(baseline, float) else baseline.tolist()
+        reply.contributions = [dict(zip(model.reader.names, row, strict=True)) for row in contributions.tolist()]
+    if warnings:
+        reply.warnings = list(warnings)
+    return reply
+
+
+def prefers_csv(accept: str) -> bool:
+    return parse_accept_header(accept, MIMEAccept).best_match(("application/json", "text/csv")) == "text/csv"
+
+
+def csv_reply(model: Model, cells: Matrix, answer: Prediction, warnings: Sequence[Note]) -> Reply:
+    """A line per row. What has no place in a table, the model's version and any warnings, goes in headers."""
+    from linserve.tables import safe_text
+
+    columns = answer.columns(model)
+    labels = columns.pop("prediction") if model.card.classes else None
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(
+        map(safe_text, ["prediction"] * (labels is not None) + list(columns))
+    )
+    lines = orjson.dumps(np.column_stack(list(columns.values())), option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[")
+    if labels is not None:
+        written = {label: _label_cell(label) for label in model.labels.tolist()}
+        lines = [written[label] + line for label, line in zip(labels.tolist(), lines, strict=True)]
+    headers = [("linserve-model", f"{model.card.name}@{model.card.version}")]
+    if warnings:
+        headers.append(("linserve-warnings", str(len(warnings))))
+    body = text.getvalue().encode() + b"\n".join(lines) + b"\n"
+    return Reply(body, cells, answer.scores, "text/csv; charset=utf-8", tuple(headers))
+
+
+def _label_cell(label: object) -> bytes:
+    from linserve.tables import safe_text
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator=",").writerow(
+        [safe_text(label) if isinstance(label, str) else encode(label).decode()]
+    )
+    return text.getvalue().encode()

@@ -1,0 +1,42 @@
+"""Reading a request whose body is a file, such as CSV or Parquet."""
+
+import re
+from collections.abc import Mapping
+
+from linserve.options import Reading, parse_fields
+from linserve.server.wire.call import Call, FindModel
+from linserve.server.wire.quick import quick_reader
+from linserve.server.wire.requests import known_options, wishes_of
+from linserve.server.wire.rows import Rows
+
+READING = Reading.__struct_fields__
+JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
+
+
+def is_table(call: Call) -> bool:
+    """The Content-Type decides when it names a format. curl's default does not, so then the body does."""
+    kind = call.headers.get("content-type", "")
+    if kind == "application/json":
+        return False
+    kind = kind.lower()
+    if "csv" in kind or "parquet" in kind:
+        return True
+    return "json" not in kind and not JSON_START.match(call.body) and b"\n" in call.body.rstrip()
+
+
+def read_table(call: Call, find: FindModel) -> Rows:
+    wishes = wishes_of(known_options(call.query))
+    reading = _reading(call.query)
+    model = find(wishes.model)
+    if reading is None and (cells := quick_reader(model).csv(call.body)) is not None:
+        return Rows(model, cells, wishes)
+    from linserve.tables import Upload, read_cells
+
+    upload = Upload(call.body, "the body")
+    cells, warnings = read_cells(upload, model.card.inputs, reading or Reading(), wishes.unknown)
+    return Rows(model, cells, wishes, warnings=warnings)
+
+
+def _reading(query: Mapping[str, str]) -> Reading | None:
+    given = {name: query[name] for name in READING if name in query}
+    return parse_fields(Reading, given) if given else None
