@@ -1,0 +1,55 @@
+"""The four operations that a store is built from. Nothing is ever overwritten."""
+
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol, TypeVar
+
+from linserve.errors import Invalid, Unavailable, quoted
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_KEY = re.compile(r"[\w-][\w.-]{0,199}(/[\w-][\w.-]{0,199})*", re.ASCII)
+
+
+class Unreadable(Unavailable):
+    """The store answers, but one thing in it cannot be used. Other models are unaffected."""
+
+
+class Damaged(Unreadable):
+    """An object is missing, cut short or altered, so trying again will not help."""
+
+
+class Backend(Protocol):
+    """Keys are paths such as `jobs/7f3a/1`. Any failure is raised as `Unavailable`."""
+
+    location: str
+    concurrency: int
+
+    def get(self, key: str, start: int = 0, length: int | None = None) -> bytes | None:
+        """The object, or up to `length` bytes of it from `start`; None when there is no such object."""
+
+    def list(self, folder: str, after: str = "") -> list[str]:
+        """The sorted names (not whole keys) of the objects and folders directly in `folder` that sort after `after`."""
+
+    def create(self, key: str, data: bytes) -> bool:
+        """Write the object whole and durably. False, and nothing changes, when the key is taken."""
+
+    def delete(self, key: str) -> None:
+        """Remove the object, if it is there."""
+
+
+def checked_key(key: str) -> str:
+    """The last line of defence against a path that leaves the store."""
+    if not _KEY.fullmatch(key.removesuffix("/")):
+        raise Invalid(f"{quoted(key)} cannot name anything in a store.", "invalid_name")
+    return key.removesuffix("/")
+
+
+def each(backend: Backend, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of every item, with as many requests in flight as suit the backend."""
+    if backend.concurrency == 1 or len(items) < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(backend.concurrency) as pool:
+        return list(pool.map(function, items))

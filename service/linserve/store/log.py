@@ -1,0 +1,125 @@
+"""Each model's log. Entry n+1 is claimed by create-if-absent, so of two changes to state n exactly one happens.
+
+An entry holds the whole resulting state, so a reader needs only the last. Entries are never removed: that
+would let a slow writer claim a number again.
+"""
+
+import secrets
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from linserve.store.backend import Backend, Damaged, Unreadable
+from linserve.store.envelope import damaged, seal, unseal
+from linserve.store.state import State
+from linserve.store.version_file import stored_numbers
+
+
+class Log:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._seen: dict[str, int] = {}
+
+    def read(self, name: str) -> State:
+        """The present state, which has no versions if the model was deleted or never existed."""
+        return self._entry(name, self._last(name))
+
+    def salvage(self, name: str) -> State:
+        """As `read`, but past damage: the last intact state, with the versions that have an object now."""
+        last = self._last(name)
+        for sequence in range(last, -1, -1):
+            with suppress(Damaged):
+                state = self._entry(name, sequence)
+                break
+        if state.sequence == last:
+            return state
+        present = stored_numbers(self._backend, name)
+        # Each lost entry may have given out a number whose object is gone too.
+        highest = max([state.highest + last - state.sequence, *present])
+        for version in present:
+            if version > state.highest:
+                state = state.with_version(version)
+        state = state.without(set(state.versions) - set(present))
+        return replace(state, highest=highest, sequence=last, salvaged=True)
+
+    def append(self, state: State, action: str) -> State | None:
+        """Record a changed state, and return it as recorded; None if another writer got there first."""
+        marker = secrets.token_hex(8)
+        state = replace(
+            state, sequence=state.sequence + 1, marker=marker, origin=state.origin or marker, salvaged=False
+        )
+        entry = {
+            "action": action,
+            "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "sequence": state.sequence,
+            "marker": state.marker,
+            "origin": state.origin,
+            "highest": state.highest,
+            "aliases": dict(state.aliases),
+            "rolled_back": state.rolled_back,
+            "versions": _runs(state.versions),
+            "waiting": _runs(state.waiting),
+            "history": _runs(state.history),
+        }
+        if not self._backend.create(_key(state.name, state.sequence), seal(entry)):
+            return None
+        self._seen[state.name] = state.sequence
+        return state
+
+    def _last(self, name: str) -> int:
+        seen = self._seen.get(name, 0)
+        last = self._last_after(name, seen - 1) if seen > 1 else 0
+        last = last or self._last_after(name, 0)
+        if last:
+            self._seen[name] = last
+        elif seen:
+            raise Unreadable(
+                f"The log of model {name!r} has vanished from the store. Bring it back, or restart to go on without.",
+                "store_unavailable",
+            )
+        return last
+
+    def _last_after(self, name: str, sequence: int) -> int:
+        entries = self._backend.list(f"models/{name}/log", f"{sequence:010}" if sequence else "")
+        return next((int(entry) for entry in reversed(entries) if entry.isdecimal()), 0)
+
+    def _entry(self, name: str, sequence: int) -> State:
+        if not sequence:
+            return State(name)
+        key = _key(name, sequence)
+        what = f"The log of model {name!r} ({key} in the store)"
+        entry = unseal(self._backend.get(key) or b"", what)
+        if entry["sequence"] != sequence:
+            raise damaged(what, f"holds entry {entry['sequence']} instead")
+        return State(
+            name=name,
+            versions=_numbers(entry["versions"]),
+            aliases=entry["aliases"],
+            history=_numbers(entry["history"]),
+            waiting=_numbers(entry["waiting"]),
+            rolled_back=entry["rolled_back"],
+            highest=entry["highest"],
+            origin=entry["origin"],
+            marker=entry["marker"],
+            sequence=sequence,
+        )
+
+
+def _key(name: str, sequence: int) -> str:
+    return f"models/{name}/log/{sequence:010}"
+
+
+def _runs(numbers: Iterable[int]) -> list[list[int]]:
+    """1, 2, 3, 7 as [[1, 3], [7, 7]], which keeps an entry short however many versions there are."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return runs
+
+
+def _numbers(runs: list[list[int]]) -> tuple[int, ...]:
+    return tuple(number for first, last in runs for number in range(first, last + 1))

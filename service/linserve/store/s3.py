@@ -1,0 +1,137 @@
+"""A backend on S3, or on any object store that honours `If-None-Match: *`."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from typing import TYPE_CHECKING
+
+from linserve.errors import Invalid, Unavailable, quoted
+from linserve.store.backend import checked_key
+
+if TYPE_CHECKING:
+    from obstore.store import S3Store
+
+# A request gets REQUEST_SECONDS, and that long again for each BYTES_PER_PERIOD it carries.
+REQUEST_SECONDS = 3
+BYTES_PER_PERIOD = 3 << 20
+
+_LOCATION = re.compile(r"s3://([A-Za-z0-9][\w.-]*)((?:/[^/]+)*)/?")
+_WRITER = "linserve-writer"
+
+
+class Bucket:
+    concurrency = 16
+
+    def __init__(self, location: str) -> None:
+        parts = _LOCATION.fullmatch(location)
+        if not parts or {".", ".."} & set(parts[2].split("/")):
+            raise Invalid(f"{quoted(location)} is not of the form s3://bucket/prefix.", "invalid_store")
+        self.location = location
+        self._bucket, self._prefix = parts[1], parts[2].strip("/")
+        self._client_with = cache(self._connect)
+
+    def get(self, key: str, start: int = 0, length: int | None = None) -> bytes | None:
+        client = self._client(length or 0)
+        with self._faults("read"):
+            try:
+                found = client.get(checked_key(key), options={"range": (start, start + length)} if length else {})
+                return bytes(found.bytes()) if length else bytes(found.bytes())[start:]
+            except Exception as error:
+                if "InvalidRange" in str(error):  # The object ends before `start`.
+                    return b""
+                if isinstance(error, FileNotFoundError) and "NoSuchBucket" not in str(error):
+                    return None
+                raise
+
+    def list(self, folder: str, after: str = "") -> list[str]:
+        client, folder = self._client(), checked_key(folder)
+        with self._faults("read"):
+            if after:
+                paths = [entry["path"] for entry in client.list(folder, offset=f"{folder}/{after}").collect()]
+            else:
+                found = client.list_with_delimiter(folder)
+                paths = [*found["common_prefixes"], *(entry["path"] for entry in found["objects"])]
+        names = {path[len(folder) + 1 :].partition("/")[0] for path in paths}
+        return sorted(name for name in names if name > after)
+
+    def create(self, key: str, data: bytes) -> bool:
+        client, key, writer = self._client(len(data)), checked_key(key), secrets.token_hex(16)
+        from obstore.exceptions import AlreadyExistsError
+
+        with self._faults("write to"):
+            try:
+                client.put(key, data, mode="create", attributes={_WRITER: writer}, use_multipart=False)
+            except Exception as error:
+                # The write may have landed though its reply was lost; its retry is then told "already exists".
+                owner = self._writer_of(key)
+                if owner is None and not isinstance(error, AlreadyExistsError):
+                    raise
+                return owner == writer
+        return True
+
+    def delete(self, key: str) -> None:
+        client, key = self._client(), checked_key(key)
+        with self._faults("write to"):
+            client.delete(key)
+
+    def _writer_of(self, key: str) -> str | None:
+        try:
+            return self._client().get(key, options={"head": True}).attributes.get(_WRITER, "")
+        except FileNotFoundError:
+            return None
+
+    def _client(self, size: int = 0) -> "S3Store":
+        # Timeouts belong to a client, so sizes share one for each power of two.
+        return self._client_with(REQUEST_SECONDS << (size // BYTES_PER_PERIOD).bit_length())
+
+    def _connect(self, seconds: int) -> "S3Store":
+        try:
+            from obstore.store import S3Store
+        except ImportError as error:
+            message = f"The store {self.location} needs the S3 extra: pip install 'linserve[s3]'."
+            raise Invalid(message, "missing_extra") from error
+        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+        with self._faults("open"):
+            return S3Store(
+                self._bucket,
+                prefix=self._prefix or None,
+                client_options={
+                    "timeout": timedelta(seconds=seconds),
+                    "connect_timeout": timedelta(seconds=2),
+                    "allow_http": endpoint.startswith("http://"),
+                },
+                retry_config={
+                    "max_retries": 3,
+                    "retry_timeout": timedelta(seconds=REQUEST_SECONDS),
+                    "backoff": {
+                        "init_backoff": timedelta(milliseconds=50),
+                        "max_backoff": timedelta(milliseconds=500),
+                        "base": 2,
+                    },
+                },
+            )
+
+    @contextmanager
+    def _faults(self, action: str) -> Iterator[None]:
+        from obstore.exceptions import BaseError
+
+        try:
+            yield
+        except (BaseError, OSError) as error:
+            raise Unavailable(
+                f"Cannot {action} the store {self.location}: {_cause(error)}. "
+                "Check the bucket, the network and the AWS_* variables.",
+                "store_unavailable",
+            ) from error
+
+
+def _cause(error: Exception) -> str:
+    """The server's own code and message, or else the first line: the rest can name the access key."""
+    text = str(error)
+    if reply := re.search(r"<Code>(.*?)</Code>\s*<Message>(.*?)\.?</Message>", text):
+        return f"{reply[1]} ({reply[2]})"
+    return text.partition("\n")[0][:300]

@@ -1,0 +1,134 @@
+"""A model's versions and aliases at one moment, and the changes that may follow. No I/O happens here."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from linserve.errors import Conflict, NotFound, quoted, suggestion
+from linserve.store.references import LIVE, Reference
+
+MAX_HISTORY = 1000
+
+
+@dataclass(frozen=True)
+class State:
+    """`marker` differs after every change, and `(origin, version)` identifies a version's content for good.
+
+    `highest` is the greatest number ever given out, and `history` the versions that were live before the
+    present one, oldest first. `waiting` versions have never been live. `rolled_back` holds from a rollback
+    until the next promotion. `sequence` is the number of the log entry that this state was read from;
+    it is `salvaged` if that entry is damaged and the state was pieced together from what came before.
+    """
+
+    name: str
+    versions: tuple[int, ...] = ()
+    aliases: Mapping[str, int] = field(default_factory=dict)
+    history: tuple[int, ...] = ()
+    waiting: tuple[int, ...] = ()
+    rolled_back: bool = False
+    highest: int = 0
+    origin: str = ""
+    marker: str = ""
+    sequence: int = 0
+    salvaged: bool = False
+
+    @property
+    def live(self) -> int | None:
+        return self.aliases.get(LIVE)
+
+    def resolve(self, reference: Reference) -> int:
+        """The number of the version that `reference` means."""
+        if reference.version is not None:
+            return self._known(reference.version)
+        alias = reference.alias or LIVE
+        if alias in self.aliases:
+            return self.aliases[alias]
+        if alias == LIVE:
+            newest = f"{self.name}@{self.versions[-1]}"
+            raise NotFound(
+                f"Model {quoted(self.name)} has no live version. Ask for {newest}, or run `linserve promote {newest}`.",
+                "no_live_version",
+            )
+        raise NotFound(
+            f"Model {quoted(self.name)} has no alias {quoted(alias)}. {suggestion(alias, self.aliases)}",
+            "unknown_alias",
+        )
+
+    def with_version(self, version: int) -> "State":
+        return replace(self, versions=(*self.versions, version), waiting=(*self.waiting, version), highest=version)
+
+    def promoted(self, version: int, alias: str = LIVE) -> "State":
+        moved = replace(self, aliases={**self.aliases, alias: self._known(version)})
+        if alias != LIVE:
+            return moved
+        history = self.history if self.live is None or self.live == version else (*self.history, self.live)
+        waiting = _less(self.waiting, {version})
+        return replace(moved, history=history[-MAX_HISTORY:], waiting=waiting, rolled_back=False)
+
+    def after_rollback(self, from_version: int | None) -> "State":
+        live = self.resolve(Reference(self.name))
+        if self.salvaged:
+            # The change to undo is the unreadable one, and salvaging has left it out already.
+            return replace(self, rolled_back=True)
+        if from_version is not None and from_version != live:
+            raise Conflict(
+                f"The live version of {quoted(self.name)} is {live}, not {from_version}, so nothing was rolled back.",
+                "version_mismatch",
+            )
+        history = list(self.history)
+        while history and history[-1] == live:
+            history.pop()
+        if not history:
+            raise Conflict(
+                f"No stored version of {quoted(self.name)} was live before version {live}. Promote one by its number.",
+                "no_earlier_version",
+            )
+        return replace(self, aliases={**self.aliases, LIVE: history[-1]}, history=tuple(history[:-1]), rolled_back=True)
+
+    def after_delete(self, reference: Reference, force: bool) -> "State":
+        if reference.version is None and reference.alias is None:
+            if not force:
+                raise Conflict(
+                    f"This would delete {quoted(self.name)} with all its versions ({len(self.versions)}). "
+                    f"Confirm with --force (force=true over HTTP), or name one, as in {self.name}@{self.versions[0]}.",
+                    "force_required",
+                )
+            return self.without(self.versions)
+        version = self.resolve(reference)
+        if reference.alias not in (None, LIVE):
+            return replace(self, aliases={a: v for a, v in self.aliases.items() if a != reference.alias})
+        if holders := [alias for alias, held in self.aliases.items() if held == version]:
+            raise Conflict(
+                f"{self.name}@{version} is in use as {quoted(holders[0])}. "
+                "Promote another version to that alias first, or delete the whole model.",
+                "version_in_use",
+            )
+        return self.without([version])
+
+    def pruned(self, keep: int) -> "State":
+        """Only the newest `keep` versions, and those that an alias points to."""
+        older = self.versions[: max(len(self.versions) - keep, 0)]
+        return self.without(set(older) - set(self.aliases.values()))
+
+    def without(self, versions: Collection[int]) -> "State":
+        gone = set(versions)
+        aliases = {alias: version for alias, version in self.aliases.items() if version not in gone}
+        return replace(
+            self,
+            versions=_less(self.versions, gone),
+            aliases=aliases,
+            history=_less(self.history, gone),
+            waiting=_less(self.waiting, gone),
+            rolled_back=self.rolled_back and LIVE in aliases,
+        )
+
+    def _known(self, version: int) -> int:
+        if version not in self.versions:
+            newest = ", ".join(map(str, self.versions[-5:]))
+            raise NotFound(
+                f"Model {quoted(self.name)} has no version {version}. Its newest: {newest}.", "unknown_version"
+            )
+        return version
+
+
+def _less(versions: tuple[int, ...], gone: set[int]) -> tuple[int, ...]:
+    return tuple(version for version in versions if version not in gone)
