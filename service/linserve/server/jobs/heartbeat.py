@@ -6,13 +6,12 @@ import time
 from collections.abc import Callable
 
 from linserve.errors import Unavailable
+from linserve.server import logs
 from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.runner import Entry
 
 LISTEN_EVERY = 0.5
 BEAT_EVERY = 2
-
-log = logging.getLogger(__name__)
 
 
 class Heartbeat:
@@ -52,7 +51,7 @@ class Heartbeat:
                 self._failing = False
             except Unavailable as error:
                 if not self._failing:
-                    log.warning("Job records are not reaching the store: %s", error)
+                    logs.event("job_records_failed", logging.WARNING, code=error.code)
                 self._failing = True
 
     def _keep(self, entry: Entry) -> None:

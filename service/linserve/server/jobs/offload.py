@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
 from linserve.errors import Busy, LinserveError, TooLarge, Unavailable
+from linserve.server.cpus import available_cpus
 from linserve.server.jobs import memory
 from linserve.server.jobs.processes import HUNG_UP, Channel, accept, attempt, connect, give_way, listen, spawn
 
 Result = TypeVar("Result")
 
-SLOTS = 2
 # A process that still holds this much after a call leaves at once; allocators rarely give memory back.
 BLOATED = 512 * memory.MIB
 
@@ -32,6 +32,11 @@ class Limits(NamedTuple):
     queue: float = 30
     call: float = 300
     idle: float = 60
+
+
+def slots() -> int:
+    """How many calls may run at once: half the CPUs, from 2 to 8."""
+    return max(2, min(8, available_cpus() // 2))
 
 
 def offload(run_dir: Path, function: Callable[..., Result], *args: object, limits: Limits | None = None) -> Result:
@@ -62,7 +67,7 @@ def _slot(run_dir: Path, patience: float) -> Iterator[Path]:
     """The socket of a side process that no other caller is using."""
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
-        for number in range(SLOTS):
+        for number in range(slots()):
             with (run_dir / f"side-{number}.lock").open("w") as lock:
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -97,7 +102,7 @@ def _start(path: Path) -> Channel:
 def _watch(channel: Channel, pid: int) -> None:
     """Wait for the answer, unless the process takes more than its share of memory."""
     while not channel.poll(0.05):
-        if memory.held_by(pid) > (limit := memory.default_limit(workers=1) // SLOTS):
+        if memory.held_by(pid) > (limit := memory.default_limit(available_cpus()) // slots()):
             os.kill(pid, signal.SIGKILL)
             raise TooLarge(
                 f"The request needs more than {limit // memory.MIB:,} MiB of memory. "

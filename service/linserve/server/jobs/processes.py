@@ -13,7 +13,6 @@ import subprocess
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from linserve.errors import LinserveError, TooLarge
+from linserve.server import logs
 
 if TYPE_CHECKING:
     Channel: TypeAlias = Connection[Any, Any]
@@ -33,8 +33,6 @@ Result = TypeVar("Result")
 HUNG_UP = (EOFError, OSError)
 # The kernel allows 104 bytes on macOS and 108 on Linux.
 LONGEST_SOCKET_PATH = 100
-
-log = logging.getLogger(__name__)
 
 
 def spawn(main: Callable[..., None], *args: object, fds: Sequence[int] = ()) -> subprocess.Popen[bytes]:
@@ -61,6 +59,7 @@ def run() -> None:
     """The child's side of `spawn`."""
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     threading.Thread(target=_follow, args=(pickle.load(sys.stdin.buffer),), daemon=True).start()
+    logs.configure()
     main, args = pickle.load(sys.stdin.buffer)
     main(*args)
     # Tearing the interpreter down would wait on library threads, and nothing is left to save.
@@ -92,8 +91,7 @@ def attempt(function: Callable[..., Result], *args: object) -> Result | Linserve
     except MemoryError:
         return TooLarge("The server has too little memory for this. Send fewer rows or columns.", "out_of_memory")
     except Exception as error:
-        # The exception's own text may quote the data, so the log has only its class and place.
-        log.error("Unexpected %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+        logs.event("work_crashed", logging.ERROR, **logs.crash_fields(error))
         return LinserveError(f"An unexpected {type(error).__name__} occurred. See the server's log.", "internal_error")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from linserve.errors import Busy, LinserveError, Unavailable
+from linserve.server import logs
 from linserve.server.changes import Changes
 from linserve.server.jobs.heartbeat import Heartbeat
 from linserve.server.jobs.records import Job, JobRecords, now
@@ -27,8 +28,6 @@ CANCEL_WAIT = 2
 LAST_WRITE = 2
 DONE = Progress("done", 1.0)._asdict()
 SHUT_DOWN = Unavailable("The server shut down before this job finished. Send it again.", "shutting_down")
-
-log = logging.getLogger(__name__)
 
 
 class Queue:
@@ -113,6 +112,22 @@ class Queue:
                 self._end(entry, outcome, time.monotonic() - started)
         runner.kill()
 
+    def report(self, job: Job, seconds: float | None = None) -> None:
+        """Count and log a job's end. An error's message may quote the data, so only its code is logged."""
+        card = job.model or {}
+        self._metrics.record(job.status, card.get("algorithm"), seconds)
+        logs.event(
+            "job_ended",
+            logging.WARNING if job.error else logging.INFO,
+            job=job.id,
+            status=job.status,
+            seconds=seconds and round(seconds, 3),
+            code=job.error and job.error["code"],
+            model=card.get("name"),
+            version=card.get("version"),
+            live=card.get("live"),
+        )
+
     def _admit(self, entry: Entry) -> None:
         with self._changed:
             self.check_room()
@@ -135,26 +150,20 @@ class Queue:
         with self._changed:
             entry.halt = reason
             if entry.job.status == "queued":
-                self._end(entry, reason, 0)
+                self._end(entry, reason)
 
-    def _end(self, entry: Entry, outcome: Trained | LinserveError, seconds: float) -> None:
+    def _end(self, entry: Entry, outcome: Trained | LinserveError, seconds: float | None = None) -> None:
         if entry.storing is not None:
             self._changes.announce(entry.storing)
         discard(entry.folder)
         job = _ended(entry.job, outcome)
-        self._report(job, seconds)
+        self.report(job, seconds)
         with self._changed:
             entry.error = outcome if isinstance(outcome, LinserveError) else None
             entry.job = job
             del self._unfinished[job.id]
             self._changed.notify_all()
         self.heartbeat.hurry()
-
-    def _report(self, job: Job, seconds: float) -> None:
-        self._metrics.record(job.status, job.model and job.model["algorithm"], seconds)
-        # An error's message may quote the data, so only its code is logged.
-        result = f"{job.model['name']}@{job.model['version']}" if job.model else (job.error or {}).get("code")
-        log.info("Job %s %s after %.2f s%s", job.id, job.status, seconds, f": {result}" if result else "")
 
 
 def _ended(job: Job, outcome: Trained | LinserveError) -> Job:

@@ -8,10 +8,10 @@ import msgspec
 from flask import Blueprint, Response, current_app, request
 from msgspec.structs import replace
 
-from linserve.errors import Conflict, Forbidden, Unauthorized
+from linserve.errors import Conflict
 from linserve.model import Model
 from linserve.options import Options, Reading, parse_fields
-from linserve.server.access import require_admin
+from linserve.server.access import is_admin, reads
 from linserve.server.context import current
 from linserve.server.jobs.offload import offload
 from linserve.server.jobs.records import ID, Job, JobRecords, new_id, no_such_job
@@ -31,7 +31,6 @@ blueprint.record_once(lambda state: state.app.extensions.setdefault(__name__, Th
 
 @blueprint.post("/train")
 def train() -> Response:
-    require_admin()
     service = current()
     parse_fields(Options, gather(request.args.items(multi=True)))
     patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else service.settings.train_wait
@@ -50,6 +49,7 @@ def train() -> Response:
 
 
 @blueprint.post("/evaluate")
+@reads
 def evaluate() -> Response:
     service = current()
     parse_fields(Reading, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
@@ -62,16 +62,13 @@ def evaluate() -> Response:
 @blueprint.get("/jobs/<job_id>")
 def show_job(job_id: str) -> Response:
     job = _find(job_id)
-    try:
-        require_admin()
-    except (Unauthorized, Forbidden):
+    if not is_admin():
         job = replace(job, error=job.error and {"error": WITHHELD, "code": job.error["code"]})
     return json_reply(job)
 
 
 @blueprint.delete("/jobs/<job_id>")
 def cancel_job(job_id: str) -> Response:
-    require_admin()
     job = _find(job_id)
     if not job.has_ended:
         with _threads().holding():

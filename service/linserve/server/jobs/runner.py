@@ -11,11 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from linserve.errors import Conflict, LinserveError, TooLarge, Unavailable
+from linserve.server.cpus import available_cpus
 from linserve.server.jobs import memory
 from linserve.server.jobs.processes import HUNG_UP, Channel, spawn
 from linserve.server.jobs.records import Job
 from linserve.server.jobs.submission import Submission
-from linserve.server.jobs.trainer import Advanced, Storing, Trained, trainer
+from linserve.server.jobs.trainer import Advanced, Retrying, Storing, Trained, trainer
 from linserve.server.settings import Settings
 
 CHECK_EVERY = 0.02
@@ -44,7 +45,7 @@ class Runner:
     def __init__(self, settings: Settings, out_of_grace: Callable[[], bool]) -> None:
         self._settings = settings
         self._out_of_grace = out_of_grace
-        self._memory = settings.train_memory or memory.default_limit(settings.workers or 1)
+        self._memory = settings.train_memory or memory.default_limit(settings.workers or available_cpus())
         self._start()
 
     def run(self, entry: Entry) -> Trained | LinserveError:
@@ -90,6 +91,8 @@ class Runner:
                 entry.storing = message.name
                 deadline = max(deadline, time.monotonic() + ALLOWANCE)
                 self._channel.send(True)
+            elif isinstance(message, Retrying):
+                entry.storing = None
 
     def _reason_to_stop(self, entry: Entry, deadline: float) -> LinserveError | None:
         if entry.halt and (entry.storing is None or (entry.halt is not CANCELLED and self._out_of_grace())):

@@ -1,6 +1,5 @@
 """The supervisor process: answer the workers, run the queue, tidy up, and stop in order."""
 
-import logging
 import os
 import signal
 import socket
@@ -21,8 +20,6 @@ from linserve.store import Store
 SWEEP_EVERY = 2
 REMOVE_OLD_EVERY = 3600
 LAST_RECORDS = 2
-
-log = logging.getLogger(__name__)
 
 
 def serve_jobs(settings: Settings, run_dir: Path, listener: socket.socket, grace: float) -> None:
@@ -84,5 +81,5 @@ def _fail_lost(records: JobRecords, queue: Queue, folders: list[Path]) -> None:
     for folder in folders:
         job = records.read(folder.name)
         if job is not None and not job.has_ended and job.created < queue.opened:
-            log.warning("Job %s failed: job_lost", job.id)
+            queue.report(job.orphaned())
             records.end(job.orphaned())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from linserve.errors import LinserveError, Unavailable
+from linserve.server import logs
 from linserve.server.jobs.processes import HUNG_UP, connect, listen, spawn
 from linserve.server.settings import Settings
 
@@ -20,8 +21,6 @@ HEAD_START = 1
 RESTART_PAUSE = 0.5
 # How long an answer may take, beyond any wait that was asked for.
 PATIENCE = 60
-
-log = logging.getLogger(__name__)
 
 
 class Supervisor:
@@ -66,7 +65,7 @@ class Supervisor:
         while not self._stopping.wait(RESTART_PAUSE):
             with self._spawning, suppress(OSError):
                 if not self._stopping.is_set():
-                    log.error("The job supervisor died; starting another")
+                    logs.event("supervisor_replaced", logging.ERROR)
                     self._spawn()
             self._process.wait()
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from linserve.errors import Conflict
 from linserve.model import Card, Model
 from linserve.options import parse_options
 from linserve.server.jobs.processes import HUNG_UP, Channel, attempt, give_way
@@ -30,6 +31,10 @@ class Storing(NamedTuple):
     """The trainer asks to store a version of `name`, and waits for the answer."""
 
     name: str
+
+
+class Retrying(NamedTuple):
+    """Nothing was stored, because an append lost a race. The job may be stopped again."""
 
 
 class Trained(NamedTuple):
@@ -100,4 +105,8 @@ class _AskingStore(Store):
 
     def save(self, model: Model, name: str | None = None, *args: Any, **kwargs: Any) -> Card:
         self._reporter.ask_to_store(name or model.card.name)
-        return super().save(model, name, *args, **kwargs)
+        try:
+            return super().save(model, name, *args, **kwargs)
+        except Conflict:
+            self._reporter.send(Retrying())
+            raise

@@ -18,6 +18,7 @@ from werkzeug.formparser import FormDataParser
 from werkzeug.wsgi import get_input_stream
 
 from linserve.errors import LinserveError, Malformed, TooLarge, Unavailable, quoted
+from linserve.server.bodies import cut_off
 from linserve.server.jobs.submission import Submission
 from linserve.tables import Upload
 
@@ -124,7 +125,7 @@ def _disk() -> Iterator[None]:
         yield
     except OSError as error:
         raise Unavailable(
-            f"The server cannot keep the upload on its disk ({error.strerror}). Try later, or give its TMPDIR more room.",
+            f"The server cannot write the upload to disk ({error.strerror}). Try later, or make room in its TMPDIR.",
             "spool_unavailable",
         ) from None
 
@@ -156,12 +157,12 @@ class _Checked(io.RawIOBase):
         except (gzip.BadGzipFile, zlib.error):
             raise Malformed("The body is not the gzip data that Content-Encoding says it is.", "bad_encoding") from None
         except (OSError, EOFError, ClientDisconnected):
-            raise _cut_off() from None
+            raise cut_off() from None
         self._count += len(chunk)
         if self._count > self._limit:
             raise _over(self._limit)
         if size and not chunk and self._count < self._declared:
-            raise _cut_off()
+            raise cut_off()
         return chunk
 
 
@@ -170,7 +171,3 @@ def _over(limit: int) -> TooLarge:
         f"The body is larger than max_train_bytes ({limit:,} bytes). Raise that setting, or use the command line.",
         "body_too_large",
     )
-
-
-def _cut_off() -> Malformed:
-    return Malformed("The upload ended early, so none of it was used. Send it again.", "incomplete_body")
