@@ -1,0 +1,145 @@
+"""Epochs of mini-batch steps, without a Python loop over rows.
+
+In a *run* of consecutive steps, each row's score is its score at the start, less what earlier rows' steps did to it:
+s = s0 - K @ u, where K holds the products of rows with earlier rows and u is rate * share * (fitted - target).
+For least squares that is one triangular system. For log loss, substituting settles it, at worst one step at a time.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg.blas import dtrsv
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.gradient_rows import Piece, Rows
+from linserve.solvers.gradient_surface import Surface, shrunk
+from linserve.solvers.losses import expected
+
+RUN_ROWS = 64
+
+
+class _Runs:
+    """`earlier[i, j]` is 1 where row j's step comes before row i's, and `step[i]` counts the steps before row i."""
+
+    def __init__(self, classes: int | None, batch_size: int, steps: int, tolerance: float) -> None:
+        self.classes, self.tolerance, self.steps, self.size = classes, tolerance, steps, steps * batch_size
+        self.step = (np.arange(self.size) // batch_size)[:, None]
+        self.earlier = (self.step > self.step.T).astype(float) if steps > 1 else np.zeros((1, 1))
+
+    def of(self, Z: Matrix, factor: Matrix) -> Iterator[tuple[slice, Matrix | None]]:
+        """Each run's rows and its K: their products, times `factor`."""
+        for start in range(0, len(Z), self.size):
+            rows = slice(start, start + self.size)
+            if self.steps == 1:
+                yield rows, None
+                continue
+            run = Z[rows]
+            K = run @ run.T
+            K *= factor[: len(K), : len(K)]
+            yield rows, K
+
+    def settle(self, K: Matrix | None, scores: Matrix, target: Matrix, gains: Matrix) -> Matrix:
+        """The u for these starting scores, where `gains` are rate * share."""
+        if K is not None and self.classes is None:
+            K.flat[:: len(K) + 1] = 1 / gains
+            solved: Vector = dtrsv(K.T, (scores - target)[:, 0], trans=1)
+            return solved[:, None]
+        u = gains * (expected(scores, self.classes) - target)
+        if K is not None:
+            allowed = self.tolerance**2 * np.vdot(u, u)
+            for _ in range(self.steps - 1):
+                change, u = u, gains * (expected(scores - K @ u, self.classes) - target)
+                change -= u
+                if np.vdot(change, change) <= allowed:
+                    break
+        return u
+
+
+class PlainSteps:
+    """The textbook's steps, on the user's scaled terms."""
+
+    def __init__(self, surface: Surface, rate: float, batch_size: int, shuffler: np.random.Generator | None) -> None:
+        self._rate, self._users = rate, surface.users
+        self._offset = surface.users.scaling.fixed_intercept or 0.0
+        # The L1 term acts after every step, and not linearly, so its steps cannot be taken together.
+        steps = 1 if surface.users.l1.any() else max(1, RUN_ROWS // batch_size)
+        self._runs = _Runs(surface.classes, batch_size, steps, 1e-13)
+        self._rows = Rows(surface, surface.users.scaling, batch_size, self._runs.size, shuffler)
+        self._decay = 1 - rate * surface.users.l2
+
+    def epoch(self, theta: Matrix) -> Matrix:
+        for piece in self._rows.epoch():
+            theta = self._in_runs(theta, piece) if self._runs.steps > 1 else self._one_by_one(theta, piece)
+        return theta
+
+    def _one_by_one(self, theta: Matrix, piece: Piece) -> Matrix:
+        gains, pull = self._rate * piece.shares[:, None], self._rate * self._users.l1
+        for rows, _ in self._runs.of(piece.Z, self._runs.earlier):
+            Z = piece.Z[rows]
+            u = self._runs.settle(None, Z @ theta + self._offset, piece.target[rows], gains[rows])
+            theta = shrunk(self._decay * theta - Z.T @ u, pull)
+        return theta
+
+    def _in_runs(self, theta: Matrix, piece: Piece) -> Matrix:
+        """The L2 term shrinks the weights, but not the intercept, by one factor at every step."""
+        runs, gains, decay = self._runs, self._rate * piece.shares[:, None], self._decay[-1, 0]
+        fading = runs.earlier * decay ** np.maximum(runs.step - runs.step.T - 1, 0)
+        unfaded, powers = piece.Z[0, 0] * (runs.earlier - fading), decay**runs.step
+        for rows, K in runs.of(piece.Z, fading):
+            Z = piece.Z[rows]
+            if decay == 1:
+                theta = theta - Z.T @ runs.settle(K, Z @ theta + self._offset, piece.target[rows], gains[rows])
+                continue
+            count, step = len(Z), runs.step[: len(Z)]
+            scores = powers[:count] * (Z[:, 1:] @ theta[1:]) + (theta[0] + self._offset)
+            u = runs.settle(K + unfaded[:count, :count], scores, piece.target[rows], gains[rows])
+            intercept = theta[0] - Z[:, 0] @ u
+            theta = decay ** (step[-1, 0] + 1) * theta - Z.T @ (decay ** (step[-1] - step) * u)
+            theta[0] = intercept
+        return theta
+
+
+class CorrectedSteps:
+    """Steps whose noise fades near the minimum: SVRG (Johnson and Zhang, 2013), on standard terms.
+
+    Each mini-batch gives only the change in its gradient since an anchor, where the whole gradient is known.
+    """
+
+    def __init__(self, surface: Surface, batch_size: int, shuffler: np.random.Generator | None) -> None:
+        self._surface = surface
+        self._runs = _Runs(surface.classes, batch_size, max(1, RUN_ROWS // batch_size), 0.1)
+        self._rows = Rows(surface, surface.standard.scaling, batch_size, self._runs.size, shuffler)
+        self.rate = surface.safe_rate(surface.standard, batch_size) / 2
+        # The rate falls through each epoch, to one that averages over much of the data.
+        self._fall = min(1.0, 4 * batch_size / (surface.rows * surface.steepness(surface.standard) * self.rate))
+
+    def epoch(self, anchor: Matrix, gradient: Matrix, start: Matrix) -> Matrix:
+        """Under L1, weights keep the signs they have at `start`, which makes the penalty smooth."""
+        standard = self._surface.standard
+        moving = (start != 0) | (standard.l1 == 0)
+        drift = (gradient + standard.l2 * start + standard.l1 * np.sign(start)) * moving
+        change = np.zeros_like(start)
+        for piece in self._rows.epoch():
+            change = self._through(piece, anchor, start, drift, moving, change)
+        end = start + change
+        return np.where((end * start > 0) | (standard.l1 == 0), end, 0.0)
+
+    def _through(
+        self, piece: Piece, anchor: Matrix, start: Matrix, drift: Matrix, moving: Matrix, change: Matrix
+    ) -> Matrix:
+        surface, runs = self._surface, self._runs
+        offset = surface.standard.scaling.fixed_intercept or 0.0
+        target, base = expected(piece.Z @ anchor + offset, surface.classes), piece.Z @ start + offset
+        terms = piece.Z if moving.all() else piece.Z * moving.any(axis=1)
+        place = np.arange(len(terms))[:, None]
+        rates = self.rate * self._fall ** (piece.done + place // runs.size * runs.size / surface.rows)
+        base -= rates * runs.step[place[:, 0] % runs.size] * (terms @ drift)
+        gains = rates * piece.shares[:, None]
+        plain = not surface.standard.l2.any() and moving.all()
+        for rows, K in runs.of(terms, runs.earlier):
+            Z = terms[rows]
+            span = rates[rows.start, 0] * (runs.step[len(Z) - 1, 0] + 1)
+            change -= Z.T @ runs.settle(K, base[rows] + Z @ change, target[rows], gains[rows]) + span * drift
+            if not plain:
+                change *= moving / (1 + span * surface.standard.l2)
+        return change

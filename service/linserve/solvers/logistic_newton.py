@@ -1,0 +1,94 @@
+"""Newton's method for a logistic problem, keeping a Hessian for as long as it gives fast progress."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from linserve.features.inputs import Matrix
+from linserve.solvers.logistic_curvature import Curvature, Held
+from linserve.solvers.logistic_problem import Point, Problem
+from linserve.solvers.logistic_step import Step, newton_step, working_columns
+from linserve.solvers.passes import Indices
+from linserve.solvers.separation import Watch
+
+# The last step is taken too, so the error that remains is far below this bound on its decrement.
+TOLERANCE = 1e-7
+MAX_STEPS = 100
+# An old Hessian is kept while each step cuts the decrement to this share.
+FAST = 0.25
+# Under this many multiplications, a new Hessian costs less than the extra steps that an old one needs.
+CHEAP = 2e6
+
+
+class Solution(NamedTuple):
+    beta: Matrix
+    converged: bool
+    cost: float
+    curvature: Curvature
+
+
+def minimise(
+    problem: Problem,
+    beta: Matrix,
+    curvature: Curvature | None = None,
+    tolerance: float = TOLERANCE,
+    progress: Callable[[int], None] | None = None,
+) -> Solution:
+    """Start from beta, with a guess at the Hessian if there is one.
+
+    With no penalty this ends on a Hessian of all rows at the answer, or raises Separated.
+    """
+    watch = None if problem.penalty.alpha else Watch(problem)
+    cheap = problem.rows * beta.size**2 < CHEAP
+    if cheap or not isinstance(curvature, Held):
+        curvature = None
+    point = problem.at(beta, None if curvature or problem.penalty.l1 else np.arange(len(beta) - 1))
+    previous = np.inf
+    for count in range(1, MAX_STEPS + 1):
+        columns = working_columns(problem, point)
+        curvature = point.curvature or curvature
+        if curvature is None or not _covers(curvature, columns):
+            curvature = problem.curvature_at(point.beta, columns)
+            point = point._replace(curvature=curvature)
+        fresh = point.curvature is not None
+        step = newton_step(problem, point, curvature, min(0.1, max(np.sqrt(previous), 0.01)))
+        pace, previous = step.decrement / previous, max(step.decrement, 1e-300)
+        if progress:
+            progress(count)
+        close = step.decrement <= tolerance
+        if watch and fresh and (close or pace > FAST):
+            close &= watch.is_finite(point.beta, step.change)
+        if close and (fresh or not watch):
+            cost = point.cost + float(np.vdot(point.gradient, step.change)) / (2 if watch else 1)
+            return Solution(point.beta + step.change, True, max(cost, 0.0), curvature)
+        ending = watch is not None and step.decrement * pace <= tolerance and count > 1
+        renew = cheap or close or ending or pace > FAST or not isinstance(curvature, Held)
+        if moved := _search(problem, point, step, columns if renew else None):
+            point = moved
+        elif fresh:
+            break
+        else:
+            point = problem.at(point.beta, columns)
+    assert curvature is not None
+    return Solution(point.beta, False, point.cost, curvature)
+
+
+def _covers(curvature: Curvature, columns: Indices) -> bool:
+    return curvature.columns is columns or bool(np.isin(columns, curvature.columns, kind="table").all())
+
+
+def _search(problem: Problem, point: Point, step: Step, columns: Indices | None) -> Point | None:
+    """The end of the step, shortened until the objective falls, with a new Hessian over `columns` if given."""
+    start, promised = problem.objective(point), step.decrement**2
+    # No step can gain more than the whole objective, so a longer one only comes from a vanishing Hessian.
+    length = min(1.0, 4 * start / promised) if promised else 1.0
+    for attempt in range(30):
+        trial = problem.at(point.beta + length * step.change, None if attempt else columns)
+        rise = problem.objective(trial) - start
+        if rise <= 1e-13 * start - 1e-4 * length * promised:
+            if attempt:
+                return trial._replace(curvature=problem.curvature_at(trial.beta, working_columns(problem, trial)))
+            return trial
+        length *= max(0.1, length * promised / (2 * (rise + length * promised)))
+    return None

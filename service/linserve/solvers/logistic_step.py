@@ -1,0 +1,101 @@
+"""The Newton step: the least point of a quadratic model of the cost, plus the penalty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.logistic_curvature import Curvature, Held, Mask
+from linserve.solvers.logistic_problem import Point, Problem
+from linserve.solvers.passes import Indices
+
+# Under L1, a problem with more coefficients than this has its Hessian formed only for the terms in play.
+MAX_WHOLE = 128
+MAX_SIGN_CHANGES = 200
+
+
+class Step(NamedTuple):
+    """`decrement` is the root of the fall in the objective that the slope promises. It has no units."""
+
+    change: Matrix
+    decrement: float
+
+
+def working_columns(problem: Problem, point: Point) -> Indices:
+    """The terms that the next step may move: those in use, and those that most break the optimality conditions."""
+    if not problem.penalty.l1 or point.beta.size <= MAX_WHOLE:
+        return np.arange(len(point.beta) - 1)
+    used = point.beta[1:].any(axis=1)
+    pull = np.where(used, 0.0, np.abs(point.gradient[1:]).max(axis=1) / problem.scaling.scale)
+    strongest = np.argsort(-pull)[: max(20, used.sum())]
+    used[strongest[pull[strongest] > problem.penalty.l1]] = True
+    return np.flatnonzero(used)
+
+
+def newton_step(problem: Problem, point: Point, curvature: Curvature, accuracy: float) -> Step:
+    rows = np.append(0, curvature.columns + 1)
+    beta, l1, l2, free = (part[rows].ravel() for part in (point.beta, problem.l1, problem.l2, problem.free))
+    slope = point.gradient[rows].ravel() + l2 * beta
+    if problem.penalty.l1:
+        move = _Model(curvature, beta, slope, l1, l2, free, accuracy).minimum() - beta
+    else:
+        move = curvature.solve(l2, free, -slope, accuracy)
+    change = np.zeros(problem.shape)
+    change[rows] = move.reshape(len(rows), -1)
+    return Step(change, float(np.sqrt(abs(_rise(beta, move, slope, l1)))))
+
+
+def _rise(x: Vector, move: Vector, slope: Vector, l1: Vector) -> float:
+    """slope . move plus the change in the L1 term, summed so that the two cancel exactly near the optimum."""
+    sign = np.sign(x)
+    return float((slope + l1 * sign) @ move + l1 @ (np.abs(x + move) - sign * (x + move)))
+
+
+class _Model(NamedTuple):
+    """A quadratic about `beta` plus an L1 term. With the signs fixed it is a linear system, so search over signs."""
+
+    curvature: Curvature
+    beta: Vector
+    slope: Vector
+    l1: Vector
+    l2: Vector
+    free: Mask
+    accuracy: float
+
+    def minimum(self) -> Vector:
+        x, slope, settled = self.beta, self.slope, False
+        # More terms than rows, or all classes of one term, make the Hessian singular.
+        ridge = self.l2 + 1e-11 * self.curvature.diagonal
+        # A streamed Hessian costs passes, which are better spent at the next point.
+        for _ in range(MAX_SIGN_CHANGES if isinstance(self.curvature, Held) else 1):
+            entering = self.free & (x == 0) & (self.l1 > 0) & (np.abs(slope) > self.l1 * (1 + 1e-10))
+            if settled and not entering.any():
+                break
+            move = self._toward_face_minimum(x, slope, ridge, entering)
+            if settled and not move[entering].any():
+                break
+            move, product, settled = self._shortened(x, slope, move)
+            x, slope = x + move, slope + product
+        return x
+
+    def _toward_face_minimum(self, x: Vector, slope: Vector, ridge: Vector, entering: Mask) -> Vector:
+        sign = np.where(entering, -np.sign(slope), np.sign(x))
+        staying = self.free & ((x != 0) | (self.l1 == 0))
+        while True:
+            move = self.curvature.solve(ridge, staying | entering, -slope - self.l1 * sign, self.accuracy)
+            backward = entering & (move * sign < 0)
+            if not backward.any() or not isinstance(self.curvature, Held):
+                return np.where(backward, 0.0, move)
+            entering = entering & ~backward
+
+    def _shortened(self, x: Vector, slope: Vector, move: Vector) -> tuple[Vector, Vector, bool]:
+        """A part of the move that lowers the model, with weights stopped at zero; its product; and if it is whole."""
+        crossing = (x * (x + move) < 0) & (self.l1 > 0)
+        stops = np.divide(-x, move, out=np.full(len(x), np.inf), where=crossing)
+        first = min(stops.min(), 1.0)
+        for length in [length for length in (1.0, 0.3, 0.1, 0.01) if length > first] + [first]:
+            part = np.where(stops <= length, -x, length * move)
+            product = self.curvature.times(part) + self.l2 * part
+            if _rise(x, part, slope, self.l1) + part @ product / 2 < 0:
+                break
+        return part, product, not crossing.any()

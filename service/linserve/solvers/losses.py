@@ -1,0 +1,98 @@
+"""Each row's loss and its derivative in the scores, which are (rows, outputs).
+
+`classes` is None for half the squared error. Otherwise the loss is -log p(y), where y is a class's index:
+two classes have one output, the log-odds of the second, and more have one output each (softmax).
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.design import Batch, Batches, Design
+from linserve.solvers.objective import Scaling
+from linserve.solvers.passes import scaled_gradient, total, with_intercept
+
+
+def outputs_of(classes: int | None) -> int:
+    return 1 if classes in (None, 2) else classes
+
+
+def scores_of(X: Design, intercept: Vector, weights: Matrix) -> Matrix:
+    # Column-major, because reducing over a few classes is many times faster along whole columns.
+    scores = np.asfortranarray(X.dot(weights))
+    scores += intercept
+    return scores
+
+
+def per_class(scores: Matrix) -> Matrix:
+    """Scores with a column for every class."""
+    return np.stack([np.zeros(len(scores)), scores[:, 0]]).T if scores.shape[1] == 1 else scores
+
+
+def probabilities(scores: Matrix) -> Matrix:
+    """(rows, classes), each accurate however small it is."""
+    scores = per_class(scores)
+    odds: Matrix = np.exp(scores - scores.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+def expected(scores: Matrix, classes: int | None) -> Matrix:
+    """The fitted value of `observed`. A loss's slope is the one less the other."""
+    if classes is None:
+        return scores
+    return expit(scores) if classes == 2 else probabilities(scores)  # type: ignore[no-any-return]
+
+
+def observed(y: Vector, classes: int | None) -> Matrix:
+    return y[:, None] if classes in (None, 2) else np.eye(classes)[y.astype(np.intp)]
+
+
+def loss_and_slope(scores: Matrix, y: Vector, classes: int | None) -> tuple[Vector, Matrix]:
+    if classes is None:
+        residual = scores - y[:, None]
+        return np.square(residual[:, 0]) / 2, residual
+    return _binary(scores[:, 0], y) if classes == 2 else _softmax(scores, y)
+
+
+def _binary(score: Vector, y: Vector) -> tuple[Vector, Matrix]:
+    sign = 1 - 2 * y
+    against = sign * score
+    excess = np.maximum(against, 0)
+    loss = np.log1p(np.exp(-np.abs(against)))
+    loss += excess
+    against -= loss
+    return loss, (sign * np.exp(against))[:, None]
+
+
+def _softmax(scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
+    own = np.arange(len(y)), y.astype(np.intp)
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    slope = np.exp(shifted)
+    sums = slope.sum(axis=1)
+    slope /= sums[:, None]
+    # Summing the other classes keeps 1 - p(y) accurate when it is tiny.
+    slope[own] = 0.0
+    slope[own] = -slope.sum(axis=1)
+    return np.log(sums) - shifted[own], slope
+
+
+def batch_sums(intercept: Vector, weights: Matrix, classes: int | None, batch: Batch) -> tuple[float, float, Matrix]:
+    """The batch's total weight, loss, and gradient in the intercept and weights."""
+    loss, slope = loss_and_slope(scores_of(batch.X, intercept, weights), batch.y, classes)
+    if batch.weights is None:
+        return len(loss), loss.sum(), with_intercept(batch.X, slope)
+    return batch.weights.sum(), batch.weights @ loss, with_intercept(batch.X, slope * batch.weights[:, None])
+
+
+def cost_and_gradient(batches: Batches, scaling: Scaling, classes: int | None, theta: Matrix) -> tuple[float, Matrix]:
+    """The weighted mean loss and its gradient in theta, from one pass."""
+    weight, loss, gradient = total(batches, partial(batch_sums, *scaling.unscale(theta), classes))
+    return float(loss / weight), scaled_gradient(scaling, gradient / weight)
+
+
+def class_weights(classes: int, batch: Batch) -> tuple[int, Vector]:
+    """The batch's count of rows, and each class's total weight."""
+    return len(batch.y), np.bincount(batch.y.astype(np.intp), batch.weights, classes).astype(np.float64)

@@ -1,0 +1,124 @@
+"""Passes over batches, and views of them, that the iterative solvers share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.design import Batch, Batches, Design, Result
+from linserve.solvers.objective import Scaling
+
+Indices = NDArray[np.intp]
+
+
+def total(batches: Batches, function: Callable[[Batch], tuple[Any, ...]]) -> list[Any]:
+    """The sums, over all batches, of the numbers and new arrays that the function returns."""
+    results = batches.map(function)
+    sums = list(next(results))
+    for result in results:
+        for index, part in enumerate(result):
+            sums[index] += part
+    return sums
+
+
+def weights_of(batch: Batch) -> Vector:
+    return np.ones(len(batch.y)) if batch.weights is None else batch.weights
+
+
+@dataclass(frozen=True)
+class Changed:
+    """Batches that a picklable function changes as they are read."""
+
+    batches: Batches
+    change: Callable[[Batch], Batch]
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: int) -> Batch:
+        return self.change(self.batches[index])
+
+    def map(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
+        return self.batches.map(partial(_after, self.change, function))
+
+
+def _after(change: Callable[[Batch], Batch], function: Callable[[Batch], Result], batch: Batch) -> Result:
+    return function(change(batch))
+
+
+def joined(parts: Sequence[Batch]) -> Batch:
+    if len(parts) == 1:
+        return parts[0]
+    first = parts[0]
+    levels = None if first.X.sparse is None else sparse.vstack([part.X.sparse for part in parts], format="csr")
+    return Batch(
+        Design(np.concatenate([part.X.dense for part in parts]), levels, first.X.order),
+        np.concatenate([part.y for part in parts]),
+        None if first.weights is None else np.concatenate([weights_of(part) for part in parts]),
+        np.concatenate([part.row for part in parts]),
+    )
+
+
+def sample_of(batches: Batches, share: float) -> Batch:
+    """About that share of the rows, spread over the whole table and the same at any block size."""
+    return joined(list(batches.map(partial(_sampled, share))))
+
+
+def _sampled(share: float, batch: Batch) -> Batch:
+    # Multiples of the golden ratio fall in step with no short cycle in the rows.
+    place = batch.row * 0.6180339887498949
+    return batch.take(np.flatnonzero(place - np.floor(place) < share))
+
+
+def only_columns(X: Design, columns: Indices) -> Design:
+    """X with just these columns, which are in rising order."""
+    if len(columns) == X.width:
+        return X
+    if X.order is None:
+        return Design(X.dense[:, columns])
+    stored, split = X.order[columns], X.dense.shape[1]
+    kept = np.sort(stored)
+    levels = X.sparse[:, kept[kept >= split] - split]
+    return Design(X.dense[:, kept[kept < split]], levels, np.searchsorted(kept, stored))
+
+
+def squared(X: Design) -> Design:
+    return Design(np.square(X.dense), None if X.sparse is None else X.sparse.power(2), X.order)
+
+
+def column_moments(batches: Batches, scaling: Scaling) -> tuple[Vector, Vector]:
+    """Each column's mean and variance; or, with a fixed intercept, its centre and its mean square about that."""
+    weight, first, second = total(batches, _column_sums)
+    mean = first / weight
+    centre = mean if scaling.fixed_intercept is None else scaling.centre
+    return centre, np.maximum(second / weight - np.square(mean), 0) + np.square(mean - centre)
+
+
+def _column_sums(batch: Batch) -> tuple[float, Vector, Vector]:
+    weights = weights_of(batch)
+    return weights.sum(), batch.X.transpose_dot(weights), squared(batch.X).transpose_dot(weights)
+
+
+def with_intercept(X: Design, R: Matrix) -> Matrix:
+    """[1, X].T @ R."""
+    return np.concatenate([R.sum(axis=0, keepdims=True), X.transpose_dot(R)])
+
+
+def scaled_gradient(scaling: Scaling, gradient: Matrix) -> Matrix:
+    """A gradient in the intercept and weights that `Scaling.unscale` gives, as a gradient in theta."""
+    scaled = np.empty_like(gradient)
+    scaled[0] = gradient[0] if scaling.fixed_intercept is None else 0.0
+    scaled[1:] = (gradient[1:] - scaling.centre[:, None] * gradient[0]) / scaling.scale[:, None]
+    return scaled
+
+
+def rescaled(theta: Matrix, old: Scaling, new: Scaling) -> Matrix:
+    """The same scores under another scaling. With a fixed intercept, the two have the same centres."""
+    weights = theta[1:] / old.scale[:, None]
+    intercept = theta[:1] + (new.centre - old.centre) @ weights if new.fixed_intercept is None else theta[:1]
+    return np.concatenate([intercept, weights * new.scale[:, None]])
