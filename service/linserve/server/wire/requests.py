@@ -11,6 +11,7 @@ from linserve.errors import Invalid, Malformed, quoted, suggestion
 from linserve.model.prediction import PLAIN, Asks
 from linserve.model.rows import Unknown, described
 from linserve.options import parse_fields
+from linserve.server.wire.call import Call
 from linserve.server.wire.declaration import PredictOptions
 
 OPTIONS = PredictOptions.__struct_fields__
@@ -52,6 +53,18 @@ def check_keys(request: Mapping[str, Any], known: Collection[str]) -> None:
 def known_options(given: Mapping[str, Any]) -> Pairs:
     """Only our options, from a place where other servers' clients put things of their own."""
     return tuple((name, given[name]) for name in OPTIONS if name in given) if given else ()
+
+
+def reference(path: Mapping[str, str]) -> str:
+    """The model that a route's `name`, and its `version` or `alias`, refer to."""
+    suffix = path.get("version") or path.get("alias")
+    return f"{path['name']}@{suffix}" if suffix else path["name"]
+
+
+def outside_options(call: Call) -> Pairs:
+    """The options in another protocol's path and query string."""
+    named = (("model", reference(call.path)),) if "name" in call.path else ()
+    return named + known_options(call.query)
 
 
 def wishes_of(pairs: Pairs) -> Wishes:

@@ -1,0 +1,87 @@
+"""The quick readers agree with the careful one, and no body gets past both as anything but our own error."""
+
+import json
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from linserve.errors import LinserveError
+from linserve.server.wire.quick import numbers, quick_reader
+from tests.support.calls import INFER, INVOCATIONS, PREDICT, V1, send
+from tests.support.handmade import AGE, AREA, CITY, FLOOR, GARDEN, ROOMS, SOLD, make_model
+
+seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+MODELS = [make_model(inputs) for inputs in ([AREA, ROOMS], [AGE], [FLOOR], [GARDEN, SOLD], [CITY, AREA])]
+WORDS = ["area", "Rooms", "age", "floor", "city", "Nice", "true", "2", "2024-03-31", "data", "columns", "", "\ud800"]
+scalars = st.sampled_from([*WORDS, None, True, False, 0, 1, 2, 2.0, -0.5, 1e308, 2**64, 10**400, np.nan, np.inf])
+values = st.recursive(
+    scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(WORDS), inner), max_leaves=6
+)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@seeded
+@given(
+    st.lists(scalars, min_size=2, max_size=2), st.sampled_from(["array", "object", "bare"]), st.sampled_from([1, 400])
+)
+def test_what_the_quick_reader_accepts_the_careful_one_reads_the_same(model, pair, form, count):
+    row = dict(zip(model.reader.names, pair, strict=False))
+    rows = [{"array": list(row.values()), "object": row, "bare": pair[0]}[form]] * count
+    cells = quick_reader(model).json(json.dumps(rows).encode())
+    if cells is not None:
+        assert_array_equal(cells, model.reader.rows(rows)[0])
+
+
+@seeded
+@given(st.lists(st.recursive(st.integers(0, 3), lambda inner: st.lists(inner, max_size=2), max_leaves=3), max_size=3))
+def test_bulk_parsing_never_reshapes_an_array(array):
+    parsed = numbers(json.dumps(array).encode())
+    assert parsed is None or parsed.tolist() == array
+
+
+@seeded
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
+def test_bulk_parsing_keeps_every_bit(floats):
+    assert numbers(json.dumps(floats).encode()).tolist() == floats
+
+
+@seeded
+@given(st.sampled_from(MODELS), values, scalars)
+def test_any_json_gets_an_answer_or_a_refusal(model, value, scalar):
+    tensor = {"name": "x", "shape": [1, len(model.card.inputs)], "datatype": "BYTES", "data": value}
+    requests = [
+        (PREDICT, {"instances": value}),
+        (PREDICT, {"instances": [value], "unknown": "average"}),
+        (PREDICT, {"instances": [[1, 2]], "model": value, "interval": scalar}),
+        (V1, {"instances": [value]}),
+        (V1, {"inputs": value, "parameters": scalar}),
+        (INVOCATIONS, {"dataframe_split": value}),
+        (INVOCATIONS, {"dataframe_split": {"columns": value, "data": [[scalar, scalar]]}}),
+        (INFER, {"inputs": [tensor], "parameters": {"unknown": "average"}}),
+        (INFER, {"inputs": [tensor | {"data": [1, 2]}], "id": scalar, "outputs": [{"name": scalar}]}),
+    ]
+    for rule, body in requests:
+        with suppress(LinserveError):
+            assert json.loads(send(rule, model, body).body)
+
+
+@pytest.mark.parametrize(
+    ("rule", "body"),
+    [
+        (PREDICT, {"model": "m", "instances": [[1.5, 2]] * 120, "explain": True}),
+        (INFER, {"inputs": [{"name": "x", "data": [[1.5, 2]] * 120, "shape": [120, 2], "datatype": "FP64"}]}),
+    ],
+)
+@seeded
+@given(st.integers(-70, 40), st.sampled_from([b"", *(bytes([byte]) for byte in b'[]{},":1 \xff')]), st.integers(0, 2))
+def test_a_damaged_body_is_never_answered_unless_it_is_still_json(rule, body, place, inserted, removed):
+    text = json.dumps(body).encode()
+    place %= len(text)
+    damaged = text[:place] + inserted + text[place + removed :]
+    with suppress(LinserveError):
+        send(rule, MODELS[0], damaged)
+        assert json.loads(damaged.decode(errors="replace"))
