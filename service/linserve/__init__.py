@@ -7,6 +7,7 @@ from linserve.errors import LinserveError
 from linserve.version import __version__
 
 if TYPE_CHECKING:
+    from linserve.api import evaluate, train
     from linserve.model import Card, Model
     from linserve.store import Store
 
@@ -21,7 +22,7 @@ _HOMES = {
     "Classifier": "interop.estimators",
 }
 
-__all__ = ["Card", "LinserveError", "Model", "Store", "__version__"]
+__all__ = ["Card", "LinserveError", "Model", "Store", "__version__", "evaluate", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ included, and predicts a category by looking its slot up.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, product
 from typing import Literal
 
@@ -74,6 +75,21 @@ class Encoding:
         starts = list(accumulate(sizes, initial=0))
         self.spans = [slice(start, start + size) for start, size in zip(starts, sizes, strict=False)]
         self.width = starts[-1]
+
+    @cached_property
+    def term_of(self) -> NDArray[np.intp]:
+        """For each slot, the index of its term."""
+        return np.repeat(np.arange(len(self.terms)), [span.stop - span.start for span in self.spans])
+
+    @cached_property
+    def is_level(self) -> NDArray[np.bool_]:
+        """For each slot, whether its term has a category."""
+        return np.array([bool(term.categories) for term in self.terms], bool)[self.term_of]
+
+    @cached_property
+    def plain_columns(self) -> NDArray[np.intp]:
+        """For each slot, the `plain_column` of its term, or -1."""
+        return np.array([-1 if c is None else c for c in map(self.plain_column, self.terms)], np.intp)[self.term_of]
 
     def categories(self, term: Term) -> list[Input]:
         return [self.inputs[self.position[name]] for name in term.categories]

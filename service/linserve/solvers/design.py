@@ -39,6 +39,14 @@ class Design:
             return self.dense
         return np.hstack([self.dense, self.sparse.toarray()])[:, self.order]
 
+    def bounds(self) -> Matrix:
+        """Two rows: the least and the greatest value of each column."""
+        dense = np.array([self.dense.min(axis=0), self.dense.max(axis=0)])
+        if self.order is None:
+            return dense
+        levels = np.vstack([self.sparse.min(axis=0).toarray(), self.sparse.max(axis=0).toarray()])
+        return np.hstack([dense, levels])[:, self.order]
+
     def dot(self, W: Matrix) -> Matrix:
         """X @ W, for a vector or a matrix W."""
         if self.order is None:

@@ -1,0 +1,59 @@
+"""Training and evaluating from Python."""
+
+import os
+from typing import Any
+
+from linserve.errors import Invalid
+from linserve.model import Model
+from linserve.options import Reading, parse_fields, parse_options
+from linserve.options.declaration import MAX_TERMS
+from linserve.tables import Arrays
+from linserve.training import evaluate_model, train_model
+from linserve.training.progress import Reporter
+
+
+def train(
+    data: Any = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    store: str | os.PathLike[str] | None = None,
+    max_terms: int = MAX_TERMS,
+    progress: Reporter | None = None,
+    **options: Any,
+) -> Model:
+    """Fit a model to a path, a glob, a pandas or polars frame, a list of rows, or `X` and `y`.
+
+    With `store`, the model is also stored there, as `linserve train` would store it.
+
+    >>> model = train(X=[[1], [2], [4]], y=[3, 5, 9])
+    >>> model.predict([[10]]).round(6)
+    array([21.])
+    """
+    table = _table(data, X, y)
+    if isinstance(options.get("test_data"), tuple) and isinstance(table, Arrays):
+        options["test_data"] = Arrays(*options["test_data"])
+    parsed = parse_options(options)
+    if store is not None:
+        from linserve.publishing import publish
+        from linserve.store import Store
+
+        registry = Store(store)
+        card = publish(registry, table, parsed, progress=progress, max_terms=max_terms)
+        return registry.load(f"{card.name}@{card.version}")
+    if parsed.append:
+        raise Invalid("append extends a stored model. Give store, as in store='models/store'.", "missing_option")
+    return train_model(table, parsed, progress=progress, max_terms=max_terms)
+
+
+def evaluate(model: Model, data: Any = None, *, X: Any = None, y: Any = None, **reading: Any) -> dict[str, Any]:
+    """The model's metrics on labelled data, in any form that `train` takes."""
+    return evaluate_model(model, _table(data, X, y), parse_fields(Reading, reading)).metrics
+
+
+def _table(data: Any, X: Any, y: Any) -> Any:
+    if data is not None and X is None and y is None:
+        return data
+    if data is None and X is not None and y is not None:
+        return Arrays(X, y)
+    raise Invalid("Give either data, or both X and y.", "missing_data")

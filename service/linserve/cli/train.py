@@ -1,0 +1,74 @@
+"""`linserve train`."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from linserve.cli.display import print_card, print_notes
+from linserve.cli.flags import HELD_BACK, declared_flags, given, json_flag, print_json, store_flag
+from linserve.errors import Invalid
+from linserve.options import Options, parse_options
+from linserve.options.declaration import MAX_TERMS
+from linserve.recipes import Recipe, is_recipe, read_recipe
+
+
+@click.command("train")
+@click.argument("data", nargs=-1, required=True)
+@declared_flags(Options)
+@click.option("--if-absent", is_flag=True, help="Skip a model whose name is already in the store.")
+@click.option(
+    "--max-terms",
+    type=click.IntRange(1),
+    envvar="LINSERVE_MAX_TERMS",
+    default=MAX_TERMS,
+    show_default=True,
+    help="The most terms that the model may have.",
+)
+@store_flag
+@json_flag
+def train_command(
+    data: Sequence[str], if_absent: bool, max_terms: int, store: str, as_json: bool, **flags: Any
+) -> None:
+    """Fit a model and store it.
+
+    DATA is one table in files, globs or - for standard input; or recipes, which are TOML files of options
+    plus `data`. Flags override a recipe. Exits 3 when a version is stored but held back from going live.
+    """
+    from linserve.cli.progress import shown_progress
+    from linserve.model import Card
+    from linserve.publishing import publish
+    from linserve.store import Store
+
+    registry = Store(store)
+    jobs = [(recipe.data, parse_options(recipe.options | given(flags))) for recipe in _recipes(data)]
+    if if_absent:
+        stored = set(registry.names())
+        jobs = [(paths, options) for paths, options in jobs if options.name not in stored]
+    cards: list[Card] = []
+    held_back = False
+    for paths, options in jobs:
+        with shown_progress(with_details=options.log_every is not None) as progress:
+            card = publish(registry, paths, options, progress=progress, max_terms=max_terms)
+        held_back |= not card.live and options.promote != "never"
+        if as_json:
+            print_notes(card.notes)
+        else:
+            click.echo("\n" * bool(cards), nl=False)
+            print_card(card)
+        cards.append(card)
+    if as_json:
+        print_json(cards[0] if len(cards) == 1 else cards)
+    if held_back:
+        raise click.exceptions.Exit(HELD_BACK)
+
+
+def _recipes(data: Sequence[str]) -> list[Recipe]:
+    if not any(map(is_recipe, data)):
+        return [Recipe(list(data), {})]
+    if not all(map(is_recipe, data)):
+        raise Invalid("Give either data files or recipes, not both. A recipe names its own data.", "invalid_option")
+    paths = (path for pattern in data for path in sorted(glob.glob(pattern)) or [pattern])  # noqa: PTH207
+    return [read_recipe(Path(path)) for path in paths]

@@ -1,0 +1,104 @@
+"""The exact minimum of a quadratic plus the elastic-net penalty, by Newton steps on the non-zero weights."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.objective import Penalty
+from linserve.solvers.system import norms
+
+# The optimality conditions must hold to this share of |column| * |target|.
+TOLERANCE = 1e-10
+# Keeps a step finite on duplicated columns. It damps the step and leaves the minimum where it is.
+DAMPING = 1e-13
+
+
+class Quadratic:
+    """The cost |b - A @ w|^2 / 2."""
+
+    def __init__(self, A: Matrix, b: Vector) -> None:
+        self.A, self.b = A, b
+        self.is_wide = A.shape[1] > len(A)
+        self.pull = b @ A
+        self.tolerance = TOLERANCE * norms(A) * float(b @ b) ** 0.5
+
+    @cached_property
+    def gram(self) -> Matrix:
+        return self.A.T @ self.A
+
+    def downhill(self, w: Vector) -> Vector:
+        """Minus the gradient."""
+        return (self.b - self.A @ w) @ self.A if self.is_wide else self.pull - self.gram @ w
+
+    def newton_step(self, active: NDArray[np.intp], l2: float, slope: Vector) -> Vector:
+        """Solve (A.T @ A + l2) @ step = slope on the `active` columns."""
+        if not self.is_wide:
+            return _solve(self.gram.take(active, 0).take(active, 1), l2, slope)
+        A = self.A[:, active]
+        if l2 and len(active) > len(A):
+            return (slope - _solve(A @ A.T, l2, A @ slope) @ A) / l2
+        return _solve(A.T @ A, l2, slope)
+
+
+def minimise(quadratic: Quadratic, penalty: Penalty, start: Vector) -> tuple[Vector, bool]:
+    """The minimiser, and whether its optimality conditions hold. Every step lowers the objective."""
+    w, l1, l2 = start.copy(), penalty.l1, penalty.l2
+    blocked = False
+    for _ in range(200 + 10 * min(quadratic.A.shape)):
+        downhill = quadratic.downhill(w) - l2 * w
+        at_zero = w == 0
+        signs = np.sign(np.where(at_zero, downhill, w))
+        slope = downhill - l1 * signs
+        excess = np.where(at_zero, slope * signs, np.abs(slope)) - quadratic.tolerance
+        if excess.max(initial=0.0) <= 0:
+            return w, True
+        held = np.flatnonzero(w)
+        # After a weight has hit zero the rest settle first, or the same few would enter and leave for ever.
+        active = held if blocked and len(held) else np.concatenate([held, _entering(excess * at_zero, len(held))])
+        blocked = _advance(w, *_direction(quadratic, l2, active, slope, signs * at_zero))
+    return w, False
+
+
+def _entering(excess: Vector, held: int) -> NDArray[np.intp]:
+    """The worst violators, few enough that most will stay."""
+    violators, room = np.flatnonzero(excess > 0), 8 + held // 4
+    return violators if len(violators) <= room else violators[np.argsort(-excess[violators])[:room]]
+
+
+def _direction(
+    quadratic: Quadratic, l2: float, active: NDArray[np.intp], slope: Vector, entry_signs: Vector
+) -> tuple[NDArray[np.intp], Vector]:
+    """The Newton step, without any entering weight that would leave zero on the wrong side."""
+    while len(active):
+        step = quadratic.newton_step(active, l2, slope[active])
+        wrong = step * entry_signs[active] < 0
+        if not wrong.any():
+            return active, step
+        active = active[~wrong]
+    return active, np.zeros(0)
+
+
+def _advance(w: Vector, active: NDArray[np.intp], step: Vector) -> bool:
+    """Take the step in place, stopping where a weight first reaches zero. True if one did."""
+    before = w[active]
+    crossing = np.flatnonzero(before * (before + step) < 0)
+    if not len(crossing):
+        w[active] = before + step
+        return False
+    reach = -before[crossing] / step[crossing]
+    w[active] = before + reach.min() * step
+    w[active[crossing[reach.argmin()]]] = 0.0
+    return True
+
+
+def _solve(gram: Matrix, l2: float, target: Vector) -> Vector:
+    diagonal, damping = gram.diagonal() + l2, DAMPING
+    while True:
+        gram.flat[:: len(gram) + 1] = diagonal * (1 + damping)
+        _, solution, failed = linalg.lapack.dposv(gram.T, target)
+        if not failed or damping > 1:
+            return np.asarray(solution)
+        damping *= 1000

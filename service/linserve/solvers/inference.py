@@ -1,0 +1,21 @@
+"""Tests and intervals from estimates and their standard errors."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from linserve.features.inputs import Matrix
+
+
+def wald(estimates: Matrix, errors: Matrix, degrees_of_freedom: float, confidence: float) -> Matrix:
+    """Stacked statistic, two-sided p-value, low and high. Infinite degrees of freedom give the normal test."""
+    with np.errstate(all="ignore"):
+        statistic = estimates / errors
+    tail = (1 - confidence) / 2
+    if math.isinf(degrees_of_freedom):
+        p_value, reach = 2 * special.ndtr(-np.abs(statistic)), -special.ndtri(tail)
+    else:
+        p_value = 2 * special.stdtr(degrees_of_freedom, -np.abs(statistic))
+        reach = -special.stdtrit(degrees_of_freedom, tail)
+    return np.array([statistic, p_value, estimates - reach * errors, estimates + reach * errors])

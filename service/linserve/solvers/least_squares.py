@@ -1,0 +1,82 @@
+"""Ordinary least squares by QR, which drops redundant columns from left to right as R's lm does."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.summary import triangular
+from linserve.solvers.system import System, norms
+
+# A column is redundant when the columns before it leave less than this share of its norm. The tenth
+# power in NIST's Filip problem, which is real, leaves 5e-8. Cross-products resolve far less than QR does.
+REDUNDANT = 1e-9
+REDUNDANT_IN_CROSS_PRODUCTS = 1e-6
+SUSPECT = 1e-3
+# Cross-products lose about as many digits as the largest variance inflation factor has.
+MAX_INFLATION = 1e6
+
+
+@dataclass(frozen=True)
+class Factorisation:
+    """`R` is the triangular factor of the `kept` columns, `z` the target in that basis, and `squares` the rest of it.
+
+    `redundant` maps each dropped column to the kept ones that determine it: none, for a constant.
+    """
+
+    kept: NDArray[np.intp]
+    redundant: dict[int, list[int]]
+    R: Matrix
+    z: Vector
+    squares: float
+
+    @cached_property
+    def inverse(self) -> Matrix:
+        inverse: Matrix = linalg.lapack.dtrtri(self.R)[0] if len(self.R) else self.R
+        return inverse
+
+    def solve(self) -> Vector:
+        """The least-squares weights of the kept columns."""
+        return _back_substitute(self.R, self.z)
+
+    def is_well_conditioned(self, system: System) -> bool:
+        """Whether cross-products were accurate enough for the weights and their errors."""
+        sizes = np.maximum(system.sizes, norms(system.A))[self.kept]
+        return bool(np.all(np.square(norms(self.inverse.T) * sizes) <= MAX_INFLATION))
+
+    def resolves_residuals(self, system: System) -> bool:
+        """Whether cross-products left enough digits in the sum of squared residuals."""
+        return bool(self.squares * MAX_INFLATION * 10 >= max(system.y @ system.y, system.b @ system.b))
+
+
+def factorise(system: System, precise: bool) -> Factorisation:
+    lengths = norms(system.A)
+    kept = np.flatnonzero(lengths)
+    redundant: dict[int, list[int]] = {int(j): [] for j in np.flatnonzero(lengths == 0)}
+    R = np.zeros((len(kept) + 1,) * 2, order="F")
+    R[: len(system.b)] = triangular(np.column_stack([system.A[:, kept], system.b]))
+    # A value is known only to the last bit of its full size, offset included.
+    rounding = 4 * np.finfo(float).eps * (system.sizes + np.abs(system.shift) * system.total**0.5)
+    tolerance = REDUNDANT if precise else REDUNDANT_IN_CROSS_PRODUCTS
+    Q, j = None, 0
+    while len(suspects := np.flatnonzero(np.abs(R.diagonal()[j:-1]) < SUSPECT * lengths[kept[j:]])):
+        j += int(suspects[0])
+        column, earlier = kept[j], kept[:j]
+        mix = np.abs(_back_substitute(R[:j, :j], R[:j, j]))
+        if abs(R[j, j]) > max(tolerance * lengths[column], rounding[column] + mix @ rounding[earlier]):
+            j += 1
+            continue
+        redundant[int(column)] = earlier[mix * lengths[earlier] > SUSPECT * lengths[column]].tolist()
+        Q = np.eye(len(R), order="F") if Q is None else Q
+        Q, R = linalg.qr_delete(Q, R, j, which="col", overwrite_qr=True, check_finite=False)
+        kept = np.delete(kept, j)
+    rank = len(kept)
+    return Factorisation(kept, dict(sorted(redundant.items())), R[:rank, :rank], R[:rank, rank], R[rank, rank] ** 2)
+
+
+def _back_substitute(R: Matrix, z: Vector) -> Vector:
+    solution: Vector = linalg.lapack.dtrtrs(R, z)[0] if len(z) else z
+    return solution

@@ -1,0 +1,104 @@
+"""Ridge, lasso and the elastic net: one fit, or a path of fits over falling alphas."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.active_set import Quadratic, minimise
+from linserve.solvers.objective import Penalty
+from linserve.solvers.summary import triangular
+from linserve.solvers.system import norms
+
+ALPHAS = 100
+# A path comes in stretches of this many alphas, so that cross-validation can stop once it is past the best.
+STRETCH = 10
+# Up to this many terms, exact steps along a path are quicker than coordinate descent, and need no scikit-learn.
+FEW_TERMS = 120
+
+
+def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
+    """Falling alphas, from one that leaves (nearly) nothing of the weights to one that barely shrinks them."""
+    variances = np.square(norms(quadratic.A))
+    pull = float(np.abs(quadratic.pull).max(initial=0.0))
+    if not pull:
+        return np.ones(1)
+    depth = 1e-3 if quadratic.is_wide else 1e-4
+    # The L1 part is in the target's units and the L2 part is not, so each has its own idea of small and large.
+    top, bottom = 100 * variances.sum(), 1e-2 * depth * variances.mean()
+    if l1_ratio:
+        top = pull / l1_ratio if l1_ratio == 1 else min(pull / l1_ratio, top / (1 - l1_ratio))
+        bottom = depth * top if l1_ratio == 1 else min(depth * top, 100 * bottom / (1 - l1_ratio))
+    return np.geomspace(top, bottom, ALPHAS)
+
+
+def path(quadratic: Quadratic, l1_ratio: float, alphas: Vector) -> Iterator[Matrix]:
+    """The weights at each alpha, as (terms, alphas) matrices that cover the alphas in order."""
+    if not l1_ratio:
+        yield _ridge_path(quadratic, alphas)
+        return
+    w = np.zeros(quadratic.A.shape[1])
+    follow = _exact_stretch if len(w) <= FEW_TERMS else _descent_stretch
+    for start in range(0, len(alphas), STRETCH):
+        stretch = follow(quadratic, l1_ratio, alphas[start : start + STRETCH], w)
+        w = stretch[:, -1].copy()
+        yield stretch
+
+
+def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) -> tuple[Vector, bool]:
+    """The weights, and whether the optimality conditions hold for them. `near` is a good start, if one is known."""
+    if not penalty.l1:
+        return _ridge(quadratic, penalty.l2), True
+    if near is None:
+        near = np.zeros(quadratic.A.shape[1])
+        top = np.abs(quadratic.pull).max(initial=0.0) / penalty.l1_ratio
+        if len(near) > FEW_TERMS and top > penalty.alpha:
+            near = _descent_stretch(quadratic, penalty.l1_ratio, np.geomspace(top, penalty.alpha, STRETCH), near)[:, -1]
+    return minimise(quadratic, penalty, near)
+
+
+def _ridge(quadratic: Quadratic, l2: float) -> Vector:
+    """By QR of the rows stacked on the penalty, which stays accurate for a tiny alpha or unscaled terms."""
+    A, b = quadratic.A, quadratic.b
+    size = min(A.shape)
+    if not size:
+        return np.zeros(A.shape[1])
+    prior = l2**0.5 * np.eye(size)
+    if quadratic.is_wide:
+        w: Vector = linalg.cho_solve((triangular(np.vstack([A.T, prior])), False), b) @ A
+    else:
+        R = triangular(np.block([[A, b[:, None]], [prior, np.zeros((size, 1))]]))
+        w = linalg.solve_triangular(R[:size, :size], R[:size, size])
+    return w
+
+
+def _ridge_path(quadratic: Quadratic, alphas: Vector) -> Matrix:
+    A = quadratic.A
+    values, vectors = np.linalg.eigh(A @ A.T if quadratic.is_wide else quadratic.gram)
+    along = (quadratic.b if quadratic.is_wide else quadratic.pull) @ vectors
+    shrunk: Matrix = vectors @ (along[:, None] / (values.clip(0)[:, None] + alphas))
+    return A.T @ shrunk if quadratic.is_wide else shrunk
+
+
+def _exact_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector) -> Matrix:
+    stretch = np.empty((len(w), len(alphas)))
+    for index, alpha in enumerate(alphas.tolist()):
+        stretch[:, index] = w = minimise(quadratic, Penalty(alpha, l1_ratio), w)[0]
+    return stretch
+
+
+def _descent_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector) -> Matrix:
+    """Close enough to compare alphas and to start `minimise`, which alone decides whether a fit converged."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import enet_path
+
+    A = np.asfortranarray(quadratic.A)
+    gram = {"precompute": False} if quadratic.is_wide else {"precompute": quadratic.gram, "Xy": quadratic.pull}
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # scikit-learn divides the cost by the count of rows, which a summary's root has already done.
+        found = enet_path(
+            A, quadratic.b, l1_ratio=l1_ratio, alphas=alphas / len(A), coef_init=w, tol=1e-5, check_input=False, **gram
+        )
+    return np.asarray(found[1])

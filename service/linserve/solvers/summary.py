@@ -1,0 +1,125 @@
+"""A small summary of many rows, from which least squares and its penalised kin follow exactly.
+
+With Z = sqrt(weights) * [1, X, y], a summary stands for Z.T @ Z. Summaries of disjoint rows merge. They are
+never subtracted, since cancellation can leave nothing of the answer.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy import linalg
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.design import Batch
+
+# Rows are made dense about this many cells at a time for a QR factorisation, which keeps it in cache.
+QR_CELLS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Z.T @ Z is `gram` plus P.T @ P for each of `pieces`. Few rows stay as they are, so wide data stays cheap.
+
+    A `precise` summary is condensed by QR. Otherwise it is condensed into cross-products, which is several
+    times faster but squares the condition number. `bounds` holds the least and greatest of each column of X.
+    """
+
+    rows: int
+    precise: bool
+    pieces: tuple[Matrix, ...] = ()
+    gram: Matrix | None = None
+    log_weights: float = 0.0
+    bounds: Matrix | None = None
+
+    @property
+    def squares(self) -> Vector:
+        """The diagonal of Z.T @ Z."""
+        squares = [np.einsum("ij,ij->j", piece, piece) for piece in self.pieces]
+        total: Vector = np.sum(squares if self.gram is None else [*squares, self.gram.diagonal()], axis=0)
+        return total
+
+    @cached_property
+    def root(self) -> Matrix:
+        """A few rows that have the same cross-products as all the rows of Z."""
+        if self.gram is not None:
+            return _square_root(sum((piece.T @ piece for piece in self.pieces), self.gram))
+        stacked = self.pieces[0] if len(self.pieces) == 1 else np.vstack(self.pieces)
+        return triangular(stacked) if len(stacked) > stacked.shape[1] else stacked
+
+
+def summarise(batch: Batch, precise: bool, with_bounds: bool = False) -> Summary:
+    rows, width = len(batch.y), batch.X.width + 2
+    log_weights = 0.0 if batch.weights is None else float(np.log(batch.weights).sum())
+    bounds = batch.X.bounds() if with_bounds else None
+    if not precise and rows > width:
+        return Summary(rows, precise, (), _cross_products(batch), log_weights, bounds)
+    step = max(4 * width, QR_CELLS // width)
+    summary = Summary(rows, precise, (_weighted_rows(batch.take(slice(step))),), None, log_weights, bounds)
+    for start in range(step, rows, step):
+        summary = merge([summary, Summary(0, precise, (_weighted_rows(batch.take(slice(start, start + step))),))])
+    return summary
+
+
+def merge(parts: Sequence[Summary]) -> Summary:
+    if len(parts) == 1:
+        return parts[0]
+    grams = [part.gram for part in parts if part.gram is not None]
+    bounds = [part.bounds for part in parts if part.bounds is not None]
+    merged = Summary(
+        rows=sum(part.rows for part in parts),
+        precise=all(part.precise for part in parts),
+        pieces=tuple(piece for part in parts for piece in part.pieces),
+        gram=reduce(np.add, grams) if grams else None,
+        log_weights=sum(part.log_weights for part in parts),
+        bounds=np.array([np.min(bounds, axis=0)[0], np.max(bounds, axis=0)[1]]) if bounds else None,
+    )
+    return _condensed(merged)
+
+
+def triangular(A: Matrix) -> Matrix:
+    """The R of A's QR factorisation, with no more rows than columns."""
+    if A.size == 0:
+        return A[: A.shape[1]]
+    factored: Matrix = linalg.lapack.dgeqrf(A, lwork=64 * A.shape[1])[0]
+    return np.triu(factored[: A.shape[1]])
+
+
+def _condensed(summary: Summary) -> Summary:
+    if not summary.pieces or sum(map(len, summary.pieces)) <= 2 * summary.pieces[0].shape[1]:
+        return summary
+    stacked = np.vstack(summary.pieces)
+    if summary.precise:
+        return replace(summary, pieces=(triangular(stacked),))
+    gram = stacked.T @ stacked
+    return replace(summary, pieces=(), gram=gram if summary.gram is None else gram + summary.gram)
+
+
+def _weighted_rows(batch: Batch) -> Matrix:
+    Z = np.empty((len(batch.y), batch.X.width + 2))
+    Z[:, 0], Z[:, 1:-1], Z[:, -1] = 1.0, batch.X.to_array(), batch.y
+    if batch.weights is not None:
+        Z *= np.sqrt(batch.weights)[:, None]
+    return Z
+
+
+def _cross_products(batch: Batch) -> Matrix:
+    ends = np.column_stack([np.ones(len(batch.y)), batch.y])
+    weighted = ends if batch.weights is None else ends * batch.weights[:, None]
+    gram = np.empty((batch.X.width + 2,) * 2)
+    edge = slice(None, None, len(gram) - 1)
+    gram[1:-1, 1:-1] = batch.X.gram(batch.weights)
+    gram[1:-1, edge] = batch.X.transpose_dot(weighted)
+    gram[edge, 1:-1] = gram[1:-1, edge].T
+    gram[edge, edge] = ends.T @ weighted
+    return gram
+
+
+def _square_root(gram: Matrix) -> Matrix:
+    """Pivoted Cholesky, because a category's levels sum to the column of ones and make `gram` singular."""
+    norms = np.sqrt(gram.diagonal())
+    safe = np.where(norms > 0, norms, 1.0)
+    factor, pivots, rank, _ = linalg.lapack.dpstrf((gram / safe / safe[:, None]).T, overwrite_a=True)
+    root: Matrix = np.triu(factor[:rank]).take(np.argsort(pivots), axis=1) * norms
+    return root

@@ -1,0 +1,135 @@
+"""`append`: plan a fit on new rows so that they join what the live version has learned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from linserve.errors import Conflict, Invalid, NotFound, quoted
+from linserve.features.inputs import Input
+from linserve.features.levels import LevelMatcher
+from linserve.features.names import Names, fold
+from linserve.features.notes import Note
+from linserve.model import Model
+from linserve.options import Options, Reading, fields_of
+from linserve.solvers.summary import Summary
+from linserve.tables import sort_levels
+from linserve.tables.table import Source, Table
+from linserve.training.coverage import cover
+from linserve.training.layout import Layout
+from linserve.training.mapping import Mapper
+from linserve.training.memory import Learned, recall, recalled_folds
+from linserve.training.plan import Plan
+from linserve.training.rows import Rows, Target, located
+from linserve.training.sampling import pick_rows
+
+# What may differ from one appended table to the next.
+PER_TABLE = ("name", "promote", "append", "test_size", "test_data", *Reading.__struct_fields__)
+
+
+@dataclass(frozen=True)
+class Past:
+    """The live version, which new rows are about to extend."""
+
+    model: Model
+
+    @staticmethod
+    def of(live: Model | None, name: str) -> "Past":
+        if live is None:
+            raise NotFound(f"There is no live model {quoted(name)} to append to. Train it first.", "unknown_model")
+        if live.memory is None:
+            message = f"{quoted(name)} cannot be appended to: only exact linear, ridge, lasso and elastic-net fits can."
+            raise Invalid(f"{message} Train it again on all the rows.", "not_appendable")
+        return Past(live)
+
+    @cached_property
+    def learned(self) -> Learned:
+        assert self.model.memory is not None
+        return recall(self.model.memory)
+
+    def options(self, given: Options) -> Options:
+        """The live version's options. One that is given again must say the same."""
+        kept, changes = msgspec.convert(self.learned.options, Options), {}
+        for name, field in fields_of(Options).items():
+            value = getattr(given, name)
+            if name in ("name", "promote", "append") or (name in PER_TABLE and _is_set(value, field.default)):
+                changes[name] = value
+            elif name not in PER_TABLE and value != field.default and not self._agrees(name, value, kept):
+                now = quoted(self.model.card.options.get(name))
+                message = f"append keeps the live version's options, and its {name} is {now}. Leave {name} out."
+                raise Invalid(message, "inapplicable_option")
+        return replace(kept, **changes)
+
+    def plan(self, source: Source, options: Options, max_terms: int, mapper: Mapper) -> tuple[Plan, Table]:
+        card, learned, names = self.model.card, self.learned, Names(source.names)
+        spelled = [names.require(column.name, "an input of the live version") for column in learned.inputs]
+        target = names.require(card.target, "the live version's target")
+        weights = options.weights and names.require(options.weights, "the live version's weights")
+        types = {name: column.type for name, column in zip(spelled, learned.inputs, strict=True)}
+        types |= {name: "number" for name in (target, weights) if name}
+        as_typed = [name for name in map(names.get, options.categorical) if name in spelled and name]
+        table = source.read(list(types), types=types, as_typed=as_typed, target=target)
+        if table.fingerprint in card.provenance.fingerprints:
+            raise Conflict(f"These rows are already part of {card.name}@{card.version}.", "already_appended")
+        # Only the inputs that had gaps are imputed under auto, so ask for that unless every one was.
+        some_only = options.missing == "impute" and not all(column.imputed for column in learned.inputs)
+        with located(table):
+            coverage = cover(table, spelled, target, replace(options, weights=weights), mapper)
+        gaps = {old.name for old, new in zip(learned.inputs, spelled, strict=True) if new in coverage.gapped}
+        inputs = tuple(
+            _widened(old, new, old.imputed or (old.name in gaps if some_only else new.imputed))
+            for old, new in zip(learned.inputs, coverage.inputs, strict=True)
+        )
+        note = Note("appended", f"Added {coverage.used:,} rows to the {card.rows.used:,} of version {card.version}.")
+        plan = Plan(
+            options=options,
+            algorithm=card.algorithm,
+            target=Target(card.target),
+            inputs=inputs,
+            written=learned.written,
+            gapped=frozenset({*learned.gapped, *gaps}),
+            used=coverage.used,
+            notes=[note, *table.notes, *coverage.notes],
+        )
+        plan.check_size(max_terms)
+        return plan, table
+
+    def folds(self, layout: Layout) -> dict[int, Summary]:
+        assert self.model.memory is not None
+        return recalled_folds(self.learned, self.model.memory.arrays, layout)
+
+    def sampled(self, plan: Plan, wanted: float) -> Rows | None:
+        """Some of the live version's sampled rows, in the new version's level codes."""
+        sample = self.model.sample
+        if sample is None:
+            return None
+        cells = np.column_stack([sample.columns[column.name] for column in plan.inputs])
+        learned = np.flatnonzero(~sample.held_out if self.model.card.options["test_data"] else sample.row >= 0)
+        rows = Rows(cells, sample.target, None, sample.row).take(learned[pick_rows(len(learned), wanted, 0)])
+        for codes, old, new in zip(rows.cells.T, self.learned.inputs, plan.inputs, strict=True):
+            if old.levels:
+                known, place = ~np.isnan(codes), {level: code for code, level in enumerate(new.levels)}
+                codes[known] = np.array([place[level] for level in old.levels])[codes[known].astype(np.intp)]
+        return rows
+
+    def _agrees(self, name: str, value: object, kept: Options) -> bool:
+        return _plain(value) in (_plain(getattr(kept, name)), _plain(self.model.card.options.get(name)))
+
+
+def _is_set(value: object, default: object) -> bool:
+    return value is not None and not (isinstance(value, tuple) and value == default)
+
+
+def _plain(value: object) -> object:
+    """An option's value without the differences that do not matter: case, and how a list was written."""
+    if isinstance(value, list | tuple):
+        return [fold(part) for item in value for part in str(item).split(",")]
+    return fold(value) if isinstance(value, str) else value
+
+
+def _widened(old: Input, new: Input, imputed: bool) -> Input:
+    known = LevelMatcher(old.levels)
+    added = [level for level in new.levels if known.code(level) is None]
+    return replace(old, levels=tuple(sort_levels([*old.levels, *added])) if added else old.levels, imputed=imputed)

@@ -1,0 +1,75 @@
+"""Which rows take part in a fit, and what they hold: gaps, levels and classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.features.inputs import Input, Vector
+from linserve.tables.table import Block, Table
+from linserve.training.mapping import Mapper
+from linserve.training.rows import RowReader, Rows, Target
+
+MAX_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Count:
+    """Of some rows: the gaps in each input, whether each level occurs, and the first few values of the target."""
+
+    rows: int
+    gaps: NDArray[np.int64]
+    occurs: list[NDArray[np.bool_]]
+    targets: Vector
+
+    def __add__(self, other: "Count") -> "Count":
+        occurs = [ours | theirs for ours, theirs in zip(self.occurs, other.occurs, strict=True)]
+        targets = np.union1d(self.targets, other.targets)[: MAX_CLASSES + 1]
+        return Count(self.rows + other.rows, self.gaps + other.gaps, occurs, targets)
+
+
+@dataclass(frozen=True)
+class Census:
+    """`labelled` rows have a target and a positive weight; `complete` ones also have every input."""
+
+    labelled: Count
+    complete: Count
+
+
+def take_census(
+    table: Table, inputs: Sequence[Input], target: str, weights: str | None, classify: bool, mapper: Mapper
+) -> Census:
+    """`inputs` carry the table's own levels. The target's values are gathered only to `classify`."""
+    column = table.columns[target]
+    few_values = column.type == "category" or (column.whole and column.high - column.low == 1)
+    has_gaps = any(table.columns[name].missing for name in (target, *(c.name for c in inputs)))
+    if not has_gaps and weights is None and (few_values or not classify):
+        targets = np.arange(len(column.levels), dtype=float) if column.levels else np.array([column.low, column.high])
+        occurs = [np.ones(len(c.levels), bool) for c in inputs if c.type == "category"]
+        everything = Count(table.rows, np.zeros(len(inputs), np.int64), occurs, targets)
+        return Census(everything, everything)
+    lenient = [Input(c.name, c.type, c.levels, imputed=True, unit=c.unit) for c in inputs]
+    count = partial(_count_block, RowReader(table, lenient, Target(target), weights), inputs, classify)
+    counts = mapper.map(count, table.blocks, "counting gaps")
+    return reduce(lambda a, b: Census(a.labelled + b.labelled, a.complete + b.complete), counts)
+
+
+def _count_block(reader: RowReader, inputs: Sequence[Input], classify: bool, block: Block) -> Census:
+    rows = reader(block)
+    gaps = np.isnan(rows.cells)
+    everything, complete = np.ones(len(rows), bool), np.logical_not(gaps.any(axis=1))
+    return Census(*(_count(rows, gaps, among, inputs, classify) for among in (everything, complete)))
+
+
+def _count(
+    rows: Rows, gaps: NDArray[np.bool_], among: NDArray[np.bool_], inputs: Sequence[Input], classify: bool
+) -> Count:
+    occurs = [
+        np.bincount(rows.cells[among & ~gaps[:, i], i].astype(np.intp), minlength=len(column.levels)) > 0
+        for i, column in enumerate(inputs)
+        if column.type == "category"
+    ]
+    targets = np.unique(rows.y[among])[: MAX_CLASSES + 1] if classify else np.zeros(0)
+    return Count(int(among.sum()), gaps[among].sum(axis=0), occurs, targets)

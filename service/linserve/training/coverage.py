@@ -1,0 +1,88 @@
+"""Whether incomplete rows are dropped or imputed, and what the inputs are as a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+from linserve.errors import Invalid, listed, quoted
+from linserve.features.inputs import Input, Vector
+from linserve.features.notes import Note
+from linserve.options import Options
+from linserve.tables.table import Table
+from linserve.training.census import Census, take_census
+from linserve.training.mapping import Mapper
+
+MOST_DROPPED = 0.1
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """`inputs` hold only the levels that occur in the `used` rows. `gapped` ones have imputed cells there."""
+
+    inputs: tuple[Input, ...]
+    gapped: frozenset[str]
+    imputes: bool
+    used: int
+    targets: Vector
+    notes: list[Note]
+
+
+def cover(table: Table, names: Sequence[str], target: str, options: Options, mapper: Mapper) -> Coverage:
+    columns = [table.columns[name] for name in names]
+    inputs = [Input(c.name, c.type, c.levels, unit=c.unit) for c in columns]
+    census = take_census(table, inputs, target, options.weights, options.algorithm == "logistic", mapper)
+    labelled = census.labelled
+    gaps = {name: int(count) for name, count in zip(names, labelled.gaps, strict=True) if count}
+    too_many = labelled.rows - census.complete.rows > MOST_DROPPED * labelled.rows
+    imputes = options.missing == "impute" or (options.missing == "auto" and too_many)
+    used = labelled if imputes else census.complete
+    if not used.rows:
+        raise _no_rows(census, gaps, target, options.weights)
+    occurs = iter(used.occurs)
+    return Coverage(
+        inputs=tuple(
+            Input(
+                c.name,
+                c.type,
+                tuple(compress(c.levels, next(occurs))) if c.type == "category" else (),
+                imputed=imputes and (c.name in gaps or options.missing == "impute"),
+                unit=c.unit,
+            )
+            for c in inputs
+        ),
+        gapped=frozenset(gaps if imputes else ()),
+        imputes=imputes,
+        used=used.rows,
+        targets=used.targets,
+        notes=_notes(table, census, gaps, imputes, target, options.weights),
+    )
+
+
+def _no_rows(census: Census, gaps: dict[str, int], target: str, weights: str | None) -> Invalid:
+    if census.labelled.rows:
+        worst = sorted(gaps, key=gaps.__getitem__, reverse=True)
+        message = f"No row is complete: there are gaps in {listed(worst)}. Exclude those, or set missing to impute."
+        return Invalid(message, "no_rows")
+    weighed = f" and a positive weight in {quoted(weights)}" if weights else ""
+    return Invalid(f"No row has a value for the target {quoted(target)}{weighed}.", "no_rows", column=target)
+
+
+def _notes(
+    table: Table, census: Census, gaps: dict[str, int], imputes: bool, target: str, weights: str | None
+) -> list[Note]:
+    notes = []
+    if unlabelled := table.rows - census.labelled.rows:
+        weighed = f", or no positive weight in {quoted(weights)}" if weights else ""
+        message = f"Dropped {unlabelled:,} of {table.rows:,} rows with no value for {quoted(target)}{weighed}."
+        notes.append(Note("rows_without_target", message, target))
+    if gaps:
+        share = f"{census.labelled.rows - census.complete.rows:,} of {census.labelled.rows:,} rows"
+        where = ", ".join(f"{quoted(name)} ({count:,})" for name, count in list(gaps.items())[:40])
+        where += f" and {len(gaps) - 40} more columns" if len(gaps) > 40 else ""
+        column = next(iter(gaps)) if len(gaps) == 1 else None
+        if imputes:
+            method = "A missing number counts as the mean plus an indicator term, a missing category as its own level."
+            notes.append(Note("missing_imputed", f"Imputed the missing cells of {share}, in {where}. {method}", column))
+        else:
+            notes.append(Note("rows_dropped", f"Dropped {share} with missing cells, in {where}.", column))
+    return notes

@@ -1,0 +1,87 @@
+"""Rows of cells become the batches that solvers take."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from linserve.errors import quoted
+from linserve.features.encoding import Encoding, Term
+from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.design import Batch, Design
+from linserve.training.rows import RowFault, Rows
+
+# Up to this many level columns, dense arithmetic is quicker than sparse.
+FEW_LEVELS = 32
+
+
+class Designer:
+    """Builds the columns of the chosen `slots` of an encoding, each less its entry in `shift`."""
+
+    def __init__(self, encoding: Encoding, slots: NDArray[np.intp], shift: Vector) -> None:
+        self._encoding = encoding
+        is_level = encoding.is_level[slots]
+        numeric = slots[~is_level]
+        self._shift = shift[numeric]
+        self._sources = encoding.plain_columns[numeric]
+        self._is_identity = np.array_equal(self._sources, np.arange(len(encoding.inputs)))
+        self._derived = [(j, encoding.terms[encoding.term_of[numeric[j]]]) for j in np.flatnonzero(self._sources < 0)]
+        self._level_terms = np.unique(encoding.term_of[slots[is_level]]).tolist()
+        self._level_count = int(is_level.sum())
+        self._level_column = np.full(encoding.width, -1, np.int32)
+        self._level_column[slots[is_level]] = np.arange(self._level_count)
+        self._order = np.argsort(np.argsort(is_level, kind="stable"))
+
+    @property
+    def bytes_per_row(self) -> int:
+        levels = 8 * self._level_count if self._level_count <= FEW_LEVELS else 12 * len(self._level_terms)
+        return 8 * (len(self._shift) + 3) + levels
+
+    def batch(self, rows: Rows, y_shift: float = 0.0) -> Batch:
+        design = Design(self._numbers(rows))
+        if self._level_count:
+            design = Design(design.dense, self._levels(rows), self._order)
+            design = Design(design.to_array()) if self._level_count <= FEW_LEVELS else design
+        return Batch(design, rows.y - y_shift, rows.weights, rows.row)
+
+    def _numbers(self, rows: Rows) -> Matrix:
+        if self._is_identity:
+            return rows.cells - self._shift
+        dense = rows.cells[:, self._sources.clip(0)]
+        for column, term in self._derived:
+            dense[:, column] = self._values(term, rows)
+        dense -= self._shift
+        return dense
+
+    def _levels(self, rows: Rows) -> object:
+        encoding = self._encoding
+        columns = np.empty((len(rows), len(self._level_terms)), np.int32)
+        values = np.empty(columns.shape)
+        for index, position in enumerate(self._level_terms):
+            term = encoding.terms[position]
+            columns[:, index] = self._level_column[encoding.spans[position]][encoding.slots(term, rows.cells)]
+            values[:, index] = self._values(term, rows)
+        kept = columns >= 0
+        if kept.all():
+            parts = values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * columns.shape[1]
+        else:
+            parts = values[kept], columns[kept], np.concatenate([[0], kept.sum(axis=1).cumsum()])
+        return sparse.csr_array(parts, shape=(len(rows), self._level_count))
+
+    def _values(self, term: Term, rows: Rows) -> Vector | float:
+        values = self._encoding.values(term, rows.cells)
+        if values is None:
+            return 1.0
+        if not np.isfinite(values).all():
+            raise term_fault(self._encoding, term, rows, int(np.isfinite(values).argmin()))
+        return values
+
+
+def term_fault(encoding: Encoding, term: Term, rows: Rows, index: int) -> RowFault:
+    """Why the term has no finite value in that row."""
+    row = int(rows.row[index])
+    for factor in term.factors:
+        value = rows.cells[index, encoding.position[factor.input]]
+        if factor.function == "log" and value <= 0:
+            problem = f"{quoted(factor.input)} is {value:g}, but {quoted(factor)} needs a number above 0."
+            return RowFault(row, problem, "outside_domain", factor.input)
+    return RowFault(row, f"{quoted(term)} overflows. Use a larger unit or a lower power.", "overflow", term.inputs[0])

@@ -1,0 +1,76 @@
+"""Measure a fitted model on a labelled table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from linserve.errors import Invalid, quoted
+from linserve.features.inputs import Input
+from linserve.features.names import Names
+from linserve.features.notes import Note
+from linserve.model import Card, Model
+from linserve.options import Reading
+from linserve.tables import carried_reading, open_source
+from linserve.tables.table import Source, Table
+from linserve.training.mapping import Mapper, threads
+from linserve.training.measures import Measurer, Tally, held_out_metrics
+from linserve.training.progress import unreported
+from linserve.training.rows import RowReader, Target, located
+
+
+class Evaluation(msgspec.Struct, frozen=True):
+    """`rows` counts those that were measured."""
+
+    model: str
+    version: int | None
+    rows: int
+    metrics: dict[str, Any]
+    notes: list[Note]
+
+
+def evaluate_model(model: Model, data: Any, reading: Reading) -> Evaluation:
+    card = model.card
+    with open_source(data, carried_reading(card.options, reading)) as source, threads(unreported) as mapper:
+        table, reader = read_labelled(source, card.inputs, target_of(card), card.options.get("weights"))
+        tallies = measure_table(table, Measurer(reader, model.predictor), mapper)
+    metrics = held_out_metrics(tallies, centred=card.options.get("intercept") != 0)
+    return Evaluation(card.name, card.version, sum(t.rows for t in tallies), metrics, measuring_notes(table, tallies))
+
+
+def target_of(card: Card) -> Target:
+    return Target(card.target, None if card.classes is None else tuple(card.classes))
+
+
+def read_labelled(
+    source: Source, inputs: Sequence[Input], target: Target, weights: str | None
+) -> tuple[Table, RowReader]:
+    """The columns that a model needs, typed as it types them. Rows are weighted if the table has the weights."""
+    names = Names(source.names)
+    types = {names.require(column.name, "an input of the model"): column.type for column in inputs}
+    target_name = names.require(target.name, "the model's target")
+    types[target_name] = target.input.type
+    if weights := weights and names.get(weights):
+        types[weights] = "number"
+    table = source.read(list(types), types=types, target=target_name)
+    return table, RowReader(table, inputs, target, weights)
+
+
+def measure_table(table: Table, measurer: Measurer, mapper: Mapper) -> list[Tally]:
+    with located(table):
+        tallies = measurer.over(table, mapper)
+    if not tallies:
+        target = quoted(measurer.reader.target.name)
+        raise Invalid(f"No row of the table to measure on has both {target} and every input.", "no_rows")
+    return tallies
+
+
+def measuring_notes(table: Table, tallies: Sequence[Tally]) -> list[Note]:
+    notes = []
+    if skipped := table.rows - sum(tally.rows for tally in tallies):
+        message = f"{skipped:,} of {table.rows:,} rows to measure on lack the target or an input, and were left out."
+        notes.append(Note("rows_not_measured", message))
+    if unseen := sum(tally.unseen for tally in tallies):
+        message = f"{unseen:,} measured rows have a level unseen in training, and score at the average effect."
+        notes.append(Note("unseen_levels", message))
+    return notes

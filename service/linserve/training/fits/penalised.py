@@ -1,0 +1,80 @@
+"""Ridge, lasso and the elastic net, with alpha given or cross-validated on the folds' summaries."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.model.card import Validation
+from linserve.solvers.active_set import Quadratic
+from linserve.solvers.objective import Penalty
+from linserve.solvers.penalised import FEW_TERMS, STRETCH, alpha_grid, path, solve
+from linserve.solvers.summary import Summary
+from linserve.training.basis import Basis
+from linserve.training.fits.least_squares import least_squares
+from linserve.training.fits.validation import validation_of
+from linserve.training.problem import Fit, Problem
+from linserve.training.progress import Progress
+
+
+def penalised(problem: Problem) -> Fit:
+    alpha, l1_ratio = problem.plan.alpha, problem.plan.l1_ratio
+    if alpha == 0:
+        return replace(least_squares(problem), resolved={"alpha": 0.0})
+    quadratic, scale = _quadratic(problem, problem.basis)
+    validation = near = None
+    if not isinstance(alpha, float):
+        alpha, near, validation = _cross_validate(problem, quadratic, scale)
+    scaled, converged = solve(quadratic, Penalty(alpha, l1_ratio), near)
+    weights = (scaled / scale)[:, None]
+    return Fit(
+        problem.basis.system.intercept(weights),
+        weights,
+        converged,
+        validation=validation,
+        notes=problem.constant_notes(),
+        resolved={"alpha": alpha},
+    )
+
+
+def _quadratic(problem: Problem, basis: Basis) -> tuple[Quadratic, Vector]:
+    """The cost in the weights of the scaled terms, and their scale."""
+    system, scale = basis.system, problem.scaling(basis).scale
+    size = system.total**0.5
+    return Quadratic(np.divide(system.A, scale * size, order="F"), system.b / size), scale
+
+
+def _cross_validate(problem: Problem, quadratic: Quadratic, scale: Vector) -> tuple[float, Vector, Validation]:
+    """The alpha with the least mean cost on unseen folds, and the scaled weights near its fit."""
+    l1_ratio, basis = problem.plan.l1_ratio, problem.basis
+    alphas = alpha_grid(quadratic, l1_ratio)
+    folds = [_fold_costs(problem, fold, rest, alphas) for fold, rest in problem.without_each_fold()]
+    costs, scaled = np.zeros((len(folds), 0)), np.zeros((len(scale), 0))
+    for stretch, *fold_costs in zip(path(quadratic, l1_ratio, alphas), *folds, strict=True):
+        costs, scaled = np.hstack([costs, fold_costs]), np.hstack([scaled, stretch])
+        problem.report(Progress("choosing alpha", costs.shape[1] / len(alphas)))
+        if len(scale) > FEW_TERMS and _is_past_best(costs.mean(axis=0)):
+            break
+    best = int(costs.mean(axis=0).argmin())
+    record = validation_of(
+        alphas[: costs.shape[1]], costs, basis.labels, scaled / scale[:, None], basis.system.deviations
+    )
+    return float(alphas[best]), scaled[:, best], record
+
+
+def _is_past_best(curve: Vector) -> bool:
+    """The smallest alphas are by far the slowest, and by now they only overfit."""
+    return bool(curve[-STRETCH // 2 :].min() > 1.02 * curve.min() and curve.argmin() < len(curve) - STRETCH)
+
+
+def _fold_costs(problem: Problem, fold: int, rest: Summary, alphas: Vector) -> Iterator[Vector]:
+    """The cost on one fold of the fits to the other folds, a stretch of alphas at a time."""
+    others = Basis(problem.plan, problem.layout, rest)
+    quadratic, scale = _quadratic(problem, others)
+    unseen, learned = others.view(problem.folds[fold], slice(None)), others.system
+    for stretch in path(quadratic, problem.plan.l1_ratio, alphas):
+        weights: Matrix = stretch / scale[:, None]
+        level = learned.y_centre - learned.centre @ weights
+        residuals = unseen.y[:, None] - unseen.X @ others.all_weights(weights) - np.outer(unseen.ones, level)
+        yield np.square(residuals).sum(axis=0) / (2 * unseen.total)

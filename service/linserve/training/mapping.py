@@ -1,0 +1,60 @@
+"""The map step: one function over many blocks, in order, with few results in flight."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from linserve.cpus import available_cpus
+from linserve.training.progress import Progress, Reporter
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """Runs at most `window` calls ahead of the caller, so memory does not grow with the count of blocks."""
+
+    executor: Executor
+    window: int
+    report: Reporter
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item], stage: str = "") -> Iterator[Result]:
+        results = map(function, items) if len(items) < 2 else self._ahead(function, items)
+        for done, result in enumerate(results, start=1):
+            if stage:
+                self.report(Progress(stage, done / len(items)))
+            yield result
+
+    def _ahead(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        pending: deque[Future[Result]] = deque()
+        # The blocks already fill the cores, so BLAS threads would only contend with them.
+        with _blas().limit(limits=1):
+            try:
+                for item in items:
+                    pending.append(self.executor.submit(function, item))
+                    if len(pending) >= self.window:
+                        yield pending.popleft().result()
+                while pending:
+                    yield pending.popleft().result()
+            finally:
+                for future in pending:
+                    future.cancel()
+
+
+@contextmanager
+def threads(report: Reporter) -> Iterator[Mapper]:
+    count = available_cpus()
+    with ThreadPoolExecutor(count, thread_name_prefix="linserve-map") as executor:
+        yield Mapper(executor, 2 * count, report)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")

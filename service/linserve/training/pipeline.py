@@ -1,0 +1,121 @@
+"""Training from end to end: read, plan, fit, measure and write the card."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from linserve.model import Card, Model
+from linserve.model.card import Metrics, Provenance, RowCounts
+from linserve.model.parts import Sample
+from linserve.options import Options
+from linserve.options.declaration import MAX_TERMS
+from linserve.tables import Arrays, open_source
+from linserve.tables.table import Table
+from linserve.training.appending import Past
+from linserve.training.describing import coefficients_of, fit_notes, options_of
+from linserve.training.fitting import Fits, Fitter, Solved
+from linserve.training.goodness import classifier_metrics, regression_metrics
+from linserve.training.holdout import Examiner, Measurement
+from linserve.training.mapping import Mapper, threads
+from linserve.training.measures import Measurer, checked_scores
+from linserve.training.memory import remember
+from linserve.training.plan import Plan, make_plan
+from linserve.training.progress import Progress, Reporter, unreported
+from linserve.training.rows import RowReader, Rows, located
+from linserve.training.sampling import pick_rows, sample_of, sample_size
+from linserve.training.split import Split
+from linserve.version import __version__
+
+TEST_SIZE = 0.2
+FEWEST_ROWS_TO_TEST = 50
+
+
+def train_model(
+    data: Any,
+    options: Options,
+    *,
+    live: Model | None = None,
+    progress: Reporter | None = None,
+    max_terms: int = MAX_TERMS,
+) -> Model:
+    """Fit `data`, which is anything that `open_source` takes. `live` is the version to compare with or append to."""
+    started, report = time.perf_counter(), progress or unreported
+    past = Past.of(live, options.name) if options.append else None
+    if past:
+        options = past.options(options)
+    elif isinstance(data, Arrays) and options.target is None:
+        options = replace(options, target=data.target)
+    before = past.model.card.rows if past else RowCounts(0, 0, 0)
+
+    report(Progress("reading"))
+    with open_source(data, options) as source, threads(report) as mapper:
+        plan, table = (past.plan if past else make_plan)(source, options, max_terms, mapper)
+        split = Split(options.seed, _test_size(plan), plan.folds, before.read)
+        with located(table):
+            fitter = Fitter(plan, table, split, mapper, past)
+            sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.used))
+            fits = fitter.fit(pick_rows(table.rows, sampled_share * table.rows, options.seed))
+            examiner = Examiner(fits, mapper, live)
+            if options.test_data is None:
+                test = examiner.on_held_out_rows(source, table, fitter.reader)
+            else:
+                test = examiner.on_test_data()
+            train_metrics = _train_metrics(fits.stored, table, fitter.reader, mapper)
+            sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
+        fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
+
+    problem, fit = fits.stored.problem, fits.stored.fit
+    card = Card(
+        name=options.name,
+        created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        algorithm=plan.algorithm,
+        target=plan.target.name,
+        classes=None if plan.target.classes is None else list(plan.target.classes),
+        inputs=plan.inputs,
+        coefficients=coefficients_of(problem, fit),
+        converged=fit.converged,
+        rows=RowCounts(before.read + table.rows, before.used + plan.used, test.rows),
+        metrics=Metrics(train_metrics, test.metrics),
+        options=options_of(plan, fit, table.reading, split.test_size),
+        loss_history=fit.history,
+        validation=fit.validation,
+        notes=[*plan.notes, *fit_notes(problem, fit, sample.target, options.algorithm == "auto"), *test.notes],
+        provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4)),
+    )
+    return Model(card, fits.stored.parameters, sample, remember(problem), test.rivalry)
+
+
+def _test_size(plan: Plan) -> float:
+    if plan.options.test_data is not None:
+        return 0.0
+    if plan.options.test_size is None:
+        return TEST_SIZE if plan.used >= FEWEST_ROWS_TO_TEST else 0.0
+    return plan.options.test_size
+
+
+def _train_metrics(stored: Solved, table: Table, reader: RowReader, mapper: Mapper) -> dict[str, Any]:
+    if stored.problem.plan.target.classes is None:
+        return regression_metrics(stored.problem, stored.fit)
+    tallies = Measurer(reader, stored.predictor, ranks=False).over(table, mapper)
+    return classifier_metrics(stored.problem, stored.fit, tallies)
+
+
+def _sample(fits: Fits, test: Measurement, earlier: Rows | None) -> Sample:
+    """The remembered rows, then this table's, then those of a separate test table."""
+    problem = fits.stored.problem
+    own, is_separate = fits.sampled, problem.plan.options.test_data is not None
+    parts = [
+        earlier,
+        Rows(own.cells, own.y, None, own.row + problem.split.first_row),
+        test.sampled if is_separate else None,
+    ]
+    rows = Rows.join([Rows(part.cells, part.y, None, part.row) for part in parts if part is not None])
+    scores, held_out = checked_scores(fits.stored.predictor, rows), np.zeros(len(rows), bool)
+    if test.sampled is not None and len(test.sampled):
+        last = np.ones(len(test.sampled), bool) if is_separate else problem.split.held_out(own.row)
+        held_out[-len(last) :] = last
+        scores[held_out] = test.scores
+    return sample_of(problem.plan.inputs, rows, scores, held_out)

@@ -1,0 +1,35 @@
+"""The bounded sample of rows that a model keeps for plots and drift."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.features.inputs import Input, Matrix
+from linserve.model.parts import Sample
+from linserve.tables.table import Table
+from linserve.training.rows import RowReader, Rows
+
+SAMPLE_ROWS = 2_000
+SAMPLE_CELLS = 500_000
+
+
+def sample_size(inputs: int) -> int:
+    return max(1, min(SAMPLE_ROWS, SAMPLE_CELLS // inputs))
+
+
+def pick_rows(rows: int, wanted: float, seed: int) -> NDArray[np.int64]:
+    """`wanted` of the numbers below `rows`, at random and in order."""
+    if wanted >= rows:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(seed).choice(rows, round(wanted), replace=False, shuffle=False))
+
+
+def gather(table: Table, reader: RowReader, picked: NDArray[np.int64]) -> Rows:
+    """The usable ones among the picked rows."""
+    return Rows.join([reader(block).among(picked) for block in table.blocks])
+
+
+def sample_of(inputs: Sequence[Input], rows: Rows, scores: Matrix, held_out: NDArray[np.bool_]) -> Sample:
+    columns = dict(zip((column.name for column in inputs), np.ascontiguousarray(rows.cells.T), strict=True))
+    return Sample(rows.row, columns, rows.y, scores, held_out)

@@ -1,0 +1,73 @@
+"""Which rows are held out, and which fold each row is in. Both depend only on the seed and the row's number."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.features.inputs import Vector
+
+Numbers = NDArray[np.int64]
+
+# Rows are dealt in short runs, each shuffled by one of a few seeded permutations, so that shares come out
+# nearly exact on small tables too, and no period in the data lines up with a fold.
+RUN = 10
+PERMUTATIONS = 256
+
+
+@dataclass(frozen=True)
+class Split:
+    """A row's group is its fold, plus `folds` if it is held out. `first_row` is the count of rows already learned."""
+
+    seed: int
+    test_size: float
+    folds: int
+    first_row: int = 0
+
+    @cached_property
+    def training_groups(self) -> range:
+        return range(self.folds)
+
+    @cached_property
+    def all_groups(self) -> range:
+        return range(self.folds * (2 if self.test_size else 1))
+
+    def held_out(self, row: Numbers) -> NDArray[np.bool_]:
+        if not self.test_size:
+            return np.zeros(len(row), bool)
+        return _deal(row + self.first_row, RUN, self.seed, 0) < self.test_size * RUN
+
+    def fold(self, row: Numbers) -> Numbers:
+        if self.folds == 1:
+            return np.zeros(len(row), np.int64)
+        return _deal(row + self.first_row, self.folds, self.seed, 1).astype(np.int64)
+
+    def group(self, row: Numbers) -> Numbers:
+        return self.fold(row) + self.folds * self.held_out(row)
+
+
+def _deal(row: Numbers, run: int, seed: int, stream: int) -> Vector:
+    """A number in [0, run) for each row; the rows of one run get different whole parts."""
+    if not len(row):
+        return np.zeros(0)
+    first, last = int(row.min()) // run, int(row.max()) // run
+    choice = _mix(np.arange(first, last + 1, dtype=np.uint64) + np.uint64((2 * seed + stream) << 31))
+    dealt: Vector = _permutations(run, seed, stream)[choice % np.uint64(PERMUTATIONS)]
+    return dealt.take(row - first * run)
+
+
+@lru_cache(maxsize=16)
+def _permutations(run: int, seed: int, stream: int) -> Vector:
+    """Each row is a permutation plus one fraction, and the fractions are evenly spread."""
+    rng = np.random.default_rng([seed, stream])
+    whole: NDArray[np.int64] = rng.permuted(np.tile(np.arange(run), (PERMUTATIONS, 1)), axis=1)
+    return whole + np.linspace(0.5, PERMUTATIONS - 0.5, PERMUTATIONS)[:, None] / PERMUTATIONS
+
+
+def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The SplitMix64 hash."""
+    x = x * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
