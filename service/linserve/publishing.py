@@ -8,7 +8,7 @@ from linserve.model import Card
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.store import Store
-from linserve.store.store import LIVE_MOVED
+from linserve.store.writer import LIVE_MOVED
 from linserve.training import train_model
 from linserve.training.progress import Progress
 

@@ -4,37 +4,39 @@ An append extends the live version. Rows appended in a version that was held bac
 not in the next one. They can be appended again, because the live version does not know their fingerprint.
 """
 
-from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
 
 from linserve.features.notes import Note
 from linserve.model import Card
+from linserve.store.backend import Unreadable, each
 from linserve.store.state import State
+from linserve.store.version_file import Versions
 
 ROWS_LEFT_OUT = "appended_rows_left_out"
 
 
-def sidelined(card: Card, state: State) -> list[int]:
-    """The versions whose rows an append to the live version, with this card, might miss."""
-    if len(card.provenance.fingerprints) < 2 or state.live is None:
-        return []
-    ancestors = {*state.history, state.live}
-    return [version for version in state.versions if version not in ancestors]
-
-
-def missed(card: Card, others: Mapping[int, Mapping[str, str] | None]) -> list[Note]:
-    """A note on `others` (each version's first and last table, if it is an append) whose rows `card` lacks."""
+def missed(card: Card, state: State, versions: Versions) -> list[Note]:
+    """For an append, a note on the stored appends to the same first table whose rows it lacks."""
     tables = card.provenance.fingerprints
-    known = set(tables)
-    lacking = {
-        append["last_table"]: version
-        for version, append in others.items()
-        if append and append["first_table"] == tables[0] and append["last_table"] not in known
-    }
+    if len(tables) < 2:
+        return []
+
+    def table_appended_in(version: int) -> str | None:
+        with suppress(Unreadable):
+            append = versions.header(state.name, version, state.origin)["append"]
+            if append and append["first_table"] == tables[0]:
+                return str(append["last_table"])
+        return None
+
+    others = sorted(set(state.versions) - {*state.history, state.live})
+    appended = dict(zip(each(versions.backend, table_appended_in, others), others, strict=True))
+    lacking = sorted(version for table, version in appended.items() if table is not None and table not in tables)
     if not lacking:
         return []
-    versions = sorted(lacking.values())
-    which = ", ".join(f"{card.name}@{version}" for version in versions[-10:])
-    more = f" and {len(versions) - 10} earlier versions" if len(versions) > 10 else ""
+    which = ", ".join(f"{card.name}@{version}" for version in lacking[-10:])
+    more = f" and {len(lacking) - 10} earlier versions" if len(lacking) > 10 else ""
     message = (
         f"This version lacks the rows appended in {which}{more}, which did not go or stay live. "
         "Append those rows again to include them, or delete those versions if the rows were bad."
@@ -42,14 +44,14 @@ def missed(card: Card, others: Mapping[int, Mapping[str, str] | None]) -> list[N
     return [Note(ROWS_LEFT_OUT, message)]
 
 
-def dropped(card: Card, previous: Card) -> list[Note]:
-    """A note if the version that just went live lacks tables that were appended to the `previous` one."""
+def noting_dropped(card: Card, previous: Card) -> Card:
+    """The card of a version that is going live, with a note if it lacks tables appended to the `previous` one."""
     tables, before = card.provenance.fingerprints, previous.provenance.fingerprints
     lacking = set(before) - set(tables)
     if not lacking or tables[:1] != before[:1]:
-        return []
+        return card
     message = (
         f"Version {card.version} lacks {len(lacking)} of the tables appended up to version {previous.version}, "
-        "which was live until now. Append them again to include their rows."
+        "which was live until now. To include their rows, append them again."
     )
-    return [Note(ROWS_LEFT_OUT, message)]
+    return msgspec.structs.replace(card, notes=[*card.notes, Note(ROWS_LEFT_OUT, message)])

@@ -10,6 +10,8 @@ from linserve.errors import Invalid, Unavailable, quoted
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+REQUESTS_IN_FLIGHT = 16
+
 _KEY = re.compile(r"[\w-][\w.-]{0,199}(/[\w-][\w.-]{0,199})*", re.ASCII)
 
 
@@ -25,7 +27,7 @@ class Backend(Protocol):
     """Keys are paths such as `jobs/7f3a/1`. Any failure is raised as `Unavailable`."""
 
     location: str
-    concurrency: int
+    is_disk: bool
 
     def get(self, key: str, start: int = 0, length: int | None = None) -> bytes | None:
         """The object, or up to `length` bytes of it from `start`; None when there is no such object."""
@@ -48,8 +50,8 @@ def checked_key(key: str) -> str:
 
 
 def each(backend: Backend, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of every item, with as many requests in flight as suit the backend."""
-    if backend.concurrency == 1 or len(items) < 2:
+    """`function` of every item, several at a time when each waits on the network."""
+    if backend.is_disk or len(items) < 2:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(backend.concurrency) as pool:
+    with ThreadPoolExecutor(REQUESTS_IN_FLIGHT) as pool:
         return list(pool.map(function, items))

@@ -16,7 +16,7 @@ ABANDONED_SECONDS = 600
 
 
 class Folder:
-    concurrency = 1
+    is_disk = True
 
     def __init__(self, location: str) -> None:
         self.location = location
@@ -104,7 +104,9 @@ class Folder:
         except OSError as error:
             message = f"Cannot {action} the store {self.location}: {error.strerror}."
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise Unavailable(f"{message} Free some space, as `linserve prune` does.", "store_full") from error
+                raise Unavailable(
+                    f"{message} Free some space, for example with `linserve prune`.", "store_full"
+                ) from error
             kind = Unreadable if action == "read" else Unavailable
             raise kind(f"{message} Check the folder and its permissions.", "store_unavailable") from error
 

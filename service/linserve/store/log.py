@@ -13,12 +13,13 @@ from datetime import UTC, datetime
 from linserve.store.backend import Backend, Damaged, Unreadable
 from linserve.store.envelope import damaged, seal, unseal
 from linserve.store.state import State
-from linserve.store.version_file import stored_numbers
+from linserve.store.version_file import Versions
 
 
 class Log:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, versions: Versions) -> None:
         self._backend = backend
+        self._versions = versions
         self._seen: dict[str, int] = {}
 
     def read(self, name: str) -> State:
@@ -32,9 +33,12 @@ class Log:
             with suppress(Damaged):
                 state = self._entry(name, sequence)
                 break
-        if state.sequence == last:
+        if 0 < last == state.sequence:
             return state
-        present = stored_numbers(self._backend, name)
+        present = self._versions.numbers(name)
+        # With no log, one object is a first save in progress. More are the versions of a log that was lost.
+        if last == 0 and len(present) < 2:
+            return state
         # Each lost entry may have given out a number whose object is gone too.
         highest = max([state.highest + last - state.sequence, *present])
         for version in present:
@@ -43,18 +47,15 @@ class Log:
         state = state.without(set(state.versions) - set(present))
         return replace(state, highest=highest, sequence=last, salvaged=True)
 
-    def append(self, state: State, action: str) -> State | None:
-        """Record a changed state, and return it as recorded; None if another writer got there first."""
-        marker = secrets.token_hex(8)
-        state = replace(
-            state, sequence=state.sequence + 1, marker=marker, origin=state.origin or marker, salvaged=False
-        )
+    def append(self, state: State, action: str) -> bool:
+        """Record a changed state; False if another writer has changed the state that it came from."""
+        sequence, marker = state.sequence + 1, secrets.token_hex(8)
         entry = {
             "action": action,
             "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            "sequence": state.sequence,
-            "marker": state.marker,
-            "origin": state.origin,
+            "sequence": sequence,
+            "marker": marker,
+            "origin": state.origin or marker,
             "highest": state.highest,
             "aliases": dict(state.aliases),
             "rolled_back": state.rolled_back,
@@ -62,10 +63,9 @@ class Log:
             "waiting": _runs(state.waiting),
             "history": _runs(state.history),
         }
-        if not self._backend.create(_key(state.name, state.sequence), seal(entry)):
-            return None
-        self._seen[state.name] = state.sequence
-        return state
+        created = self._backend.create(_key(state.name, sequence), seal(entry))
+        self._seen[state.name] = sequence
+        return created
 
     def _last(self, name: str) -> int:
         seen = self._seen.get(name, 0)

@@ -24,7 +24,7 @@ _WRITER = "linserve-writer"
 
 
 class Bucket:
-    concurrency = 16
+    is_disk = False
 
     def __init__(self, location: str) -> None:
         parts = _LOCATION.fullmatch(location)

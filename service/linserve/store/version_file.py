@@ -1,34 +1,60 @@
 """A version as one object: a sealed header, then sections that can each be read and checked alone."""
 
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from linserve.model import Card, Model
 from linserve.model.parts import Sample
 from linserve.store import sections
-from linserve.store.backend import Backend
+from linserve.store.backend import Backend, Damaged
 from linserve.store.envelope import checksum, damaged, seal, sealed_size, unseal
 from linserve.store.listing import headline
+from linserve.store.state import State
 
 # One request of this size brings the header, and usually the card and parameters too.
 _FIRST_READ = 16 << 10
 
 
-def versions_folder(name: str) -> str:
-    return f"models/{name}/versions"
+class Versions:
+    """The version objects of one backend, whether or not a log has made them visible."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.header = lru_cache(maxsize=10_000)(self._header)
+
+    def numbers(self, name: str) -> list[int]:
+        stems = (file.removesuffix(".linserve") for file in self.backend.list(f"models/{name}/versions"))
+        return [int(stem) for stem in stems if stem.isdecimal()]
+
+    def open(self, name: str, version: int) -> "VersionFile":
+        return VersionFile(self.backend, name, version)
+
+    def live(self, state: State) -> Model | None:
+        """The live version as a server holds it; None if there is none, or it is damaged."""
+        if state.live is not None:
+            with suppress(Damaged):
+                return self.open(state.name, state.live).model(training_data=False)
+        return None
+
+    def claim(self, model: Model) -> bool:
+        """Write a model under the name and number on its card, unless that number is taken."""
+        assert model.card.version is not None
+        return self.backend.create(version_key(model.card.name, model.card.version), _encode(model))
+
+    def remove(self, name: str, version: int) -> None:
+        self.backend.delete(version_key(name, version))
+
+    def _header(self, name: str, version: int, origin: str) -> dict[str, Any]:
+        # The log's `origin` keeps the cache apart from a store that was emptied and numbers from 1 again.
+        return self.open(name, version).header
 
 
 def version_key(name: str, version: int) -> str:
-    return f"{versions_folder(name)}/{version:010}.linserve"
+    return f"models/{name}/versions/{version:010}.linserve"
 
 
-def stored_numbers(backend: Backend, name: str) -> list[int]:
-    """The numbers that have an object, whether or not the log has made them visible."""
-    stems = (file.removesuffix(".linserve") for file in backend.list(versions_folder(name)))
-    return [int(stem) for stem in stems if stem.isdecimal()]
-
-
-def encode(model: Model) -> bytes:
-    """The object for a model whose card has its name and version."""
+def _encode(model: Model) -> bytes:
     card = model.card
     parts = {"card": sections.from_card(card), "parameters": sections.from_parameters(model.parameters)}
     if model.sample is not None:

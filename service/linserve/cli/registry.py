@@ -1,0 +1,149 @@
+"""The commands that look at a store and change what is live in it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from linserve.cli.flags import json_flag, print_json, store_flag
+from linserve.errors import Invalid, quoted
+
+if TYPE_CHECKING:
+    from linserve.model import Card
+    from linserve.store import Listed, Store
+
+
+@click.command("list")
+@click.argument("name", required=False)
+@store_flag
+@json_flag
+def list_command(name: str | None, store: str, as_json: bool) -> None:
+    """List the stored models, or the versions of NAME."""
+    lines = _open(store).models() if name is None else _open(store).versions(name)
+    if as_json:
+        print_json({"models" if name is None else "versions": lines})
+    elif lines:
+        _print_table(lines, with_counts=name is None)
+    else:
+        click.echo(f"The store {store} has no models. Add one with `linserve train`.", err=True)
+
+
+@click.command("show")
+@click.argument("ref")
+@store_flag
+@json_flag
+def show_command(ref: str, store: str, as_json: bool) -> None:
+    """Print the card of REF: houses, houses@3 or houses@staging."""
+    from linserve.cli.display import print_card
+
+    (print_json if as_json else print_card)(_open(store).card(ref))
+
+
+@click.command("promote")
+@click.argument("ref")
+@click.option("--alias", default="live", show_default=True, help="The alias to move.")
+@store_flag
+@json_flag
+def promote_command(ref: str, alias: str, store: str, as_json: bool) -> None:
+    """Make REF live, or give it another alias. REF is houses@3, or houses@staging."""
+    from linserve.store import parse_reference
+
+    reference, opened = parse_reference(ref), _open(store)
+    if (version := reference.version) is None:
+        state = opened.state(reference.name)
+        if reference.alias is None:
+            raise Invalid(f"Say which version to promote, as in {ref}@{state.versions[-1]}.", "version_required")
+        version = state.resolve(reference)
+    _print_move(opened.promote(reference.name, version, alias), alias, as_json)
+
+
+@click.command("rollback")
+@click.argument("name")
+@click.option("--from-version", type=int, help="Refuse unless this version is live, so that a retry is safe.")
+@store_flag
+@json_flag
+def rollback_command(name: str, from_version: int | None, store: str, as_json: bool) -> None:
+    """Make live the version of NAME that was live before.
+
+    Later versions are then held back until you promote one.
+    """
+    _print_move(_open(store).rollback(name, from_version), "live", as_json)
+
+
+@click.command("delete")
+@click.argument("ref")
+@click.option("--force", is_flag=True, help="Confirm deleting a whole model.")
+@store_flag
+@json_flag
+def delete_command(ref: str, force: bool, store: str, as_json: bool) -> None:
+    """Delete a version (houses@3), an alias (houses@staging), or with --force a whole model (houses)."""
+    deleted = _open(store).delete(ref, force)
+    _print_deleted(ref.partition("@")[0], deleted, f"Removed the alias {ref}; its version is still stored.", as_json)
+
+
+@click.command("prune")
+@click.argument("name")
+@click.option("--keep", type=int, required=True, help="How many of the newest versions to keep.")
+@store_flag
+@json_flag
+def prune_command(name: str, keep: int, store: str, as_json: bool) -> None:
+    """Delete the older versions of NAME. A version that an alias points to always stays."""
+    _print_deleted(name, _open(store).prune(name, keep), f"{name} has nothing to prune.", as_json)
+
+
+def _open(location: str) -> "Store":
+    from linserve.store import Store
+
+    return Store(location)
+
+
+def _print_move(card: "Card", alias: str, as_json: bool) -> None:
+    from linserve.store.appends import ROWS_LEFT_OUT
+
+    if as_json:
+        print_json(card)
+    else:
+        click.echo(f"{card.name}@{alias} is now version {card.version}.")
+    for note in card.notes:
+        if note.code == ROWS_LEFT_OUT:
+            click.echo(f"Note: {note.message}", err=True)
+
+
+def _print_deleted(name: str, versions: list[int], if_none: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"name": name, "deleted": versions})
+    elif len(versions) > 1:
+        click.echo(f"Deleted {len(versions):,} versions of {name}, from {versions[0]} to {versions[-1]}.")
+    else:
+        click.echo(f"Deleted {name}@{versions[0]}." if versions else if_none)
+
+
+def _print_table(lines: Sequence["Listed"], with_counts: bool) -> None:
+    rows = [{"version": f"{line.name}@{line.version or '?'}", **_cells(line, with_counts)} for line in lines]
+    rows.insert(0, {heading: heading for heading in rows[0]})
+    widths = [max(map(len, column)) for column in zip(*(row.values() for row in rows), strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row.values(), widths)).rstrip() for row in rows))
+    for line in lines:
+        if line.error:
+            click.echo(f"Warning: {line.error}", err=True)
+
+
+def _cells(line: "Listed", with_counts: bool) -> dict[str, str]:
+    aliases = (alias if version == line.version else f"{alias}={version}" for alias, version in line.aliases.items())
+    target = line.target or ""
+    return {
+        "aliases": ", ".join(aliases),
+        **({"stored": str(line.versions or "")} if with_counts else {}),
+        "algorithm": line.algorithm or "(unreadable)",
+        "target": target if target.isprintable() and len(target) <= 40 else quoted(target, 40),
+        "rows": f"{line.rows:,}" if line.rows else "",
+        "score": _score(line),
+        "created": line.created or "",
+    }
+
+
+def _score(line: "Listed") -> str:
+    if line.metrics is None:
+        return ""
+    part, figures = ("test", line.metrics.test) if line.metrics.test else ("train", line.metrics.train)
+    return next((f"{part} {key} {figures[key]:.3f}" for key in ("r2", "accuracy") if figures.get(key) is not None), "")

@@ -1,0 +1,137 @@
+"""Changing a store. Each change is decided on one state, and decided again if another writer changes it first."""
+
+import logging
+import os
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from linserve.errors import Conflict, Unavailable
+from linserve.model import Card, Model
+from linserve.store import appends
+from linserve.store.backend import Backend, Damaged, each
+from linserve.store.going_live import judge
+from linserve.store.log import Log
+from linserve.store.state import State
+from linserve.store.version_file import Versions
+from linserve.store.watch import Watch
+
+# How long a claimed number may stay out of the log before its writer is taken for dead. Passing over
+# a writer that is only slow is safe: it finds the log changed, and takes a new number.
+CLAIM_SECONDS = 1.0
+# Deleting needs room for a log entry, so this much is set aside for the day the disk is full.
+RESERVE_KEY, RESERVE_BYTES = "reserve", 128 << 10
+LIVE_MOVED = "live_moved"
+
+logger = logging.getLogger("linserve.store")
+
+
+class Writer:
+    def __init__(self, backend: Backend, log: Log, versions: Versions, watch: Watch) -> None:
+        self._backend = backend
+        self._log = log
+        self._versions = versions
+        self._watch = watch
+
+    def save(self, model: Model, promote: str, extends: int | None) -> Card:
+        pauses = _pauses()
+        while True:
+            state = self._log.salvage(model.card.name)
+            if extends is not None and (state.live != extends or state.salvaged):
+                raise Conflict(f"{state.name}@{extends} is no longer the live version.", LIVE_MOVED)
+            if card := self._try_to_save(model, state, promote):
+                self._set_room_aside()
+                return card
+            time.sleep(next(pauses))
+
+    def change(self, name: str, action: str, decide: Callable[[State], State]) -> tuple[State, State]:
+        """Log what `decide` makes of the model's state, and return the states before and after."""
+        pauses = _pauses()
+        while True:
+            before = self._log.salvage(name)
+            try:
+                after = decide(before)
+            except Damaged:
+                if not self._has_moved(before):  # Otherwise what it read may just have been deleted.
+                    raise
+            else:
+                if (after == before and not before.salvaged) or self._commit(after, action):
+                    return before, after
+            time.sleep(next(pauses))
+
+    def collect(self, state: State) -> None:
+        """Remove the objects of deleted versions, and those that killed writers left.
+
+        A number up to `highest` can never enter the log again, so even a stale `state` is safe to go by.
+        """
+        kept = set(state.versions)
+        with _optional(f"Unused files of {state.name} stay until its next delete or prune"):
+            unused = [n for n in self._versions.numbers(state.name) if n <= state.highest and n not in kept]
+            each(self._backend, lambda version: self._versions.remove(state.name, version), unused)
+        self._set_room_aside()
+
+    def _try_to_save(self, model: Model, state: State, promote: str) -> Card | None:
+        """Claim a number and log it; None if `state`, on which every decision here rests, turns out stale."""
+        live = self._versions.live(state)
+        model = model.with_card(notes=[*model.card.notes, *appends.missed(model.card, state, self._versions)])
+        version = state.highest + 1
+        while not self._versions.claim(judged := judge(model.with_card(version=version), live, state, promote)):
+            if version == state.highest + 1 and self._moves_soon(state):
+                return None
+            version += 1
+        grown = state.with_version(version)
+        if self._commit(grown.promoted(version) if judged.card.live else grown, f"save {version}"):
+            return judged.card
+        # A writer that salvaged a damaged log may have taken the object in.
+        if version not in self._log.salvage(state.name).versions:
+            self._versions.remove(state.name, version)
+        return None
+
+    def _moves_soon(self, state: State) -> bool:
+        """Wait for whoever claimed the next number to log it, which keeps numbers consecutive."""
+        deadline, pauses = time.monotonic() + CLAIM_SECONDS, _pauses()
+        while not self._has_moved(state):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(next(pauses))
+        return True
+
+    def _has_moved(self, state: State) -> bool:
+        return self._log.salvage(state.name).sequence != state.sequence
+
+    def _commit(self, state: State, action: str) -> bool:
+        try:
+            logged = self._log.append(state, action)
+        except Unavailable as fault:
+            if fault.code != "store_full":
+                raise
+            self._backend.delete(RESERVE_KEY)
+            logged = self._log.append(state, action)
+        if logged:
+            with _optional(f"The change to {state.name} is stored, but servers may be slow to see it"):
+                self._watch.announce(state.name)
+        return logged
+
+    def _set_room_aside(self) -> None:
+        if self._backend.is_disk:
+            with suppress(Unavailable):
+                # Random bytes, because a compressing file system gives zeros no room.
+                self._backend.create(RESERVE_KEY, os.urandom(RESERVE_BYTES))
+
+
+@contextmanager
+def _optional(consequence: str) -> Iterator[None]:
+    """For what follows a logged change: the change has happened, so a fault here must not report it as failed."""
+    try:
+        yield
+    except Unavailable as fault:
+        logger.warning("%s: %s", consequence, fault)
+
+
+def _pauses() -> Iterator[float]:
+    """Random and growing. Tries need no limit, because one is lost only when another writer has made progress."""
+    longest = 0.002
+    while True:
+        yield random.uniform(0, longest)
+        longest = min(2 * longest, 0.1)
