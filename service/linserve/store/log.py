@@ -64,7 +64,8 @@ class Log:
             "history": _runs(state.history),
         }
         created = self._backend.create(_key(state.name, sequence), seal(entry))
-        self._seen[state.name] = sequence
+        if created:
+            self._seen[state.name] = sequence
         return created
 
     def _last(self, name: str) -> int:

@@ -1,6 +1,5 @@
 """A backend on S3, or on any object store that honours `If-None-Match: *`."""
 
-import os
 import re
 import secrets
 from collections.abc import Iterator
@@ -67,10 +66,10 @@ class Bucket:
                 client.put(key, data, mode="create", attributes={_WRITER: writer}, use_multipart=False)
             except Exception as error:
                 # The write may have landed though its reply was lost; its retry is then told "already exists".
-                owner = self._writer_of(key)
-                if owner is None and not isinstance(error, AlreadyExistsError):
+                landed = self._is_from(writer, key)
+                if landed is None or not (landed or isinstance(error, AlreadyExistsError)):
                     raise
-                return owner == writer
+                return landed
         return True
 
     def delete(self, key: str) -> None:
@@ -78,10 +77,15 @@ class Bucket:
         with self._faults("write to"):
             client.delete(key)
 
-    def _writer_of(self, key: str) -> str | None:
+    def _is_from(self, writer: str, key: str) -> bool | None:
+        """Whether the object is there and is this writer's; None when the store will not say."""
+        from obstore.exceptions import BaseError
+
         try:
-            return self._client().get(key, options={"head": True}).attributes.get(_WRITER, "")
+            return self._client().get(key, options={"head": True}).attributes.get(_WRITER) == writer
         except FileNotFoundError:
+            return False
+        except BaseError:
             return None
 
     def _client(self, size: int = 0) -> "S3Store":
@@ -94,7 +98,6 @@ class Bucket:
         except ImportError as error:
             message = f"The store {self.location} needs the S3 extra: pip install 'linserve[s3]'."
             raise Invalid(message, "missing_extra") from error
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
         with self._faults("open"):
             return S3Store(
                 self._bucket,
@@ -102,7 +105,7 @@ class Bucket:
                 client_options={
                     "timeout": timedelta(seconds=seconds),
                     "connect_timeout": timedelta(seconds=2),
-                    "allow_http": endpoint.startswith("http://"),
+                    "allow_http": True,  # It applies only to an endpoint that the user wrote as http://.
                 },
                 retry_config={
                     "max_retries": 3,

@@ -1,0 +1,118 @@
+"""What is saved comes back exactly, or not at all."""
+
+import math
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from linserve.errors import Unavailable
+from linserve.model.card import Epoch
+from linserve.model.parts import Memory, Sample
+from linserve.store import Store, envelope, sections
+from linserve.store.version_file import VersionFile, version_key
+from tests.store.helpers import count_reads, fill, last_entry, model, refused, rewrite
+from tests.support.handmade import every_kind, random_cells
+
+
+def with_training_data(plain, rows):
+    cells = random_cells(plain.card.inputs, rows)
+    columns = {column.name: cells[:, index] for index, column in enumerate(plain.card.inputs)}
+    sample = Sample(np.arange(rows), columns, cells[:, 0], plain.predictor.scores(cells), np.arange(rows) % 5 == 0)
+    memory = Memory({"shift": -math.inf, "names": ["é\n"]}, {"root": np.asfortranarray(cells)})
+    return replace(plain, sample=sample, memory=memory)
+
+
+@pytest.mark.parametrize("classes", [None, [False, True], [1, 2.5, 3], ["a", "b", "c"]])
+def test_every_part_comes_back_to_the_bit(store, classes):
+    saved = with_training_data(every_kind(classes=classes), 500)
+    card = store.save(saved)
+    loaded = Store(store.location).load("houses")
+    assert loaded.card.to_dict() == card.to_dict() == saved.with_card(version=1, live=True).card.to_dict()
+    assert repr(loaded.card.classes) == repr(classes)
+    np.testing.assert_equal(vars(replace(loaded.parameters, spread=None)), vars(replace(saved.parameters, spread=None)))
+    if not classes:
+        np.testing.assert_equal(vars(loaded.parameters.spread), vars(saved.parameters.spread))
+    np.testing.assert_equal(vars(loaded.sample), vars(saved.sample))
+    np.testing.assert_equal(vars(loaded.memory), vars(saved.memory))
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.dictionaries(
+        st.text(max_size=3),
+        arrays(st.sampled_from(["?", "u1", "<i4", ">i8", "<f4", "<f8", ">f8"]), array_shapes(min_dims=0, min_side=0)),
+        max_size=3,
+    )
+)
+def test_arrays_of_any_shape_and_byte_order_survive(named):
+    read = sections.unpack(b"".join(sections.pack(sections.Section({}, named)))).arrays
+    assert read.keys() == named.keys()
+    for name, array in named.items():
+        np.testing.assert_array_equal(read[name], array.astype(array.dtype.newbyteorder("=")), strict=True)
+
+
+def test_a_figure_that_is_not_finite_does_not_spoil_a_card(folder):
+    folder.save(model().with_card(loss_history=[Epoch(1, math.inf)]))
+    assert folder.card("houses").to_dict()["loss_history"] == [{"epoch": 1, "cost": None}]
+
+
+def test_what_could_not_be_read_back_is_not_stored(folder):
+    with pytest.raises(TypeError, match="object"):
+        folder.save(replace(model(), memory=Memory({}, {"code": np.array([print])})))
+    with pytest.raises(msgspec.ValidationError):
+        folder.save(model().with_card(algorithm="forest"))
+    assert folder.names() == []
+
+
+def test_serving_and_listing_leave_the_training_data_unread(store, monkeypatch):
+    store.save(with_training_data(model(), 50_000))
+    counts = count_reads(store, monkeypatch)
+    served = store.load("houses", training_data=False)
+    assert (served.sample, served.memory) == (None, None)
+    assert store.models()[0].rows == store.versions("houses")[0].rows == store.card("houses").rows.used
+    assert counts["bytes"] < 60_000
+
+
+def test_a_change_to_any_byte_is_noticed(folder):
+    folder.save(with_training_data(model(), 3))
+    whole = folder.backend.get(version_key("houses", 1))
+
+    class Holding(bytes):
+        def get(self, key, start, length):
+            return self[start : start + length]
+
+    assert VersionFile(Holding(whole), "houses", 1).model(training_data=True).memory
+    for place in range(len(whole)):
+        for data in (whole[:place], whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :]):
+            with refused(Unavailable, "damaged"):
+                VersionFile(Holding(data), "houses", 1).model(training_data=True)
+
+
+def test_an_object_in_the_wrong_place_is_not_believed(store):
+    fill(store, 2)
+    rewrite(store, version_key("houses", 2), lambda _: store.backend.get(version_key("houses", 1)))
+    with refused(Unavailable, "damaged", "holds houses@1 instead"):
+        store.load("houses")
+    rewrite(store, last_entry(store, "houses"), lambda _: store.backend.get("models/houses/log/0000000001"))
+    with refused(Unavailable, "damaged", "holds entry 1 instead"):
+        store.load("houses")
+
+
+def test_a_newer_format_is_refused_and_never_taken_for_damage(store, monkeypatch):
+    fill(store, 1)
+    fill(store, 1, "bread")
+    with monkeypatch.context() as later_release:
+        later_release.setattr(envelope, "FORMAT", 2)
+        newer = envelope.seal({"unheard": "of"})
+    rewrite(store, version_key("bread", 1), lambda _: newer)
+    rewrite(store, last_entry(store, "houses"), lambda _: newer)
+    for name in ("houses", "bread"):
+        with refused(Unavailable, "newer_format", "has format 2.*Upgrade linserve"):
+            store.load(name)
+        with refused(Unavailable, "newer_format"):
+            store.save(model(), name)
