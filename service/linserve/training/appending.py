@@ -15,7 +15,7 @@ from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.options import Options, Reading, fields_of
 from linserve.solvers.summary import Summary
-from linserve.tables import sort_levels
+from linserve.tables.categories import sort_levels
 from linserve.tables.table import Source, Table
 from linserve.training.coverage import cover
 from linserve.training.layout import Layout
@@ -54,9 +54,9 @@ class Past:
         kept, changes = msgspec.convert(self.learned.options, Options), {}
         for name, field in fields_of(Options).items():
             value = getattr(given, name)
-            if name in ("name", "promote", "append") or (name in PER_TABLE and _is_set(value, field.default)):
-                changes[name] = value
-            elif name not in PER_TABLE and value != field.default and not self._agrees(name, value, kept):
+            if name in PER_TABLE:
+                changes[name] = kept.test_size if name == "test_size" and value is None else value
+            elif value != field.default and not self._agrees(name, value, kept):
                 now = quoted(self.model.card.options.get(name))
                 message = f"append keeps the live version's options, and its {name} is {now}. Leave {name} out."
                 raise Invalid(message, "inapplicable_option")
@@ -116,10 +116,6 @@ class Past:
 
     def _agrees(self, name: str, value: object, kept: Options) -> bool:
         return _plain(value) in (_plain(getattr(kept, name)), _plain(self.model.card.options.get(name)))
-
-
-def _is_set(value: object, default: object) -> bool:
-    return value is not None and not (isinstance(value, tuple) and value == default)
 
 
 def _plain(value: object) -> object:

@@ -9,6 +9,7 @@ from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.model.parts import Rivalry
 from linserve.model.predictor import Predictor
+from linserve.options import Reading
 from linserve.tables import open_source
 from linserve.tables.table import Source, Table
 from linserve.training.evaluation import measure_table, measuring_notes, read_labelled
@@ -52,10 +53,10 @@ class Examiner:
         sampled = self.fits.sampled.where(split.held_out(self.fits.sampled.row))
         return self._measurement(source, table, trial.predictor, tallies, sampled, notes)
 
-    def on_test_data(self) -> Measurement:
+    def on_test_data(self, usual: Reading) -> Measurement:
         plan, predictor = self.fits.stored.problem.plan, self.fits.stored.predictor
         options = plan.options
-        with open_source(options.test_data, options) as source:
+        with open_source(options.test_data, options, usual) as source:
             table, reader = read_labelled(source, plan.inputs, plan.target, options.weights)
             tallies = measure_table(table, Measurer(reader, predictor), self.mapper)
             sampled = gather(table, reader, pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed))

@@ -12,7 +12,7 @@ from linserve.model.card import Metrics, Provenance, RowCounts
 from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
-from linserve.tables import Arrays, open_source
+from linserve.tables import Arrays, open_source, trained_reading
 from linserve.tables.table import Table
 from linserve.training.appending import Past
 from linserve.training.describing import coefficients_of, fit_notes, options_of
@@ -49,9 +49,10 @@ def train_model(
     elif isinstance(data, Arrays) and options.target is None:
         options = replace(options, target=data.target)
     before = past.model.card.rows if past else RowCounts(0, 0, 0)
+    usual = trained_reading(past.model.card.options if past else {})
 
     report(Progress("reading"))
-    with open_source(data, options) as source, threads(report) as mapper:
+    with open_source(data, options, usual) as source, threads(report) as mapper:
         plan, table = (past.plan if past else make_plan)(source, options, max_terms, mapper)
         split = Split(options.seed, _test_size(plan), plan.folds, before.read)
         with located(table):
@@ -62,7 +63,7 @@ def train_model(
             if options.test_data is None:
                 test = examiner.on_held_out_rows(source, table, fitter.reader)
             else:
-                test = examiner.on_test_data()
+                test = examiner.on_test_data(table.reading)
             train_metrics = _train_metrics(fits.stored, table, fitter.reader, mapper)
             sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
         fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
