@@ -1,0 +1,175 @@
+"""Numeric X and y, read in place: one pass checks, measures and hashes them, and blocks are views."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from linserve.cpus import available_cpus
+from linserve.errors import Invalid, quoted
+from linserve.features.inputs import InputType, Matrix
+from linserve.options import Reading
+from linserve.tables import limits
+from linserve.tables.data import Arrays
+from linserve.tables.extent import Extent, extent_of, merged
+from linserve.tables.table import Column, Place, Source, Table
+from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
+from linserve.tables.usable import judged
+
+# A stripe stays in the processor's cache for the pass. The fingerprint depends on its size.
+STRIPE_CELLS = 2**18
+THREADS = 4
+
+
+def input_names(width: int) -> list[str]:
+    return [f"x{number}" for number in range(1, width + 1)]
+
+
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    """`value` as a numeric array if it is one, and else as an array of the objects given."""
+    if hasattr(value, "toarray"):
+        raise Invalid(f"{name} is a sparse matrix. Pass {name}.toarray().", "invalid_data")
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(value), None, value.data)  # type: ignore[call-overload,no-any-return]
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if isinstance(value, list | tuple):
+        _check_rows(value, name)
+        # numpy would pad every cell to the longest text, and turn the numbers beside it into text.
+        objects = _objects(value, name)
+        plain = set(map(type, objects.flat)) <= {int, float, np.float64}
+        return _floats(objects) if plain else objects
+    return np.asarray(value)
+
+
+def check_shapes(X: Any, y: Any) -> None:
+    if len(X.shape) != 2 or (X.shape[0] and not X.shape[1]):
+        raise Invalid("X must be a list of rows, each a list of values, such as [[1, 2], [3, 4]].", "invalid_data")
+    if len(y.shape) != 1:
+        raise Invalid("y must be a flat list with one value per row of X.", "invalid_data")
+    if X.shape[0] != y.shape[0]:
+        raise Invalid(f"X has {X.shape[0]:,} rows and y has {y.shape[0]:,} values. They must match.", "invalid_data")
+    if not X.shape[0]:
+        raise no_rows("X")
+    limits.check_columns("X", X.shape[1])
+
+
+def _check_rows(rows: Sequence[Any], name: str) -> None:
+    lengths = [len(row) if isinstance(row, list | tuple) else None for row in rows]
+    if len(set(lengths)) > 1:
+        row = next(index for index, length in enumerate(lengths) if length != lengths[0])
+        has, first = ("is a single value" if n is None else f"has {n} values" for n in (lengths[row], lengths[0]))
+        message = f"Row {row} of {name} {has}, but row 0 {first}. Give every row the same length."
+        raise Invalid(message, "wrong_length", row=row)
+
+
+def _objects(value: Sequence[Any], name: str) -> NDArray[Any]:
+    try:
+        objects = np.array(value, dtype=object)
+    except ValueError:
+        objects = None
+    if objects is None or objects.ndim > 2:
+        raise Invalid(f"{name} is nested too deeply. Each cell must be a single value.", "invalid_data")
+    return objects
+
+
+def _floats(objects: NDArray[Any]) -> NDArray[Any]:
+    try:
+        return objects.astype(np.float64)
+    except OverflowError:
+        return objects
+
+
+@dataclass(frozen=True)
+class ArraySource:
+    """`general` opens the same data for the options that need typed columns, such as categories."""
+
+    X: NDArray[Any]
+    y: NDArray[Any]
+    names: Sequence[str]
+    reading: Reading
+    general: Callable[[], Source]
+
+    def read(
+        self,
+        required: Sequence[str],
+        optional: Sequence[str] = (),
+        *,
+        types: Mapping[str, InputType] | None = None,
+        as_typed: Sequence[str] = (),
+        target: str | None = None,
+    ) -> Table:
+        if as_typed or self.reading.missing_values or set((types or {}).values()) - {"number"}:
+            return self.general().read(required, optional, types=types, as_typed=as_typed, target=target)
+        position = {name: index for index, name in enumerate(self.names)}
+        rows, step = len(self.y), limits.block_rows(len(self.names))
+        blocks = [_View(at, self.X[at : at + step], self.y[at : at + step], position) for at in range(0, rows, step)]
+        extent, fingerprint = self._measure()
+        low, high, missing, whole = (values.tolist() for values in extent)
+        columns = {}
+        for name in (*required, *optional):
+            j = position[name]
+            if math.isinf(low[j]) or math.isinf(high[j]):
+                raise self._infinite(name, j)
+            column = Column(name, "number", missing[j], low[j], high[j], whole[j])
+            columns[name] = judged(column, rows, False, partial(leading_cells, blocks))
+        return TypedTable(rows, columns, blocks, (), self.reading, fingerprint, _place)
+
+    def _measure(self) -> tuple[Extent, str]:
+        step = max(1, STRIPE_CELLS // self.X.shape[1])
+        stripes = [slice(at, at + step) for at in range(0, len(self.y), step)]
+        if len(stripes) == 1:
+            results = [self._measure_stripe(stripes[0])]
+        else:
+            with ThreadPoolExecutor(min(THREADS, available_cpus())) as pool:
+                results = list(pool.map(self._measure_stripe, stripes))
+        y = np.ascontiguousarray(self.y, np.float64)
+        pairs = zip(merged(extent for extent, _ in results), extent_of(y[:, None]), strict=True)
+        digests = [*(digest for _, digest in results), xxhash.xxh3_128_digest(y.data), "\0".join(self.names).encode()]
+        return Extent(*map(np.concatenate, pairs)), xxhash.xxh3_128_hexdigest(b"".join(digests))
+
+    def _measure_stripe(self, rows: slice) -> tuple[Extent, bytes]:
+        cells = np.ascontiguousarray(self.X[rows], np.float64)
+        return extent_of(cells), xxhash.xxh3_128_digest(cells.data)
+
+    def _infinite(self, name: str, position: int) -> Invalid:
+        row = int(np.isinf(self.y if name == Arrays.target else self.X[:, position]).argmax())
+        message = f"{quoted(name)} is infinite. Fix the value, or make it NaN to mark it missing."
+        return fault_at(_place(row), message, "not_finite", name)
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    start: int
+    X: NDArray[Any]
+    y: NDArray[Any]
+    position: Mapping[str, int]
+
+    @property
+    def rows(self) -> int:
+        return len(self.y)
+
+    def cells(self, names: Sequence[str]) -> Matrix:
+        picks = [self.position[name] for name in names]
+        width = self.X.shape[1]
+        if picks == [width]:
+            cells = self.y[:, None]
+        elif width in picks:
+            cells = np.column_stack([self.X, self.y])[:, picks]
+        elif picks and picks == list(range(picks[0], picks[0] + len(picks))):
+            cells = self.X[:, picks[0] : picks[-1] + 1]
+        else:
+            cells = self.X.take(picks, axis=1)
+        cells = cells.astype(np.float64, copy=False)
+        cells.flags.writeable = False
+        return cells
+
+
+def _place(row: int) -> Place:
+    return Place(f"row {row}", row=row)

@@ -1,0 +1,29 @@
+"""What a model's later tables inherit from the way its training table was read."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from linserve.options import Reading
+
+UNSET = Reading()
+
+
+class Carried(Reading, frozen=True, kw_only=True):
+    """The `usual` mark and format are not overrides: they apply only where a table does not show its own."""
+
+    usual_decimal: Literal[".", ","] | None = None
+    usual_date_format: str | None = None
+
+
+def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Carried:
+    """`given`, plus the markers and usual forms in a card's options.
+
+    The separator, encoding and sheet belong to one file, and are found afresh.
+    """
+    fields = {name: getattr(given, name) for name in Reading.__struct_fields__}
+    fields["missing_values"] = tuple(dict.fromkeys((*(trained.get("missing_values") or ()), *given.missing_values)))
+    return Carried(**fields, usual_decimal=trained.get("decimal"), usual_date_format=trained.get("date_format"))
+
+
+def as_carried(reading: Reading) -> Carried:
+    return reading if isinstance(reading, Carried) else carried_reading({}, reading)

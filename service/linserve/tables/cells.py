@@ -1,0 +1,60 @@
+"""Cells in a fitted model's order and level codes."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Literal
+
+import numpy as np
+
+from linserve.errors import Invalid
+from linserve.features.inputs import UNSEEN, Input, Matrix
+from linserve.features.levels import LevelMatcher
+from linserve.features.names import Names
+from linserve.features.notes import Note
+from linserve.options import Reading
+from linserve.tables.carrying import UNSET
+from linserve.tables.opening import open_parts
+from linserve.tables.table import Block, Table
+
+
+class CellReader:
+    """Reads the blocks of a table, whose columns have the types of `inputs`, for a model with those inputs."""
+
+    def __init__(self, table: Table, inputs: Sequence[Input]) -> None:
+        names = Names(table.columns)
+        self._names = [names.require(column.name, "an input of the model") for column in inputs]
+        self._recodings = {}
+        for index, (name, column) in enumerate(zip(self._names, inputs, strict=True)):
+            if column.type == "category" and (levels := table.columns[name].levels) != column.levels:
+                codes = map(LevelMatcher(column.levels).code, levels)
+                self._recodings[index] = np.array([*(UNSEEN if code is None else code for code in codes), np.nan])
+
+    def cells(self, block: Block) -> Matrix:
+        """UNSEEN for a level that the model does not know, and NaN for a missing value."""
+        cells = block.cells(self._names)
+        if self._recodings:
+            cells = np.require(cells, requirements=["W", "O"])
+        for index, recoding in self._recodings.items():
+            cells[:, index] = recoding[np.nan_to_num(cells[:, index], nan=-1).astype(np.intp)]
+        return cells
+
+
+def read_cells(
+    data: Any,
+    inputs: Sequence[Input],
+    reading: Reading = UNSET,
+    unknown: Literal["error", "average"] = "error",
+) -> tuple[Matrix, list[Note]]:
+    """A whole table's cells and any warnings. The first fault is refused by its place and column."""
+    from linserve.tables.inputs import InputReader
+
+    with ExitStack() as stack:
+        reader = InputReader(open_parts(data, reading, stack), inputs, unknown == "average")
+        blocks = []
+        for block in reader.blocks():
+            if block.faulty:
+                raise block.fault(block.faulty[0])
+            blocks.append(block.cells)
+    if not blocks:
+        raise Invalid("There are no rows to predict. Give a header and at least one row.", "no_rows")
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), reader.warnings

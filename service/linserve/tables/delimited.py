@@ -1,0 +1,199 @@
+"""Rows of a delimited text file.
+
+polars parses a stretch of lines when it is provably regular: one row a line, each of full length. Any other stretch
+goes through the csv module, which is slower but says exactly where each row starts and how long it is.
+"""
+
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from linserve.errors import Invalid, LinserveError
+from linserve.options import Reading
+from linserve.tables import limits
+from linserve.tables.dialect import layout_of, long_line, records_of
+from linserve.tables.grid import Grid, chunks_of, without_empty_rows
+from linserve.tables.header import reach
+from linserve.tables.numbers import PLAIN_POINT
+from linserve.tables.parts import Chunk, Kind, Piece, Positions, Wanted, text_piece
+from linserve.tables.text import Text
+from linserve.tables.values import EXACT_INTEGERS
+
+
+class DelimitedPart:
+    def __init__(self, text: Text, reading: Reading) -> None:
+        self.label = text.content.label
+        self._text = text
+        self._decimal = reading.decimal
+        self._layout = layout_of(text, reading.separator)
+        self.header = self._layout.header
+        self.notes = (*text.notes, *self._layout.notes)
+        self.reading = Reading(separator=self._layout.separator.replace("\t", "tab"), encoding=text.encoding)
+
+    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+        decimals = self._decimal_columns(wanted)
+
+        def piece(series: pl.Series) -> Piece:
+            if series.dtype == pl.Float64:
+                return Piece(series.to_numpy(), kind="decimal")
+            if series.name in decimals:
+                return _decimals(series)
+            return text_piece(series) if series.name in wanted.verbatim else _integers(series)
+
+        return chunks_of(self._grids(wanted, decimals), wanted, piece)
+
+    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+        return (grid.frame for grid in self._grids(wanted, set()))
+
+    def _decimal_columns(self, wanted: Wanted) -> set[str]:
+        """The columns in which a point can only be a decimal mark, so that they parse straight to floats."""
+        if self._decimal == ",":
+            return set()
+        names = set(wanted.names).difference(wanted.verbatim)
+        certain = self._decimal == "." or (self._layout.separator == "," and not self._sample_has_commas)
+        found = names.intersection(wanted.numbers) if certain else set()
+        for index, name in enumerate(self.header.names):
+            if name in names and name not in found:
+                cells = (row[index] for row in self._layout.sample if index < len(row))
+                if any(map(PLAIN_POINT.fullmatch, cells)):
+                    found.add(name)
+        return found
+
+    @property
+    def _sample_has_commas(self) -> bool:
+        return "," in "".join(chain.from_iterable(self._layout.sample))
+
+    def _grids(self, wanted: Wanted, decimals: set[str]) -> Iterator[Grid]:
+        floats = set(decimals)
+        with self._text.open() as stream:
+            for _ in range(self._layout.skipped_lines):
+                stream.readline()
+            line = self._layout.skipped_lines + 1
+            while text := self._next_lines(stream, line):
+                if (frame := self._regular(self._text.utf8(text, line), floats)) is not None:
+                    grid = Grid(frame, Positions(self.label, range(line, line + frame.height), "line"), {})
+                    line += frame.height
+                else:
+                    grid, line = self._irregular(text, line, stream, wanted)
+                grid = grid if wanted.empty_rows else without_empty_rows(grid)
+                if grid.frame.height:
+                    yield grid
+
+    def _next_lines(self, stream: io.TextIOWrapper, line: int) -> str:
+        text = stream.read(limits.BLOCK_BYTES)
+        if text and not text.endswith("\n"):
+            rest = stream.readline(limits.MAX_LINE_BYTES)
+            if len(rest) == limits.MAX_LINE_BYTES:
+                raise long_line(self.label, line + text.count("\n"))
+            text += rest if rest.endswith("\n") else rest + "\n"
+        return text
+
+    def _regular(self, data: bytes, floats: set[str]) -> pl.DataFrame | None:
+        """`floats` loses the columns that turn out to hold more than numbers."""
+        separator, span, names = self._layout.separator.encode(), self._layout.span, self.header.names
+        codes = np.frombuffer(data, np.uint8)
+        lines, separators = np.count_nonzero(codes == 10), np.count_nonzero(codes == separator[0])
+        quotes = b'"' in data
+        if quotes and (np.count_nonzero(codes == 34) % 2 or _LOOSE_QUOTE.search(data)):
+            return None
+        if span == 1 or separator == b" " or (not quotes and separators != lines * (span - 1)):
+            return None
+        frame = self._parsed(data, floats)
+        if frame is None and floats and (frame := self._parsed(data, set())) is not None:
+            floats -= {
+                n for n in floats if frame[n].cast(pl.Float64, strict=False).null_count() > frame[n].null_count()
+            }
+        if frame is None or frame.height != lines:
+            return None
+        # polars refuses a long row but pads a short one, which then shows as a lack of separators.
+        if separators != lines * (span - 1) + (_occurrences(frame, self._layout.separator) if quotes else 0):
+            return None
+        if any(series.null_count() < lines for series in frame.get_columns()[len(names) :]):
+            return None
+        return frame if span == len(names) else frame[:, : len(names)]
+
+    def _parsed(self, data: bytes, floats: set[str]) -> pl.DataFrame | None:
+        separator, span, names = self._layout.separator, self._layout.span, self.header.names
+        types = [pl.Float64 if name in floats else pl.String for name in names] + [pl.String] * (span - len(names))
+        # A header of our own, or polars would take a stretch that starts with "x^" for compressed data.
+        header = separator.join(map(str, range(span))).encode() + b"\n"
+        try:
+            schema = dict(zip(map(str, range(span)), types, strict=True))
+            frame = pl.read_csv(header + data, separator=separator, schema=schema, truncate_ragged_lines=False)
+        except pl.exceptions.PolarsError:
+            return None
+        frame.columns = [*names, *(f" {index}" for index in range(len(names), span))]
+        return frame
+
+    def _irregular(self, text: str, first: int, stream: Iterable[str], wanted: Wanted) -> tuple[Grid, int]:
+        """The rows that start in `text`, the last of which may run on into `stream`, and the next line."""
+        width, end = len(self.header.names), first + text.count("\n") - 1
+        rows: list[Sequence[str]] = []
+        lines: list[int] = []
+        faults: dict[int, LinserveError] = {}
+        more = (self._text.utf8(line, number).decode() for number, line in enumerate(stream, end + 1))
+        last = end
+        for line, last, cells in records_of(chain(io.StringIO(text), more), self._layout.separator, self.label, first):
+            if len(cells) == width or reach(cells) or (wanted.empty_rows and width == 1):
+                if len(cells) != width:
+                    if 0 < len(cells) < width or reach(cells) > width:
+                        faults[line] = self._wrong_length(cells, line)
+                        if not wanted.faulty_rows:
+                            raise faults[line]
+                    cells = [*cells, *[""] * width][:width]
+                rows.append(cells)
+                lines.append(line)
+            if last >= end:
+                break
+        frame = pl.DataFrame(rows, dict.fromkeys(self.header.names, pl.String), orient="row")
+        frame = frame.select(pl.all().replace("", None))
+        return Grid(frame, Positions(self.label, np.array(lines), "line"), faults), last + 1
+
+    def _wrong_length(self, cells: Sequence[str], line: int) -> Invalid:
+        width, separator = len(self.header.names), self.reading.separator
+        advice = "Add the missing cells" if len(cells) < width else "Quote any cell that holds the separator"
+        message = (
+            f"{self.label} line {line} has {len(cells)} {'cell' if len(cells) == 1 else 'cells'}, but the header has "
+            f"{width}. {advice}, remove the line, or set separator if it is not {separator!r}."
+        )
+        return Invalid(message, "wrong_length", line=line)
+
+
+# polars and the csv module read a quote that follows a space differently.
+_LOOSE_QUOTE = re.compile(rb' "(?<=[\t;|,\n] ")')
+
+
+def _occurrences(frame: pl.DataFrame, separator: str) -> int:
+    counts = frame.select(pl.col(pl.String).str.count_matches(separator, literal=True).sum())
+    return sum(counts.row(0)) if counts.width else 0
+
+
+def _decimals(texts: pl.Series) -> Piece:
+    return _split(texts, texts.cast(pl.Float64, strict=False).to_numpy(), "decimal")
+
+
+def _integers(texts: pl.Series) -> Piece:
+    """Integers are typed at once if that loses nothing: no leading zero, sign or digit."""
+    integers = texts.cast(pl.Int64, strict=False)
+    if integers.null_count() == len(texts):
+        return text_piece(texts)
+    values = integers.cast(pl.Float64).to_numpy()
+    digits = np.searchsorted(_POWERS, np.abs(values), side="right") + 1 + (values < 0)
+    exact = (digits == texts.str.len_bytes().to_numpy()) & (np.abs(values) < EXACT_INTEGERS)
+    return _split(texts, values if exact.all() else np.where(exact, values, np.nan), "number")
+
+
+_POWERS = 10.0 ** np.arange(1, 17)
+
+
+def _split(texts: pl.Series, values: NDArray[Any], kind: Kind) -> Piece:
+    untyped = np.isnan(values)
+    if np.count_nonzero(untyped) == texts.null_count():
+        return Piece(values, kind=kind)
+    return text_piece(texts.set(pl.Series(~untyped), None), values, kind)

@@ -1,0 +1,143 @@
+"""A table read as a fitted model's inputs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from linserve.errors import Invalid, LinserveError, listed, quoted, suggestion
+from linserve.features.inputs import UNSEEN, Input, Matrix, Vector
+from linserve.features.levels import BOOLEAN_LEVELS, LevelMatcher
+from linserve.features.notes import Note
+from linserve.tables.conversion import REFUSED, complaint, figures, levels, text_at
+from linserve.tables.markers import STANDARD, Markers
+from linserve.tables.parts import Piece, Positions, Wanted
+from linserve.tables.source import PartSource
+from linserve.tables.survey import KeptChunk, per_part
+from linserve.tables.typed import fault_at
+
+LISTED_LEVELS = 10
+
+
+class InputBlock(NamedTuple):
+    """`faulty` lists the rows whose cells must not be used, in order, and `fault` explains one of them."""
+
+    cells: Matrix
+    positions: Positions
+    faulty: Sequence[int]
+    fault: Callable[[int], LinserveError]
+
+
+class InputReader:
+    """Surveys the whole table when made, so that a column is read one way throughout.
+
+    With `average`, an unknown level becomes UNSEEN and is listed in `warnings`. With `faulty_rows`, a row of the
+    wrong length is a fault of its block, and not of the table.
+    """
+
+    def __init__(self, source: PartSource, inputs: Sequence[Input], average: bool, faulty_rows: bool = False) -> None:
+        self._source, self._inputs, self._average = source, inputs, average
+        # A row of bare separators is padding, unless the model can score it.
+        empty_rows = bool(inputs) and all(column.imputed for column in inputs)
+        names = [column.name for column in inputs]
+        self._wanted = Wanted(names, predicting=True, empty_rows=empty_rows, faulty_rows=faulty_rows)
+        types = {column.name: column.type for column in inputs}
+        self._survey, self._forms = source.surveyed(self._wanted, types, source.spool())
+        self._markers = Markers(source.reading.missing_values)
+        self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
+        self._unseen: dict[str, dict[str, None]] = {}
+        self.rows = self._survey.rows
+        self.notes: list[Note] = self._survey.notes
+        self._assumptions: list[Note] = []
+        for column in inputs:
+            self._check_unit(column)
+
+    @property
+    def warnings(self) -> list[Note]:
+        """Complete once the blocks have been read."""
+        advice = "has levels that the model has not seen, scored at the average effect, such as"
+        unseen = [Note("unknown_category", f"{quoted(n)} {advice} {listed(t)}.", n) for n, t in self._unseen.items()]
+        return [*self._assumptions, *unseen]
+
+    def blocks(self) -> Iterator[InputBlock]:
+        return map(self._block, self._survey.chunks)
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The same rows again, with all their columns as the source has them."""
+        for part, _, wanted in per_part(self._source.parts, self._wanted):
+            yield from part.frames(wanted)
+
+    def _check_unit(self, column: Input) -> None:
+        """Numbers in another unit than the model's are refused. Its own unit may be left off."""
+        form = self._forms[column.name]
+        if form.unit is not None and form.unit != column.unit and (column.unit is not None or form.unit == "%"):
+            self._forms[column.name] = replace(form, unit=column.unit)
+        elif form.unit is not None and column.unit is None:
+            message = f"{quoted(column.name)} is in {quoted(form.unit)} here, and had no unit in training."
+            self._assumptions.append(Note("unit_removed", message, column.name))
+
+    def _block(self, chunk: KeptChunk) -> InputBlock:
+        pieces = {name: kept.fetch() for name, kept in chunk.pieces.items()}
+        cells = np.empty((chunk.rows, len(self._inputs)), order="F")
+        for index, column in enumerate(self._inputs):
+            cells[:, index] = self._cells(column, pieces[column.name])
+        bad = ~np.isfinite(cells)
+        faulty = np.zeros(chunk.rows, bool)
+        if bad.any():
+            bad &= ~(np.isnan(cells) & [column.imputed for column in self._inputs])
+            faulty = bad.any(axis=1)
+        if chunk.faults:
+            faulty |= np.isin(chunk.positions.numbers, list(chunk.faults))
+        fault = partial(self._fault, chunk, pieces, cells, bad, {})
+        return InputBlock(cells, chunk.positions, np.flatnonzero(faulty).tolist(), fault)
+
+    def _cells(self, column: Input, piece: Piece) -> Vector:
+        if column.type == "category":
+            return levels(piece, partial(self._code, column), self._markers)
+        return figures(piece, self._forms[column.name], self._markers, self._source.reading.date_format)
+
+    def _code(self, column: Input, text: str) -> float:
+        if (code := self._matchers[column.name].code(text)) is not None:
+            return code
+        if column.levels == BOOLEAN_LEVELS and text.lower() in STANDARD:
+            return np.nan
+        if not self._average:
+            return REFUSED
+        if len(unseen := self._unseen.setdefault(column.name, {})) < LISTED_LEVELS:
+            unseen[text] = None
+        return UNSEEN
+
+    def _fault(
+        self,
+        chunk: KeptChunk,
+        pieces: Mapping[str, Piece],
+        cells: Matrix,
+        bad: np.ndarray,
+        explained: dict[tuple[int, str], tuple[str, str]],
+        row: int,
+    ) -> LinserveError:
+        if (whole_row := chunk.faults.get(int(chunk.positions.numbers[row]))) is not None:
+            return whole_row
+        index = int(bad[row].argmax())
+        column, piece = self._inputs[index], pieces[self._inputs[index].name]
+        if (key := (index, text_at(piece, row))) not in explained:
+            explained[key] = self._complaint(column, piece, row, bool(np.isnan(cells[row, index])))
+        message, code = explained[key]
+        error: Invalid = fault_at(chunk.positions.place(row), f"{quoted(column.name)} {message}", code, column.name)
+        return error
+
+    def _complaint(self, column: Input, piece: Piece, row: int, missing: bool) -> tuple[str, str]:
+        text = text_at(piece, row)
+        if missing:
+            arrived = f"is {quoted(text)}, which means missing" if text else "is missing"
+            return (
+                f"{arrived}, and the model needs a value. Fill it in, or train with missing set to impute.",
+                "missing_value",
+            )
+        if column.type == "category" and piece.kind != "nested":
+            advice = f"{suggestion(text, column.levels)} Or set unknown to average, to score it at the average effect."
+            return f"is {quoted(text)}, a level that the model has not seen. {advice}", "unknown_category"
+        return complaint(piece, row, self._forms[column.name], self._source.reading.date_format)

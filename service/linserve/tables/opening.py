@@ -1,0 +1,58 @@
+"""Whatever the caller has becomes a source."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from linserve.options import Reading
+from linserve.tables.arrays import ArraySource, as_array, check_shapes, input_names
+from linserve.tables.carrying import UNSET, as_carried
+from linserve.tables.data import Arrays
+from linserve.tables.table import Source
+
+if TYPE_CHECKING:
+    from linserve.tables.source import PartSource
+
+
+@contextmanager
+def open_source(data: Any, reading: Reading = UNSET) -> Iterator[Source]:
+    """Open paths, globs, "-" (standard input), an `Upload`, `Records`, `Arrays`, rows, columns or a frame.
+
+    A source that is already open is passed through, and left open.
+    """
+    if hasattr(data, "read") and hasattr(data, "names") and not hasattr(data, "columns"):
+        yield data
+        return
+    with ExitStack() as stack:
+        if not isinstance(data, Arrays):
+            yield open_parts(data, reading, stack)
+            return
+        data = _shaped(data)
+        general = partial(open_parts, data, reading, stack)
+        if all(isinstance(array, np.ndarray) and array.dtype.kind in "fiu" for array in (data.X, data.y)):
+            yield ArraySource(data.X, data.y, [*input_names(data.X.shape[1]), Arrays.target], reading, general)
+        else:
+            yield general()
+
+
+def open_parts(data: Any, reading: Reading, stack: ExitStack) -> "PartSource":
+    # These import polars, which numeric arrays and a server that answers JSON never need.
+    from linserve.tables.formats import parts_of
+    from linserve.tables.source import PartSource
+
+    parts, in_memory = parts_of(data, reading, stack)
+    return PartSource(parts, as_carried(reading), stack, in_memory)
+
+
+def _shaped(data: Arrays) -> Arrays:
+    """A frame or series stays as it is, to keep its names and types. A flat X is one input."""
+    X = data.X if hasattr(data.X, "columns") else as_array(data.X, "X")
+    is_series = hasattr(data.y, "name") and hasattr(data.y, "dtype")
+    y = data.y if is_series and getattr(data.y.dtype, "kind", "O") not in "f" else as_array(data.y, "y")
+    X = X[:, None] if len(X.shape) == 1 else X
+    y = y[:, 0] if y.shape[1:] == (1,) else y
+    check_shapes(X, y)
+    return Arrays(X, y)

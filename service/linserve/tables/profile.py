@@ -1,0 +1,111 @@
+"""What a column holds, counted. Profiles of chunks and files merge in any order, and can be pickled."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from linserve.tables import limits
+from linserve.tables.dates import Dates
+from linserve.tables.markers import Markers, standard_markers
+from linserve.tables.numbers import Spellings
+from linserve.tables.parts import NO_TEXT, Piece
+
+# Enough distinct numbers to tell a column of measurements from one of labels.
+VARIETY = 32
+
+
+@dataclass
+class Profile:
+    """`counts` holds how many cells are of each sort, leaving out blanks:
+
+    - number (with no unit), date, word, marker (such as NA), nested, declared (a frame's category);
+    - among numbers: padded (a leading zero), and point, comma or either, by the decimal mark they can have
+      (either_comma counts the likes of 1,234 among the last);
+    - among dates: day, month and year, by what can come first, and unordered when that matters.
+
+    `units` counts the numbers that have each unit. `texts` counts each text, until there are too many.
+    `words` and `numbers` are a few distinct ones of each.
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    units: Counter[str] = field(default_factory=Counter)
+    texts: Counter[str] | None = field(default_factory=Counter)
+    words: set[str] = field(default_factory=set)
+    numbers: set[str | float] = field(default_factory=set)
+
+    def merge(self, other: "Profile") -> None:
+        self.counts.update(other.counts)
+        self.units.update(other.units)
+        if self.texts is not None and other.texts is not None:
+            self.texts.update(other.texts)
+        if other.texts is None or len(self.texts or ()) > limits.MAX_LEVELS:
+            self.texts = None
+        self.words.update(other.words if len(self.words) < VARIETY else ())
+        self.numbers.update(other.numbers if len(self.numbers) < VARIETY else ())
+
+    def add(self, piece: Piece, markers: Markers, date_format: str | None, parse: bool = True) -> None:
+        """Count one more piece. A column known to be a category need not `parse` its text."""
+        if piece.kind in ("nested", "category"):
+            self.counts["declared" if piece.kind == "category" else "nested"] += 1
+        if piece.values is not None and piece.kind != "nested":
+            values = piece.values if piece.kind == "date" else markers.cleared(piece.values)
+            present = len(values) - int(np.count_nonzero(np.isnan(values)))
+            self.counts["date" if piece.kind == "date" else "number"] += present
+            self.counts["point"] += present if piece.kind == "decimal" else 0
+            if len(self.numbers) < VARIETY and piece.codes is not None:
+                self.numbers.update(np.unique(values[~np.isnan(values)])[:VARIETY].tolist())
+        if piece.codes is not None and piece.texts is not None:
+            texts = piece.texts.str.strip_chars()
+            weights = np.bincount(piece.codes - NO_TEXT, minlength=len(texts) + 1)[1:]
+            used = (weights > 0) & ~markers.blank(texts)
+            if used.any():
+                self._add_texts(texts if used.all() else texts.filter(used), weights[used], date_format, parse)
+
+    def _add_texts(self, texts: pl.Series, weights: np.ndarray, date_format: str | None, parse: bool) -> None:
+        if self.texts is not None:
+            counted: Counter[str] | None = None
+            if len(texts) <= limits.MAX_LEVELS or texts.n_unique() <= limits.MAX_LEVELS:
+                counted = Counter()
+                for text, weight in zip(texts.to_list(), weights.tolist(), strict=True):
+                    counted[text] += weight
+            self.merge(Profile(texts=counted))
+        marker = standard_markers(texts)
+        self._count(weights, marker=marker)
+        word = ~marker
+        if parse and texts.str.contains(r"\d").any():
+            word &= ~self._add_figures(texts, weights, date_format)
+        self._count(weights, word=word)
+        self.merge(Profile(words=set(texts.filter(word).head(VARIETY))))
+
+    def _add_figures(self, texts: pl.Series, weights: np.ndarray, date_format: str | None) -> np.ndarray:
+        """Count the numbers and dates, and say which texts those are."""
+        spellings = Spellings(texts)
+        number = spellings.number
+        date = np.zeros(len(texts), bool)
+        if date_format is not None or not number.all():
+            dates = Dates(texts, date_format)
+            date = dates.possible()
+            orders = {str(order): ~np.isnan(days) for order, days in dates.by_order.items()}
+            self._count(weights, date=date, unordered=date & np.isnan(dates.days(None)), **orders)
+        number = number & ~date
+        dressed = number & spellings.units.is_not_null().to_numpy()
+        self._count(
+            weights * number,
+            number=~dressed,
+            padded=spellings.padded(),
+            point=~spellings.comma,
+            comma=~spellings.point,
+            either=spellings.either,
+        )
+        if dressed.any():
+            units = pl.DataFrame({"unit": spellings.units, "cells": weights}).filter(dressed)
+            self.units.update(dict(units.group_by("unit").sum().top_k(VARIETY, by="cells").iter_rows()))
+        if (spellings.either & number).any():
+            self._count(weights * number, either_comma=spellings.either & spellings.has(","))
+        self.merge(Profile(numbers=set(texts.filter(number).head(VARIETY))))
+        return np.asarray(number | date)
+
+    def _count(self, weights: np.ndarray, **sorts: np.ndarray) -> None:
+        self.counts.update({sort: int(weights[chosen].sum()) for sort, chosen in sorts.items()})

@@ -1,0 +1,69 @@
+"""Arrays wait in memory up to a budget, and past it in a temporary file."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.errors import Unavailable
+
+
+class Spilled(NamedTuple):
+    descriptor: int
+    offset: int
+    length: int
+    dtype: np.dtype[Any]
+
+
+Kept = NDArray[Any] | Spilled
+
+
+class Spool:
+    """One thread keeps, and any number fetch. The file has no name, and goes when `stack` closes."""
+
+    def __init__(self, stack: ExitStack, budget: float) -> None:
+        self._stack = stack
+        self.room = budget
+        self._file: IO[bytes] | None = None
+
+    def keep(self, vector: NDArray[Any]) -> Kept:
+        self.room -= vector.nbytes
+        if self.room >= 0:
+            return vector
+        with scratch_space():
+            if self._file is None:
+                self._file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            offset = self._file.tell()
+            self._file.write(np.ascontiguousarray(vector).data)
+            self._file.flush()
+        return Spilled(self._file.fileno(), offset, len(vector), vector.dtype)
+
+
+def fetch(kept: Kept) -> NDArray[Any]:
+    if not isinstance(kept, Spilled):
+        return kept
+    vector = np.empty(kept.length, kept.dtype)
+    fetch_into(kept, vector)
+    return vector
+
+
+def fetch_into(kept: Kept, vector: NDArray[Any]) -> None:
+    """Copy into a contiguous `vector`. The file is read, not mapped, so it never counts as the process's memory."""
+    if not isinstance(kept, Spilled):
+        vector[:] = kept
+    elif os.preadv(kept.descriptor, [vector.data.cast("B")], kept.offset) != vector.nbytes:
+        raise Unavailable("The temporary copy of the table was cut short.", "no_scratch_space")
+
+
+@contextmanager
+def scratch_space() -> Iterator[None]:
+    """Explains a failure to write a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        message = f"Cannot write a temporary copy of the table: {error.strerror}. Set TMPDIR to a folder with room."
+        raise Unavailable(message, "no_scratch_space") from None

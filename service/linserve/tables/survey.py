@@ -1,0 +1,101 @@
+"""The one pass over a table's parts: each column is profiled, and its pieces are kept for typing."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from linserve.errors import Invalid, LinserveError, quoted, suggestion
+from linserve.features.names import Names
+from linserve.features.notes import Note
+from linserve.options import Reading
+from linserve.tables.markers import Markers
+from linserve.tables.parts import Kind, Part, Piece, Positions, Wanted
+from linserve.tables.profile import Profile
+from linserve.tables.spool import Kept, Spool, fetch
+
+
+class KeptPiece(NamedTuple):
+    """A `Piece` in a spool. Long `texts` are there in Arrow's format."""
+
+    values: Kept | None
+    codes: Kept | None
+    texts: pl.Series | Kept | None
+    kind: Kind
+
+    def fetch(self) -> Piece:
+        values, codes = (None if kept is None else fetch(kept) for kept in (self.values, self.codes))
+        texts = self.texts
+        if texts is not None and not isinstance(texts, pl.Series):
+            texts = pl.read_ipc(io.BytesIO(fetch(texts).data)).to_series()
+        return Piece(values, codes, texts, self.kind)
+
+
+class KeptChunk(NamedTuple):
+    start: int
+    positions: Positions
+    pieces: dict[str, KeptPiece]
+    faults: Mapping[int, LinserveError]
+
+    @property
+    def rows(self) -> int:
+        return len(self.positions.numbers)
+
+
+@dataclass
+class Survey:
+    profiles: dict[str, Profile] = field(default_factory=lambda: defaultdict(Profile))
+    chunks: list[KeptChunk] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    rows: int = 0
+
+
+def survey(parts: Sequence[Part], wanted: Wanted, reading: Reading, spool: Spool) -> Survey:
+    """`wanted` may spell the names in its own way, and the result follows it."""
+    result = Survey({name: Profile() for name in wanted.names})
+    markers = Markers(reading.missing_values)
+    for part, spelling, own in list(per_part(parts, wanted)):
+        result.notes += part.notes
+        for chunk in part.chunks(own):
+            result.notes += chunk.notes
+            if not chunk.rows:
+                continue
+            pieces = {}
+            for name, profile in result.profiles.items():
+                piece = chunk.pieces[spelling[name]]
+                if name not in wanted.verbatim:
+                    profile.add(piece, markers, reading.date_format)
+                elif not wanted.predicting:
+                    profile.add(piece, markers, reading.date_format, parse=False)
+                pieces[name] = _kept(piece, spool)
+            result.chunks.append(KeptChunk(result.rows, chunk.positions, pieces, chunk.faults))
+            result.rows += chunk.rows
+    return result
+
+
+def per_part(parts: Sequence[Part], wanted: Wanted) -> Iterator[tuple[Part, dict[str, str], Wanted]]:
+    """Each part, its own spelling of each wanted name, and `wanted` in that spelling."""
+    for part in parts:
+        names = Names(part.header.names)
+        spelling = {}
+        for name in wanted.names:
+            if (own := names.get(name)) is None:
+                hint = suggestion(name, part.header.names)
+                message = f"{part.label or 'The table'} has no column {quoted(name)}. {hint}"
+                raise Invalid(message, "missing_column" if wanted.predicting else "unknown_column", column=name)
+            spelling[name] = own
+        verbatim, numbers = ({spelling[name] for name in chosen} for chosen in (wanted.verbatim, wanted.numbers))
+        yield part, spelling, wanted._replace(names=list(spelling.values()), verbatim=verbatim, numbers=numbers)
+
+
+def _kept(piece: Piece, spool: Spool) -> KeptPiece:
+    values, codes = (None if vector is None else spool.keep(vector) for vector in (piece.values, piece.codes))
+    texts: pl.Series | Kept | None = piece.texts
+    # Text is a view of its chunk's buffers, and a copy lets those go.
+    if piece.texts is not None and spool.room != np.inf:
+        texts = spool.keep(np.frombuffer(piece.texts.to_frame().write_ipc(None).getvalue(), np.uint8))
+    return KeptPiece(values, codes, texts, piece.kind)

@@ -1,0 +1,42 @@
+"""A table that has been read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linserve.errors import Invalid
+from linserve.features.inputs import Vector
+from linserve.features.notes import Note
+from linserve.options import Reading
+from linserve.tables.table import Block, Column, Place
+from linserve.tables.usable import SAMPLE_ROWS
+
+
+@dataclass(frozen=True)
+class TypedTable:
+    """The one implementation of `table.Table`."""
+
+    rows: int
+    columns: Mapping[str, Column]
+    blocks: Sequence[Block]
+    notes: Sequence[Note]
+    reading: Reading
+    fingerprint: str
+    place_of: Callable[[int], Place]
+
+    def locate(self, row: int) -> Place:
+        return self.place_of(int(row))
+
+
+def leading_cells(blocks: Sequence[Block], name: str) -> Vector:
+    """A column's first cells, the same whatever the block size."""
+    return np.concatenate([b.cells([name])[:, 0] for b in blocks if b.start < SAMPLE_ROWS])[:SAMPLE_ROWS]
+
+
+def fault_at(place: Place, message: str, code: str, column: str | None = None) -> Invalid:
+    return Invalid(f"{place.text}: {message}", code, place.row, place.line, column)
+
+
+def no_rows(label: str) -> Invalid:
+    return Invalid(f"{label} has no rows of data. It needs a header and at least one row.", "empty_table")
