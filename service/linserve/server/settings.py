@@ -16,6 +16,8 @@ Size = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(ge=0)]
 Period = Annotated[float, Meta(ge=1)]
 
+SIZE = re.compile(r"(?P<number>\d{1,12}(\.\d+)?) ?(?P<unit>[KMGT])(?P<binary>i)?B?", re.IGNORECASE | re.ASCII)
+
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     store: Annotated[str, about("A folder, or s3://bucket/prefix.")] = DEFAULT_STORE
@@ -48,20 +50,22 @@ def read_settings(flags: Mapping[str, Any] | None = None, environ: Mapping[str, 
     if found["port"].startswith("tcp://"):
         del found["port"]
     values = found | dict(flags or {})
-    for name, value in values.items():
-        _check(name, value)
-    return parse_fields(Settings, values)
+    return Settings(**{name: _parsed(name, value) for name, value in values.items()})
 
 
 def _variable(name: str) -> str:
     return f"LINSERVE_{name.upper()}"
 
 
-def _check(name: str, value: Any) -> None:
+def _parsed(name: str, value: Any) -> Any:
     try:
         if name.endswith("_token") and value and not re.fullmatch(r"[!-~]+", value):
             raise Invalid(f"{name} takes only visible ASCII characters, with no spaces.", "invalid_option")
-        parse_fields(Settings, {name: value})
+        if name.endswith(("_bytes", "_memory")) and (size := SIZE.fullmatch(str(value))):
+            value = int(
+                float(size["number"]) * (1024 if size["binary"] else 1000) ** " KMGT".index(size["unit"].upper())
+            )
+        return getattr(parse_fields(Settings, {name: value}), name)
     except LinserveError as error:
         where = f"--{name.replace('_', '-')} or {_variable(name)}"
         raise Invalid(f"{error} Check {where}.", "invalid_setting") from None

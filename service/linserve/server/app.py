@@ -1,0 +1,144 @@
+"""The Flask app, which is the whole service."""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from time import monotonic
+
+from flask import Flask, Response, current_app, g, request
+from werkzeug.exceptions import ClientDisconnected, HTTPException, MethodNotAllowed
+
+from linserve.errors import LinserveError, quoted, suggestion
+from linserve.server import access, logs, registry, wire
+from linserve.server.bodies import cut_off, read_body
+from linserve.server.context import Service, current
+from linserve.server.jobs import routes as jobs
+from linserve.server.jobs.supervisor import Supervisor
+from linserve.server.predicting import query_of
+from linserve.server.probes import PROBES, alive
+from linserve.server.replies import Answer, StrictJSON, as_response, failure
+from linserve.server.settings import Settings, read_settings
+from linserve.server.wire import metadata
+from linserve.server.wire.call import Call, Route
+
+UNMATCHED = "unmatched"
+
+
+def create_app(settings: Settings | None = None) -> Flask:
+    """The service for any WSGI server, as in `gunicorn --threads 32 'linserve.server.app:create_app()'`.
+
+    Without `settings` it reads the LINSERVE_* variables. It cleans up when the process exits, or on `app.close()`.
+    """
+    logs.configure()
+    service = Service(settings or read_settings(), make_run_dir())
+    app = app_for(service)
+    supervisor = Supervisor(service.settings, service.run_dir)
+    starting, start_once = threading.Lock(), cache(supervisor.start)
+
+    @app.before_request
+    def start_supervisor() -> None:
+        if request.blueprint == jobs.blueprint.name:
+            with starting:
+                start_once()
+
+    app.close = weakref.finalize(app, _clean_up, service, supervisor)  # type: ignore[attr-defined]
+    return app
+
+
+def make_run_dir() -> Path:
+    return Path(tempfile.mkdtemp(prefix="linserve-"))
+
+
+def app_for(service: Service) -> Flask:
+    """The routes over `service`. The caller owns its run folder and its job supervisor."""
+    app = Flask("linserve.server", static_folder=None)
+    app.json = StrictJSON(app)
+    app.extensions["linserve"] = service
+    app.url_map.merge_slashes = False
+    app.before_request(_begin)
+    app.after_request(_end)
+    app.register_error_handler(Exception, _error_reply)
+
+    for route in wire.ROUTES:
+        app.add_url_rule(route.rule, f"predict {route.rule}", _prediction_view(route), methods=["POST"])
+    for path, probe in (PROBES | {"/": alive}).items():
+        app.add_url_rule(path, f"probe {path}", _probe_view(probe))
+    app.add_url_rule("/metrics", view_func=metrics)
+    for blueprint in (registry.blueprint, jobs.blueprint, metadata.blueprint):
+        app.register_blueprint(blueprint)
+    return app
+
+
+@access.public
+def metrics() -> Response:
+    from linserve.server.scrape import CONTENT_TYPE, scrape
+
+    return Response(scrape(current()), content_type=CONTENT_TYPE)
+
+
+def _prediction_view(route: Route) -> Callable[..., Response]:
+    # Public to Flask's guard only: `admit` checks access, so that a refusal has the protocol's own error body.
+    @access.public
+    def predict(**path: str) -> Response:
+        predictions, headers = current().predictions, access.request_headers()
+        try:
+            predictions.admit(headers)
+            call = Call(read_body(predictions.limit), headers, query_of(request.query_string), path)
+        except LinserveError as error:
+            return as_response(predictions.refuse(route, error))
+        return as_response(predictions.answer(route, call, may_block=True))
+
+    return predict
+
+
+def _probe_view(probe: Callable[[Service], Answer]) -> Callable[[], Response]:
+    return access.public(lambda: as_response(probe(current())))
+
+
+def _begin() -> None:
+    g.started = monotonic()
+    current().start()
+    g.request_id = current().request_id(request.headers.get("X-Request-ID"))
+    access.guard()
+
+
+def _end(response: Response) -> Response:
+    response.headers["X-Request-ID"] = g.request_id
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    route = request.url_rule.rule if request.url_rule else UNMATCHED
+    current().record(route, request.method, response.status_code, monotonic() - g.started, g.request_id, g.get("fault"))
+    return response
+
+
+def _error_reply(error: Exception) -> Response:
+    if isinstance(error, ClientDisconnected):
+        error = cut_off()
+    if not isinstance(error, HTTPException):
+        return as_response(failure(error))
+    response = as_response(failure(_explained(error), status=error.code))
+    if isinstance(error, MethodNotAllowed):
+        response.allow.update(sorted(error.valid_methods or ()))
+    return response
+
+
+def _explained(error: HTTPException) -> LinserveError:
+    message = error.description or error.name
+    if isinstance(error, MethodNotAllowed):
+        allowed = " or ".join(sorted(set(error.valid_methods or ()) - {"HEAD", "OPTIONS"}))
+        message = f"{quoted(request.path)} does not take {quoted(request.method)}. Use {allowed}."
+    elif request.url_rule is None:
+        rules = sorted({rule.rule for rule in current_app.url_map.iter_rules()}, key=len)
+        message = f"There is no route {quoted(request.path)}. {suggestion(request.path, rules)}"
+    return LinserveError(message, error.name.lower().replace(" ", "_"))
+
+
+def _clean_up(service: Service, supervisor: Supervisor) -> None:
+    supervisor.stop()
+    service.close()
+    if os.getpid() == service.owner:
+        shutil.rmtree(service.run_dir, ignore_errors=True)

@@ -1,0 +1,45 @@
+"""Reading a bounded request body in a Flask view."""
+
+from typing import TypeVar
+
+import msgspec
+from flask import request
+from werkzeug.exceptions import ClientDisconnected
+
+from linserve.errors import Invalid, Malformed, TooLarge
+from linserve.options import parse_fields
+
+Declared = TypeVar("Declared", bound=msgspec.Struct)
+
+MAX_FIELDS_BYTES = 4096
+
+
+def cut_off() -> Malformed:
+    return Malformed("The body ended early, so none of it was used. Send it again.", "incomplete_body")
+
+
+def read_body(limit: int) -> bytes:
+    """The whole body, or its first `limit + 1` bytes."""
+    body = bytearray()
+    try:
+        while len(body) <= limit and (chunk := request.stream.read(min(1 << 20, limit + 1 - len(body)))):
+            body += chunk
+    except (ClientDisconnected, OSError):
+        raise cut_off() from None
+    if len(body) <= limit and len(body) < (request.content_length or 0):
+        raise cut_off()
+    return bytes(body)
+
+
+def read_fields(declaration: type[Declared]) -> Declared:
+    """A few fields from the query string and a JSON object in the body, whatever its Content-Type."""
+    body = read_body(MAX_FIELDS_BYTES)
+    if len(body) > MAX_FIELDS_BYTES:
+        raise TooLarge(f"This route takes a body of at most {MAX_FIELDS_BYTES:,} bytes.", "body_too_large")
+    try:
+        fields = msgspec.json.decode(body.strip() or b"{}")
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        raise Malformed('The body is not JSON. Send an object, such as {"version": 2}.', "malformed_json") from None
+    if not isinstance(fields, dict):
+        raise Invalid('The body must be a JSON object, such as {"version": 2}.', "invalid_request")
+    return parse_fields(declaration, request.args.to_dict() | fields)

@@ -1,0 +1,96 @@
+"""The parts of one running service, and the way a view reaches them."""
+
+import itertools
+import logging
+import os
+import re
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from flask import current_app
+
+from linserve.server import logs
+from linserve.server.access import Access
+from linserve.server.changes import Changes
+from linserve.server.drift import Drift
+from linserve.server.metrics import Metrics
+from linserve.server.models import Models
+from linserve.server.predicting import Predictions
+from linserve.server.settings import Settings
+from linserve.store import Store
+
+TICK = 0.5
+REQUEST_ID = re.compile(r"[\w.:=/+@;-]{1,128}", re.ASCII)
+
+
+class Service:
+    """Making one starts no thread and reads no store, so it may precede a fork. Each process then calls `start`.
+
+    `run_dir` is a private local folder that this server's processes share.
+    """
+
+    def __init__(self, settings: Settings, run_dir: Path) -> None:
+        self.settings = settings
+        self.run_dir = run_dir
+        self.store = Store(settings.store)
+        self.access = Access(settings)
+        self.changes = Changes(run_dir)
+        self.metrics = Metrics(run_dir)
+        self.drift = Drift(self.store, run_dir, settings.drift_window)
+        self.models = Models(self.store, settings, self.changes, self.metrics)
+        self.predictions = Predictions(settings, run_dir, self.access, self.models, self.metrics, self.drift)
+        self.owner = os.getpid()
+        self._started = False
+        self._starting = threading.Lock()
+        self._closed = threading.Event()
+        self._requests = itertools.count()
+
+    def start(self) -> None:
+        """Begin following the store in this process, unless that has begun."""
+        with self._starting:
+            if not self._started:
+                self._started = True
+                self._id_prefix = os.urandom(6).hex()
+                for work in (self.models.sync, self.drift.flush):
+                    threading.Thread(target=self._repeat, args=(work,), daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.metrics.tally.close()
+
+    def ready(self) -> bool:
+        return self.why_unready() is None
+
+    def why_unready(self) -> str | None:
+        return "The server is shutting down." if self.changes.stopping else self.models.why_unready()
+
+    def request_id(self, sent: str | None) -> str:
+        """The caller's id if it is safe in a header and a log, or else a new one."""
+        return sent if sent and REQUEST_ID.fullmatch(sent) else f"{self._id_prefix}-{next(self._requests)}"
+
+    def record(
+        self, route: str, method: str, status: int, seconds: float, request_id: str, fault: dict[str, Any] | None
+    ) -> None:
+        """Count a finished request, and log it if it failed or if every request is logged."""
+        self.metrics.request(route, method, status, seconds)
+        if fault or self.settings.access_log:
+            level = logging.ERROR if status >= 500 else logging.WARNING if fault else logging.INFO
+            fields = {"request_id": request_id, "method": method[:16], "route": route, "status": status}
+            name = "request_failed" if fault else "request"
+            logs.event(name, level, **fields, seconds=round(seconds, 6), **(fault or {}))
+
+    def _repeat(self, work: Callable[[], None]) -> None:
+        while not self._closed.is_set():
+            try:
+                work()
+            except Exception as error:
+                if not self._closed.is_set():
+                    logs.event("background_failed", logging.ERROR, **logs.crash_fields(error))
+            self._closed.wait(TICK)
+
+
+def current() -> Service:
+    service: Service = current_app.extensions["linserve"]
+    return service

@@ -1,0 +1,138 @@
+"""A prediction request from its bytes to its answer. Flask's view and the direct lane both call this."""
+
+import zlib
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from time import monotonic
+from urllib.parse import parse_qsl
+
+from linserve.errors import LinserveError, Malformed, TooLarge, quoted
+from linserve.model import Model
+from linserve.server.access import Access, Headers
+from linserve.server.cache import Loaded, WouldBlock
+from linserve.server.drift import Drift
+from linserve.server.jobs.offload import offload
+from linserve.server.metrics import PREDICT_ERRORS, Metrics
+from linserve.server.models import Models
+from linserve.server.replies import Answer, failure
+from linserve.server.settings import Settings
+from linserve.server.wire.call import Call, FindModel, Handler, Reply, Route
+from linserve.server.wire.tabular import is_table
+
+# Parsers hold the GIL, about 10 ms for each MiB, so a larger body is answered by another process.
+LARGE = 1 << 20
+WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+
+
+class Predictions:
+    def __init__(
+        self, settings: Settings, run_dir: Path, access: Access, models: Models, metrics: Metrics, drift: Drift
+    ) -> None:
+        self.limit = settings.max_predict_bytes
+        self._run_dir = run_dir
+        self._access = access
+        self._models = models
+        self._metrics = metrics
+        self._drift = drift
+
+    def admit(self, headers: Headers) -> None:
+        """Refuse, before its body is read, a request that the headers already rule out."""
+        self._access.check_read(headers)
+        declared = headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > self.limit:
+            raise self._too_large()
+
+    def answer(self, route: Route, call: Call, may_block: bool) -> Answer:
+        """The answer to an admitted call whose body is as it was sent, read up to just past `limit`.
+
+        Unless it `may_block`, it raises WouldBlock in place of waiting for the store or for another process.
+        """
+        started = monotonic()
+        used: Loaded | None = None
+
+        def find(reference: str | None) -> Model:
+            nonlocal used
+            used = self._models.loaded(reference, may_block)
+            return used.model
+
+        try:
+            if "content-encoding" in call.headers:
+                call = self._decompressed(call, may_block)
+            if len(call.body) > self.limit:
+                raise self._too_large()
+            large = len(call.body) > LARGE
+            # Reading a table may first import polars, which takes too long for an event loop.
+            if not may_block and (large or is_table(call)):
+                raise WouldBlock
+            reply = self._elsewhere(route.handler, call, find) if large else route.handler(call, find)
+        except WouldBlock:
+            raise
+        except Exception as error:
+            return self.refuse(route, error, used)
+        if used is not None:
+            used.metrics.predicted(len(reply.cells), started, monotonic())
+            self._drift.observe(used, reply.cells, reply.scores)
+        return Answer(200, reply.body, reply.content_type, reply.headers)
+
+    def refuse(self, route: Route, error: Exception, used: Loaded | None = None) -> Answer:
+        answer = failure(error, route.error_body)
+        assert answer.fault is not None
+        if used is None:
+            self._metrics.count(PREDICT_ERRORS, "", "", answer.fault["code"])
+        else:
+            used.metrics.failed(answer.fault["code"], monotonic())
+            answer.fault.update(model=used.model.card.name, version=used.model.card.version)
+        return answer
+
+    def _elsewhere(self, handler: Handler, call: Call, find: FindModel) -> Reply:
+        """The side process has no store. It says which model the body names, and is then sent this worker's copy."""
+        models: dict[str | None, Model] = {}
+        while isinstance(outcome := offload(self._run_dir, _handle, handler, call, models), _Wanted):
+            model = find(outcome.args[0])
+            models[outcome.args[0]] = Model(model.card, model.parameters)
+        return outcome
+
+    def _decompressed(self, call: Call, may_block: bool) -> Call:
+        coding = call.headers["content-encoding"].lower()
+        if coding in ("", "identity") or len(call.body) > self.limit:
+            return call
+        if coding not in WINDOW_BITS:
+            raise Malformed(f"Content-Encoding {quoted(coding)} is not supported. Use gzip or deflate.", "bad_encoding")
+        most = self.limit if may_block else min(self.limit, LARGE)
+        stream = zlib.decompressobj(WINDOW_BITS[coding])
+        try:
+            body = stream.decompress(call.body, most + 1)
+        except zlib.error:
+            body = b""
+        if len(body) <= most and (not stream.eof or stream.unused_data):
+            raise Malformed(f"The body is not one whole {coding} stream, as Content-Encoding says.", "bad_encoding")
+        return Call(body, call.headers, call.query, call.path)
+
+    def _too_large(self) -> LinserveError:
+        return TooLarge(
+            f"The body is larger than max_predict_bytes ({self.limit:,} bytes, also once decompressed). "
+            "Send fewer rows at a time, or raise that setting.",
+            "body_too_large",
+        )
+
+
+@lru_cache(maxsize=128)
+def query_of(text: bytes) -> Mapping[str, str]:
+    return dict(parse_qsl(text.decode(errors="replace")))
+
+
+class _Wanted(Exception):
+    """Holds the reference of a model that the side process has not been sent."""
+
+
+def _handle(handler: Handler, call: Call, models: Mapping[str | None, Model]) -> Reply | _Wanted:
+    def find(reference: str | None) -> Model:
+        if reference not in models:
+            raise _Wanted(reference)
+        return models[reference]
+
+    try:
+        return handler(call, find)
+    except _Wanted as wanted:
+        return wanted

@@ -1,0 +1,104 @@
+"""The registry over HTTP: models, versions, aliases and drift."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import msgspec
+from flask import Blueprint, Response
+
+from linserve.errors import Invalid
+from linserve.options.declaration import Count, about
+from linserve.server import logs
+from linserve.server.bodies import read_fields
+from linserve.server.context import current
+from linserve.server.drift import MIN_ROWS, PREDICTION
+from linserve.server.replies import json_reply, request_id
+from linserve.store import parse_reference
+
+blueprint = Blueprint("registry", __name__)
+
+
+class Promotion(msgspec.Struct):
+    version: Annotated[Count | None, about("The version that the alias is to point to.", default="required")] = None
+
+
+class Rollback(msgspec.Struct):
+    from_version: Annotated[Count | None, about("The version to leave; any other live one is a conflict.")] = None
+
+
+class Deletion(msgspec.Struct):
+    force: Annotated[bool, about("Confirms that a whole model is to be deleted.")] = False
+
+
+@blueprint.get("/models")
+def list_models() -> Response:
+    return json_reply({"models": current().store.models()})
+
+
+@blueprint.get("/models/<ref>")
+def show_model(ref: str) -> Response:
+    return json_reply(current().store.card(ref))
+
+
+@blueprint.get("/models/<name>/versions")
+def list_versions(name: str) -> Response:
+    return json_reply({"versions": current().store.versions(name)})
+
+
+@blueprint.get("/models/<ref>/drift")
+def show_drift(ref: str) -> Response:
+    service = current()
+    loaded = service.models.loaded(ref, may_block=True)
+    identity, rows, indexes = service.drift.measure(loaded)
+    return json_reply(
+        {
+            "model": identity.name,
+            "version": identity.version,
+            "window_seconds": service.settings.drift_window,
+            "rows": rows,
+            "min_rows": MIN_ROWS,
+            "inputs": {column.name: indexes.get(column.name) for column in loaded.model.card.inputs},
+            "prediction": indexes.get(PREDICTION),
+        }
+    )
+
+
+@blueprint.put("/models/<name>/aliases/<alias>")
+def move_alias(name: str, alias: str) -> Response:
+    version = read_fields(Promotion).version
+    if version is None:
+        raise Invalid('Say which version the alias is to point to, as in {"version": 2}.', "missing_option")
+    with _changing(name, "alias_moved") as logged:
+        card = current().store.promote(name, version, alias)
+        logged.update(alias=alias, version=card.version)
+    return json_reply(card)
+
+
+@blueprint.post("/models/<name>/rollback")
+def roll_back(name: str) -> Response:
+    from_version = read_fields(Rollback).from_version
+    with _changing(name, "rolled_back") as logged:
+        card = current().store.rollback(name, from_version)
+        logged.update(version=card.version)
+    return json_reply(card)
+
+
+@blueprint.delete("/models/<ref>")
+def delete(ref: str) -> Response:
+    reference, force = parse_reference(ref), read_fields(Deletion).force
+    with _changing(reference.name, "deleted") as logged:
+        versions = current().store.delete(reference, force)
+        logged.update(alias=reference.alias, versions=versions)
+    return json_reply({"name": reference.name, "deleted": versions})
+
+
+@contextmanager
+def _changing(name: str, event: str) -> Iterator[dict[str, Any]]:
+    """Log the change with the fields that the caller adds. A failed write may still have landed, so always announce."""
+    fields: dict[str, Any] = {}
+    try:
+        yield fields
+    finally:
+        current().changes.announce(name)
+    logs.event(event, model=name, **fields, request_id=request_id())

@@ -1,0 +1,67 @@
+"""A bounded, uniform sample of the rows that one version has lately scored."""
+
+import math
+import random
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.features.inputs import Matrix
+
+MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 1024, 64, 1 << 17
+
+
+class Sampler:
+    """Every row is kept with the same chance, whatever the size and order of the requests.
+
+    Whenever the sample fills up, half of it is dropped and the chance halves. Between kept rows it only counts.
+    """
+
+    def __init__(self, inputs: int) -> None:
+        self.rows = 0
+        self._weight = 1
+        self._next = 0
+        self._room = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // max(inputs, 1)))
+        self.kept = 0
+        self._pieces: list[tuple[Matrix, Matrix]] = []
+
+    def offer(self, cells: Matrix, scores: Matrix) -> None:
+        start = self.rows
+        self.rows += len(cells)
+        if self._next >= self.rows:
+            return
+        while self.kept + (self.rows - self._next) / self._weight > self._room:
+            self._halve(start)
+        if self._next >= self.rows:
+            return
+        if len(cells) == 1:
+            self._next += self._gap()
+        else:
+            chosen = self._chosen() - start
+            cells, scores = cells[chosen], scores[chosen]
+        self._pieces.append((cells, scores))
+        self.kept += len(cells)
+
+    def sample(self) -> tuple[Matrix, Matrix]:
+        """The kept rows' cells and scores."""
+        cells, scores = zip(*self._pieces, strict=True)
+        return np.concatenate(cells), np.concatenate(scores)
+
+    def _gap(self) -> int:
+        """How many rows on the next kept one is."""
+        return 1 if self._weight == 1 else 1 + int(math.log(1 - random.random()) / math.log(1 - 1 / self._weight))
+
+    def _chosen(self) -> NDArray[np.intp]:
+        chosen = []
+        while self._next < self.rows:
+            chosen.append(self._next)
+            self._next += self._gap()
+        return np.array(chosen)
+
+    def _halve(self, start: int) -> None:
+        if self.kept:
+            cells, scores = self.sample()
+            kept = np.frombuffer(random.randbytes(len(cells)), np.uint8) < 128
+            self._pieces, self.kept = [(cells[kept], scores[kept])], int(kept.sum())
+        self._weight *= 2
+        self._next = start - 1 + self._gap()
