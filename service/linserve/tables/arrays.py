@@ -132,7 +132,7 @@ class ArraySource:
         y = np.ascontiguousarray(self.y, np.float64)
         pairs = zip(merged(extent for extent, _ in results), extent_of(y[:, None]), strict=True)
         digests = [*(digest for _, digest in results), xxhash.xxh3_128_digest(y.data), "\0".join(self.names).encode()]
-        return Extent(*map(np.concatenate, pairs)), xxhash.xxh3_128_hexdigest(b"".join(digests))
+        return Extent._make(map(np.concatenate, pairs)), xxhash.xxh3_128_hexdigest(b"".join(digests))
 
     def _measure_stripe(self, rows: slice) -> tuple[Extent, bytes]:
         cells = np.ascontiguousarray(self.X[rows], np.float64)

@@ -25,5 +25,11 @@ def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Carri
     return Carried(**fields, usual_decimal=trained.get("decimal"), usual_date_format=trained.get("date_format"))
 
 
-def as_carried(reading: Reading) -> Carried:
+def trained_reading(trained: Mapping[str, Any]) -> Reading:
+    return Reading(**{name: trained[name] for name in Reading.__struct_fields__ if trained.get(name)})
+
+
+def as_carried(reading: Reading, usual: Reading = UNSET) -> Carried:
+    if usual is not UNSET:
+        return carried_reading({name: getattr(usual, name) for name in Reading.__struct_fields__}, reading)
     return reading if isinstance(reading, Carried) else carried_reading({}, reading)

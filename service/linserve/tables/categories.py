@@ -49,11 +49,6 @@ def sort_levels(levels: Collection[str]) -> list[str]:
     return sorted(levels, key=_by_value if all(map(NUMBER.fullmatch, levels)) else _by_alphabet)
 
 
-def sort_levels(levels: Collection[str]) -> list[str]:
-    """The order of a category's levels: by value when all are numbers, and else by alphabet."""
-    return sorted(levels, key=_by_value if all(map(NUMBER.fullmatch, levels)) else _by_alphabet)
-
-
 def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 

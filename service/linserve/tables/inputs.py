@@ -88,7 +88,7 @@ class InputReader:
         faulty = np.zeros(chunk.rows, bool)
         if bad.any():
             bad &= ~(np.isnan(cells) & [column.imputed for column in self._inputs])
-            faulty = bad.any(axis=1)
+            faulty |= bad.any(axis=1)
         if chunk.faults:
             faulty |= np.isin(chunk.positions.numbers, list(chunk.faults))
         fault = partial(self._fault, chunk, pieces, cells, bad, {})

@@ -58,7 +58,7 @@ class Spellings:
 
     def padded(self) -> np.ndarray:
         """Which are digits behind a leading zero, as codes are."""
-        return self.has("^0[0-9]+$") & self.units.is_null().to_numpy()
+        return np.asarray(self.has("^0[0-9]+$") & self.units.is_null().to_numpy())
 
     def has(self, pattern: str) -> np.ndarray:
         return self.digits.str.contains(pattern).fill_null(False).to_numpy(writable=True)

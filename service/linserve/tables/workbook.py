@@ -83,7 +83,7 @@ class SheetPart:
         return name
 
     def _load(self, **options: Any) -> pl.DataFrame:
-        return self._book.load_sheet(self._sheet, header_row=None, skip_rows=self._first_row, **options).to_polars()
+        return pl.DataFrame(self._book.load_sheet(self._sheet, header_row=None, skip_rows=self._first_row, **options))
 
     def _with_exact_numbers(self, body: pl.DataFrame) -> pl.DataFrame:
         """fastexcel rounds the numbers of a mixed column to nine decimals, so they are read again and spelled out."""
