@@ -13,7 +13,8 @@ from linserve.errors import Busy, Invalid, LinserveError, TooLarge, Unavailable
 from linserve.options import parse_options
 from linserve.server.jobs import memory
 from linserve.server.jobs.offload import Limits, offload, slots
-from tests.jobs.watching import is_gone, until
+from tests.jobs.support import is_gone
+from tests.support.server import eventually
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def run_dir(tmp_path):
     for child in set(psutil.Process().children()) - before:
         with suppress(psutil.NoSuchProcess):
             child.kill()
-        until(lambda child=child: not child.is_running())
+        eventually(lambda child=child: not child.is_running())
 
 
 def test_calls_share_one_warm_process_and_faults_keep_their_class(run_dir, capfd):
@@ -50,7 +51,7 @@ def test_a_process_that_dies_or_overruns_is_replaced(run_dir):
 
 def test_an_idle_process_leaves_and_no_call_is_lost_to_its_leaving(run_dir):
     pid = offload(run_dir, os.getpid, limits=Limits(idle=0.01))
-    until(lambda: is_gone(pid))
+    eventually(lambda: is_gone(pid))
     assert [offload(run_dir, abs, -n, limits=Limits(idle=0.0001)) for n in range(4)] == [0, 1, 2, 3]
 
 
@@ -88,7 +89,7 @@ def test_the_process_ends_with_the_one_that_started_it(run_dir):
         "print(offload(pathlib.Path(sys.argv[1]), os.getpid), flush=True); os.kill(os.getpid(), 9)"
     )
     pid = int(subprocess.run([sys.executable, "-c", script, run_dir], stdout=subprocess.PIPE, timeout=30).stdout)
-    until(lambda: is_gone(pid))
+    eventually(lambda: is_gone(pid))
 
 
 @pytest.mark.parametrize("file", memory.CGROUP_LIMITS)

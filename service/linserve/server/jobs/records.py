@@ -76,6 +76,10 @@ class JobRecords:
             return job.orphaned()
         return job
 
+    def check_store(self) -> None:
+        """Raise if the store is out. Only a process that has used a folder can tell that it has vanished."""
+        self._backend.get(f"{FOLDER}probe")
+
     def beat(self, job: Job, count: int) -> None:
         """Record an unfinished job, of which `count` records came before."""
         key = _key(job.id, BEATS[count % 2])

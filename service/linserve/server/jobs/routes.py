@@ -35,8 +35,9 @@ def train() -> Response:
     parse_fields(Options, gather(request.args.items(multi=True)))
     patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else service.settings.train_wait
     with _threads().holding(), Spool(service.run_dir, new_id()) as spool:
-        # Asked first, so that nobody uploads a gigabyte only to hear that the queue is full.
+        # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")
+        JobRecords(service.store).check_store()
         submission = receive(request, spool.folder, service.settings.max_train_bytes)
         if submission.is_light:
             submission.for_training()

@@ -11,6 +11,7 @@ from linserve.errors import Conflict
 from linserve.model import Card, Model
 from linserve.options import parse_options
 from linserve.server.jobs.processes import HUNG_UP, Channel, attempt, give_way
+from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.submission import Submission
 from linserve.server.settings import Settings
 from linserve.store import Store
@@ -45,9 +46,10 @@ def trainer(settings: Settings, channel_fd: int) -> None:
     """Each task is a submission and its folder. The last message about it is `Trained` or a LinserveError."""
     give_way(10)
     with Channel(channel_fd) as channel, suppress(*HUNG_UP):
-        _warm_up(channel)
         reporter = _Reporter(channel)
         store = _AskingStore(settings.store, reporter)
+        attempt(JobRecords(store).check_store)
+        attempt(_warm_up, channel)
         while True:
             submission, folder = channel.recv()
             reporter.send(attempt(_train, submission, folder, store, reporter, settings.max_terms))
@@ -59,7 +61,7 @@ def _warm_up(channel: Channel) -> None:
 
     for algorithm in ("linear", "logistic", "lasso"):
         if not channel.poll():
-            attempt(train_model, WARM_UP, parse_options({"target": "y", "algorithm": algorithm}))
+            train_model(WARM_UP, parse_options({"target": "y", "algorithm": algorithm}))
 
 
 def _train(submission: Submission, folder: Path, store: Store, reporter: "_Reporter", max_terms: int) -> Trained:
