@@ -15,7 +15,7 @@ from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.options import Options, Reading, fields_of
 from linserve.solvers.summary import Summary
-from linserve.tables.categories import sort_levels
+from linserve.tables import sort_levels
 from linserve.tables.table import Source, Table
 from linserve.training.coverage import cover
 from linserve.training.layout import Layout

@@ -11,7 +11,7 @@ from linserve.features.names import Names
 from linserve.features.notes import Note
 from linserve.model import Card, Model
 from linserve.options import Reading
-from linserve.tables import open_source, trained_reading
+from linserve.tables import carried_reading, open_source
 from linserve.tables.table import Source, Table
 from linserve.training.mapping import Mapper, threads
 from linserve.training.measures import Measurer, Tally, held_out_metrics
@@ -31,7 +31,7 @@ class Evaluation(msgspec.Struct, frozen=True):
 
 def evaluate_model(model: Model, data: Any, reading: Reading) -> Evaluation:
     card = model.card
-    with open_source(data, reading, trained_reading(card.options)) as source, threads(unreported) as mapper:
+    with open_source(data, carried_reading(card.options, reading)) as source, threads(unreported) as mapper:
         table, reader = read_labelled(source, card.inputs, target_of(card), card.options.get("weights"))
         tallies = measure_table(table, Measurer(reader, model.predictor), mapper)
     metrics = held_out_metrics(tallies, centred=card.options.get("intercept") != 0)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import asdict
+
 from linserve.errors import Invalid
 from linserve.features.inputs import Matrix
 from linserve.features.notes import Note
@@ -10,7 +12,7 @@ from linserve.model import Model
 from linserve.model.parts import Rivalry
 from linserve.model.predictor import Predictor
 from linserve.options import Reading
-from linserve.tables import open_source
+from linserve.tables import carried_reading, open_source
 from linserve.tables.table import Source, Table
 from linserve.training.evaluation import measure_table, measuring_notes, read_labelled
 from linserve.training.fitting import Fits
@@ -56,7 +58,7 @@ class Examiner:
     def on_test_data(self, usual: Reading) -> Measurement:
         plan, predictor = self.fits.stored.problem.plan, self.fits.stored.predictor
         options = plan.options
-        with open_source(options.test_data, options, usual) as source:
+        with open_source(options.test_data, carried_reading(asdict(usual), options)) as source:
             table, reader = read_labelled(source, plan.inputs, plan.target, options.weights)
             tallies = measure_table(table, Measurer(reader, predictor), self.mapper)
             sampled = gather(table, reader, pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed))
