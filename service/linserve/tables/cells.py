@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from linserve.errors import Invalid
 from linserve.features.inputs import UNSEEN, Input, Matrix
 from linserve.features.levels import LevelMatcher
 from linserve.features.names import Names
@@ -50,11 +49,4 @@ def read_cells(
 
     with ExitStack() as stack:
         reader = InputReader(open_parts(data, reading, stack), inputs, unknown == "average")
-        blocks = []
-        for block in reader.blocks():
-            if block.faulty:
-                raise block.fault(block.faulty[0])
-            blocks.append(block.cells)
-    if not blocks:
-        raise Invalid("There are no rows to predict. Give a header and at least one row.", "no_rows")
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), reader.warnings
+        return reader.cells(), reader.warnings

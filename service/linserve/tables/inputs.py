@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import polars as pl
 from linserve.errors import Invalid, LinserveError, listed, quoted, suggestion
 from linserve.features.inputs import UNSEEN, Input, Matrix, Vector
 from linserve.features.levels import BOOLEAN_LEVELS, LevelMatcher
+from linserve.features.names import Names
 from linserve.features.notes import Note
 from linserve.tables.conversion import REFUSED, complaint, figures, levels, text_at
 from linserve.tables.markers import STANDARD, Markers
@@ -18,6 +20,7 @@ from linserve.tables.parts import Piece, Positions, Wanted
 from linserve.tables.source import PartSource
 from linserve.tables.survey import KeptChunk, per_part
 from linserve.tables.typed import fault_at
+from linserve.tables.values import series_of_values
 
 LISTED_LEVELS = 10
 
@@ -49,6 +52,7 @@ class InputReader:
         self._markers = Markers(source.reading.missing_values)
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
         self._unseen: dict[str, dict[str, None]] = {}
+        self.names = source.all_names
         self.rows = self._survey.rows
         self.notes: list[Note] = self._survey.notes
         self._assumptions: list[Note] = []
@@ -65,10 +69,39 @@ class InputReader:
     def blocks(self) -> Iterator[InputBlock]:
         return map(self._block, self._survey.chunks)
 
-    def frames(self) -> Iterator[pl.DataFrame]:
-        """The same rows again, with all their columns as the source has them."""
-        for part, _, wanted in per_part(self._source.parts, self._wanted):
-            yield from part.frames(wanted)
+    def cells(self) -> Matrix:
+        """Every row's cells at once. The first fault is raised."""
+        blocks = []
+        for block in self.blocks():
+            if block.faulty:
+                raise block.fault(block.faulty[0])
+            blocks.append(block.cells)
+        if not blocks:
+            raise Invalid("There are no rows to predict. Give a header and at least one row.", "no_rows")
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    def blocks_with_rows(self) -> Iterator[tuple[InputBlock, pl.DataFrame]]:
+        """Each block, and its rows read again with all their columns as the source has them."""
+        for block, frame in zip_longest(self.blocks(), self._frames()):
+            if block is None or frame is None or frame.height != len(block.cells):
+                raise Invalid("The table changed while it was being read. Try again.", "unreadable_file")
+            yield block, frame
+
+    def _frames(self) -> Iterator[pl.DataFrame]:
+        """Several parts take the first one's order and spelling, and a column whose types differ becomes text."""
+        readers = [partial(part.frames, wanted) for part, _, wanted in per_part(self._source.parts, self._wanted)]
+        if len(readers) == 1:
+            yield from readers[0]()
+            return
+        names = Names(self.names)
+        schema: dict[str, set[pl.DataType]] = {name: set() for name in self.names}
+        for series in (series for read in readers for frame in islice(read(), 1) for series in frame):
+            schema[names.require(series.name, "")].add(series.dtype)
+        types = {name: kinds.pop() if len(kinds) == 1 else pl.String() for name, kinds in schema.items()}
+        for frame in (frame for read in readers for frame in read()):
+            own = {names.require(series.name, ""): series for series in frame}
+            blank = pl.Series([None]).clear(frame.height)
+            yield pl.DataFrame({name: _as_type(own.get(name, blank), dtype) for name, dtype in types.items()})
 
     def _check_unit(self, column: Input) -> None:
         """Numbers in another unit than the model's are refused. Its own unit may be left off."""
@@ -141,3 +174,8 @@ class InputReader:
             advice = f"{suggestion(text, column.levels)} Or set unknown to average, to score it at the average effect."
             return f"is {quoted(text)}, a level that the model has not seen. {advice}", "unknown_category"
         return complaint(piece, row, self._forms[column.name], self._source.reading.date_format)
+
+
+def _as_type(series: pl.Series, dtype: pl.DataType) -> pl.Series:
+    castable = series.dtype == dtype or not (series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration))
+    return series.cast(dtype) if castable else series_of_values(series.to_list())

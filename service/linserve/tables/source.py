@@ -13,7 +13,7 @@ import xxhash
 
 from linserve.errors import Invalid, TooLarge, listed, quoted
 from linserve.features.inputs import InputType, Matrix, Vector
-from linserve.features.names import Names, fold
+from linserve.features.names import fold
 from linserve.features.notes import Note
 from linserve.options import Reading
 from linserve.tables import limits
@@ -44,6 +44,14 @@ class PartSource:
     @property
     def names(self) -> Sequence[str]:
         return self.parts[0].header.names
+
+    @property
+    def all_names(self) -> list[str]:
+        """`names`, and then those that only later parts have."""
+        spellings: dict[str, str] = {}
+        for name in (name for part in self.parts for name in part.header.names):
+            spellings.setdefault(fold(name), name)
+        return list(spellings.values())
 
     def read(
         self,
@@ -79,8 +87,7 @@ class PartSource:
         return found, forms_of(found.profiles, types, self.reading, separators)
 
     def _extra_columns(self) -> list[Note]:
-        known = Names(self.names) if len(self.parts) > 1 else None
-        extra = {name: None for part in self.parts[1:] for name in part.header.names if known and not known.get(name)}
+        extra = self.all_names[len(self.names) :]
         message = f"Columns that {self.parts[0].label} lacks were not read: {listed(extra)}."
         return [Note("column_left_out", message)] if extra else []
 
@@ -194,10 +201,10 @@ class _Typist:
                 raise self._refusal(name, form, chunk, piece, cells)
             extents.append(extent)
             # A NaN has many bit patterns, and zero has two.
-            digest.update((np.where(np.isnan(cells), np.inf, cells) if extent.missing[0] else cells) + 0.0)
+            digest.update(((np.where(np.isnan(cells), np.inf, cells) if extent.missing[0] else cells) + 0.0).data)
             unchanged = cells is piece.values and kept.values is not None
             block.columns[name] = kept.values if unchanged and kept.values is not None else self._spool.keep(cells)
-        low, high, missing, whole = (values.item() for values in merged(extents))
+        low, high, missing, whole = np.array(merged(extents), object)[:, 0]
         if form.type == "category":
             boolean = form.boolean and name not in self._as_typed
             return Column(name, "category", missing, np.nan, np.nan, False, found.levels, boolean), digest.digest()

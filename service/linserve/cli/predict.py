@@ -1,0 +1,86 @@
+"""`linserve predict`."""
+
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from linserve.cli.display import print_notes
+from linserve.cli.flags import declared_flags, given, store_flag
+from linserve.errors import Invalid
+from linserve.options import Reading, parse_fields
+
+
+@click.command("predict")
+@click.argument("ref")
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+@click.option("-o", "--output", metavar="OUT", help="The file to write.  [default: standard output]")
+@click.option(
+    "--format",
+    "file_format",
+    type=click.Choice(["csv", "tsv", "jsonl", "parquet"]),
+    help="What to write.  [default: from OUT's ending, or csv]",
+)
+@click.option("--interval", type=float, metavar="LEVEL", help="Add a prediction interval at this level, such as 0.95.")
+@click.option("--explain", is_flag=True, help="Add the baseline and each input's contribution.")
+@click.option("--threshold", type=float, help="The probability above which the second of two classes is chosen.")
+@click.option(
+    "--unknown",
+    type=click.Choice(["error", "average"]),
+    default="error",
+    show_default=True,
+    help="Refuse a level that the model has not seen, or score it at the average effect.",
+)
+@click.option("--error-column", metavar="NAME", help="Carry on past a bad row, and say in this column what is wrong.")
+@declared_flags(Reading)
+@store_flag
+@click.option("--json", "as_json", is_flag=True, help="Write the reply that POST /predict would give.")
+def predict_command(
+    ref: str,
+    files: tuple[str, ...],
+    output: str | None,
+    file_format: str | None,
+    interval: float | None,
+    explain: bool,
+    threshold: float | None,
+    unknown: Literal["error", "average"],
+    error_column: str | None,
+    store: str,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Score a table: each of its rows, followed by the prediction.
+
+    REF is a model, such as houses, houses@3 or houses@staging. FILE is one table in files or globs; without it,
+    standard input is read. Nothing is written if a row is bad, unless there is an --error-column.
+    """
+    from linserve.model.prediction import Asks
+    from linserve.scoring import destination, format_of, open_scorer, write_scores
+    from linserve.store import Store
+
+    if as_json and (file_format or error_column):
+        raise Invalid(
+            "--json takes no --format or --error-column. For rows as JSON, use --format jsonl.", "invalid_option"
+        )
+    if not files and sys.stdin.isatty():
+        raise Invalid("Give a file to score, or pipe one in.", "invalid_option")
+    path = None if output in (None, "-") else Path(output or "")
+    file_format = "json" if as_json else file_format or format_of(path)
+    reading = parse_fields(Reading, given(flags))
+    model = Store(store).load(ref, training_data=False)
+    asks = Asks(interval, explain, threshold)
+    with open_scorer(model, list(files or "-"), asks, reading, unknown, error_column or None) as scorer:
+        if as_json:
+            from linserve.server.wire.replies import encode, reply_of
+
+            reply = encode(reply_of(model, scorer.prediction(), scorer.warnings))
+            with destination(path) as (file, _):
+                file.write(reply + b"\n")
+        else:
+            write_scores(scorer, path, file_format)
+    print_notes(scorer.notes)
+    if scorer.failed:
+        click.echo(
+            f"{scorer.failed:,} of {scorer.rows:,} rows have no prediction; the error column says why.", err=True
+        )

@@ -1,0 +1,133 @@
+"""Scored rows become CSV, JSON Lines or Parquet. A file appears whole or not at all."""
+
+import gzip
+import os
+import secrets
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from linserve.errors import Invalid, Unavailable, quoted
+from linserve.scoring.scorer import Scorer
+from linserve.tables import safe_text
+from linserve.tables.safety import FORMULA_START, GUARD, SIGNED_NUMBER
+from linserve.tables.spool import scratch_space
+from linserve.tables.values import series_of_values
+
+Frames = Iterator[pl.DataFrame]
+
+FORMAT_OF_SUFFIX = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".tsv": "tsv"}
+CSV_SUFFIXES = ("", ".csv", ".txt")
+
+
+def write_scores(scorer: Scorer, path: Path | None, file_format: str) -> None:
+    """To `path`, or to standard output."""
+    with destination(path) as (file, can_be_undone):
+        if not can_be_undone:
+            scorer.check()
+        WRITERS[file_format](scorer.frames(), file)
+
+
+def format_of(path: Path | None) -> str:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+    if suffix not in (*FORMAT_OF_SUFFIX, *CSV_SUFFIXES):
+        message = (
+            f"Cannot write a {quoted(suffix)} file. End the name in .csv, .tsv, .jsonl or .parquet, or set format."
+        )
+        raise Invalid(message, "invalid_option")
+    return FORMAT_OF_SUFFIX.get(suffix, "csv")
+
+
+@contextmanager
+def destination(path: Path | None) -> Iterator[tuple[Any, bool]]:
+    """A binary file, and whether a failure leaves no trace of what was written. A .gz name compresses."""
+    if path is None:
+        yield sys.stdout.buffer, False
+        sys.stdout.buffer.flush()
+        return
+    try:
+        is_stream = path.exists() and not path.is_file()
+        with path.open("wb") if is_stream else _replacing(path.resolve()) as file:
+            if path.suffix.lower() == ".gz":
+                with gzip.GzipFile("", "wb", 4, file) as packed:
+                    yield packed, not is_stream
+            else:
+                yield file, not is_stream
+    except OSError as error:
+        wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError)
+        message = f"Cannot write {quoted(path, 200)}: {error.strerror or error}."
+        raise (Invalid if wrong_path else Unavailable)(message, "unwritable_file") from None
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    partial = path.with_name(f".linserve-{secrets.token_hex(6)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if path.exists():
+                partial.chmod(stat.S_IMODE(path.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_csv(frames: Frames, file: IO[bytes], separator: str = ",") -> None:
+    for index, frame in enumerate(frames):
+        flat = pl.DataFrame([_guarded(_flat(series)) for series in frame])
+        if index == 0:
+            names = pl.DataFrame([list(map(safe_text, frame.columns))], orient="row")
+            file.write(names.write_csv(separator=separator, include_header=False).encode())
+        file.write(flat.write_csv(separator=separator, include_header=False).encode())
+
+
+def _flat(series: pl.Series) -> pl.Series:
+    """Values that CSV has no form for become text."""
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration, pl.Object):
+        return series_of_values(series.to_list()).alias(series.name)
+    return series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series
+
+
+def _guarded(series: pl.Series) -> pl.Series:
+    """`safe_text` for a whole column."""
+    if series.dtype != pl.String:
+        return series
+    # Most cells that start with a sign are numbers, and parsing one is quicker than matching it.
+    unparsed = series.filter(~series.cast(pl.Float32, strict=False).is_finite().fill_null(False))
+    if not unparsed.str.contains(FORMULA_START).any():
+        return series
+    risky = series.str.contains(FORMULA_START) & ~series.str.contains(SIGNED_NUMBER)
+    return (GUARD + series).zip_with(risky, series).alias(series.name)
+
+
+def _write_lines(frames: Frames, file: IO[bytes]) -> None:
+    for frame in frames:
+        binary = [_flat(series) for series in frame if series.dtype == pl.Binary]
+        file.write(frame.with_columns(binary).write_ndjson().encode())
+
+
+def _write_parquet(frames: Frames, file: IO[bytes]) -> None:
+    """polars cannot add to a Parquet file, so the blocks wait on disk and are then streamed into one."""
+    with tempfile.TemporaryDirectory(prefix="linserve-") as folder:
+        paths = []
+        with scratch_space():
+            for index, frame in enumerate(frames):
+                paths.append(Path(folder, f"{index}.arrow"))
+                frame.write_ipc(paths[-1], compression="lz4")
+        pl.scan_ipc(paths, glob=False).sink_parquet(file)
+
+
+WRITERS: dict[str, Callable[[Frames, IO[bytes]], None]] = {
+    "csv": _write_csv,
+    "tsv": lambda frames, file: _write_csv(frames, file, "\t"),
+    "jsonl": _write_lines,
+    "parquet": _write_parquet,
+}
