@@ -15,7 +15,7 @@ from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.options import Options, Reading, fields_of
 from linserve.solvers.summary import Summary
-from linserve.tables import sort_levels
+from linserve.tables import carried_reading, sort_levels
 from linserve.tables.table import Source, Table
 from linserve.training.coverage import cover
 from linserve.training.layout import Layout
@@ -61,6 +61,9 @@ class Past:
                 message = f"append keeps the live version's options, and its {name} is {now}. Leave {name} out."
                 raise Invalid(message, "inapplicable_option")
         return replace(kept, **changes)
+
+    def reading(self, given: Reading) -> Reading:
+        return carried_reading(self.model.card.options, given)
 
     def plan(self, source: Source, options: Options, max_terms: int, mapper: Mapper) -> tuple[Plan, Table]:
         card, learned, names = self.model.card, self.learned, Names(source.names)

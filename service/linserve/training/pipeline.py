@@ -12,7 +12,7 @@ from linserve.model.card import Metrics, Provenance, RowCounts
 from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
-from linserve.tables import Arrays, carried_reading, open_source
+from linserve.tables import Arrays, open_source
 from linserve.tables.table import Table
 from linserve.training.appending import Past
 from linserve.training.describing import coefficients_of, fit_notes, options_of
@@ -49,10 +49,9 @@ def train_model(
     elif isinstance(data, Arrays) and options.target is None:
         options = replace(options, target=data.target)
     before = past.model.card.rows if past else RowCounts(0, 0, 0)
-    reading = carried_reading(past.model.card.options if past else {}, options)
 
     report(Progress("reading"))
-    with open_source(data, reading) as source, threads(report) as mapper:
+    with open_source(data, past.reading(options) if past else options) as source, threads(report) as mapper:
         plan, table = (past.plan if past else make_plan)(source, options, max_terms, mapper)
         split = Split(options.seed, _test_size(plan), plan.folds, before.read)
         with located(table):

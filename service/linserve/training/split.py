@@ -13,7 +13,7 @@ Numbers = NDArray[np.int64]
 # Rows are dealt in short runs, each shuffled by one of a few seeded permutations, so that shares come out
 # nearly exact on small tables too, and no period in the data lines up with a fold.
 RUN = 10
-PERMUTATIONS = 256
+PERMUTATIONS = 200
 
 
 @dataclass(frozen=True)
@@ -53,16 +53,18 @@ def _deal(row: Numbers, run: int, seed: int, stream: int) -> Vector:
         return np.zeros(0)
     first, last = int(row.min()) // run, int(row.max()) // run
     choice = _mix(np.arange(first, last + 1, dtype=np.uint64) + np.uint64((2 * seed + stream) << 31))
-    dealt: Vector = _permutations(run, seed, stream)[choice % np.uint64(PERMUTATIONS)]
+    dealt: Vector = _permutations(run, seed, stream)[choice % np.uint64(PERMUTATIONS * run)]
     return dealt.take(row - first * run)
 
 
 @lru_cache(maxsize=16)
 def _permutations(run: int, seed: int, stream: int) -> Vector:
-    """Each row is a permutation plus one fraction, and the fractions are evenly spread."""
+    """Rows of a permutation plus one fraction. Every rotation of its values is there, so no place is favoured."""
     rng = np.random.default_rng([seed, stream])
-    whole: NDArray[np.int64] = rng.permuted(np.tile(np.arange(run), (PERMUTATIONS, 1)), axis=1)
-    return whole + np.linspace(0.5, PERMUTATIONS - 0.5, PERMUTATIONS)[:, None] / PERMUTATIONS
+    shuffled = rng.permuted(np.tile(np.arange(run), (PERMUTATIONS, 1)), axis=1)
+    fractions = (np.arange(PERMUTATIONS)[:, None] + 0.5) / PERMUTATIONS
+    dealt: Vector = (shuffled + np.arange(run)[:, None, None]) % run + fractions
+    return dealt.reshape(-1, run)
 
 
 def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -1,0 +1,79 @@
+"""Appending rows gives the model that training on all of them would."""
+
+import pandas as pd
+import pytest
+from pytest import approx
+
+import linserve
+from tests.support.problems import by_term, figures, mixed_table, with_gaps
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"features": "a,b,city"},
+        {"features": "a*city,log(b)", "weights": "w", "missing": "impute"},
+        {"features": "a*b,kind", "intercept": 0, "missing": "impute"},
+        {"features": "a,b,c,city", "algorithm": "ridge", "alpha": 0.1, "scale": "minmax"},
+        {"features": "a,b,c,city", "algorithm": "lasso", "missing": "impute"},
+        {"features": "a,b,c,city", "algorithm": "elastic_net", "folds": 3},
+    ],
+    ids=str,
+)
+def test_three_appends_equal_one_training(options, tmp_path):
+    parts = [mixed_table(seed, rows) for seed, rows in enumerate([200, 77, 1, 120])]
+    parts[1].loc[:9, "city"] = "Arles"
+    parts[3]["a"] += 30
+    if options.get("missing"):
+        parts[0], parts[3] = with_gaps(parts[0], ["b"], 0.2), with_gaps(parts[3], ["a", "b", "city"], 0.2)
+    linserve.train(parts[0], target="y", store=tmp_path, **options)
+    for part in parts[1:]:
+        model = linserve.train(part[part.columns[::-1]], append=True, store=tmp_path)
+    everything = pd.concat(parts)
+    whole = linserve.train(everything, target="y", **options)
+    assert (model.card.version, model.card.live, model.card.rows.used) == (4, True, len(everything))
+    assert model.card.inputs == whole.card.inputs
+    assert by_term(model) == approx(by_term(whole), rel=1e-8)
+    assert figures(model, "std_error") == approx(figures(whole, "std_error"), rel=1e-8, nan_ok=True)
+    assert model.card.metrics.train == approx(whole.card.metrics.train)
+    assert model.sample.columns["a"] == approx(everything.a.to_numpy(), nan_ok=True)
+
+
+def test_the_same_rows_are_not_counted_twice(tmp_path):
+    first, second = mixed_table(0), mixed_table(1)
+    linserve.train(first, target="y", features="a,city", store=tmp_path)
+    linserve.train(second, append=True, store=tmp_path)
+    for frame in (first, second):
+        with pytest.raises(linserve.LinserveError) as raised:
+            linserve.train(frame, append=True, store=tmp_path)
+        assert raised.value.code == "already_appended"
+
+
+def test_the_first_table_is_known_even_when_some_of_its_columns_were_left_out(tmp_path):
+    frame = mixed_table(0)[["a", "city", "y"]].assign(fee=19.99, id=range(300))
+    linserve.train(frame, target="y", store=tmp_path)
+    with pytest.raises(linserve.LinserveError, match="already"):
+        linserve.train(frame, append=True, store=tmp_path)
+
+
+def test_a_missing_marker_carries_to_appended_rows(tmp_path):
+    linserve.train(mixed_table(0), target="y", features="a", missing_values=[-200], store=tmp_path)
+    more = mixed_table(1)
+    more.loc[:4, "a"] = -200
+    assert linserve.train(more, append=True, store=tmp_path).card.rows.used == 595
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "message"),
+    [
+        ({"target": "won"}, {}, "only exact linear"),
+        ({"target": "y", "solver": "gradient"}, {}, "only exact linear"),
+        ({"target": "y"}, {"algorithm": "ridge"}, "Leave algorithm out"),
+        ({"target": "y"}, {"target": "b"}, "Leave target out"),
+    ],
+)
+def test_what_cannot_be_appended_is_refused(first, then, message, tmp_path):
+    linserve.train(mixed_table(0), features="a", store=tmp_path, **first)
+    with pytest.raises(linserve.LinserveError, match=message):
+        linserve.train(mixed_table(1), append=True, store=tmp_path, **then)
+    assert len(linserve.Store(tmp_path).versions("default")) == 1

@@ -1,0 +1,100 @@
+"""Ridge, lasso and the elastic net against scikit-learn."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
+
+import linserve
+from linserve.training.split import Split
+from tests.support.problems import figures, mixed_table, with_gaps
+
+SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "none": FunctionTransformer}
+FEATURES = ["a", "b", "c", "city"]
+
+
+def reference(alpha, l1_ratio, rows, scale="standard"):
+    columns = make_column_transformer(
+        (SimpleImputer(add_indicator=True), FEATURES[:3]), (OneHotEncoder(drop="first", sparse_output=False), ["city"])
+    )
+    net = ElasticNet(alpha, l1_ratio=l1_ratio, tol=1e-13, max_iter=100_000) if l1_ratio else Ridge(alpha * rows)
+    return make_pipeline(columns, SCALERS[scale](), net)
+
+
+@pytest.mark.parametrize("scale", SCALERS)
+@pytest.mark.parametrize(("algorithm", "l1_ratio"), [("ridge", 0), ("lasso", 1), ("elastic_net", 0.5)])
+def test_a_given_alpha_matches_scikit_learn(algorithm, l1_ratio, scale):
+    frame = mixed_table(0)
+    model = linserve.train(frame, target="y", features=FEATURES, algorithm=algorithm, alpha=0.05, scale=scale)
+    expected = reference(0.05, l1_ratio, len(frame), scale).fit(frame, frame.y).predict(frame)
+    assert model.predict(frame) == approx(expected, rel=1e-8)
+    assert model.card.metrics.train["cost"] == approx(np.mean((frame.y - expected) ** 2) / 2)
+    assert model.card.converged
+    assert np.isnan(figures(model, "p_value")).all()
+
+
+@pytest.mark.parametrize(("algorithm", "l1_ratio"), [("ridge", 0), ("lasso", 1), ("elastic_net", 0.5)])
+def test_the_validation_curve_is_that_of_pipelines_fitted_to_each_fold(algorithm, l1_ratio):
+    frame = with_gaps(mixed_table(1), ["a"], 0.3)
+    model = linserve.train(frame, target="y", features=FEATURES, algorithm=algorithm, folds=3)
+    curve, fold = model.card.validation, Split(0, 0, 3).fold(np.arange(len(frame)))
+    best = int(np.argmin(curve.cost))
+    assert model.card.options["alpha"] == curve.alphas[best]
+    for index in (10, best):
+        costs = []
+        for k in range(3):
+            learn, check = frame[fold != k], frame[fold == k]
+            fitted = reference(curve.alphas[index], l1_ratio, len(learn)).fit(learn, learn.y)
+            costs.append(np.mean((check.y - fitted.predict(check)) ** 2) / 2)
+        assert curve.cost[index] == approx(np.mean(costs), rel=1e-7)
+    assert [path[best] for path in curve.path.values()] == approx(figures(model)[1:], rel=1e-6)
+
+
+@pytest.mark.parametrize("algorithm", ["ridge", "lasso", "elastic_net"])
+def test_wide_data_meets_the_optimality_conditions(algorithm):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 600))
+    y = X[:, :4] @ [3, -3, 2, 2] + rng.normal(0, 0.5, 80)
+    model = linserve.train(X=X, y=y, algorithm=algorithm)
+    alpha, l1_ratio = model.card.options["alpha"], {"ridge": 0, "lasso": 1, "elastic_net": 0.5}[algorithm]
+    w = figures(model)[1:] * X.std(axis=0)
+    pull = (y - model.predict(X)) @ ((X - X.mean(axis=0)) / X.std(axis=0)) / len(y) - alpha * (1 - l1_ratio) * w
+    assert pull[w != 0] == approx(alpha * l1_ratio * np.sign(w[w != 0]), abs=1e-8)
+    assert np.all(np.abs(pull[w == 0]) <= alpha * l1_ratio + 1e-8)
+    if algorithm == "lasso":
+        assert model.card.metrics.test["r2"] > 0.9
+
+
+def test_the_lasso_copes_with_duplicated_columns():
+    frame = mixed_table(2).assign(twin=lambda f: f.a)
+    twins = linserve.train(frame, target="y", features="a,twin,b", algorithm="lasso", alpha=0.01)
+    single = linserve.train(frame, target="y", features="a,b", algorithm="lasso", alpha=0.01)
+    assert twins.card.converged
+    assert twins.predict(frame) == approx(single.predict(frame))
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e6])
+@pytest.mark.parametrize("algorithm", ["ridge", "lasso", "elastic_net"])
+def test_a_chosen_alpha_is_good_whatever_the_unit_of_the_target(algorithm, unit):
+    frame = mixed_table(3).assign(y=lambda f: f.y * unit)
+    plain = linserve.train(frame, target="y", features=FEATURES)
+    model = linserve.train(frame, target="y", features=FEATURES, algorithm=algorithm)
+    assert model.card.metrics.train["r2"] > plain.card.metrics.train["r2"] - 0.01
+
+
+def test_with_a_fixed_intercept_terms_are_divided_but_not_shifted():
+    frame = mixed_table(4)
+    X = frame[["a", "b"]].to_numpy()
+    model = linserve.train(X=X, y=frame.y, algorithm="ridge", alpha=0.3, intercept=2)
+    expected = Ridge(0.3 * len(X), fit_intercept=False).fit(X / X.std(axis=0), frame.y - 2).coef_ / X.std(axis=0)
+    assert figures(model) == approx([2, *expected])
+
+
+def test_a_huge_alpha_leaves_the_mean():
+    model = linserve.train(pd.DataFrame({"x": [1, 2, 4], "y": [2, 3, 7]}), target="y", algorithm="lasso", alpha=100)
+    assert figures(model) == approx([4, 0])
