@@ -1,15 +1,18 @@
 """Train a model and store it: what `linserve train` and `POST /train` both do."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from linserve.errors import Conflict, NotFound
-from linserve.model import Card
+from linserve.model import Card, Model
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.store import Store
 from linserve.store.writer import LIVE_MOVED
+from linserve.tables import open_source
 from linserve.training import train_model
+from linserve.training.appending import Past
 from linserve.training.progress import Progress
 
 
@@ -22,18 +25,25 @@ def publish(
     max_terms: int = MAX_TERMS,
 ) -> Card:
     """The card of the stored version. Its `live` is false, and a note says why, when it was held back."""
+    train = partial(train_model, options=options, progress=progress, max_terms=max_terms)
     if not options.append:
-        model = train_model(data, options, live=store.rival(options.name), progress=progress, max_terms=max_terms)
-        return store.save(model, options.name, options.promote)
-    while True:
-        try:
-            live = store.load(options.name)
-        except NotFound as error:
-            raise NotFound(f"There is nothing to append to. {error}", error.code) from error
-        model = train_model(data, options, live=live, progress=progress, max_terms=max_terms)
-        try:
-            return store.save(model, options.name, options.promote, extends=live.card.version)
-        except Conflict as conflict:
-            # Another version went live meanwhile. Storing this one would lose that version's rows.
-            if conflict.code != LIVE_MOVED:
-                raise
+        return store.save(train(data, live=store.rival(options.name)), options.name, options.promote)
+    live = _appendee(store, options.name)
+    # The source is opened once for all tries, because standard input cannot be read twice.
+    with open_source(data, Past.of(live, options.name).reading(options)) as source:
+        while True:
+            model = train(source, live=live)
+            try:
+                return store.save(model, options.name, options.promote, extends=live.card.version)
+            except Conflict as conflict:
+                if conflict.code != LIVE_MOVED:
+                    raise
+            # Another version went live meanwhile, and storing this one would have lost its rows.
+            live = _appendee(store, options.name)
+
+
+def _appendee(store: Store, name: str) -> Model:
+    try:
+        return store.load(name)
+    except NotFound as error:
+        raise NotFound(f"append needs a live version. {error}", error.code) from error

@@ -1,0 +1,69 @@
+"""Write a store that every later release must still open: python -m tests.store.make_fixture tests/store/fixtures/NAME
+
+Add a fixture when a release changes what is stored. Never remake one that a release has shipped with.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import linserve
+
+
+def table(rows, seed):
+    rng = np.random.default_rng(seed)
+    area, age = rng.uniform(30, 200, rows).round(1), rng.integers(1, 90, rows)
+    city, day = rng.choice(["Lyon", "Nice", "Évry"], rows), rng.integers(0, 700, rows)
+    price = (2 * area - age + 40 * (city == "Nice") + day / 20 + rng.normal(0, 40, rows)).round(1)
+    columns = {
+        "area": area.tolist(),
+        "age": [None if row % 5 == 0 else value for row, value in enumerate(age.tolist())],
+        "city": [None if row % 7 == 0 else value for row, value in enumerate(city.tolist())],
+        "sold": [str(np.datetime64("2024-01-01") + days) for days in day],
+        "price": price.tolist(),
+        "dear": (price > 200).tolist(),
+        "band": np.array(["low", "middle", "high"])[np.digitize(price, [160, 260])].tolist(),
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+INPUTS = ["area", "age", "city", "sold"]
+MODELS = {
+    "linear": {"target": "price", "features": [*INPUTS, "area^2", "log(area)", "area:city"]},
+    "ridge": {"target": "price", "features": INPUTS, "algorithm": "ridge"},
+    "logistic": {"target": "dear", "features": INPUTS},
+    "multinomial": {"target": "band", "features": INPUTS, "alpha": 0.01},
+}
+
+
+def answers(model, rows):
+    """Everything that a model says about `rows`, as JSON holds it."""
+    if model.card.classes:
+        return {"labels": model.predict(rows).tolist(), "numbers": model.predict_proba(rows).tolist()}
+    numbers = [model.predict(rows)] + ([model.interval(rows, 0.9)] if model.parameters.spread else [])
+    return {"labels": None, "numbers": np.column_stack(numbers).tolist()}
+
+
+def make(folder):
+    shutil.rmtree(folder / "store", ignore_errors=True)
+    first, more, asked = table(100, 0), table(30, 1), table(8, 2)
+    store, expected = linserve.Store(folder / "store"), {}
+    for name, options in MODELS.items():
+        model = linserve.train(first, name=name, **options)
+        expected[name] = {"answers": answers(model, asked), "card": store.save(model).to_dict()}
+        if model.memory:
+            expected[name]["appended"] = answers(linserve.train(first + more, **options), asked)
+    store.save(store.load("ridge"))
+    store.save(store.load("ridge"), promote="never")
+    store.promote("ridge", 3, "staging")
+    store.rollback("ridge")
+    store.delete("ridge@2")
+    (folder / "expected.json").write_text(json.dumps({"asked": asked, "more": more, "models": expected}) + "\n")
+    (folder / "store" / "reserve").unlink()
+
+
+if __name__ == "__main__":
+    make(Path(sys.argv[1]))

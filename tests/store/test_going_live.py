@@ -1,0 +1,152 @@
+"""Which new versions replace the live one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import linserve
+from linserve.options import parse_options
+from linserve.publishing import publish
+from tests.store.helpers import codes, note
+from tests.store.simulation import held_back
+
+
+def houses(rows=300, seed=0, **changes):
+    rng = np.random.default_rng(seed)
+    area, age = rng.uniform(30, 200, rows), rng.uniform(0, 90, rows)
+    city = rng.choice(["Lyon", "Nice", "Paris"], rows)
+    price = 2 * area - age + 40 * (city == "Paris") + rng.normal(0, 10, rows)
+    columns = {"area": area.tolist(), "age": age.tolist(), "city": city.tolist(), "price": price.tolist()}
+    for name, change in changes.items():
+        columns[name] = change(columns)
+    return columns
+
+
+def train(store, data, **options):
+    return publish(store, data, parse_options({"name": "houses", "target": "price"} | options))
+
+
+def shuffled(name):
+    return lambda columns: np.random.default_rng(1).permutation(columns[name]).tolist()
+
+
+def dear(yes, no):
+    return lambda columns: [yes if price > 190 else no for price in shuffled("price")(columns)]
+
+
+HELD = {
+    "another input": ({}, {"rooms": shuffled("age")}, {}, "it also needs 'rooms'"),
+    "an input fewer": ({}, {}, {"exclude": "age"}, "does not take 'age', so rows sent as arrays"),
+    "another target": ({}, {}, {"target": "area"}, "predicts 'area', not 'price'"),
+    "classes for a number": ({}, {"price": dear("y", "n")}, {}, "the classes 'n', 'y', not a number"),
+    "other classes": ({"price": dear(1, 0)}, {"price": dear(True, False)}, {}, "'False', 'True', not the classes '0'"),
+    "another type": ({}, {"age": lambda c: ["old", "new"] * 150}, {}, "'age' is a category, not a number"),
+    "another unit": (
+        {"area": lambda c: [f"{area:.1f} kg" for area in c["area"]]},
+        {"area": lambda c: [f"{area:.1f} lb" for area in c["area"]]},
+        {},
+        "'area' is in 'lb', not 'kg'",
+    ),
+    "a level gone": ({}, {"city": lambda c: [x.replace("Nice", "Lyon") for x in c["city"]]}, {}, "accepts 'Nice'"),
+    "no longer imputed": ({"age": lambda c: [None] * 60 + c["age"][60:]}, {}, {}, "no longer accepts a missing value"),
+    "unconverged": ({}, {}, {"solver": "gradient", "epochs": 1, "learning_rate": 0.01}, "did not converge"),
+    "a truncated export": ({}, {"rows": 149}, {}, "149 rows, under half of the 300"),
+    "too strong a penalty": ({}, {}, {"algorithm": "ridge", "alpha": 1}, "clearly worse than version 1: on the same"),
+    "a shuffled target": ({}, {"price": shuffled("price")}, {}, "clearly worse"),
+    "a shuffled key input": ({}, {"area": shuffled("area")}, {}, "clearly worse"),
+}
+
+
+@pytest.mark.parametrize(("old", "new", "options", "reason"), HELD.values(), ids=HELD)
+def test_an_unsafe_version_is_held_back_with_the_reason_unless_forced(folder, old, new, options, reason):
+    assert train(folder, houses(**old)).live
+    card = train(folder, houses(**new), **options)
+    assert (card.live, folder.state("houses").live) == (False, 1)
+    assert reason in note(card, "held_back")
+    assert "`linserve promote houses@2`" in note(card, "held_back")
+    assert folder.save(folder.load("houses@2"), promote="always").live
+
+
+LIVE = {
+    "the same": ({}, {}),
+    "half the rows": ({"rows": 150}, {}),
+    "other rows": ({"seed": 5}, {}),
+    "a new level": ({"city": lambda c: ["Arles"] * 5 + c["city"][5:]}, {}),
+    "levels in capitals": ({"city": lambda c: [city.upper() for city in c["city"]]}, {}),
+    "newly imputed": ({"age": lambda c: [None] * 3 + c["age"][3:]}, {"missing": "impute"}),
+    "prices have doubled": ({"price": lambda c: [2 * price for price in c["price"]]}, {}),
+    "a further term": ({}, {"features": [".", "area^2"]}),
+    "another algorithm": ({}, {"algorithm": "lasso"}),
+    "nothing held out": ({}, {"test_size": 0}),
+}
+
+
+@pytest.mark.parametrize(("new", "options"), LIVE.values(), ids=LIVE)
+def test_an_ordinary_retrain_goes_live(folder, new, options):
+    train(folder, houses())
+    card = train(folder, houses(**new), **options)
+    assert (card.live, folder.state("houses").live) == (True, 2), card.notes
+
+
+def test_a_first_version_goes_live_whatever_its_faults(folder):
+    assert train(folder, houses(), solver="gradient", epochs=1, learning_rate=0.01).live
+
+
+def test_exact_fits_are_not_compared_by_their_rounding_errors(folder):
+    for rows in range(60, 70):
+        assert train(folder, houses(rows, price=lambda c: [3.3 * area + 0.1 for area in c["area"]])).live
+
+
+def test_an_overfitted_model_is_held_back_though_it_fits_its_own_rows_better(folder):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 105))
+    y = 3 * X[:, 0] + rng.normal(size=150)
+    assert folder.save(linserve.train(X=X, y=y, algorithm="lasso")).live
+    assert "clearly worse" in note(folder.save(linserve.train(X=X, y=y)), "held_back")
+
+
+def test_losing_a_rare_level_is_noted_but_goes_live(folder):
+    train(folder, houses(city=lambda c: ["Arles"] * 2 + c["city"][2:]))
+    card = train(folder, houses())
+    assert card.live
+    assert "'city' no longer accepts 'Arles', found in 0.67%" in note(card, "rare_values_refused")
+
+
+def test_reordered_columns_keep_the_live_order(folder):
+    train(folder, houses())
+    card = train(folder, dict(reversed(houses().items())))
+    assert (card.live, [column.name for column in card.inputs]) == (True, ["area", "age", "city"])
+    row = [[100, 20, "Nice"]]
+    np.testing.assert_allclose(folder.load("houses@2").predict(row), folder.load("houses@1").predict(row))
+
+
+@pytest.mark.parametrize("keep_sample", [True, False])
+@pytest.mark.parametrize("test_size", [0, 0.2])
+def test_a_model_trained_apart_is_judged_by_its_sample_or_its_card(folder, keep_sample, test_size):
+    def save(data, **options):
+        model = linserve.train(data, target="price", test_size=test_size, **options)
+        return folder.save(model if keep_sample else replace(model, sample=None), "houses")
+
+    save(houses())
+    assert save(houses(330, seed=1, city=lambda c: ["Arles"] * 3 + c["city"][3:])).live
+    worse = save(houses(330, seed=1, city=lambda c: ["Arles"] * 3 + c["city"][3:]), algorithm="ridge", alpha=1)
+    assert ("on the same" if keep_sample else "it explains") in note(worse, "held_back")
+
+
+def test_a_comparison_with_a_version_that_is_no_longer_live_is_made_again(folder):
+    poor = {"algorithm": "ridge", "alpha": 1}
+    train(folder, houses(), **poor)
+    options = parse_options({"name": "houses", "target": "price"} | poor)
+    slow = linserve.training.train_model(houses(), options, live=folder.load("houses"))
+    assert train(folder, houses()).live
+    assert codes(folder.save(slow)) == ["held_back"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["linear", "logistic"])
+def test_simulated_retrains_go_live_and_simulated_faults_do_not(algorithm):
+    noisy, clear = held_back(algorithm, 30, 3, trials=10), held_back(algorithm, 1000, 1, trials=5)
+    for kind in ("same rows, another order and seed", "a tenth more rows"):
+        assert noisy[kind] == clear[kind] == 0
+    assert clear["shuffled target"] == clear["key input shuffled"] == clear["key input left out"] == 5

@@ -1,0 +1,60 @@
+"""Stores written by earlier releases still open, predict and learn. `make_fixture.py` wrote them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import linserve
+from tests.store.make_fixture import MODELS, answers
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+@pytest.fixture(params=sorted(path.name for path in FIXTURES.iterdir()))
+def old(request, tmp_path):
+    shutil.copytree(FIXTURES / request.param / "store", tmp_path / "store")
+    return linserve.Store(tmp_path / "store"), json.loads((FIXTURES / request.param / "expected.json").read_text())
+
+
+def assert_same_answers(got, expected, tolerance):
+    assert got["labels"] == expected["labels"]
+    np.testing.assert_allclose(got["numbers"], expected["numbers"], rtol=tolerance)
+
+
+def assert_includes(now, then):
+    """A card may gain fields, but must keep those it had."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_includes(now[key], value)
+    elif isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_includes(*pair)
+    else:
+        assert now == then
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_old_version_keeps_its_card_and_its_answers(old, name):
+    store, expected = old
+    model = store.load(name)
+    assert_includes(model.card.to_dict(), expected["models"][name]["card"])
+    assert_same_answers(answers(model, expected["asked"]), expected["models"][name]["answers"], 1e-10)
+    assert len(model.sample.target) == 100
+
+
+@pytest.mark.parametrize("name", ["linear", "ridge"])
+def test_appending_to_an_old_version_equals_training_on_all_the_rows(old, name):
+    store, expected = old
+    model = linserve.train(expected["more"], name=name, append=True, store=store.location)
+    assert_same_answers(answers(model, expected["asked"]), expected["models"][name]["appended"], 1e-7)
+
+
+def test_an_old_log_keeps_its_aliases_and_its_rollback(old):
+    store, _ = old
+    assert [line.name for line in store.models()] == sorted(MODELS)
+    state = store.state("ridge")
+    assert (state.versions, state.aliases, state.rolled_back) == ((1, 3), {"live": 1, "staging": 3}, True)
+    assert store.save(store.load("ridge")).version == 4
