@@ -113,7 +113,7 @@ def _watch(channel: Channel, pid: int) -> None:
 
 def side(listener_fd: int) -> None:
     """The side process: one call for each connection, until it is idle or has grown large."""
-    give_way(5)
+    give_way(2)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     with socket.socket(fileno=listener_fd) as listener, suppress(TimeoutError):
         listener.settimeout(Limits().idle)

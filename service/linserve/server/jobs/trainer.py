@@ -44,7 +44,7 @@ class Trained(NamedTuple):
 
 def trainer(settings: Settings, channel_fd: int) -> None:
     """Each task is a submission and its folder. The last message about it is `Trained` or a LinserveError."""
-    give_way(10)
+    give_way(5)
     with Channel(channel_fd) as channel, suppress(*HUNG_UP):
         reporter = _Reporter(channel)
         store = _AskingStore(settings.store, reporter)
@@ -59,8 +59,9 @@ def _warm_up(channel: Channel) -> None:
     """Pay now for the imports that fitting makes on first use, unless a job is waiting."""
     from linserve.training import train_model
 
-    for algorithm in ("linear", "logistic", "lasso"):
-        if not channel.poll():
+    # The rarer kinds wait for a quiet moment, since a job that came meanwhile would wait for their imports.
+    for algorithm, quiet in (("linear", 0), ("logistic", 1), ("lasso", 3)):
+        if not channel.poll(quiet):
             train_model(WARM_UP, parse_options({"target": "y", "algorithm": algorithm}))
 
 
