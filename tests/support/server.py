@@ -64,7 +64,7 @@ class Server:
         else:
             with socket.create_server(("127.0.0.1", 0)) as listener:
                 self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-                options = f"--bind fd://{listener.fileno()} --threads 32 --no-control-socket --graceful-timeout 1"
+                options = f"--bind fd://{listener.fileno()} --threads 32 --no-control-socket"
                 self._spawn(["gunicorn", *options.split(), "linserve.server.app:create_app()"], [listener.fileno()])
         self.port = int(self.url.rpartition(":")[2])
         assert self.get("/healthz").status_code == 200

@@ -21,7 +21,7 @@ from linserve.model import Model
 from linserve.model.parts import Sample
 from linserve.server.cache import Identity, Loaded
 from linserve.server.sampling import Sampler
-from linserve.server.stability import BINS, edges_of, histogram, novelty, stability_index
+from linserve.server.stability import BINS, edges_of, histogram, seen_once, stability_index
 from linserve.store import Store
 
 MIN_ROWS = 500
@@ -38,7 +38,7 @@ class Baseline(msgspec.Struct):
     features: list[str]
     edges: list[list[float]]
     counts: list[list[float]]
-    novel: list[float]
+    once: list[list[float]]
 
 
 class Step(msgspec.Struct):
@@ -134,7 +134,7 @@ class Drift:
         live = np.sum([np.frombuffer(step.counts) for step in steps], axis=0).reshape(-1, BINS)
         # Kish's effective size: as much as this many equally weighted rows would tell.
         effective = rows**2 / sum(step.squares for step in steps)
-        indexes = stability_index(np.array(baseline.counts), live, effective, np.array(baseline.novel))
+        indexes = stability_index(np.array(baseline.counts), live, effective, np.array(baseline.once))
         return Measure(record.identity, rows, dict(zip(baseline.features, indexes.tolist(), strict=True)))
 
     def _sweep(self) -> None:
@@ -163,9 +163,11 @@ def _baseline_of(model: Model, sample: Sample) -> Baseline:
     # Scored afresh, since the sample's held-out rows carry another fit's scores.
     values = _features(cells, model.predictor.scores(cells))
     edges = np.array([edges_of(feature) for feature in values.T])
-    novel = [novelty(codes) if column.levels else 0.0 for column, codes in zip(inputs, cells.T, strict=True)]
+    once = np.zeros((len(edges), BINS))
+    for position in (position for position, column in enumerate(inputs) if column.levels):
+        once[position] = seen_once(cells[:, position], edges[position])
     names = [*(column.name for column in inputs), PREDICTION]
-    return Baseline(names, edges.tolist(), histogram(values, edges).tolist(), [*novel, 0.0])
+    return Baseline(names, edges.tolist(), histogram(values, edges).tolist(), once.tolist())
 
 
 def _features(cells: Matrix, scores: Matrix) -> Matrix:

@@ -7,10 +7,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from string import punctuation
 from time import monotonic
 from typing import Any
-from urllib.parse import quote_from_bytes
 
 from a2wsgi import WSGIMiddleware
 from werkzeug.exceptions import ClientDisconnected, HTTPException
@@ -138,8 +136,6 @@ class Lane:
                 raise ClientDisconnected
             return message
 
-        # a2wsgi decodes this as ASCII, and curl sends other letters unescaped.
-        scope["query_string"] = quote_from_bytes(scope["query_string"], punctuation).encode()
         await (self._monitoring if scope["path"] in MONITORING else self._flask)(scope, receive_or_raise, send)
 
     def _wsgi(self, environ: Any, start_response: Any) -> Iterable[bytes]:

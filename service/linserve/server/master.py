@@ -84,10 +84,12 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
 
 class _Master(Arbiter):  # type: ignore[misc]
-    def handle_term(self) -> None:
-        self.app.service.changes.announce_stop()
-        logs.event("stopping", drain_delay=self.app.service.settings.drain_delay)
-        super().handle_term()
+    def stop(self, graceful: bool = True) -> None:
+        changes = self.app.service.changes
+        if not changes.stopping:
+            changes.announce_stop()
+            logs.event("stopping", graceful=graceful)
+        super().stop(graceful)
 
     def spawn_workers(self) -> None:
         """All at once: gunicorn's pause between workers is for apps that each worker imports anew."""

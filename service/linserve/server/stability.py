@@ -45,27 +45,22 @@ def histogram(values: Matrix, edges: Matrix) -> Matrix:
     return np.bincount(flat, minlength=BINS * len(edges)).reshape(-1, BINS).astype(np.float64)
 
 
-def novelty(codes: Vector) -> float:
-    """The share of unshifted rows that may well have a level that training never saw.
-
-    That is about the share of levels seen exactly once (Good and Turing), here with room for its own noise.
-    """
-    once = np.count_nonzero(np.unique(codes, return_counts=True)[1] == 1)
-    return float((once + 3 * np.sqrt(once)) / len(codes))
+def seen_once(codes: Vector, edges: Vector) -> Vector:
+    """A category's histogram of the levels that only one training row has."""
+    levels, counts = np.unique(codes, return_counts=True)
+    return histogram(levels[counts == 1, None], edges[None]).ravel()
 
 
-def stability_index(training: Matrix, live: Matrix, live_rows: float, novel: Vector) -> Vector:
+def stability_index(training: Matrix, live: Matrix, live_rows: float, once: Matrix) -> Vector:
     """sum((a - e) * log(a / e)) over each feature's bins, less what chance adds, and 0 if chance could explain it.
 
-    For n training and m independent `live_rows` of one population, the index is about chi-squared times
-    1/n + 1/m. Up to a `novel` share of live rows in the first bin, where unseen levels fall, is left out.
+    For n training and m independent `live_rows` of one population, the index is about chi-squared times 1/n + 1/m.
     """
-    live = live.copy()
-    live[:, 0] -= np.minimum(live[:, 0], np.minimum(novel, 0.9) * live.sum(axis=1))
     rows = training[0].sum()
+    live = _excusing_new_levels(live / live.sum(axis=1, keepdims=True), once, rows)
     # The same share is added to both sides, so that a bin empty in both adds nothing.
     floor = 0.5 / min(rows, live_rows)
-    expected, actual = (counts / counts.sum(axis=1, keepdims=True) + floor for counts in (training, live))
+    expected, actual = training / rows + floor, live + floor
     index = ((actual - expected) * np.log(actual / expected)).sum(axis=1)
     freedom = np.maximum(np.count_nonzero(training + live, axis=1) - 1, 1)
     chance = freedom * (1 / rows + 1 / live_rows)
@@ -73,3 +68,13 @@ def stability_index(training: Matrix, live: Matrix, live_rows: float, novel: Vec
     variance = 2 / (9 * freedom)
     beyond_chance = index > chance * (1 - variance + SIGNIFICANT * np.sqrt(variance)) ** 3
     return np.where(beyond_chance, index - chance, 0.0)
+
+
+def _excusing_new_levels(shares: Matrix, once: Matrix, rows: float) -> Matrix:
+    """Unshifted rows have unseen levels about as often as training rows had a level seen `once` (Good and Turing).
+
+    Unseen levels fall in the first bin. Up to that share of them, plus its noise, moves to where those levels fell.
+    """
+    singles = once.sum(axis=1, keepdims=True)
+    excused = np.minimum(shares[:, :1], (singles + 3 * np.sqrt(singles)) / rows)
+    return shares + excused * (once / np.maximum(singles, 1) - (np.arange(BINS) == 0))

@@ -19,6 +19,7 @@ from linserve.server.replies import failure
 
 MAX_HEAD_BYTES = 64 << 10
 SWEEP = 0.5
+NOT_HTTP = "The request is not valid HTTP/1.1. Use http://, and percent-encode spaces and non-ASCII letters in the URL."
 FRAMING = (b"content-length", b"transfer-encoding")
 
 
@@ -44,9 +45,7 @@ class Connection(HttpToolsProtocol):
         except httptools.HttpParserUpgrade as offer:
             self._decline_upgrade(data[offer.args[0] :])
         except httptools.HttpParserError:
-            self._refuse(
-                400, "The request is not valid HTTP. This port speaks HTTP/1.1, without TLS.", "malformed_http"
-            )
+            self._refuse(400, NOT_HTTP, "malformed_http")
         scope = self.scope
         if scope is not None and "path" in scope:
             self.silence = 0.0
@@ -119,6 +118,10 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         "limit_max_requests": None,
     }
 
+    def handle_exit(self, sig: int, frame: object) -> None:
+        """On SIGQUIT, which the master sends for Ctrl-C. The base class would go on serving."""
+        os._exit(0)
+
     async def _serve(self) -> None:
         service: Service = self.app.service
         self.config.timeout_lame_duck = service.settings.drain_delay
@@ -129,6 +132,9 @@ class Worker(UvicornWorker):  # type: ignore[misc]
 
     async def _watch(self, service: Service) -> None:
         while os.getppid() == self.ppid:
+            # The master's own signal is lost on a worker that it reaches just after the fork.
+            if service.changes.stopping:
+                os.kill(os.getpid(), signal.SIGTERM)
             await asyncio.sleep(SWEEP)
             self.notify()
             for connection in list(Connection.everyone):

@@ -1,0 +1,126 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import linserve
+from linserve.server.app import create_app
+from linserve.server.sampling import MOST_ROWS, Sampler
+from linserve.server.settings import Settings
+from linserve.server.stability import edges_of, histogram, seen_once, stability_index
+from linserve.store import Store
+from tests.support.server import eventually
+
+ZIPF = 1 / np.arange(1, 301) / (1 / np.arange(1, 301)).sum()
+POPULATIONS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "heavy tail": lambda rng, n: rng.lognormal(sigma=3, size=n),
+    "timestamps": lambda rng, n: 1.8e9 + rng.uniform(0, 60, n),
+    "rare flag": lambda rng, n: 1.0 * (rng.random(n) < 0.03),
+    "counts": lambda rng, n: 1.0 * rng.poisson(3, n),
+    "mostly zero": lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.1),
+    "gaps": lambda rng, n: np.where(rng.random(n) < 0.3, np.nan, rng.normal(size=n)),
+    "300 even levels": lambda rng, n: 1.0 * rng.integers(300, size=n),
+    "300 skewed levels": lambda rng, n: 1.0 * rng.choice(300, n, p=ZIPF),
+}
+
+
+def index(training, live, category=False):
+    if category:
+        live = np.where(np.isin(live, training), live, -1)
+    edges = edges_of(training)[None]
+    counts = [histogram(values[:, None], edges) for values in (training, live)]
+    return stability_index(*counts, len(live), category * seen_once(training, edges[0])[None])[0]
+
+
+@pytest.mark.parametrize("population", POPULATIONS)
+def test_unshifted_data_never_fires(population):
+    rng, draw = np.random.default_rng(1), POPULATIONS[population]
+    for rows in (5, 17, 60, 400, 5000):
+        for live_rows in (500, 5000):
+            assert max(index(draw(rng, rows), draw(rng, live_rows), "levels" in population) for _ in range(15)) < 0.1
+
+
+def test_with_many_rows_it_is_the_textbook_index():
+    rng = np.random.default_rng(2)
+    training = rng.permutation(np.repeat([0.0, 1, 2], [5000, 3000, 2000]))
+    live = np.repeat([0.0, 1, 2], [2000, 3000, 5000])
+    assert index(training, live) == pytest.approx(2 * 0.3 * np.log(5 / 2), abs=0.002)
+
+
+def test_shifts_of_each_kind_are_found():
+    rng = np.random.default_rng(3)
+    normal, levels = rng.normal(size=(2, 1000)), 1.0 * rng.integers(4, size=(2, 1000))
+    assert index(normal[0], normal[1] + 1) > 0.25
+    assert index(normal[0], normal[1] * 2) > 0.25
+    assert index(normal[0][:17], normal[1] + 10) > 0.25
+    assert index(normal[0], np.where(normal[1][::-1] > 0.5, np.nan, normal[1])) > 0.25
+    assert index(levels[0], np.minimum(levels[1], 2), category=True) > 0.25
+    assert index(levels[0], levels[1] + 1, category=True) > 0.25
+
+
+def test_rounding_moves_no_repeated_value():
+    values = np.tile([0.1, 0.7, 2.3], 300)
+    assert index(values, np.nextafter(values, 9)) == index(values, np.nextafter(values, -9)) == 0
+
+
+@pytest.mark.parametrize("sizes", [[1] * 30_000, [30_000], [300] * 100, [1] * 5000 + [20_000] + [1] * 5000])
+def test_the_sample_is_bounded_and_uniform_even_over_sorted_rows(sizes):
+    rows = np.arange(30_000.0)[:, None]
+    sampler = Sampler(1)
+    for piece in np.split(rows, np.cumsum(sizes)[:-1]):
+        sampler.offer(piece, -piece)
+    cells, scores = sampler.sample()
+    assert MOST_ROWS / 3 < len(np.unique(cells)) == len(cells) == sampler.kept < MOST_ROWS * 1.2
+    assert (scores == -cells).all()
+    # Each bound is over six standard deviations away.
+    assert np.mean(cells < 10_000) == pytest.approx(1 / 3, abs=0.15)
+    assert np.mean(cells % 2) == pytest.approx(1 / 2, abs=0.15)
+
+
+def homes(rows, seed, shift=0):
+    rng = np.random.default_rng(seed)
+    area, city = rng.normal(100 + shift, 20, rows), rng.choice(["Lyon", "Nice", "Paris"], rows)
+    prices = area + 5 * (city == "Nice") + rng.normal(size=rows)
+    return [
+        {"area": a, "city": c, "price": p}
+        for a, c, p in zip(area.tolist(), city.tolist(), prices.tolist(), strict=True)
+    ]
+
+
+def test_drift_is_shared_by_workers_and_names_the_shifted_input(shared_server):
+    server = shared_server
+    Store(server.store).save(linserve.train(homes(1000, 0), target="price"), "drifting")
+    server.put("/models/drifting/aliases/live", json={"version": 1})
+
+    def after(batches, shift, total):
+        for seed in range(batches):
+            server.post("/predict?model=drifting", json={"instances": homes(50, total + seed, shift)})
+        return eventually(lambda: (found := server.get("/models/drifting/drift").json())["rows"] == total and found)
+
+    assert after(9, 0, 450)["inputs"] == {"area": None, "city": None}
+    assert server.metric("linserve_feature_drift", model="drifting") is None
+    assert after(3, 0, 600) == {
+        "model": "drifting",
+        "version": 1,
+        "window_seconds": 3600,
+        "rows": 600,
+        "min_rows": 500,
+        "inputs": {"area": 0, "city": 0},
+        "prediction": 0,
+    }
+    shifted = after(20, 40, 1600)
+    assert shifted["inputs"]["city"] == 0 < 0.25 < min(shifted["inputs"]["area"], shifted["prediction"])
+    gauges = {s.labels["feature"]: s.value for s in server.samples("linserve_feature_drift", model="drifting")}
+    assert gauges == shifted["inputs"] | {"(prediction)": shifted["prediction"]}
+
+
+def test_old_rows_leave_the_window(tmp_path):
+    Store(tmp_path).save(linserve.train(homes(300, 0), target="city"))
+    app = create_app(Settings(store=str(tmp_path), drift_window=1))
+    with closing(app):
+        client = app.test_client()
+        client.post("/predict", json={"instances": homes(600, 1)})
+        eventually(lambda: client.get("/models/default/drift").json["prediction"] == 0)
+        eventually(lambda: client.get("/models/default/drift").json["rows"] == 0)
+        assert "linserve_feature_drift{" not in client.get("/metrics").text

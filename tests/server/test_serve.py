@@ -1,0 +1,199 @@
+"""`linserve serve` as a process: settings, start-up, connections and shutdown."""
+
+import http.client
+import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from click.testing import CliRunner
+
+from linserve.cli import main
+from linserve.cpus import available_cpus
+from linserve.errors import Invalid
+from linserve.options import fields_of
+from linserve.server.settings import Settings, read_settings
+from linserve.store import Store
+from tests.support.handmade import every_kind
+from tests.support.server import Server, eventually
+from tests.support.traffic import ONE_ROW, predicted, save_versions
+
+BODY = json.dumps(ONE_ROW).encode()
+HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(BODY)
+
+
+def reply_on(connection):
+    with http.client.HTTPResponse(connection) as reply:
+        reply.begin()
+        return reply.status, json.loads(reply.read())
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_flags_beat_variables_which_beat_defaults():
+    variables = {"LINSERVE_PORT": "9000", "LINSERVE_WORKERS": "3", "LINSERVE_REQUIRED_MODELS": "a, b@2"}
+    settings = read_settings({"workers": "5"}, variables | {"LINSERVE_ADMIN_TOKEN": ""})
+    assert settings == Settings(port=9000, workers=5, required_models=("a", "b@2"))
+
+
+def test_the_port_variable_that_kubernetes_injects_is_ignored():
+    assert read_settings({}, {"LINSERVE_PORT": "tcp://192.0.2.1:80"}).port == 8000
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("1000", 1000), ("64MiB", 64 << 20), ("2Gi", 2 << 30), ("1.5 GB", 15 * 10**8)]
+)
+def test_sizes_may_have_a_unit(text, size):
+    assert read_settings({"train_memory": text}, {}).train_memory == size
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("port", "70000"),
+        ("workers", "0"),
+        ("train_wait", "soon"),
+        ("max_train_bytes", "1 pint"),
+        ("read_token", "a secret"),
+    ],
+)
+def test_a_bad_setting_is_named(name, text):
+    with pytest.raises(Invalid, match=f"LINSERVE_{name.upper()}") as caught:
+        read_settings({}, {f"LINSERVE_{name.upper()}": text})
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [([], "is in use"), (["--default-model", "No Such"], "not a model name"), (["--store", "ftp://x"], "s3://")],
+)
+def test_a_failure_to_start_is_one_clear_message_and_leaves_nothing(tmp_path, flags, words):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = "0" if flags else str(taken.getsockname()[1])
+        command = [sys.executable, "-m", "linserve", "serve", "--port", port, *flags]
+        environment = os.environ | {"TMPDIR": str(tmp_path)}
+        result = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False, timeout=60
+        )
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert words in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("files", "quota"),
+    [
+        ({"cpu.max": "50000 100000\n"}, 1),
+        ({"cpu.max": "max 100000\n"}, None),
+        ({"cpu/cpu.cfs_quota_us": "100000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
+    ],
+)
+def test_the_cpu_count_follows_the_quota(tmp_path, files, quota):
+    (tmp_path / "cpu").mkdir()
+    unlimited = available_cpus(tmp_path)
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert available_cpus(tmp_path) == (quota or unlimited)
+
+
+def test_every_setting_is_a_flag_and_is_documented():
+    help_text = CliRunner().invoke(main, ["serve", "--help"]).output
+    manual = (Path(__file__).parents[2] / "docs/server.md").read_text()
+    for name in fields_of(Settings):
+        assert f"--{name.replace('_', '-')}" in help_text
+        assert f"`{name}`" in manual
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_the_printed_request_works(tmp_path, stored):
+    if stored:
+        Store(tmp_path).save(every_kind())
+    with Server(tmp_path) as server:
+        eventually(lambda: "curl" in server.output)
+        _, url, _, body = shlex.split(server.output.splitlines()[-1])
+        assert server.post(url.removeprefix(server.url), data=body).status_code == (200 if stored else 201)
+
+
+def test_a_worker_stays_light_and_writes_only_to_its_temporary_folder(tmp_path):
+    save_versions(Store(tmp_path / "store"), 1)
+    (tmp_path / "home").mkdir()
+    with Server(tmp_path / "store", env={"HOME": str(tmp_path / "home")}) as server:
+        assert predicted(server) == 1
+        assert server.get("/metrics").ok
+        assert server.get("/models").ok
+        (worker,) = server.workers()
+        mapped = " ".join(region.path for region in worker.memory_maps())
+        assert not [name for name in ("/scipy/", "/sklearn/", "polars", "pandas", "obstore") if name in mapped]
+        assert worker.memory_info().rss < 80e6
+        assert len(list(server.tmp.iterdir())) == 1
+        assert not list((tmp_path / "home").iterdir())
+        assert {path.name for path in server.folder.iterdir()} == {"stdout", "stderr", "tmp"}
+
+
+def test_stalled_and_broken_requests_are_refused_in_json(tmp_path):
+    save_versions(Store(tmp_path), 1)
+    upload = b"POST /train?target=y HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\nx,y\n1,2\n2,4\n3,7\n"
+    sent = [(HEAD[:30], 408), (HEAD + BODY[:5], 408), (upload, 408), ("GET /models?é HTTP/1.1\r\n\r\n".encode(), 400)]
+    with Server(tmp_path, upload_timeout=1) as server, server.connect() as idle, server.connect() as endless:
+        connections = [server.connect() for _ in sent]
+        for connection, (request, _) in zip(connections, sent, strict=True):
+            connection.sendall(request)
+        endless.sendall(HEAD[:-2] + b"X-Long: ")
+        with suppress(ConnectionError):
+            endless.sendall(b"a" * 1_000_000)
+        assert reply_on(endless)[0] == 431
+        for connection, (_, status) in zip(connections, sent, strict=True):
+            with connection:
+                assert reply_on(connection)[0] == status
+        idle.sendall(HEAD + BODY)
+        assert reply_on(idle)[0] == 200
+        eventually(lambda: [event for event in server.events("request_failed") if event["route"] == "/train"])
+        assert Store(tmp_path).names() == ["houses"]
+
+
+def test_an_offer_to_upgrade_is_ignored_and_the_body_kept(shared_server):
+    """Java's HTTP client makes this offer by default."""
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABkAAQCAAAAAAIAAAAA"}
+    assert shared_server.post("/predict", json={"instances": [[1, "Nice"]]}, headers=offer).status_code == 200
+    assert shared_server.put("/models/houses/aliases/live", json={"version": 1}, headers=offer).status_code == 200
+
+
+def test_sigterm_goes_unready_drains_and_leaves_nothing(tmp_path):
+    save_versions(Store(tmp_path), 1)
+    with Server(tmp_path, workers=2, drain_delay=2) as server, server.connect() as slow:
+        family = server.family()
+        slow.sendall(HEAD + BODY[:5])
+        server.process.send_signal(signal.SIGTERM)
+        eventually(lambda: server.get("/readyz").status_code == 503)
+        assert (predicted(server), server.get("/healthz").status_code) == (1, 200)
+
+        eventually(lambda: len(server.workers()) == 1)
+        slow.sendall(BODY[5:])
+        assert reply_on(slow)[1]["predictions"] == [1]
+        assert server.process.wait(30) == 0
+        assert all(map(is_gone, family))
+        assert not list(server.tmp.iterdir())
+        assert [json.loads(line)["event"] for line in server.log.splitlines()] == ["started", "stopping"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_outlives_an_interrupted_or_killed_master(tmp_path, how):
+    with Server(tmp_path, workers=2) as server:
+        family = server.family()
+        server.process.send_signal(how)
+        eventually(lambda: all(map(is_gone, family)))
+        assert not list(server.tmp.iterdir())
+        assert "Traceback" not in server.log
