@@ -46,6 +46,8 @@ def test_one_row_predicts_as_it_does_in_a_batch(model):
     batch, alone = predict(model, cells), [predict(model, row[None]) for row in cells]
     assert_array_equal(np.concatenate([one.predictions for one in alone]), batch.predictions)
     assert_allclose(np.vstack([one.scores for one in alone]), batch.scores, atol=1e-12)
+    if model.card.classes:
+        assert_allclose(np.vstack([one.probabilities for one in alone]), batch.probabilities, atol=1e-14)
 
 
 @each_model
@@ -113,6 +115,7 @@ def test_threshold_moves_the_cut():
     cells = random_cells(model.card.inputs, 200)
     moved = predict(model, cells, Asks(threshold=0.6))
     assert_array_equal(moved.predictions == "yes", moved.probabilities[:, 1] > 0.6)
+    assert [predict(model, row[None], Asks(threshold=0.6)).predictions[0] for row in cells] == list(moved.predictions)
     assert (moved.predictions != predict(model, cells).predictions).any()
 
 

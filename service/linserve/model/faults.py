@@ -21,7 +21,10 @@ def refusal(predictor: Predictor, cells: Matrix, row: int) -> Invalid:
         if math.isinf(value):
             return cell_fault(row, column.name, "is not a finite number.", "not_finite")
         if math.isnan(value) and not column.imputed:
-            problem = "has no value, and this model does not impute it. Give one, or train with missing=impute."
+            problem = (
+                "is missing (null, or one of the model's missing_values), and this model does not impute it. "
+                "Give a value, or train with missing=impute."
+            )
             return cell_fault(row, column.name, problem, "missing_value")
     for factor in (factor for term in encoding.terms for factor in term.factors):
         value = values[encoding.position[factor.input]]

@@ -43,7 +43,7 @@ class LinearMap:
         self._shifted = bool(self.shift.any())
         self._fills = _stand_ins(encoding)
         self._single = weights.shape[1] == 1
-        self._slope: Vector = self.slopes[:, 0].copy()
+        self._slope = self.slopes.ravel()
         self._offset = float(self.intercept[0]) if self._single else math.nan
         self._flat = self._single and not self._shifted and all(_is_category(entry.term) for entry in self.lookups)
         self._levels = [(entry.columns[0], entry.table[:, 0].tolist()) for entry in self.lookups if self._flat]
@@ -59,7 +59,7 @@ class LinearMap:
                 self.intercept -= centres @ weights
             case _ if term.categories:
                 shape = [category.slots for category in self.encoding.categories(term)]
-                table = _with_averages(weights.reshape(*shape, -1), shares.reshape(shape))
+                table = _with_averages(weights.reshape(*shape, weights.shape[1]), shares.reshape(shape))
                 self.lookups.append(Lookup(term, [position[name] for name in term.categories], table, 0.0))
                 self.intercept -= centres @ weights
             case _:
@@ -118,7 +118,9 @@ class LinearMap:
             for column, size in zip(lookup.columns[1:], effect.shape[1:], strict=False):
                 index = index * size + (filled[:, column] + 1)
             # Clipping only ever moves the index of a row that the product has already made NaN.
-            effect = effect.reshape(-1, effect.shape[-1]).take(index.astype(np.intp), axis=0, mode="clip")
+            effect = effect.reshape(math.prod(effect.shape[:-1]), effect.shape[-1]).take(
+                index.astype(np.intp), axis=0, mode="clip"
+            )
         if len(lookup.term.parts) == len(lookup.columns):
             return effect
         values = self.encoding.values(lookup.term, cells)

@@ -18,8 +18,9 @@ from linserve.model.card import Card
 from linserve.model.parts import Memory, Parameters, Rivalry, Sample
 from linserve.model.prediction import Asks, Prediction, check_asks, predict
 from linserve.model.predictor import Predictor
-from linserve.model.rows import ARRAYS, Read, RowReader, Unknown, described
-from linserve.options import Reading
+from linserve.model.rows import ARRAYS, Read, RowReader
+from linserve.model.values import Unknown, described
+from linserve.tables import carried_reading, read_cells
 
 
 class Explanation(NamedTuple):
@@ -84,7 +85,7 @@ class Model:
 
     @cached_property
     def reader(self) -> RowReader:
-        return RowReader(self.card.inputs)
+        return RowReader(self.card.inputs, self.card.options.get("missing_values") or ())
 
     @cached_property
     def labels(self) -> NDArray[Any]:
@@ -112,9 +113,7 @@ class Model:
 
     def _read(self, rows: Any, unknown: Unknown) -> Read:
         if isinstance(rows, str | PathLike) or hasattr(rows, "columns"):
-            from linserve.tables import read_cells
-
-            return read_cells(rows, self.card.inputs, Reading(), unknown)
+            return read_cells(rows, self.card.inputs, carried_reading(self.card.options), unknown)
         if isinstance(rows, Mapping):
             values = {key: _sequence(rows[key]) for key in self.reader.bind(rows, None)}
             if any(isinstance(value, ARRAYS) for value in values.values()):
@@ -131,6 +130,9 @@ class Model:
 
 def _sequence(value: Any) -> Any:
     """A series or a range as an array; a single value as it is."""
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        # What lies under a mask is not a value.
+        return value.tolist()
     if isinstance(value, range) or hasattr(value, "__array__"):
         return np.asarray(value)[()]
     return value

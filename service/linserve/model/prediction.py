@@ -78,8 +78,7 @@ def predict(model: "Model", cells: Matrix, asks: Asks = PLAIN) -> Prediction:
     if model.card.classes is None:
         result = Prediction(scores.ravel(), scores)
     else:
-        probabilities, chosen = _classify(scores, asks.threshold)
-        result = Prediction(model.labels.take(chosen), scores, probabilities)
+        result = _classify(scores, model.labels, asks.threshold)
     if asks.interval is not None and (spread := model.parameters.spread) is not None:
         half_width = t_critical(asks.interval, spread.degrees_of_freedom) * predictor.prediction_std(cells)
         result.intervals = _finite(scores - half_width[:, None] * SIGNS, model, cells)
@@ -117,18 +116,27 @@ def _why_no_intervals(model: "Model") -> str:
     return "they need a converged least-squares fit, trained here on more rows than terms. Remove interval."
 
 
-def _classify(scores: Matrix, threshold: float | None) -> tuple[Matrix, NDArray[Any]]:
-    """Each class's probability, and the index of the class chosen."""
+def _classify(scores: Matrix, labels: NDArray[Any], threshold: float | None) -> Prediction:
     if scores.shape[1] > 1:
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True), scores.argmax(axis=1)
-    # Each side from its own formula, because 1 - p loses a small probability's digits.
-    probabilities = np.reciprocal(np.exp(scores * SIGNS) + 1.0)
-    return probabilities, scores.ravel() > 0.0 if threshold is None else probabilities[:, 1] > threshold
+        odds = np.exp(scores - np.maximum.reduce(scores, axis=1, keepdims=True))
+        odds /= np.add.reduce(odds, axis=1, keepdims=True)
+        return Prediction(labels[scores.argmax(axis=1)], scores, odds)
+    # Each side has its own formula, because 1 - p loses a small probability's digits.
+    if len(scores) == 1:
+        # The same steps in plain floats, since numpy's calls would cost more than the rest of the request.
+        score = scores.item()
+        against, towards = np.exp((score, -score)).tolist()
+        first, second = 1 / (against + 1), 1 / (towards + 1)
+        chosen = int(score > 0 if threshold is None else second > threshold)
+        return Prediction(labels[chosen : chosen + 1].copy(), scores, np.array((first, second), ndmin=2))
+    probabilities = 1 / (np.exp(scores * SIGNS) + 1)
+    is_second = scores.ravel() > 0 if threshold is None else probabilities[:, 1] > threshold
+    return Prediction(labels.take(is_second), scores, probabilities)
 
 
 def _finite(figures: NDArray[np.float64], model: "Model", cells: Matrix) -> NDArray[np.float64]:
-    if math.isfinite(figures.item()) if figures.size == 1 else np.isfinite(figures).all():
+    # A finite sum of squares is the quickest proof, though large figures need the plain one.
+    if math.isfinite(figures.item() if figures.size == 1 else np.vdot(figures, figures)) or np.isfinite(figures).all():
         return figures
     row = int(np.isfinite(figures).reshape(len(cells), -1).all(axis=1).argmin())
     raise refusal(model.predictor, cells, row)

@@ -42,12 +42,11 @@ class Predictor:
         """The standard deviation of a new observation around each row's prediction. It needs a `Spread`."""
         spread = self.parameters.spread
         assert spread is not None
-        leverage = np.zeros(len(cells))
-        if len(spread.slots):
-            step = max(1, LEVERAGE_BLOCK // len(spread.slots))
-            for start in range(0, len(cells), step):
-                whitened = self._whitening(cells[start : start + step])
-                leverage[start : start + step] = np.vecdot(whitened, whitened)
+        step = LEVERAGE_BLOCK // (len(spread.slots) + 1)
+        if len(cells) > step:
+            return np.concatenate([self.prediction_std(cells[at : at + step]) for at in range(0, len(cells), step)])
+        whitened = self._whitening(cells)
+        leverage: Vector = np.vecdot(whitened, whitened)
         return spread.residual_std * np.sqrt(leverage + (1 + spread.base))
 
     @cached_property

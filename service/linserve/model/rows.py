@@ -1,43 +1,42 @@
 """Rows and columns of Python values become cells. This is the careful way in, which names every fault."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
 from itertools import chain
 from numbers import Real
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.errors import Invalid, listed, quoted, suggestion
+from linserve.errors import Invalid, listed, quoted
 from linserve.features.inputs import UNSEEN, Input, Matrix
 from linserve.features.levels import LevelMatcher
 from linserve.features.names import fold
 from linserve.features.notes import Note
-from linserve.model.faults import cell_fault
+from linserve.model.values import Unknown, date_cell, described, level_cell, not_a_level, number_cell
+from linserve.tables.markers import Markers
 
-Unknown = Literal["error", "average"]
 Values = Sequence[Any] | NDArray[Any]
 Read = tuple[Matrix, Sequence[Note]]
 
 ARRAYS = (list, tuple, np.ndarray)
 PLAIN_NUMBERS = frozenset({int, float})
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class RowReader:
     """Each method returns the cells and a warning per input with unseen levels.
 
-    None and NaN become missing cells. Those, and infinities, are left for `predict` to accept or refuse.
+    None, NaN and the `missing_values` that the model was trained with become missing cells. Those, and
+    infinities, are left for `predict` to accept or refuse.
     """
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
+    def __init__(self, inputs: Sequence[Input], missing_values: Sequence[str] = ()) -> None:
         self.inputs = tuple(inputs)
         self.names = [column.name for column in inputs]
         self.numeric = all(column.type == "number" for column in inputs)
+        self._markers = Markers(missing_values)
+        self._is_number = np.array([column.type == "number" for column in inputs], bool)
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
 
     def rows(self, rows: Values, unknown: Unknown = "error") -> Read:
@@ -45,15 +44,13 @@ class RowReader:
         _require_rows(len(rows))
         if isinstance(rows, np.ndarray):
             if rows.ndim == 2 and rows.shape[1] == len(self.names) and rows.dtype.kind in "fiu":
-                return (
-                    (rows.astype(np.float64, order="C", copy=False), ())
-                    if self.numeric
-                    else self._read(rows.T, unknown)
-                )
+                if self.numeric:
+                    return self.unmarked(np.ascontiguousarray(rows, np.float64)), ()
+                return self._read(rows.T, unknown)
             rows = _as_list(rows)
         ordered = self._ordered(rows)
         if self.numeric and (cells := _plain_numbers(ordered, chain.from_iterable(ordered))) is not None:
-            return cells, ()
+            return self.unmarked(cells), ()
         return self._read(zip(*ordered, strict=True), unknown)
 
     def columns(self, columns: Mapping[Any, Any], unknown: Unknown = "error") -> Read:
@@ -91,6 +88,17 @@ class RowReader:
             bound.append(name if name in found else found[0])
         return bound
 
+    def unmarked(self, cells: Matrix) -> Matrix:
+        """The cells with NaN for each number that marks a missing value, as -200 may."""
+        for marker in self._markers.numbers:
+            cells = np.where((cells == marker) & self._is_number, np.nan, cells)
+        return cells
+
+    def _is_marker(self, value: object) -> bool:
+        if isinstance(value, str):
+            return value.strip().lower() in self._markers.words
+        return isinstance(value, Real) and not isinstance(value, bool) and value in self._markers.numbers
+
     def _ordered(self, rows: Sequence[Any]) -> list[Any]:
         """Each row as its values in the order of the inputs."""
         width, ordered = len(self.names), []
@@ -122,16 +130,20 @@ class RowReader:
         converted: list[Values] = []
         warnings: list[Note] = []
         for column, values in zip(self.inputs, columns, strict=True):
+            if self._markers.words:
+                values = [None if self._is_marker(value) else value for value in _as_list(values)]
             if column.type == "category":
                 converted.append(self._codes(column, _as_list(values), unknown, warnings))
             elif column.type == "date":
-                converted.append([_date(value, row, column) for row, value in enumerate(_as_list(values))])
+                converted.append([date_cell(value, row, column) for row, value in enumerate(_as_list(values))])
             else:
                 converted.append(_numbers(column, values))
         return np.ascontiguousarray(np.array(converted, np.float64).T), warnings
 
     def _codes(self, column: Input, values: Sequence[Any], unknown: Unknown, warnings: list[Note]) -> list[float]:
         matcher = self._matchers[column.name]
+        if set(map(type, values)) == {str} and matcher.exact.keys() >= set(values):
+            return list(map(matcher.exact.__getitem__, values))
         codes: list[float] = []
         # Keyed by type as well, since True, 1 and 1.0 are one dictionary key but not always one level.
         known: dict[tuple[type, Any], float] = {}
@@ -139,9 +151,9 @@ class RowReader:
             try:
                 code = known.get((type(value), value))
             except TypeError:
-                raise _not_a_level(row, column, value) from None
+                raise not_a_level(row, column, value) from None
             if code is None:
-                code = known[type(value), value] = _level(matcher, value, row, column, unknown)
+                code = known[type(value), value] = level_cell(matcher, value, row, column, unknown)
             codes.append(code)
         if unseen := [value for (_, value), code in known.items() if code == UNSEEN]:
             message = (
@@ -151,36 +163,6 @@ class RowReader:
             )
             warnings.append(Note("unknown_category", message, column.name))
         return codes
-
-
-def days(value: object) -> float:
-    """An ISO string, date or datetime as days since 1970-01-01, in UTC when it has a zone."""
-    if isinstance(value, str):
-        value = datetime.fromisoformat(value.strip())
-    elif isinstance(value, date) and not isinstance(value, datetime):
-        value = datetime.combine(value, time())
-    if not isinstance(value, datetime):
-        raise ValueError(value)
-    return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - EPOCH) / timedelta(days=1)
-
-
-def described(value: object) -> str:
-    """A value as a message names it, in JSON's words."""
-    match value:
-        case None:
-            return "null"
-        case bool() | np.bool_():
-            return str(value).lower()
-        case str():
-            return f"the text {quoted(value)}"
-        case Mapping():
-            return "an object"
-        case list() | tuple() | np.ndarray():
-            return "an array"
-        case Real():
-            return f"the number {_float(value):.15g}"
-        case _:
-            return quoted(value)
 
 
 def _require_rows(count: int) -> None:
@@ -208,58 +190,6 @@ def _numbers(column: Input, values: Values) -> Values:
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "fiu":
         return values
     plain = _plain_numbers(values, values)
-    return plain if plain is not None else [_number(value, row, column) for row, value in enumerate(_as_list(values))]
-
-
-def _float(value: Real | Decimal) -> float:
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf
-
-
-def _number(value: object, row: int, column: Input) -> float:
-    if value is None:
-        return math.nan
-    if isinstance(value, float):
-        return value
-    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
-        return _float(value)
-    hint = " Send it as a number, without quotes." if isinstance(value, str) else ""
-    raise cell_fault(row, column.name, f"is {described(value)}, but the model needs a number.{hint}", "not_a_number")
-
-
-def _date(value: Any, row: int, column: Input) -> float:
-    if isinstance(value, np.datetime64):
-        value = value.astype("M8[us]").item()
-    # NaN and pandas' NaT are unequal to themselves.
-    if value is None or (isinstance(value, float | datetime) and value != value):
-        return math.nan
-    try:
-        return days(value)
-    except (ValueError, OverflowError):
-        problem = f'is {described(value)}, but the model needs an ISO date such as "2024-03-31".'
-        raise cell_fault(row, column.name, problem, "not_a_date") from None
-
-
-def _level(matcher: LevelMatcher, value: object, row: int, column: Input, unknown: Unknown) -> float:
-    if value is None or (isinstance(value, str) and not value.strip()):
-        return math.nan
-    if isinstance(value, float | np.floating) and not math.isfinite(value):
-        return float(value)
-    if not isinstance(value, str | Real | Decimal | date | np.bool_):
-        raise _not_a_level(row, column, value)
-    if (code := matcher.code(value)) is not None:
-        return code
-    if unknown == "average":
-        return UNSEEN
-    problem = (
-        f"is {quoted(value)}, a level that the model has not seen. {suggestion(value, column.levels)} "
-        "Set unknown to average to score it at the average effect."
+    return (
+        plain if plain is not None else [number_cell(value, row, column) for row, value in enumerate(_as_list(values))]
     )
-    raise cell_fault(row, column.name, problem, "unknown_category")
-
-
-def _not_a_level(row: int, column: Input, value: object) -> Invalid:
-    problem = f"is {described(value)}, but the model needs one of {listed(column.levels)}."
-    return cell_fault(row, column.name, problem, "not_a_level")

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from linserve.features.notes import Note
 from linserve.model.card import Label
-from linserve.model.rows import Unknown
+from linserve.model.values import Unknown
 from linserve.options.declaration import about
 
 Value = float | str | bool | None

@@ -3,7 +3,8 @@
 from typing import Any
 
 from linserve.errors import Invalid, LinserveError, Malformed
-from linserve.model.rows import Read, RowReader, Unknown, described
+from linserve.model.rows import Read, RowReader
+from linserve.model.values import Unknown, described
 from linserve.server.replies import status_of
 from linserve.server.wire.call import Call, FindModel, Reply
 from linserve.server.wire.replies import encode, reply_of, score

@@ -11,7 +11,8 @@ from linserve.errors import Invalid, Malformed, quoted, suggestion
 from linserve.features.names import fold
 from linserve.model import Model
 from linserve.model.prediction import Prediction
-from linserve.model.rows import Read, RowReader, Unknown, Values
+from linserve.model.rows import Read, RowReader, Values
+from linserve.model.values import Unknown
 from linserve.server.wire.call import Call, FindModel, Reply
 from linserve.server.wire.quick import BULK_FROM, numbers
 from linserve.server.wire.replies import encode, figures, score

@@ -7,7 +7,7 @@ import csv
 import math
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from enum import Enum
 from functools import cached_property, reduce
 from itertools import starmap
@@ -21,8 +21,9 @@ import simdjson
 
 from linserve.features.inputs import Input, Matrix
 from linserve.features.levels import BOOLEAN_LEVELS
+from linserve.features.names import fold
 from linserve.model import Model
-from linserve.model.rows import days
+from linserve.model.values import days
 
 # Below this many bytes, setting simdjson up costs more than it saves.
 BULK_FROM = 1000
@@ -49,10 +50,14 @@ class Days(float):
 class QuickReader:
     """Decoders typed for one model's inputs, so that parsing a row also checks it and encodes its levels."""
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
-        self._names = [column.name for column in inputs]
+    def __init__(self, model: Model) -> None:
+        inputs = model.card.inputs
+        self._names = model.reader.names
+        self._unmarked = model.reader.unmarked
+        # After a training file with decimal commas, 1.234 may mean a thousand and more.
+        self._plain_csv = model.reader.numeric and model.card.options.get("decimal") != ","
         self._types = [_cell_type(column) for column in inputs]
-        self._numeric = all(column.type == "number" for column in inputs)
+        self._numeric = model.reader.numeric
         self._pack = struct.Struct(f"{len(inputs)}d").pack
 
     def json(self, text: bytes) -> Matrix | None:
@@ -61,7 +66,7 @@ class QuickReader:
         if self._numeric and first != OBJECT and len(text) >= BULK_FROM:
             cells = numbers(text)
             if cells is not None and cells.shape[1:] in (((), (1,)) if width == 1 else ((width,),)):
-                return cells.reshape(-1, width)
+                return self._unmarked(cells.reshape(-1, width))
         try:
             rows = self._rows(text, first)
         except (ValueError, RecursionError):
@@ -71,27 +76,29 @@ class QuickReader:
         try:
             packed = self._pack(*rows[0]) if len(rows) == 1 else b"".join(starmap(self._pack, rows))
         except struct.error:  # A null, which numpy reads as NaN.
-            return np.array(rows, np.float64)
-        return np.ndarray((len(rows), width), np.float64, packed)
+            return self._unmarked(np.array(rows, np.float64))
+        return self._unmarked(np.ndarray((len(rows), width), np.float64, packed))
 
     def csv(self, body: bytes) -> Matrix | None:
         """The cells of a comma-separated table that holds nothing but numbers as JSON would write them."""
         header, _, lines = body.rstrip().partition(b"\n")
-        if not self._numeric or not lines:
+        if not self._plain_csv or not lines:
             return None
         try:
             names = next(csv.reader([header.decode()]))
         except (ValueError, csv.Error):
             return None
         position = {name: index for index, name in enumerate(names)}
-        if len(position) != len(names) or not all(name in position for name in self._names):
+        if len(set(map(fold, names))) != len(names) or not all(name in position for name in self._names):
             return None
         rows = lines.replace(b"\n", b"],[")
         cells = numbers(b"[[%b]]" % rows)
         # Counting the line breaks rules out brackets that were in the file itself.
         if cells is None or cells.shape != ((len(rows) - len(lines)) // 2 + 1, len(names)):
             return None
-        return cells if names == self._names else cells.take([position[name] for name in self._names], axis=1)
+        return self._unmarked(
+            cells if names == self._names else cells.take([position[name] for name in self._names], axis=1)
+        )
 
     def _rows(self, text: bytes, first: bytes) -> list[Any]:
         if first == ARRAY:
@@ -119,7 +126,7 @@ class QuickReader:
 def quick_reader(model: Model) -> QuickReader:
     reader = _readers.get(model)
     if reader is None:
-        reader = _readers[model] = QuickReader(model.card.inputs)
+        reader = _readers[model] = QuickReader(model)
     return reader
 
 

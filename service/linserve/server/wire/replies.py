@@ -19,6 +19,7 @@ from linserve.model import Model
 from linserve.model.prediction import Asks, Prediction, predict
 from linserve.server.wire.call import Reply
 from linserve.server.wire.declaration import PredictReply
+from linserve.tables import safe_text
 
 # Probabilities and contributions multiply a body's size, so the limit on bytes does not bound them.
 MAX_EXTRA_FIGURES = 10_000_000
@@ -70,8 +71,6 @@ def prefers_csv(accept: str) -> bool:
 
 def csv_reply(model: Model, cells: Matrix, answer: Prediction, warnings: Sequence[Note]) -> Reply:
     """A line per row. What has no place in a table, the model's version and any warnings, goes in headers."""
-    from linserve.tables import safe_text
-
     columns = answer.columns(model)
     labels = columns.pop("prediction") if model.card.classes else None
     text = io.StringIO()
@@ -90,8 +89,6 @@ def csv_reply(model: Model, cells: Matrix, answer: Prediction, warnings: Sequenc
 
 
 def _label_cell(label: object) -> bytes:
-    from linserve.tables import safe_text
-
     text = io.StringIO()
     csv.writer(text, lineterminator=",").writerow(
         [safe_text(label) if isinstance(label, str) else encode(label).decode()]

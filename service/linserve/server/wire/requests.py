@@ -9,7 +9,7 @@ import msgspec
 
 from linserve.errors import Invalid, Malformed, quoted, suggestion
 from linserve.model.prediction import PLAIN, Asks
-from linserve.model.rows import Unknown, described
+from linserve.model.values import Unknown, described
 from linserve.options import parse_fields
 from linserve.server.wire.call import Call
 from linserve.server.wire.declaration import PredictOptions

@@ -11,7 +11,8 @@ from linserve.errors import Invalid, LinserveError, Malformed, listed
 from linserve.features.inputs import Matrix
 from linserve.features.notes import Note
 from linserve.model import Model
-from linserve.model.rows import Read, RowReader, Unknown, described
+from linserve.model.rows import Read, RowReader
+from linserve.model.values import Unknown, described
 from linserve.server.wire.call import FindModel
 from linserve.server.wire.quick import quick_reader
 from linserve.server.wire.requests import OPTIONS, Pairs, Wishes, check_keys, decode, known_options, wishes_of

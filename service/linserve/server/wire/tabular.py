@@ -8,6 +8,7 @@ from linserve.server.wire.call import Call, FindModel
 from linserve.server.wire.quick import quick_reader
 from linserve.server.wire.requests import known_options, wishes_of
 from linserve.server.wire.rows import Rows
+from linserve.tables import Upload, carried_reading, read_cells
 
 READING = Reading.__struct_fields__
 JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
@@ -30,10 +31,10 @@ def read_table(call: Call, find: FindModel) -> Rows:
     model = find(wishes.model)
     if reading is None and (cells := quick_reader(model).csv(call.body)) is not None:
         return Rows(model, cells, wishes)
-    from linserve.tables import Upload, read_cells
-
-    upload = Upload(call.body, "the body")
-    cells, warnings = read_cells(upload, model.card.inputs, reading or Reading(), wishes.unknown)
+    upload = Upload(call.body, "The body")
+    cells, warnings = read_cells(
+        upload, model.card.inputs, carried_reading(model.card.options, reading or Reading()), wishes.unknown
+    )
     return Rows(model, cells, wishes, warnings=warnings)
 
 

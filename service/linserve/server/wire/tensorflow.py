@@ -6,7 +6,8 @@ import msgspec
 
 from linserve.errors import Invalid
 from linserve.features.names import fold
-from linserve.model.rows import Read, RowReader, Unknown
+from linserve.model.rows import Read, RowReader
+from linserve.model.values import Unknown
 from linserve.server.wire.call import Call, FindModel, Reply
 from linserve.server.wire.declaration import PredictReply
 from linserve.server.wire.replies import encode, reply_of, score

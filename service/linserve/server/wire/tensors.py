@@ -65,8 +65,10 @@ def read_values(tensors: list[Tensor], binary: memoryview) -> list[Values]:
 def to_bytes(values: NDArray[Any]) -> bytes:
     if values.dtype.kind != "O":
         return values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
-    texts = [str(value).encode() for value in values.ravel().tolist()]
-    return b"".join([LENGTH.pack(len(text)) + text for text in texts])
+    labels = values.ravel().tolist()
+    texts = {label: str(label).encode() for label in set(labels)}
+    elements = {label: LENGTH.pack(len(text)) + text for label, text in texts.items()}
+    return b"".join(map(elements.__getitem__, labels))
 
 
 def _check_header(tensor: Tensor) -> None:
