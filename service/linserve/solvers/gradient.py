@@ -67,7 +67,7 @@ def descend(
 ) -> Descent:
     """`classes` is None for least squares. `moments` is the weighted mean of z z' for z = [1, scaled terms, y].
 
-    An unpenalised multinomial theta is given as differences from the first class, as `fit_logistic` gives it.
+    A multinomial theta is given in the form that `fit_logistic` gives it.
     """
     surface = Surface(batches, scaling, classes, penalty, moments)
     batch_size = min(schedule.batch_size or surface.rows, surface.rows)
@@ -78,7 +78,7 @@ def descend(
     method = (
         Textbook(surface, theta, batch_size, shuffler, rate) if rate else Untuned(surface, theta, batch_size, shuffler)
     )
-    log = _Log(schedule, method, progress, against_first=surface.shape[1] > 1 and not penalty.alpha)
+    log = _Log(schedule, method, progress, penalised=penalty.alpha > 0)
     with np.errstate(over="ignore", invalid="ignore"):
         start = method.position
         if schedule.initial and not np.isfinite(start.objective):
@@ -121,17 +121,20 @@ class _Log:
         schedule: Schedule,
         method: Textbook | Untuned,
         progress: Callable[[Logged], None] | None,
-        against_first: bool,
+        penalised: bool,
     ) -> None:
         self.entries: list[Logged] = []
         self._every = schedule.log_every or max(1, round((schedule.epochs or 0) / HISTORY))
         self._thins = not (schedule.log_every or schedule.epochs)
-        self._method, self._progress, self._against_first = method, progress, against_first
+        self._method, self._progress, self._penalised = method, progress, penalised
 
     @property
     def theta(self) -> Matrix:
         theta = self._method.theta
-        return theta - theta[:, :1] if self._against_first else theta
+        if theta.shape[1] == 1:
+            return theta
+        # Adding the same to every class changes no probability.
+        return np.concatenate([theta[:1] - theta[0].mean(), theta[1:]]) if self._penalised else theta - theta[:, :1]
 
     def after(self, epoch: int) -> None:
         if epoch % self._every == 0:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from linserve.features.inputs import Matrix
-from linserve.solvers.gradient_steps import CorrectedSteps, PlainSteps
+from linserve.solvers.gradient_steps import CompiledSteps, CorrectedSteps, PlainSteps
 from linserve.solvers.gradient_surface import Surface
 
 
@@ -44,7 +44,11 @@ class Textbook:
     ) -> None:
         self.theta, self.position = theta, Position(surface, surface.to_standard(theta))
         self._surface, self._rate = surface, rate
-        self._steps = PlainSteps(surface, rate, batch_size, shuffler) if batch_size < surface.rows else None
+        self._steps: PlainSteps | CompiledSteps | None = None
+        if CompiledSteps.suits(surface, rate, batch_size):
+            self._steps = CompiledSteps(surface, rate, shuffler)
+        elif batch_size < surface.rows:
+            self._steps = PlainSteps(surface, rate, batch_size, shuffler)
 
     def epoch(self) -> None:
         surface = self._surface
@@ -77,7 +81,7 @@ class Untuned:
         if self._steps:
             landed = self._steps.epoch(here.point, here.gradient, landed)
         step, travel = landed - here.point, landed - self._landed
-        stride = np.vdot(step, step)
+        stride = float(np.vdot(step, step))
         # Momentum starts afresh when it points uphill, and when steps are closing in fast without it.
         if np.vdot(step, travel) < 0 or stride < 0.1 * self._stride:
             self._streak = 0

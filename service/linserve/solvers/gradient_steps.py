@@ -8,23 +8,28 @@ For least squares that is one triangular system. For log loss, substituting sett
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dgemm, dtrsv
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.gradient_rows import Piece, Rows
-from linserve.solvers.gradient_surface import Surface, shrunk
-from linserve.solvers.losses import expected
+from linserve.solvers.gradient_surface import Surface
+from linserve.solvers.losses import expected, shrunk
 
 RUN_ROWS = 64
+# From this size a mini-batch is quicker taken alone than in a run.
+LARGE_BATCH = 17
+# From this many rows, scikit-learn's loop repays the time taken to import and call it.
+COMPILED_ROWS, COMPILED_CELLS = 20_000, 2**19
 
 
 class _Runs:
     """`earlier[i, j]` is 1 where row j's step comes before row i's, and `step[i]` counts the steps before row i."""
 
-    def __init__(self, classes: int | None, batch_size: int, steps: int, tolerance: float) -> None:
-        self.classes, self.tolerance, self.steps, self.size = classes, tolerance, steps, steps * batch_size
+    def __init__(self, classes: int | None, batch_size: int, tolerance: float, alone: bool = False) -> None:
+        self.steps = 1 if alone or batch_size >= LARGE_BATCH else RUN_ROWS // batch_size
+        self.classes, self.tolerance, self.size = classes, tolerance, self.steps * batch_size
         self.step = (np.arange(self.size) // batch_size)[:, None]
-        self.earlier = (self.step > self.step.T).astype(float) if steps > 1 else np.zeros((1, 1))
+        self.earlier = (self.step > self.step.T).astype(float) if self.steps > 1 else np.zeros((1, 1))
 
     def of(self, Z: Matrix, factor: Matrix) -> Iterator[tuple[slice, Matrix | None]]:
         """Each run's rows and its K: their products, times `factor`."""
@@ -34,7 +39,7 @@ class _Runs:
                 yield rows, None
                 continue
             run = Z[rows]
-            K = run @ run.T
+            K = dgemm(1.0, run.T, run.T, trans_a=True).T
             K *= factor[: len(K), : len(K)]
             yield rows, K
 
@@ -48,7 +53,7 @@ class _Runs:
         if K is not None:
             allowed = self.tolerance**2 * np.vdot(u, u)
             for _ in range(self.steps - 1):
-                change, u = u, gains * (expected(scores - K @ u, self.classes) - target)
+                change, u = u, gains * (expected(scores - K.dot(u), self.classes) - target)
                 change -= u
                 if np.vdot(change, change) <= allowed:
                     break
@@ -61,35 +66,34 @@ class PlainSteps:
     def __init__(self, surface: Surface, rate: float, batch_size: int, shuffler: np.random.Generator | None) -> None:
         self._rate, self._users = rate, surface.users
         self._offset = surface.users.scaling.fixed_intercept or 0.0
+        self._penalised = surface.users.l1.any() or surface.users.l2.any()
         # The L1 term acts after every step, and not linearly, so its steps cannot be taken together.
-        steps = 1 if surface.users.l1.any() else max(1, RUN_ROWS // batch_size)
-        self._runs = _Runs(surface.classes, batch_size, steps, 1e-13)
+        self._runs = _Runs(surface.classes, batch_size, 1e-13, alone=bool(surface.users.l1.any()))
         self._rows = Rows(surface, surface.users.scaling, batch_size, self._runs.size, shuffler)
         self._decay = 1 - rate * surface.users.l2
 
     def epoch(self, theta: Matrix) -> Matrix:
         for piece in self._rows.epoch():
-            theta = self._in_runs(theta, piece) if self._runs.steps > 1 else self._one_by_one(theta, piece)
+            fades = self._runs.steps > 1 and self._penalised
+            theta = self._fading(theta, piece) if fades else self._through(theta, piece)
         return theta
 
-    def _one_by_one(self, theta: Matrix, piece: Piece) -> Matrix:
-        gains, pull = self._rate * piece.shares[:, None], self._rate * self._users.l1
-        for rows, _ in self._runs.of(piece.Z, self._runs.earlier):
+    def _through(self, theta: Matrix, piece: Piece) -> Matrix:
+        runs, gains, pull = self._runs, self._rate * piece.shares[:, None], self._rate * self._users.l1
+        for rows, K in runs.of(piece.Z, runs.earlier):
             Z = piece.Z[rows]
-            u = self._runs.settle(None, Z @ theta + self._offset, piece.target[rows], gains[rows])
-            theta = shrunk(self._decay * theta - Z.T @ u, pull)
+            scores = Z.dot(theta) + self._offset if self._offset else Z.dot(theta)
+            step = Z.T.dot(runs.settle(K, scores, piece.target[rows], gains[rows]))
+            theta = shrunk(self._decay * theta - step, pull) if self._penalised else theta - step
         return theta
 
-    def _in_runs(self, theta: Matrix, piece: Piece) -> Matrix:
+    def _fading(self, theta: Matrix, piece: Piece) -> Matrix:
         """The L2 term shrinks the weights, but not the intercept, by one factor at every step."""
         runs, gains, decay = self._runs, self._rate * piece.shares[:, None], self._decay[-1, 0]
         fading = runs.earlier * decay ** np.maximum(runs.step - runs.step.T - 1, 0)
         unfaded, powers = piece.Z[0, 0] * (runs.earlier - fading), decay**runs.step
         for rows, K in runs.of(piece.Z, fading):
             Z = piece.Z[rows]
-            if decay == 1:
-                theta = theta - Z.T @ runs.settle(K, Z @ theta + self._offset, piece.target[rows], gains[rows])
-                continue
             count, step = len(Z), runs.step[: len(Z)]
             scores = powers[:count] * (Z[:, 1:] @ theta[1:]) + (theta[0] + self._offset)
             u = runs.settle(K + unfaded[:count, :count], scores, piece.target[rows], gains[rows])
@@ -97,6 +101,39 @@ class PlainSteps:
             theta = decay ** (step[-1, 0] + 1) * theta - Z.T @ (decay ** (step[-1] - step) * u)
             theta[0] = intercept
         return theta
+
+
+class CompiledSteps:
+    """The same steps as PlainSteps, one row at a time, by scikit-learn's loop."""
+
+    def __init__(self, surface: Surface, rate: float, shuffler: np.random.Generator | None) -> None:
+        from sklearn.linear_model import SGDClassifier, SGDRegressor
+
+        self._rows = Rows(surface, surface.users.scaling, 1, max(1, COMPILED_CELLS // surface.shape[0]), shuffler)
+        settings = {"alpha": surface.users.l2[-1, 0], "learning_rate": "constant", "eta0": rate, "shuffle": False}
+        self._estimator = SGDClassifier("log_loss", **settings) if surface.classes else SGDRegressor(**settings)
+        self._classes = {"classes": [0.0, 1.0]} if surface.classes else {}
+        self._estimator.partial_fit(np.zeros((1, surface.shape[0])), [0.0], **self._classes)
+
+    @staticmethod
+    def suits(surface: Surface, rate: float, batch_size: int) -> bool:
+        """That loop treats L1 and many classes in other ways, and clips residuals at 1e12 and decay at zero."""
+        users = surface.users
+        plain = surface.shape[1] == 1 and users.scaling.fixed_intercept is None and not users.l1.any()
+        modest = surface.null_cost + surface.origin[0, 0] ** 2 < 1e16 and rate * users.l2[-1, 0] < 1
+        return bool(batch_size == 1 and surface.rows >= COMPILED_ROWS and plain and modest)
+
+    def epoch(self, theta: Matrix) -> Matrix:
+        from sklearn import config_context
+
+        estimator = self._estimator
+        estimator.intercept_[:], estimator.coef_[..., 1:] = theta[0], theta[1:, 0]
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            for piece in self._rows.epoch():
+                # The estimator has an intercept of its own, which it does not penalise.
+                piece.Z[:, 0] = 0.0
+                estimator.partial_fit(piece.Z, piece.target[:, 0], sample_weight=piece.shares, **self._classes)
+        return np.append(estimator.intercept_, estimator.coef_[..., 1:])[:, None]
 
 
 class CorrectedSteps:
@@ -107,7 +144,7 @@ class CorrectedSteps:
 
     def __init__(self, surface: Surface, batch_size: int, shuffler: np.random.Generator | None) -> None:
         self._surface = surface
-        self._runs = _Runs(surface.classes, batch_size, max(1, RUN_ROWS // batch_size), 0.1)
+        self._runs = _Runs(surface.classes, batch_size, 0.1)
         self._rows = Rows(surface, surface.standard.scaling, batch_size, self._runs.size, shuffler)
         self.rate = surface.safe_rate(surface.standard, batch_size) / 2
         # The rate falls through each epoch, to one that averages over much of the data.
@@ -139,7 +176,7 @@ class CorrectedSteps:
         for rows, K in runs.of(terms, runs.earlier):
             Z = terms[rows]
             span = rates[rows.start, 0] * (runs.step[len(Z) - 1, 0] + 1)
-            change -= Z.T @ runs.settle(K, base[rows] + Z @ change, target[rows], gains[rows]) + span * drift
+            change -= Z.T.dot(runs.settle(K, base[rows] + Z.dot(change), target[rows], gains[rows])) + span * drift
             if not plain:
                 change *= moving / (1 + span * surface.standard.l2)
         return change

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.logistic_curvature import DAMPING, pair_sums, unit_factor
-from linserve.solvers.losses import cost_and_gradient, outputs_of, scores_of
+from linserve.solvers.losses import cost_and_gradient, least_slope, outputs_of, scores_of, shrunk
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import (
     column_moments,
@@ -40,10 +40,6 @@ class Coordinates:
     def step(self, theta: Matrix, gradient: Matrix, rate: float) -> Matrix:
         """Down the slope of the cost and the L2 term, and then toward zero for the L1 term."""
         return shrunk(theta - rate * (gradient + self.l2 * theta), rate * self.l1)
-
-
-def shrunk(theta: Matrix, by: Matrix) -> Matrix:
-    return theta - np.minimum(np.maximum(theta, -by), by)
 
 
 class Surface:
@@ -131,7 +127,7 @@ class Surface:
         """
         slope = gradient + self.standard.l2 * point
         if self.users.l1[-1, 0]:
-            slope = np.where(point == 0, shrunk(slope, self.standard.l1), slope + self.standard.l1 * np.sign(point))
+            slope = least_slope(point, slope, self.standard.l1)
         if self._whitener is not None:
             slope = self._whitener @ slope
         size = 1.0 if self.classes else (2 * self.null_cost) ** 0.5 + 1e-7 * abs(self._level) or 1.0
@@ -159,7 +155,7 @@ class Surface:
                 bent = self._moments_times(direction)
             else:
                 bent = self.users_gradient(self._moments_times(self.to_standard(direction)))
-            return (self._bend * bent + coordinates.l2 * direction).ravel()
+            return np.ravel(self._bend * bent + coordinates.l2 * direction)
 
         return _greatest_eigenvalue(product, self.shape[0]) or 1.0
 
@@ -193,13 +189,14 @@ def _greatest_eigenvalue(product: Callable[[Vector], Vector], size: int) -> floa
 
 def _shifted(moments: Matrix, shift: Vector) -> Matrix:
     """The moments of z - shift, where z starts with a 1."""
-    half = moments - np.outer(shift, moments[0])
-    return half - np.outer(half[:, 0], shift)
+    shifted: Matrix = moments - np.outer(shift, moments[0])
+    shifted -= np.outer(shifted[:, 0], shift)
+    return shifted
 
 
 def _target_sums(batch: Batch) -> tuple[int, float, float]:
     weights = weights_of(batch)
-    return len(weights), weights.sum(), weights @ batch.y
+    return len(weights), weights.sum(), float(weights @ batch.y)
 
 
 def _moment_sums(level: float, batch: Batch) -> tuple[Matrix]:

@@ -84,9 +84,9 @@ def _solve(
     try:
         return minimise(problem, beta, curvature, progress=progress)
     except Separated as found:
-        if not found.complete:
+        if found.alone:
             raise
-        raise Separated(_fewest(problem, weights, found.columns), complete=True) from None
+        raise Separated(_fewest(problem, weights, found.columns)) from None
 
 
 def _sample(problem: Problem) -> Batch | None:
@@ -117,7 +117,7 @@ def _rehearse(problem: Problem, sample: Batch, beta: Matrix) -> tuple[Matrix, Cu
 
 
 def _fewest(problem: Problem, weights: Vector, columns: list[int]) -> list[int]:
-    """The first few of the columns, if they alone put every row on its own side. The others then play no part."""
+    """The first few of the columns, if they separate the classes with no help from the others."""
     for count in range(2, min(len(columns), MAX_CULPRITS_TRIED + 1)):
         kept = np.sort(columns[:count])
         scaling = Scaling(problem.scaling.centre[kept], problem.scaling.scale[kept], problem.scaling.fixed_intercept)

@@ -16,6 +16,7 @@ from linserve.solvers.logistic_curvature import unit_factor
 from linserve.solvers.logistic_problem import Problem
 from linserve.solvers.objective import Scaling
 from linserve.solvers.passes import Changed, Indices, weights_of
+from linserve.solvers.summary import triangular
 
 # Columns are left as they are while each keeps this share of its length outside the span of those before it.
 INDEPENDENT = 1e-3
@@ -42,7 +43,7 @@ def better_basis(problem: Problem, probe: Batch) -> Basis | None:
         return None
     factor = np.zeros((lead + split, lead + split))
     for part in problem.batches.map(partial(_triangle, centre, lead)):
-        factor = np.linalg.qr(np.concatenate([factor, part]), mode="r")
+        factor = triangular(np.concatenate([factor, part]))
     if not factor.diagonal().all():
         return None
     turn = solve_triangular(factor[lead:, lead:], np.eye(split))
@@ -69,7 +70,7 @@ def _weighted_rows(centre: Vector, lead: int, batch: Batch) -> Matrix:
 
 
 def _triangle(centre: Vector, lead: int, batch: Batch) -> Matrix:
-    return np.linalg.qr(_weighted_rows(centre, lead, batch), mode="r")
+    return triangular(_weighted_rows(centre, lead, batch))
 
 
 def _turned(centre: Vector, turn: Matrix, batch: Batch) -> Batch:

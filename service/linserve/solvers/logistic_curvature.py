@@ -5,15 +5,14 @@ That form has no cancellation. Its rows follow `theta.ravel()`.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import LinAlgError, cho_solve, cholesky
+from scipy.linalg import lapack
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design
@@ -27,6 +26,7 @@ Chances = Callable[[Batch], Matrix]
 # Shares of the diagonal to add, in turn, until a matrix that is singular to rounding has a factor.
 DAMPING = (1e-15, 1e-12, 1e-9, 1e-6, 1e-3, 1.0)
 MAX_CONJUGATE_STEPS = 250
+PIECE_CELLS = 2**18
 
 
 class Curvature(Protocol):
@@ -44,11 +44,18 @@ class Curvature(Protocol):
         """The x, zero outside `active`, for which (H + diag(ridge)) x equals `right` on `active`."""
 
 
+class _Factored(NamedTuple):
+    ridge: Vector
+    active: Mask
+    size: Vector
+    factor: Matrix
+
+
 @dataclass
 class Held:
     matrix: Matrix
     columns: Indices
-    _factored: tuple[bytes, Vector, Matrix] | None = field(default=None, repr=False)
+    _factored: _Factored | None = field(default=None, repr=False)
 
     @property
     def diagonal(self) -> Vector:
@@ -60,21 +67,30 @@ class Held:
     def solve(self, ridge: Vector, active: Mask, right: Vector, accuracy: float) -> Vector:
         size, factor = self._factor(ridge, active)
         solution = np.zeros(len(right))
-        solution[active] = cho_solve((factor, True), right[active] / size, check_finite=False) / size
+        if active.any():
+            solution[active] = lapack.dpotrs(factor, right[active] / size, lower=True)[0] / size
         return solution
 
     def inverse(self, active: Mask) -> Matrix:
         size, factor = self._factor(np.zeros(len(active)), active)
-        inverse: Matrix = cho_solve((factor, True), np.diag(1 / size), check_finite=False) / size[:, None]
+        if not active.any():
+            return factor
+        lower = lapack.dpotri(factor, lower=True)[0] / size / size[:, None]
+        inverse: Matrix = lower + np.tril(lower, -1).T
         return inverse
 
     def _factor(self, ridge: Vector, active: Mask) -> tuple[Vector, Matrix]:
-        key = ridge.tobytes() + active.tobytes()
-        if self._factored is None or self._factored[0] != key:
-            matrix = self.matrix.compress(active, 0).compress(active, 1)
+        last = self._factored
+        if last is None or (last.active != active).any() or (np.abs(ridge - last.ridge) > self._slack * ridge).any():
+            matrix = self.matrix.copy() if active.all() else self.matrix.compress(active, 0).compress(active, 1)
             matrix.flat[:: len(matrix) + 1] += ridge[active]
-            self._factored = key, *unit_factor(matrix)
-        return self._factored[1:]
+            last = self._factored = _Factored(ridge, active, *unit_factor(matrix))
+        return last.size, last.factor
+
+    @property
+    def _slack(self) -> float:
+        """Folds differ slightly in their penalties, and a large factor is worth sharing between them."""
+        return 0.1 if len(self.matrix) > 200 else 0.0
 
 
 def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[Vector, Matrix]:
@@ -83,8 +99,9 @@ def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[V
     unit = matrix / size / size[:, None]
     for share in damping:
         np.fill_diagonal(unit, 1 + share)
-        with suppress(LinAlgError):
-            return size, cholesky(unit.T, lower=True, check_finite=False)
+        factor, failed = lapack.dpotrf(unit.T, lower=True)
+        if not failed:
+            return size, factor
     return size, np.eye(len(size))
 
 
@@ -92,11 +109,17 @@ def pair_sums(X: Design, columns: Indices, chances: Matrix, weights: Vector | No
     """For each pair of classes, the sum of w p_k p_l [1, x][1, x]' over these columns."""
     X = only_columns(X, columns)
     pairs = list(combinations(chances.T, 2))
-    sums = np.empty((len(pairs), X.width + 1, X.width + 1))
-    for block, (first, second) in zip(sums, pairs, strict=True):
-        spread = first * second if weights is None else first * second * weights
-        block[0] = block[:, 0] = with_intercept(X, spread)
-        block[1:, 1:] = X.gram(spread)
+    sums = np.zeros((len(pairs), X.width + 1, X.width + 1))
+    # Each pair makes a weighted copy of the rows, so dense ones go in pieces that stay in the processor's cache.
+    piece = len(X) if X.sparse is not None else max(PIECE_CELLS // (X.width + 1), 4 * X.width)
+    for start in range(0, len(X), piece):
+        rows = slice(start, start + piece)
+        part = X if piece >= len(X) else X.take(rows)
+        for block, (first, second) in zip(sums, pairs, strict=True):
+            spread = first[rows] * second[rows] * (1.0 if weights is None else weights[rows])
+            block[0] += with_intercept(part, spread)
+            block[1:, 1:] += part.gram(spread)
+    sums[:, :, 0] = sums[:, 0]
     return sums
 
 

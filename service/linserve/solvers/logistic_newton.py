@@ -15,10 +15,7 @@ from linserve.solvers.separation import Watch
 # The last step is taken too, so the error that remains is far below this bound on its decrement.
 TOLERANCE = 1e-7
 MAX_STEPS = 100
-# An old Hessian is kept while each step cuts the decrement to this share.
-FAST = 0.25
-# Under this many multiplications, a new Hessian costs less than the extra steps that an old one needs.
-CHEAP = 2e6
+LARGE = 200
 
 
 class Solution(NamedTuple):
@@ -30,40 +27,42 @@ class Solution(NamedTuple):
 
 def minimise(
     problem: Problem,
-    beta: Matrix,
+    start: Matrix | Point,
     curvature: Curvature | None = None,
     tolerance: float = TOLERANCE,
     progress: Callable[[int], None] | None = None,
 ) -> Solution:
-    """Start from beta, with a guess at the Hessian if there is one.
+    """`curvature` is a guess at the Hessian.
 
     With no penalty this ends on a Hessian of all rows at the answer, or raises Separated.
     """
     watch = None if problem.penalty.alpha else Watch(problem)
-    cheap = problem.rows * beta.size**2 < CHEAP
-    if cheap or not isinstance(curvature, Held):
+    if problem.is_small or not isinstance(curvature, Held):
         curvature = None
-    point = problem.at(beta, None if curvature or problem.penalty.l1 else np.arange(len(beta) - 1))
-    previous = np.inf
+    columns = None if curvature or problem.penalty.l1 else np.arange(problem.shape[0] - 1)
+    point = start if isinstance(start, Point) else problem.at(start, columns)
+    previous, trail = np.inf, list[Point]()
     for count in range(1, MAX_STEPS + 1):
         columns = working_columns(problem, point)
         curvature = point.curvature or curvature
         if curvature is None or not _covers(curvature, columns):
             curvature = problem.curvature_at(point.beta, columns)
             point = point._replace(curvature=curvature)
-        fresh = point.curvature is not None
-        step = newton_step(problem, point, curvature, min(0.1, max(np.sqrt(previous), 0.01)))
+        if fresh := point.curvature is not None:
+            trail.clear()
+        step = newton_step(problem, point, curvature, min(0.1, max(previous**0.5, 0.01)), trail)
         pace, previous = step.decrement / previous, max(step.decrement, 1e-300)
         if progress:
             progress(count)
-        close = step.decrement <= tolerance
-        if watch and fresh and (close or pace > FAST):
+        close, slow = step.decrement <= tolerance, pace > _slowest_pace(problem, fresh)
+        if watch and fresh and (close or slow):
             close &= watch.is_finite(point.beta, step.change)
         if close and (fresh or not watch):
             cost = point.cost + float(np.vdot(point.gradient, step.change)) / (2 if watch else 1)
             return Solution(point.beta + step.change, True, max(cost, 0.0), curvature)
-        ending = watch is not None and step.decrement * pace <= tolerance and count > 1
-        renew = cheap or close or ending or pace > FAST or not isinstance(curvature, Held)
+        ending = watch is not None and count > 1 and step.decrement * pace <= tolerance
+        renew = problem.is_small or close or ending or slow or not isinstance(curvature, Held)
+        trail.append(point._replace(curvature=None))
         if moved := _search(problem, point, step, columns if renew else None):
             point = moved
         elif fresh:
@@ -72,6 +71,11 @@ def minimise(
             point = problem.at(point.beta, columns)
     assert curvature is not None
     return Solution(point.beta, False, point.cost, curvature)
+
+
+def _slowest_pace(problem: Problem, fresh: bool) -> float:
+    """A Hessian is kept while each step cuts the decrement to this share. A large one is worth many more steps."""
+    return 0.25 if fresh or problem.l1.size < LARGE else 0.6
 
 
 def _covers(curvature: Curvature, columns: Indices) -> bool:

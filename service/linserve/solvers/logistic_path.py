@@ -1,8 +1,9 @@
 """Cross-validation of a logistic fit's penalty, along a path of falling alphas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,10 @@ from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches, HeldBatches
 from linserve.solvers.logistic_curvature import Curvature, Mask
 from linserve.solvers.logistic_newton import minimise
-from linserve.solvers.logistic_problem import Problem
+from linserve.solvers.logistic_problem import Point, Problem
 from linserve.solvers.losses import class_weights, loss_and_slope, scores_of
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import Changed, column_moments, total, weights_of
+from linserve.solvers.passes import Changed, column_moments, scaled_gradient, total, weights_of, with_intercept
 
 FoldOf = Callable[[NDArray[np.int64]], NDArray[np.integer]]
 
@@ -23,6 +24,8 @@ ALPHAS = 30
 TOLERANCE = 3e-4
 # The path ends once this many alphas in a row have failed to better the best held-out cost.
 PATIENCE = 5
+# It also ends once the held-out log likelihood, summed over all rows, changes by less than this.
+FLAT = 0.02
 
 
 @dataclass(frozen=True)
@@ -59,45 +62,95 @@ def cross_validate_logistic(
     }
     beta = whole.null_beta(weights.sum(axis=0))
     alphas = _alphas(whole, beta)
-    path = _Path(whole, parts, beta)
+    path = _Path(whole, parts, fold_of, beta)
     costs: list[Vector] = []
     thetas = []
     for alpha in alphas:
         path.advance(Penalty(alpha, l1_ratio))
         thetas.append(whole.theta(path.beta))
-        costs.append(_held_out_costs(batches, classes, fold_of, path.lines(), scored))
+        costs.append(path.held_out_costs(scored))
         if progress:
             progress(len(costs))
-        if _past_best(np.mean(costs, axis=1)):
+        if _has_settled(np.mean(costs, axis=1), rows):
             break
     return LogisticCurve(alphas[: len(costs)], np.transpose(costs), np.array(thetas))
 
 
-def _past_best(costs: Vector) -> bool:
-    return len(costs) > ALPHAS // 2 and bool(costs[-PATIENCE:].min() > 1.01 * costs.min())
+def _has_settled(costs: Vector, rows: int) -> bool:
+    """Whether the held-out cost is clearly past its best, or has stopped changing."""
+    recent = costs[-PATIENCE:]
+    return len(costs) > ALPHAS // 2 and bool(recent.min() > 1.01 * costs.min() or np.ptp(recent[-3:]) * rows < FLAT)
+
+
+class _Models(NamedTuple):
+    """The folds' fits side by side, so that one product scores them all."""
+
+    folds: list[int]
+    intercept: Vector
+    weights: Matrix
+    classes: int
+    fold_of: FoldOf
+
+    def scores(self, batch: Batch) -> Iterator[tuple[int, Matrix]]:
+        scores = scores_of(batch.X, self.intercept, self.weights)
+        return zip(self.folds, np.hsplit(scores, len(self.folds)), strict=True)
 
 
 class _Path:
     """The fit to all rows and each fold's fit, carried from one alpha to the next."""
 
-    def __init__(self, whole: Problem, parts: dict[int, Problem], beta: Matrix) -> None:
+    def __init__(self, whole: Problem, parts: dict[int, Problem], fold_of: FoldOf, beta: Matrix) -> None:
         self.beta = beta
-        self._whole, self._parts = whole, parts
+        self._whole, self._parts, self._fold_of = whole, parts, fold_of
         self._betas = dict.fromkeys(parts, beta)
         self._curvature: Curvature | None = None
+        self._moves = np.zeros_like(beta), np.zeros_like(beta)
 
     def advance(self, penalty: Penalty) -> None:
-        solution = minimise(replace(self._whole, penalty=penalty), self.beta, self._curvature, TOLERANCE)
-        for fold, part in self._parts.items():
-            # A fold's fit moves much as the whole does, and has much the same Hessian.
-            start = self._betas[fold] + solution.beta - self.beta
-            if penalty.l1:
-                start[1:] *= (start[1:] * self._betas[fold][1:] > 0) | (self.beta[1:] == 0)
-            self._betas[fold] = minimise(replace(part, penalty=penalty), start, solution.curvature, TOLERANCE).beta
+        # The next move is taken to be like the last, and to grow or shrink as that did.
+        before, last = (float(np.linalg.norm(self._whole.theta(move))) for move in self._moves)
+        guess = _moved(self.beta, self._moves[1] * min(last / before if before else 1.0, 2.5), penalty)
+        solution = minimise(replace(self._whole, penalty=penalty), guess, self._curvature, TOLERANCE)
+        move = solution.beta - self.beta
+        self._moves = self._moves[1], move
+        # A fold's fit moves much as the whole does, and has much the same Hessian, so one step mostly settles it.
+        self._betas = {fold: _moved(beta, move, penalty) for fold, beta in self._betas.items()}
+        for fold, point in self._points().items():
+            part = replace(self._parts[fold], penalty=penalty)
+            self._betas[fold] = minimise(part, point, solution.curvature, TOLERANCE).beta
         self.beta, self._curvature = solution.beta, solution.curvature
 
-    def lines(self) -> dict[int, tuple[Vector, Matrix]]:
-        return {fold: part.frame.unscale(self._betas[fold]) for fold, part in self._parts.items()}
+    def held_out_costs(self, scored: Mask) -> Vector:
+        """Each fold's mean loss. A fold with no row to score is given the mean of all."""
+        if not self._parts:
+            return np.full(len(scored), np.log(self._whole.classes))
+        weight, loss = total(self._whole.batches, partial(_held_out_sums, self._models(), scored))
+        costs: Vector = np.divide(loss, weight, out=np.full(len(loss), loss.sum() / weight.sum()), where=weight > 0)
+        return costs
+
+    def _points(self) -> dict[int, Point]:
+        """Every fold's cost and gradient, from one pass."""
+        if not self._parts:
+            return {}
+        weights, losses, gradients = total(self._whole.batches, partial(_training_sums, self._models()))
+        return {
+            fold: Point(self._betas[fold], loss / weight, scaled_gradient(part.frame, gradient / weight), None)
+            for (fold, part), weight, loss, gradient in zip(
+                self._parts.items(), weights, losses, np.hsplit(gradients, len(weights)), strict=True
+            )
+        }
+
+    def _models(self) -> _Models:
+        intercepts, weights = zip(*(part.frame.unscale(self._betas[k]) for k, part in self._parts.items()), strict=True)
+        return _Models(list(self._parts), np.hstack(intercepts), np.hstack(weights), self._whole.classes, self._fold_of)
+
+
+def _moved(beta: Matrix, move: Matrix, penalty: Penalty) -> Matrix:
+    """Under L1, a weight that would change sign stops at zero."""
+    moved = beta + move
+    if penalty.l1:
+        moved[1:] *= moved[1:] * beta[1:] >= 0
+    return moved
 
 
 def _alphas(problem: Problem, null: Matrix) -> Vector:
@@ -130,22 +183,21 @@ def _unweighted(fold_of: FoldOf, fold: int, batch: Batch) -> Batch:
     return replace(batch, weights=weights_of(batch) * (fold_of(batch.row) != fold))
 
 
-def _held_out_costs(
-    batches: Batches, classes: int, fold_of: FoldOf, lines: dict[int, tuple[Vector, Matrix]], scored: Mask
-) -> Vector:
-    """Each fold's mean loss. A fold with no row to score is given the mean of all."""
-    weight, loss = total(batches, partial(_held_out_sums, classes, fold_of, lines, scored))
-    overall = loss.sum() / weight.sum() if lines else np.log(classes)
-    costs: Vector = np.divide(loss, weight, out=np.full(len(loss), overall), where=weight > 0)
-    return costs
+def _training_sums(models: _Models, batch: Batch) -> tuple[Vector, Vector, Matrix]:
+    fold_of_row, sums, slopes = models.fold_of(batch.row), [], []
+    for fold, scores in models.scores(batch):
+        weights = weights_of(batch) * (fold_of_row != fold)
+        loss, slope = loss_and_slope(scores, batch.y, models.classes)
+        sums.append((weights.sum(), weights @ loss))
+        slopes.append(slope.T * weights)
+    totals = np.array(sums)
+    return totals[:, 0], totals[:, 1], with_intercept(batch.X, np.concatenate(slopes).T)
 
 
-def _held_out_sums(
-    classes: int, fold_of: FoldOf, lines: dict[int, tuple[Vector, Matrix]], scored: Mask, batch: Batch
-) -> tuple[Vector, Vector]:
-    sums, fold_of_row = np.zeros((2, len(scored))), fold_of(batch.row)
-    for fold, line in lines.items():
-        part = batch.take(np.flatnonzero(fold_of_row == fold))
-        weights = weights_of(part) * scored[fold, part.y.astype(np.intp)]
-        sums[:, fold] = weights.sum(), weights @ loss_and_slope(scores_of(part.X, *line), part.y, classes)[0]
+def _held_out_sums(models: _Models, scored: Mask, batch: Batch) -> tuple[Vector, Vector]:
+    sums, fold_of_row = np.zeros((2, len(scored))), models.fold_of(batch.row)
+    for fold, scores in models.scores(batch):
+        rows = np.flatnonzero(fold_of_row == fold)
+        weights = weights_of(batch)[rows] * scored[fold, batch.y[rows].astype(np.intp)]
+        sums[:, fold] = weights.sum(), weights @ loss_and_slope(scores[rows], batch.y[rows], models.classes)[0]
     return sums[0], sums[1]

@@ -13,13 +13,15 @@ import numpy as np
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.logistic_curvature import Chances, Curvature, Mask, Streamed, held, pair_sums
-from linserve.solvers.losses import batch_sums, cost_and_gradient, outputs_of, probabilities, scores_of
+from linserve.solvers.losses import cost_and_gradient, loss_sums, outputs_of, probabilities, scores_of
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import Indices, rescaled, scaled_gradient, total, weights_of
 
 # The most coefficients whose Hessian is held as a matrix. Unpenalised fits need it for their standard errors.
 MAX_HELD = 1_200
 MAX_HELD_UNPENALISED = 5_001
+# Under this many multiplications, a new Hessian costs less than the extra steps that an old one needs.
+SMALL = 2e6
 
 
 class Point(NamedTuple):
@@ -47,6 +49,10 @@ class Problem:
     def has_intercept(self) -> bool:
         return self.scaling.fixed_intercept is None
 
+    @property
+    def is_small(self) -> bool:
+        return self.rows * (self.shape[0] * self.shape[1]) ** 2 < SMALL
+
     @cached_property
     def frame(self) -> Scaling:
         """The scaling under which beta is a theta."""
@@ -64,11 +70,16 @@ class Problem:
 
     @cached_property
     def l1(self) -> Matrix:
-        return np.append(0.0, self.penalty.l1 * self.scaling.scale)[:, None] * np.ones(self.shape)
+        return self._for_each_output(self.penalty.l1 * self.scaling.scale)
 
     @cached_property
     def l2(self) -> Matrix:
-        return np.append(0.0, self.penalty.l2 * np.square(self.scaling.scale))[:, None] * np.ones(self.shape)
+        return self._for_each_output(self.penalty.l2 * np.square(self.scaling.scale))
+
+    def _for_each_output(self, strengths: Vector) -> Matrix:
+        spread = np.zeros(self.shape)
+        spread[1:] = strengths[:, None]
+        return spread
 
     def theta(self, beta: Matrix) -> Matrix:
         theta = rescaled(beta, self.frame, self.scaling)
@@ -119,5 +130,5 @@ def _curvature_sums(chances: Chances, columns: Indices, batch: Batch) -> tuple[f
 
 
 def _newton_sums(intercept: Vector, weights: Matrix, classes: int, columns: Indices, batch: Batch) -> tuple[Any, ...]:
-    sums = pair_sums(batch.X, columns, _chances(intercept, weights, batch), batch.weights)
-    return *batch_sums(intercept, weights, classes, batch), sums
+    scores = scores_of(batch.X, intercept, weights)
+    return *loss_sums(scores, classes, batch), pair_sums(batch.X, columns, probabilities(scores), batch.weights)

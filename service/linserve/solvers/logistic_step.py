@@ -1,5 +1,7 @@
 """The Newton step: the least point of a quadratic model of the cost, plus the penalty."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.logistic_curvature import Curvature, Held, Mask
 from linserve.solvers.logistic_problem import Point, Problem
+from linserve.solvers.losses import least_slope
 from linserve.solvers.passes import Indices
 
 # Under L1, a problem with more coefficients than this has its Hessian formed only for the terms in play.
@@ -25,24 +28,51 @@ def working_columns(problem: Problem, point: Point) -> Indices:
     """The terms that the next step may move: those in use, and those that most break the optimality conditions."""
     if not problem.penalty.l1 or point.beta.size <= MAX_WHOLE:
         return np.arange(len(point.beta) - 1)
-    used = point.beta[1:].any(axis=1)
+    used = np.count_nonzero(point.beta[1:], axis=1) > 0
     pull = np.where(used, 0.0, np.abs(point.gradient[1:]).max(axis=1) / problem.scaling.scale)
     strongest = np.argsort(-pull)[: max(20, used.sum())]
     used[strongest[pull[strongest] > problem.penalty.l1]] = True
     return np.flatnonzero(used)
 
 
-def newton_step(problem: Problem, point: Point, curvature: Curvature, accuracy: float) -> Step:
+def newton_step(problem: Problem, point: Point, curvature: Curvature, accuracy: float, trail: list[Point]) -> Step:
+    """`trail` holds the points passed since the Hessian was formed, whose gradients bring it up to date."""
     rows = np.append(0, curvature.columns + 1)
     beta, l1, l2, free = (part[rows].ravel() for part in (point.beta, problem.l1, problem.l2, problem.free))
     slope = point.gradient[rows].ravel() + l2 * beta
     if problem.penalty.l1:
-        move = _Model(curvature, beta, slope, l1, l2, free, accuracy).minimum() - beta
+        unmet = _unmet(beta, slope, l1, curvature.diagonal + l2)
+        # More terms than rows, or all classes of one term, make the Hessian singular.
+        damping = 1e-11 if isinstance(curvature, Held) else min(unmet, 1.0)
+        model = _Model(curvature, beta, slope, l1, l2 + damping * curvature.diagonal, free, accuracy)
+        move = model.minimum() - beta
     else:
-        move = curvature.solve(l2, free, -slope, accuracy)
+        solve = partial(curvature.solve, l2, free, accuracy=accuracy)
+        move, unmet = _corrected(solve, -slope, [*trail, point], problem.l2), 0.0
     change = np.zeros(problem.shape)
     change[rows] = move.reshape(len(rows), -1)
-    return Step(change, float(np.sqrt(abs(_rise(beta, move, slope, l1)))))
+    return Step(change, max(abs(_rise(beta, move, slope, l1)) ** 0.5, unmet))
+
+
+def _corrected(solve: Callable[[Vector], Vector], right: Vector, points: list[Point], l2: Matrix) -> Vector:
+    """Solve with the Hessian that BFGS updates make of the one behind `solve`, along these points."""
+    if len(points) < 2:
+        return solve(right)
+    move = points[-1].beta - points[-2].beta
+    move, turn = move.ravel(), (points[-1].gradient - points[-2].gradient + l2 * move).ravel()
+    bend = move @ turn
+    if bend <= 0:
+        return _corrected(solve, right, points[:-1], l2)
+    along = move @ right / bend
+    solution = _corrected(solve, right - along * turn, points[:-1], l2)
+    solution += (along - turn @ solution / bend) * move
+    return solution
+
+
+def _unmet(beta: Vector, slope: Vector, l1: Vector, diagonal: Vector) -> float:
+    """The largest decrement of any one weight, which a step that is cut short cannot hide."""
+    excess = np.abs(least_slope(beta, slope, l1)) * (l1 > 0)
+    return float(np.divide(excess, np.sqrt(np.abs(diagonal)), out=np.zeros(len(beta)), where=diagonal > 0).max())
 
 
 def _rise(x: Vector, move: Vector, slope: Vector, l1: Vector) -> float:
@@ -64,28 +94,26 @@ class _Model(NamedTuple):
 
     def minimum(self) -> Vector:
         x, slope, settled = self.beta, self.slope, False
-        # More terms than rows, or all classes of one term, make the Hessian singular.
-        ridge = self.l2 + 1e-11 * self.curvature.diagonal
         # A streamed Hessian costs passes, which are better spent at the next point.
-        for _ in range(MAX_SIGN_CHANGES if isinstance(self.curvature, Held) else 1):
+        for _ in range(MAX_SIGN_CHANGES if isinstance(self.curvature, Held) else 3):
             entering = self.free & (x == 0) & (self.l1 > 0) & (np.abs(slope) > self.l1 * (1 + 1e-10))
             if settled and not entering.any():
                 break
-            move = self._toward_face_minimum(x, slope, ridge, entering)
+            move = self._toward_face_minimum(x, slope, entering)
             if settled and not move[entering].any():
                 break
             move, product, settled = self._shortened(x, slope, move)
             x, slope = x + move, slope + product
         return x
 
-    def _toward_face_minimum(self, x: Vector, slope: Vector, ridge: Vector, entering: Mask) -> Vector:
+    def _toward_face_minimum(self, x: Vector, slope: Vector, entering: Mask) -> Vector:
         sign = np.where(entering, -np.sign(slope), np.sign(x))
         staying = self.free & ((x != 0) | (self.l1 == 0))
         while True:
-            move = self.curvature.solve(ridge, staying | entering, -slope - self.l1 * sign, self.accuracy)
+            move = self.curvature.solve(self.l2, staying | entering, -slope - self.l1 * sign, self.accuracy)
             backward = entering & (move * sign < 0)
-            if not backward.any() or not isinstance(self.curvature, Held):
-                return np.where(backward, 0.0, move)
+            if not backward.any():
+                return move
             entering = entering & ~backward
 
     def _shortened(self, x: Vector, slope: Vector, move: Vector) -> tuple[Vector, Vector, bool]:

@@ -43,7 +43,7 @@ def expected(scores: Matrix, classes: int | None) -> Matrix:
     """The fitted value of `observed`. A loss's slope is the one less the other."""
     if classes is None:
         return scores
-    return expit(scores) if classes == 2 else probabilities(scores)  # type: ignore[no-any-return]
+    return expit(scores) if classes == 2 else probabilities(scores)
 
 
 def observed(y: Vector, classes: int | None) -> Matrix:
@@ -79,17 +79,31 @@ def _softmax(scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
     return np.log(sums) - shifted[own], slope
 
 
-def batch_sums(intercept: Vector, weights: Matrix, classes: int | None, batch: Batch) -> tuple[float, float, Matrix]:
+def shrunk(values: Matrix, by: Matrix) -> Matrix:
+    """Each value moved toward zero, but not past it: the proximal step of an L1 term."""
+    return values - np.minimum(np.maximum(values, -by), by)
+
+
+def least_slope(weights: Matrix, slope: Matrix, l1: Matrix) -> Matrix:
+    """The smallest subgradient of a function with this slope plus an L1 term. It is zero at the minimum."""
+    return np.where(weights == 0, shrunk(slope, l1), slope + l1 * np.sign(weights))
+
+
+def loss_sums(scores: Matrix, classes: int | None, batch: Batch) -> tuple[float, float, Matrix]:
     """The batch's total weight, loss, and gradient in the intercept and weights."""
-    loss, slope = loss_and_slope(scores_of(batch.X, intercept, weights), batch.y, classes)
+    loss, slope = loss_and_slope(scores, batch.y, classes)
     if batch.weights is None:
         return len(loss), loss.sum(), with_intercept(batch.X, slope)
-    return batch.weights.sum(), batch.weights @ loss, with_intercept(batch.X, slope * batch.weights[:, None])
+    return batch.weights.sum(), float(batch.weights @ loss), with_intercept(batch.X, slope * batch.weights[:, None])
+
+
+def _line_sums(intercept: Vector, weights: Matrix, classes: int | None, batch: Batch) -> tuple[float, float, Matrix]:
+    return loss_sums(scores_of(batch.X, intercept, weights), classes, batch)
 
 
 def cost_and_gradient(batches: Batches, scaling: Scaling, classes: int | None, theta: Matrix) -> tuple[float, Matrix]:
     """The weighted mean loss and its gradient in theta, from one pass."""
-    weight, loss, gradient = total(batches, partial(batch_sums, *scaling.unscale(theta), classes))
+    weight, loss, gradient = total(batches, partial(_line_sums, *scaling.unscale(theta), classes))
     return float(loss / weight), scaled_gradient(scaling, gradient / weight)
 
 

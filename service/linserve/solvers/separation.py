@@ -24,15 +24,12 @@ PATIENCE = 3
 
 
 class Separated(Exception):
-    """No finite fit exists. `columns` are the terms that separate the classes, the strongest first.
+    """No finite fit exists. `columns` separate the classes: each of them alone, or else together, strongest first."""
 
-    `complete` says that they do so together, and put every row on its own class's side.
-    """
-
-    def __init__(self, columns: list[int], complete: bool = False) -> None:
-        super().__init__(columns, complete)
+    def __init__(self, columns: list[int], alone: bool = False) -> None:
+        super().__init__(columns, alone)
         self.columns = columns
-        self.complete = complete
+        self.alone = alone
 
 
 class Watch:
@@ -54,7 +51,7 @@ class Watch:
         if self._spans is None:
             self._spans = self._check_each_column()
         if self._margin_range(beta)[0] > ROUNDING * np.abs(beta[1:]).max(axis=1) @ self._spans:
-            raise Separated(self._strongest(beta), complete=True)
+            raise Separated(self._strongest(beta))
         if least > -TIED and (direction := self._separating(step)) is not None:
             raise Separated(self._strongest(direction))
         return False
@@ -70,18 +67,16 @@ class Watch:
     def _check_each_column(self) -> Vector:
         """Raises Separated for the columns that each divide the classes alone. Gives every column's span."""
         problem = self._problem
-        low, high = np.inf, -np.inf
+        low, high = np.full((2, problem.classes, problem.shape[0] - 1), [[[np.inf]], [[-np.inf]]])
         for lows, highs in problem.batches.map(partial(_class_extremes, problem.classes)):
             low, high = np.minimum(low, lows), np.maximum(high, highs)
-        assert isinstance(low, np.ndarray)
-        assert isinstance(high, np.ndarray)
         spans: Vector = high.max(axis=0) - low.min(axis=0)
         divides = np.zeros(len(spans), dtype=bool)
         for cut in high if problem.has_intercept else [problem.frame.centre]:
             below, above = high <= cut, low >= cut
             divides |= (below | above).all(axis=0) & below.any(axis=0) & above.any(axis=0) & (spans > 0)
         if divides.any():
-            raise Separated(np.flatnonzero(divides).tolist())
+            raise Separated(np.flatnonzero(divides).tolist(), alone=True)
         return spans
 
     def _separating(self, step: Matrix) -> Matrix | None:
