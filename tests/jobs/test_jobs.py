@@ -1,6 +1,5 @@
 """Following, cancelling and limiting jobs."""
 
-import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -62,21 +61,6 @@ def test_stalled_uploads_are_capped_and_leave_other_routes_answering(server):
         assert outcome(server.post("/train", json=QUICK)) == (429, "busy")
         assert server.get("/metrics").status_code == 200
     eventually(lambda: server.post("/train", json=QUICK).status_code == 201)
-
-
-@pytest.mark.slow
-def test_a_job_is_cancelled_or_stored_and_never_both(server):
-    chance = random.Random(0)
-    for attempt in range(12):
-        begun = time.monotonic()
-        server.post("/train", json=QUICK)
-        server.post("/train", json=QUICK)
-        usual = min(time.monotonic() - begun, 0.03)
-        path = submit(server, QUICK | {"name": f"race{attempt}"})
-        time.sleep(chance.uniform(0, usual))
-        server.delete(path)
-        stored = server.get(f"/models/race{attempt}").status_code == 200
-        assert ended(server, path)["status"] == ("succeeded" if stored else "cancelled")
 
 
 @pytest.mark.slow

@@ -146,7 +146,7 @@ REFUSALS = {
     "inapplicable": (TO_PRICE + "&epochs=3", {"data": CSV}, 422, "inapplicable_option"),
     "stray file": (TO_PRICE, {"files": {"file": CSV}}, 422, "unknown_option"),
     "no boundary": (TO_PRICE, {"data": CSV, "headers": {"Content-Type": "multipart/form-data"}}, 400, "malformed_form"),
-    "many parts": (TO_PRICE, {"files": [("data", "a")] * 300}, 413, "body_too_large"),
+    "many parts": (TO_PRICE, {"files": [("data", "a")] * 600}, 413, "body_too_large"),
     "false gzip": (TO_PRICE, {"data": CSV, "headers": {"Content-Encoding": "gzip"}}, 400, "bad_encoding"),
     "brotli": (TO_PRICE, {"data": CSV, "headers": {"Content-Encoding": "br"}}, 400, "bad_encoding"),
     "short gzip": (
@@ -178,7 +178,7 @@ def test_a_bad_request_gets_its_own_error_and_stores_nothing(server, case):
 def test_nesting_of_any_depth_is_the_callers_fault(server, depth):
     nest = "[" * depth + "1" + "]" * depth
     for body in ('{"data": [{"a": N, "price": 1}]}', '{"X": N, "y": N}', '[{"a": N, "price": 1}]'):
-        assert server.post(TO_PRICE, data=body.replace("N", nest)).status_code in (400, 422)
+        assert server.post(TO_PRICE, data=body.replace("N", nest)).status_code in (400, 413, 422)
 
 
 def test_a_flattened_csv_is_told_about_data_binary(server, files):

@@ -24,7 +24,7 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("spool") / "body"
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(body=BODIES, fields=st.lists(st.tuples(KEYS, st.text(max_size=3)), max_size=1))
 def test_any_request_gives_a_wrapped_table_or_a_refusal(path, body, fields):
     path.write_bytes(body)

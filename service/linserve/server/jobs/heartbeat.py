@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from linserve.errors import Unavailable
+from linserve.errors import LinserveError
 from linserve.server import logs
 from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.runner import Entry
@@ -49,7 +49,7 @@ class Heartbeat:
                 for entry in list(self.followed.values()):
                     self._keep(entry)
                 self._failing = False
-            except Unavailable as error:
+            except LinserveError as error:
                 if not self._failing:
                     logs.event("job_records_failed", logging.WARNING, code=error.code)
                 self._failing = True

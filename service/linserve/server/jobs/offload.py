@@ -6,8 +6,10 @@ the first caller starts and which leaves when it has been idle for a while.
 
 import fcntl
 import os
+import shutil
 import signal
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -42,12 +44,13 @@ def slots() -> int:
 def offload(run_dir: Path, function: Callable[..., Result], *args: object, limits: Limits | None = None) -> Result:
     """`function(*args)` in a side process. It must be importable, and its arguments and result must pickle."""
     limits = limits or Limits()
-    with _slot(run_dir, limits.queue) as path:
-        started = time.monotonic()
-        try:
+    started = time.monotonic()
+    try:
+        with _slot(run_dir, limits.queue) as path:
+            started = time.monotonic()
             outcome = _call(path, (function, args, limits))
-        except HUNG_UP:
-            raise _loss(time.monotonic() - started, limits) from None
+    except HUNG_UP:
+        raise _loss(time.monotonic() - started, limits) from None
     if isinstance(outcome, LinserveError):
         raise outcome
     return cast(Result, outcome)
@@ -57,7 +60,7 @@ def _loss(seconds: float, limits: Limits) -> LinserveError:
     if seconds >= limits.call:
         return TooLarge(f"The request was stopped after {limits.call:g} seconds. Send fewer rows.", "timeout")
     return Unavailable(
-        "The process working on this request died, perhaps for lack of memory. Try again, or send fewer rows.",
+        "The process for this request died, perhaps for lack of memory or disk. Try again, or send fewer rows.",
         "process_died",
     )
 
@@ -94,7 +97,7 @@ def _call(path: Path, call: object) -> object:
 
 def _start(path: Path) -> Channel:
     with listen(path) as listener:
-        child = spawn(side, listener.fileno(), fds=[listener.fileno()])
+        child = spawn(side, listener.fileno(), path.with_suffix(".tmp"), fds=[listener.fileno()])
         threading.Thread(target=child.wait, daemon=True).start()
         return connect(path)
 
@@ -111,9 +114,13 @@ def _watch(channel: Channel, pid: int) -> None:
             )
 
 
-def side(listener_fd: int) -> None:
+def side(listener_fd: int, scratch: Path) -> None:
     """The side process: one call for each connection, until it is idle or has grown large."""
     give_way(2)
+    # Whatever the slot's last process left behind when it was killed goes now.
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(exist_ok=True)
+    tempfile.tempdir = str(scratch)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     with socket.socket(fileno=listener_fd) as listener, suppress(TimeoutError):
         listener.settimeout(Limits().idle)

@@ -144,7 +144,7 @@ class Queue:
 
     def _wait_for(self, entry: Entry, seconds: float) -> bool:
         with self._changed:
-            return self._changed.wait_for(lambda: entry.job.has_ended, min(seconds, threading.TIMEOUT_MAX))
+            return self._changed.wait_for(lambda: entry.job.has_ended, seconds)
 
     def _halt(self, entry: Entry, reason: LinserveError) -> None:
         with self._changed:

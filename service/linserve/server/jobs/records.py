@@ -23,6 +23,7 @@ BEATS = ("even", "odd")
 END = "end"
 CANCEL = "cancel"
 ID = re.compile(r"[0-9a-f]{40}")
+RECORD = re.compile(rf"{ID.pattern}\.[a-z]+")
 SILENCE = timedelta(seconds=30)
 KEPT = timedelta(days=7)
 
@@ -100,7 +101,7 @@ class JobRecords:
     def remove_old(self) -> None:
         oldest = f"{int((now() - KEPT).timestamp()):08x}"
         for name in self._backend.list(FOLDER):
-            if ID.match(name) and name < oldest:
+            if RECORD.fullmatch(name) and name < oldest:
                 self._backend.delete(FOLDER + name)
 
     def _read(self, job_id: str, part: str) -> Job | None:

@@ -22,6 +22,8 @@ from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.replies import json_reply
 
 ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
+# System calls overflow on waits of about a month.
+LONGEST_WAIT = 7 * 86400
 REMOTE_CANCEL_WAIT = 2
 WITHHELD = "The job failed. The reason may quote training data, so it is shown only to an admin."
 
@@ -33,7 +35,7 @@ blueprint.record_once(lambda state: state.app.extensions.setdefault(__name__, Th
 def train() -> Response:
     service = current()
     parse_fields(Options, gather(request.args.items(multi=True)))
-    patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else service.settings.train_wait
+    patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else min(service.settings.train_wait, LONGEST_WAIT)
     with _threads().holding(), Spool(service.run_dir, new_id()) as spool:
         # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")

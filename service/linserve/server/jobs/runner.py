@@ -22,7 +22,7 @@ from linserve.server.settings import Settings
 CHECK_EVERY = 0.02
 # Importing the libraries is not charged to a job's time limit, nor is storing. Each has this long.
 ALLOWANCE = 120
-# A warm trainer holds about half of this. One that holds more after a job is replaced.
+# A trainer that holds more than this after a job is replaced, since allocators rarely give memory back.
 BLOATED = 256 * memory.MIB
 CANCELLED = Conflict("The job was cancelled.", "job_cancelled")
 
@@ -51,6 +51,7 @@ class Runner:
     def run(self, entry: Entry) -> Trained | LinserveError:
         """Train one job, keeping its progress up to date."""
         self.refresh()
+        self._has_worked = True
         try:
             self._channel.send((entry.submission, entry.folder))
             return self._follow(entry)
@@ -59,7 +60,8 @@ class Runner:
 
     def refresh(self) -> None:
         """Replace a trainer that has died or kept a big job's memory."""
-        if self._process.poll() is not None or memory.held_by(self._process.pid) > BLOATED:
+        bloated = self._has_worked and memory.held_by(self._process.pid) > min(BLOATED, self._memory * 3 // 4)
+        if bloated or self._process.poll() is not None:
             self.kill()
             self._start()
 
@@ -69,6 +71,7 @@ class Runner:
         self._channel.close()
 
     def _start(self) -> None:
+        self._has_worked = False
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = spawn(trainer, self._settings, theirs.fileno(), fds=[theirs.fileno()])

@@ -193,7 +193,7 @@ def _head(body: Path) -> bytes:
 def _is_one_line(body: Path) -> bool:
     """Text with no line break. A zero byte marks a binary format."""
     with body.open("rb") as file:
-        return not any(re.search(rb"[\n\r\0]", chunk) for chunk in iter(lambda: file.read(HEAD_BYTES), b""))
+        return not any(mark in chunk for chunk in iter(lambda: file.read(1 << 16), b"") for mark in b"\n\r\0")
 
 
 def _flattened(media_type: str) -> Malformed:

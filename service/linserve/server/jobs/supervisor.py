@@ -74,7 +74,7 @@ def supervisor(settings: Settings, run_dir: Path, listener_fd: int, grace: float
     """The supervisor process. Unless a job comes first, it leaves the CPU to the workers while they start."""
     listener = socket.socket(fileno=listener_fd)
     select.select([listener], [], [], HEAD_START)
-    from linserve.server.jobs.service import serve_jobs
+    from linserve.server.jobs.supervising import serve_jobs
 
     serve_jobs(settings, run_dir, listener, grace)
 

@@ -23,8 +23,8 @@ from linserve.server.jobs.submission import Submission
 from linserve.tables import Upload
 
 CHUNK = 256 << 10
-MAX_PARTS = 256
-MAX_FIELD_BYTES = 1 << 20
+MAX_PARTS = 512
+MAX_FIELD_BYTES = 128 << 10
 
 
 class Spool:
@@ -107,7 +107,7 @@ def _form_faults() -> Iterator[None]:
         raise
     except RequestEntityTooLarge:
         raise TooLarge(
-            f"A form may have {MAX_PARTS} parts, and {MAX_FIELD_BYTES >> 20} MiB in a part that is not a file. "
+            f"A form may have {MAX_PARTS} parts, and {MAX_FIELD_BYTES >> 10} KiB in a part that is not a file. "
             "Send the table as a file, as in curl -F data=@houses.csv.",
             "body_too_large",
         ) from None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from linserve.errors import Unavailable
+from linserve.errors import LinserveError
 from linserve.server.jobs.processes import HUNG_UP, Channel, accept, attempt
 from linserve.server.jobs.queue import Queue
 from linserve.server.jobs.records import JobRecords
@@ -61,7 +61,7 @@ def _answer(channel: Channel, queue: Queue) -> None:
 
 
 def _tidy(run_dir: Path, queue: Queue, records: JobRecords, left_behind: list[Path]) -> None:
-    with suppress(Unavailable):
+    with suppress(LinserveError):
         _fail_lost(records, queue, left_behind)
     removal_due = 0.0
     while True:
@@ -71,7 +71,7 @@ def _tidy(run_dir: Path, queue: Queue, records: JobRecords, left_behind: list[Pa
                 discard(folder)
         if time.monotonic() > removal_due:
             removal_due = time.monotonic() + REMOVE_OLD_EVERY
-            with suppress(Unavailable):
+            with suppress(LinserveError):
                 records.remove_old()
         time.sleep(SWEEP_EVERY)
 
