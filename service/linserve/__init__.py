@@ -8,6 +8,9 @@ from linserve.version import __version__
 
 if TYPE_CHECKING:
     from linserve.api import evaluate, train
+    from linserve.interop.estimators import Classifier, Regressor
+    from linserve.interop.exporting import to_sklearn
+    from linserve.interop.importing import from_sklearn
     from linserve.model import Card, Model
     from linserve.store import Store
 
@@ -20,9 +23,23 @@ _HOMES = {
     "evaluate": "api",
     "Regressor": "interop.estimators",
     "Classifier": "interop.estimators",
+    "from_sklearn": "interop.importing",
+    "to_sklearn": "interop.exporting",
 }
 
-__all__ = ["Card", "LinserveError", "Model", "Store", "__version__", "evaluate", "train"]
+__all__ = [
+    "Card",
+    "Classifier",
+    "LinserveError",
+    "Model",
+    "Regressor",
+    "Store",
+    "__version__",
+    "evaluate",
+    "from_sklearn",
+    "to_sklearn",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

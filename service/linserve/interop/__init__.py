@@ -1,0 +1,1 @@
+"""Models to and from scikit-learn, and linserve as scikit-learn estimators."""

@@ -1,0 +1,80 @@
+"""The last step of a scikit-learn model: which kinds are linear or logistic, and their weights."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn import linear_model, multiclass, svm
+
+from linserve.errors import quoted
+from linserve.features.inputs import Matrix, Vector
+from linserve.interop.tracing import unsupported
+from linserve.model.card import Label
+from linserve.options import Algorithm
+
+KINDS: dict[Algorithm, str] = {
+    "linear": "LinearRegression HuberRegressor QuantileRegressor TheilSenRegressor Lars LarsCV SGDRegressor "
+    "OrthogonalMatchingPursuit OrthogonalMatchingPursuitCV PassiveAggressiveRegressor",
+    "ridge": "Ridge RidgeCV BayesianRidge ARDRegression LinearSVR",
+    "lasso": "Lasso LassoCV LassoLars LassoLarsCV LassoLarsIC",
+    "elastic_net": "ElasticNet ElasticNetCV",
+    "logistic": "LogisticRegression LogisticRegressionCV SGDClassifier",
+}
+ALGORITHMS: dict[str, Algorithm] = {name: algorithm for algorithm, names in KINDS.items() for name in names.split()}
+SGD_PENALTIES: dict[str | None, Algorithm] = {"l2": "ridge", "l1": "lasso", "elasticnet": "elastic_net"}
+ONE_VS_REST = (
+    "It fits each class against the rest, and those probabilities are not the softmax that linserve serves. "
+    "Fit a multinomial LogisticRegression instead."
+)
+
+
+class Head(NamedTuple):
+    """`weights` is (columns, outputs) and `intercept` is (outputs,)."""
+
+    algorithm: Algorithm
+    weights: Matrix
+    intercept: Vector
+    classes: list[Label] | None
+
+
+def check_kind(estimator: Any) -> None:
+    if isinstance(estimator, multiclass.OneVsRestClassifier):
+        raise unsupported(estimator, ONE_VS_REST)
+    name = type(estimator).__name__
+    if name not in ALGORITHMS or type(estimator) is not getattr(linear_model, name, getattr(svm, name, None)):
+        raise unsupported(estimator, f"A model must end in one of scikit-learn's {', '.join(ALGORITHMS)}.")
+
+
+def read_head(estimator: Any) -> Head:
+    coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
+    weights = np.array(coef, np.float64, ndmin=2).T
+    intercept = np.zeros(weights.shape[1]) + estimator.intercept_
+    if not (np.isfinite(weights).all() and np.isfinite(intercept).all()):
+        raise unsupported(estimator, "Some of its coefficients are not finite, so its fit failed. Fit it again.")
+    algorithm = ALGORITHMS[type(estimator).__name__]
+    if algorithm == "logistic":
+        _check_softmax(estimator)
+        return Head(algorithm, weights, intercept, labels_of(estimator.classes_))
+    if weights.shape[1] > 1:
+        raise unsupported(estimator, f"It predicts {weights.shape[1]} targets. Fit and import one model per target.")
+    return Head(SGD_PENALTIES.get(getattr(estimator, "penalty", None), algorithm), weights, intercept, None)
+
+
+def labels_of(classes: Any) -> list[Label]:
+    """Classes as a card holds them: booleans, numbers and text keep their type, and anything else becomes text."""
+    labels = [label.item() if isinstance(label, np.generic) else label for label in classes]
+    return [label if isinstance(label, Label) else str(label) for label in labels]
+
+
+def _check_softmax(classifier: Any) -> None:
+    if getattr(classifier, "loss", "log_loss") not in ("log_loss", "log"):
+        reason = f"With loss={quoted(classifier.loss)} it is not logistic. Fit it with loss='log_loss'."
+        raise unsupported(classifier, reason)
+    # Older releases acted on multi_class and liblinear. The installed one loads such a model but ignores both,
+    # so comparing predictions would not reveal the difference.
+    scheme = getattr(classifier, "multi_class", None)
+    if len(classifier.classes_) == 2:
+        if scheme == "multinomial":
+            raise unsupported(classifier, "It is multinomial with two classes. Fit it again without multi_class.")
+    elif scheme == "ovr" or hasattr(classifier, "loss") or classifier.solver == "liblinear":
+        raise unsupported(classifier, ONE_VS_REST)
