@@ -17,8 +17,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
-from linserve.errors import Busy, LinserveError, TooLarge, Unavailable
 from linserve.cpus import available_cpus
+from linserve.errors import Busy, LinserveError, TooLarge, Unavailable
 from linserve.server.jobs import memory
 from linserve.server.jobs.processes import HUNG_UP, Channel, accept, attempt, connect, give_way, listen, spawn
 

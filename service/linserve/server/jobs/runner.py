@@ -10,8 +10,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from linserve.errors import Conflict, LinserveError, TooLarge, Unavailable
 from linserve.cpus import available_cpus
+from linserve.errors import Conflict, LinserveError, TooLarge, Unavailable
 from linserve.server.jobs import memory
 from linserve.server.jobs.processes import HUNG_UP, Channel, spawn
 from linserve.server.jobs.records import Job
