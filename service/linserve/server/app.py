@@ -14,7 +14,7 @@ from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import ClientDisconnected, HTTPException, MethodNotAllowed
 
 from linserve.errors import LinserveError, quoted, suggestion
-from linserve.server import access, logs, registry, wire
+from linserve.server import access, logs, openapi, registry, wire
 from linserve.server.bodies import cut_off, read_body
 from linserve.server.context import Service, current
 from linserve.server.jobs import routes as jobs
@@ -69,7 +69,7 @@ def app_for(service: Service) -> Flask:
     for path, probe in (PROBES | {"/": alive}).items():
         app.add_url_rule(path, f"probe {path}", _probe_view(probe))
     app.add_url_rule("/metrics", view_func=metrics)
-    for blueprint in (registry.blueprint, jobs.blueprint, metadata.blueprint):
+    for blueprint in (registry.blueprint, jobs.blueprint, metadata.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
     return app
 

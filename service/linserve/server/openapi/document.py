@@ -1,0 +1,149 @@
+"""An app's routes as an OpenAPI 3.1 document."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from http import HTTPStatus
+from typing import Annotated, Any
+
+import msgspec
+from flask import Flask
+
+from linserve.options import NAME_PATTERN, fields_of
+from linserve.options.declaration import Count
+from linserve.server import wire
+from linserve.server.openapi.examples import Example
+from linserve.server.openapi.operations import CSV, SECTIONS, Content, Operation
+from linserve.server.openapi.shapes import Error
+from linserve.server.replies import JSON
+from linserve.server.settings import Settings
+from linserve.version import __version__
+
+Json = dict[str, Any]
+
+VARIABLE = re.compile(r"<(\w+)>")
+NAME = Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]
+VARIABLES = {
+    "ref": (str, "A model: houses (its live version), houses@3 or houses@staging."),
+    "name": (NAME, "A model's name."),
+    "version": (Count, "A version's number."),
+    "alias": (NAME, "An alias, such as live or staging."),
+    "job_id": (str, "The id in a 202 reply from /train."),
+}
+INTRODUCTION = (
+    "Train linear models and predict with them. The examples use the models that `python models/train.py` makes; "
+    "those that change anything touch only a model called demo. Every error is JSON, with a sentence in `error` and a "
+    "stable `code`."
+)
+TOKEN = (
+    "The admin token, or the read token for routes that change nothing. "
+    "With no admin token set, only a direct local caller may make changes."
+)
+
+
+def describe(app: Flask, settings: Settings) -> Json:
+    schemas = _Schemas()
+    views = {
+        f"{method} {rule.rule}": app.view_functions[rule.endpoint]
+        for rule in app.url_map.iter_rules()
+        for method in rule.methods or ()
+    }
+    paths: dict[str, Json] = {}
+    for section, operations in SECTIONS.items():
+        for route in filter(views.__contains__, operations):
+            method, rule = route.split()
+            level = _access_level(method, rule, views[route])
+            described = _operation(operations[route], rule, level, schemas) | _security(level, settings)
+            heading = {"operationId": "_".join(re.findall(r"\w+", route.lower())), "tags": [section]}
+            paths.setdefault(VARIABLE.sub(r"{\1}", rule), {})[method.lower()] = heading | described
+    token = {"type": "http", "scheme": "bearer", "description": TOKEN}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "linserve", "version": __version__, "description": INTRODUCTION},
+        "tags": [{"name": section} for section in SECTIONS],
+        "paths": paths,
+        "components": {"schemas": schemas.components, "securitySchemes": {"token": token}},
+    }
+
+
+class _Schemas:
+    """JSON Schemas of types. Each struct that they mention is kept once, in `components`."""
+
+    def __init__(self) -> None:
+        self.components: Json = {}
+        self._known: dict[Any, Json] = {}
+
+    def of(self, shape: Any) -> Json:
+        if repr(shape) not in self._known:
+            (schema,), found = msgspec.json.schema_components([shape], ref_template="#/components/schemas/{name}")
+            self.components |= found
+            self._known[repr(shape)] = schema
+        return self._known[repr(shape)]
+
+
+def _access_level(method: str, rule: str, view: Callable[..., Any]) -> str:
+    # Prediction routes apply the read rule themselves.
+    if any(route.rule == rule for route in wire.ROUTES):
+        return "read"
+    return str(getattr(view, "access", "read" if method == "GET" else "admin"))
+
+
+def _security(level: str, settings: Settings) -> Json:
+    if level == "public":
+        return {}
+    is_needed = settings.admin_token if level == "admin" else settings.read_token
+    # Where it is optional a token may still show more, such as the training rows in a report.
+    return {"security": [{"token": []}, *([] if is_needed else [{}])]}
+
+
+def _operation(operation: Operation, rule: str, level: str, schemas: _Schemas) -> Json:
+    summary, _, details = operation.text.partition(". ")
+    refusals = (*operation.refusals, *{"public": (), "read": (401,), "admin": (401, 403)}[level])
+    replies = dict.fromkeys(refusals, {JSON: Error}) | dict(operation.replies)
+    described = {
+        "summary": summary.removesuffix("."),
+        "description": details,
+        "parameters": list(_parameters(operation, rule, schemas)),
+        "responses": {
+            str(status): {"description": HTTPStatus(status).phrase, "content": _content(replies[status], (), schemas)}
+            for status in sorted(replies)
+        },
+    }
+    if operation.body:
+        is_required = not isinstance(None, operation.body[JSON])
+        content = _content(operation.body, operation.examples, schemas)
+        described["requestBody"] = {"required": is_required, "content": content}
+    return described
+
+
+def _content(content: Content, examples: Sequence[Example], schemas: _Schemas) -> Json:
+    described = {media: {"schema": schemas.of(shape)} for media, shape in content.items()}
+    for example in examples:
+        media = described[CSV if isinstance(example.body, str) else JSON]
+        media.setdefault("examples", {})[example.summary] = {"value": example.body}
+    return described
+
+
+def _parameters(operation: Operation, rule: str, schemas: _Schemas) -> Iterator[Json]:
+    def parameter(name: str, place: str, schema: Json, text: str) -> Json:
+        described = {"name": name, "in": place, "required": place == "path", "description": text, "schema": schema}
+        # An example with no value leaves the parameter out. Examples of one name belong together.
+        values = {
+            e.summary: {"value": e.parameters[name]} if name in e.parameters else {} for e in operation.examples
+        }
+        return described | ({"examples": values} if any(values.values()) else {})
+
+    for name in VARIABLE.findall(rule):
+        shape, text = VARIABLES[name]
+        yield parameter(name, "path", schemas.of(shape), text)
+    for field in (field for declaration in operation.query for field in fields_of(declaration).values()):
+        if field.name != "test_data":
+            # A default in the schema would be sent by the viewer, and could then contradict the body.
+            text = f"{field.description} (default: {field.default_text})"
+            yield parameter(field.name, "query", _as_text(schemas.of(field.annotation)), text)
+
+
+def _as_text(schema: Json) -> Json:
+    """A query has no null, and the parameter already has the description."""
+    choices = [choice for choice in schema.get("anyOf", [schema]) if choice.get("type") != "null"]
+    plain = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    return {key: value for key, value in plain.items() if key != "description"}
