@@ -11,12 +11,16 @@ from linserve.model import Model
 
 @dataclass(slots=True)
 class Call:
-    """`body` is already decompressed, `headers` has lower-case names, and `path` holds the route's variables."""
+    """`body` is already decompressed, `headers` has lower-case names, and `path` holds the route's variables.
+
+    Unless it `may_block`, a handler raises WouldBlock in place of work that is too slow for an event loop.
+    """
 
     body: bytes
     headers: Mapping[str, str]
     query: Mapping[str, str]
     path: Mapping[str, str]
+    may_block: bool = True
 
 
 @dataclass(slots=True)

@@ -44,7 +44,8 @@ def _read_split(reader: RowReader, frame: Any, unknown: Unknown) -> Read:
         return reader.rows(data, unknown)
     if not isinstance(names, list) or not all(isinstance(name, str | int) for name in names):
         raise Malformed("The columns of dataframe_split must be an array of names.", "invalid_request")
-    positions = [names.index(key) for key in reader.bind(names, None)]
+    position_of = {name: position for position, name in enumerate(names)}
+    positions = [position_of[key] for key in reader.bind(names, None)]
     for index, row in enumerate(data):
         if not isinstance(row, list) or len(row) != len(names):
             found = f"has {len(row)} values" if isinstance(row, list) else f"is {described(row)}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from linserve.options import Reading, parse_fields
+from linserve.server.cache import WouldBlock
 from linserve.server.wire.call import Call, FindModel
 from linserve.server.wire.quick import quick_reader
 from linserve.server.wire.requests import known_options, wishes_of
@@ -31,6 +32,9 @@ def read_table(call: Call, find: FindModel) -> Rows:
     model = find(wishes.model)
     if reading is None and (cells := quick_reader(model).csv(call.body)) is not None:
         return Rows(model, cells, wishes)
+    if not call.may_block:
+        # The full reader may first have to import polars.
+        raise WouldBlock
     upload = Upload(call.body, "The body")
     cells, warnings = read_cells(
         upload, model.card.inputs, carried_reading(model.card.options, reading or Reading()), wishes.unknown
