@@ -14,13 +14,13 @@ from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import ClientDisconnected, HTTPException, MethodNotAllowed
 
 from linserve.errors import LinserveError, quoted, suggestion
-from linserve.server import access, logs, openapi, registry, wire
+from linserve.server import access, console, logs, openapi, registry, wire
 from linserve.server.bodies import cut_off, read_body
 from linserve.server.context import Service, current
 from linserve.server.jobs import routes as jobs
 from linserve.server.jobs.supervisor import Supervisor
 from linserve.server.predicting import query_of
-from linserve.server.probes import PROBES, alive
+from linserve.server.probes import PROBES
 from linserve.server.replies import Answer, StrictJSON, as_response, failure
 from linserve.server.settings import Settings, read_settings
 from linserve.server.wire import metadata
@@ -66,10 +66,10 @@ def app_for(service: Service) -> Flask:
 
     for route in wire.ROUTES:
         app.add_url_rule(route.rule, f"predict {route.rule}", _prediction_view(route), methods=["POST"])
-    for path, probe in (PROBES | {"/": alive}).items():
+    for path, probe in PROBES.items():
         app.add_url_rule(path, f"probe {path}", _probe_view(probe))
     app.add_url_rule("/metrics", view_func=metrics)
-    for blueprint in (registry.blueprint, jobs.blueprint, metadata.blueprint, openapi.blueprint):
+    for blueprint in (registry.blueprint, jobs.blueprint, console.blueprint, metadata.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
     return app
 

@@ -136,7 +136,10 @@ class Lane:
                 raise ClientDisconnected
             return message
 
-        await (self._monitoring if scope["path"] in MONITORING else self._flask)(scope, receive_or_raise, send)
+        # For a browser, / is the console, which reads the store.
+        is_page = scope["path"] == "/" and b"text/html" in dict(scope["headers"]).get(b"accept", b"")
+        is_monitoring = scope["path"] in MONITORING and not is_page
+        await (self._monitoring if is_monitoring else self._flask)(scope, receive_or_raise, send)
 
     def _wsgi(self, environ: Any, start_response: Any) -> Iterable[bytes]:
         # Without this, Werkzeug takes a chunked body for an empty one.

@@ -1,0 +1,87 @@
+"""The report's text, tables and plots, put together as HTML."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from linserve.model import Card, Model
+from linserve.options import Options, fields_of
+from linserve.report.effects import Effects
+from linserve.report.equation import equations, sentences
+from linserve.report.style import content_policy, stylesheet
+from linserve.report.wording import FILTERS
+from linserve.store import Reference, Store
+
+MOST_COEFFICIENTS = 300
+# The page says these elsewhere, or they concern the store and not the fit.
+UNLISTED_OPTIONS = ("name", "target", "features", "algorithm", "promote")
+
+
+class Report(NamedTuple):
+    """`body` is HTML for a page that has `stylesheet()`. `files` holds each plot as an SVG file, by name."""
+
+    title: str
+    summary: str
+    body: str
+    files: dict[str, str]
+
+    def page(self) -> str:
+        """The whole document, which loads nothing and runs no script."""
+        return _render("page.html", report=self, stylesheet=stylesheet(), policy=content_policy())
+
+
+def open_model(store: Store, ref: str | Reference) -> Model:
+    """A stored model with its sample, but without the summaries that `append` needs, which can be large."""
+    model = store.load(ref, training_data=False)
+    return replace(model, sample=store.sample(Reference(model.card.name, model.card.version)))
+
+
+def make_report(model: Model, show_rows: bool = True) -> Report:
+    """Without `show_rows`, every plot that is drawn from single rows is left out, and the page says so."""
+    from linserve.report.plots import draw_plots
+
+    card, effects = model.card, Effects(model)
+    plots = draw_plots(effects, show_rows)
+    body = _render(
+        "body.html",
+        card=card,
+        effects=effects,
+        equations=equations(effects),
+        sentences=sentences(effects),
+        coefficients=effects.largest(MOST_COEFFICIENTS),
+        plots=plots,
+        sample=model.sample,
+        show_rows=show_rows,
+        options=_chosen_options(card.options),
+    )
+    title = card.name if card.version is None else f"{card.name}@{card.version}"
+    return Report(title, summary_of(card), body, {f"{plot.name}.svg": plot.file for plot in plots})
+
+
+def summary_of(card: Card) -> str:
+    """A line of HTML: what kind of model, of what, and when it was made."""
+    return _render("summary.html", card=card)
+
+
+def _chosen_options(options: dict[str, Any]) -> dict[str, Any]:
+    listed = (name for name in fields_of(Options) if name not in UNLISTED_OPTIONS)
+    return {name: options[name] for name in listed if options.get(name) not in (None, [])}
+
+
+def _render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(FILTERS)
+    return templates

@@ -1,0 +1,23 @@
+"""Which plots suit a model, and their drawing."""
+
+from collections.abc import Iterator
+
+from linserve.report.effects import Effects
+from linserve.report.plots import classes, coefficients, fitted, regression, search
+from linserve.report.plots.canvas import Drawn, Plot, draw
+
+
+def draw_plots(effects: Effects, show_rows: bool) -> list[Drawn]:
+    return [draw(plot) for plot in _plots(effects, show_rows)]
+
+
+def _plots(effects: Effects, show_rows: bool) -> Iterator[Plot]:
+    """A plot that is not handed the sample cannot show a row."""
+    model, card = effects.model, effects.model.card
+    sample = model.sample if show_rows else None
+    if sample is not None:
+        yield from fitted.plots(model, sample)
+        yield from (classes.plots if card.classes else regression.plots)(card, sample)
+    yield from classes.confusion(card, sample)
+    yield from coefficients.plots(effects)
+    yield from search.plots(effects)

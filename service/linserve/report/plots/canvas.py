@@ -1,0 +1,137 @@
+"""The look that all plots share, and the way from a drawing function to SVG."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+from numpy.typing import NDArray
+
+from linserve.features.inputs import Vector
+from linserve.report.plots.svg import Svg
+from linserve.report.style import light_colours
+from linserve.report.wording import figure, shown
+
+COLOURS = light_colours()
+INK, QUIET, FAINT, LINE, BLUE, ORANGE = (COLOURS[name] for name in ("ink", "quiet", "faint", "line", "blue", "orange"))
+SERIES = [COLOURS[name] for name in ("blue", "orange", "green", "purple", "red", "cyan")]
+GUIDE: dict[str, Any] = {"color": QUIET, "linewidth": 1, "linestyle": (0, (4, 3))}
+# In points. Text at this size is readable both in half a desktop's width and on a phone.
+USUAL, WIDE = (440, 310), (680, 580)
+STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "linserve",
+    "text.parse_math": False,
+    "font.size": 11.5,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.labelpad": 6,
+    "axes.edgecolor": FAINT,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.limits": (-4, 7),
+    "grid.color": LINE,
+    "legend.frameon": False,
+    "legend.fontsize": 11,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.3,
+    "legend.handletextpad": 0.5,
+    "legend.borderaxespad": 0,
+    "lines.linewidth": 2,
+    **{f"axes.spines.{side}": False for side in ("top", "right", "left")},
+    **{f"{axis}tick.labelcolor": QUIET for axis in "xy"},
+    **{f"{axis}tick.labelsize": 11 for axis in "xy"},
+    **{f"{axis}tick.major.size": 0 for axis in "xy"},
+    **{f"{axis}tick.major.pad": 6 for axis in "xy"},
+}
+
+
+class Plot(NamedTuple):
+    """`name` names its file. `caption` says how to read it."""
+
+    name: str
+    title: str
+    caption: str
+    draw: Callable[[Axes], None]
+    wide: bool = False
+
+
+class Drawn(NamedTuple):
+    """`inline` follows the page's theme. `file` stands alone, with a title, on white."""
+
+    name: str
+    title: str
+    caption: str
+    wide: bool
+    inline: str
+    file: str
+
+
+def draw(plot: Plot) -> Drawn:
+    # "default" first, so that nobody's matplotlibrc changes a report.
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings(), np.errstate(all="ignore"):
+        # matplotlib only measures the text. The viewer draws it, with fonts of its own.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        width, height = WIDE if plot.wide else USUAL
+        canvas = Figure((width / 72, height / 72), dpi=72, layout="constrained")
+        axes = canvas.add_subplot()
+        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+        plot.draw(axes)
+        written = io.StringIO()
+        canvas.savefig(written, format="svg", transparent=True)
+    svg = Svg(written.getvalue(), plot.name, plot.title, COLOURS)
+    return Drawn(plot.name, plot.title, plot.caption, plot.wide, svg.inline(), svg.file())
+
+
+def label(axes: Axes, x: str, y: str = "") -> None:
+    axes.set(xlabel=shown(x, 50), ylabel=shown(y, 34))
+
+
+def legend(axes: Axes, entries: Sequence[Artist] | None = None, columns: int = 4) -> None:
+    """Above the plot, where it hides no data. Labels that come from users need `entries`: a leading _ hides one."""
+    entries = axes.get_legend_handles_labels()[0] if entries is None else entries
+    if len(entries) > 1:
+        labels = [str(entry.get_label()) for entry in entries]
+        axes.figure.legend(entries, labels, loc="outside upper right", ncols=columns)
+
+
+def points(axes: Axes, x: Vector, y: Vector, held_out: NDArray[np.bool_]) -> None:
+    """Training rows as dots and test rows as diamonds, so that colour is not the only difference."""
+    size, alpha = (6.5, 0.85) if len(x) <= 100 else (4.8, 0.6) if len(x) <= 600 else (3.6, 0.45)
+    look: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0, "alpha": alpha}
+    if not held_out.all():
+        axes.plot(x[~held_out], y[~held_out], marker="o", markersize=size, color=BLUE, label="train", **look)
+    if held_out.any():
+        axes.plot(x[held_out], y[held_out], marker="D", markersize=0.85 * size, color=ORANGE, label="test", **look)
+
+
+def series(axes: Axes, lines: Sequence[tuple[object, Vector, Vector]]) -> list[Artist]:
+    """A line for each (name, x, y). Past the number of colours, the rest are grey and share a legend entry."""
+    named = len(lines) if len(lines) <= len(SERIES) else len(SERIES) - 1
+    entries: list[Artist] = []
+    for (name, x, y), colour in zip(lines[:named], SERIES, strict=False):
+        entries += axes.plot(x, y, color=colour, label=shown(name, 16), zorder=3)
+    rest = [axes.plot(x, y, color=FAINT, linewidth=1, label=f"{len(lines) - named} more") for _, x, y in lines[named:]]
+    return entries + list(rest[0]) if rest else entries
+
+
+def identity_line(axes: Axes, name: str) -> None:
+    """y = x, with both axes widened to one range so that it is the diagonal."""
+    ends = (*axes.get_xlim(), *axes.get_ylim())
+    span = (min(ends), max(ends))
+    axes.plot(span, span, label=name, **GUIDE)
+    axes.set(xlim=span, ylim=span)
+
+
+def logarithmic(axes: Axes, axis: Axis) -> None:
+    """matplotlib's own labels for such an axis are mathtext, which is off."""
+    (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)("log")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: figure(value, 3)))
+    axis.set_minor_locator(NullLocator())

@@ -1,0 +1,141 @@
+"""How well a classifier ranks, how honest its probabilities are, and which classes it mixes up."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba
+from numpy.typing import NDArray
+
+from linserve.features.inputs import Matrix, Vector
+from linserve.model import Card
+from linserve.model.card import Label
+from linserve.model.parts import Sample
+from linserve.report.plots.canvas import BLUE, GUIDE, ORANGE, QUIET, Plot, label, legend, series
+from linserve.report.wording import figure, shown
+from linserve.solvers.losses import per_class, probabilities
+
+Mask = NDArray[np.bool_]
+
+MOST_BINS = 10
+ROWS_PER_BIN = 15
+FEW_CLASSES = 7
+
+
+class Side(NamedTuple):
+    name: str
+    colour: str
+    marker: str
+    rows: Mask
+
+
+def plots(card: Card, sample: Sample) -> Iterator[Plot]:
+    classes, chances = card.classes or [], probabilities(sample.scores)
+    both = Side("train", BLUE, "o", ~sample.held_out), Side("test", ORANGE, "D", sample.held_out)
+    sides = [side for side in both if side.rows.any()]
+    ranked = [side for side in sides if len(np.unique(sample.target[side.rows])) > 1]
+    better = "The nearer the top left corner, the better; the dashed line is guessing."
+    if ranked and len(classes) == 2:
+        caption = f"Finding “{shown(classes[1], 40)}” at every threshold. {better}"
+        yield Plot("roc", "ROC curve", caption, partial(_two_class_roc, sample, ranked))
+    elif ranked:
+        caption = f"Each class against the rest on {ranked[-1].name} rows, the weakest first. {better}"
+        yield Plot("roc", "ROC curves", caption, partial(_one_against_rest, classes, sample, chances, ranked[-1].rows))
+    if len(classes) == 2:
+        stated, happened, outcome = chances[:, 1], sample.target == 1, f"share that are {shown(classes[1], 18)}"
+    else:
+        stated, happened, outcome = chances.max(axis=1), chances.argmax(axis=1) == sample.target, "share that are right"
+    caption = "Rows grouped by predicted probability. On the dashed line, a stated 70% comes true 70% of the time."
+    yield Plot("calibration", "Calibration", caption, partial(_calibration, stated, happened, sides, outcome))
+
+
+def confusion(card: Card, sample: Sample | None) -> Iterator[Plot]:
+    """The card has the counts for test rows. Without those, the sample's training rows stand in."""
+    if not card.classes:
+        return
+    size = len(card.classes)
+    if tested := (card.metrics.test or {}).get("confusion"):
+        counts, rows = np.array(tested, float), "Test rows"
+    elif sample is not None:
+        pairs = sample.target.astype(np.intp) * size + per_class(sample.scores).argmax(axis=1)
+        counts, rows = np.bincount(pairs, minlength=size**2).reshape(size, size).astype(float), "Training rows"
+    else:
+        return
+    caption = f"{rows} by actual and predicted class; the diagonal is right. Shading is the share of the actual class."
+    yield Plot("confusion", "Confusion matrix", caption, partial(_matrix, card.classes, counts), size > FEW_CLASSES)
+
+
+def roc_curve(evidence: Vector, is_positive: Mask) -> tuple[Vector, Vector]:
+    """The false and true positive rates as the threshold falls. Tied rows enter together."""
+    rank = np.unique(-evidence, return_inverse=True)[1]
+    false, true = (np.append(0.0, np.bincount(rank, side).cumsum()) for side in (~is_positive, is_positive))
+    return false / false[-1], true / true[-1]
+
+
+def calibration_curve(stated: Vector, happened: Mask) -> tuple[Vector, Vector]:
+    """The mean probability and the observed share in groups of about equal size. Tied rows share a group."""
+    bins = min(max(len(stated) // ROWS_PER_BIN, 2), MOST_BINS)
+    group = np.unique(np.searchsorted(np.quantile(stated, np.arange(1, bins) / bins), stated), return_inverse=True)[1]
+    sizes = np.bincount(group)
+    return np.bincount(group, stated) / sizes, np.bincount(group, happened) / sizes
+
+
+def _two_class_roc(sample: Sample, sides: Sequence[Side], axes: Axes) -> None:
+    for name, colour, _, rows in sides:
+        axes.plot(*roc_curve(sample.scores[rows, 0], sample.target[rows] == 1), color=colour, label=name)
+    _unit_square(axes, "false positive rate", "true positive rate")
+    legend(axes)
+
+
+def _one_against_rest(classes: Sequence[Label], sample: Sample, chances: Matrix, rows: Mask, axes: Axes) -> None:
+    target = sample.target[rows]
+    curves = [(classes[k], *roc_curve(chances[rows, k], target == k)) for k in np.unique(target).astype(int)]
+    curves.sort(key=lambda curve: float(np.trapezoid(curve[2], curve[1])))
+    legend(axes, series(axes, curves), 3)
+    _unit_square(axes, "false positive rate", "true positive rate")
+
+
+def _calibration(stated: Vector, happened: Mask, sides: Sequence[Side], outcome: str, axes: Axes) -> None:
+    for name, colour, marker, rows in sides:
+        curve = calibration_curve(stated[rows], happened[rows])
+        axes.plot(*curve, marker=marker, markersize=5, linewidth=1.5, color=colour, label=name)
+    _unit_square(axes, "predicted probability", outcome)
+    legend(axes)
+
+
+def _unit_square(axes: Axes, x: str, y: str) -> None:
+    axes.plot((0, 1), (0, 1), **GUIDE)
+    axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    label(axes, x, y)
+
+
+def _matrix(classes: Sequence[Label], counts: Matrix, axes: Axes) -> None:
+    size, cells = len(classes), list(np.ndindex(counts.shape))
+    shares = np.nan_to_num(counts / counts.sum(axis=1, keepdims=True))
+    corners = 0.475 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
+    # Tints of one colour work on a light and on a dark page, where a colour map would not.
+    tints = [to_rgba(BLUE if row == column else ORANGE, 0.05 + 0.55 * shares[row, column]) for row, column in cells]
+    axes.add_collection(PolyCollection([corners + cell[::-1] for cell in cells], facecolors=tints, linewidths=0))
+    font_size = 16 if size <= 3 else 11 if size <= 14 else 9
+    for row, column in cells:
+        if (count := counts[row, column]) or size <= FEW_CLASSES:
+            text = figure(count, 3) if size <= 3 else _compact(count)
+            axes.text(column, row, text, ha="center", va="center", size=font_size, color=None if count else QUIET)
+    names = [shown(name, 14) for name in classes]
+    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if size * max(map(len, names)) > 40 else {}
+    axes.set_xticks(range(size), names, **slanted)
+    axes.set_yticks(range(size), names)
+    axes.set(xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5), frame_on=False)
+    axes.grid(False)
+    label(axes, "predicted", "actual")
+
+
+def _compact(count: float) -> str:
+    """About four characters: 870, 12k, 3.4M."""
+    for unit, suffix in ((1e6, "M"), (1e3, "k")):
+        if count >= unit:
+            return figure(count / unit, 2) + suffix
+    return figure(count, 2)

@@ -1,0 +1,122 @@
+"""A model of one input, drawn over its data."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from linserve.features.encoding import MISSING_LEVEL
+from linserve.features.inputs import Input, Matrix, Vector
+from linserve.model import Model
+from linserve.model.parts import Sample
+from linserve.model.prediction import Asks, predict
+from linserve.report.plots.canvas import BLUE, INK, Plot, identity_line, label, legend, points, series
+from linserve.report.wording import shown
+
+MOST_LEVELS = 14
+STEPS = 200
+# Days from 1970 to the years 1 and 9999, between which matplotlib can write a date.
+CALENDAR = (-719_000, 2_932_000)
+
+
+def plots(model: Model, sample: Sample) -> Iterator[Plot]:
+    card = model.card
+    column, level = card.inputs[0], card.options.get("confidence") or 0.95
+    if len(card.inputs) > 1 or np.isnan(sample.columns[column.name]).all():
+        return
+    if card.classes:
+        if column.type != "category":
+            caption = "The predicted probability as the input changes."
+            caption += " Rows lie at 0 or 1, by their class." if len(card.classes) == 2 else ""
+            yield Plot("fit", "Fitted probability", caption, partial(_probabilities, model, sample))
+        return
+    caption = "The model over the rows it was fitted on."
+    if _has_intervals(model):
+        caption = f"About {100 * level:g}% of new rows should fall within the interval."
+    if card.algorithm == "deming":
+        caption = "Two methods that agree give a fitted line on the identity line."
+    if column.type == "category":
+        caption += f" These are the {MOST_LEVELS} commonest levels." if column.slots > MOST_LEVELS else ""
+        yield Plot("fit", "Data and fitted values", caption, partial(_levels, model, sample, level))
+    else:
+        yield Plot("fit", "Data and fitted line", caption, partial(_line, model, sample, level))
+
+
+def _has_intervals(model: Model) -> bool:
+    return model.parameters.spread is not None and model.parameters.spread.degrees_of_freedom >= 1
+
+
+def _fit_at(model: Model, x: Vector, level: float) -> tuple[Vector, Matrix | None]:
+    answer = predict(model, x[:, None], Asks(interval=level if _has_intervals(model) else None))
+    return answer.scores[:, 0], answer.intervals
+
+
+def _across(x: Vector) -> Vector:
+    return np.linspace(np.nanmin(x), np.nanmax(x), STEPS)
+
+
+def _line(model: Model, sample: Sample, level: float, axes: Axes) -> None:
+    column = model.card.inputs[0]
+    x = sample.columns[column.name]
+    grid = _across(x)
+    fit, interval = _fit_at(model, grid, level)
+    points(axes, x, sample.target, sample.held_out)
+    axes.plot(grid, fit, color=INK, label="fit")
+    if interval is not None:
+        name = f"{100 * level:g}% prediction interval"
+        axes.fill_between(grid, interval[:, 0], interval[:, 1], color=BLUE, alpha=0.13, linewidth=0, label=name)
+    if model.card.algorithm == "deming":
+        identity_line(axes, "identity")
+    _name_axes(axes, column, model.card.target)
+    legend(axes)
+
+
+def _levels(model: Model, sample: Sample, level: float, axes: Axes) -> None:
+    column = model.card.inputs[0]
+    codes = np.nan_to_num(sample.columns[column.name], nan=len(column.levels))
+    seen, counts = np.unique(codes[codes >= 0], return_counts=True)
+    chosen = np.sort(seen[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
+    kept, places = np.isin(codes, chosen), np.arange(len(chosen))
+    spread_out = np.searchsorted(chosen, codes[kept]) + np.random.default_rng(0).uniform(-0.22, 0.22, kept.sum())
+    points(axes, sample.target[kept], spread_out, sample.held_out[kept])
+    fit, interval = _fit_at(model, np.where(chosen < len(column.levels), chosen, np.nan), level)
+    axes.plot(fit, places, "|", color=INK, markersize=min(30, 170 / len(chosen)), markeredgewidth=2.5, label="fit")
+    if interval is not None:
+        low, high = interval.T
+        name = f"{100 * level:g}% prediction interval"
+        axes.barh(places, high - low, 0.7, low, color=BLUE, alpha=0.13, label=name)
+        axes.use_sticky_edges = False
+    names = (*column.levels, MISSING_LEVEL)
+    axes.set_yticks(places, [shown(names[int(code)], 18) for code in chosen])
+    axes.set_ylim(len(chosen) - 0.5, -0.5)
+    axes.grid(False, axis="y")
+    label(axes, model.card.target, column.name)
+    legend(axes)
+
+
+def _probabilities(model: Model, sample: Sample, axes: Axes) -> None:
+    column, classes = model.card.inputs[0], model.card.classes or []
+    x = sample.columns[column.name]
+    grid = _across(x)
+    chances = predict(model, grid[:, None]).probabilities
+    assert chances is not None
+    if len(classes) == 2:
+        points(axes, x, sample.target, sample.held_out)
+        axes.plot(grid, chances[:, 1], color=INK, label="fit")
+        legend(axes)
+    else:
+        likeliest = np.argsort(-chances.max(axis=0), kind="stable")
+        legend(axes, series(axes, [(classes[k], grid, chances[:, k]) for k in likeliest]), 3)
+    _name_axes(axes, column, f"probability of {shown(classes[1], 18)}" if len(classes) == 2 else "probability")
+
+
+def _name_axes(axes: Axes, column: Input, y: str) -> None:
+    label(axes, column.name + (f" ({column.unit})" if column.unit else ""), y)
+    low, high = axes.get_xlim()
+    # matplotlib also counts days from 1970.
+    if column.type == "date" and CALENDAR[0] < low < high < CALENDAR[1]:
+        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

@@ -1,0 +1,72 @@
+"""How a regression's predictions and residuals fall."""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import NormalDist
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from linserve.features.inputs import Vector
+from linserve.model import Card
+from linserve.model.parts import Sample
+from linserve.report.plots.canvas import FAINT, GUIDE, INK, Plot, identity_line, label, legend, points
+
+SMALL_TABLE = 100
+
+
+def plots(card: Card, sample: Sample) -> Iterator[Plot]:
+    caption = "The closer the points lie to the dashed line, the better the model predicts."
+    yield Plot("actual-predicted", "Actual against predicted", caption, partial(_against, card, sample))
+    if max(len(sample.row), card.rows.used) <= SMALL_TABLE:
+        caption = "Each row in the table’s order, joined to its prediction."
+        yield Plot("by-row", "Actual and predicted by row", caption, partial(_by_row, card, sample))
+    residuals = sample.target - sample.scores[:, 0]
+    # An exact fit leaves only rounding error, whose shape means nothing.
+    if len(residuals) < 3 or np.ptp(residuals) <= 1e-13 * np.abs(sample.target).max():
+        return
+    unweighted = " Row weights are not applied here." if card.options.get("weights") else ""
+    caption = "Look for an even band around 0. A curve suggests a missing term, and a funnel uneven errors."
+    yield Plot("residuals", "Residuals", caption + unweighted, partial(_residuals, card, sample, residuals))
+    caption = "Normal errors follow the dashed line. Where the ends bend away, trust the intervals less."
+    yield Plot("qq", "Q-Q plot of the residuals", caption + unweighted, partial(_quantiles, sample, residuals))
+
+
+def _against(card: Card, sample: Sample, axes: Axes) -> None:
+    points(axes, sample.scores[:, 0], sample.target, sample.held_out)
+    identity_line(axes, "perfect prediction")
+    label(axes, f"predicted {card.target}", f"actual {card.target}")
+    legend(axes)
+
+
+def _by_row(card: Card, sample: Sample, axes: Axes) -> None:
+    row = sample.row + 1.0
+    if card.options.get("test_data"):
+        # A separate test table counts its rows from 0 again.
+        row[sample.held_out] += card.rows.read
+    predicted = sample.scores[:, 0]
+    axes.vlines(row, sample.target, predicted, color=FAINT, linewidth=1)
+    points(axes, row, sample.target, sample.held_out)
+    axes.plot(row, predicted, "_", color=INK, markersize=min(11, 400 / len(row)), markeredgewidth=2, label="predicted")
+    axes.locator_params("x", integer=True)
+    label(axes, "row", card.target)
+    legend(axes)
+
+
+def _residuals(card: Card, sample: Sample, residuals: Vector, axes: Axes) -> None:
+    points(axes, sample.scores[:, 0], residuals, sample.held_out)
+    axes.axhline(0, **GUIDE)
+    label(axes, f"predicted {card.target}", "actual − predicted")
+    legend(axes)
+
+
+def _quantiles(sample: Sample, residuals: Vector, axes: Axes) -> None:
+    """Blom's plotting positions, and a line through the quartiles as in R's qqline."""
+    order, count = np.argsort(residuals), len(residuals)
+    normal = np.array([NormalDist().inv_cdf((rank + 0.625) / (count + 0.25)) for rank in range(count)])
+    points(axes, normal, residuals[order], sample.held_out[order])
+    low, high = np.quantile(residuals, [0.25, 0.75])
+    ends = normal[[0, -1]]
+    axes.plot(ends, (low + high) / 2 + ends * (high - low) / 2 / NormalDist().inv_cdf(0.75), **GUIDE)
+    label(axes, "normal quantile", "residual")
+    legend(axes)

@@ -1,0 +1,34 @@
+"""Reports are drawn in a side process, and each worker remembers the last few."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from linserve.report import Report, make_report, open_model
+from linserve.server.access import is_admin
+from linserve.server.cache import Identity
+from linserve.server.context import current
+from linserve.server.jobs.offload import offload
+from linserve.server.jobs.routes import _threads as threads
+from linserve.store import Store, parse_reference
+
+# A report is a few hundred kilobytes.
+REMEMBERED = 16
+
+
+def report_of(ref: str) -> Report:
+    """The report that the current caller may see."""
+    service, reference = current(), parse_reference(ref)
+    state = service.store.state(reference.name)
+    identity = Identity(state.name, state.resolve(reference), state.origin)
+    return _drawn(service.run_dir, service.store.location, identity, is_admin(), identity.version in state.waiting)
+
+
+@lru_cache(REMEMBERED)
+def _drawn(run_dir: Path, location: str, identity: Identity, show_rows: bool, is_held_back: bool) -> Report:
+    """A version never changes, except that it loses a note when it stops being held back."""
+    with threads().holding(evaluating=True):
+        return offload(run_dir, _draw, location, identity, show_rows)
+
+
+def _draw(location: str, identity: Identity, show_rows: bool) -> Report:
+    return make_report(open_model(Store(location), identity.reference), show_rows)._replace(files={})

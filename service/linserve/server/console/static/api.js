@@ -1,0 +1,94 @@
+// Calls to the server. The token stays in this origin's storage, and leaves it only as an Authorization header.
+
+import { clearErrors, one, showError } from "./dom.js";
+
+const KEY = "linserve-token";
+
+export const url = (path) => document.body.dataset.root + path;
+export const heldToken = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+
+export function forgetToken() {
+  sessionStorage.removeItem(KEY);
+  localStorage.removeItem(KEY);
+}
+
+/** The API's error body as an exception, with `code`, `column` and `line` where it has them. */
+export const fault = (body) => Object.assign(new Error(body.error), body);
+
+/** One request. Unlike fetch, XMLHttpRequest reports an upload's progress, and parses a page without running it. */
+export function send(method, address, { body, asText, headers = {}, token = heldToken(), onUpload, signal } = {}) {
+  return new Promise((resolve, reject) => {
+    const request = new XMLHttpRequest();
+    request.open(method, address);
+    request.onreadystatechange = () => {
+      const isPage = request.getResponseHeader("Content-Type")?.startsWith("text/html");
+      if (request.readyState === request.HEADERS_RECEIVED && isPage && !asText) request.responseType = "document";
+    };
+    if (token) request.setRequestHeader("Authorization", `Bearer ${token}`);
+    for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
+    if (onUpload) request.upload.onprogress = (event) => onUpload(event.loaded / event.total);
+    request.onload = () => resolve(request);
+    request.onabort = () => reject(fault({ error: "Cancelled.", code: "cancelled" }));
+    request.onerror = () => {
+      const file = body instanceof FormData ? " If the file has changed since you chose it, choose it again." : "";
+      reject(fault({ error: `The request did not reach the server.${file}`, code: "unreachable" }));
+    };
+    signal?.addEventListener("abort", () => request.abort());
+    request.send(body);
+  });
+}
+
+/** A call that asks for a token when the server wants one, and throws the server's error. */
+export async function call(method, address, options = {}) {
+  const request = await send(method, address, options);
+  if (request.status < 300) return request;
+  const error = faultOf(request);
+  const wantsToken = error.code === "unauthorized" || error.code === "admin_required";
+  if (wantsToken && (await askForToken(options.need ?? "read"))) return call(method, address, options);
+  throw error;
+}
+
+export const json = async (method, path, options) => JSON.parse((await call(method, url(path), options)).response);
+
+function faultOf(request) {
+  if (request.getResponseHeader("Content-Type")?.startsWith("application/json")) {
+    return fault(JSON.parse(request.response));
+  }
+  return fault({ error: `The server, or a proxy before it, answered ${request.status}.`, code: "unreachable" });
+}
+
+/** Resolves to whether the user gave a token that allows `need`, which is "read" or "admin". */
+export function askForToken(need) {
+  const dialog = one("#token-dialog");
+  const input = one("#token");
+  one("[data-need]", dialog).textContent = need === "read" ? "read or admin" : need;
+  one("[data-variable]", dialog).textContent = `LINSERVE_${need.toUpperCase()}_TOKEN`;
+  one("[data-close]", dialog).onclick = () => dialog.close();
+  one("form", dialog).onsubmit = async (event) => {
+    event.preventDefault();
+    try {
+      await keepIfValid(input.value.trim(), need);
+      dialog.close("given");
+    } catch (error) {
+      showError(input.parentElement, error.message, input);
+    }
+  };
+  clearErrors(dialog);
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      input.value = "";
+      resolve(dialog.returnValue === "given");
+    };
+  });
+}
+
+async function keepIfValid(token, need) {
+  // No token has other characters, and a header cannot carry them all.
+  const request = /^[!-~]+$/.test(token) && (await send("GET", url(`/console/access/${need}`), { token }));
+  if (!request || request.status === 401) throw new Error("That token is wrong.");
+  if (request.status !== 200) throw faultOf(request);
+  forgetToken();
+  (one("#remember").checked ? localStorage : sessionStorage).setItem(KEY, token);
+}
