@@ -1,6 +1,6 @@
 """Files, frames and JSON become blocks of typed columns. polars is imported only once it is needed."""
 
-from linserve.tables.carrying import carried_reading, trained_reading
+from linserve.tables.carrying import carried_reading
 from linserve.tables.categories import sort_levels
 from linserve.tables.cells import CellReader, read_cells
 from linserve.tables.data import Arrays, Records, Upload
@@ -23,5 +23,4 @@ __all__ = [
     "read_cells",
     "safe_text",
     "sort_levels",
-    "trained_reading",
 ]

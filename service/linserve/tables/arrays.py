@@ -118,7 +118,8 @@ class ArraySource:
             if math.isinf(low[j]) or math.isinf(high[j]):
                 raise self._infinite(name, j)
             column = Column(name, "number", missing[j], low[j], high[j], whole[j])
-            columns[name] = judged(column, rows, False, partial(leading_cells, blocks))
+            # No name here is an identifier's, so a column that varies is usable.
+            columns[name] = column if low[j] < high[j] else judged(column, rows, False, partial(leading_cells, blocks))
         return TypedTable(rows, columns, blocks, (), self.reading, fingerprint, _place)
 
     def _measure(self) -> tuple[Extent, str]:

@@ -25,11 +25,5 @@ def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Carri
     return Carried(**fields, usual_decimal=trained.get("decimal"), usual_date_format=trained.get("date_format"))
 
 
-def trained_reading(trained: Mapping[str, Any]) -> Reading:
-    return Reading(**{name: trained[name] for name in Reading.__struct_fields__ if trained.get(name)})
-
-
-def as_carried(reading: Reading, usual: Reading = UNSET) -> Carried:
-    if usual is not UNSET:
-        return carried_reading({name: getattr(usual, name) for name in Reading.__struct_fields__}, reading)
+def as_carried(reading: Reading) -> Carried:
     return reading if isinstance(reading, Carried) else carried_reading({}, reading)

@@ -27,6 +27,10 @@ class Content:
     def open(self) -> IO[bytes]:
         return io.BytesIO(self.data) if isinstance(self.data, bytes) else open_file(self.data, self.label)
 
+    def unpacked_limit(self, ratio: int) -> int:
+        """Content in memory, such as a prediction request's body, gets no more than the floor."""
+        return max(limits.UNPACKED_FLOOR, 0 if isinstance(self.data, bytes) else ratio * self.size)
+
     def head(self, size: int) -> bytes:
         with self.open() as stream:
             return stream.read(size)
@@ -53,7 +57,7 @@ def spooled(stream: IO[bytes], label: str, stack: ExitStack) -> Content:
 
 
 def _inflated(stream: gzip.GzipFile, content: Content) -> Iterator[bytes]:
-    limit = limits.unpacked_limit(content.size, limits.GZIP_RATIO)
+    limit = content.unpacked_limit(limits.GZIP_RATIO)
     try:
         while piece := stream.read(limits.MIB):
             if stream.tell() > limit:

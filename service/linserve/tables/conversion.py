@@ -8,7 +8,7 @@ import polars as pl
 
 from linserve.errors import quoted
 from linserve.features.inputs import Vector
-from linserve.tables.dates import MICROSECONDS_PER_DAY, Dates
+from linserve.tables.dates import MICROSECONDS_PER_DAY, DateFormats, Dates
 from linserve.tables.forms import Form
 from linserve.tables.markers import Markers, standard_markers
 from linserve.tables.numbers import Spellings
@@ -26,44 +26,38 @@ class Complaint(NamedTuple):
     code: str
 
 
-def figures(piece: Piece, form: Form, markers: Markers, date_format: str | None) -> Vector:
+def figures(piece: Piece, form: Form, markers: Markers, formats: DateFormats) -> Vector:
     """The cells of a column of numbers or dates: NaN where missing, and infinite where refused."""
-    cells = piece.values
-    if cells is not None:
-        cells = cells if piece.kind == "date" else markers.cleared(cells)
-        if piece.kind == "nested" or (piece.kind == "date") != (form.type == "date"):
+    if (cells := piece.typed(markers)) is not None:
+        if (piece.kind == "date") != (form.type == "date"):
             cells = np.where(np.isnan(cells), np.nan, REFUSED)
         elif form.unit:
             cells = np.where(np.isnan(cells) | (cells == 0), cells, REFUSED)
-    if piece.texts is None:
-        assert cells is not None
-        return cells
-    texts = piece.texts.str.strip_chars()
-    missing = markers.blank(texts) | standard_markers(texts)
+        if piece.codes is None:
+            return cells
+    missing = markers.blank(piece.texts) | standard_markers(piece.texts)
     if missing.all():
-        values = np.full(len(texts), np.nan)
-    else:
-        values = Dates(texts, date_format).days(form.order) if form.type == "date" else _numbers(texts, form)
-        values = np.where(np.isnan(values), REFUSED, values if form.type == "date" else markers.cleared(values))
+        return _spread(piece, np.full(len(missing), np.nan), cells)
+    texts = pl.Series(piece.texts, dtype=pl.String)
+    values = Dates(texts, formats).days(form.order) if form.type == "date" else _numbers(texts, form)
+    values = np.where(np.isnan(values), REFUSED, values if form.type == "date" else markers.cleared(values))
     return _spread(piece, np.where(missing, np.nan, values), cells)
 
 
 def levels(piece: Piece, code_of: Callable[[str], float], markers: Markers) -> Vector:
     """The cells of a category. `code_of` is asked once for each distinct text that is not blank."""
-    cells = None
-    if piece.values is not None:
-        values = piece.values if piece.kind == "date" else markers.cleared(piece.values)
-        distinct, inverse = np.unique(values, return_inverse=True)
-        known = [np.nan if np.isnan(x) else REFUSED if piece.kind == "nested" else None for x in distinct]
-        codes = [code_of(spelled(x, piece)) if code is None else code for x, code in zip(distinct, known, strict=True)]
-        cells = np.array(codes, np.float64)[inverse]
-    if piece.texts is None:
-        assert cells is not None
-        return cells
-    texts = [text.strip() for text in piece.texts.to_list()]
-    blank = markers.blank(pl.Series(texts, dtype=pl.String)) if markers.words else [not text for text in texts]
-    codes = [np.nan if is_blank else code_of(text) for text, is_blank in zip(texts, blank, strict=True)]
+    if (cells := piece.typed(markers)) is not None:
+        distinct, inverse = np.unique(cells, return_inverse=True)
+        cells = np.array([code_of(spelled(x, piece)) if np.isfinite(x) else x for x in distinct], np.float64)[inverse]
+        if piece.codes is None:
+            return cells
+    blank = markers.blank(piece.texts).tolist()
+    codes = [np.nan if is_blank else code_of(text) for text, is_blank in zip(piece.texts, blank, strict=True)]
     return _spread(piece, np.array(codes, np.float64), cells)
+
+
+def is_nested(piece: Piece, row: int) -> bool:
+    return piece.kind == "nested" and piece.values is not None and bool(np.isinf(piece.values[row]))
 
 
 def spelled(value: float, piece: Piece) -> str:
@@ -77,22 +71,24 @@ def spelled(value: float, piece: Piece) -> str:
 
 def text_at(piece: Piece, row: int) -> str:
     """A cell as it was written."""
-    if piece.codes is not None and piece.texts is not None and piece.codes[row] != NO_TEXT:
-        return str(piece.texts[int(piece.codes[row])]).strip()
+    if piece.codes is not None and piece.codes[row] != NO_TEXT:
+        return piece.texts[int(piece.codes[row])]
     return "" if piece.values is None or np.isnan(piece.values[row]) else spelled(piece.values[row], piece)
 
 
-def complaint(piece: Piece, row: int, form: Form, date_format: str | None, way_out: str = "") -> Complaint:
+def complaint(piece: Piece, row: int, form: Form, formats: DateFormats, way_out: str = "") -> Complaint:
     """Why `figures` refused a cell. `way_out` is a further remedy for text among numbers or dates."""
-    if piece.kind == "nested":
+    if is_nested(piece, row):
         return Complaint("holds a list or an object, but a cell must be a single value.", "nested_value")
     text = text_at(piece, row)
     arrived, texts = f"is {quoted(text)}", pl.Series([text])
     if form.type == "date":
-        if form.order is None and Dates(texts, date_format).possible()[0]:
+        if form.order is None and piece.codes is not None and Dates(texts, formats).possible()[0]:
             advice = "Set date_format, such as %d/%m/%Y for day first or %m/%d/%Y for month first."
             return Complaint(f"{arrived}, and the column does not show its dates' order. {advice}", "ambiguous_date")
-        written = f" written {date_format}" if date_format else f" with the {form.order} first" if form.order else ""
+        written = (
+            f" written {formats.given}" if formats.given else f" with the {form.order} first" if form.order else ""
+        )
         advice = f"{FIX}, or set date_format.{way_out}"
         return Complaint(f"{arrived}, but the column holds dates{written}. {advice}", "not_a_date")
     spellings = Spellings(texts)

@@ -1,7 +1,7 @@
 """Dates as people write them, read as days since 1970-01-01. A time without a zone is taken as UTC."""
 
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -35,24 +35,41 @@ WHOLE_MONTHS = {rf"{MONTH}-{YEAR}": "%B-%Y", r"(?:19|20)[0-9]{2}-[0-9]{2}": "%Y-
 LONG, SHORT = rf"{DAY}-{DAY}-{YEAR}", rf"{DAY}-{DAY}-[0-9]{{2}}"
 
 
+class DateFormats(NamedTuple):
+    """The user's format, which overrides; and the training table's, tried on what nothing else reads."""
+
+    given: str | None = None
+    usual: str | None = None
+
+    @property
+    def all_digits(self) -> bool:
+        return re.fullmatch("(%[a-zA-Z])+", self.given or self.usual or "") is not None
+
+
 class Dates:
     """Trimmed texts read every way they can be. Each vector is NaN where that reading gives no date.
 
-    `certain` holds those with one reading, which includes all that fit `date_format`. `by_order` holds
-    those such as 01/02/2024, by what comes first; it is empty when there is a `date_format`.
+    `certain` holds those with one reading, which includes all that fit a given format. `by_order` holds
+    those such as 01/02/2024, by what comes first; it is empty when a format is given.
     """
 
-    def __init__(self, texts: pl.Series, date_format: str | None) -> None:
-        self.certain = np.full(len(texts), np.nan)
+    def __init__(self, texts: pl.Series, formats: DateFormats) -> None:
         self.by_order: dict[Order, Vector] = {}
-        if date_format is not None:
-            self.certain = _microseconds(_formatted(texts, date_format)) / MICROSECONDS_PER_DAY
-        if not texts.str.contains(DATE_LIKE).any():
-            return
+        first_try = formats.given or _iso_format(texts[0])
+        self.certain = _formatted(texts, first_try) if first_try else np.full(len(texts), np.nan)
+        if np.isnan(self.certain).any() and texts.str.contains(DATE_LIKE).any():
+            self._read_every_way(texts, formats.given)
+        if formats.usual and not formats.given and not (possible := self.possible()).all():
+            self.certain = np.where(possible, self.certain, _formatted(texts, formats.usual))
+
+    def _read_every_way(self, texts: pl.Series, date_format: str | None) -> None:
         parts = texts.str.to_lowercase().str.extract_groups(rf"^(?P<date>.*?){CLOCK}$").struct.unnest()
-        readings = parts.select(clock=_clock(), **_readings(date_format))
-        clock = readings["clock"].to_numpy()
-        days = {name: (_microseconds(readings[name]) + clock) / MICROSECONDS_PER_DAY for name in readings.columns[1:]}
+        # Many moments share a day, so each day is parsed once.
+        distinct = parts.select(pl.col("date").unique()).with_columns(dashed=_dashed())
+        readings = distinct.select("date", **_readings(date_format))
+        found = parts.select("date", clock=_clock()).join(readings, "date", "left", maintain_order="left")
+        clock = found["clock"].to_numpy()
+        days = {name: (_microseconds(found[name]) + clock) / MICROSECONDS_PER_DAY for name in readings.columns[1:]}
         self.certain = np.where(np.isnan(self.certain), days["certain"], self.certain)
         self.by_order = {order: days[order] for order in ORDER_FORMATS if order in days}
 
@@ -88,20 +105,30 @@ def check_date_format(date_format: str) -> None:
         raise Invalid(message, "invalid_option")
 
 
-def _formatted(texts: pl.Series, date_format: str) -> pl.Series:
-    expression = _by_format(pl.first(), date_format)
-    return texts.to_frame().select(expression).to_series()
+def _iso_format(text: str) -> str | None:
+    """The format of an ISO date, with which a whole column of them is read in one step."""
+    match = re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:([T ])[0-9]{2}:[0-9]{2}:[0-9.]+(Z?))?", text)
+    return match and "%Y-%m-%d" + (f"{match[1]}%H:%M:%S%.f{match[2]}" if match[1] else "")
+
+
+def _formatted(texts: pl.Series, date_format: str) -> Vector:
+    return (
+        _microseconds(texts.to_frame().select(_by_format(pl.first(), date_format)).to_series()) / MICROSECONDS_PER_DAY
+    )
 
 
 def _by_format(text: pl.Expr, date_format: str) -> pl.Expr:
-    parsed = text.str.to_datetime(date_format.replace(".%f", "%.f"), time_unit="us", strict=False)
+    parsed = text.str.to_datetime(date_format.replace(".%f", "%.f"), time_unit="us", strict=False, cache=False)
     # %Y would read the 24 of 01/02/24 as the year 24.
     return pl.when(parsed.dt.year() >= 1000).then(parsed.dt.replace_time_zone(None))
 
 
+def _dashed() -> pl.Expr:
+    return pl.col("date").str.replace(r"([0-9])(?:st|nd|rd|th)\b|日$", "${1}").str.replace_all("[-/., 年月]+", "-")
+
+
 def _readings(date_format: str | None) -> dict[str, pl.Expr]:
-    written = pl.col("date")
-    dashed = written.str.replace(r"([0-9])(?:st|nd|rd|th)\b|日$", "${1}").str.replace_all("[-/., 年月]+", "-")
+    written, dashed = pl.col("date"), pl.col("dashed")
 
     def read(formats: dict[str, str], prefix: str = "") -> list[pl.Expr]:
         return [

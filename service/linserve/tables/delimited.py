@@ -8,11 +8,9 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from linserve.errors import Invalid, LinserveError
 from linserve.options import Reading
@@ -20,10 +18,15 @@ from linserve.tables import limits
 from linserve.tables.dialect import layout_of, long_line, records_of
 from linserve.tables.grid import Grid, chunks_of, without_empty_rows
 from linserve.tables.header import reach
-from linserve.tables.numbers import PLAIN_POINT
-from linserve.tables.parts import Chunk, Kind, Piece, Positions, Wanted, text_piece
+from linserve.tables.markers import STANDARD
+from linserve.tables.numbers import DECIMAL, DOUBTFUL, Mark
+from linserve.tables.parts import Chunk, Piece, Positions, Wanted, text_piece
 from linserve.tables.text import Text
 from linserve.tables.values import EXACT_INTEGERS
+
+# polars and the csv module differ on a quote that follows a separator and a space.
+LOOSE_QUOTE = re.compile(rb' "(?<=[\t;|,\n ] ")')
+POWERS_OF_TEN = 10.0 ** np.arange(1, 17)
 
 
 class DelimitedPart:
@@ -37,40 +40,34 @@ class DelimitedPart:
         self.reading = Reading(separator=self._layout.separator.replace("\t", "tab"), encoding=text.encoding)
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
-        decimals = self._decimal_columns(wanted)
+        marks = self._decimal_marks(wanted)
 
         def piece(series: pl.Series) -> Piece:
-            if series.dtype == pl.Float64:
-                return Piece(series.to_numpy(), kind="decimal")
-            if series.name in decimals:
-                return _decimals(series)
-            return text_piece(series) if series.name in wanted.verbatim else _integers(series)
+            if series.name in marks:
+                return _decimals(series, marks[series.name])
+            as_text = series.name in wanted.verbatim or wanted.digits_may_be_dates
+            return text_piece(series) if as_text else _integers(series)
 
-        return chunks_of(self._grids(wanted, decimals), wanted, piece)
+        return chunks_of(self._grids(wanted, {name for name, mark in marks.items() if mark == "."}), wanted, piece)
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
         return (grid.frame for grid in self._grids(wanted, set()))
 
-    def _decimal_columns(self, wanted: Wanted) -> set[str]:
-        """The columns in which a point can only be a decimal mark, so that they parse straight to floats."""
-        if self._decimal == ",":
-            return set()
-        names = set(wanted.names).difference(wanted.verbatim)
-        certain = self._decimal == "." or (self._layout.separator == "," and not self._sample_has_commas)
-        found = names.intersection(wanted.numbers) if certain else set()
+    def _decimal_marks(self, wanted: Wanted) -> dict[str, Mark]:
+        """The columns whose first rows leave no doubt of their decimal mark, so that they parse straight to floats."""
+        sample, names = self._layout.sample, set(wanted.names).difference(wanted.verbatim)
+        certain = self._decimal
+        if certain is None and self._layout.separator == "," and "," not in "".join(map("".join, sample)):
+            certain = "."
+        marks: dict[str, Mark] = dict.fromkeys(wanted.numbers, certain) if certain else {}
         for index, name in enumerate(self.header.names):
-            if name in names and name not in found:
-                cells = (row[index] for row in self._layout.sample if index < len(row))
-                if any(map(PLAIN_POINT.fullmatch, cells)):
-                    found.add(name)
-        return found
+            if name in names and name not in marks:
+                cells = (row[index] for row in sample if index < len(row))
+                if mark := _shown_mark(cells, certain):
+                    marks[name] = mark
+        return marks
 
-    @property
-    def _sample_has_commas(self) -> bool:
-        return "," in "".join(chain.from_iterable(self._layout.sample))
-
-    def _grids(self, wanted: Wanted, decimals: set[str]) -> Iterator[Grid]:
-        floats = set(decimals)
+    def _grids(self, wanted: Wanted, floats: set[str]) -> Iterator[Grid]:
         with self._text.open() as stream:
             for _ in range(self._layout.skipped_lines):
                 stream.readline()
@@ -100,7 +97,7 @@ class DelimitedPart:
         codes = np.frombuffer(data, np.uint8)
         lines, separators = np.count_nonzero(codes == 10), np.count_nonzero(codes == separator[0])
         quotes = b'"' in data
-        if quotes and (np.count_nonzero(codes == 34) % 2 or _LOOSE_QUOTE.search(data)):
+        if quotes and (np.count_nonzero(codes == 34) % 2 or LOOSE_QUOTE.search(data)):
             return None
         if span == 1 or separator == b" " or (not quotes and separators != lines * (span - 1)):
             return None
@@ -165,17 +162,30 @@ class DelimitedPart:
         return Invalid(message, "wrong_length", line=line)
 
 
-# polars and the csv module read a quote that follows a space differently.
-_LOOSE_QUOTE = re.compile(rb' "(?<=[\t;|,\n] ")')
-
-
 def _occurrences(frame: pl.DataFrame, separator: str) -> int:
     counts = frame.select(pl.col(pl.String).str.count_matches(separator, literal=True).sum())
     return sum(counts.row(0)) if counts.width else 0
 
 
-def _decimals(texts: pl.Series) -> Piece:
-    return _split(texts, texts.cast(pl.Float64, strict=False).to_numpy(), "decimal")
+def _shown_mark(cells: Iterable[str], certain: Mark | None) -> Mark | None:
+    """The decimal mark of cells that are all numbers or missing, if any of them shows it."""
+    found = None
+    for cell in cells:
+        if DECIMAL.fullmatch(cell):
+            mark: Mark = "," if "," in cell else "."
+            if found is None and (mark == certain or not (certain or DOUBTFUL.fullmatch(cell))):
+                found = mark
+        elif cell and not cell.lstrip("+-").isdigit() and cell.lower() not in STANDARD:
+            return None
+    return found
+
+
+def _decimals(series: pl.Series, mark: Mark) -> Piece:
+    if series.dtype == pl.Float64:
+        return Piece(series.to_numpy(), kind="point")
+    # Beside a decimal comma a point separates thousands, and such a cell stays text for a closer look.
+    pointed = series if mark == "." else series.str.replace_many({",": ".", ".": "_"})
+    return text_piece(series, pointed.cast(pl.Float64, strict=False).to_numpy(), "point" if mark == "." else "comma")
 
 
 def _integers(texts: pl.Series) -> Piece:
@@ -184,16 +194,7 @@ def _integers(texts: pl.Series) -> Piece:
     if integers.null_count() == len(texts):
         return text_piece(texts)
     values = integers.cast(pl.Float64).to_numpy()
-    digits = np.searchsorted(_POWERS, np.abs(values), side="right") + 1 + (values < 0)
-    exact = (digits == texts.str.len_bytes().to_numpy()) & (np.abs(values) < EXACT_INTEGERS)
-    return _split(texts, values if exact.all() else np.where(exact, values, np.nan), "number")
-
-
-_POWERS = 10.0 ** np.arange(1, 17)
-
-
-def _split(texts: pl.Series, values: NDArray[Any], kind: Kind) -> Piece:
-    untyped = np.isnan(values)
-    if np.count_nonzero(untyped) == texts.null_count():
-        return Piece(values, kind=kind)
-    return text_piece(texts.set(pl.Series(~untyped), None), values, kind)
+    sizes = np.abs(values)
+    length = np.searchsorted(POWERS_OF_TEN, sizes, side="right") + 1 + (values < 0)
+    exact = (length == texts.str.len_bytes().to_numpy()) & (sizes < EXACT_INTEGERS)
+    return text_piece(texts, values if exact.all() else np.where(exact, values, np.nan))

@@ -9,7 +9,16 @@ from typing import NamedTuple
 from linserve.errors import Invalid, Malformed, TooLarge, quoted
 from linserve.features.notes import Note
 from linserve.tables import limits
-from linserve.tables.header import TITLE_ROWS, Header, filled, find_header, header_of, reach, title_notes
+from linserve.tables.header import (
+    TITLE_ROWS,
+    Header,
+    check_not_data,
+    filled,
+    find_header,
+    header_of,
+    reach,
+    title_notes,
+)
 from linserve.tables.text import Text
 from linserve.tables.typed import no_rows
 
@@ -43,9 +52,11 @@ def layout_of(text: Text, separator: str | None) -> Layout:
     at = _header_row(rows)
     if at is None:
         raise no_rows(label)
-    sample = [row for row in rows[at + 1 :] if filled(row)]
+    sample = [row for row in rows[at + 1 :] if any(row)]
+    check_not_data(rows[at], label)
     header = header_of(rows[at][: reach(rows[at])], label)
     span = max(len(header.names), len(sample[0] if sample else rows[at]))
+    limits.check_columns(label, span)
     return Layout(separator, header, span, records[at][1], sample, title_notes(label, rows[:at]))
 
 

@@ -1,8 +1,9 @@
 """From the profiles of a whole table, the one way in which each column is read."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from linserve.features.inputs import InputType
 from linserve.features.levels import BOOLEAN_LEVELS
@@ -12,16 +13,22 @@ from linserve.tables.markers import STANDARD
 from linserve.tables.numbers import POINT_CURRENCIES, Mark
 from linserve.tables.profile import VARIETY, Profile
 
+Choice = TypeVar("Choice")
+
 
 @dataclass(frozen=True)
 class Form:
-    """`decimal` and `order` are None when the table does not show them. A cell that needs one is then refused."""
+    """`decimal` and `order` are None when the table does not show them. A cell that needs one is then refused.
+
+    `assumed` says that some cell needed one, and that it was taken from the training table.
+    """
 
     type: InputType
     decimal: Mark | None = None
     unit: str | None = None
     order: Order | None = None
     boolean: bool = False
+    assumed: bool = False
 
 
 def forms_of(
@@ -34,22 +41,29 @@ def forms_of(
     kinds = {name: types.get(name) or _type_of(profile) for name, profile in profiles.items()}
     marks = {name: _own_mark(profiles[name]) for name, kind in kinds.items() if kind == "number"}
     orders = {name: _own_order(profiles[name]) for name, kind in kinds.items() if kind == "date"}
-    shown_marks, shown_orders = set(marks.values()) - {None}, set(orders.values()) - {None}
-    table_mark = shown_marks.pop() if len(shown_marks) == 1 else None if shown_marks else reading.usual_decimal
-    table_order = (
-        shown_orders.pop() if len(shown_orders) == 1 else None if shown_orders else order_of(reading.usual_date_format)
-    )
+    table_mark, usual_mark = _agreed(marks.values(), reading.usual_decimal)
+    table_order, usual_order = _agreed(orders.values(), order_of(reading.usual_date_format))
     forms = {}
     for name, profile in profiles.items():
         if name in marks:
             unit = _shared_unit(profile)
             mark = reading.decimal or marks[name] or table_mark or _likely_mark(profile, unit, separators)
-            forms[name] = Form("number", mark, unit)
+            forms[name] = Form(
+                "number", mark, unit, assumed=usual_mark and not reading.decimal and profile.counts["either"] > 0
+            )
         elif name in orders:
-            forms[name] = Form("date", order=orders[name] or table_order)
+            forms[name] = Form(
+                "date", order=orders[name] or table_order, assumed=usual_order and profile.counts["unordered"] > 0
+            )
         else:
             forms[name] = Form("category", boolean=_is_boolean(profile))
     return forms
+
+
+def _agreed(by_column: Iterable[Choice | None], usual: Choice | None) -> tuple[Choice | None, bool]:
+    """What the columns that show a choice agree on, or the usual one if none does; and whether it is the latter."""
+    shown = set(by_column) - {None}
+    return (shown.pop() if len(shown) == 1 else None, False) if shown else (usual, usual is not None)
 
 
 def _type_of(profile: Profile) -> InputType:

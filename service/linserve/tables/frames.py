@@ -27,7 +27,7 @@ def piece_of_series(series: pl.Series) -> Piece:
     if dtype == pl.Object:
         return piece_of_values(series.to_list())
     if dtype.is_nested() or dtype == pl.Binary:
-        return Piece(np.full(len(series), np.nan), kind="nested")
+        return Piece(np.where(series.is_null().to_numpy(), np.nan, np.inf), kind="nested")
     if dtype in (pl.Date, pl.Datetime):
         days = series.to_physical() if dtype == pl.Date else series.dt.epoch("us")
         values = days.cast(pl.Float64).to_numpy()
@@ -86,7 +86,7 @@ class ParquetPart:
             self._spelled = self._scan().collect_schema().names()
             self._rows: int = self._scan().select(pl.len()).collect().item()
         self.header = header_of(self._spelled, self.label)
-        limit = limits.unpacked_limit(content.size, limits.PARQUET_RATIO)
+        limit = content.unpacked_limit(limits.PARQUET_RATIO)
         if 8 * self._rows * len(self._spelled) > limit:
             raise limits.too_large(self.label, limit, "If the file is sound, save it as CSV.")
 
@@ -149,12 +149,15 @@ class ColumnsPart:
 
 def _cut(piece: Piece, span: slice) -> Piece:
     values = None if piece.values is None else piece.values[span]
-    if piece.codes is None or piece.texts is None:
+    if piece.codes is None:
         return Piece(values, kind=piece.kind)
     codes, texts = piece.codes[span], piece.texts
     if len(texts) > len(codes):
         present = codes != NO_TEXT
-        codes, texts = np.where(present, np.cumsum(present) - 1, NO_TEXT), texts.gather(codes[present])
+        codes, texts = (
+            np.where(present, np.cumsum(present) - 1, NO_TEXT),
+            [texts[code] for code in codes[present].tolist()],
+        )
     return Piece(values, codes, texts, piece.kind)
 
 

@@ -43,7 +43,7 @@ def header_of(cells: Sequence[object], label: str) -> Header:
 
 
 def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def reach(row: Row) -> int:
@@ -59,9 +59,7 @@ def find_header(rows: Sequence[Row]) -> int | None:
     width = sizes[len(sizes) * 3 // 4] if len(sizes) > 3 else sizes[-1]
     # Half is enough for the header of an unnamed index and one column.
     first = next(
-        index
-        for index, count in enumerate(counts)
-        if 2 * count > width or (count == 1 and width == 2 == reach(rows[index]))
+        index for index, count in enumerate(counts) if 2 * count > width or 2 * count == width <= reach(rows[index])
     )
     later = (
         index
@@ -70,6 +68,16 @@ def find_header(rows: Sequence[Row]) -> int | None:
         if _heads_figures(rows[index], rows[index + 1]) and not _is_table(rows[first:index])
     )
     return next(later, first)
+
+
+def check_not_data(row: Row, label: str) -> None:
+    """Whole numbers, such as years, can name columns. Measurements mean that the header is missing."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    if all(FIGURE.fullmatch(cell[:40]) for cell in cells) and not (
+        all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+    ):
+        message = f"{label} starts with numbers, not column names. Add a header row, or set separator if it has one."
+        raise Invalid(message, "missing_header")
 
 
 def title_notes(label: str, rows_above: Sequence[Row]) -> tuple[Note, ...]:

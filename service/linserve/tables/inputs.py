@@ -14,8 +14,8 @@ from linserve.features.inputs import UNSEEN, Input, Matrix, Vector
 from linserve.features.levels import BOOLEAN_LEVELS, LevelMatcher
 from linserve.features.names import Names
 from linserve.features.notes import Note
-from linserve.tables.conversion import REFUSED, complaint, figures, levels, text_at
-from linserve.tables.markers import STANDARD, Markers
+from linserve.tables.conversion import REFUSED, complaint, figures, is_nested, levels, text_at
+from linserve.tables.markers import STANDARD
 from linserve.tables.parts import Piece, Positions, Wanted
 from linserve.tables.source import PartSource
 from linserve.tables.survey import KeptChunk, per_part
@@ -49,7 +49,6 @@ class InputReader:
         self._wanted = Wanted(names, predicting=True, empty_rows=empty_rows, faulty_rows=faulty_rows)
         types = {column.name: column.type for column in inputs}
         self._survey, self._forms = source.surveyed(self._wanted, types, source.spool())
-        self._markers = Markers(source.reading.missing_values)
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
         self._unseen: dict[str, dict[str, None]] = {}
         self.names = source.all_names
@@ -58,6 +57,10 @@ class InputReader:
         self._assumptions: list[Note] = []
         for column in inputs:
             self._check_unit(column)
+            if (form := self._forms[column.name]).assumed:
+                way = f"the {form.order} first" if form.type == "date" else f"{form.decimal!r} as the decimal mark"
+                message = f"{quoted(column.name)} can be read two ways, and was read with {way}, as in training."
+                self._assumptions.append(Note("read_as_in_training", message, column.name))
 
     @property
     def warnings(self) -> list[Note]:
@@ -129,8 +132,8 @@ class InputReader:
 
     def _cells(self, column: Input, piece: Piece) -> Vector:
         if column.type == "category":
-            return levels(piece, partial(self._code, column), self._markers)
-        return figures(piece, self._forms[column.name], self._markers, self._source.reading.date_format)
+            return levels(piece, partial(self._code, column), self._source.markers)
+        return figures(piece, self._forms[column.name], self._source.markers, self._source.formats)
 
     def _code(self, column: Input, text: str) -> float:
         if (code := self._matchers[column.name].code(text)) is not None:
@@ -170,10 +173,10 @@ class InputReader:
                 f"{arrived}, and the model needs a value. Fill it in, or train with missing set to impute.",
                 "missing_value",
             )
-        if column.type == "category" and piece.kind != "nested":
-            advice = f"{suggestion(text, column.levels)} Or set unknown to average, to score it at the average effect."
+        if column.type == "category" and not is_nested(piece, row):
+            advice = f"{suggestion(text, column.levels)} Set unknown to average to score it at the average effect."
             return f"is {quoted(text)}, a level that the model has not seen. {advice}", "unknown_category"
-        return complaint(piece, row, self._forms[column.name], self._source.reading.date_format)
+        return complaint(piece, row, self._forms[column.name], self._source.formats)
 
 
 def _as_type(series: pl.Series, dtype: pl.DataType) -> pl.Series:

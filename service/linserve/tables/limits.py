@@ -27,10 +27,6 @@ def block_rows(columns: int) -> int:
     return max(1, BLOCK_BYTES // (8 * max(columns, 4)))
 
 
-def unpacked_limit(packed: int, ratio: int) -> int:
-    return max(UNPACKED_FLOOR, ratio * packed)
-
-
 def too_large(label: str, limit: int, way_out: str) -> TooLarge:
     return TooLarge(f"{label} unpacks to more than the limit of {limit // MIB:,} MiB. {way_out}", "table_too_large")
 

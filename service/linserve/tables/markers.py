@@ -1,15 +1,13 @@
 """The ways a cell says that its value is missing."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from operator import not_
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linserve.features.inputs import Vector
 from linserve.features.levels import NUMBER
-
-if TYPE_CHECKING:
-    import polars as pl
 
 SPREADSHEET_ERRORS = (
     "#n/a",
@@ -36,12 +34,12 @@ class Markers:
         self.words = {marker.strip().lower() for marker in given}
         self.numbers = [float(word) for word in self.words if NUMBER.fullmatch(word) or word.lstrip("+-") == "inf"]
 
-    def blank(self, trimmed: "pl.Series") -> np.ndarray:
-        """Which texts are empty, or one of the user's markers."""
-        if not self.words:
-            return (trimmed == "").to_numpy()
-        by_value = np.isin(trimmed.cast(float, strict=False).to_numpy(), self.numbers)
-        return np.asarray(_among(trimmed, self.words | {""}) | by_value)
+    def blank(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        """Which trimmed texts are empty, or one of the user's markers."""
+        return np.fromiter(map(self._marks if self.words else not_, texts), bool, len(texts))
+
+    def _marks(self, text: str) -> bool:
+        return not text or text.lower() in self.words or bool(NUMBER.fullmatch(text) and float(text) in self.numbers)
 
     def cleared(self, values: Vector) -> Vector:
         """`values` with NaN for each marker; the same array when it has none."""
@@ -50,10 +48,6 @@ class Markers:
         return values
 
 
-def standard_markers(trimmed: "pl.Series") -> np.ndarray:
-    """Which texts are missing in a column of numbers or dates, or in the target."""
-    return _among(trimmed, STANDARD)
-
-
-def _among(texts: "pl.Series", words: frozenset[str] | set[str]) -> np.ndarray:
-    return texts.str.to_lowercase().is_in(list(words)).to_numpy()
+def standard_markers(texts: Sequence[str]) -> NDArray[np.bool_]:
+    """Which trimmed texts are missing in a column of numbers or dates, or in the target."""
+    return np.fromiter(map(STANDARD.__contains__, map(str.lower, texts)), bool, len(texts))

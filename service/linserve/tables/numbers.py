@@ -10,8 +10,9 @@ from linserve.features.inputs import Vector
 
 Mark = Literal[".", ","]
 
-# A number whose point cannot be a thousands separator.
-PLAIN_POINT = re.compile(r"(?![+-]?[1-9][0-9]{0,2}\.[0-9]{3}$)[+-]?(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+# A number with a decimal part, and one whose mark could also be a thousands separator.
+DECIMAL = re.compile(r"[+-]?(?:[0-9]+[.,][0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
+DOUBTFUL = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 CODES = "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|RUB|KRW|ZAR|SGD|HKD"
 CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{CODES}|Rs\.?|Rp|kr\.?)"

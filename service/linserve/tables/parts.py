@@ -13,10 +13,13 @@ from linserve.features.inputs import Vector
 from linserve.features.notes import Note
 from linserve.options import Reading
 from linserve.tables.header import Header
+from linserve.tables.markers import Markers
 from linserve.tables.table import Place
 
 NO_TEXT = -1
-Kind = Literal["number", "decimal", "date", "category", "nested"]
+# Up to this many cells, a Python dictionary is done before a call to polars has started.
+FEW_CELLS = 2000
+Kind = Literal["number", "point", "comma", "date", "category", "nested"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +27,18 @@ class Piece:
     """One column of a chunk. A cell is a typed value, or text, or neither and so blank.
 
     `values` is NaN where a cell is not typed. `codes` index `texts`, or are `NO_TEXT`. `kind` says what the
-    values are ("decimal" for numbers written with a decimal point), or that the source declared a category, or that
-    it holds lists or objects.
+    values are ("point" and "comma" are numbers written with that decimal mark), or that the source declared a
+    category, or that there are lists or objects, whose values are infinite. `texts` are trimmed.
     """
 
     values: Vector | None = None
     codes: NDArray[Any] | None = None
-    texts: pl.Series | None = None
+    texts: Sequence[str] = ()
     kind: Kind = "number"
+
+    def typed(self, markers: Markers) -> Vector | None:
+        """`values`, without the numbers that the user lists as missing."""
+        return self.values if self.values is None or self.kind == "date" else markers.cleared(self.values)
 
 
 class Positions(NamedTuple):
@@ -71,6 +78,7 @@ class Wanted(NamedTuple):
     names: Sequence[str]
     verbatim: Collection[str] = ()
     numbers: Collection[str] = ()
+    digits_may_be_dates: bool = False
     predicting: bool = False
     empty_rows: bool = False
     faulty_rows: bool = False
@@ -99,15 +107,32 @@ class Part(Protocol):
 
 
 def text_piece(texts: pl.Series, values: Vector | None = None, kind: Kind = "number") -> Piece:
-    """A piece in which repeated text is held, and so parsed, once."""
-    if texts.null_count() == len(texts):
-        return Piece(values if values is not None else np.full(len(texts), np.nan), kind=kind)
-    if len(texts) > 10_000 and texts.gather_every(len(texts) // 2000).n_unique() > 1900:
+    """The cells that `values` leaves untyped are `texts`. Repeated text is held, and so parsed, once."""
+    if values is None:
+        codes, distinct = _coded(texts)
+        return Piece(None, codes, distinct, kind) if distinct else Piece(np.full(len(texts), np.nan), kind=kind)
+    untyped = np.flatnonzero(np.isnan(values))
+    some, distinct = _coded(texts.gather(untyped)) if len(untyped) else (untyped, [])
+    if not distinct:
+        return Piece(values, kind=kind)
+    codes = np.full(len(values), NO_TEXT, np.int32)
+    codes[untyped] = some
+    return Piece(values, codes, distinct, kind)
+
+
+def _coded(texts: pl.Series) -> tuple[NDArray[np.int32], list[str]]:
+    if len(texts) <= FEW_CELLS:
+        cells = texts.to_list()
+        index = {text: code for code, text in enumerate(dict.fromkeys([None, *cells]), NO_TEXT)}
+        codes, distinct = np.fromiter(map(index.__getitem__, cells), np.int32, len(cells)), list(index)[1:]
+    elif texts.gather_every(len(texts) // FEW_CELLS).n_unique() > 0.95 * FEW_CELLS and len(texts) > 10 * FEW_CELLS:
         present = texts.is_not_null().to_numpy()
         codes = np.where(present, np.cumsum(present, dtype=np.int32) - 1, np.int32(NO_TEXT))
-        return Piece(values, codes, texts.drop_nulls(), kind)
-    dictionary = pl.Categories.random()
-    coded = texts.cast(pl.Categorical(dictionary))
-    physical = coded.to_physical().cast(pl.Int32)
-    codes = (physical.fill_null(NO_TEXT) if physical.has_nulls() else physical).to_numpy()
-    return Piece(values, codes, dictionary.to_series(), kind)
+        distinct = texts.drop_nulls().to_list()
+    else:
+        dictionary = pl.Categories.random()
+        coded = texts.cast(pl.Categorical(dictionary))
+        physical = coded.to_physical().cast(pl.Int32)
+        codes = (physical.fill_null(NO_TEXT) if physical.has_nulls() else physical).to_numpy()
+        distinct = dictionary.to_series().to_list()
+    return codes, [(text or "").strip() for text in distinct]

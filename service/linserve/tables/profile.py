@@ -1,26 +1,29 @@
 """What a column holds, counted. Profiles of chunks and files merge in any order, and can be pickled."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress, islice
 
 import numpy as np
 import polars as pl
 
 from linserve.tables import limits
-from linserve.tables.dates import Dates
+from linserve.tables.dates import DateFormats, Dates
 from linserve.tables.markers import Markers, standard_markers
 from linserve.tables.numbers import Spellings
 from linserve.tables.parts import NO_TEXT, Piece
 
 # Enough distinct numbers to tell a column of measurements from one of labels.
 VARIETY = 32
+HOLDS_A_DIGIT = re.compile(r"\d")
 
 
 @dataclass
 class Profile:
-    """`counts` holds how many cells are of each sort, leaving out blanks:
+    """`counts` holds how many cells are of each sort, leaving out blanks and markers such as NA:
 
-    - number (with no unit), date, word, marker (such as NA), nested, declared (a frame's category);
+    - number (with no unit), date, word, nested, declared (a frame's category);
     - among numbers: padded (a leading zero), and point, comma or either, by the decimal mark they can have
       (either_comma counts the likes of 1,234 among the last);
     - among dates: day, month and year, by what can come first, and unordered when that matters.
@@ -45,47 +48,42 @@ class Profile:
         self.words.update(other.words if len(self.words) < VARIETY else ())
         self.numbers.update(other.numbers if len(self.numbers) < VARIETY else ())
 
-    def add(self, piece: Piece, markers: Markers, date_format: str | None, parse: bool = True) -> None:
+    def add(self, piece: Piece, markers: Markers, formats: DateFormats, parse: bool = True) -> None:
         """Count one more piece. A column known to be a category need not `parse` its text."""
         if piece.kind in ("nested", "category"):
             self.counts["declared" if piece.kind == "category" else "nested"] += 1
-        if piece.values is not None and piece.kind != "nested":
-            values = piece.values if piece.kind == "date" else markers.cleared(piece.values)
+        if (values := piece.typed(markers)) is not None:
             present = len(values) - int(np.count_nonzero(np.isnan(values)))
             self.counts["date" if piece.kind == "date" else "number"] += present
-            self.counts["point"] += present if piece.kind == "decimal" else 0
-            if len(self.numbers) < VARIETY and piece.codes is not None:
+            if piece.kind in ("point", "comma"):
+                self.counts[piece.kind] += present
+            if len(self.numbers) < VARIETY and piece.codes is not None and piece.kind != "date":
                 self.numbers.update(np.unique(values[~np.isnan(values)])[:VARIETY].tolist())
-        if piece.codes is not None and piece.texts is not None:
-            texts = piece.texts.str.strip_chars()
-            weights = np.bincount(piece.codes - NO_TEXT, minlength=len(texts) + 1)[1:]
-            used = (weights > 0) & ~markers.blank(texts)
-            if used.any():
-                self._add_texts(texts if used.all() else texts.filter(used), weights[used], date_format, parse)
+        if piece.codes is not None:
+            weights = np.bincount(piece.codes - NO_TEXT, minlength=len(piece.texts) + 1)[1:]
+            used = (weights > 0) & ~markers.blank(piece.texts)
+            self._add_texts(list(compress(piece.texts, used.tolist())), weights[used], formats, parse)
 
-    def _add_texts(self, texts: pl.Series, weights: np.ndarray, date_format: str | None, parse: bool) -> None:
+    def _add_texts(self, texts: list[str], weights: np.ndarray, formats: DateFormats, parse: bool) -> None:
         if self.texts is not None:
-            counted: Counter[str] | None = None
-            if len(texts) <= limits.MAX_LEVELS or texts.n_unique() <= limits.MAX_LEVELS:
-                counted = Counter()
-                for text, weight in zip(texts.to_list(), weights.tolist(), strict=True):
-                    counted[text] += weight
-            self.merge(Profile(texts=counted))
-        marker = standard_markers(texts)
-        self._count(weights, marker=marker)
-        word = ~marker
-        if parse and texts.str.contains(r"\d").any():
-            word &= ~self._add_figures(texts, weights, date_format)
+            for text, weight in zip(texts, weights.tolist(), strict=True):
+                self.texts[text] += weight
+            self.texts = self.texts if len(self.texts) <= limits.MAX_LEVELS else None
+        word = ~standard_markers(texts)
+        # Once it has this many words, nothing that follows can make the column one of figures.
+        wordy = self.texts is None and self.counts["word"] > limits.MAX_LEVELS and len(self.words) >= VARIETY
+        if parse and not wordy and any(map(HOLDS_A_DIGIT.search, texts)):
+            word &= ~self._add_figures(pl.Series(texts, dtype=pl.String), weights, formats)
         self._count(weights, word=word)
-        self.merge(Profile(words=set(texts.filter(word).head(VARIETY))))
+        self.merge(Profile(words=set(islice(compress(texts, word), VARIETY))))
 
-    def _add_figures(self, texts: pl.Series, weights: np.ndarray, date_format: str | None) -> np.ndarray:
+    def _add_figures(self, texts: pl.Series, weights: np.ndarray, formats: DateFormats) -> np.ndarray:
         """Count the numbers and dates, and say which texts those are."""
         spellings = Spellings(texts)
         number = spellings.number
         date = np.zeros(len(texts), bool)
-        if date_format is not None or not number.all():
-            dates = Dates(texts, date_format)
+        if formats.given is not None or not number.all():
+            dates = Dates(texts, formats)
             date = dates.possible()
             orders = {str(order): ~np.isnan(days) for order, days in dates.by_order.items()}
             self._count(weights, date=date, unordered=date & np.isnan(dates.days(None)), **orders)

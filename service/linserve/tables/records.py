@@ -61,9 +61,11 @@ class LinesPart:
         self.reading = Reading(encoding=text.encoding)
         self._text = text
         keys: dict[str, None] = {}
+        count = cells = 0
         for _, rows in self._batches():
             keys |= dict.fromkeys(chain.from_iterable(rows))
-            limits.check_columns(self.label, len(keys))
+            count, cells = count + len(rows), cells + sum(map(len, rows))
+            _check_keys(self.label, len(keys), count, cells)
         self.header = header_of(list(keys), self.label)
         self._keys = dict(zip(self.header.names, keys, strict=True))
 
@@ -172,7 +174,12 @@ def _transposed(rows: Sequence[Any], subject: str) -> dict[Any, Any]:
         if not isinstance(row, dict | Mapping):
             raise Invalid(f"{subject} must be {SHAPE}, but row {index} is not an object.", "invalid_data", row=index)
     keys = dict.fromkeys(chain.from_iterable(rows))
-    limits.check_columns(subject, len(keys))
-    if len(keys) * len(rows) > max(limits.MIB, 100 * sum(map(len, rows))):
-        raise Invalid(f"{subject} has rows that share almost no keys. Give every row the same keys.", "invalid_data")
+    _check_keys(subject, len(keys), len(rows), sum(map(len, rows)))
     return {key: [row.get(key) for row in rows] for key in keys}
+
+
+def _check_keys(subject: str, keys: int, rows: int, cells: int) -> None:
+    """Every key becomes a column in every row, which a few bytes of JSON could make enormous."""
+    limits.check_columns(subject, keys)
+    if keys * rows > max(limits.MIB, 100 * cells):
+        raise Invalid(f"{subject} has rows that share almost no keys. Give every row the same keys.", "invalid_data")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import msgspec
 import numpy as np
@@ -20,7 +20,7 @@ from linserve.tables import limits
 from linserve.tables.carrying import Carried
 from linserve.tables.categories import Levels, boolean_levels, levels_of
 from linserve.tables.conversion import coder, complaint, figures, levels, spelled
-from linserve.tables.dates import ORDER_FORMATS, check_date_format
+from linserve.tables.dates import ORDER_FORMATS, DateFormats, check_date_format
 from linserve.tables.extent import extent_of, merged
 from linserve.tables.forms import Form, forms_of
 from linserve.tables.markers import Markers
@@ -75,6 +75,14 @@ class PartSource:
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])
         return TypedTable(found.rows, columns, typist.blocks, notes, reading, typist.fingerprint(), locate)
 
+    @cached_property
+    def markers(self) -> Markers:
+        return Markers(self.reading.missing_values)
+
+    @property
+    def formats(self) -> DateFormats:
+        return DateFormats(self.reading.date_format, self.reading.usual_date_format)
+
     def spool(self) -> Spool:
         return Spool(self.stack, np.inf if self.in_memory else limits.MEMORY_BYTES)
 
@@ -82,7 +90,8 @@ class PartSource:
         if self.reading.date_format is not None:
             check_date_format(self.reading.date_format)
         verbatim, numbers = ({n for n in wanted.names if types.get(n) == kind} for kind in ("category", "number"))
-        found = survey(self.parts, wanted._replace(verbatim=verbatim, numbers=numbers), self.reading, spool)
+        wanted = wanted._replace(verbatim=verbatim, numbers=numbers, digits_may_be_dates=self.formats.all_digits)
+        found = survey(self.parts, wanted, self.markers, self.formats, spool)
         separators = {part.reading.separator for part in self.parts}
         return found, forms_of(found.profiles, types, self.reading, separators)
 
@@ -133,8 +142,8 @@ class _Typist:
         self._found, self._spool, self._target = found, spool, target
         self._required, self._as_typed, self._fixed = required, as_typed, fixed
         self._unnamed = source.parts[0].header.unnamed
-        self._date_format = source.reading.date_format
-        self._markers = Markers(source.reading.missing_values)
+        self._formats = source.formats
+        self._markers = source.markers
         self._digests: dict[str, bytes] = {}
 
     def column(self, name: str, form: Form) -> Column:
@@ -177,9 +186,9 @@ class _Typist:
         for chunk in self._found.chunks:
             if chunk.pieces[name].values is not None:
                 piece = chunk.pieces[name].fetch()
-                assert piece.values is not None
-                values = piece.values if piece.kind == "date" else self._markers.cleared(piece.values)
-                distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+                values = piece.typed(self._markers)
+                assert values is not None
+                distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
                 if len(distinct) <= limits.MAX_LEVELS:
                     texts.update({spelled(x, piece): n for x, n in zip(distinct, counts.tolist(), strict=True)})
                 if max(len(distinct), len(texts)) > limits.MAX_LEVELS:
@@ -195,7 +204,7 @@ class _Typist:
             if form.type == "category":
                 cells = levels(piece, coder(found.codes), self._markers)
             else:
-                cells = figures(piece, form, self._markers, self._date_format)
+                cells = figures(piece, form, self._markers, self._formats)
             extent = extent_of(cells[:, None])
             if np.isinf(extent.low[0]) or np.isinf(extent.high[0]):
                 raise self._refusal(name, form, chunk, piece, cells)
@@ -213,7 +222,7 @@ class _Typist:
     def _refusal(self, name: str, form: Form, chunk: KeptChunk, piece: Piece, cells: Vector) -> Invalid:
         row = int(np.isinf(cells).argmax())
         way_out = "" if name in self._fixed else " If the column is really text, list it in categorical or exclude."
-        message, code = complaint(piece, row, form, self._date_format, way_out)
+        message, code = complaint(piece, row, form, self._formats, way_out)
         return fault_at(chunk.positions.place(row), f"{quoted(name)} {message}", code, name)
 
     def _form_notes(self, name: str, form: Form) -> list[Note]:

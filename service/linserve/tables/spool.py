@@ -27,12 +27,12 @@ class Spool:
 
     def __init__(self, stack: ExitStack, budget: float) -> None:
         self._stack = stack
-        self.room = budget
+        self._room = budget
         self._file: IO[bytes] | None = None
 
     def keep(self, vector: NDArray[Any]) -> Kept:
-        self.room -= vector.nbytes
-        if self.room >= 0:
+        self._room -= vector.nbytes
+        if self._room >= 0:
             return vector
         with scratch_space():
             if self._file is None:

@@ -1,18 +1,16 @@
 """The one pass over a table's parts: each column is profiled, and its pieces are kept for typing."""
 
-import io
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
-import polars as pl
 
 from linserve.errors import Invalid, LinserveError, quoted, suggestion
 from linserve.features.names import Names
 from linserve.features.notes import Note
-from linserve.options import Reading
+from linserve.tables.dates import DateFormats
 from linserve.tables.markers import Markers
 from linserve.tables.parts import Kind, Part, Piece, Positions, Wanted
 from linserve.tables.profile import Profile
@@ -20,19 +18,16 @@ from linserve.tables.spool import Kept, Spool, fetch
 
 
 class KeptPiece(NamedTuple):
-    """A `Piece` in a spool. Long `texts` are there in Arrow's format."""
+    """A `Piece` in a spool, where its texts are in MessagePack."""
 
     values: Kept | None
     codes: Kept | None
-    texts: pl.Series | Kept | None
+    texts: Kept | None
     kind: Kind
 
     def fetch(self) -> Piece:
-        values, codes = (None if kept is None else fetch(kept) for kept in (self.values, self.codes))
-        texts = self.texts
-        if texts is not None and not isinstance(texts, pl.Series):
-            texts = pl.read_ipc(io.BytesIO(fetch(texts).data)).to_series()
-        return Piece(values, codes, texts, self.kind)
+        values, codes, texts = (None if kept is None else fetch(kept) for kept in (self.values, self.codes, self.texts))
+        return Piece(values, codes, () if texts is None else msgspec.msgpack.decode(texts.data), self.kind)
 
 
 class KeptChunk(NamedTuple):
@@ -48,16 +43,15 @@ class KeptChunk(NamedTuple):
 
 @dataclass
 class Survey:
-    profiles: dict[str, Profile] = field(default_factory=lambda: defaultdict(Profile))
+    profiles: dict[str, Profile]
     chunks: list[KeptChunk] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     rows: int = 0
 
 
-def survey(parts: Sequence[Part], wanted: Wanted, reading: Reading, spool: Spool) -> Survey:
+def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: DateFormats, spool: Spool) -> Survey:
     """`wanted` may spell the names in its own way, and the result follows it."""
     result = Survey({name: Profile() for name in wanted.names})
-    markers = Markers(reading.missing_values)
     for part, spelling, own in list(per_part(parts, wanted)):
         result.notes += part.notes
         for chunk in part.chunks(own):
@@ -68,9 +62,9 @@ def survey(parts: Sequence[Part], wanted: Wanted, reading: Reading, spool: Spool
             for name, profile in result.profiles.items():
                 piece = chunk.pieces[spelling[name]]
                 if name not in wanted.verbatim:
-                    profile.add(piece, markers, reading.date_format)
+                    profile.add(piece, markers, formats)
                 elif not wanted.predicting:
-                    profile.add(piece, markers, reading.date_format, parse=False)
+                    profile.add(piece, markers, formats, parse=False)
                 pieces[name] = _kept(piece, spool)
             result.chunks.append(KeptChunk(result.rows, chunk.positions, pieces, chunk.faults))
             result.rows += chunk.rows
@@ -93,9 +87,8 @@ def per_part(parts: Sequence[Part], wanted: Wanted) -> Iterator[tuple[Part, dict
 
 
 def _kept(piece: Piece, spool: Spool) -> KeptPiece:
-    values, codes = (None if vector is None else spool.keep(vector) for vector in (piece.values, piece.codes))
-    texts: pl.Series | Kept | None = piece.texts
-    # Text is a view of its chunk's buffers, and a copy lets those go.
-    if piece.texts is not None and spool.room != np.inf:
-        texts = spool.keep(np.frombuffer(piece.texts.to_frame().write_ipc(None).getvalue(), np.uint8))
+    packed = np.frombuffer(msgspec.msgpack.encode(piece.texts), np.uint8) if piece.texts else None
+    values, codes, texts = (
+        None if array is None else spool.keep(array) for array in (piece.values, piece.codes, packed)
+    )
     return KeptPiece(values, codes, texts, piece.kind)

@@ -10,9 +10,22 @@ from linserve.features.notes import Note
 from linserve.tables import limits
 from linserve.tables.content import Content
 
-# What spreadsheets save in. Where the bytes fit several equally, the earlier wins.
-LEGACY = ("cp1252", "gb18030", "cp932", "cp949", "big5", "cp1251", "cp1250")
-WIDE = ("utf_16", "utf_32", "utf_16_le", "utf_16_be")
+# What spreadsheets save in, besides UTF-8.
+ENCODINGS = (
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "gb18030",
+    "big5",
+    "cp932",
+    "cp949",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+)
+# A table may have only one accented word, and then the commonest encoding is the best bet.
+HEAD_START = {"cp1252": 0.015}
 SAMPLE_BYTES = 2**16
 
 
@@ -45,11 +58,13 @@ def text_of(content: Content, encoding: str | None) -> Text:
         return _declared(content, encoding)
     head = content.head(SAMPLE_BYTES)
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head.count(0) > len(head) / 4:
-        return Text(content, _detected(head, WIDE, content.label))
+        return Text(content, _detected(head, content.label))
     sample = _lines_beyond_ascii(content)
-    if "\ufffd" not in sample.replace("\ufffd".encode(), b"").decode(errors="replace"):
+    sound = sample.decode(errors="ignore")
+    # UTF-8 with a few damaged bytes is still UTF-8, and is refused at their line.
+    if len(sample) - len(sound.encode()) <= (len(sound.encode()) - len(sound)) / 3:
         return Text(content, "utf-8")
-    found = _detected(sample, LEGACY, content.label)
+    found = _detected(sample, content.label)
     message = f"{content.label} is not UTF-8, and was read as {found}. If its text looks wrong, set encoding."
     return Text(content, found, (Note("encoding_guessed", message),))
 
@@ -77,11 +92,12 @@ def _lines_beyond_ascii(content: Content) -> bytes:
     return b""
 
 
-def _detected(sample: bytes, candidates: tuple[str, ...], label: str) -> str:
-    from charset_normalizer import from_bytes
+def _detected(sample: bytes, label: str) -> str:
+    import chardet
 
-    matches = from_bytes(sample, cp_isolation=list(candidates), threshold=1.0, preemptive_behaviour=False)
-    if (best := matches.best()) is None:
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=ENCODINGS)
+    scores = {codecs.lookup(guess["encoding"]).name: guess["confidence"] for guess in guesses if guess["encoding"]}
+    if not scores:
         message = f"{label} is not text in a known encoding, nor xlsx or Parquet. If it is text, set encoding."
         raise Malformed(message, "unknown_format")
-    return codecs.lookup(best.encoding).name
+    return max(scores, key=lambda name: scores[name] + HEAD_START.get(name, 0))

@@ -40,10 +40,10 @@ def _reason(column: Column, present: int, unnamed: bool, sample: Callable[[str],
         return "it is empty"
     if unnamed:
         return "it has no name, like a row index. Name it in features to use it"
-    # A lone value among blanks, such as a column of ticks, still tells rows apart.
-    ticks = column.type == "category" and column.missing
+    # One value repeated among blanks, such as a column of ticks, still tells rows apart.
+    ticks = column.type == "category" and column.missing and present > 1
     if (len(column.levels) == 1 or column.low == column.high) and not ticks:
-        return "it is constant"
+        return "it has a value in only one row" if present == 1 and column.missing else "it is constant"
     if column.type == "category" and _nearly_unique(len(column.levels), present):
         return f"it is text with {len(column.levels):,} values in {present:,} rows. Name it in features to use it"
     if column.type == "number" and column.whole and _is_identifier(column, present, sample):

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -21,8 +22,8 @@ BOOLEANS = (bool, np.bool_)
 def piece_of_values(values: Sequence[Any]) -> Piece:
     kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, NESTED) for kind in kinds):
-        nested = np.array([isinstance(value, NESTED) for value in values])
-        return Piece(np.where(nested, 0.0, np.nan), kind="nested")
+        piece = piece_of_values([math.inf if isinstance(value, NESTED) else value for value in values])
+        return replace(piece, kind="nested")
     if kinds <= {float} or (kinds <= {int, float} and not any(map(_is_long, values))):
         return Piece(np.array(values, np.float64))
     if kinds == {str}:

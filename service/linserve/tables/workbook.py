@@ -19,7 +19,7 @@ from linserve.tables import limits
 from linserve.tables.content import Content
 from linserve.tables.frames import piece_of_series
 from linserve.tables.grid import Grid, chunks_of, without_empty_rows
-from linserve.tables.header import find_header, header_of, title_notes
+from linserve.tables.header import check_not_data, find_header, header_of, title_notes
 from linserve.tables.parts import Chunk, Positions, Wanted
 from linserve.tables.typed import no_rows
 
@@ -36,6 +36,7 @@ class SheetPart:
             self._first_row = at + 1
             body = self._load(schema_sample_rows=None)
             body = self._with_exact_numbers(body) if body.height else pl.DataFrame(schema=body.schema)
+        check_not_data(rows[at], self.label)
         kept = [j for j, cell in enumerate(rows[at]) if cell.strip() or body[:, j].null_count() < body.height]
         self.header = header_of([rows[at][j] for j in kept], self.label)
         self._frame = body[:, kept]
@@ -113,7 +114,7 @@ class SheetPart:
 def _check_size(content: Content) -> None:
     """The reader holds a sheet as a full rectangle, so one far-off cell can cost more than all the text."""
     with content.open() as stream, zipfile.ZipFile(stream) as archive:
-        limit = min(limits.MAX_DOCUMENT_BYTES, limits.unpacked_limit(content.size, limits.GZIP_RATIO))
+        limit = min(limits.MAX_DOCUMENT_BYTES, content.unpacked_limit(limits.GZIP_RATIO))
         if sum(member.file_size for member in archive.infolist()) > limit:
             raise limits.too_large(content.label, limit, "Save the sheet as CSV.")
         for member in archive.infolist():
