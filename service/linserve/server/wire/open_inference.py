@@ -96,16 +96,18 @@ def _request(text: bytes) -> InferRequest:
 
 def _with_numbers_in_bulk(text: bytes) -> InferRequest | None:
     """A request for one tensor of numbers, which are cut out and parsed straight into an array."""
-    if not (found := DATA.search(text)) or not (tensor_end := text.find(b"}", found.end())) > 0:
+    if not (found := DATA.search(text)):
         return None
-    next_key = text.find(b'"', found.end(), tensor_end)
-    end = text.rfind(b"]", found.end(), next_key if next_key > 0 else tensor_end) + 1
+    start = found.end()
+    # An array of numbers ends at the last bracket before the tensor's next key or its closing brace.
+    stops = [stop for mark in (b'"', b"}") if (stop := text.find(mark, start)) > 0]
+    end = text.rfind(b"]", start, min(stops, default=start)) + 1
     if not end or text.find(b'"data"', end) > 0:
         return None
-    request = _decode(text[: found.end()] + b"true" + text[end:])
+    request = _decode(text[:start] + b"true" + text[end:])
     if len(request.inputs) != 1 or (tensor := request.inputs[0]).data is not True:
         return None
-    tensor.data = numbers(text[found.end() : end])
+    tensor.data = numbers(text[start:end])
     if tensor.data is None or (tensor.data.ndim == 2 and list(tensor.data.shape) != tensor.shape):
         return None
     return request
@@ -163,12 +165,9 @@ def _outputs(
             raise Invalid(message, "unknown_output")
         if any(tensor.name == output.name for tensor in tensors):
             raise Invalid(f"Output {quoted(output.name)} is asked for twice. Keep one.", "unknown_output")
-        as_bytes = output.parameters.binary_data if output.parameters else None
-        tensors.append(
-            _tensor(
-                output.name, available[output.name], binary if as_bytes or (as_bytes is None and all_binary) else None
-            )
-        )
+        wish = output.parameters.binary_data if output.parameters else None
+        as_bytes = all_binary if wish is None else wish
+        tensors.append(_tensor(output.name, available[output.name], binary if as_bytes else None))
     return tensors, binary
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from werkzeug.http import parse_accept_header
 
 from linserve.errors import TooLarge
 from linserve.features.inputs import Matrix
+from linserve.features.levels import spelled
 from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.model.prediction import Asks, Prediction, predict
@@ -46,7 +47,7 @@ def figures(values: NDArray[Any]) -> Any:
     """An array as something that `encode` writes as a JSON array."""
     if values.size < BULK_FROM or values.dtype.kind == "O":
         return values.tolist()
-    return msgspec.Raw(orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY))
+    return msgspec.Raw(_json_array(values))
 
 
 def reply_of(model: Model, answer: Prediction, warnings: Sequence[Note]) -> PredictReply:
@@ -72,25 +73,29 @@ def prefers_csv(accept: str) -> bool:
 def csv_reply(model: Model, cells: Matrix, answer: Prediction, warnings: Sequence[Note]) -> Reply:
     """A line per row. What has no place in a table, the model's version and any warnings, goes in headers."""
     columns = answer.columns(model)
-    labels = columns.pop("prediction") if model.card.classes else None
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(
-        map(safe_text, ["prediction"] * (labels is not None) + list(columns))
-    )
-    lines = orjson.dumps(np.column_stack(list(columns.values())), option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[")
-    if labels is not None:
-        written = {label: _label_cell(label) for label in model.labels.tolist()}
-        lines = [written[label] + line for label, line in zip(labels.tolist(), lines, strict=True)]
+    header = b",".join(map(_text_cell, columns))
+    if model.card.classes is None:
+        lines = _number_lines(columns)
+    else:
+        written = {label: _text_cell(spelled(label)) + b"," for label in model.card.classes}
+        labels = columns.pop("prediction").tolist()
+        lines = [written[label] + line for label, line in zip(labels, _number_lines(columns), strict=True)]
     headers = [("linserve-model", f"{model.card.name}@{model.card.version}")]
     if warnings:
         headers.append(("linserve-warnings", str(len(warnings))))
-    body = text.getvalue().encode() + b"\n".join(lines) + b"\n"
-    return Reply(body, cells, answer.scores, "text/csv; charset=utf-8", tuple(headers))
+    return Reply(b"\n".join([header, *lines, b""]), cells, answer.scores, "text/csv; charset=utf-8", tuple(headers))
 
 
-def _label_cell(label: object) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator=",").writerow(
-        [safe_text(label) if isinstance(label, str) else encode(label).decode()]
-    )
-    return text.getvalue().encode()
+def _number_lines(columns: Mapping[str, NDArray[Any]]) -> list[bytes]:
+    """The rows of a JSON matrix are lines of CSV already, and far quicker to write."""
+    return _json_array(np.column_stack(list(columns.values())))[2:-2].split(b"],[")
+
+
+def _json_array(values: NDArray[Any]) -> bytes:
+    return orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _text_cell(text: str) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow([safe_text(text)])
+    return line.getvalue().removesuffix("\r\n").encode()

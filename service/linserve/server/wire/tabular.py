@@ -35,7 +35,7 @@ def read_table(call: Call, find: FindModel) -> Rows:
     if not call.may_block:
         # The full reader may first have to import polars.
         raise WouldBlock
-    upload = Upload(call.body, "The body")
+    upload = Upload(call.body, "Request body")
     cells, warnings = read_cells(
         upload, model.card.inputs, carried_reading(model.card.options, reading or Reading()), wishes.unknown
     )
