@@ -9,6 +9,7 @@ from linserve.server.jobs import memory
 from linserve.server.jobs.records import JobRecords
 from linserve.store import Store
 from tests.jobs.support import CSV, ENDLESS, QUICK, child, ended, is_gone, outcome, spooled, started, submit
+from tests.support.minio import Minio, use_s3
 from tests.support.server import Server, eventually
 
 pytestmark = pytest.mark.slow
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def server(tmp_path):
-    with Server(tmp_path / "store") as server:
+    with Server(tmp_path / "store", train_wait=60) as server:
         yield server
 
 
@@ -59,7 +60,7 @@ def test_a_dead_workers_upload_is_removed_and_its_job_goes_on(server):
 
 
 def test_nothing_outlives_a_killed_master(server):
-    server.post("/train", json=QUICK)
+    assert server.post("/train", json=QUICK).status_code == 201
     assert server.post("/evaluate", data=CSV).status_code == 200
     path = started(server)
     family = server.family()
@@ -71,6 +72,7 @@ def test_nothing_outlives_a_killed_master(server):
 
 
 def test_on_shutdown_jobs_finish_within_the_grace_or_fail_with_the_reason(server):
+    assert server.post("/train", json=QUICK).status_code == 201
     jobs = [submit(server, body) for body in (QUICK, QUICK, ENDLESS, QUICK)]
     family = [*server.family(), child(server, "trainer")]
     server.process.terminate()
@@ -80,8 +82,18 @@ def test_on_shutdown_jobs_finish_within_the_grace_or_fail_with_the_reason(server
     assert [job.error["code"] if job.error else job.status for job in ends] == ["succeeded"] * 2 + ["shutting_down"] * 2
 
 
-def test_another_replica_follows_and_cancels_a_job(server):
-    with Server(server.store, "flask") as other:
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.external)])
+def shared_store(request, tmp_path, monkeypatch):
+    if request.param == "folder":
+        yield tmp_path
+        return
+    with Minio(tmp_path) as minio:
+        use_s3(monkeypatch, minio.port)
+        yield minio.location("replicas")
+
+
+def test_another_replica_follows_and_cancels_a_job(shared_store):
+    with Server(shared_store) as server, Server(shared_store, "flask") as other:
         running, queued, last = started(server), submit(server, ENDLESS), submit(server, QUICK)
         assert other.get(queued).json()["status"] == "queued"
         first = other.get(running).json()["updated"]

@@ -13,7 +13,7 @@ from tests.support.server import WAYS, Server, eventually
 
 @pytest.fixture(scope="module", params=[WAYS[0], pytest.param(WAYS[1], marks=pytest.mark.slow)])
 def server(request, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("store"), request.param, max_queued_jobs=2) as server:
+    with Server(tmp_path_factory.mktemp("store"), request.param, max_queued_jobs=2, train_wait=60) as server:
         assert server.post("/train", json=QUICK | {"name": "base"}).status_code == 201
         yield server
         eventually(lambda: not spooled(server))
@@ -75,6 +75,7 @@ def test_waits_past_the_cap_are_answered_with_a_job(tmp_path):
         assert sorted(wait.result().json()["version"] for wait in waits) == list(range(1, threads.WAITS + 1))
 
 
+@pytest.mark.slow
 def test_a_slow_job_becomes_a_202_and_is_stopped_at_the_time_limit(tmp_path):
     with Server(tmp_path, train_wait=0.05, train_timeout=0.3) as server:
         reply = server.post("/train", json=ENDLESS)

@@ -20,7 +20,7 @@ TO_PRICE = "/train?target=price"
 
 @pytest.fixture(scope="module", params=WAYS)
 def server(request, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("store"), request.param, max_train_bytes=LIMIT) as server:
+    with Server(tmp_path_factory.mktemp("store"), request.param, max_train_bytes=LIMIT, train_wait=60) as server:
         assert server.post("/train", json=QUICK | {"name": "base"}).status_code == 201
         yield server
         eventually(lambda: not spooled(server))
