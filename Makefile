@@ -31,8 +31,10 @@ $(BIN)/python:
 
 .venv/.installed: $(PINS) | $(BIN)/python
 	$(PIP) --editable .
+	@$(BIN)/python -m compileall -q service
 	@touch $@
 
 .venv/.installed-dev: $(PINS) | $(BIN)/python
 	$(PIP) --editable '.[dev,s3,cluster]'
+	@$(BIN)/python -m compileall -q service
 	@touch $@ .venv/.installed

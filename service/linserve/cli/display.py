@@ -18,20 +18,22 @@ def print_card(card: "Card") -> None:
     penalty = f", alpha {figure(card.options['alpha'])}" if card.options.get("alpha") else ""
     click.echo(f"{card.name}@{card.version} ({state}): {card.algorithm} model of {printable(card.target)}{penalty}")
     tested = f", {card.rows.test:,} measured as test rows" if card.rows.test else ""
-    click.echo(f"Rows: {card.rows.read:,} read, {card.rows.used:,} used{tested}")
+    if card.rows.used:
+        click.echo(f"Rows: {card.rows.read:,} read, {card.rows.used:,} used{tested}")
     if card.classes:
         meaning = f" (coefficients are the log-odds of {card.classes[1]})" if len(card.classes) == 2 else ""
         click.echo(printable(f"Classes: {', '.join(map(str, card.classes))}{meaning}"))
     click.echo()
     _print_coefficients(card)
-    click.echo()
-    test = card.metrics.test
-    print_metrics({"train": card.metrics.train} | ({"test": test} if test else {}), card.classes)
+    if card.metrics.train:
+        click.echo()
+        print_metrics({"train": card.metrics.train, "test": card.metrics.test}, card.classes)
     print_notes(card.notes)
 
 
-def print_metrics(sides: Mapping[str, Mapping[str, Any]], classes: Sequence[Any] | None) -> None:
-    """A column for each side and, when there are two, for their difference."""
+def print_metrics(measured: Mapping[str, Mapping[str, Any] | None], classes: Sequence[Any] | None) -> None:
+    """A column for each side that was measured and, when there are two, for their difference."""
+    sides = {name: side for name, side in measured.items() if side}
     names = dict.fromkeys(name for side in sides.values() for name in side if name != "confusion")
     rows = []
     for name in names:

@@ -52,7 +52,9 @@ def read_labelled(
     types[target_name] = target.input.type
     if weights := weights and names.get(weights):
         types[weights] = "number"
-    table = source.read(list(types), types=types, target=target_name)
+    # Levels stay as typed here, because they are matched to the model's own afterwards.
+    as_typed = [name for name, kind in types.items() if kind == "category"]
+    table = source.read(list(types), types=types, as_typed=as_typed, target=target_name)
     return table, RowReader(table, inputs, target, weights)
 
 
