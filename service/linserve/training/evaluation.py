@@ -7,6 +7,7 @@ import msgspec
 
 from linserve.errors import Invalid, quoted
 from linserve.features.inputs import Input
+from linserve.features.levels import BOOLEAN_LEVELS
 from linserve.features.names import Names
 from linserve.features.notes import Note
 from linserve.model import Card, Model
@@ -53,7 +54,8 @@ def read_labelled(
     if weights := weights and names.get(weights):
         types[weights] = "number"
     # Levels stay as typed here, because they are matched to the model's own afterwards.
-    as_typed = [name for name, kind in types.items() if kind == "category"]
+    words = [c for c in (*inputs, target.input) if c.type == "category" and not set(c.levels) <= set(BOOLEAN_LEVELS)]
+    as_typed = [names.require(column.name, "an input of the model") for column in words]
     table = source.read(list(types), types=types, as_typed=as_typed, target=target_name)
     return table, RowReader(table, inputs, target, weights)
 
