@@ -4,9 +4,11 @@ import subprocess
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.support.server import eventually
 
+BOTH_WAYS = ["serve", pytest.param("flask", marks=pytest.mark.slow)]
 ROWS = [{"area": 50 + 7 * i, "rooms": i % 4, "price": 10 + 2 * (50 + 7 * i) - 3 * (i % 4)} for i in range(12)]
 COLUMNS = {name: [row[name] for row in ROWS] for name in ROWS[0]}
 CSV = "area,rooms,price\n" + "".join(f"{row['area']},{row['rooms']},{row['price']}\n" for row in ROWS)

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 import pytest
 
 from linserve.server.jobs import threads
-from tests.jobs.support import ASYNC, CSV, ENDLESS, QUICK, child, ended, outcome, spooled, started, submit
-from tests.support.server import WAYS, Server, eventually
+from tests.jobs.support import ASYNC, BOTH_WAYS, CSV, ENDLESS, QUICK, child, ended, outcome, spooled, started, submit
+from tests.support.server import Server, eventually
 
 
-@pytest.fixture(scope="module", params=[WAYS[0], pytest.param(WAYS[1], marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=BOTH_WAYS)
 def server(request, tmp_path_factory):
     with Server(tmp_path_factory.mktemp("store"), request.param, max_queued_jobs=2, train_wait=60) as server:
         assert server.post("/train", json=QUICK | {"name": "base"}).status_code == 201
@@ -91,6 +91,7 @@ def test_a_job_is_stopped_at_the_memory_limit_and_the_next_one_runs(tmp_path):
         assert server.post("/train", json=QUICK).status_code == 201
 
 
+@pytest.mark.slow
 def test_only_an_admin_trains_cancels_or_reads_why_a_job_failed(tmp_path):
     admin, reader = ({"Authorization": f"Bearer {token}"} for token in ("admin-token-12345", "read-token-123456"))
     with Server(tmp_path, admin_token="admin-token-12345", read_token="read-token-123456") as server:

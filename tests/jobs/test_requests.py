@@ -10,15 +10,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.jobs.support import COLUMNS, CSV, ESTIMATES, QUICK, ROWS, ended, outcome, shell, spooled, submit
-from tests.support.server import WAYS, Server, eventually
+from tests.jobs.support import BOTH_WAYS, COLUMNS, CSV, ESTIMATES, QUICK, ROWS, ended, outcome, shell, spooled, submit
+from tests.support.server import Server, eventually
 
 LIMIT = 2 << 20
 PADDING = " " * (300 << 10)
 TO_PRICE = "/train?target=price"
 
 
-@pytest.fixture(scope="module", params=WAYS)
+@pytest.fixture(scope="module", params=BOTH_WAYS)
 def server(request, tmp_path_factory):
     with Server(tmp_path_factory.mktemp("store"), request.param, max_train_bytes=LIMIT, train_wait=60) as server:
         assert server.post("/train", json=QUICK | {"name": "base"}).status_code == 201

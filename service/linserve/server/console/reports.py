@@ -8,7 +8,7 @@ from linserve.server.access import is_admin
 from linserve.server.cache import Identity
 from linserve.server.context import current
 from linserve.server.jobs.offload import offload
-from linserve.server.jobs.routes import _threads as threads
+from linserve.server.jobs.routes import threads
 from linserve.store import Store, parse_reference
 
 # A report is a few hundred kilobytes.

@@ -20,7 +20,7 @@ from linserve.server.drift import MIN_ROWS, PREDICTION
 from linserve.server.example import example_row
 from linserve.server.jobs.offload import offload
 from linserve.server.jobs.records import new_id
-from linserve.server.jobs.routes import _threads as threads
+from linserve.server.jobs.routes import threads
 from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.probes import alive
 from linserve.server.replies import JSON, as_response, json_reply

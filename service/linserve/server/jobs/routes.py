@@ -36,14 +36,14 @@ def train() -> Response:
     service = current()
     parse_fields(Options, gather(request.args.items(multi=True)))
     patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else min(service.settings.train_wait, LONGEST_WAIT)
-    with _threads().holding(), Spool(service.run_dir, new_id()) as spool:
+    with threads().holding(), Spool(service.run_dir, new_id()) as spool:
         # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")
         JobRecords(service.store).check_store()
         submission = receive(request, spool.folder, service.settings.max_train_bytes)
         if submission.is_light:
             submission.for_training()
-        with _threads().waiting(patience) as wait:
+        with threads().waiting(patience) as wait:
             job: Job = _ask("submit", submission, spool.folder, wait, wait=wait)
         spool.handed_over = True
     if job.model is not None:
@@ -56,7 +56,7 @@ def train() -> Response:
 def evaluate() -> Response:
     service = current()
     parse_fields(Reading, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
-    with _threads().holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+    with threads().holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
         submission = receive(request, spool.folder, service.settings.max_train_bytes)
         reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)
         return json_reply(offload(service.run_dir, _evaluate, service.models.find(reference), submission))
@@ -74,7 +74,7 @@ def show_job(job_id: str) -> Response:
 def cancel_job(job_id: str) -> Response:
     job = _find(job_id)
     if not job.has_ended:
-        with _threads().holding():
+        with threads().holding():
             job = _ask("cancel", job_id) or _cancel_elsewhere(job_id)
     if not job.has_ended:
         return _located(job, 202, f"/jobs/{job.id}")
@@ -111,9 +111,10 @@ def _ask(method: str, *args: object, wait: float = 0) -> Any:
     return ask(current().run_dir, method, *args, wait=wait)
 
 
-def _threads() -> Threads:
-    threads: Threads = current_app.extensions[__name__]
-    return threads
+def threads() -> Threads:
+    """The current worker's cap, for any route that holds a thread for long."""
+    cap: Threads = current_app.extensions[__name__]
+    return cap
 
 
 def _located(value: object, status: int, path: str) -> Response:
