@@ -1,9 +1,9 @@
-"""Numeric X and y, read in place: one pass checks, measures and hashes them, and blocks are views."""
+"""Numeric X and its y, read in place: one pass checks, measures and hashes them, and blocks are views."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,10 @@ THREADS = 4
 
 def input_names(width: int) -> list[str]:
     return [f"x{number}" for number in range(1, width + 1)]
+
+
+def is_numeric(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.kind in "fiu"
 
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
@@ -91,7 +95,7 @@ class ArraySource:
     """`general` opens the same data for the options that need typed columns, such as categories."""
 
     X: NDArray[Any]
-    y: NDArray[Any]
+    y: Any
     names: Sequence[str]
     reading: Reading
     general: Callable[[], Source]
@@ -105,15 +109,30 @@ class ArraySource:
         as_typed: Sequence[str] = (),
         target: str | None = None,
     ) -> Table:
-        if as_typed or self.reading.missing_values or set((types or {}).values()) - {"number"}:
+        not_numbers = {*as_typed, *(name for name, kind in (types or {}).items() if kind != "number")}
+        if self.reading.missing_values or not_numbers - {Arrays.target}:
             return self.general().read(required, optional, types=types, as_typed=as_typed, target=target)
+        if not_numbers or not is_numeric(self.y):
+            labels = self.general().read([Arrays.target], types=types, as_typed=as_typed, target=target)
+            return self._with_labels(labels, [*required, *optional])
+        return self._table([*required, *optional])
+
+    def _with_labels(self, labels: Table, names: Sequence[str]) -> Table:
+        """X is still read in place when y, such as the classes of a classifier, has to be typed."""
+        codes = np.concatenate([block.cells([Arrays.target])[:, 0] for block in labels.blocks])
+        table = replace(self, y=codes)._table(names)
+        columns = {name: labels.columns.get(name, column) for name, column in table.columns.items()}
+        fingerprint = xxhash.xxh3_128_hexdigest((table.fingerprint + labels.fingerprint).encode())
+        return replace(table, columns=columns, notes=labels.notes, fingerprint=fingerprint)
+
+    def _table(self, names: Sequence[str]) -> TypedTable:
         position = {name: index for index, name in enumerate(self.names)}
         rows, step = len(self.y), limits.block_rows(len(self.names))
         blocks = [_View(at, self.X[at : at + step], self.y[at : at + step], position) for at in range(0, rows, step)]
         extent, fingerprint = self._measure()
         low, high, missing, whole = (values.tolist() for values in extent)
         columns = {}
-        for name in (*required, *optional):
+        for name in names:
             j = position[name]
             if math.isinf(low[j]) or math.isinf(high[j]):
                 raise self._infinite(name, j)

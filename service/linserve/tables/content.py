@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -73,8 +74,7 @@ def _copied(pieces: Iterator[bytes], label: str, stack: ExitStack) -> Content:
     if not second:
         return Content(first, label)
     with scratch_space():
-        file = stack.enter_context(tempfile.NamedTemporaryFile(prefix="linserve-"))  # noqa: SIM115
-        file.write(first + second)
-        file.writelines(pieces)
-        file.flush()
-    return Content(Path(file.name), label)
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="linserve-")), "table")
+        with path.open("wb") as file:
+            file.writelines(chain((first, second), pieces))
+    return Content(path, label)

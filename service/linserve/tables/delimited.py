@@ -137,7 +137,7 @@ class DelimitedPart:
         more = (self._text.utf8(line, number).decode() for number, line in enumerate(stream, end + 1))
         last = end
         for line, last, cells in records_of(chain(io.StringIO(text), more), self._layout.separator, self.label, first):
-            if len(cells) == width or reach(cells) or (wanted.empty_rows and width == 1):
+            if len(cells) == width or reach(cells) or width == 1:
                 if len(cells) != width:
                     if 0 < len(cells) < width or reach(cells) > width:
                         faults[line] = self._wrong_length(cells, line)

@@ -78,6 +78,9 @@ def _type_of(profile: Profile) -> InputType:
         return "date" if figures >= others else "category"
     if counts["padded"] and not (counts["point"] or counts["comma"] or counts["either"]):
         return "category"
+    # 1A and 1B are labels, where 1K and 1M are amounts.
+    if len(profile.units) > 1 and "A" in profile.units and all(len(letter) == 1 for letter in profile.units):
+        return "category"
     if not others:
         return "number"
     # Many different words are a scheme of codes, some of them all digits. So is one label such as 4wd.

@@ -11,6 +11,7 @@ import polars as pl
 from linserve.errors import LinserveError, quoted
 from linserve.features.notes import Note
 from linserve.tables.parts import Chunk, Piece, Positions, Wanted
+from linserve.tables.table import Place
 
 TOTAL = re.compile(
     r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|всего|合计|总计|合計|합계) ?:?",
@@ -19,9 +20,12 @@ TOTAL = re.compile(
 
 
 class Grid(NamedTuple):
+    """`first_gap` is an empty row that was skipped between two others."""
+
     frame: pl.DataFrame
     positions: Positions
     faults: Mapping[int, LinserveError]
+    first_gap: Place | None = None
 
 
 def without_empty_rows(grid: Grid) -> Grid:
@@ -35,7 +39,9 @@ def without_empty_rows(grid: Grid) -> Grid:
         if not empty.any():
             return grid
     positions = grid.positions._replace(numbers=np.asarray(grid.positions.numbers)[~empty])
-    return Grid(grid.frame.filter(~empty), positions, grid.faults)
+    first = int(empty.argmax())
+    gap = None if empty[first:].all() else grid.positions.place(first)
+    return Grid(grid.frame.filter(~empty), positions, grid.faults, gap)
 
 
 def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[pl.Series], Piece]) -> Iterator[Chunk]:
@@ -44,11 +50,14 @@ def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[pl.Series]
     for grid, following in pairwise(chain(grids, [None])):
         assert grid is not None
         notes: tuple[Note, ...] = ()
-        if not wanted.predicting:
-            if following is None:
-                grid, notes = _without_total(grid, labels_above)
-            else:
-                labels_above |= _total_labels(grid.frame.tail(1000))
+        if wanted.predicting:
+            if grid.first_gap is not None:
+                message = f"Empty rows were skipped and have no prediction, first at {grid.first_gap.text}."
+                notes = (Note("empty_rows_skipped", message),)
+        elif following is None:
+            grid, notes = _without_total(grid, labels_above)
+        else:
+            labels_above |= _total_labels(grid.frame.tail(1000))
         pieces = {series.name: piece(series) for series in grid.frame.get_columns() if series.name in names}
         yield Chunk(grid.positions, pieces, grid.faults, notes)
 

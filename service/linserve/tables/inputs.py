@@ -23,6 +23,9 @@ from linserve.tables.typed import fault_at
 from linserve.tables.values import series_of_values
 
 LISTED_LEVELS = 10
+# Working out a cause and a remedy takes a millisecond, so past this many in a block a bad cell is only named.
+EXPLAINED_CELLS = 100
+CODES = {"number": "not_a_number", "date": "not_a_date", "category": "unknown_category"}
 
 
 class InputBlock(NamedTuple):
@@ -53,21 +56,22 @@ class InputReader:
         self._unseen: dict[str, dict[str, None]] = {}
         self.names = source.all_names
         self.rows = self._survey.rows
-        self.notes: list[Note] = self._survey.notes
-        self._assumptions: list[Note] = []
+        gaps = [note for note in self._survey.notes if note.code == "empty_rows_skipped"]
+        self.notes = [note for note in self._survey.notes if note.code != "empty_rows_skipped"]
+        self._warnings = gaps[:1]
         for column in inputs:
             self._check_unit(column)
             if (form := self._forms[column.name]).assumed:
                 way = f"the {form.order} first" if form.type == "date" else f"{form.decimal!r} as the decimal mark"
                 message = f"{quoted(column.name)} can be read two ways, and was read with {way}, as in training."
-                self._assumptions.append(Note("read_as_in_training", message, column.name))
+                self._warnings.append(Note("read_as_in_training", message, column.name))
 
     @property
     def warnings(self) -> list[Note]:
         """Complete once the blocks have been read."""
         advice = "has levels that the model has not seen, scored at the average effect, such as"
         unseen = [Note("unknown_category", f"{quoted(n)} {advice} {listed(t)}.", n) for n, t in self._unseen.items()]
-        return [*self._assumptions, *unseen]
+        return [*self._warnings, *unseen]
 
     def blocks(self) -> Iterator[InputBlock]:
         return map(self._block, self._survey.chunks)
@@ -113,7 +117,7 @@ class InputReader:
             self._forms[column.name] = replace(form, unit=column.unit)
         elif form.unit is not None and column.unit is None:
             message = f"{quoted(column.name)} is in {quoted(form.unit)} here, and had no unit in training."
-            self._assumptions.append(Note("unit_removed", message, column.name))
+            self._warnings.append(Note("unit_removed", message, column.name))
 
     def _block(self, chunk: KeptChunk) -> InputBlock:
         pieces = {name: kept.fetch() for name, kept in chunk.pieces.items()}
@@ -159,11 +163,11 @@ class InputReader:
             return whole_row
         index = int(bad[row].argmax())
         column, piece = self._inputs[index], pieces[self._inputs[index].name]
-        if (key := (index, text_at(piece, row))) not in explained:
+        key = (index, text_at(piece, row))
+        if key not in explained and len(explained) < EXPLAINED_CELLS:
             explained[key] = self._complaint(column, piece, row, bool(np.isnan(cells[row, index])))
-        message, code = explained[key]
-        error: Invalid = fault_at(chunk.positions.place(row), f"{quoted(column.name)} {message}", code, column.name)
-        return error
+        message, code = explained.get(key) or (f"is {quoted(key[1])}, which the model cannot use.", CODES[column.type])
+        return fault_at(chunk.positions.place(row), f"{quoted(column.name)} {message}", code, column.name)
 
     def _complaint(self, column: Input, piece: Piece, row: int, missing: bool) -> tuple[str, str]:
         text = text_at(piece, row)

@@ -5,10 +5,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from linserve.options import Reading
-from linserve.tables.arrays import ArraySource, as_array, check_shapes, input_names
+from linserve.tables.arrays import ArraySource, as_array, check_shapes, input_names, is_numeric
 from linserve.tables.carrying import UNSET, as_carried
 from linserve.tables.data import Arrays
 from linserve.tables.table import Source
@@ -32,7 +30,7 @@ def open_source(data: Any, reading: Reading = UNSET) -> Iterator[Source]:
             return
         data = _shaped(data)
         general = partial(open_parts, data, reading, stack)
-        if all(isinstance(array, np.ndarray) and array.dtype.kind in "fiu" for array in (data.X, data.y)):
+        if is_numeric(data.X):
             yield ArraySource(data.X, data.y, [*input_names(data.X.shape[1]), Arrays.target], reading, general)
         else:
             yield general()
@@ -51,7 +49,7 @@ def _shaped(data: Arrays) -> Arrays:
     """A frame or series stays as it is, to keep its names and types. A flat X is one input."""
     X = data.X if hasattr(data.X, "columns") else as_array(data.X, "X")
     is_series = hasattr(data.y, "name") and hasattr(data.y, "dtype")
-    y = data.y if is_series and getattr(data.y.dtype, "kind", "O") not in "f" else as_array(data.y, "y")
+    y = data.y if is_series and not is_numeric(getattr(data.y, "values", None)) else as_array(data.y, "y")
     X = X[:, None] if len(X.shape) == 1 else X
     y = y[:, 0] if y.shape[1:] == (1,) else y
     check_shapes(X, y)

@@ -149,7 +149,7 @@ def _unwrapped(document: Any) -> Any:
         return tables[0]
     if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
         return {name: list(map(column.get, values[0])) for name, column in document.items()}
-    return document if lists else [document]
+    return document if len(lists) == len(values) else [document]
 
 
 def _is_row(value: Any, width: int) -> bool:

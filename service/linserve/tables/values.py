@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
@@ -24,8 +25,11 @@ def piece_of_values(values: Sequence[Any]) -> Piece:
     if any(issubclass(kind, NESTED) for kind in kinds):
         piece = piece_of_values([math.inf if isinstance(value, NESTED) else value for value in values])
         return replace(piece, kind="nested")
-    if kinds <= {float} or (kinds <= {int, float} and not any(map(_is_long, values))):
-        return Piece(np.array(values, np.float64))
+    if kinds <= {int, float}:
+        with suppress(OverflowError):
+            floats = np.array(values, np.float64)
+            if int not in kinds or not (np.abs(floats) >= EXACT_INTEGERS).any():
+                return Piece(floats)
     if kinds == {str}:
         return text_piece(_strings(values))
     numeric = {kind for kind in kinds if issubclass(kind, Real | Decimal) and not issubclass(kind, BOOLEANS)}

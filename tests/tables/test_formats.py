@@ -1,0 +1,215 @@
+import io
+import json
+import random
+import subprocess
+import sys
+from datetime import date, datetime, time
+from decimal import Decimal
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+
+from linserve.errors import LinserveError
+from linserve.tables import Arrays, Records, Upload, open_source
+from tests.support.tables import limited, read, refusal
+
+COLUMNS = {
+    "area": [0.1234567890123456, None, 1e-12, 4.0],
+    "rooms": [1, 2, 3, 2],
+    "zip": ["02134", "10001", "02134", None],
+    "sold": [date(2024, 1, 2), date(2024, 3, 1), None, date(2023, 5, 6)],
+    "garden": [True, False, None, True],
+}
+FRAME = pl.DataFrame(COLUMNS)
+ROWS = FRAME.to_dicts()
+
+
+def workbook(*sheets, at=(1, 1)):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for rows in sheets:
+        sheet = book.create_sheet(f"s{len(book.sheetnames) + 1}")
+        for i, row in enumerate(rows):
+            for j, value in enumerate(row):
+                sheet.cell(at[0] + i, at[1] + j, value)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def parquet(frame):
+    frame.write_parquet(content := io.BytesIO())
+    return content.getvalue()
+
+
+FORMS = {
+    "json rows": lambda: FRAME.write_json(),
+    "json columns": lambda: json.dumps(COLUMNS, default=str, indent=1),
+    "json under a key": lambda: json.dumps({"count": 4, "data": ROWS}, default=str),
+    "json split": lambda: json.dumps({"columns": FRAME.columns, "data": FRAME.rows()}, default=str),
+    "json by index": lambda: json.dumps({k: dict(enumerate(v)) for k, v in COLUMNS.items()}, default=str),
+    "json lines": lambda: FRAME.write_ndjson(),
+    "parquet": lambda: parquet(FRAME),
+    "xlsx": lambda: workbook([["Title"], [], FRAME.columns, *FRAME.rows()], at=(3, 2)),
+    "records": lambda: Records(json.loads(FRAME.write_json())),
+    "rows": lambda: [{k: v for k, v in row.items() if v is not None} for row in ROWS],
+    "columns": lambda: COLUMNS,
+    "polars": lambda: FRAME.reverse().reverse()[::, ::-1],
+    "polars categories": lambda: FRAME.cast({"zip": pl.Categorical, "sold": pl.Datetime("ns")}).lazy(),
+    "pandas": lambda: pd.DataFrame(COLUMNS),
+    "pandas types": lambda: pd.DataFrame(COLUMNS).astype(
+        {"area": "Float64", "rooms": "Int8", "zip": "category", "sold": "M8[s]", "garden": "boolean"}
+    ),
+}
+
+
+@pytest.mark.parametrize("block_bytes", [1, 2**20])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_format_gives_the_same_table(form, block_bytes):
+    expected = read(FRAME.write_csv())
+    with limited(BLOCK_BYTES=block_bytes, MEMORY_BYTES=block_bytes):
+        result = read(FORMS[form]())
+    assert result.values == expected.values
+    assert result.table.fingerprint == expected.table.fingerprint
+    assert expected.values["area"] == COLUMNS["area"]
+    assert [column.type for column in expected.columns.values()] == ["number", "number", "category", "date", "category"]
+
+
+def test_the_fingerprint_changes_with_any_value():
+    texts = ["a,b\n1,x\n2,y\n1,x\n", "a,b\n1,x\n3,y\n1,x\n", "a,b\n1,x\n2,z\n1,x\n", "c,b\n1,x\n2,y\n1,x\n"]
+    assert len({read(text).table.fingerprint for text in texts}) == 4
+
+
+def test_several_files_may_order_and_spell_their_columns_differently(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b\n1,x\n2,y\n")
+    (tmp_path / "2.csv").write_text("B;A;extra\nx;3,5;0\n")
+    (tmp_path / "3 [copy].csv").write_text('{"a": 4, "b": "y"}\n')
+    result = read([str(tmp_path / "*.csv"), tmp_path / "3 [copy].csv"])
+    assert result.values == {"a": [1, 2, 3.5, 4], "b": ["x", "y", "x", "y"]}
+    assert result.table.locate(2).text.endswith("2.csv line 2")
+    assert result.notes == ["column_left_out"]
+    (tmp_path / "4.csv").write_text("a,c\n1,2\n")
+    assert "4.csv has no column 'b'" in refusal(read, tmp_path / "*.csv").message
+    assert refusal(read, tmp_path / "*.xlsx").code == "file_not_found"
+    assert refusal(read, tmp_path).code == "unreadable_file"
+
+
+@pytest.mark.parametrize(
+    ("data", "code"),
+    [
+        (Records("/etc/hostname"), "invalid_data"),
+        (Records(["/etc/hostname"]), "invalid_data"),
+        (Records([]), "empty_table"),
+        (Records({"a": []}), "empty_table"),
+        (Records({"a": [1], "b": [1, 2]}), "wrong_length"),
+        (Records({"a": 1}), "invalid_data"),
+        (Records([{"a": 1}, {"a": [2]}]), "nested_value"),
+        (Records([{"a": 1}, {"a": 2}, {"a": True}]), "not_a_number"),
+        (Records([{"a": 1}, {"a": 10**400}]), "not_finite"),
+        (Records([{str(key): 1} for key in range(1100)]), "invalid_data"),
+        ('[{"a": 1, "a": 2}]', "duplicate_column"),
+        ('[{"a": 1},]', "malformed_json"),
+        ('// exported\n[{"a": 1}]', "malformed_json"),
+        pytest.param("[" * 200_000, "json_too_deep", id="deep"),
+        (Arrays([[1, 2], [3]], [1, 2]), "wrong_length"),
+        (Arrays([[1], [3]], [1]), "invalid_data"),
+        (Arrays([[[1]], [[3]]], [1, 2]), "invalid_data"),
+        (Arrays("X", "y"), "invalid_data"),
+        (Arrays(None, {"a": 1}), "invalid_data"),
+        (Arrays([], []), "empty_table"),
+        (Arrays(np.array([[1], [np.inf]]), np.ones(2)), "not_finite"),
+    ],
+)
+def test_data_of_the_wrong_shape_is_refused(data, code):
+    assert refusal(read, data, [] if isinstance(data, Arrays) else ["a"]).code == code
+
+
+def test_json_lines_are_located_past_blank_lines():
+    assert refusal(read, '{"a": 1}\n\n{"a": 2}\n{"a": "x"}\n').line == 4
+    assert refusal(read, '{"a": 1}\n\n{"a": 2}\n{"a"\n').line == 4
+
+
+def test_nested_columns_are_left_out_and_long_codes_keep_their_digits():
+    result = read([{"tags": [1], "code": 2**60 + i % 2} for i in range(4)], as_typed=["code"])
+    assert "lists" in result.left_out["tags"]
+    assert result.columns["code"].levels == (str(2**60), str(2**60 + 1))
+
+
+def test_other_types_of_a_frame():
+    frame = pl.DataFrame({"d": [Decimal("0.1"), Decimal("2.5")], "t": [time(1), time(2)], "n": [None, None]})
+    assert read(frame).values == {"d": [0.1, 2.5], "t": ["01:00:00", "02:00:00"], "n": [None, None]}
+    zoned = pd.DataFrame({"t": pd.to_datetime(["1970-01-02 08:00+02:00", None]), "c": pd.Categorical([10, 2])})
+    assert read(zoned).values == {"t": [1.25, None], "c": ["10", "2"]}
+
+
+def test_a_mixed_column_of_a_sheet_keeps_its_digits_and_its_rows():
+    rows = [["a", "b"], [0.1234567890123456, "2,5"], ["?", 1], [], [1e-12, "1.234,5"], ["#N/A", "3,5"]]
+    result = read(workbook([row[:1] for row in rows]))
+    assert result.values["a"] == [0.1234567890123456, None, 1e-12]
+    assert result.lines == [2, 3, 5]
+    assert read(workbook(rows)).values["b"] == [2.5, 1, 1234.5, 3.5]
+    # A true 1.234 beside text with decimal commas must not become 1234.
+    assert refusal(read, workbook([*rows, [1, 1.234]])).line == 7
+
+
+def test_sheets_are_chosen_by_content_name_or_number():
+    content = workbook([["Read me"]], [["a", "b"], [1, 2], [3, 4]], [["c", "t"], [5, datetime(1970, 1, 2, 12)]])
+    assert (list(read(content).values), read(content).notes) == (["a", "b"], ["sheet_chosen"])
+    assert read(content, sheet="S3").values == read(content, sheet="3").values == {"c": [5], "t": [1.5]}
+    assert refusal(read, content, sheet="4").code == "invalid_option"
+    assert refusal(read, workbook([["a", "b"]])).code == refusal(read, workbook([])).code == "empty_table"
+
+
+def test_a_sheet_with_a_far_off_cell_is_refused_before_it_is_loaded():
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1000000"] = 1
+    book.save(content := io.BytesIO())
+    assert refusal(read, content.getvalue()).code == "table_too_large"
+
+
+@pytest.mark.parametrize("form", ["json rows", "json lines", "parquet", "xlsx"])
+def test_a_damaged_file_is_read_or_refused(form):
+    rng, sound = random.Random(0), FORMS[form]()
+    refused = 0
+    for _ in range(30):
+        content = bytearray(sound.encode() if isinstance(sound, str) else sound)
+        content[rng.randrange(len(content))] = rng.randrange(256)
+        try:
+            read(Upload(bytes(content), "t"))
+        except LinserveError:
+            refused += 1
+    assert refused
+
+
+def test_numeric_arrays_are_read_in_place():
+    X, y = np.random.default_rng(0).normal(size=(60_000, 5)), np.arange(60_000)
+    X[7, 1], X[:, 2], X[:, 3] = np.nan, 3, np.round(X[:, 3])
+    with open_source(Arrays(X, y)) as source:
+        table = source.read(source.names)
+    assert np.shares_memory(table.blocks[0].cells(source.names[:5]), X)
+    np.testing.assert_array_equal(table.blocks[0].cells(["y", "x5"]), np.column_stack([y, X[:, 4]]))
+    found = [(c.low, c.high, c.missing, c.whole, c.left_out is None) for c in table.columns.values()]
+    assert found == [(np.nanmin(x), np.nanmax(x), j == 1, j in (2, 3, 5), j != 2) for j, x in enumerate([*X.T, y])]
+    with limited(BLOCK_BYTES=2**16), open_source(Arrays(np.asfortranarray(X), y)) as source:
+        assert source.read(source.names).fingerprint == table.fingerprint
+
+
+def test_arrays_may_hold_text_gaps_and_frames():
+    expected = {"x1": [1, None, 3], "x2": ["a", "b", "a"], "y": ["true", "false", "true"]}
+    assert read(Arrays([[1, "a"], [None, "b"], [3, "a"]], [True, False, True])).values == expected
+    assert read(Arrays([1, -200], [2, 3]), missing_values=("-200",)).values == {"x1": [1, None], "y": [2, 3]}
+    assert read(Arrays(np.eye(2), np.array([True, False]))).values["y"] == ["true", "false"]
+    for library in (pd, pl):
+        data = Arrays(library.DataFrame({"area": [1, 2]}), library.Series(["u", "v"]))
+        assert read(data).values == {"area": [1, 2], "y": ["u", "v"]}
+
+
+def test_numeric_arrays_need_no_dataframe_library():
+    code = (
+        "import sys; from linserve.tables import *\n"
+        "with open_source(Arrays([[1], [2]], [1, 2])) as source: source.read(source.names)\n"
+        "sys.exit('polars' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
