@@ -122,6 +122,17 @@ def test_untuned_descent_finds_the_sparse_answer(l1_ratio, columns, wide, batch_
     assert ((descent.theta[1:, 0] == 0) == (peer.coef_ == 0)).all()
 
 
+@pytest.mark.parametrize("batch_size", [None, 1])
+def test_untuned_descent_gets_through_powers_of_a_year(batch_size):
+    rng = np.random.default_rng(11)
+    year = rng.uniform(1990, 2020, 100)
+    X, y = year[:, None] ** [1, 2], (year - 2000) ** 2 + rng.normal(size=100)
+    descent = run(X, y, standard(X), batch_size=batch_size)
+    assert descent.converged
+    assert descent.epochs < 500
+    assert_allclose(descent.theta[:, 0], least_squares(X, y, standard(X)), rtol=1e-5)
+
+
 def test_large_offsets_cost_no_accuracy():
     X, y = problem(5)
     shift = np.array([0, 0, 1.7e9, 0, 0])

@@ -158,6 +158,13 @@ def test_the_start_changes_no_answer(size):
     assert_allclose(fit.theta, fit_logistic(*given).theta, atol=1e-9)
 
 
+def test_rare_levels_under_uneven_weights_do_not_stall_a_fit():
+    rng = np.random.default_rng(8)
+    X, weights = dummies(rng, 600, 25), rng.lognormal(0, 3, 600)
+    fit = fit_logistic(batches_of(X, labels(rng, X, 5, 6), weights), standard(X, weights), 5, Penalty(1e-6, 1))
+    assert fit.converged
+
+
 def test_no_terms_gives_the_log_odds():
     X = np.zeros((4, 0))
     fit = fit_logistic(batches_of(X, [0, 1, 1, 1]), unscaled(X), 2, NONE)

@@ -65,6 +65,38 @@ def test_a_level_that_lacks_a_class_separates(monkeypatch, classes, held):
     assert culprits(X, y, levels=3) == [0, 1, 2]
 
 
+def test_classes_that_are_each_one_point_are_separated():
+    assert culprits(np.repeat([[0.0], [1.0]], 5, axis=0), np.repeat([0, 1], 5)) == [0]
+
+
+def test_a_term_for_every_distinct_row_separates():
+    X, y = np.eye(6)[:, 1:].repeat(3, axis=0) @ np.triu(np.ones((5, 5))), np.repeat([0, 1, 2, 0, 1, 2], 3)
+    assert culprits(X, y) is not None
+
+
+def test_separation_within_one_group_is_found():
+    rng = np.random.default_rng(3)
+    X, group = inputs(rng, 1000, 4), rng.random(1000) < 0.5
+    y = np.where(group, X.sum(axis=1) > 0, rng.random(1000) < 0.5)
+    X = np.column_stack([X, group, X * group[:, None]])
+    assert set(culprits(X - X.mean(axis=0), y)) - {4} == {5, 6, 7, 8}
+
+
+def test_the_columns_named_are_the_users_even_beside_high_powers():
+    rng = np.random.default_rng(4)
+    X = np.hstack([rng.uniform(5, 6, (200, 1)) ** np.arange(1, 6), inputs(rng, 200, 2)])
+    assert culprits(X, X[:, 6] > 0) == [6]
+    assert culprits(X, X[:, 5] > X[:, 6]) == [5, 6]
+
+
+def test_powers_fit_when_the_classes_overlap_only_in_a_narrow_band():
+    x = np.linspace(1, 3, 1000)
+    y = x > 2
+    y[494:506] = np.arange(12) % 2
+    X = x[:, None] ** np.arange(1, 6)
+    assert culprits(X - X.mean(axis=0), y) is None
+
+
 def test_iris_is_separated_by_its_petals():
     assert culprits(*load_iris(return_X_y=True)) == [2, 3]
 

@@ -8,6 +8,9 @@ from linserve.features.inputs import Matrix
 from linserve.solvers.gradient_steps import CompiledSteps, CorrectedSteps, PlainSteps
 from linserve.solvers.gradient_surface import Surface
 
+# A descent that outlasts this many epochs is held up by correlated terms, and goes on along decorrelated ones.
+SLOW = 200
+
 
 class Position:
     """A point in standard coordinates. Its cost and gradient may take a pass, so they wait until they are needed."""
@@ -70,6 +73,7 @@ class Untuned:
         self._surface, self._rate = surface, 1 / surface.steepness(surface.standard)
         self._steps = CorrectedSteps(surface, batch_size, shuffler) if batch_size < surface.rows else None
         self._landed, self._streak, self._stride = self.position.point, 0, np.inf
+        self._epochs = 0
 
     @property
     def theta(self) -> Matrix:
@@ -77,7 +81,11 @@ class Untuned:
 
     def epoch(self) -> None:
         surface, here = self._surface, self.position
-        landed = surface.standard.step(here.point, here.gradient, self._rate)
+        self._epochs += 1
+        if self._epochs > SLOW and surface.can_decorrelate:
+            landed = surface.decorrelated_step(here.point, here.gradient)
+        else:
+            landed = surface.standard.step(here.point, here.gradient, self._rate)
         if self._steps:
             landed = self._steps.epoch(here.point, here.gradient, landed)
         step, travel = landed - here.point, landed - self._landed

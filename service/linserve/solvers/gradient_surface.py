@@ -133,6 +133,16 @@ class Surface:
         size = 1.0 if self.classes else (2 * self.null_cost) ** 0.5 + 1e-7 * abs(self._level) or 1.0
         return float(np.vdot(slope, slope) ** 0.5 / size)
 
+    @property
+    def can_decorrelate(self) -> bool:
+        return self._moments is not None and not self.users.l1[-1, 0]
+
+    def decorrelated_step(self, point: Matrix, gradient: Matrix) -> Matrix:
+        """A step of rate 1 in coordinates where the bound on the Hessian is the identity."""
+        assert self._whitener is not None
+        step: Matrix = self._whitener.T @ (self._whitener @ (gradient + self.standard.l2 * point))
+        return point - step
+
     @cached_property
     def _whitener(self) -> Matrix | None:
         if self._moments is None:

@@ -12,14 +12,14 @@ import numpy as np
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches, HeldBatches
-from linserve.solvers.logistic_basis import better_basis
+from linserve.solvers.logistic_basis import Basis, are_nearly_dependent, orthogonal_basis
 from linserve.solvers.logistic_curvature import Curvature, Held
-from linserve.solvers.logistic_newton import Solution, minimise
+from linserve.solvers.logistic_newton import minimise
 from linserve.solvers.logistic_problem import Problem
 from linserve.solvers.losses import class_weights
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import Changed, Indices, only_columns, rescaled, sample_of, total
-from linserve.solvers.separation import Separated
+from linserve.solvers.separation import Separated, Unbounded, dividing_columns, strongest_columns
 
 # A sample's Hessian cuts the error to about 2 * sqrt(coefficients / its rows) with each pass.
 SAMPLE_ROWS_PER_COEFFICIENT = 200
@@ -54,39 +54,28 @@ def fit_logistic(
     rows, weights = total(batches, partial(class_weights, classes))
     problem = Problem(batches, scaling, classes, penalty, rows)
     sample = _sample(problem)
-    basis = None if penalty.alpha else better_basis(problem, sample or batches[0])
-    if basis:
-        solution = _solve(basis.problem, weights, _sample(basis.problem), None, progress)
-    else:
-        solution = _solve(problem, weights, sample, start, progress)
-    back = basis.back if basis else None
-    theta = problem.theta(solution.beta if back is None else back @ solution.beta)
+    beta = None if start is None else _against_first(problem, rescaled(start, scaling, problem.frame))
+    basis = Basis(problem)
+    if not penalty.alpha and are_nearly_dependent(problem, sample or batches[0]):
+        basis = orthogonal_basis(problem)
+        sample, beta = _sample(basis.problem), None
+    try:
+        solution = minimise(basis.problem, *_start(basis.problem, weights, sample, beta), progress=progress)
+        if not solution.converged and not penalty.alpha:
+            # Near separation only the few rows in doubt give curvature, and the columns can be dependent on those.
+            beta = basis.original(solution.beta)
+            basis = orthogonal_basis(problem, beta)
+            solution = minimise(basis.problem, basis.own(beta), progress=progress)
+    except Unbounded as found:
+        raise Separated(_culprits(problem, basis.original(found.direction))) from None
+    theta = problem.theta(basis.original(solution.beta))
     if penalty.alpha or not solution.converged or not isinstance(solution.curvature, Held):
         return LogisticFit(theta, solution.converged, solution.cost)
-    return LogisticFit(theta, True, solution.cost, _covariance(problem, solution.curvature, back) / weights.sum())
+    return LogisticFit(theta, True, solution.cost, _covariance(problem, solution.curvature, basis) / weights.sum())
 
 
-def _solve(
-    problem: Problem,
-    weights: Vector,
-    sample: Batch | None,
-    start: Matrix | None,
-    progress: Callable[[int], None] | None,
-) -> Solution:
-    beta, curvature = problem.null_beta(weights), None
-    if start is not None:
-        beta = rescaled(start, problem.scaling, problem.frame)
-        if problem.classes > 2 and not problem.penalty.alpha:
-            beta -= beta[:, :1]
-    if sample:
-        guess, curvature = _rehearse(problem, sample, beta)
-        beta = guess if start is None else beta
-    try:
-        return minimise(problem, beta, curvature, progress=progress)
-    except Separated as found:
-        if found.alone:
-            raise
-        raise Separated(_fewest(problem, weights, found.columns)) from None
+def _against_first(problem: Problem, beta: Matrix) -> Matrix:
+    return beta - beta[:, :1] if problem.classes > 2 and not problem.penalty.alpha else beta
 
 
 def _sample(problem: Problem) -> Batch | None:
@@ -100,31 +89,35 @@ def _sample(problem: Problem) -> Batch | None:
     return sample if class_weights(problem.classes, sample)[1].all() else None
 
 
-def _rehearse(problem: Problem, sample: Batch, beta: Matrix) -> tuple[Matrix, Curvature | None]:
-    """The sample's fit and Hessian."""
-    low, high = sample.X.bounds()
-    if (low == high).any():
+def _start(
+    problem: Problem, weights: Vector, sample: Batch | None, given: Matrix | None
+) -> tuple[Matrix, Curvature | None]:
+    """Where to start, and a guess at the Hessian there: the sample's, when every column varies in it."""
+    beta = problem.null_beta(weights) if given is None else given
+    if sample is None or not (spans := np.ptp(sample.X.bounds(), axis=0)).all():
         return beta, None
     small = replace(problem, batches=HeldBatches([sample]), rows=len(sample.y))
     if not problem.penalty.alpha:
         # A sample can be separated when the whole is not, and a slight ridge keeps its fit finite.
-        scaling = replace(problem.scaling, scale=high - low)
+        scaling = replace(problem.scaling, scale=spans)
         small = replace(small, scaling=scaling, penalty=Penalty(0.1 / small.rows))
-    beta = minimise(small, beta, tolerance=1e-2).beta
-    if problem.classes > 2 and not problem.penalty.alpha:
-        beta = beta - beta[:, :1]
-    return beta, small.curvature_at(beta, np.arange(len(low)))
+    if given is None:
+        beta = _against_first(problem, minimise(small, beta, tolerance=1e-2).beta)
+    return beta, small.curvature_at(beta, np.arange(len(spans)))
 
 
-def _fewest(problem: Problem, weights: Vector, columns: list[int]) -> list[int]:
-    """The first few of the columns, if they separate the classes with no help from the others."""
+def _culprits(problem: Problem, direction: Matrix) -> list[int]:
+    """The columns that each separate the classes; or else the strongest few, if they need no help from the others."""
+    if (alone := dividing_columns(problem)).any():
+        return [int(column) for column in np.flatnonzero(alone)]
+    columns = strongest_columns(problem, direction)
     for count in range(2, min(len(columns), MAX_CULPRITS_TRIED + 1)):
-        kept = np.sort(columns[:count])
-        scaling = Scaling(problem.scaling.centre[kept], problem.scaling.scale[kept], problem.scaling.fixed_intercept)
+        kept, frame = np.sort(columns[:count]), problem.frame
+        scaling = replace(frame, centre=frame.centre[kept], scale=frame.scale[kept])
         fewer = replace(problem, batches=Changed(problem.batches, partial(_narrowed, kept)), scaling=scaling)
         try:
-            minimise(fewer, fewer.null_beta(weights), tolerance=1e-3)
-        except Separated:
+            minimise(fewer, np.zeros(fewer.shape), tolerance=1e-3)
+        except Unbounded:
             return columns[:count]
     return columns
 
@@ -133,12 +126,12 @@ def _narrowed(columns: Indices, batch: Batch) -> Batch:
     return replace(batch, X=only_columns(batch.X, columns))
 
 
-def _covariance(problem: Problem, curvature: Held, back: Matrix | None) -> Matrix:
+def _covariance(problem: Problem, curvature: Held, basis: Basis) -> Matrix:
     free = problem.free.ravel()
     covariance = np.zeros((len(free), len(free)))
     covariance[np.ix_(free, free)] = curvature.inverse(free)
     for _ in range(2):
         side = covariance.reshape(problem.shape[0], -1)
-        side = rescaled(side if back is None else back @ side, problem.frame, problem.scaling)
+        side = rescaled(basis.original(side), problem.frame, problem.scaling)
         covariance = side.reshape(len(free), -1).T
     return covariance

@@ -14,7 +14,7 @@ from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Design
 from linserve.solvers.logistic_curvature import unit_factor
 from linserve.solvers.logistic_problem import Problem
-from linserve.solvers.objective import Scaling
+from linserve.solvers.losses import probabilities, scores_of
 from linserve.solvers.passes import Changed, Indices, weights_of
 from linserve.solvers.summary import triangular
 
@@ -25,28 +25,38 @@ PROBE_ROWS = 2_000
 
 @dataclass(frozen=True)
 class Basis:
-    """`problem` has the new columns, and its beta is the original problem's `inverse(back) @ beta`."""
+    """`problem` has the new columns. `back` turns its beta into the original's, and is None if they are the same."""
 
     problem: Problem
-    back: Matrix
+    back: Matrix | None = None
+
+    def original(self, beta: Matrix) -> Matrix:
+        return beta if self.back is None else self.back @ beta
+
+    def own(self, beta: Matrix) -> Matrix:
+        return beta if self.back is None else np.linalg.solve(self.back, beta).astype(float)
 
 
-def better_basis(problem: Problem, probe: Batch) -> Basis | None:
-    """None when the probe's rows show that the columns will do as they are."""
-    X = probe.X
-    split = X.dense.shape[1]
-    places = np.arange(split) if X.order is None else np.argsort(X.order)[:split]
-    centre, lead = problem.frame.centre[places], int(problem.has_intercept)
-    rows = _weighted_rows(centre, lead, probe.take(slice(None, None, 1 + len(X) // max(PROBE_ROWS, 4 * split))))
+def are_nearly_dependent(problem: Problem, probe: Batch) -> bool:
+    """Whether the numeric columns are so on some of the probe's rows."""
+    probe = probe.take(slice(None, None, 1 + len(probe.y) // max(PROBE_ROWS, 4 * probe.X.dense.shape[1])))
+    rows = _weighted_rows(problem.frame.centre[_dense_places(probe.X)], int(problem.has_intercept), probe)
     rows = rows[:, rows.any(axis=0)]
-    if not split or unit_factor(rows.T @ rows)[1].diagonal().min(initial=1.0) > INDEPENDENT:
-        return None
-    factor = np.zeros((lead + split, lead + split))
-    for part in problem.batches.map(partial(_triangle, centre, lead)):
+    return bool(unit_factor(rows.T @ rows)[1].diagonal().min(initial=1.0) < INDEPENDENT)
+
+
+def orthogonal_basis(problem: Problem, beta: Matrix | None = None) -> Basis:
+    """Columns that are orthogonal over all rows or, given a fit, over the rows whose class it leaves in doubt."""
+    places, lead = _dense_places(problem.batches[0].X), int(problem.has_intercept)
+    centre, batches = problem.frame.centre[places], problem.batches
+    if beta is not None:
+        batches = Changed(batches, partial(_weighted_by_doubt, *problem.frame.unscale(beta)))
+    factor = np.zeros((lead + len(places),) * 2)
+    for part in batches.map(partial(_triangle, centre, lead)):
         factor = triangular(np.concatenate([factor, part]))
-    if not factor.diagonal().all():
-        return None
-    turn = solve_triangular(factor[lead:, lead:], np.eye(split))
+    if not len(places) or not factor.diagonal().all():
+        return Basis(problem)
+    turn = solve_triangular(factor[lead:, lead:], np.eye(len(places)))
     return _basis(problem, places, factor[0, 1:] / factor[0, 0] if lead else centre, turn)
 
 
@@ -57,10 +67,17 @@ def _basis(problem: Problem, places: Indices, centre: Vector, turn: Matrix) -> B
         back[0, places + 1] = -centre @ turn
     rest = problem.frame.centre.copy()
     rest[places] = 0.0
-    scaling = Scaling(rest, problem.frame.scale, problem.frame.fixed_intercept)
-    return Basis(
-        replace(problem, batches=Changed(problem.batches, partial(_turned, centre, turn)), scaling=scaling), back
-    )
+    batches = Changed(problem.batches, partial(_turned, centre, turn))
+    return Basis(replace(problem, batches=batches, scaling=replace(problem.frame, centre=rest)), back)
+
+
+def _dense_places(X: Design) -> Indices:
+    return np.arange(X.width) if X.order is None else np.argsort(X.order)[: X.dense.shape[1]]
+
+
+def _weighted_by_doubt(intercept: Vector, weights: Matrix, batch: Batch) -> Batch:
+    doubt = 1 - probabilities(scores_of(batch.X, intercept, weights)).max(axis=1)
+    return replace(batch, weights=weights_of(batch) * (doubt + 1e-16))
 
 
 def _weighted_rows(centre: Vector, lead: int, batch: Batch) -> Matrix:

@@ -34,7 +34,7 @@ def minimise(
 ) -> Solution:
     """`curvature` is a guess at the Hessian.
 
-    With no penalty this ends on a Hessian of all rows at the answer, or raises Separated.
+    With no penalty this ends on a Hessian of all rows at the answer, or raises Unbounded.
     """
     watch = None if problem.penalty.alpha else Watch(problem)
     if problem.is_small or not isinstance(curvature, Held):
@@ -63,7 +63,7 @@ def minimise(
         ending = watch is not None and count > 1 and step.decrement * pace <= tolerance
         renew = problem.is_small or close or ending or slow or not isinstance(curvature, Held)
         trail.append(point._replace(curvature=None))
-        if moved := _search(problem, point, step, columns if renew else None):
+        if moved := _advance(problem, point, step, curvature, columns if renew else None):
             point = moved
         elif fresh:
             break
@@ -82,17 +82,29 @@ def _covers(curvature: Curvature, columns: Indices) -> bool:
     return curvature.columns is columns or bool(np.isin(columns, curvature.columns, kind="table").all())
 
 
-def _search(problem: Problem, point: Point, step: Step, columns: Indices | None) -> Point | None:
-    """The end of the step, shortened until the objective falls, with a new Hessian over `columns` if given."""
-    start, promised = problem.objective(point), step.decrement**2
+def _advance(problem: Problem, point: Point, step: Step, curvature: Curvature, columns: Indices | None) -> Point | None:
+    """A lower point, if one can be found. It has a new Hessian if `columns` are given, or if the step fell short."""
+    length, moved = _search(problem, point, step, columns)
+    if length == 1:
+        return moved
+    if length < 0.05:
+        # A rare level that has overshot has next to no curvature, and its huge step holds back all the others.
+        other = _search(problem, point, newton_step(problem, point, curvature, 0.1, [], cautious=True), None)[1]
+        moved = min(filter(None, (moved, other)), key=problem.objective, default=None)
+    if moved is None:
+        return None
+    return moved._replace(curvature=problem.curvature_at(moved.beta, working_columns(problem, moved)))
+
+
+def _search(problem: Problem, point: Point, step: Step, columns: Indices | None) -> tuple[float, Point | None]:
+    """The share of the step at which the objective falls, and the point there."""
+    start = problem.objective(point)
     # No step can gain more than the whole objective, so a longer one only comes from a vanishing Hessian.
-    length = min(1.0, 4 * start / promised) if promised else 1.0
-    for attempt in range(30):
-        trial = problem.at(point.beta + length * step.change, None if attempt else columns)
-        rise = problem.objective(trial) - start
-        if rise <= 1e-13 * start - 1e-4 * length * promised:
-            if attempt:
-                return trial._replace(curvature=problem.curvature_at(trial.beta, working_columns(problem, trial)))
-            return trial
-        length *= max(0.1, length * promised / (2 * (rise + length * promised)))
-    return None
+    length = min(1.0, 4 * start / step.gain) if step.gain else 1.0
+    for _ in range(20):
+        trial = problem.at(point.beta + length * step.change, columns if length == 1 else None)
+        rise, promised = problem.objective(trial) - start, length * step.gain
+        if rise <= 1e-13 * start - 1e-4 * promised:
+            return length, trial
+        length *= max(0.1, promised / (2 * (rise + promised)))
+    return 0.0, None

@@ -76,6 +76,13 @@ class Problem:
     def l2(self) -> Matrix:
         return self._for_each_output(self.penalty.l2 * np.square(self.scaling.scale))
 
+    @cached_property
+    def reach(self) -> Matrix:
+        """The most that a unit change in each entry of beta moves a row's score."""
+        reach = np.ones(self.shape)
+        reach[1:] = np.abs(np.vstack(list(self.batches.map(_bounds))) - self.frame.centre).max(axis=0)[:, None]
+        return reach
+
     def _for_each_output(self, strengths: Vector) -> Matrix:
         spread = np.zeros(self.shape)
         spread[1:] = strengths[:, None]
@@ -119,6 +126,10 @@ class Problem:
             return Streamed(self.batches, self.frame.centre, self.classes, chances, intercept=self.has_intercept)
         weight, sums = total(self.batches, partial(_curvature_sums, chances, columns))
         return held(sums / weight, self.classes, self.frame.centre, columns)
+
+
+def _bounds(batch: Batch) -> Matrix:
+    return batch.X.bounds()
 
 
 def _chances(intercept: Vector, weights: Matrix, batch: Batch) -> Matrix:

@@ -15,12 +15,14 @@ from linserve.solvers.passes import Indices
 # Under L1, a problem with more coefficients than this has its Hessian formed only for the terms in play.
 MAX_WHOLE = 128
 MAX_SIGN_CHANGES = 200
+STRIDE = 5.0
 
 
 class Step(NamedTuple):
-    """`decrement` is the root of the fall in the objective that the slope promises. It has no units."""
+    """`gain` is the fall in the objective that the slope promises. `decrement` is its root, which has no units."""
 
     change: Matrix
+    gain: float
     decrement: float
 
 
@@ -35,23 +37,30 @@ def working_columns(problem: Problem, point: Point) -> Indices:
     return np.flatnonzero(used)
 
 
-def newton_step(problem: Problem, point: Point, curvature: Curvature, accuracy: float, trail: list[Point]) -> Step:
-    """`trail` holds the points passed since the Hessian was formed, whose gradients bring it up to date."""
+def newton_step(
+    problem: Problem, point: Point, curvature: Curvature, accuracy: float, trail: list[Point], cautious: bool = False
+) -> Step:
+    """`trail` holds the points passed since the Hessian was formed, whose gradients bring it up to date.
+
+    A `cautious` step is damped so that no one weight, moving alone, changes a row's score by more than STRIDE.
+    """
     rows = np.append(0, curvature.columns + 1)
     beta, l1, l2, free = (part[rows].ravel() for part in (point.beta, problem.l1, problem.l2, problem.free))
     slope = point.gradient[rows].ravel() + l2 * beta
+    if cautious:
+        l2 = l2 + np.abs(least_slope(beta, slope, l1)) * problem.reach[rows].ravel() / STRIDE
     if problem.penalty.l1:
         unmet = _unmet(beta, slope, l1, curvature.diagonal + l2)
         # More terms than rows, or all classes of one term, make the Hessian singular.
         damping = 1e-11 if isinstance(curvature, Held) else min(unmet, 1.0)
-        model = _Model(curvature, beta, slope, l1, l2 + damping * curvature.diagonal, free, accuracy)
-        move = model.minimum() - beta
+        move = _Model(curvature, beta, slope, l1, l2 + damping * curvature.diagonal, free, accuracy).minimum() - beta
     else:
         solve = partial(curvature.solve, l2, free, accuracy=accuracy)
         move, unmet = _corrected(solve, -slope, [*trail, point], problem.l2), 0.0
     change = np.zeros(problem.shape)
     change[rows] = move.reshape(len(rows), -1)
-    return Step(change, max(abs(_rise(beta, move, slope, l1)) ** 0.5, unmet))
+    gain = abs(_rise(beta, move, slope, l1))
+    return Step(change, gain, max(gain**0.5, unmet))
 
 
 def _corrected(solve: Callable[[Vector], Vector], right: Vector, points: list[Point], l2: Matrix) -> Vector:

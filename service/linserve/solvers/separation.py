@@ -6,15 +6,18 @@ every Newton step has a margin of 1 or more, so one smaller step proves that the
 toward a separating direction, which is then checked against every row.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch
+from linserve.solvers.logistic_curvature import Held, Mask
 from linserve.solvers.logistic_problem import Problem
 from linserve.solvers.losses import per_class, scores_of
 from linserve.solvers.objective import Scaling
+from linserve.solvers.passes import column_moments
 
 # A Newton step's margins tend to 0 on rows that overlap, and to 1 or more on rows that are separated.
 TIED = 0.1
@@ -26,10 +29,17 @@ PATIENCE = 3
 class Separated(Exception):
     """No finite fit exists. `columns` separate the classes: each of them alone, or else together, strongest first."""
 
-    def __init__(self, columns: list[int], alone: bool = False) -> None:
-        super().__init__(columns, alone)
+    def __init__(self, columns: list[int]) -> None:
+        super().__init__(columns)
         self.columns = columns
-        self.alone = alone
+
+
+class Unbounded(Exception):
+    """The cost falls for ever. `direction` is a beta that shows which weights grow as it does."""
+
+    def __init__(self, direction: Matrix) -> None:
+        super().__init__(direction)
+        self.direction = direction
 
 
 class Watch:
@@ -37,23 +47,24 @@ class Watch:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._spans: Vector | None = None
         self._looks = 0
 
     def is_finite(self, beta: Matrix, step: Matrix) -> bool:
-        """Whether this step proves that a finite fit exists. Raises Separated if it shows that none does."""
+        """Whether this step proves that a finite fit exists. Raises Unbounded if it shows that none does."""
         least, most = self._margin_range(step)
-        if most - least < 0.5:
+        if max(most, 0) - min(least, 0) < 0.5:
             return True
         self._looks += 1
         if self._looks < PATIENCE:
             return False
-        if self._spans is None:
-            self._spans = self._check_each_column()
-        if self._margin_range(beta)[0] > ROUNDING * np.abs(beta[1:]).max(axis=1) @ self._spans:
-            raise Separated(self._strongest(beta))
-        if least > -TIED and (direction := self._separating(step)) is not None:
-            raise Separated(self._strongest(direction))
+        if self._looks == PATIENCE and (alone := dividing_columns(self._problem)).any():
+            direction = np.zeros_like(beta)
+            direction[1:, -1] = alone
+            raise Unbounded(direction)
+        if self._margin_range(beta)[0] > ROUNDING * np.vdot(np.abs(beta), self._problem.reach):
+            raise Unbounded(beta)
+        if least > -TIED:
+            self._check_direction(step)
         return False
 
     def _line(self, direction: Matrix) -> tuple[Vector, Matrix]:
@@ -64,37 +75,41 @@ class Watch:
         least, most = zip(*self._problem.batches.map(partial(_margin_range, *self._line(direction))), strict=True)
         return min(least), max(most)
 
-    def _check_each_column(self) -> Vector:
-        """Raises Separated for the columns that each divide the classes alone. Gives every column's span."""
-        problem = self._problem
-        low, high = np.full((2, problem.classes, problem.shape[0] - 1), [[[np.inf]], [[-np.inf]]])
-        for lows, highs in problem.batches.map(partial(_class_extremes, problem.classes)):
-            low, high = np.minimum(low, lows), np.maximum(high, highs)
-        spans: Vector = high.max(axis=0) - low.min(axis=0)
-        divides = np.zeros(len(spans), dtype=bool)
-        for cut in high if problem.has_intercept else [problem.frame.centre]:
-            below, above = high <= cut, low >= cut
-            divides |= (below | above).all(axis=0) & below.any(axis=0) & above.any(axis=0) & (spans > 0)
-        if divides.any():
-            raise Separated(np.flatnonzero(divides).tolist(), alone=True)
-        return spans
-
-    def _separating(self, step: Matrix) -> Matrix | None:
-        """The step, less the part that moves its tied rows, if what remains separates the classes."""
+    def _check_direction(self, step: Matrix) -> None:
+        """Takes out the part of the step that moves its tied rows, and sees if what remains separates the classes."""
         problem = self._problem
         ties = problem.curvature(partial(_tied_classes, *self._line(step)), np.arange(len(step) - 1))
-        direction = step.ravel()
+        diagonal, direction = np.abs(ties.diagonal), step.ravel()
         for _ in range(3):
-            moved = ties.times(direction)
-            direction = direction - ties.solve(1e-12 * ties.diagonal, problem.free.ravel(), moved, 1e-5)
+            direction = direction - ties.solve(1e-9 * diagonal, problem.free.ravel(), ties.times(direction), 1e-5)
         least, most = self._margin_range(direction.reshape(step.shape))
-        rounding = ROUNDING * np.abs(direction) @ np.sqrt(np.abs(ties.diagonal)) + 1e-15
-        return direction.reshape(step.shape) if least >= -rounding and most > TIED else None
+        if most > TIED and least >= -ROUNDING * np.abs(direction) @ np.sqrt(diagonal) - 1e-15:
+            raise Unbounded(direction.reshape(step.shape))
 
-    def _strongest(self, direction: Matrix) -> list[int]:
-        effects = np.ptp(per_class(direction[1:]), axis=1) * self._spans
-        order = np.argsort(-effects, kind="stable")
-        return [int(column) for column in order if effects[column] > 1e-6 * effects.max()]
+
+def dividing_columns(problem: Problem) -> Mask:
+    """The columns that alone put some classes on one side of a value, and the rest on the other."""
+    low, high = np.full((2, problem.classes, problem.shape[0] - 1), [[[np.inf]], [[-np.inf]]])
+    for lows, highs in problem.batches.map(partial(_class_extremes, problem.classes)):
+        low, high = np.minimum(low, lows), np.maximum(high, highs)
+    divides = np.zeros(problem.shape[0] - 1, dtype=bool)
+    for cut in high if problem.has_intercept else [problem.frame.centre]:
+        below, above = high <= cut, low >= cut
+        divides |= (below | above).all(axis=0) & below.any(axis=0) & above.any(axis=0)
+    divides &= low.min(axis=0) < high.max(axis=0)
+    return divides
+
+
+def strongest_columns(problem: Problem, direction: Matrix) -> list[int]:
+    """The columns that the direction uses, in falling order of the effect that no other column could take over."""
+    sizes = np.ptp(per_class(direction[1:]), axis=1)
+    effects = sizes * np.sqrt(column_moments(problem.batches, problem.frame)[1])
+    used = effects > 1e-5 * effects.max()
+    even = replace(problem, classes=2)
+    spread = even.curvature_at(np.zeros(even.shape), np.arange(len(sizes)))
+    if isinstance(spread, Held):
+        effects = sizes / np.sqrt(spread.inverse(even.free.ravel()).diagonal()[-len(sizes) :])
+    return [int(column) for column in np.argsort(-effects, kind="stable") if used[column]]
 
 
 def _margins(intercept: Vector, weights: Matrix, batch: Batch) -> Matrix:
