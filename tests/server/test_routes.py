@@ -195,6 +195,7 @@ def test_a_model_stored_by_another_process_is_served(server):
         eventually(lambda value=value: predicted(server, "offline") == value)
 
 
+@pytest.mark.slow
 def test_training_then_predicting(server):
     for version, slope in ((1, 2), (2, 3)):
         table = {"name": "line", "promote": "always", "X": [[1], [2], [3]], "y": [slope * x for x in (1, 2, 3)]}

@@ -117,7 +117,7 @@ def test_every_setting_is_a_flag_and_is_documented():
         assert f"`{name}`" in manual
 
 
-@pytest.mark.parametrize("stored", [True, False])
+@pytest.mark.parametrize("stored", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_the_printed_request_works(tmp_path, stored):
     if stored:
         Store(tmp_path).save(every_kind())
@@ -171,6 +171,27 @@ def test_an_offer_to_upgrade_is_ignored_and_the_body_kept(shared_server):
     assert shared_server.put("/models/houses/aliases/live", json={"version": 1}, headers=offer).status_code == 200
 
 
+@pytest.mark.slow
+def test_an_idle_connection_is_closed_after_keep_alive(tmp_path):
+    with Server(tmp_path, keep_alive=1) as server, server.connect() as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert reply_on(connection)[0] == 200
+        assert connection.recv(1) == b""
+
+
+@pytest.mark.slow
+def test_wsgi_workers_forked_from_one_app_act_as_one_server(tmp_path):
+    with Server(tmp_path, "flask", env={"GUNICORN_CMD_ARGS": "--preload --workers 2"}) as server:
+        for slope in range(1, 6):
+            table = {"promote": "always", "X": [[1], [2], [3]], "y": [slope * x for x in (1, 2, 3)]}
+            assert server.post("/train", json=table).status_code == 201
+            assert [predicted(server, "default") for _ in range(4)] == pytest.approx([2 * slope] * 4)
+        assert server.metric("linserve_predictions_total") == 20
+        assert server.stop() == 0
+        assert not list(server.tmp.iterdir())
+
+
+@pytest.mark.slow
 def test_sigterm_goes_unready_drains_and_leaves_nothing(tmp_path):
     save_versions(Store(tmp_path), 1)
     with Server(tmp_path, workers=2, drain_delay=2) as server, server.connect() as slow:

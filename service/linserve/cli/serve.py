@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -37,7 +38,9 @@ def serve_command(**flags: Any) -> None:
 
 
 def _greet(service: "Service", url: str) -> None:
-    """Print, for a person, the address and a request to try. The log is on standard error."""
+    """Print the address and a request to try, except where nobody is watching, as in a container's log."""
+    if service.settings.host != Settings().host and not sys.stdout.isatty():
+        return
     click.echo(f"linserve is serving {service.settings.store} at {url}")
     threading.Thread(target=lambda: click.echo(f"Try:\n  {_example(service, url)}"), daemon=True).start()
 

@@ -1,13 +1,10 @@
 """The Flask app, which is the whole service."""
 
 import os
-import shutil
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+from contextlib import ExitStack
 from time import monotonic
 
 from flask import Flask, Response, current_app, g, request
@@ -22,6 +19,7 @@ from linserve.server.jobs.supervisor import Supervisor
 from linserve.server.predicting import query_of
 from linserve.server.probes import PROBES
 from linserve.server.replies import Answer, StrictJSON, as_response, failure
+from linserve.server.run_folder import run_folder, try_lock
 from linserve.server.settings import Settings, read_settings
 from linserve.server.wire import metadata
 from linserve.server.wire.call import Call, Route
@@ -35,23 +33,26 @@ def create_app(settings: Settings | None = None) -> Flask:
     Without `settings` it reads the LINSERVE_* variables. It cleans up when the process exits, or on `app.close()`.
     """
     logs.configure()
-    service = Service(settings or read_settings(), make_run_dir())
+    cleanup = ExitStack()
+    settings = settings or read_settings()
+    service = Service(settings, cleanup.enter_context(run_folder()))
+    cleanup.callback(service.close)
     app = app_for(service)
-    supervisor = Supervisor(service.settings, service.run_dir)
-    starting, start_once = threading.Lock(), cache(supervisor.start)
+    supervisor = Supervisor(settings, service.run_dir)
+    starting = threading.Lock()
 
     @app.before_request
     def start_supervisor() -> None:
+        # Processes forked from one app share its run folder, and the first to need the supervisor runs it.
         if request.blueprint == jobs.blueprint.name:
             with starting:
-                start_once()
+                if (lock := try_lock(service.run_dir / "supervisor.lock")) is not None:
+                    cleanup.callback(os.close, lock)
+                    cleanup.callback(supervisor.stop)
+                    supervisor.start()
 
-    app.close = weakref.finalize(app, _clean_up, service, supervisor)  # type: ignore[attr-defined]
+    app.close = weakref.finalize(app, cleanup.close)  # type: ignore[attr-defined]
     return app
-
-
-def make_run_dir() -> Path:
-    return Path(tempfile.mkdtemp(prefix="linserve-"))
 
 
 def app_for(service: Service) -> Flask:
@@ -135,10 +136,3 @@ def _explained(error: HTTPException) -> LinserveError:
         rules = sorted({rule.rule for rule in current_app.url_map.iter_rules()}, key=len)
         message = f"There is no route {quoted(request.path)}. {suggestion(request.path, rules)}"
     return LinserveError(message, error.name.lower().replace(" ", "_"))
-
-
-def _clean_up(service: Service, supervisor: Supervisor) -> None:
-    supervisor.stop()
-    service.close()
-    if os.getpid() == service.owner:
-        shutil.rmtree(service.run_dir, ignore_errors=True)

@@ -53,6 +53,7 @@ class Service:
             if not self._started:
                 self._started = True
                 self._id_prefix = os.urandom(6).hex()
+                self.metrics.reserve()
                 for work in (self.models.sync, self.drift.flush):
                     threading.Thread(target=self._repeat, args=(work,), daemon=True).start()
 

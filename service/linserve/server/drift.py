@@ -103,8 +103,9 @@ class Drift:
     def _flush(self, loaded: Loaded) -> None:
         with self._sampling:
             sampler = self._samplers.pop(loaded, None)
-        if sampler is None or not sampler.kept:
-            return
+            if sampler is None or not sampler.kept:
+                return
+            self._samplers[loaded] = Sampler(len(loaded.model.card.inputs), expected_rows=sampler.rows)
         path = self._path(loaded.identity)
         # Without the store or the disk, a sample is dropped: both faults are reported elsewhere.
         with suppress(LinserveError, OSError):

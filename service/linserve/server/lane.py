@@ -31,7 +31,7 @@ Send = Callable[[Message], Awaitable[None]]
 # Uploads and waits for training hold at most 24 of these.
 FLASK_THREADS = 40
 # These answer from memory. They have threads of their own, so a hung store or a crowd of uploads cannot block them.
-MONITORING = frozenset(("/", "/metrics", "/ping", "/health", "/v2/health/live", "/v2/health/ready"))
+MONITORING = frozenset((*PROBES, "/", "/metrics", "/ping", "/health", "/v2/health/live", "/v2/health/ready"))
 # How many bodies of the largest size a worker holds at once.
 BODIES_HELD = 4
 

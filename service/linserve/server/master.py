@@ -3,9 +3,7 @@
 import errno
 import gc
 import logging
-import os
 import resource
-import shutil
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,10 +16,10 @@ from threadpoolctl import threadpool_limits
 
 from linserve.errors import Invalid, quoted
 from linserve.server import logs
-from linserve.server.app import make_run_dir
 from linserve.server.context import Service
 from linserve.server.jobs.supervisor import Supervisor
 from linserve.server.lane import Lane
+from linserve.server.run_folder import run_folder
 from linserve.server.settings import Settings
 from linserve.server.worker import Worker
 
@@ -38,21 +36,18 @@ def serve(settings: Settings, cpus: int, greet: Callable[[Service, str], None]) 
     _allow_many_connections()
     # Workers already fill the CPUs, and BLAS threads only slow a small product down.
     threadpool_limits(1)
-    owner, run_dir = os.getpid(), make_run_dir()
-    supervisor = Supervisor(settings, run_dir)
-    try:
+    with run_folder() as run_dir:
         service = Service(settings, run_dir)
         master = _Master(_Application(service, listener.detach(), workers, lambda: greet(service, url)))
+        supervisor = Supervisor(settings, run_dir)
         supervisor.start()
         logs.event("started", url=url, workers=workers)
         # What exists now is never collected, so workers share its pages rather than copy them.
         gc.freeze()
-        master.run()
-    finally:
-        # Workers leave through here as well.
-        if os.getpid() == owner:
+        try:
+            master.run()
+        finally:
             supervisor.stop()
-            shutil.rmtree(run_dir, ignore_errors=True)
 
 
 class _Application(BaseApplication):  # type: ignore[misc]

@@ -34,6 +34,10 @@ class Metrics:
         self.tally = Tally(run_dir)
         self._requests: dict[tuple[str, str, int], Numbers] = {}
 
+    def reserve(self) -> None:
+        """Take this process's file and its first page now, in case the disk is full when they are needed."""
+        self.histogram((REQUESTS, "/predict", "POST", "200"))
+
     def request(self, route: str, method: str, status: int, seconds: float) -> None:
         key = (route, method if method in METHODS else "OTHER", status)
         histogram = self._requests.get(key)

@@ -18,7 +18,6 @@ from linserve.server.models import Models
 from linserve.server.replies import Answer, failure
 from linserve.server.settings import Settings
 from linserve.server.wire.call import Call, FindModel, Handler, Reply, Route
-from linserve.server.wire.tabular import is_table
 
 # Parsers hold the GIL, about 10 ms for each MiB, so a larger body is answered by another process.
 LARGE = 1 << 20
@@ -62,9 +61,9 @@ class Predictions:
             if len(call.body) > self.limit:
                 raise self._too_large()
             large = len(call.body) > LARGE
-            # Reading a table may first import polars, which takes too long for an event loop.
-            if not may_block and (large or is_table(call)):
+            if large and not may_block:
                 raise WouldBlock
+            call.may_block = may_block
             reply = self._elsewhere(route.handler, call, find) if large else route.handler(call, find)
         except WouldBlock:
             raise

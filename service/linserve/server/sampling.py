@@ -9,17 +9,20 @@ from numpy.typing import NDArray
 from linserve.features.inputs import Matrix
 
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 1024, 64, 1 << 17
+# What a sample aims for when it knows how many rows to expect. A window adds up thousands of samples.
+STEADY_ROWS = 64
 
 
 class Sampler:
     """Every row is kept with the same chance, whatever the size and order of the requests.
 
     Whenever the sample fills up, half of it is dropped and the chance halves. Between kept rows it only counts.
+    The first row offered is an exception: it is kept, so that a quiet spell is not missed altogether.
     """
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, expected_rows: int = 0) -> None:
         self.rows = 0
-        self._weight = 1
+        self._weight = max(1, expected_rows // STEADY_ROWS)
         self._next = 0
         self._room = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // max(inputs, 1)))
         self.kept = 0

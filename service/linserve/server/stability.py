@@ -77,4 +77,5 @@ def _excusing_new_levels(shares: Matrix, once: Matrix, rows: float) -> Matrix:
     """
     singles = once.sum(axis=1, keepdims=True)
     excused = np.minimum(shares[:, :1], (singles + 3 * np.sqrt(singles)) / rows)
-    return shares + excused * (once / np.maximum(singles, 1) - (np.arange(BINS) == 0))
+    moved: Matrix = excused * (once / np.maximum(singles, 1) - (np.arange(BINS) == 0))
+    return shares + moved

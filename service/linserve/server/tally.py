@@ -1,13 +1,12 @@
 """Counts that a server's processes keep in shared files, and that any of them can read.
 
-prometheus-client's multiprocess mode does this job at several times the cost of the prediction being counted, and
+prometheus-client's multiprocess mode does this job at about the cost of the prediction being counted, and
 leaves a file behind for each dead worker. Here a count is one addition to mapped memory, and a new process carries on
 in a dead one's file, so totals survive kill -9 and there are never more files than live processes.
 
 A file is a run of pages, a page a run of records: the key's size, the count of numbers, the key, the numbers.
 """
 
-import fcntl
 import itertools
 import json
 import mmap
@@ -17,6 +16,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
+
+from linserve.server.run_folder import try_lock
 
 Key = tuple[str, ...]
 Numbers: TypeAlias = "memoryview[float]"
@@ -82,14 +83,8 @@ class Tally:
 
     def _claim(self) -> int:
         """The first file that no live process holds."""
-        for number in itertools.count():
-            file = os.open(self._folder / f"tally-{number}", os.O_RDWR | os.O_CREAT, 0o600)
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                os.close(file)
-        return file
+        files = (try_lock(self._folder / f"tally-{number}") for number in itertools.count())
+        return next(file for file in files if file is not None)
 
     def _map_page(self, file: int) -> None:
         series, self._free = _records(memoryview(mmap.mmap(file, PAGE, offset=self._size)))

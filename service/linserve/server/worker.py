@@ -85,13 +85,15 @@ class Connection(HttpToolsProtocol):
         in_head = self.scope is not None and "path" not in self.scope
         answering = cycle is not None and not cycle.response_complete
         in_body = answering and cycle.more_body and not (self.flow.read_paused or cycle.waiting_for_100_continue)
-        if answering and not in_body:
+        if answering and not (in_body or self.flow.write_paused):
             self.silence = 0.0
             return
         self.silence += SWEEP
         if (in_head or in_body) and self.silence > upload_timeout:
             self._refuse(408, f"The request stalled for {upload_timeout:g} seconds. Send it again.", "request_timeout")
-        elif self.silence > self.timeout_keep_alive and not (in_head or in_body):
+        elif self.silence > self.timeout_keep_alive + upload_timeout:
+            self.transport.abort()  # Closing waits for a reply to be read, and this client reads nothing.
+        elif self.silence > self.timeout_keep_alive and not (in_head or answering):
             self.transport.close()
 
     def _refuse(self, status: int, message: str, code: str) -> None:
@@ -100,6 +102,8 @@ class Connection(HttpToolsProtocol):
         logs.event("connection_dropped", logging.WARNING, status=status, code=code)
         body = failure(LinserveError(message, code)).body
         head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % len(body)
+        if self.cycle is not None:
+            self.cycle.disconnected = True
         self.transport.write(STATUS_LINE[status] + head + body)
         self.transport.close()
 
