@@ -57,9 +57,9 @@ def as_lists(columns):
 
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if sys.argv[1:] else 25
+    trials = int(sys.argv[1]) if sys.argv[1:] else 10
     for rows, noise in product(ROWS, NOISE):
         counts = [held_back(algorithm, rows, noise, trials) for algorithm in ALGORITHMS]
-        print(f"{rows} rows, r2 {1 / (1 + noise**2):.1f}: held back of {trials} each for {', '.join(ALGORITHMS)}")
+        print(f"{rows} rows, r2 {1 / (1 + noise**2):.1f}: held back of {trials * len(ALGORITHMS)}")
         for kind in counts[0]:
-            print(f"  {kind:<36}", *(f"{each[kind]:4}" for each in counts), flush=True)
+            print(f"  {kind:<36}{sum(each[kind] for each in counts):4}", flush=True)

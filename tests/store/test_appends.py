@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import linserve
 from linserve.errors import Conflict, NotFound
@@ -54,6 +55,7 @@ def test_a_retry_does_not_count_twice_even_while_the_first_try_runs(store, monke
     assert_live_has_learned(store, [0, 1])
 
 
+@pytest.mark.slow
 def test_rows_from_standard_input_survive_a_lost_race(folder):
     start(folder)
     code = """

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import linserve
+from linserve.model.card import RowCounts
 from linserve.options import parse_options
 from linserve.publishing import publish
 from tests.store.helpers import codes, note
@@ -100,10 +101,20 @@ def test_exact_fits_are_not_compared_by_their_rounding_errors(folder):
 
 def test_an_overfitted_model_is_held_back_though_it_fits_its_own_rows_better(folder):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(150, 105))
-    y = 3 * X[:, 0] + rng.normal(size=150)
-    assert folder.save(linserve.train(X=X, y=y, algorithm="lasso")).live
+    X = rng.normal(size=(70, 50))
+    y = 3 * X[:, 0] + rng.normal(size=70)
+    assert folder.save(linserve.train(X=X, y=y, algorithm="lasso", alpha=0.3)).live
     assert "clearly worse" in note(folder.save(linserve.train(X=X, y=y)), "held_back")
+
+
+def test_one_wild_row_is_not_taken_for_a_lost_signal(folder):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 1))
+    y = X[:, 0] + rng.normal(size=1000)
+    before = folder.save(linserve.train(X=X, y=y))
+    after = folder.save(linserve.train(X=[*X.tolist(), [0]], y=[*y, 60]))
+    assert after.metrics.train["r2"] < before.metrics.train["r2"] / 2
+    assert after.live
 
 
 def test_losing_a_rare_level_is_noted_but_goes_live(folder):
@@ -111,6 +122,12 @@ def test_losing_a_rare_level_is_noted_but_goes_live(folder):
     card = train(folder, houses())
     assert card.live
     assert "'city' no longer accepts 'Arles', found in 0.67%" in note(card, "rare_values_refused")
+
+
+def test_no_level_counts_as_rare_when_the_live_version_does_not_know_its_rows(folder):
+    known = linserve.train(houses(city=lambda c: ["Arles"] * 2 + c["city"][2:]), target="price")
+    folder.save(known.with_card(rows=RowCounts(0, 0, 0)), "houses")
+    assert "no longer accepts 'Arles'" in note(train(folder, houses()), "held_back")
 
 
 def test_reordered_columns_keep_the_live_order(folder):

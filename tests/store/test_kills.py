@@ -24,15 +24,20 @@ def kill_round(location, first, rng):
             [sys.executable, "-m", "tests.store.victim", location, str(1000 * number)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            bufsize=0,
             cwd=Path(__file__).parents[2],
         )
         for number in range(first, first + WRITERS)
     ]
+    heard = dict.fromkeys(writers, b"")
     try:
         for writer in writers:
             assert b"ready" in writer.stdout.readline()
         for writer in writers:
             os.write(writer.stdin.fileno(), b"\n")
+        # However slow the machine, there must be something to lose.
+        while first == 1 and b"promoted" not in heard[writers[0]] and (line := writers[0].stdout.readline()):
+            heard[writers[0]] += line
         for writer in writers:
             time.sleep(rng.uniform(0.02, 0.3))
             assert writer.poll() is None, "a writer failed by itself"
@@ -40,7 +45,7 @@ def kill_round(location, first, rng):
     finally:
         for writer in writers:
             writer.kill()
-    return [[json.loads(line) for line in writer.communicate()[0].splitlines()] for writer in writers]
+    return [[json.loads(line) for line in (heard[writer] + writer.communicate()[0]).splitlines()] for writer in writers]
 
 
 class Ledger:

@@ -1,5 +1,6 @@
 """Saving, promoting, rolling back and deleting."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -155,6 +156,11 @@ def test_reading_creates_nothing(folder):
         with refused(NotFound, "unknown_model"):
             call("houses")
     assert not Path(folder.location).exists()
+
+
+def test_a_store_can_be_handed_to_another_process(folder):
+    fill(folder, 1)
+    assert pickle.loads(pickle.dumps(folder)).names() == ["houses"]
 
 
 def test_a_store_can_be_copied_as_plain_files(folder, tmp_path):

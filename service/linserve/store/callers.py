@@ -71,7 +71,8 @@ def _share(live: Model, column: Input, slots: list[int]) -> float:
     """The share of training rows in these slots of a category, or missing from a number; 1 if it is not known."""
     parameters, is_category = live.parameters, column.type == "category"
     term = Term((column.name if is_category else Factor(column.name, "missing"),))
-    if term not in parameters.terms:
+    # An imported model reports no rows, and its shares are stand-ins.
+    if term not in parameters.terms or not live.card.rows.used:
         return 1.0
     span = live.predictor.encoding.spans[parameters.terms.index(term)]
     return float((parameters.shares if is_category else parameters.means)[span][slots].sum())

@@ -14,8 +14,8 @@ from linserve.model.parts import Rivalry
 # A difference matters when the ratio of costs passes MARGIN, and is believed at SIGMAS standard errors.
 MARGIN = 1.1
 SIGMAS = 2.5
-# A model that explains under this share of what the live one did has lost the signal.
-COLLAPSE = 0.25
+# A model that explains under this share of what the live one did has lost much of the signal.
+COLLAPSE = 0.6
 MIN_ROWS = 5
 
 
@@ -33,7 +33,7 @@ def shortfall(model: Model, live: Model) -> str | None:
         rivalry = _rivalry_on_sample(model, live)
     if rivalry is not None and (worse := _head_to_head(rivalry, live.card)):
         return worse
-    return _by_cards(model.card, live.card, only_collapse=rivalry is not None)
+    return _by_cards(model, live.card, only_collapse=rivalry is not None)
 
 
 def _head_to_head(rivalry: Rivalry, live: Card) -> str | None:
@@ -67,30 +67,42 @@ def _optimism(live: Card) -> float:
 def _negligible_cost(live: Card) -> float:
     """A cost too small to matter, so that two all but perfect fits are not compared by their rounding errors."""
     if live.classes:
-        return 0.03
+        # Training rows flatter a log loss by about this much, even when the loss itself is near 0.
+        return 0.03 + (_terms(live) + 1) / (live.rows.used or math.inf)
     r2, cost = live.metrics.train.get("r2"), live.metrics.train.get("cost")
     if r2 is not None and cost and r2 < 1:
         return float(1e-6 * cost / (1 - r2))
     return 1e-12 * max((c.estimate**2 for c in live.coefficients), default=0.0) or 1e-300
 
 
-def _by_cards(card: Card, live: Card, only_collapse: bool) -> str | None:
+def _by_cards(model: Model, live: Card, only_collapse: bool) -> str | None:
     """Compare each model's skill on its own rows.
 
-    This is what catches a scrambled target, on which the live version does even worse than the new one.
+    This is what catches a scrambled target or input, on which the live version does even worse than the new one.
     """
+    card = model.card
     new, old = _skill(card), _skill(live)
     # With an intercept of 0, r2 is measured from zero, so it cannot be set beside the usual one.
     if new is None or old is None or (card.options.get("intercept") == 0) != (live.options.get("intercept") == 0):
         return None
     gap = math.atanh(math.sqrt(old.explained)) - math.atanh(math.sqrt(new.explained))  # Fisher's z.
-    clear = gap > SIGMAS * math.sqrt(1 / new.freedom + 1 / old.freedom)
+    clear = gap > SIGMAS * math.sqrt(1 / new.freedom + 1 / old.freedom + _tail_variance(model))
     matters = new.explained < COLLAPSE * old.explained or (
         not only_collapse and 1 - new.explained > MARGIN * (1 - old.explained)
     )
     if clear and matters:
         return f"it explains {new.explained:.1%} of the variation in its target, against {old.explained:.1%}"
     return None
+
+
+def _tail_variance(model: Model) -> float:
+    """What heavy tails add to the variance of Fisher's z, so that one wild row is not taken for a lost signal."""
+    sample = model.sample
+    if sample is None or model.card.classes or not len(sample.target):
+        return 0.0
+    losses = _losses(sample.scores, sample.target, classes=False)
+    # z moves by half the log of the cost, and a squared normal error over its mean has variance 2.
+    return max(float(np.var(losses / losses.mean())) - 2, 0) / (4 * len(losses)) if losses.any() else 0.0
 
 
 def _skill(card: Card) -> Skill | None:

@@ -133,8 +133,8 @@ class Bucket:
 
 
 def _cause(error: Exception) -> str:
-    """The server's own code and message, or else the first line: the rest can name the access key."""
+    """The server's own code and message, or else the end of the first line: the rest can name the access key."""
     text = str(error)
     if reply := re.search(r"<Code>(.*?)</Code>\s*<Message>(.*?)\.?</Message>", text):
         return f"{reply[1]} ({reply[2]})"
-    return text.partition("\n")[0][:300]
+    return text.partition("\n")[0].rpartition(" - ")[2][:300]

@@ -49,6 +49,10 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({self.location!r})"
 
+    def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
+        """Another process gets the location only, not this one's locks and connections."""
+        return Store, (self.location,)
+
     def states(self) -> dict[str, State | Unreadable]:
         """Every model's state, or the reason it cannot be read. After the first call this is cheap enough to poll."""
         found = self._watch.poll()
