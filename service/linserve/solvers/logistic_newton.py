@@ -15,6 +15,7 @@ from linserve.solvers.separation import Watch
 # The last step is taken too, so the error that remains is far below this bound on its decrement.
 TOLERANCE = 1e-7
 MAX_STEPS = 100
+# From this many coefficients, a Hessian costs many times as much as a gradient.
 LARGE = 200
 
 
@@ -60,7 +61,8 @@ def minimise(
         if close and (fresh or not watch):
             cost = point.cost + float(np.vdot(point.gradient, step.change)) / (2 if watch else 1)
             return Solution(point.beta + step.change, True, max(cost, 0.0), curvature)
-        ending = watch is not None and count > 1 and step.decrement * pace <= tolerance
+        # The last Hessian rides on the pass that is likely to end the fit, unless a wrong guess would cost much.
+        ending = watch is not None and count > 1 and step.decrement * pace <= tolerance and problem.l1.size < LARGE
         renew = problem.is_small or close or ending or slow or not isinstance(curvature, Held)
         trail.append(point._replace(curvature=None))
         if moved := _advance(problem, point, step, curvature, columns if renew else None):
