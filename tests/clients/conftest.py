@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 
-import linserve
-
 
 @pytest.fixture(scope="session")
 def tables():
@@ -18,11 +16,3 @@ def tables():
         "categories": {"a": a, "city": city, "y": score + (city == "Nice")},
     }
     return {name: {key: column.tolist() for key, column in table.items()} for name, table in columns.items()}
-
-
-@pytest.fixture(scope="session")
-def store(tables, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("store")
-    for name, table in tables.items():
-        linserve.Store(folder).save(linserve.train(table, target="y"), name=name)
-    return folder

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import joblib
-import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -15,9 +14,9 @@ from sklearn.preprocessing import OneHotEncoder
 if __name__ == "__main__":
     for name, table in json.load(sys.stdin).items():
         y, X = table.pop("y"), pd.DataFrame(table)
-        model = LinearRegression() if isinstance(y[0], float) else LogisticRegression(C=np.inf, tol=1e-12)
+        model = LinearRegression() if isinstance(y[0], float) else LogisticRegression()
         if "city" in table:
-            encoder = make_column_transformer((OneHotEncoder(drop="first"), ["city"]), remainder="passthrough")
+            encoder = make_column_transformer((OneHotEncoder(), ["city"]), remainder="passthrough")
             model = make_pipeline(encoder, model).fit(X, y)
         else:
             model.fit(X.to_numpy(), y)

@@ -22,14 +22,17 @@ WAYS = [
 ]
 
 
-def test_real_clients_get_the_models_own_answers(tables, store):
+def test_real_clients_get_the_models_own_answers(tables, tmp_path):
     """One test, because loading the clients takes longer than all their calls."""
     python = environment(HERE / "requirements/clients.txt") / "python"
+    store = linserve.Store(tmp_path)
+    for name, table in tables.items():
+        store.save(linserve.train(table, target="y"), name=name)
     with ExitStack() as stack:
         # MLflow's client cannot name a model, so each is the default of a server of its own.
         jobs = {
             name: {
-                "port": stack.enter_context(Server(store, default_model=name)).port,
+                "port": stack.enter_context(Server(tmp_path, default_model=name)).port,
                 "columns": {key: column for key, column in table.items() if key != "y"},
             }
             for name, table in tables.items()
@@ -37,7 +40,7 @@ def test_real_clients_get_the_models_own_answers(tables, store):
         run = subprocess.run([python, HERE / "drive.py"], input=json.dumps(jobs), capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     for name, seen in json.loads(run.stdout).items():
-        model = linserve.Store(store).load(name)
+        model = store.load(name)
         expected = model.predict(tables[name]).tolist()
         assert {way: seen[way] for way in WAYS} == dict.fromkeys(WAYS, expected), name
         assert seen["triton ready"] + seen["kserve v1 ready"] + seen["kserve v2 ready"] == [True] * 8

@@ -1,8 +1,9 @@
-"""The same Open Inference request gets the same outputs from MLServer and from linserve."""
+"""The same Open Inference request gets the same outputs from MLServer and from linserve's import of its model."""
 
 import json
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -67,13 +68,17 @@ def requests_for(name, table):
     return bodies
 
 
-def test_outputs_have_mlservers_names_shapes_types_and_values(tables, store, tmp_path):
+def test_outputs_have_mlservers_names_shapes_types_and_values(tables, tmp_path, tmp_path_factory):
+    store = tmp_path_factory.mktemp("imported")
     with mlserver(tables, tmp_path) as post_to_mlserver, Server(store) as server:
         for name, table in tables.items():
+            command = ["import", tmp_path / name / "model.joblib", "--name", name, "--store", store]
+            subprocess.run([sys.executable, "-m", "linserve", *command], check=True)
+            eventually(lambda name=name: server.get(f"/v2/models/{name}/ready").ok)
             for body in requests_for(name, table):
                 path, sent = f"/v2/models/{name}/infer", body | {"id": "same"}
                 theirs, ours = post_to_mlserver(path, json=sent).json(), server.post(path, json=sent).json()
                 for output in theirs["outputs"]:
-                    output["data"] = pytest.approx(output["data"], abs=1e-6)
+                    output["data"] = pytest.approx(output["data"], abs=1e-12)
                 compared = ("model_name", "model_version", "id", "outputs")
                 assert {key: ours[key] for key in compared} == {key: theirs[key] for key in compared}
