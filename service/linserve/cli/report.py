@@ -1,11 +1,12 @@
 """`linserve report`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from linserve.cli.flags import json_flag, print_json, store_flag
-from linserve.errors import Invalid, quoted
+from linserve.errors import Invalid
 
 
 @click.command("report")
@@ -38,8 +39,10 @@ def report_command(ref: str, output: str | None, plots: str | None, rows: bool, 
 
 
 def _write(path: Path, text: str) -> None:
-    try:
+    from linserve.scoring import destination
+
+    # If the folder cannot be made, writing the file says why.
+    with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8")
-    except OSError as error:
-        raise Invalid(f"Cannot write {quoted(path, 200)}: {error.strerror}.", "unwritable_output") from None
+    with destination(path) as (file, _):
+        file.write(text.encode())

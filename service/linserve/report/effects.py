@@ -60,8 +60,11 @@ class Effects:
         if values is None:
             return np.sqrt(shares * (1 - shares))
         if not term.categories:
-            return np.nan_to_num(np.std(values, keepdims=True), posinf=0)
-        slots = encoding.slots(term, cells)
-        seen = slots >= 0
-        mean, square = (np.bincount(slots[seen], values[seen] ** n, len(shares)) / len(cells) for n in (1, 2))
-        return np.nan_to_num(np.sqrt(square - mean**2), posinf=0)
+            variances = np.var(values, keepdims=True)
+        else:
+            slots = encoding.slots(term, cells)
+            seen = slots >= 0
+            mean, square = (np.bincount(slots[seen], values[seen] ** n, len(shares)) / len(cells) for n in (1, 2))
+            variances = square - mean**2
+        deviations: Vector = np.nan_to_num(np.sqrt(variances), posinf=0)
+        return deviations

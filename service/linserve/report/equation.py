@@ -50,7 +50,9 @@ def sentences(effects: Effects) -> list[Markup]:
                 terms_of[name].append(term)
     found: dict[str, Markup] = {}
     for coefficient, name in _by_input(effects):
-        if name not in found and len(found) < MOST_SENTENCES:
+        if len(found) == MOST_SENTENCES:
+            break
+        if name not in found:
             found[name] = _sentence(effects, coefficient, name, terms_of[name])
     return list(found.values())
 
@@ -95,14 +97,15 @@ def _outcome(effects: Effects, coefficient: Coefficient, change: float) -> Marku
         return _words(verb + " the predicted {} by ", card.target) + size
     if len(card.classes) > 2:
         return _words(verb + " the score of {} by ", coefficient.label) + size
+    odds = _words("odds that {} is {} by ", card.target, card.classes[1])
     # A ratio near 1 would round to 1, and one far from it overflows.
     if abs(change) > 20:
-        return _words(verb + " the log-odds of {} by ", card.classes[1]) + size
+        return f"{verb} the log-" + odds + size
     if abs(change) < 0.5:
         percent = Markup("<b>{}%</b>").format(figure(100 * abs(math.expm1(change)), 3))
-        return _words(verb + " the odds of {} by ", card.classes[1]) + percent
+        return f"{verb} the " + odds + percent
     factor = Markup("<b>{}</b>").format(figure(math.exp(abs(change)), 3))
-    return _words(("multiplies" if change > 0 else "divides") + " the odds of {} by ", card.classes[1]) + factor
+    return ("multiplies the " if change > 0 else "divides the ") + odds + factor
 
 
 def _words(template: str, *names: object) -> Markup:

@@ -16,7 +16,7 @@ from linserve.store import Reference, Store
 
 MOST_COEFFICIENTS = 300
 # The page says these elsewhere, or they concern the store and not the fit.
-UNLISTED_OPTIONS = ("name", "target", "features", "algorithm", "promote")
+UNLISTED_OPTIONS = ("name", "target", "features", "algorithm", "promote", "append")
 
 
 class Report(NamedTuple):

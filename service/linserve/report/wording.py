@@ -85,18 +85,20 @@ def moment(timestamp: str) -> str:
 def shown(value: object, width: int = 200) -> str:
     """A user's name or label, cut in the middle to `width` columns. A Chinese character takes two."""
     text = UNSHOWABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", spelled(value))
-    if len(text) <= width and sum(map(_columns, text)) <= width:
+    if len(text) <= width and width_of(text) <= width:
         return text
     return _start(text, width // 2) + "…" + _start(text[::-1], (width - 1) // 2)[::-1]
 
 
-def _columns(character: str) -> int:
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 def _start(text: str, width: int) -> str:
     text = text[:width]
-    while sum(map(_columns, text)) > width:
+    while width_of(text) > width:
         text = text[:-1]
     return text
 

@@ -9,15 +9,16 @@ import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Vector
 from linserve.report.plots.svg import Svg
 from linserve.report.style import light_colours
-from linserve.report.wording import figure, shown
+from linserve.report.wording import figure, shown, width_of
 
 COLOURS = light_colours()
 INK, QUIET, FAINT, LINE, BLUE, ORANGE = (COLOURS[name] for name in ("ink", "quiet", "faint", "line", "blue", "orange"))
@@ -25,6 +26,10 @@ SERIES = [COLOURS[name] for name in ("blue", "orange", "green", "purple", "red",
 GUIDE: dict[str, Any] = {"color": QUIET, "linewidth": 1, "linestyle": (0, (4, 3))}
 # In points. Text at this size is readable both in half a desktop's width and on a phone.
 USUAL, WIDE = (440, 310), (680, 580)
+# In characters, counting six for each entry's key.
+LEGEND_WIDTH = 66
+# Values that span more than this factor are drawn on a log scale.
+STEEP = 10
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "linserve",
@@ -82,24 +87,43 @@ def draw(plot: Plot) -> Drawn:
         width, height = WIDE if plot.wide else USUAL
         canvas = Figure((width / 72, height / 72), dpi=72, layout="constrained")
         axes = canvas.add_subplot()
-        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+        axes.locator_params(nbins=7, steps=[1, 2, 5, 10])
         plot.draw(axes)
+        _shorten_ticks(axes.xaxis)
+        _shorten_ticks(axes.yaxis)
         written = io.StringIO()
         canvas.savefig(written, format="svg", transparent=True)
     svg = Svg(written.getvalue(), plot.name, plot.title, COLOURS)
     return Drawn(plot.name, plot.title, plot.caption, plot.wide, svg.inline(), svg.file())
 
 
+def _shorten_ticks(axis: Axis) -> None:
+    """20k and 1.5M, where that loses nothing. Labels that stay long get fewer ticks."""
+    low, high = sorted(axis.get_view_interval())
+    size = max(-low, high)
+    if not isinstance(axis.get_major_formatter(), ScalarFormatter):
+        return
+    if 1e4 <= size < 1e9 and high - low > size / 50:
+        axis.set_major_formatter(EngFormatter(sep=""))
+    elif isinstance(axis, XAxis) and not 0.02 < high - low < 1e4:
+        axis.set_major_locator(MaxNLocator(4))
+
+
 def label(axes: Axes, x: str, y: str = "") -> None:
     axes.set(xlabel=shown(x, 50), ylabel=shown(y, 34))
 
 
-def legend(axes: Axes, entries: Sequence[Artist] | None = None, columns: int = 4) -> None:
+def legend(axes: Axes, entries: Sequence[Artist] | None = None) -> None:
     """Above the plot, where it hides no data. Labels that come from users need `entries`: a leading _ hides one."""
     entries = axes.get_legend_handles_labels()[0] if entries is None else entries
-    if len(entries) > 1:
-        labels = [str(entry.get_label()) for entry in entries]
-        axes.figure.legend(entries, labels, loc="outside upper right", ncols=columns)
+    labels = [str(entry.get_label()) for entry in entries]
+    if len(entries) < 2:
+        return
+    sizes = [width_of(text) + 6 for text in labels]
+    columns = len(labels) if sum(sizes) <= LEGEND_WIDTH else LEGEND_WIDTH // max(sizes)
+    for key in axes.figure.legend(entries, labels, loc="outside upper right", ncols=columns).legend_handles:
+        if isinstance(key, Line2D):
+            key.set(alpha=1, markersize=6.5 if key.get_marker() in ("o", "D") else 11)
 
 
 def points(axes: Axes, x: Vector, y: Vector, held_out: NDArray[np.bool_]) -> None:
@@ -117,7 +141,7 @@ def series(axes: Axes, lines: Sequence[tuple[object, Vector, Vector]]) -> list[A
     named = len(lines) if len(lines) <= len(SERIES) else len(SERIES) - 1
     entries: list[Artist] = []
     for (name, x, y), colour in zip(lines[:named], SERIES, strict=False):
-        entries += axes.plot(x, y, color=colour, label=shown(name, 16), zorder=3)
+        entries += axes.plot(x, y, color=colour, label=shown(name, LEGEND_WIDTH // 2 - 6), zorder=3)
     rest = [axes.plot(x, y, color=FAINT, linewidth=1, label=f"{len(lines) - named} more") for _, x, y in lines[named:]]
     return entries + list(rest[0]) if rest else entries
 
@@ -130,8 +154,12 @@ def identity_line(axes: Axes, name: str) -> None:
     axes.set(xlim=span, ylim=span)
 
 
-def logarithmic(axes: Axes, axis: Axis) -> None:
-    """matplotlib's own labels for such an axis are mathtext, which is off."""
+def logarithmic_if_steep(axes: Axes, axis: Axis, values: Sequence[float]) -> None:
+    if not 0 < STEEP * min(values) < max(values):
+        return
     (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)("log")
+    axis.set_label_text(f"{axis.get_label_text()} (log scale)")
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if max(values) < 200 * min(values) else LogLocator(numticks=7))
+    # matplotlib's own labels for such an axis are mathtext, which is off.
     axis.set_major_formatter(FuncFormatter(lambda value, _: figure(value, 3)))
     axis.set_minor_locator(NullLocator())

@@ -15,13 +15,13 @@ from linserve.model import Card
 from linserve.model.card import Label
 from linserve.model.parts import Sample
 from linserve.report.plots.canvas import BLUE, GUIDE, ORANGE, QUIET, Plot, label, legend, series
-from linserve.report.wording import figure, shown
+from linserve.report.wording import figure, shown, width_of
 from linserve.solvers.losses import per_class, probabilities
 
 Mask = NDArray[np.bool_]
 
-MOST_BINS = 10
-ROWS_PER_BIN = 15
+FIFTHS = np.arange(1, 5) / 5
+FEWEST_IN_GROUP = 10
 FEW_CLASSES = 7
 
 
@@ -76,9 +76,16 @@ def roc_curve(evidence: Vector, is_positive: Mask) -> tuple[Vector, Vector]:
 
 
 def calibration_curve(stated: Vector, happened: Mask) -> tuple[Vector, Vector]:
-    """The mean probability and the observed share in groups of about equal size. Tied rows share a group."""
-    bins = min(max(len(stated) // ROWS_PER_BIN, 2), MOST_BINS)
-    group = np.unique(np.searchsorted(np.quantile(stated, np.arange(1, bins) / bins), stated), return_inverse=True)[1]
+    """The mean probability and the observed share in each group of rows.
+
+    Fifths of the rows alone would hide the few confident ones of a rare class, and fifths of the scale would lump
+    all the others. So both cut, wherever that leaves enough rows on each side.
+    """
+    edges = [-np.inf]
+    for edge in np.union1d(np.quantile(stated, FIFTHS), FIFTHS):
+        if min(np.sum((edges[-1] < stated) & (stated <= edge)), np.sum(stated > edge)) >= FEWEST_IN_GROUP:
+            edges.append(edge)
+    group = np.searchsorted(edges[1:], stated)
     sizes = np.bincount(group)
     return np.bincount(group, stated) / sizes, np.bincount(group, happened) / sizes
 
@@ -94,7 +101,7 @@ def _one_against_rest(classes: Sequence[Label], sample: Sample, chances: Matrix,
     target = sample.target[rows]
     curves = [(classes[k], *roc_curve(chances[rows, k], target == k)) for k in np.unique(target).astype(int)]
     curves.sort(key=lambda curve: float(np.trapezoid(curve[2], curve[1])))
-    legend(axes, series(axes, curves), 3)
+    legend(axes, series(axes, curves))
     _unit_square(axes, "false positive rate", "true positive rate")
 
 
@@ -117,16 +124,18 @@ def _matrix(classes: Sequence[Label], counts: Matrix, axes: Axes) -> None:
     shares = np.nan_to_num(counts / counts.sum(axis=1, keepdims=True))
     corners = 0.475 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
     # Tints of one colour work on a light and on a dark page, where a colour map would not.
-    tints = [to_rgba(BLUE if row == column else ORANGE, 0.05 + 0.55 * shares[row, column]) for row, column in cells]
+    hues = np.where(counts == 0, QUIET, np.where(np.eye(size), BLUE, ORANGE))
+    tints = [to_rgba(str(hues[cell]), 0.07 + 0.53 * shares[cell]) for cell in cells]
     axes.add_collection(PolyCollection([corners + cell[::-1] for cell in cells], facecolors=tints, linewidths=0))
     font_size = 16 if size <= 3 else 11 if size <= 14 else 9
     for row, column in cells:
-        if (count := counts[row, column]) or size <= FEW_CLASSES:
+        if (count := float(counts[row, column])) or size <= FEW_CLASSES:
             text = figure(count, 3) if size <= 3 else _compact(count)
-            axes.text(column, row, text, ha="center", va="center", size=font_size, color=None if count else QUIET)
+            axes.text(column, row, text, ha="center", va="center", size=font_size, in_layout=False)
     names = [shown(name, 14) for name in classes]
-    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if size * max(map(len, names)) > 40 else {}
-    axes.set_xticks(range(size), names, **slanted)
+    axes.set_xticks(range(size), names)
+    if size * max(map(width_of, names)) > 40:
+        axes.set_xticklabels(names, rotation=40, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(size), names)
     axes.set(xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5), frame_on=False)
     axes.grid(False)

@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from linserve.model.card import Coefficient
 from linserve.report.effects import Effects
 from linserve.report.plots.canvas import BLUE, GUIDE, Plot, label
-from linserve.report.wording import shown
+from linserve.report.wording import shown, width_of
 
 MOST_TERMS = 15
 
 
 def plots(effects: Effects) -> Iterator[Plot]:
     largest = effects.slopes[:MOST_TERMS]
-    if not largest:
+    if len(largest) < 2:
         return
     caption = "How far the prediction moves when a term rises by one standard deviation."
     if not effects.comparable:
@@ -44,7 +44,7 @@ def _forest(effects: Effects, largest: Sequence[Coefficient], axes: Axes) -> Non
         axes.use_sticky_edges = False
     axes.set_yticks(places, [_name(c) for c in largest])
     axes.set_ylim(len(largest) - 0.4, -0.6)
-    axes.locator_params("x", nbins=4)
+    axes.locator_params("x", nbins=5)
     moved = shown(card.target, 20) if not card.classes else "log-odds" if len(card.classes) == 2 else "score"
     label(axes, f"change in {moved}" if effects.comparable else "estimate")
 
@@ -52,4 +52,5 @@ def _forest(effects: Effects, largest: Sequence[Coefficient], axes: Axes) -> Non
 def _name(coefficient: Coefficient) -> str:
     if coefficient.label is msgspec.UNSET:
         return shown(coefficient.term, 24)
-    return f"{shown(coefficient.term, 18)} ({shown(coefficient.label, 10)})"
+    term = shown(coefficient.term, 18)
+    return f"{term} ({shown(coefficient.label, 28 - width_of(term))})"

@@ -33,10 +33,12 @@ def plots(model: Model, sample: Sample) -> Iterator[Plot]:
             yield Plot("fit", "Fitted probability", caption, partial(_probabilities, model, sample))
         return
     caption = "The model over the rows it was fitted on."
-    if _has_intervals(model):
+    if model.parameters.spread:
         caption = f"About {100 * level:g}% of new rows should fall within the interval."
     if card.algorithm == "deming":
         caption = "Two methods that agree give a fitted line on the identity line."
+    if card.options.get("weights") and model.parameters.spread:
+        caption += " That is for a row of weight 1."
     if column.type == "category":
         caption += f" These are the {MOST_LEVELS} commonest levels." if column.slots > MOST_LEVELS else ""
         yield Plot("fit", "Data and fitted values", caption, partial(_levels, model, sample, level))
@@ -44,12 +46,8 @@ def plots(model: Model, sample: Sample) -> Iterator[Plot]:
         yield Plot("fit", "Data and fitted line", caption, partial(_line, model, sample, level))
 
 
-def _has_intervals(model: Model) -> bool:
-    return model.parameters.spread is not None and model.parameters.spread.degrees_of_freedom >= 1
-
-
 def _fit_at(model: Model, x: Vector, level: float) -> tuple[Vector, Matrix | None]:
-    answer = predict(model, x[:, None], Asks(interval=level if _has_intervals(model) else None))
+    answer = predict(model, x[:, None], Asks(interval=level if model.parameters.spread else None))
     return answer.scores[:, 0], answer.intervals
 
 
@@ -108,7 +106,7 @@ def _probabilities(model: Model, sample: Sample, axes: Axes) -> None:
         legend(axes)
     else:
         likeliest = np.argsort(-chances.max(axis=0), kind="stable")
-        legend(axes, series(axes, [(classes[k], grid, chances[:, k]) for k in likeliest]), 3)
+        legend(axes, series(axes, [(classes[k], grid, chances[:, k]) for k in likeliest]))
     _name_axes(axes, column, f"probability of {shown(classes[1], 18)}" if len(classes) == 2 else "probability")
 
 

@@ -40,7 +40,7 @@ def _against(card: Card, sample: Sample, axes: Axes) -> None:
 
 
 def _by_row(card: Card, sample: Sample, axes: Axes) -> None:
-    row = sample.row + 1.0
+    row = sample.row.astype(np.float64) + 1
     if card.options.get("test_data"):
         # A separate test table counts its rows from 0 again.
         row[sample.held_out] += card.rows.read

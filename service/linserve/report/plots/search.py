@@ -8,12 +8,10 @@ from matplotlib.axes import Axes
 
 from linserve.model.card import Epoch, Validation
 from linserve.report.effects import Effects
-from linserve.report.plots.canvas import BLUE, GUIDE, Plot, label, legend, logarithmic, series
+from linserve.report.plots.canvas import BLUE, GUIDE, Plot, label, legend, logarithmic_if_steep, series
 from linserve.report.wording import counted, figure
 
 MOST_EPOCHS = 1000
-# A cost that falls by more than this factor is drawn on a log scale.
-STEEP = 100
 
 
 def plots(effects: Effects) -> Iterator[Plot]:
@@ -24,10 +22,10 @@ def plots(effects: Effects) -> Iterator[Plot]:
         yield Plot("loss", "Loss curve", caption, partial(_loss, history))
     if validation := card.validation:
         alpha = card.options["alpha"]
-        caption = f"The cost on unseen folds, give or take a standard error. It is least at alpha {figure(alpha, 3)}."
+        caption = f"The band is one standard error. The dashed line is the chosen alpha, {figure(alpha, 3)}."
         yield Plot("validation", "Validation curve", caption, partial(_validation, validation, alpha))
         if validation.path:
-            caption = "How the largest effects shrink as the penalty grows. The dashed line is the chosen alpha."
+            caption = "How the largest effects, per standard deviation of each term, shrink as the penalty grows."
             yield Plot("path", "Coefficient path", caption, partial(_path, effects, validation, alpha))
 
 
@@ -36,17 +34,16 @@ def _loss(history: Sequence[Epoch], axes: Axes) -> None:
     epochs, costs = np.array([(history[index].epoch, history[index].cost) for index in picked]).T
     axes.plot(epochs, costs, color=BLUE, marker="o" if len(epochs) <= 30 else "", markersize=4)
     axes.locator_params("x", integer=True)
-    is_steep = 0 < STEEP * costs.min() < costs.max()
-    if is_steep:
-        logarithmic(axes, axes.yaxis)
-    label(axes, "epoch", "cost (log scale)" if is_steep else "cost")
+    label(axes, "epoch", "cost")
+    logarithmic_if_steep(axes, axes.yaxis, costs.tolist())
 
 
 def _validation(validation: Validation, alpha: float, axes: Axes) -> None:
     cost, error = np.array(validation.cost), np.array(validation.cost_std_error)
     axes.fill_between(validation.alphas, cost - error, cost + error, color=BLUE, alpha=0.13, linewidth=0)
     axes.plot(validation.alphas, cost, color=BLUE)
-    _alpha_axis(axes, validation, alpha, "cross-validated cost")
+    _alpha_axis(axes, validation, alpha, "cost on unseen folds")
+    logarithmic_if_steep(axes, axes.yaxis, (cost - error).tolist())
 
 
 def _path(effects: Effects, validation: Validation, alpha: float, axes: Axes) -> None:
@@ -55,8 +52,8 @@ def _path(effects: Effects, validation: Validation, alpha: float, axes: Axes) ->
         lines.append((name, alphas, np.array(estimates) * effects.deviation(_term_of(name, effects))))
     chosen = np.abs(alphas - alpha).argmin()
     lines.sort(key=lambda line: -abs(line[2][chosen]))
-    legend(axes, series(axes, lines), 3)
-    _alpha_axis(axes, validation, alpha, "effect per standard deviation")
+    legend(axes, series(axes, lines))
+    _alpha_axis(axes, validation, alpha, "effect")
 
 
 def _term_of(name: str, effects: Effects) -> str:
@@ -67,6 +64,5 @@ def _term_of(name: str, effects: Effects) -> str:
 
 def _alpha_axis(axes: Axes, validation: Validation, alpha: float, y: str) -> None:
     axes.axvline(alpha, **GUIDE)
-    if 0 < 10 * min(validation.alphas) < max(validation.alphas):
-        logarithmic(axes, axes.xaxis)
     label(axes, "alpha", y)
+    logarithmic_if_steep(axes, axes.xaxis, validation.alphas)

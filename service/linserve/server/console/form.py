@@ -35,6 +35,8 @@ def carried_over(card: Card) -> dict[str, Any]:
     chosen = {name: options.get(name) for name in CARRIED} | {"algorithm": card.algorithm}
     if not card.validation:
         chosen["alpha"] = options.get("alpha")
+    elif card.algorithm == "logistic":
+        chosen["alpha"] = "auto"
     if not set(options.get("features") or ()) <= set(inputs):
         chosen["features"] = options["features"]
     declared = fields_of(Options)

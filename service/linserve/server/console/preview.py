@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linserve.errors import Invalid
+from linserve.errors import Invalid, quoted
 from linserve.report.wording import counted, figure, shown
 from linserve.server.jobs.submission import Submission
 from linserve.tables import Column, Source, Table, open_source
@@ -56,7 +56,8 @@ def _read(source: Source) -> tuple[Table, dict[str, str]]:
 
 
 def _described(column: Column) -> Described:
-    left_out = column.left_out.message if column.left_out else ""
+    note = column.left_out.message if column.left_out else ""
+    left_out = note.replace(f"{quoted(column.name)} was left out", "Left out").replace("Name it in features", "Tick it")
     return Described(column.name, column.type, _values(column), column.missing, left_out)
 
 

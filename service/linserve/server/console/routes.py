@@ -1,11 +1,12 @@
 """The console's pages. They only show: every change goes from the browser to the public API."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from flask import Blueprint, Response, request, send_from_directory
 
-from linserve.errors import LinserveError
+from linserve.errors import Conflict, LinserveError, NotFound
 from linserve.model import Card
 from linserve.report import content_policy, stylesheet, summary_of
 from linserve.report.wording import FILTERS
@@ -25,6 +26,8 @@ from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.probes import alive
 from linserve.server.replies import JSON, as_response, json_reply
 from linserve.store import Reference, parse_reference
+from linserve.store.backend import Unreadable
+from linserve.store.state import State
 
 STATIC = Path(__file__).parent / "static"
 VERSIONS_PER_PAGE = 50
@@ -84,7 +87,8 @@ def model(ref: str) -> Response:
 @page
 def try_it(ref: str) -> Response:
     found = current().store.load(_shown_version(ref), training_data=False)
-    return _model_page("try.html", ref, found.card, example=example_row(found), spread=found.parameters.spread)
+    has_intervals = found.parameters.spread is not None
+    return _model_page("try.html", ref, found.card, example=example_row(found), has_intervals=has_intervals)
 
 
 @blueprint.get("/console/models/<ref>/versions")
@@ -93,18 +97,18 @@ def versions(ref: str) -> Response:
     store, reference = current().store, _shown_version(ref)
     listed, state = store.versions(reference.name), store.state(reference.name)
     numbers = chosen_versions(listed, request.args.getlist("compare", int), reference.version)
-    cards = [store.card(Reference(state.name, number)) for number in numbers]
+    found = {number: _card_if_readable(Reference(state.name, number)) for number in {*numbers, reference.version}}
+    cards = [card for number in numbers if (card := found[number])]
     skipped = max(request.args.get("skip", 0, int), 0)
     return render(
         "versions.html",
         ref=ref,
         name=state.name,
-        # This page is the way out of a damaged version, so it must open without that version's card.
-        card=None if any(v.error for v in listed if v.version == reference.version) else store.card(reference),
+        card=found[reference.version],
         versions=listed[::-1][skipped : skipped + VERSIONS_PER_PAGE],
         older=skipped + VERSIONS_PER_PAGE if skipped + VERSIONS_PER_PAGE < len(listed) else None,
         live=state.live,
-        previous=next((number for number in reversed(state.history) if number != state.live), None),
+        previous=_rollback_target(state),
         cards=cards,
         sections=compared(cards),
         most=MOST_VERSIONS,
@@ -150,6 +154,19 @@ def _shown_version(ref: str) -> Reference:
     if reference == Reference(state.name) and state.live is None:
         return Reference(state.name, state.versions[-1])
     return Reference(state.name, state.resolve(reference))
+
+
+def _card_if_readable(reference: Reference) -> Card | None:
+    """The page of versions is the way out of a damaged one, so it must open without that card."""
+    with suppress(Unreadable):
+        return current().store.card(reference)
+    return None
+
+
+def _rollback_target(state: State) -> int | None:
+    with suppress(Conflict, NotFound):
+        return state.after_rollback(None).live
+    return None
 
 
 def _model_page(template: str, ref: str, card: Card, **values: Any) -> Response:

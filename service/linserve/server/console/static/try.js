@@ -51,11 +51,14 @@ function curlCommand(request) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   // What would drive a terminal, or reorder the line on screen, goes as a JSON escape.
-  const body = JSON.stringify(request).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, escaped);
+  const body = spaced(request).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, escaped);
   const token = "hasReadToken" in document.body.dataset ? ['-H "Authorization: Bearer $LINSERVE_READ_TOKEN"'] : [];
   const lines = [`curl ${quoted(location.origin + url("/predict"))}`, "-H 'Content-Type: application/json'", ...token];
   return [...lines, `-d ${quoted(body)}`].join(" \\\n  ");
 }
+
+/** JSON on one line, with a space after each comma and colon so that it can wrap. */
+const spaced = (value) => JSON.stringify(value, null, 1).replace(/(,?)\n */g, (_, comma) => comma && ", ");
 
 async function copyCommand({ target }) {
   getSelection().selectAllChildren(one("#curl"));
@@ -110,7 +113,7 @@ function showContributions({ classes, baseline, contributions }, prediction) {
   const signed = (effect) => (effect > 0 ? "+" : "") + figure(effect);
   fill(one("#contributions"), effects.map(([name, effect]) => bar(name, signed(effect), 0.5, effect / reach)));
   const score = !classes ? "prediction" : classes.length > 2 ? `score of “${prediction}”` : `log-odds of “${classes[1]}”`;
-  one("#contributions p").textContent = `How far each input moves the ${score} from its training average, ${figure(own(baseline), 6)}.`;
+  one("#contributions p").textContent = `How far each input moves the ${score} from the average, ${figure(own(baseline), 6)}.`;
 }
 
 function fill(holder, rows) {

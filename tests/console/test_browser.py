@@ -1,0 +1,231 @@
+"""The console in headless Chromium, against a real server."""
+
+import csv
+import io
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from pytest import approx
+
+import linserve
+from tests.console.browsing import chromium, ready, tab
+from tests.support.server import Server
+
+pytestmark = pytest.mark.external
+
+DATA = Path(__file__).parents[2] / "models" / "data"
+HOSTILE = '<img src=x onerror=alert(1)>, it\'s "$(echo `x`)" \\ 面积'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("store")) as running:
+        yield running
+
+
+def table(name, columns):
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
+    return {"name": name, "mimeType": "text/csv", "buffer": text.getvalue().encode()}
+
+
+def follow(page, name, role="link"):
+    """Click what leads to a new page, and wait until that page's script has started."""
+    with page.expect_navigation():
+        page.get_by_role(role, name=name, exact=True).click()
+    ready(page)
+
+
+def choose(page, file):
+    page.locator("[name=data]").set_input_files(file)
+    expect(page.locator("#file-state")).to_contain_text("columns.")
+
+
+def prediction(page):
+    expect(page.locator("#prediction")).not_to_have_text("–")
+    return float(page.locator("#prediction").inner_text().replace(",", "").replace("−", "-"))
+
+
+def run_curl(page, **variables):
+    command, env = page.locator("#curl").text_content(), os.environ | {"no_proxy": "*"} | variables
+    return json.loads(subprocess.run(["sh", "-c", command], capture_output=True, check=True, env=env).stdout)
+
+
+def enter(page, token):
+    page.get_by_label("Token", exact=True).fill(token)
+    page.keyboard.press("Enter")
+
+
+def test_upload_train_predict_retrain_and_roll_back(browser, server):
+    with tab(browser) as page:
+        page.goto(server.url)
+        follow(ready(page), "Train a model")
+        choose(page, DATA / "houses.csv")
+        page.get_by_label("Predict price").check()
+        follow(page, "Train", "button")
+        expect(page.locator("h1")).to_have_text("houses version 1 live")
+        expect(page.locator("#plot-residuals svg")).to_be_visible()
+
+        follow(page, "Try it")
+        first = prediction(page)
+        page.get_by_label("area").fill("150")
+        with page.expect_response("**/predict"):
+            page.keyboard.press("Enter")
+        expected = run_curl(page)
+        assert '"area": 150' in page.locator("#curl").text_content()
+        expect(page.locator("#interval")).to_contain_text(f"{expected['intervals'][0][1]:.5g}")
+        assert prediction(page) == approx(expected["predictions"][0], rel=1e-5)
+        expect(page.locator("#contributions th")).to_have_text(["area", "rooms"])
+
+        follow(page, "Retrain")
+        rng = np.random.default_rng(0)
+        area, rooms = rng.uniform(50, 200, 40).round(), rng.integers(1, 6, 40)
+        choose(page, table("new.csv", {"area": area, "rooms": rooms, "price": 2 * area + rng.normal(size=40)}))
+        expect(page.get_by_label("Predict price")).to_be_checked()
+        follow(page, "Train", "button")
+        expect(page.locator("h1")).to_have_text("houses version 2 live")
+
+        follow(page, "Versions")
+        expect(page.get_by_role("row", name="Rows 40 17")).to_be_visible()
+        follow(page, "Roll back to version 1", "button")
+        expect(page.locator("h1")).to_have_text("houses version 1 live")
+        follow(page, "Try it")
+        assert prediction(page) == first
+        follow(page, "Versions")
+        follow(page, "Promote version 2", "button")
+        assert server.get("/models/houses").json()["version"] == 2
+        follow(page, "Drift")
+        page.goto(f"{server.url}/models/houses/report")
+        assert page.locator("h1").evaluate("title => getComputedStyle(title).fontSize") == "27px"
+        assert page.complaints == []
+        assert all(request.url.startswith(server.url) for request in page.requests)
+
+
+def test_hostile_names_stay_text_from_the_file_to_the_shell_on_a_phone(browser, server):
+    rng = np.random.default_rng(0)
+    columns = {
+        HOSTILE: rng.choice([HOSTILE, "plain"], 90),
+        "__proto__": rng.normal(size=90),
+        "drop, me": rng.normal(size=90),
+        "zone": rng.integers(1, 4, 90),
+        "name": rng.choice(["<b>one</b>", "two", "three" * 30], 90),
+    }
+    with tab(browser, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
+
+        def check():
+            assert page.locator("main img, main script, b:text-is('one')").count() == 0
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+        page.goto(f"{server.url}/console/train")
+        choose(ready(page), table("<img src=x>.csv", columns))
+        expect(page.locator("#file-name")).to_have_text("<img src=x>.csv")
+        page.get_by_label("Predict name").check()
+        page.get_by_label("Use drop, me").uncheck()
+        page.get_by_label("Type of zone").select_option("category")
+        check()
+        follow(page, "Train", "button")
+        check()
+        inputs = server.get("/models/img-src-x").json()["inputs"]
+        assert {c["name"]: c["type"] for c in inputs} == {
+            HOSTILE: "category",
+            "__proto__": "number",
+            "zone": "category",
+        }
+        follow(page, "Try it")
+        expect(page.locator("#probabilities tr")).to_have_count(3)
+        assert set(page.locator("#contributions th").all_text_contents()) == {HOSTILE, "__proto__", "zone"}
+        assert run_curl(page)["predictions"] == [page.locator("#prediction").text_content()]
+        check()
+        for name in ("Versions", "Drift", "Models"):
+            follow(page, name)
+            check()
+        assert page.complaints == []
+
+
+def test_options_follow_the_algorithm_and_errors_stand_beside_their_cause(browser, server):
+    areas = ["about 90" if n == 12 else n * 7 % 50 for n in range(40)]
+    with tab(browser) as page:
+
+        def refused(holder, words):
+            page.get_by_role("button", name="Train", exact=True).click()
+            expect(page.locator(f"{holder} .error[data-shown]")).to_contain_text(words)
+
+        page.goto(f"{server.url}/console/train")
+        ready(page)
+        refused("#file-field", "Choose a file")
+        choose(page, table("bad.csv", {"area": areas, "price": np.arange(40.5)[1:] * 1.5}))
+        refused("#columns", "Pick the column")
+        page.get_by_label("Predict price").check()
+        refused("tr[data-column*=area]", "bad.csv line 14")
+
+        page.get_by_text("Options", exact=True).click()
+        page.get_by_label("missing_values").fill("about 90")
+        page.keyboard.press("Tab")
+        expect(page.get_by_label("Type of area")).to_contain_text("number")
+        expect(page.get_by_label("alpha")).to_be_hidden()
+        page.get_by_label("algorithm").select_option("ridge")
+        page.get_by_label("alpha").fill("-1")
+        refused(".field:has([name=alpha])", "alpha cannot be")
+        expect(page.get_by_label("alpha")).to_be_focused()
+
+        page.get_by_label("algorithm").select_option("linear")
+        page.get_by_label("features").fill("log(aera)")
+        refused(".field:has([name=features])", "Did you mean 'area'?")
+        page.get_by_label("features").fill("")
+        page.get_by_label("solver").select_option("gradient")
+        page.get_by_label("learning_rate").fill("50")
+        refused(".field:has([name=learning_rate])", "diverges")
+
+        page.get_by_label("learning_rate").fill("1e-9")
+        page.get_by_label("epochs").fill("1000000000")
+        page.get_by_role("button", name="Train", exact=True).click()
+        expect(page.locator("#stage")).to_contain_text(re.compile("Descending|Summarising|Reading"))
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#start .error")).to_contain_text(re.compile("cancelled", re.I))
+        assert server.get("/models/bad").status_code == 404
+
+
+def test_tokens_are_asked_for_when_needed_and_travel_only_in_a_header(browser, tmp_path):
+    for _ in range(2):
+        linserve.train(DATA / "houses.csv", target="price", name="houses", store=tmp_path)
+    tokens = {"admin_token": "admin-secret", "read_token": "read-secret"}
+    with Server(tmp_path, access_log=True, **tokens) as server, tab(browser) as page:
+        page.goto(f"{server.url}/console/models/houses")
+        enter(page, "wrong")
+        expect(page.locator("dialog .error")).to_have_text("That token is wrong.")
+        enter(page, "read-secret")
+        expect(page.locator("#withheld")).to_be_visible()
+        expect(page.locator("#plot-residuals")).to_have_count(0)
+        follow(ready(page), "Try it")
+        assert prediction(page) == approx(run_curl(page, LINSERVE_READ_TOKEN="read-secret")["predictions"][0], rel=1e-5)
+        assert "secret" not in page.content()
+
+        follow(page, "Versions")
+        page.get_by_role("button", name="Roll back").click()
+        enter(page, "read-secret")
+        expect(page.locator("dialog .error")).to_contain_text("does not allow this")
+        enter(page, "admin-secret")
+        expect(page.locator("h1")).to_have_text("houses version 1 live")
+        follow(ready(page), "Report")
+        expect(page.locator("#plot-residuals svg")).to_be_visible()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download report").click()
+        assert "plot-residuals" in download.value.path().read_text("utf-8")
+
+        follow(page, "Forget token", "button")
+        expect(page.locator("#locked")).to_be_visible()
+        assert [re.search(r"status of (\d+)", said)[1] for said in page.complaints] == ["401", "403"]
+        assert page.context.cookies() == []
+        assert "secret" not in server.log + " ".join(request.url for request in page.requests)
