@@ -1,0 +1,28 @@
+FROM python:3.13-slim AS build
+WORKDIR /src
+COPY pyproject.toml README.md requirements/constraints.txt ./
+COPY service service
+# pip compiles the bytecode now, which a read-only container could not do later.
+RUN python -m venv --without-pip /opt/linserve \
+    && python -m pip --python /opt/linserve/bin/python install --no-cache-dir --only-binary :all: \
+        --constraint constraints.txt '.[s3]'
+
+FROM python:3.13-slim
+COPY --from=build /opt/linserve /opt/linserve
+RUN install -d -o 10001 -g 10001 /data
+# matplotlib keeps its font list under HOME.
+ENV PATH=/opt/linserve/bin:$PATH \
+    HOME=/tmp \
+    LINSERVE_HOST=0.0.0.0 \
+    LINSERVE_PORT=8000 \
+    LINSERVE_STORE=/data/store
+# A number, because Kubernetes cannot tell from a name that the user is not root.
+USER 10001:10001
+WORKDIR /data
+# Nothing else is written to, so `docker run --read-only` needs no further flag.
+VOLUME ["/data", "/tmp"]
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
+    CMD ["python", "-c", "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['LINSERVE_PORT'])); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
+ENTRYPOINT ["linserve"]
+CMD ["serve"]

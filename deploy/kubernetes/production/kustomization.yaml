@@ -1,0 +1,37 @@
+# Several servers on S3, monitored, with nightly retraining. It needs the Prometheus Operator and a metrics server.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: linserve
+
+resources:
+  - ../base
+  - ../../grafana
+  - autoscaler.yaml
+  - disruption-budget.yaml
+  - service-monitor.yaml
+  - alerts.yaml
+  - retrain.yaml
+
+patches:
+  - path: servers.yaml
+  - patch: |
+      $patch: delete
+      apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata:
+        name: linserve-store
+
+images:
+  - name: linserve
+    newTag: 0.1.0
+
+configMapGenerator:
+  - name: linserve-settings
+    behavior: merge
+    literals:
+      # No bucket can have this name, so nothing is sent to a stranger's if you forget it.
+      - LINSERVE_STORE=s3://YOUR_BUCKET/store
+      - TRAINING_DATA=s3://YOUR_BUCKET/training
+      - AWS_REGION=us-east-1
+  - name: linserve-retrain
+    files: [fetch.py]
