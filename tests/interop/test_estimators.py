@@ -61,6 +61,13 @@ def test_separated_classes_get_scikit_learns_default_penalty_and_a_note():
         Classifier(alpha=0).fit(X, y)
 
 
+def test_more_terms_than_rows_get_scikit_learns_default_ridge_unless_least_squares_is_asked_for():
+    peer = make_pipeline(StandardScaler(), Ridge()).fit(X.T, Y[:3])
+    assert_allclose(Regressor().fit(X.T, Y[:3]).predict(X.T + 1), peer.predict(X.T + 1))
+    with pytest.raises(ValueError, match="cannot determine"):
+        Regressor(algorithm="linear").fit(X.T, Y[:3])
+
+
 def test_every_column_has_a_coefficient_even_a_constant_or_an_identifier():
     frame = pd.DataFrame({"id": range(80), "y": X[:, 0], "same": 1.0, "a, b*c": X[:, 1], "sample_weight": X[:, 2]})
     fitted = Regressor().fit(frame, Y, WEIGHTS)

@@ -12,6 +12,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression
 
 import linserve
@@ -77,6 +78,13 @@ def test_a_frame_may_hold_real_dates_booleans_and_numeric_levels_in_any_order(li
     assert_same(model, to_sklearn(model), library.DataFrame(columns), columns)
 
 
+def test_an_export_ignores_the_loaders_choice_of_output():
+    model = MODELS["a product alone"]
+    rows, exported = pd.DataFrame({"city": [" NICE"], "area": [3]}), to_sklearn(model)
+    with config_context(transform_output="pandas"):
+        assert_same(model, exported, rows, rows)
+
+
 def test_timestamps_keep_their_time_of_day():
     model = MODELS["a date with gaps"]
     frame = pd.DataFrame({"sold": pd.to_datetime(["2024-03-31 18:00", None]).as_unit("ns")})
@@ -134,3 +142,11 @@ def test_exports_load_and_predict_where_linserve_is_not_installed(tmp_path):
     for (name, rows), answer in zip(jobs, json.loads(done.stdout), strict=True):
         expected = MODELS[name].predict(rows).tolist()
         assert answer == (expected if MODELS[name].card.classes else pytest.approx(expected, rel=1e-10))
+
+
+def test_each_number_keeps_its_own_fill():
+    X = np.random.default_rng(0).normal([1, 50, -7], size=(40, 3))
+    y = X.sum(axis=1)
+    X[::3, 0] = X[::4, 2] = np.nan
+    model = linserve.train(X=X, y=y)
+    assert_same(model, to_sklearn(model), X, X)

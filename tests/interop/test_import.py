@@ -177,7 +177,7 @@ def test_an_unseen_level_is_refused_or_scored_at_the_plain_average():
 
 def test_a_gap_is_refused_where_any_branch_would_refuse_it():
     both = columns((SimpleImputer(add_indicator=True), ["area"]), (StandardScaler(), ["area"]))
-    with pytest.raises(LinserveError, match="has no value"):
+    with pytest.raises(LinserveError, match="does not impute"):
         from_sklearn(chain(both, lm.Ridge()).fit(TABLE, PRICES)).predict({"area": None})
 
 

@@ -19,7 +19,7 @@ from linserve.interop.heads import labels_of
 from linserve.model import Model
 from linserve.model.card import INTERCEPT
 from linserve.model.prediction import PLAIN, Prediction
-from linserve.model.rows import Unknown
+from linserve.model.values import Unknown
 from linserve.options import parse_options
 from linserve.tables import Arrays
 from linserve.tables.arrays import input_names
@@ -93,10 +93,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
         `train` would cross-validate, but then a weight of two would no longer equal a repeated row.
         """
+        plain = {"algorithm": "logistic", "alpha": 0} if classify else {"algorithm": "linear"}
         try:
-            return self._train(
-                X, y, weights, **{"algorithm": "logistic", "alpha": 0} if classify else {"algorithm": "linear"}
-            )
+            model = self._train(X, y, weights, **plain)
+            # With fewer rows than terms, least squares can succeed by calling the last terms redundant.
+            if classify or model.card.rows.used >= len(model.card.coefficients):
+                return model
         except Invalid as fault:
             if not isinstance(fault, Underdetermined) and fault.code != "separation":
                 raise
@@ -132,6 +134,8 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Linear, ridge, lasso, elastic-net or Deming regression. The parameters are `linserve.train`'s options.
 
     Here `algorithm="auto"` is least squares, or ridge when `alpha` is set, or the elastic net when `l1_ratio` is.
+    With neither, and more terms than rows, it is ridge with `alpha_` = 1 / rows, as scikit-learn's `Ridge()` is.
+
     After `fit`, `coef_` has an entry for each of `terms_`, and `model_` is the `Model`, which a `Store` can save.
 
     >>> Regressor().fit([[1], [2], [4]], [3, 5, 9]).coef_.round(6)

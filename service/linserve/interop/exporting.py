@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from sklearn import config_context
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -32,7 +31,6 @@ class Branch(NamedTuple):
     slots: list[int]
 
 
-@config_context(transform_output="default")
 def to_sklearn(model: Model) -> Any:
     """A fitted estimator or pipeline that predicts as the model does, from a frame or from rows in input order.
 
@@ -43,9 +41,10 @@ def to_sklearn(model: Model) -> Any:
         exported = first = _estimator(model, np.argsort(encoding.plain_columns).tolist())
     else:
         branches = _branches(encoding)
-        # Fitting learns nothing but shapes, so any valid row will do: ones, and each category's first level.
-        row = np.array([[column.type != "category" for column in encoding.inputs]], np.float64)
-        first = _joined(branches).fit(_as_rows(encoding.inputs, row))
+        # One made-up row is fitted, so that each imputer's mean is its number's fill. A category has its first level.
+        row = np.array([[encoding.fills.get(c.name, c.type != "category") for c in encoding.inputs]], np.float64)
+        # The steps pass arrays to each other, whatever transform_output is set to where the file is loaded.
+        first = _joined(branches).set_output(transform="default").fit(_as_rows(encoding.inputs, row))
         slots = [slot for branch in branches for slot in branch.slots]
         exported = Pipeline([("terms", first), ("model", _estimator(model, slots))])
     check_agreement(model, exported, batches, lambda cells: _as_rows(encoding.inputs, cells))
@@ -68,19 +67,25 @@ def _estimator(model: Model, slots: Sequence[int]) -> Any:
 
 
 def _branches(encoding: Encoding) -> list[Branch]:
-    """One branch for the plain numbers, one for each other lone part, and one for all products and powers."""
-    starts = {term: span.start for term, span in zip(encoding.terms, encoding.spans, strict=True)}
-    plain = [t for t in starts if encoding.plain_column(t) is not None and _input(encoding, t.parts[0]).type != "date"]
-    products = [term for term in starts if len(_multiplicands(term)) > 1]
+    """A branch for each category, one for each set of numbers that take the same steps, and one for all products."""
     branches = []
-    if plain:
-        positions = [encoding.position[term.inputs[0]] for term in plain]
-        branches.append(Branch("numbers", _call(np.asarray, dtype=float), positions, [starts[t] for t in plain]))
-    grouped = {*plain, *products}
-    for term in (term for term in starts if term not in grouped):
-        branch = _part(encoding, term.parts[0], sparse=True)
-        branches.append(branch._replace(slots=[starts[term] + slot for slot in branch.slots]))
-    return [*branches, _products(encoding, {term: starts[term] for term in products})] if products else branches
+    alike: dict[str, dict[Factor, int]] = {}
+    products: dict[Term, int] = {}
+    for term, span in zip(encoding.terms, encoding.spans, strict=True):
+        match _multiplicands(term):
+            case [Factor() as factor] if _input(encoding, factor).type == "number":
+                kind = f"imputed {factor.function}" if factor.input in encoding.fills else factor.function
+                alike.setdefault(kind, {})[factor] = span.start
+            case [part]:
+                branch = _part(encoding, part, sparse=True)
+                branches.append(branch._replace(slots=[span.start + slot for slot in branch.slots]))
+            case _:
+                products[term] = span.start
+    for kind, slots in alike.items():
+        positions = [encoding.position[factor.input] for factor in slots]
+        steps = _part(encoding, next(iter(slots)), sparse=True).transformer
+        branches.append(Branch(kind, steps, positions, list(slots.values())))
+    return [*branches, _products(encoding, products)] if products else branches
 
 
 def _products(encoding: Encoding, starts: dict[Term, int]) -> Branch:
@@ -130,7 +135,8 @@ def _factor_steps(factor: Factor, column: Input, fill: float | None) -> list[Any
     if factor.function == "missing":
         return [*steps, _call(np.isnan)]
     if fill is not None:
-        steps.append(SimpleImputer(strategy="constant", fill_value=float(fill)))
+        # A date's fill may fall within a day, which the made-up row cannot say.
+        steps.append(SimpleImputer(strategy="constant", fill_value=fill) if column.type == "date" else SimpleImputer())
     return [*steps, _call(np.log)] if factor.function == "log" else steps
 
 

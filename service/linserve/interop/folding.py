@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -81,8 +80,11 @@ def _stand_in_averages(encoding: Encoding, reference: Sequence[float]) -> tuple[
     """Each slot's mean and share, were every number at its `reference` and every level equally common."""
     means, shares, cells = np.zeros(encoding.width), np.zeros(encoding.width), np.array([reference])
     for term, span in zip(encoding.terms, encoding.spans, strict=True):
-        counts = [(len(category.levels) or 1, category.slots) for category in encoding.categories(term)]
-        shares[span] = reduce(np.kron, [(np.arange(slots) < levels) / levels for levels, slots in counts], np.ones(1))
+        share: Vector = np.ones(1)
+        for category in encoding.categories(term):
+            levels = len(category.levels) or 1
+            share = np.outer(share, np.arange(category.slots) < levels).ravel() / levels
+        shares[span] = share
         value = encoding.values(term, cells)
         means[span] = shares[span] * (1 if value is None else value)
     return means, shares

@@ -25,11 +25,10 @@ def probes(model: Model, ranges: Mapping[str, tuple[float, float]]) -> list[Matr
     rng = np.random.default_rng(0)
     inputs = model.card.inputs
     logged = {f.input for term in model.parameters.terms for f in term.factors if f.function == "log"}
-    rows = max([ROWS, *(column.slots for column in inputs)])
 
-    def draw(column: Input, reach: float) -> NDArray[np.float64]:
+    def draw(column: Input, reach: float, rows: int) -> NDArray[np.float64]:
         if column.type == "category":
-            codes = rng.permutation(rows) % column.slots
+            codes = rng.permutation(max(rows, column.slots))[:rows] % column.slots
             return np.where(codes == len(column.levels), np.nan, codes)
         centre, spread = ranges.get(column.name, (0.0, 1.0))
         values = centre + spread * reach * rng.normal(size=rows)
@@ -38,25 +37,30 @@ def probes(model: Model, ranges: Mapping[str, tuple[float, float]]) -> list[Matr
         values = np.abs(values) + 1 if column.name in logged else values
         return np.where(column.imputed & (rng.permutation(rows) % 4 == 0), np.nan, values)
 
-    bands = [np.column_stack([draw(column, reach) for column in inputs]) for reach in (1.0, 1e-3, 30.0, 1e4)]
-    return [batch for band in bands for batch in np.array_split(band, math.ceil(rows / BATCH))]
+    sizes = {1.0: max([ROWS, *(column.slots for column in inputs)]), 1e-3: ROWS, 30.0: ROWS, 1e4: ROWS}
+    bands = [np.column_stack([draw(column, reach, rows) for column in inputs]) for reach, rows in sizes.items()]
+    return [batch for band in bands for batch in np.array_split(band, math.ceil(len(band) / BATCH))]
 
 
 def check_agreement(model: Model, other: Any, batches: Sequence[Matrix], as_input: Callable[[Matrix], Any]) -> float:
     """The largest relative difference in scores or probabilities; past `TOLERANCE`, a refusal."""
-    worst = 0.0
+    worst = typical = 0.0
     for cells in batches:
         usable = np.isfinite(model.predictor.scores(cells)).all(axis=1)
         if not usable.any():
             continue
         ours, X = predict(model, cells[usable]), as_input(cells[usable])
+        # A score that happens to be near zero is measured against the size of those in the usual range.
+        size = float(np.quantile(np.abs(ours.scores), 0.75))
+        typical = typical or size
         with warnings.catch_warnings(action="ignore"):
             scores = other.predict(X) if ours.probabilities is None else other.decision_function(X)
-            gaps = [_relative_gap(ours.scores, np.reshape(scores, ours.scores.shape))]
+            sizes = np.maximum(np.abs(ours.scores), max(size, typical, 1e-300))
+            gaps = [np.max(np.abs(np.reshape(scores, sizes.shape) - ours.scores) / sizes)]
             if ours.probabilities is not None:
                 # Rounding in a large score moves its probability too.
-                size = np.abs(ours.scores).max(axis=1, keepdims=True, initial=1.0)
-                gaps.append(np.max(np.abs(other.predict_proba(X) - ours.probabilities) / size))
+                largest = sizes.max(axis=1, keepdims=True, initial=1.0)
+                gaps.append(np.max(np.abs(other.predict_proba(X) - ours.probabilities) / largest))
         worst = float(np.max([worst, *gaps]))
     if not worst <= TOLERANCE:
         raise Invalid(
@@ -66,12 +70,6 @@ def check_agreement(model: Model, other: Any, batches: Sequence[Matrix], as_inpu
             "predictions_differ",
         )
     return worst
-
-
-def _relative_gap(ours: Matrix, theirs: Matrix) -> float:
-    """Measured against each score's size, or the typical size where a score happens to be near zero."""
-    size = np.maximum(np.abs(theirs), max(float(np.quantile(np.abs(ours), 0.75)), 1e-300))
-    return float(np.max(np.abs(ours - theirs) / size))
 
 
 def level_values(values: Sequence[Any], codes: NDArray[np.float64]) -> NDArray[np.object_]:

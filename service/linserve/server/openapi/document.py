@@ -81,8 +81,8 @@ class _Schemas:
 
 
 def _access_level(method: str, rule: str, view: Callable[..., Any]) -> str:
-    # Prediction routes apply the read rule themselves.
-    if any(route.rule == rule for route in wire.ROUTES):
+    # These apply the read rule themselves, so as to refuse in their own form.
+    if rule in ("/docs", *(route.rule for route in wire.ROUTES)):
         return "read"
     return str(getattr(view, "access", "read" if method == "GET" else "admin"))
 
@@ -98,7 +98,7 @@ def _security(level: str, settings: Settings) -> Json:
 def _operation(operation: Operation, rule: str, level: str, schemas: _Schemas) -> Json:
     summary, _, details = operation.text.partition(". ")
     refusals = (*operation.refusals, *{"public": (), "read": (401,), "admin": (401, 403)}[level])
-    replies = dict.fromkeys(refusals, {JSON: Error}) | dict(operation.replies)
+    replies = {**{status: {JSON: Error} for status in refusals}, **operation.replies}
     described = {
         "summary": summary.removesuffix("."),
         "description": details,
@@ -127,9 +127,7 @@ def _parameters(operation: Operation, rule: str, schemas: _Schemas) -> Iterator[
     def parameter(name: str, place: str, schema: Json, text: str) -> Json:
         described = {"name": name, "in": place, "required": place == "path", "description": text, "schema": schema}
         # An example with no value leaves the parameter out. Examples of one name belong together.
-        values = {
-            e.summary: {"value": e.parameters[name]} if name in e.parameters else {} for e in operation.examples
-        }
+        values = {e.summary: {"value": e.parameters[name]} if name in e.parameters else {} for e in operation.examples}
         return described | ({"examples": values} if any(values.values()) else {})
 
     for name in VARIABLE.findall(rule):

@@ -26,7 +26,7 @@ class Operation(NamedTuple):
     text: str
     replies: Mapping[int, Content]
     refusals: Sequence[int] = ()
-    body: Content = {}
+    body: Content | None = None
     query: Sequence[type[Struct]] = ()
     examples: Sequence[Example] = ()
 
@@ -144,7 +144,9 @@ SECTIONS: dict[str, dict[str, Operation]] = {
             *VERSIONED,
         ),
         **each(about_a_model("A model's tensors.", ok(shapes.ModelMetadata)), "GET", "/v2/models/{}", *VERSIONED),
-        **each(about_a_model("Whether a model answers.", ok(shapes.ModelReady)), "GET", "/v2/models/{}/ready", *VERSIONED),
+        **each(
+            about_a_model("Whether a model answers.", ok(shapes.ModelReady)), "GET", "/v2/models/{}/ready", *VERSIONED
+        ),
         "POST /v2/repository/index": Operation("Each model's live version.", ok(list[shapes.IndexEntry]), (503,)),
         "GET /v2": Operation("The server's name, version and extensions.", ok(shapes.ServerMetadata)),
         "GET /v2/health/live": Operation("Whether the server is running.", ok(shapes.Health)),
