@@ -6,7 +6,6 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from linserve.features.inputs import Matrix, Vector
 
@@ -65,16 +64,31 @@ class Design:
 
     def gram(self, weights: Vector | None = None) -> Matrix:
         """X.T @ diag(weights) @ X, for weights that are not negative."""
-        dense, levels = self.dense, self.sparse
-        if weights is not None:
-            root = np.sqrt(weights)
-            dense = dense * root[:, None]
-            levels = None if levels is None else sparse.diags_array(root) @ levels
+        root = None if weights is None else np.sqrt(weights)
+        dense = self.dense if root is None else self.dense * root[:, None]
         if self.order is None:
             return dense.T @ dense
-        cross = levels.T @ dense
-        stored = np.block([[dense.T @ dense, cross.T], [cross, (levels.T @ levels).toarray()]])
-        return stored.take(self.order, 0).take(self.order, 1)
+        numeric, levels = np.split(np.argsort(self.order), [dense.shape[1]])
+        gram = self._level_products(levels, root)
+        cross = self.sparse.T @ (dense if root is None else dense * root[:, None])
+        gram[np.ix_(numeric, numeric)] = dense.T @ dense
+        gram[np.ix_(levels, numeric)], gram[np.ix_(numeric, levels)] = cross, cross.T
+        return gram
+
+    def _level_products(self, places: NDArray[np.intp], root: Vector | None) -> Matrix:
+        """A row has at most one entry per category, and summing their pairs is far quicker than a sparse product."""
+        width, lengths = self.width, np.diff(self.sparse.indptr)
+        filled = np.arange(lengths.max(initial=0)) < lengths[:, None]
+        columns, values = np.zeros(filled.shape, np.intp), np.zeros(filled.shape)
+        columns[filled], values[filled] = places[self.sparse.indices], self.sparse.data
+        columns, values = columns.T.copy(), np.multiply(values.T, 1.0 if root is None else root, order="C")
+        half = np.zeros((width, width))
+        for first in range(len(columns) - 1):
+            pairs = columns[first] * width + columns[first + 1 :]
+            np.add.at(half.ravel(), pairs.ravel(), (values[first] * values[first + 1 :]).ravel())
+        gram = half + half.T
+        gram.flat[:: width + 1] += np.bincount(columns.ravel(), np.square(values).ravel(), width)
+        return gram
 
 
 @dataclass(frozen=True)

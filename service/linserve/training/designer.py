@@ -10,8 +10,9 @@ from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Design
 from linserve.training.rows import RowFault, Rows
 
-# Up to this many level columns, dense arithmetic is quicker than sparse.
+# Up to this many level columns, in all or for each term, dense arithmetic is quicker than sparse.
 FEW_LEVELS = 32
+FEW_LEVELS_EACH = 6
 
 
 class Designer:
@@ -29,23 +30,24 @@ class Designer:
         self._level_count = int(is_level.sum())
         self._level_column = np.full(encoding.width, -1, np.int32)
         self._level_column[slots[is_level]] = np.arange(self._level_count)
+        self._is_dense = self._level_count <= max(FEW_LEVELS, FEW_LEVELS_EACH * len(self._level_terms))
         self._order = np.argsort(np.argsort(is_level, kind="stable"))
 
     @property
     def bytes_per_row(self) -> int:
-        levels = 8 * self._level_count if self._level_count <= FEW_LEVELS else 12 * len(self._level_terms)
+        levels = 8 * self._level_count if self._is_dense else 12 * len(self._level_terms)
         return 8 * (len(self._shift) + 3) + levels
 
     def batch(self, rows: Rows, y_shift: float = 0.0) -> Batch:
         design = Design(self._numbers(rows))
         if self._level_count:
             design = Design(design.dense, self._levels(rows), self._order)
-            design = Design(design.to_array()) if self._level_count <= FEW_LEVELS else design
+            design = Design(design.to_array()) if self._is_dense else design
         return Batch(design, rows.y - y_shift, rows.weights, rows.row)
 
     def _numbers(self, rows: Rows) -> Matrix:
         if self._is_identity:
-            return rows.cells - self._shift
+            return rows.cells - self._shift if self._shift.any() else rows.cells
         dense = rows.cells[:, self._sources.clip(0)]
         for column, term in self._derived:
             dense[:, column] = self._values(term, rows)

@@ -20,6 +20,7 @@ from linserve.training.plan import Plan
 from linserve.training.rows import Rows
 
 PROBE_ROWS = 15
+MANY_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,11 @@ def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float
     probe = first.take(np.linspace(0, len(first) - 1, min(len(first), PROBE_ROWS)).astype(np.intp))
     numeric = np.flatnonzero(~encoding.is_level)
     shift = np.zeros(encoding.width)
-    shift[numeric] = _middle(Designer(encoding, numeric, shift).batch(probe).X.dense)
+    values = np.sort(Designer(encoding, numeric, shift).batch(probe).X.dense, axis=0)
+    middle, spread = values[len(values) // 2], np.ptp(values[1:-1] if len(values) > 2 else values, axis=0)
+    # Shifting copies every row, which a large table is spared when its columns lie around zero already.
+    if plan.used < MANY_ROWS or (np.abs(middle) > 2 * spread).any():
+        shift[numeric] = middle
     return Layout(encoding, shift, float(_middle(probe.y)))
 
 
