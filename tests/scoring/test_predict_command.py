@@ -116,6 +116,16 @@ def test_a_nested_value_spoils_only_its_own_row(run):
     assert "list" in rows[1]["why"]
 
 
+@pytest.mark.parametrize("write", ["write_csv", "write_parquet", "write_ndjson"])
+@pytest.mark.parametrize("output", ["csv", "jsonl", "parquet"])
+def test_names_that_look_like_patterns_are_only_names(run, write, output):
+    getattr(pl.DataFrame({"*": ["=a", "b", "b", "=a"], "^x$": [1, 2, 4, 3], "y": [1, 3, 2, 7]}), write)("in")
+    assert run("in", "--target=y", "--name=m", command="train").exit_code == 0
+    assert run("m", "in", "-o", "out", "--format", output, "--explain", "--error-column", "^.*$").exit_code == 0
+    scored = getattr(pl, "read_" + output.replace("jsonl", "ndjson"))("out")
+    assert (scored.columns[:4], scored.height) == (["*", "^x$", "y", "prediction"], 4)
+
+
 def test_an_earlier_prediction_column_is_kept(run):
     row = rows_of(run("sold", text="area,city,prediction\n1,Nice,old\n"))[0]
     assert row["prediction"] == "old"

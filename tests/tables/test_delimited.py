@@ -32,6 +32,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
         "# a comment\n" + CLEAN,
         "House,,Money\n" + CLEAN,
         CLEAN + "Total,,348.5\n",
+        CLEAN + "340.75,TOTAL,348.5\n",
         gzip.compress(CLEAN.encode()),
         *(CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")),
     ],
@@ -104,6 +105,17 @@ def test_a_level_called_total_is_not_a_totals_row():
     for block_bytes in (1, 2**20):
         with limited(BLOCK_BYTES=block_bytes):
             assert read(text).table.rows == 6
+
+
+def test_totals_without_a_label_are_refused():
+    text = "a,b\n1,2.5\n4,1\n2,2\n3,7\n5,1\n"
+    error = refusal(read, text + "15,13.5\n")
+    assert (error.code, error.line) == ("total_row", 7)
+    assert read(text + "15,13\n").table.rows == 6
+
+
+def test_one_column_may_have_decimal_commas():
+    assert read("x\n1,5\n2\n").values == {"x": [1.5, 2]}
 
 
 def test_a_small_two_column_table_is_found_under_details():

@@ -1,6 +1,7 @@
 """Scored rows become CSV, JSON Lines or Parquet. A file appears whole or not at all."""
 
 import gzip
+import io
 import os
 import secrets
 import stat
@@ -16,6 +17,7 @@ import polars as pl
 from linserve.errors import Invalid, Unavailable, quoted
 from linserve.scoring.scorer import Scorer
 from linserve.tables import safe_text
+from linserve.tables.parts import columns_of
 from linserve.tables.safety import FORMULA_START, GUARD, SIGNED_NUMBER
 from linserve.tables.spool import scratch_space
 from linserve.tables.values import series_of_values
@@ -82,11 +84,17 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def _write_csv(frames: Frames, file: IO[bytes], separator: str = ",") -> None:
     for index, frame in enumerate(frames):
-        flat = pl.DataFrame([_guarded(_flat(series)) for series in frame])
+        flat = pl.DataFrame({name: _guarded(_flat(series)) for name, series in columns_of(frame).items()})
         if index == 0:
             names = pl.DataFrame([list(map(safe_text, frame.columns))], orient="row")
-            file.write(names.write_csv(separator=separator, include_header=False).encode())
-        file.write(flat.write_csv(separator=separator, include_header=False).encode())
+            _write_rows(names, file, separator)
+        _write_rows(flat, file, separator)
+
+
+def _write_rows(frame: pl.DataFrame, file: IO[bytes], separator: str) -> None:
+    # Given the file itself, polars may write to its descriptor, past any buffering or compression.
+    frame.write_csv(text := io.BytesIO(), separator=separator, include_header=False)
+    file.write(text.getbuffer())
 
 
 def _flat(series: pl.Series) -> pl.Series:
@@ -105,7 +113,7 @@ def _guarded(series: pl.Series) -> pl.Series:
     if not unparsed.str.contains(FORMULA_START).any():
         return series
     risky = series.str.contains(FORMULA_START) & ~series.str.contains(SIGNED_NUMBER)
-    return (GUARD + series).zip_with(risky, series).alias(series.name)
+    return (GUARD + series).zip_with(risky, series)
 
 
 def _write_lines(frames: Frames, file: IO[bytes]) -> None:

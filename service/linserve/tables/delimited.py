@@ -20,7 +20,7 @@ from linserve.tables.grid import Grid, chunks_of, without_empty_rows
 from linserve.tables.header import reach
 from linserve.tables.markers import STANDARD
 from linserve.tables.numbers import DECIMAL, DOUBTFUL, Mark
-from linserve.tables.parts import Chunk, Piece, Positions, Wanted, text_piece
+from linserve.tables.parts import Chunk, Piece, Positions, Wanted, columns_of, text_piece
 from linserve.tables.text import Text
 from linserve.tables.values import EXACT_INTEGERS
 
@@ -42,10 +42,10 @@ class DelimitedPart:
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
         marks = self._decimal_marks(wanted)
 
-        def piece(series: pl.Series) -> Piece:
-            if series.name in marks:
-                return _decimals(series, marks[series.name])
-            as_text = series.name in wanted.verbatim or wanted.digits_may_be_dates
+        def piece(name: str, series: pl.Series) -> Piece:
+            if name in marks:
+                return _decimals(series, marks[name])
+            as_text = name in wanted.verbatim or wanted.digits_may_be_dates
             return text_piece(series) if as_text else _integers(series)
 
         return chunks_of(self._grids(wanted, {name for name, mark in marks.items() if mark == "."}), wanted, piece)
@@ -103,9 +103,7 @@ class DelimitedPart:
             return None
         frame = self._parsed(data, floats)
         if frame is None and floats and (frame := self._parsed(data, set())) is not None:
-            floats -= {
-                n for n in floats if frame[n].cast(pl.Float64, strict=False).null_count() > frame[n].null_count()
-            }
+            floats -= {name for name, series in columns_of(frame).items() if name in floats and _has_text(series)}
         if frame is None or frame.height != lines:
             return None
         # polars refuses a long row but pads a short one, which then shows as a lack of separators.
@@ -160,6 +158,10 @@ class DelimitedPart:
             f"{width}. {advice}, remove the line, or set separator if it is not {separator!r}."
         )
         return Invalid(message, "wrong_length", line=line)
+
+
+def _has_text(series: pl.Series) -> bool:
+    return series.cast(pl.Float64, strict=False).null_count() > series.null_count()
 
 
 def _occurrences(frame: pl.DataFrame, separator: str) -> int:

@@ -10,6 +10,7 @@ from linserve.errors import Invalid, Malformed, TooLarge, quoted
 from linserve.features.notes import Note
 from linserve.tables import limits
 from linserve.tables.header import (
+    FIGURE,
     TITLE_ROWS,
     Header,
     check_not_data,
@@ -130,6 +131,8 @@ def _sniffed(lines: Sequence[str]) -> str:
     counts = {mark: sum(mark in row for row in rows) for mark in SEPARATORS if mark in bare}
     if not counts:
         return " " if len(widths := {len(row.split()) for row in rows}) == 1 and min(widths) > 1 else ","
+    if list(counts) == [","] and "," not in rows[0] and all(FIGURE.fullmatch(row.strip()[:40]) for row in rows[1:]):
+        return ";"  # One column, whose commas belong to its numbers.
     marks = "".join(mark for mark, count in counts.items() if 2 * count >= max(counts.values()))
     sniffer = csv.Sniffer()
     sniffer.preferred = list(marks)

@@ -43,7 +43,7 @@ UNSUPPORTED = {
     b"<html": "a web page",
 }
 # A header such as "[kg],[m]" is not JSON. JSON behind a comment or a code fence is, so that its fault is named.
-JSON_START = re.compile(r'\s*(?:(?:```|//).*\s+)*(?:\{\s*(?:["}\'/]|\w+\s*:|$)|\[\s*(?:[{\[\]"/]|[-0-9.]+\s*,|$))')
+JSON_START = re.compile(r'\s*(?:(?:```|//).*+\s++)*+(?:\{\s*(?:["}\'/]|\w+\s*:|$)|\[\s*(?:[{\[\]"/]|[-0-9.]+\s*,|$))')
 
 
 def parts_of(data: Any, reading: Reading, stack: ExitStack) -> tuple[Sequence[Part], bool]:

@@ -16,7 +16,7 @@ from linserve.tables import limits
 from linserve.tables.content import Content
 from linserve.tables.dates import MICROSECONDS_PER_DAY
 from linserve.tables.header import Header, header_of
-from linserve.tables.parts import NO_TEXT, Chunk, Piece, Positions, Wanted, text_piece
+from linserve.tables.parts import NO_TEXT, Chunk, Piece, Positions, Wanted, columns_of, text_piece
 from linserve.tables.values import EXACT_INTEGERS, piece_of_values, series_of_values
 
 
@@ -47,7 +47,7 @@ def piece_of_series(series: pl.Series) -> Piece:
 def _chunks(label: str, frames: Iterator[pl.DataFrame]) -> Iterator[Chunk]:
     start = 0
     for frame in frames:
-        pieces = {series.name: piece_of_series(series) for series in frame}
+        pieces = {name: piece_of_series(series) for name, series in columns_of(frame).items()}
         yield Chunk(Positions(label, range(start, start + frame.height)), pieces)
         start += frame.height
 
@@ -163,7 +163,7 @@ def _cut(piece: Piece, span: slice) -> Piece:
 
 def _whole_piece(column: Any) -> Piece:
     if isinstance(column, pl.Series):
-        return piece_of_series(column)
+        return piece_of_series(column.alias(""))
     if hasattr(column, "factorize"):
         return _pandas_piece(column)
     if not isinstance(column, np.ndarray):

@@ -1,6 +1,5 @@
 """What delimited files and worksheets share: rows that are not data, such as empty ones and a closing total."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -8,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from linserve.errors import LinserveError, quoted
+from linserve.errors import LinserveError, listed
 from linserve.features.notes import Note
-from linserve.tables.parts import Chunk, Piece, Positions, Wanted
+from linserve.tables.parts import Chunk, Piece, Positions, Wanted, columns_of
 from linserve.tables.table import Place
+from linserve.tables.totals import total_labels
 
-TOTAL = re.compile(
-    r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|всего|合计|总计|合計|합계) ?:?",
-    re.IGNORECASE,
-)
+# Of each earlier block, this many rows show whether a word for a total is an ordinary level.
+LABEL_ROWS = 200
 
 
 class Grid(NamedTuple):
@@ -29,7 +27,7 @@ class Grid(NamedTuple):
 
 
 def without_empty_rows(grid: Grid) -> Grid:
-    columns = grid.frame.get_columns()
+    columns = columns_of(grid.frame).values()
     if any(series.dtype != pl.String and not series.has_nulls() for series in columns):
         return grid
     empty = np.ones(grid.frame.height, bool)
@@ -44,7 +42,7 @@ def without_empty_rows(grid: Grid) -> Grid:
     return Grid(grid.frame.filter(~empty), positions, grid.faults, gap)
 
 
-def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[pl.Series], Piece]) -> Iterator[Chunk]:
+def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[str, pl.Series], Piece]) -> Iterator[Chunk]:
     names = set(wanted.names)
     labels_above: set[str] = set()
     for grid, following in pairwise(chain(grids, [None])):
@@ -57,25 +55,16 @@ def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[pl.Series]
         elif following is None:
             grid, notes = _without_total(grid, labels_above)
         else:
-            labels_above |= _total_labels(grid.frame.tail(1000))
-        pieces = {series.name: piece(series) for series in grid.frame.get_columns() if series.name in names}
+            labels_above |= total_labels(grid.frame.tail(LABEL_ROWS))
+        pieces = {name: piece(name, series) for name, series in columns_of(grid.frame).items() if name in names}
         yield Chunk(grid.positions, pieces, grid.faults, notes)
 
 
 def _without_total(grid: Grid, labels_above: set[str]) -> tuple[Grid, tuple[Note, ...]]:
-    """A last row that starts with a word such as Total is dropped, unless that word is also a level above it."""
-    label = next((cell for cell in grid.frame.row(-1) if cell is not None and str(cell).strip()), None)
-    if not (isinstance(label, str) and TOTAL.fullmatch(label.strip())):
+    """A last row with a word such as Total is dropped, unless that word is also a level above it."""
+    above, labels = grid.frame.head(-1), total_labels(grid.frame.tail(1))
+    if not labels or not (labels := labels - labels_above - total_labels(above)):
         return grid, ()
-    above = grid.frame.head(-1)
-    if label in labels_above | _total_labels(above):
-        return grid, ()
-    message = f"{grid.positions.place(-1).text} was skipped: it starts with {quoted(label)}, like a row of totals."
+    message = f"{grid.positions.place(-1).text} was skipped: it is labelled {listed(labels)}, like a row of totals."
     positions = grid.positions._replace(numbers=grid.positions.numbers[:-1])
     return Grid(above, positions, grid.faults), (Note("total_row_skipped", message),)
-
-
-def _total_labels(frame: pl.DataFrame) -> set[str]:
-    """The words for a total in the first few columns of text."""
-    texts = [series for series in frame.get_columns()[:8] if series.dtype == pl.String]
-    return {text for series in texts for text in series.drop_nulls().unique() if TOTAL.fullmatch(text.strip())}

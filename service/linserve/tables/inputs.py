@@ -16,7 +16,7 @@ from linserve.features.names import Names
 from linserve.features.notes import Note
 from linserve.tables.conversion import REFUSED, complaint, figures, is_nested, levels, text_at
 from linserve.tables.markers import STANDARD
-from linserve.tables.parts import Piece, Positions, Wanted
+from linserve.tables.parts import Piece, Positions, Wanted, columns_of
 from linserve.tables.source import PartSource
 from linserve.tables.survey import KeptChunk, per_part
 from linserve.tables.typed import fault_at
@@ -106,7 +106,7 @@ class InputReader:
             schema[names.require(series.name, "")].add(series.dtype)
         types = {name: kinds.pop() if len(kinds) == 1 else pl.String() for name, kinds in schema.items()}
         for frame in (frame for read in readers for frame in read()):
-            own = {names.require(series.name, ""): series for series in frame}
+            own = {names.require(name, ""): series for name, series in columns_of(frame).items()}
             blank = pl.Series([None]).clear(frame.height)
             yield pl.DataFrame({name: _as_type(own.get(name, blank), dtype) for name, dtype in types.items()})
 

@@ -106,6 +106,11 @@ class Part(Protocol):
         """The rows that `chunks` gives, with every column as the source has it."""
 
 
+def columns_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """Each column under its name but without it, since polars takes a name such as * or ^a$ for a pattern."""
+    return {series.name: series.alias("") for series in frame.get_columns()}
+
+
 def text_piece(texts: pl.Series, values: Vector | None = None, kind: Kind = "number") -> Piece:
     """The cells that `values` leaves untyped are `texts`. Repeated text is held, and so parsed, once."""
     if values is None:

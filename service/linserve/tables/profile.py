@@ -65,6 +65,8 @@ class Profile:
             self._add_texts(list(compress(piece.texts, used.tolist())), weights[used], formats, parse)
 
     def _add_texts(self, texts: list[str], weights: np.ndarray, formats: DateFormats, parse: bool) -> None:
+        if self.texts is not None and len(set(texts)) > limits.MAX_LEVELS:
+            self.texts = None
         if self.texts is not None:
             for text, weight in zip(texts, weights.tolist(), strict=True):
                 self.texts[text] += weight

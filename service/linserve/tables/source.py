@@ -28,6 +28,7 @@ from linserve.tables.parts import Part, Piece, Wanted
 from linserve.tables.spool import Kept, Spool, fetch_into
 from linserve.tables.survey import KeptChunk, Survey, survey
 from linserve.tables.table import Column, Place, Table
+from linserve.tables.totals import check_no_sums
 from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
 from linserve.tables.usable import judged, leaving_out, names_an_identifier
 
@@ -73,7 +74,10 @@ class PartSource:
         notes = [*found.notes, *self._extra_columns(), *typist.notes]
         reading = self._resolved(found, forms)
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])
-        return TypedTable(found.rows, columns, typist.blocks, notes, reading, typist.fingerprint(), locate)
+        table = TypedTable(found.rows, columns, typist.blocks, notes, reading, typist.fingerprint(), locate)
+        if found.chunks[-1].positions.unit != "row":
+            check_no_sums(table, (name for name, column in columns.items() if column.type == "number"))
+        return table
 
     @cached_property
     def markers(self) -> Markers:

@@ -48,7 +48,7 @@ class SheetPart:
             self.notes += (Note("sheet_chosen", message),)
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
-        return chunks_of(self._grids(), wanted, piece_of_series)
+        return chunks_of(self._grids(), wanted, lambda _, series: piece_of_series(series))
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
         return (grid.frame for grid in self._grids())
