@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from linserve.errors import Conflict, NotFound
-from linserve.model import Card, Model
+from linserve.model import Card
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.store import Store
@@ -27,23 +27,23 @@ def publish(
     """The card of the stored version. Its `live` is false, and a note says why, when it was held back."""
     train = partial(train_model, options=options, progress=progress, max_terms=max_terms)
     if not options.append:
-        return store.save(train(data, live=store.rival(options.name)), options.name, options.promote)
-    live = _appendee(store, options.name)
+        return store.save(train(data), options.name, options.promote)
+    past = _live(store, options.name)
     # The source is opened once for all tries, because standard input cannot be read twice.
-    with open_source(data, Past.of(live, options.name).reading(options)) as source:
+    with open_source(data, past.reading(options)) as source:
         while True:
-            model = train(source, live=live)
+            model = train(source, past=past)
             try:
-                return store.save(model, options.name, options.promote, extends=live.card.version)
+                return store.save(model, options.name, options.promote, extends=past.model.card.version)
             except Conflict as conflict:
                 if conflict.code != LIVE_MOVED:
                     raise
             # Another version went live meanwhile, and storing this one would have lost its rows.
-            live = _appendee(store, options.name)
+            past = _live(store, options.name)
 
 
-def _appendee(store: Store, name: str) -> Model:
+def _live(store: Store, name: str) -> Past:
     try:
-        return store.load(name)
+        return Past.of(store.load(name))
     except NotFound as error:
         raise NotFound(f"append needs a live version. {error}", error.code) from error

@@ -47,7 +47,7 @@ def held_back(algorithm, rows, noise, trials):
         old = table(rng, rows, noise, algorithm)
         live = train_model(as_lists(old), Options(target="y", algorithm=algorithm)).with_card(version=1)
         for kind, (new, changes) in retrains(rng, old, noise, algorithm).items():
-            model = train_model(as_lists(new), Options(target="y", algorithm=algorithm, **changes), live=live)
+            model = train_model(as_lists(new), Options(target="y", algorithm=algorithm, **changes))
             counts[kind] += not judge(model.with_card(version=2), live, state, "auto").card.live
     return counts
 

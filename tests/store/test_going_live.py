@@ -151,11 +151,11 @@ def test_a_model_trained_apart_is_judged_by_its_sample_or_its_card(folder, keep_
     assert ("on the same" if keep_sample else "it explains") in note(worse, "held_back")
 
 
-def test_a_comparison_with_a_version_that_is_no_longer_live_is_made_again(folder):
+def test_a_model_is_compared_with_the_version_that_is_live_when_it_is_saved(folder):
     poor = {"algorithm": "ridge", "alpha": 1}
     train(folder, houses(), **poor)
     options = parse_options({"name": "houses", "target": "price"} | poor)
-    slow = linserve.training.train_model(houses(), options, live=folder.load("houses"))
+    slow = linserve.training.train_model(houses(), options)
     assert train(folder, houses()).live
     assert codes(folder.save(slow)) == ["held_back"]
 

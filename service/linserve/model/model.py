@@ -15,7 +15,7 @@ from linserve.errors import Invalid, quoted, suggestion
 from linserve.features.encoding import Encoding
 from linserve.features.inputs import Matrix, Vector
 from linserve.model.card import Card
-from linserve.model.parts import Memory, Parameters, Rivalry, Sample
+from linserve.model.parts import Memory, Parameters, Sample
 from linserve.model.prediction import Asks, Prediction, check_asks, predict
 from linserve.model.predictor import Predictor
 from linserve.model.rows import ARRAYS, Read, RowReader
@@ -48,7 +48,6 @@ class Model:
     parameters: Parameters
     sample: Sample | None = None
     memory: Memory | None = None
-    rivalry: Rivalry | None = None
 
     def predict(self, rows: Any, *, threshold: float | None = None, unknown: Unknown = "error") -> NDArray[Any]:
         """A number or a label per row, as in `model.predict([{"area": 100, "city": "Nice"}])`."""

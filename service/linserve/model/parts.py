@@ -65,21 +65,6 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Rivalry:
-    """How a new model and the `version` that was live while it trained score on its held-out rows.
-
-    Each array has one loss per row of a bounded sample: half the squared residual, or the log loss.
-    `unseen` is from the fit that never saw those rows, `final` from the new model as stored, and `live`
-    from the live version, which may have trained on them. It is not stored.
-    """
-
-    version: int
-    unseen: Vector
-    final: Vector
-    live: Vector
-
-
-@dataclass(frozen=True)
 class Memory:
     """What `append` needs in place of the old rows: JSON-ready `layout` and named `arrays`.
 

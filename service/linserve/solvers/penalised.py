@@ -40,7 +40,7 @@ def path(quadratic: Quadratic, l1_ratio: float, alphas: Vector) -> Iterator[Matr
         yield _ridge_path(quadratic, alphas)
         return
     w = np.zeros(quadratic.A.shape[1])
-    follow = _exact_stretch if len(w) <= FEW_TERMS else _descent_stretch
+    follow = _exact_stretch if len(w) <= FEW_TERMS else _screened_stretch if quadratic.is_wide else _descent_stretch
     for start in range(0, len(alphas), STRETCH):
         stretch = follow(quadratic, l1_ratio, alphas[start : start + STRETCH], w)
         w = stretch[:, -1].copy()
@@ -55,7 +55,8 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
         near = np.zeros(quadratic.A.shape[1])
         top = np.abs(quadratic.pull).max(initial=0.0) / penalty.l1_ratio
         if len(near) > FEW_TERMS and top > penalty.alpha:
-            near = _descent_stretch(quadratic, penalty.l1_ratio, np.geomspace(top, penalty.alpha, STRETCH), near)[:, -1]
+            alphas = np.geomspace(top, penalty.alpha, 2 + int(min(10 * np.log10(top / penalty.alpha), 40)))
+            near = list(path(quadratic, penalty.l1_ratio, alphas))[-1][:, -1]
     return minimise(quadratic, penalty, near)
 
 
@@ -86,6 +87,23 @@ def _exact_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vec
     stretch = np.empty((len(w), len(alphas)))
     for index, alpha in enumerate(alphas.tolist()):
         stretch[:, index] = w = minimise(quadratic, Penalty(alpha, l1_ratio), w)[0]
+    return stretch
+
+
+def _screened_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector) -> Matrix:
+    """Descend on the terms likeliest to matter, and take in more until none of the rest is pulled off zero."""
+    A, b = quadratic.A, quadratic.b
+    chosen, stretch = np.flatnonzero(w), np.zeros((len(w), len(alphas)))
+    urge = np.abs((b - A[:, chosen] @ w[chosen]) @ A) / (l1_ratio * alphas[-1])
+    urge[chosen] = 0.0
+    wanted = np.argsort(-urge)[: FEW_TERMS + len(chosen)]
+    while len(wanted):
+        chosen = np.union1d(chosen, wanted)
+        few = Quadratic(A[:, chosen], b)
+        stretch[chosen] = _descent_stretch(few, l1_ratio, alphas, w[chosen])
+        urge = (np.abs(A.T @ (b[:, None] - few.A @ stretch[chosen])) / (l1_ratio * alphas)).max(axis=1)
+        urge[chosen] = 0.0
+        wanted = np.argsort(-urge)[: min(len(chosen), 2 * np.count_nonzero(urge > 1.001))]
     return stretch
 
 

@@ -1,7 +1,6 @@
 """Whether a new version goes live, and the notes that say why not."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import msgspec
 
@@ -27,8 +26,6 @@ def arriving(model: Model, name: str | None, promote: str | None) -> tuple[Model
     if promote is None and card.version is None:
         promote = card.options.get("promote")
     promote = parse_options({"promote": promote}).promote
-    if name != card.name:
-        model = replace(model, rivalry=None)
     options = {key: {"name": name, "promote": promote}.get(key, value) for key, value in card.options.items()}
     notes = [note for note in card.notes if note.code not in ARRIVAL_NOTES]
     return model.with_card(name=name, options=options, notes=notes), promote

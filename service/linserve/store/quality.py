@@ -9,7 +9,6 @@ from linserve.features.inputs import UNSEEN, Input, Matrix, Vector
 from linserve.features.levels import LevelMatcher
 from linserve.model import Card, Model
 from linserve.model.card import INTERCEPT
-from linserve.model.parts import Rivalry
 
 # A difference matters when the ratio of costs passes MARGIN, and is believed at SIGMAS standard errors.
 MARGIN = 1.1
@@ -17,6 +16,14 @@ SIGMAS = 2.5
 # A model that explains under this share of what the live one did has lost much of the signal.
 COLLAPSE = 0.6
 MIN_ROWS = 5
+
+
+class Rivalry(NamedTuple):
+    """Each row's loss under the fit that never saw it, the new model as stored, and the live version."""
+
+    unseen: Vector
+    final: Vector
+    live: Vector
 
 
 class Skill(NamedTuple):
@@ -28,9 +35,7 @@ class Skill(NamedTuple):
 
 def shortfall(model: Model, live: Model) -> str | None:
     """The evidence, as a clause, or None. The two models have the same inputs, target and classes."""
-    rivalry = model.rivalry
-    if rivalry is None or rivalry.version != live.card.version:
-        rivalry = _rivalry_on_sample(model, live)
+    rivalry = _rivalry_on_sample(model, live)
     if rivalry is not None and (worse := _head_to_head(rivalry, live.card)):
         return worse
     return _by_cards(model, live.card, only_collapse=rivalry is not None)
@@ -141,7 +146,7 @@ def _rivalry_on_sample(model: Model, live: Model) -> Rivalry | None:
     with np.errstate(all="ignore"):
         scores = sample.scores[rows], model.predictor.scores(cells), live.predictor.scores(live_cells)
         unseen, final, old = (_losses(each, sample.target[rows], bool(model.card.classes)) for each in scores)
-    return Rivalry(live.card.version or 0, unseen, final, old)
+    return Rivalry(unseen, final, old)
 
 
 def _recoded(cells: Vector, column: Input, other: Input) -> Vector:

@@ -77,10 +77,6 @@ class Store:
         """A version's sample of training rows, without its memory."""
         return self._read(ref, VersionFile.sample)[0]
 
-    def rival(self, name: str) -> Model | None:
-        """The live version, to judge a new one against; None if there is none, or it is damaged."""
-        return self._versions.live(self._log.salvage(checked_name(name)))
-
     def models(self) -> list[Listed]:
         """Each model's live version, or its newest if none is live."""
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from linserve.errors import Conflict, Invalid, NotFound, quoted
+from linserve.errors import Conflict, Invalid, quoted
 from linserve.features.inputs import Input
 from linserve.features.levels import LevelMatcher
 from linserve.features.names import Names, fold
@@ -36,10 +36,9 @@ class Past:
     model: Model
 
     @staticmethod
-    def of(live: Model | None, name: str) -> "Past":
-        if live is None:
-            raise NotFound(f"There is no live model {quoted(name)} to append to. Train it first.", "unknown_model")
+    def of(live: Model) -> "Past":
         if live.memory is None:
+            name = live.card.name
             message = f"{quoted(name)} cannot be appended to: only exact linear, ridge, lasso and elastic-net fits can."
             raise Invalid(f"{message} Train it again on all the rows.", "not_appendable")
         return Past(live)

@@ -18,7 +18,7 @@ from linserve.training.appending import Past
 from linserve.training.describing import coefficients_of, fit_notes, options_of
 from linserve.training.fitting import Fits, Fitter, Solved
 from linserve.training.goodness import classifier_metrics, regression_metrics
-from linserve.training.holdout import Examiner, Measurement
+from linserve.training.holdout import Measurement, on_held_out_rows, on_test_data
 from linserve.training.mapping import Mapper, threads
 from linserve.training.measures import Measurer, checked_scores
 from linserve.training.memory import remember
@@ -37,13 +37,12 @@ def train_model(
     data: Any,
     options: Options,
     *,
-    live: Model | None = None,
+    past: Past | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
 ) -> Model:
-    """Fit `data`, which is anything that `open_source` takes. `live` is the version to compare with or append to."""
+    """Fit `data`, which is anything that `open_source` takes. With `past`, its rows join those of that version."""
     started, report = time.perf_counter(), progress or unreported
-    past = Past.of(live, options.name) if options.append else None
     if past:
         options = past.options(options)
     elif isinstance(data, Arrays) and options.target is None:
@@ -58,11 +57,10 @@ def train_model(
             fitter = Fitter(plan, table, split, mapper, past)
             sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.used))
             fits = fitter.fit(pick_rows(table.rows, sampled_share * table.rows, options.seed))
-            examiner = Examiner(fits, mapper, live)
             if options.test_data is None:
-                test = examiner.on_held_out_rows(source, table, fitter.reader)
+                test = on_held_out_rows(fits, table, fitter.reader, mapper)
             else:
-                test = examiner.on_test_data(table.reading)
+                test = on_test_data(fits.stored, table.reading, mapper)
             train_metrics = _train_metrics(fits.stored, table, fitter.reader, mapper)
             sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
         fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
@@ -85,7 +83,7 @@ def train_model(
         notes=[*plan.notes, *fit_notes(problem, fit, sample.target, options.algorithm == "auto"), *test.notes],
         provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4)),
     )
-    return Model(card, fits.stored.parameters, sample, remember(problem), test.rivalry)
+    return Model(card, fits.stored.parameters, sample, remember(problem))
 
 
 def _test_size(plan: Plan) -> float:

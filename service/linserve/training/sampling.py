@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from linserve.features.inputs import Input, Matrix
 from linserve.model.parts import Sample
-from linserve.tables.table import Table
-from linserve.training.rows import RowReader, Rows
+from linserve.training.rows import Rows
 
 SAMPLE_ROWS = 2_000
 SAMPLE_CELLS = 500_000
@@ -23,11 +22,6 @@ def pick_rows(rows: int, wanted: float, seed: int) -> NDArray[np.int64]:
     if wanted >= rows:
         return np.arange(rows)
     return np.sort(np.random.default_rng(seed).choice(rows, round(wanted), replace=False, shuffle=False))
-
-
-def gather(table: Table, reader: RowReader, picked: NDArray[np.int64]) -> Rows:
-    """The usable ones among the picked rows."""
-    return Rows.join([reader(block).among(picked) for block in table.blocks])
 
 
 def sample_of(inputs: Sequence[Input], rows: Rows, scores: Matrix, held_out: NDArray[np.bool_]) -> Sample:
