@@ -1,6 +1,6 @@
 """A piece of a column becomes cells, and each cell that cannot is explained."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -103,11 +103,6 @@ def complaint(piece: Piece, row: int, form: Form, formats: DateFormats, way_out:
         return Complaint(message, "not_a_number")
     holds = f"numbers in {quoted(form.unit)}" if form.unit else "numbers"
     return Complaint(f"{arrived}, but the column holds {holds}. {FIX}.{way_out}", "not_a_number")
-
-
-def coder(codes: Mapping[str, float]) -> Callable[[str], float]:
-    """Looks a text up among the levels found. Only a missing cell, or a text that no row uses, is not there."""
-    return lambda text: codes.get(text, np.nan)
 
 
 def _numbers(texts: pl.Series, form: Form) -> Vector:
