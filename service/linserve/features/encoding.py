@@ -48,7 +48,7 @@ class Term(msgspec.Struct, frozen=True):
     parts: tuple[Factor | str, ...]
 
     def __str__(self) -> str:
-        return ":".join(map(str, self.parts))
+        return self.plain_input or ":".join(map(str, self.parts))
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -56,10 +56,21 @@ class Term(msgspec.Struct, frozen=True):
 
     @property
     def categories(self) -> tuple[str, ...]:
-        return tuple(part for part in self.parts if isinstance(part, str))
+        parts = self.parts
+        return () if len(parts) == 1 and type(parts[0]) is Factor else tuple(p for p in parts if isinstance(p, str))
+
+    @property
+    def plain_input(self) -> str | None:
+        """The input, if the term is just that number."""
+        part = self.parts[0]
+        if isinstance(part, str) or len(self.parts) > 1:
+            return None
+        return part.input if part.power == 1 and part.function == "value" else None
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        if name := self.plain_input:
+            return (name,)
         return tuple(dict.fromkeys(p if isinstance(p, str) else p.input for p in self.parts))
 
 
@@ -71,7 +82,7 @@ class Encoding:
         self.terms = tuple(terms)
         self.fills = dict(fills)
         self.position = {column.name: index for index, column in enumerate(self.inputs)}
-        sizes = [math.prod(c.slots for c in self.categories(term)) for term in self.terms]
+        sizes = [math.prod(c.slots for c in self.categories(t)) if t.categories else 1 for t in self.terms]
         starts = list(accumulate(sizes, initial=0))
         self.spans = [slice(start, start + size) for start, size in zip(starts, sizes, strict=False)]
         self.width = starts[-1]
@@ -96,10 +107,8 @@ class Encoding:
 
     def plain_column(self, term: Term) -> int | None:
         """The column of cells that is this term's value as it stands, if there is one."""
-        match term.parts:
-            case (Factor(name, "value", 1),) if name not in self.fills:
-                return self.position[name]
-        return None
+        name = term.plain_input
+        return None if name is None or name in self.fills else self.position[name]
 
     def values(self, term: Term, cells: Matrix) -> Vector | None:
         """The product of the term's numeric factors for each row; None when it has none."""
@@ -124,6 +133,8 @@ class Encoding:
 
     def labels(self, term: Term) -> list[str]:
         """The name of each of the term's slots, such as "city=Nice:area"."""
+        if not term.categories:
+            return [str(term)]
         return [":".join(parts) for parts in product(*map(self._part_labels, term.parts))]
 
     def _part_labels(self, part: Factor | str) -> list[str]:

@@ -36,10 +36,16 @@ class LinearMap:
         self.when_missing = np.zeros_like(self.slopes)
         self.shift = np.zeros(len(encoding.inputs))
         self.lookups: list[Lookup] = []
+        centres = np.zeros(len(shares)) if centres is None else centres
+        columns, slots = [], []
         for term, span in zip(encoding.terms, encoding.spans, strict=True):
-            self._add(
-                term, weights[span], shares[span], np.zeros_like(shares[span]) if centres is None else centres[span]
-            )
+            if name := term.plain_input:
+                columns.append(encoding.position[name])
+                slots.append(span.start)
+            else:
+                self._add(term, weights[span], shares[span], centres[span])
+        np.add.at(self.slopes, columns, weights[slots])
+        self.shift[columns] = centres[slots]
         self._shifted = bool(self.shift.any())
         self._fills = _stand_ins(encoding)
         self._single = weights.shape[1] == 1
@@ -51,9 +57,6 @@ class LinearMap:
     def _add(self, term: Term, weights: Matrix, shares: Vector, centres: Vector) -> None:
         position = self.encoding.position
         match term.parts:
-            case (Factor(name, "value", 1),):
-                self.slopes[position[name]] += weights[0]
-                self.shift[position[name]] = centres[0]
             case (Factor(name, "missing", 1),) if name in self.encoding.fills:
                 self.when_missing[position[name]] += weights[0]
                 self.intercept -= centres @ weights

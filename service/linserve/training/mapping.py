@@ -50,9 +50,12 @@ class Mapper:
 
 @contextmanager
 def threads(report: Reporter) -> Iterator[Mapper]:
-    count = available_cpus()
+    count = _cpus()
     with ThreadPoolExecutor(count, thread_name_prefix="linserve-map") as executor:
         yield Mapper(executor, 2 * count, report)
+
+
+_cpus = cache(available_cpus)
 
 
 @cache

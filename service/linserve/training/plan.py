@@ -79,7 +79,7 @@ class Plan:
     def check_size(self, max_terms: int) -> None:
         levels = {c.name: len(c.levels) + (c.name in self.gapped) for c in self.inputs if c.type == "category"}
         sizes = (
-            math.prod(max(levels[name] - (name in baselines), 1) for name in term.categories)
+            math.prod(max(levels[name] - (name in baselines), 1) for name in term.categories) if term.categories else 1
             for term, baselines in zip(self.terms, self.baselines, strict=True)
         )
         widest = max(levels, key=levels.__getitem__, default=None)
