@@ -53,6 +53,12 @@ def choose(page, file):
     expect(page.locator("#file-state")).to_contain_text("columns.")
 
 
+def drop(page, file):
+    make = "([name, text]) => { const held = new DataTransfer(); held.items.add(new File([text], name)); return held; }"
+    held = page.evaluate_handle(make, [file["name"], file["buffer"].decode()])
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": held})
+
+
 def prediction(page):
     expect(page.locator("#prediction")).not_to_have_text("–")
     return float(page.locator("#prediction").inner_text().replace(",", "").replace("−", "-"))
@@ -107,10 +113,14 @@ def test_upload_train_predict_retrain_and_roll_back(browser, server):
         follow(page, "Promote version 2", "button")
         assert server.get("/models/houses").json()["version"] == 2
         follow(page, "Drift")
+        # To a browser, localhost is another site than 127.0.0.1, and a link from there is no local call.
+        page.goto(f"http://localhost:{server.port}/")
+        page.evaluate("address => location.assign(address)", f"{server.url}/console/models/houses")
+        expect(page.locator("#plot-residuals svg")).to_be_visible()
         page.goto(f"{server.url}/models/houses/report")
         assert page.locator("h1").evaluate("title => getComputedStyle(title).fontSize") == "27px"
         assert page.complaints == []
-        assert all(request.url.startswith(server.url) for request in page.requests)
+        assert all(f":{server.port}/" in request.url for request in page.requests)
 
 
 def test_hostile_names_stay_text_from_the_file_to_the_shell_on_a_phone(browser, server):
@@ -129,7 +139,7 @@ def test_hostile_names_stay_text_from_the_file_to_the_shell_on_a_phone(browser, 
             assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
         page.goto(f"{server.url}/console/train")
-        choose(ready(page), table("<img src=x>.csv", columns))
+        drop(ready(page), table("<img src=x>.csv", columns))
         expect(page.locator("#file-name")).to_have_text("<img src=x>.csv")
         page.get_by_label("Predict name").check()
         page.get_by_label("Use drop, me").uncheck()
@@ -165,7 +175,7 @@ def test_options_follow_the_algorithm_and_errors_stand_beside_their_cause(browse
         page.goto(f"{server.url}/console/train")
         ready(page)
         refused("#file-field", "Choose a file")
-        choose(page, table("bad.csv", {"area": areas, "price": np.arange(40.5)[1:] * 1.5}))
+        choose(page, table("bad.csv", {"area": areas, "price": np.arange(40) * 1.5}))
         refused("#columns", "Pick the column")
         page.get_by_label("Predict price").check()
         refused("tr[data-column*=area]", "bad.csv line 14")

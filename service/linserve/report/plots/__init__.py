@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from linserve.report.effects import Effects
-from linserve.report.plots import classes, coefficients, fitted, regression, search
+from linserve.report.plots import coefficients, fitted, regression, search
 from linserve.report.plots.canvas import Drawn, Plot, draw
 
 
@@ -17,7 +17,13 @@ def _plots(effects: Effects, show_rows: bool) -> Iterator[Plot]:
     sample = model.sample if show_rows else None
     if sample is not None:
         yield from fitted.plots(model, sample)
-        yield from (classes.plots if card.classes else regression.plots)(card, sample)
-    yield from classes.confusion(card, sample)
+    if card.classes:
+        # It imports SciPy, which takes as long as drawing several plots.
+        from linserve.report.plots import classes
+
+        yield from classes.plots(card, sample) if sample is not None else ()
+        yield from classes.confusion(card, sample)
+    elif sample is not None:
+        yield from regression.plots(card, sample)
     yield from coefficients.plots(effects)
     yield from search.plots(effects)

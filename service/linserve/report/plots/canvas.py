@@ -10,7 +10,9 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 from numpy.typing import NDArray
@@ -25,9 +27,9 @@ INK, QUIET, FAINT, LINE, BLUE, ORANGE = (COLOURS[name] for name in ("ink", "quie
 SERIES = [COLOURS[name] for name in ("blue", "orange", "green", "purple", "red", "cyan")]
 GUIDE: dict[str, Any] = {"color": QUIET, "linewidth": 1, "linestyle": (0, (4, 3))}
 # In points. Text at this size is readable both in half a desktop's width and on a phone.
-USUAL, WIDE = (440, 310), (680, 580)
+USUAL, WIDE = (420, 300), (680, 580)
 # In characters, counting six for each entry's key.
-LEGEND_WIDTH = 66
+LEGEND_WIDTH = 62
 # Values that span more than this factor are drawn on a log scale.
 STEEP = 10
 STYLE = {
@@ -85,12 +87,15 @@ def draw(plot: Plot) -> Drawn:
         # matplotlib only measures the text. The viewer draws it, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         width, height = WIDE if plot.wide else USUAL
-        canvas = Figure((width / 72, height / 72), dpi=72, layout="constrained")
+        canvas = Figure((width / 72, height / 72), dpi=72)
+        FigureCanvasSVG(canvas)
         axes = canvas.add_subplot()
         axes.locator_params(nbins=7, steps=[1, 2, 5, 10])
         plot.draw(axes)
         _shorten_ticks(axes.xaxis)
         _shorten_ticks(axes.yaxis)
+        # As the figure's own layout engine, this would make saving draw everything twice.
+        ConstrainedLayoutEngine().execute(canvas)
         written = io.StringIO()
         canvas.savefig(written, format="svg", transparent=True)
     svg = Svg(written.getvalue(), plot.name, plot.title, COLOURS)

@@ -54,9 +54,8 @@ def plots(card: Card, sample: Sample) -> Iterator[Plot]:
 
 def confusion(card: Card, sample: Sample | None) -> Iterator[Plot]:
     """The card has the counts for test rows. Without those, the sample's training rows stand in."""
-    if not card.classes:
-        return
-    size = len(card.classes)
+    classes = card.classes or []
+    size = len(classes)
     if tested := (card.metrics.test or {}).get("confusion"):
         counts, rows = np.array(tested, float), "Test rows"
     elif sample is not None:
@@ -65,7 +64,7 @@ def confusion(card: Card, sample: Sample | None) -> Iterator[Plot]:
     else:
         return
     caption = f"{rows} by actual and predicted class; the diagonal is right. Shading is the share of the actual class."
-    yield Plot("confusion", "Confusion matrix", caption, partial(_matrix, card.classes, counts), size > FEW_CLASSES)
+    yield Plot("confusion", "Confusion matrix", caption, partial(_matrix, classes, counts), size > FEW_CLASSES)
 
 
 def roc_curve(evidence: Vector, is_positive: Mask) -> tuple[Vector, Vector]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from linserve.model import Card
-from linserve.report.wording import ABSENT, ALGORITHMS, METRICS, figure, metric, moment, shown
+from linserve.report.wording import ABSENT, METRICS, figure, metric, shown
 from linserve.store import Listed
 
 MOST_VERSIONS = 4
@@ -31,8 +31,7 @@ def compared(cards: Sequence[Card]) -> dict[str, list[Row]]:
     """Rows by heading, with a cell for each card."""
     sections = {
         "Fit": [
-            Row("Algorithm", [ALGORITHMS[card.algorithm] for card in cards]),
-            Row("Trained", [moment(card.created) for card in cards]),
+            Row("Algorithm", [card.algorithm for card in cards]),
             Row("Target", [shown(card.target, 40) for card in cards]),
             Row("Inputs", [figure(len(card.inputs)) for card in cards]),
             Row("Rows", [figure(card.rows.used or None) for card in cards]),

@@ -86,9 +86,10 @@ def model(ref: str) -> Response:
 @blueprint.get("/console/models/<ref>/try")
 @page
 def try_it(ref: str) -> Response:
-    found = current().store.load(_shown_version(ref), training_data=False)
-    has_intervals = found.parameters.spread is not None
-    return _model_page("try.html", ref, found.card, example=example_row(found), has_intervals=has_intervals)
+    service, reference = current(), _shown_version(ref)
+    served = service.models.find(str(reference))
+    form = {"example": example_row(served), "has_intervals": served.parameters.spread is not None}
+    return _model_page("try.html", ref, service.store.card(reference), **form)
 
 
 @blueprint.get("/console/models/<ref>/versions")

@@ -5,14 +5,18 @@ import { all, columnOf, one } from "./dom.js";
 // As on the server, names match whatever their case.
 const fold = (name) => name.normalize().toLowerCase();
 const rows = () => all("#columns tbody tr");
-const controls = (row) => ({ target: one("[type=radio]", row), use: one("[type=checkbox]", row), type: one("select", row) });
+const controls = (row) => ({
+  target: one("[type=radio]", row),
+  use: one("[type=checkbox]", row),
+  type: one("select", row),
+});
 
 export const rowOf = (name) => rows().find((row) => fold(columnOf(row)) === fold(name));
 
-/** What the table says now, as {target, inputs, categorical, excluded, added}; null when there is no table. */
+/** What the table says now, in lists of column names; null when there is no table. */
 export function choices() {
   if (!rows().length) return null;
-  const chosen = { target: null, inputs: [], categorical: [], excluded: [], added: [] };
+  const chosen = { target: null, known: rows().map(columnOf), inputs: [], categorical: [], excluded: [], added: [] };
   for (const row of rows()) {
     const name = columnOf(row);
     const { target, use, type } = controls(row);
@@ -26,12 +30,12 @@ export function choices() {
   return chosen;
 }
 
-/** Show the server's table. `before` holds earlier choices, which stand if this table has their target. */
+/** Show the server's table. `before` holds the choices made on the last table, or those of a stored model. */
 export function showColumns(content, before) {
   const section = one("#columns");
   section.replaceChildren(...content);
   section.hidden = false;
-  if (before?.target && rowOf(before.target)) restore(before);
+  if (before?.known || (before && rowOf(before.target))) restore(before);
   section.onchange = markTarget;
   markTarget();
   one("#find-column")?.addEventListener("input", ({ target }) => {
@@ -45,12 +49,15 @@ export function hideColumns() {
   one("#columns").hidden = true;
 }
 
+/** A stored model keeps to its own inputs, since another one would break its callers. */
 function restore(before) {
-  const [inputs, categorical] = [before.inputs, before.categorical].map((names) => new Set(names.map(fold)));
+  const folded = (names) => names && new Set(names.map(fold));
+  const [known, inputs, categorical] = [before.known, before.inputs, before.categorical].map(folded);
   for (const row of rows()) {
     const name = fold(columnOf(row));
     const { target, use, type } = controls(row);
-    target.checked = name === fold(before.target);
+    if (known && !known.has(name)) continue;
+    target.checked = name === fold(before.target ?? "");
     use.checked = inputs.has(name) || target.checked;
     if (type && categorical.has(name)) type.value = "category";
   }

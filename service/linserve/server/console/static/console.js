@@ -89,4 +89,6 @@ async function start() {
   document.body.dataset.ready = "";
 }
 
+// A page that the Back button restores may show a version, or rights, that no longer hold.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 start();

@@ -8,7 +8,7 @@ const POLL_MS = 250;
 const PATIENCE = 20;
 const MOST_PARTS = 60;
 
-let form, chosenFile, before, reading, running;
+let form, chosenFile, before, reading, previewed, running;
 
 export function startTraining(found) {
   form = found;
@@ -21,9 +21,11 @@ export function startTraining(found) {
   });
   acceptDrops();
   form.addEventListener("change", showWhatApplies);
-  one("[data-group=reading]").addEventListener("change", () => chosenFile && preview());
-  form.addEventListener("submit", (event) => {
+  one("[data-group=reading]").addEventListener("change", () => chosenFile && (previewed = preview()));
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
+    // A reading option that was just typed may still be changing the columns.
+    await previewed;
     if (!running) train();
   });
   one("#cancel").addEventListener("click", () => running?.abort());
@@ -53,7 +55,7 @@ function choose(file) {
   chosenFile = file;
   one("#file-name").textContent = file.name;
   one(".drop").classList.add("filled");
-  preview();
+  previewed = preview();
 }
 
 function nameFor(file) {
@@ -95,7 +97,7 @@ async function preview() {
   const say = (text) => (one("#file-state").textContent = text);
   reading?.abort();
   const { signal } = (reading = new AbortController());
-  before = choices()?.target ? choices() : before;
+  before = choices() ?? before;
   clearErrors(form);
   say("Reading…");
   try {
@@ -125,8 +127,9 @@ function trainingFields() {
 }
 
 async function train() {
+  if (!chosenFile) return showError(one("#file-field"), "Choose a file first.", form.elements.data);
+  if (!choices()) return one(".error", form)?.scrollIntoView({ block: "nearest" });
   clearErrors(form);
-  if (!choices()) return showError(one("#file-field"), "Choose a file that can be read first.", form.elements.data);
   if (!choices().target && !form.elements.append.value) {
     return showError(one("#columns"), "Pick the column to predict.", one("#columns [type=radio]"));
   }
@@ -193,7 +196,7 @@ function explain(error, otherwise) {
 /** A message about an option starts with its name, or, for a column that an option names, has it in brackets. */
 function optionNamedBy({ message, code }) {
   const named = (name) => all(".field [name]:enabled:not([name=data])", form).find((control) => control.name === name);
-  if (code === "unknown_column") return named(/\((\w+)\)/.exec(message)?.[1]) ?? (/feature/.test(message) && named("features"));
-  if (code === "bad_term") return named("features");
+  if (code === "bad_term" || message.includes("(in the feature ")) return named("features");
+  if (code === "unknown_column") return named(/ \((\w+)\)\. /.exec(message)?.[1]);
   return named(/^\w+(?= )/.exec(message)?.[0]) ?? (code === "diverged" && named("learning_rate"));
 }

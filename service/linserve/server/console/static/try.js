@@ -74,7 +74,8 @@ async function copyCommand({ target }) {
 
 function figure(value, digits = 4) {
   const size = Math.abs(value);
-  const rounding = size >= 10 ** digits && size < 1e15 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+  const isWhole = size >= 10 ** digits && size < 1e15;
+  const rounding = isWhole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
   const notation = size >= 1e15 || (size > 0 && size < 1e-4) ? "scientific" : "standard";
   return value.toLocaleString("en", { ...rounding, notation }).replaceAll("-", "−").toLowerCase();
 }
@@ -109,11 +110,15 @@ function showContributions({ classes, baseline, contributions }, prediction) {
     const rest = effects.splice(MOST_BARS - 1);
     effects.push([`${rest.length} other inputs`, rest.reduce((sum, [, effect]) => sum + effect, 0)]);
   }
-  const reach = 2 * Math.max(...effects.map(([, effect]) => Math.abs(effect))) || 1;
-  const signed = (effect) => (effect > 0 ? "+" : "") + figure(effect);
-  fill(one("#contributions"), effects.map(([name, effect]) => bar(name, signed(effect), 0.5, effect / reach)));
-  const score = !classes ? "prediction" : classes.length > 2 ? `score of “${prediction}”` : `log-odds of “${classes[1]}”`;
-  one("#contributions p").textContent = `How far each input moves the ${score} from the average, ${figure(own(baseline), 6)}.`;
+  // Near the average row every effect is tiny, and should look it beside the model's own error.
+  const scale = Math.max(Number(one("#try").dataset.noise), ...effects.map(([, effect]) => Math.abs(effect))) || 1;
+  const step = 10 ** (Math.floor(Math.log10(scale)) - 3);
+  const signed = (effect) => (effect >= step / 2 ? "+" : "") + figure(Math.round(effect / step) * step + 0);
+  const bars = effects.map(([name, effect]) => bar(name, signed(effect), 0.5, effect / scale / 2));
+  fill(one("#contributions"), bars);
+  const score = classes?.length > 2 ? `score of “${prediction}”` : classes ? `log-odds of “${classes[1]}”` : "prediction";
+  const average = figure(own(baseline), 6);
+  one("#contributions p").textContent = `How far each input moves the ${score} from the average, ${average}.`;
 }
 
 function fill(holder, rows) {
@@ -127,5 +132,6 @@ function bar(name, text, start, length) {
   drawn.style.marginLeft = `${100 * Math.min(start, start + length)}%`;
   drawn.style.width = `${100 * Math.abs(length)}%`;
   const track = element("div", start ? "track centred" : "track", drawn);
-  return element("tr", "", element("th", "name", name), element("td", "", track), element("td", "number", text));
+  const heading = Object.assign(element("th", "name", name), { title: name });
+  return element("tr", "", heading, element("td", "", track), element("td", "number", text));
 }
