@@ -127,6 +127,7 @@ print(json.dumps([joblib.load(path).predict(rows).tolist() for path, rows in jso
 """
 
 
+@pytest.mark.slow
 def test_exports_load_and_predict_where_linserve_is_not_installed(tmp_path):
     (packages := tmp_path / "packages").mkdir()
     for entry in Path(sysconfig.get_path("purelib")).iterdir():

@@ -16,7 +16,9 @@ def browser():
     for flag in ("headless", "no-sandbox", "no-proxy-server", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
         options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    assert (driver := shutil.which("chromedriver"))
+    # Without a path, Selenium would try to download a driver.
+    driver = shutil.which("chromedriver")
+    assert driver
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as running:
         yield running
 

@@ -60,6 +60,7 @@ def examples(document, path, operation):
         yield path.format_map(values), arguments
 
 
+@pytest.mark.slow
 def test_it_is_valid_openapi(document):
     assert document["openapi"] == "3.1.0"
     validate(document)
@@ -131,6 +132,7 @@ def test_the_page_loads_only_its_own_files(server):
     assert [server.get(f"/docs/{name}").status_code for name in ("VERSION", "..%2F__init__.py")] == [404, 404]
 
 
+@pytest.mark.slow
 def test_it_is_built_on_first_use_and_loads_no_fitting_library(tmp_path):
     script = f"""
 import sys

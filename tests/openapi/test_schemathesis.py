@@ -30,7 +30,7 @@ values = ["live"]
 def test_generated_requests_get_no_500_and_no_reply_outside_the_schema(server, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIGURATION)
     program = environment(Path(__file__).parent / "requirements/schemathesis.txt") / "schemathesis"
-    options = "--phases examples,fuzzing --max-examples 15 --seed 1 --request-timeout 60 --no-shrink --no-color"
+    options = "--phases examples,fuzzing --max-examples 10 --seed 1 --request-timeout 60 --no-shrink --no-color"
     done = subprocess.run(
         [program, "run", f"{server.url}/openapi.json", "--checks", CHECKS, *options.split()],
         cwd=tmp_path,

@@ -134,7 +134,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Linear, ridge, lasso, elastic-net or Deming regression. The parameters are `linserve.train`'s options.
 
     Here `algorithm="auto"` is least squares, or ridge when `alpha` is set, or the elastic net when `l1_ratio` is.
-    With neither, and more terms than rows, it is ridge with `alpha_` = 1 / rows, as scikit-learn's `Ridge()` is.
+    With neither, and more terms than rows, it is ridge with `alpha_` = 1 / rows, as `Ridge()` on scaled terms.
 
     After `fit`, `coef_` has an entry for each of `terms_`, and `model_` is the `Model`, which a `Store` can save.
 

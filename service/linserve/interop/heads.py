@@ -14,7 +14,7 @@ from linserve.options import Algorithm
 
 KINDS: dict[Algorithm, str] = {
     "linear": "LinearRegression HuberRegressor QuantileRegressor TheilSenRegressor Lars LarsCV SGDRegressor "
-    "OrthogonalMatchingPursuit OrthogonalMatchingPursuitCV PassiveAggressiveRegressor",
+    "OrthogonalMatchingPursuit OrthogonalMatchingPursuitCV",
     "ridge": "Ridge RidgeCV BayesianRidge ARDRegression LinearSVR",
     "lasso": "Lasso LassoCV LassoLars LassoLarsCV LassoLarsIC",
     "elastic_net": "ElasticNet ElasticNetCV",
