@@ -188,6 +188,6 @@ def _pandas_piece(column: Any) -> Piece:
     codes, distinct = column.factorize()
     levels = piece_of_values(distinct.tolist())
     values = None if levels.values is None else np.append(levels.values, np.nan)[codes]
-    codes = None if levels.codes is None else np.append(levels.codes, NO_TEXT)[codes]
+    codes = None if levels.codes is None else np.append(levels.codes, levels.codes.dtype.type(NO_TEXT))[codes]
     declared = dtype.name == "category" and levels.kind == "number"
     return Piece(values, codes, levels.texts, "category" if declared else levels.kind)

@@ -45,11 +45,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.row)
 
-    def take(self, index: NDArray[np.intp]) -> "Rows":
+    def take(self, index: NDArray[np.intp] | slice) -> "Rows":
         weights = None if self.weights is None else self.weights[index]
         # take() is the quicker on rows that are contiguous, but first copies a matrix that is not.
-        cells = self.cells.take(index, axis=0) if self.cells.flags.c_contiguous else self.cells[index]
-        return Rows(cells, self.y[index], weights, self.row[index])
+        if not isinstance(index, slice) and self.cells.flags.c_contiguous:
+            return Rows(self.cells.take(index, axis=0), self.y[index], weights, self.row[index])
+        return Rows(self.cells[index], self.y[index], weights, self.row[index])
 
     def where(self, keep: NDArray[np.bool_]) -> "Rows":
         return self if keep.all() else self.take(np.flatnonzero(keep))
@@ -95,7 +96,9 @@ class Target:
     def encode(self, cells: Vector, row: NDArray[np.int64]) -> Vector:
         if self.classes is None:
             return cells
-        if self.input.type == "number":
+        if self.classes == (0, 1) and self.input.type == "number":
+            cells = np.where((cells == 0) | (cells == 1), cells, UNSEEN)
+        elif self.input.type == "number":
             values = np.array(self.classes, float)
             nearest = np.searchsorted(values, cells).clip(max=len(values) - 1)
             cells = np.where(values[nearest] == cells, nearest, UNSEEN)

@@ -63,7 +63,10 @@ class Summariser:
         step = cells * 8 // layout.designer.bytes_per_row
         summary = None
         for start in range(0, len(members), step):
-            batch = layout.designer.batch(rows.take(members[start : start + step]), layout.y_shift)
+            chunk = slice(start, start + step)
+            batch = layout.designer.batch(
+                rows.take(chunk if len(members) == len(rows) else members[chunk]), layout.y_shift
+            )
             with np.errstate(all="ignore"):
                 part = summarise(batch, self.precise, self.with_bounds)
                 summary = part if summary is None else merge([summary, part])
