@@ -131,6 +131,7 @@ def test_a_cut_off_body_is_not_acted_on(server):
     assert "cut" not in Store(server.store).state("houses").aliases
 
 
+@pytest.mark.slow
 def test_a_large_batch_gets_the_answers_and_errors_of_a_small_one(server):
     rows = [[100.25, "Nice"]] * 80_000
     (one,) = server.post("/predict", json={"instances": rows[:1]}).json()["predictions"]

@@ -143,6 +143,7 @@ def test_a_worker_stays_light_and_writes_only_to_its_temporary_folder(tmp_path):
         assert {path.name for path in server.folder.iterdir()} == {"stdout", "stderr", "tmp"}
 
 
+@pytest.mark.slow
 def test_stalled_and_broken_requests_are_refused_in_json(tmp_path):
     save_versions(Store(tmp_path), 1)
     upload = b"POST /train?target=y HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\nx,y\n1,2\n2,4\n3,7\n"

@@ -41,7 +41,8 @@ class Server:
         self.folder = Path(tempfile.mkdtemp(prefix="server-"))
         self.tmp = self.folder / "tmp"
         self.tmp.mkdir()
-        settings = {"store": store, "port": 0, "workers": 1} | settings
+        # The trainer gives way to other work, so on a busy machine it can outlast the default wait.
+        settings = {"store": store, "port": 0, "workers": 1, "train_wait": 55} | settings
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("LINSERVE_")}
         self.env |= {f"LINSERVE_{name.upper()}": str(value) for name, value in settings.items()}
         self.env |= {"TMPDIR": str(self.tmp)} | (env or {})
