@@ -28,7 +28,7 @@ def test_three_appends_equal_one_training(options, tmp_path):
         parts[0], parts[3] = with_gaps(parts[0], ["b"], 0.2), with_gaps(parts[3], ["a", "b", "city"], 0.2)
     linserve.train(parts[0], target="y", store=tmp_path, **options)
     for part in parts[1:]:
-        model = linserve.train(part[part.columns[::-1]], append=True, store=tmp_path)
+        model = linserve.train(part[part.columns[::-1]], append=True, promote="always", store=tmp_path)
     everything = pd.concat(parts)
     whole = linserve.train(everything, target="y", **options)
     assert (model.card.version, model.card.live, model.card.rows.used) == (4, True, len(everything))

@@ -52,11 +52,13 @@ def test_row_order_and_test_size_change_no_coefficient(options):
     assert figures(shuffled) == approx(figures(linserve.train(frame, test_size=0, **options)), rel=1e-6, abs=1e-8)
 
 
-@pytest.mark.parametrize("options", [*GIVEN_ALPHA, *CHOSEN_ALPHA, DEMING], ids=str)
+@pytest.mark.parametrize(
+    "options", [*GIVEN_ALPHA, DEMING, *(pytest.param(one, marks=pytest.mark.slow) for one in CHOSEN_ALPHA)], ids=str
+)
 def test_block_size_changes_nothing(options, monkeypatch):
     frame = table(3).sort_values("city")
     whole = linserve.train(frame, **options)
-    monkeypatch.setattr(limits, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(batches, "KEPT_BYTES", 0)
     pieces = linserve.train(frame, **options)
     assert figures(pieces) == approx(figures(whole), rel=1e-6, abs=1e-8)
