@@ -46,14 +46,25 @@ def take_census(
     few_values = column.type == "category" or (column.whole and column.high - column.low == 1)
     has_gaps = any(table.columns[name].missing for name in (target, *(c.name for c in inputs)))
     if not has_gaps and weights is None and (few_values or not classify):
-        targets = np.arange(len(column.levels), dtype=float) if column.levels else np.array([column.low, column.high])
         occurs = [np.ones(len(c.levels), bool) for c in inputs if c.type == "category"]
-        everything = Count(table.rows, np.zeros(len(inputs), np.int64), occurs, targets)
+        everything = Count(table.rows, np.zeros(len(inputs), np.int64), occurs, _few_values(table, target))
         return Census(everything, everything)
     lenient = [Input(c.name, c.type, c.levels, imputed=True, unit=c.unit) for c in inputs]
     count = partial(_count_block, RowReader(table, lenient, Target(target), weights), inputs, classify)
     counts = mapper.map(count, table.blocks, "counting gaps")
     return reduce(lambda a, b: Census(a.labelled + b.labelled, a.complete + b.complete), counts)
+
+
+def _few_values(table: Table, name: str) -> Vector:
+    column = table.columns[name]
+    if not column.boolean:
+        return np.arange(len(column.levels), dtype=float) if column.levels else np.array([column.low, column.high])
+    # A boolean column has both levels, whether or not both occur.
+    values: Vector = np.zeros(0)
+    for block in table.blocks:
+        if len(values := np.union1d(values, block.cells([name]))) == 2:
+            break
+    return values
 
 
 def _count_block(reader: RowReader, inputs: Sequence[Input], classify: bool, block: Block) -> Census:
