@@ -10,10 +10,10 @@ from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.store import Store
 from linserve.store.writer import LIVE_MOVED
-from linserve.tables import open_source
 from linserve.training import train_model
 from linserve.training.appending import Past
 from linserve.training.progress import Progress
+from linserve.training.site import LOCAL, Site
 
 
 def publish(
@@ -23,14 +23,15 @@ def publish(
     *,
     progress: Callable[[Progress], None] | None = None,
     max_terms: int = MAX_TERMS,
+    site: Site = LOCAL,
 ) -> Card:
     """The card of the stored version. Its `live` is false, and a note says why, when it was held back."""
-    train = partial(train_model, options=options, progress=progress, max_terms=max_terms)
+    train = partial(train_model, options=options, progress=progress, max_terms=max_terms, site=site)
     if not options.append:
         return store.save(train(data), options.name, options.promote)
     past = _live(store, options.name)
     # The source is opened once for all tries, because standard input cannot be read twice.
-    with open_source(data, past.reading(options)) as source:
+    with site.open(data, past.reading(options)) as source:
         while True:
             model = train(source, past=past)
             try:

@@ -34,7 +34,7 @@ class BatchMaker:
 class TableBatches:
     def __init__(self, blocks: Sequence[Block], make: BatchMaker, rows: int, mapper: Mapper) -> None:
         self._blocks, self._make, self._mapper = blocks, make, mapper
-        fits = rows * make.designer.bytes_per_row <= KEPT_BYTES
+        fits = mapper.is_local and rows * make.designer.bytes_per_row <= KEPT_BYTES
         self._kept = list(mapper.map(make, blocks)) if fits else None
 
     def __len__(self) -> int:

@@ -57,7 +57,7 @@ class Fitter:
     def __init__(self, plan: Plan, table: Table, split: Split, mapper: Mapper, past: Past | None) -> None:
         self._plan, self._table, self._split, self._mapper = plan, table, split, mapper
         self.reader = RowReader(table, plan.inputs, plan.target, plan.options.weights)
-        first = next(rows for rows in map(self.reader, table.blocks) if len(rows))
+        first = next(rows for block in table.blocks for rows in mapper.map(self.reader, [block]) if len(rows))
         self._layout = make_layout(plan, table, first, past.learned.fills if past else {})
         self._remembered = past.folds(self._layout) if past else {}
 

@@ -1,21 +1,25 @@
 """Measure a new model on rows that it has not learned from: held-out ones, or a separate table."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
 from msgspec.structs import asdict
+from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix
 from linserve.features.notes import Note
 from linserve.options import Reading
-from linserve.tables import carried_reading, open_source
-from linserve.tables.table import Table
+from linserve.tables import carried_reading
+from linserve.tables.table import Block, Table
 from linserve.training.evaluation import measure_table, measuring_notes, read_labelled
 from linserve.training.fitting import Fits, Solved
 from linserve.training.mapping import Mapper
 from linserve.training.measures import Measurer, Tally, checked_scores, held_out_metrics
 from linserve.training.rows import RowReader, Rows
 from linserve.training.sampling import pick_rows, sample_size
+from linserve.training.site import Opener
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,19 @@ def on_held_out_rows(fits: Fits, table: Table, reader: RowReader, mapper: Mapper
     return _measurement(trial, tallies, fits.sampled.where(split.held_out(fits.sampled.row)), notes)
 
 
-def on_test_data(stored: Solved, usual: Reading, mapper: Mapper) -> Measurement:
+def on_test_data(stored: Solved, usual: Reading, open_source: Opener, mapper: Mapper) -> Measurement:
     """`usual` is how the training table was read."""
     plan, options = stored.problem.plan, stored.problem.plan.options
     with open_source(options.test_data, carried_reading(asdict(usual), options)) as source:
         table, reader = read_labelled(source, plan.inputs, plan.target, options.weights)
         tallies = measure_table(table, Measurer(reader, stored.predictor), mapper)
         picked = pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed)
-        sampled = Rows.join([reader(block).among(picked) for block in table.blocks])
+        sampled = Rows.join(list(mapper.map(partial(_picked, reader, picked), table.blocks)))
     return _measurement(stored, tallies, sampled, measuring_notes(table, tallies))
+
+
+def _picked(reader: RowReader, picked: NDArray[np.int64], block: Block) -> Rows:
+    return reader(block).among(picked)
 
 
 def _measurement(solved: Solved, tallies: list[Tally], sampled: Rows, notes: list[Note]) -> Measurement:

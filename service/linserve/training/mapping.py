@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -24,13 +24,16 @@ class Mapper:
     executor: Executor
     window: int
     report: Reporter
+    is_local: ClassVar[bool] = True
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], stage: str = "") -> Iterator[Result]:
-        results = map(function, items) if len(items) < 2 else self._ahead(function, items)
-        for done, result in enumerate(results, start=1):
+        for done, result in enumerate(self._results(function, items), start=1):
             if stage:
                 self.report(Progress(stage, done / len(items)))
             yield result
+
+    def _results(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        return map(function, items) if len(items) < 2 else self._ahead(function, items)
 
     def _ahead(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         pending: deque[Future[Result]] = deque()

@@ -7,25 +7,27 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from linserve.errors import Invalid
 from linserve.model import Card, Model
 from linserve.model.card import Metrics, Provenance, RowCounts
 from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
-from linserve.tables import Arrays, open_source
+from linserve.tables import Arrays
 from linserve.tables.table import Table
 from linserve.training.appending import Past
 from linserve.training.describing import coefficients_of, fit_notes, options_of
 from linserve.training.fitting import Fits, Fitter, Solved
 from linserve.training.goodness import classifier_metrics, regression_metrics
 from linserve.training.holdout import Measurement, on_held_out_rows, on_test_data
-from linserve.training.mapping import Mapper, threads
+from linserve.training.mapping import Mapper
 from linserve.training.measures import Measurer, checked_scores
 from linserve.training.memory import remember
 from linserve.training.plan import Plan, make_plan
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.rows import RowReader, Rows, located
 from linserve.training.sampling import pick_rows, sample_of, sample_size
+from linserve.training.site import LOCAL, Site
 from linserve.training.split import Split
 from linserve.version import __version__
 
@@ -40,6 +42,7 @@ def train_model(
     past: Past | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
+    site: Site = LOCAL,
 ) -> Model:
     """Fit `data`, which is anything that `open_source` takes. With `past`, its rows join those of that version."""
     started, report = time.perf_counter(), progress or unreported
@@ -50,7 +53,8 @@ def train_model(
     before = past.model.card.rows if past else RowCounts(0, 0, 0)
 
     report(Progress("reading"))
-    with open_source(data, past.reading(options) if past else options) as source, threads(report) as mapper:
+    with site.open(data, past.reading(options) if past else options) as source, site.mapper(report) as mapper:
+        _check_steps(options, mapper)
         plan, table = (past.plan if past else make_plan)(source, options, max_terms, mapper)
         split = Split(options.seed, _test_size(plan), plan.folds, before.read)
         with located(table):
@@ -60,7 +64,7 @@ def train_model(
             if options.test_data is None:
                 test = on_held_out_rows(fits, table, fitter.reader, mapper)
             else:
-                test = on_test_data(fits.stored, table.reading, mapper)
+                test = on_test_data(fits.stored, table.reading, site.open, mapper)
             train_metrics = _train_metrics(fits.stored, table, fitter.reader, mapper)
             sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
         fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
@@ -84,6 +88,12 @@ def train_model(
         provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4)),
     )
     return Model(card, fits.stored.parameters, sample, remember(problem))
+
+
+def _check_steps(options: Options, mapper: Mapper) -> None:
+    if options.batch_size is not None and not mapper.is_local:
+        message = "batch_size takes rows in turn, which a cluster cannot share out. Remove batch_size or cluster."
+        raise Invalid(message, "inapplicable_option")
 
 
 def _test_size(plan: Plan) -> float:

@@ -1,0 +1,22 @@
+"""Where a training reads its rows and maps over them: here, or on a cluster."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from linserve.options import Reading
+from linserve.tables import Source, open_source
+from linserve.training.mapping import Mapper, threads
+from linserve.training.progress import Reporter
+
+Opener = Callable[[Any, Reading], AbstractContextManager[Source]]
+
+
+class Site(NamedTuple):
+    """`mapper` takes the blocks of the sources that `open` gives. `open` passes its own sources through."""
+
+    open: Opener
+    mapper: Callable[[Reporter], AbstractContextManager[Mapper]]
+
+
+LOCAL = Site(open_source, threads)
