@@ -58,8 +58,8 @@ class Effects:
         encoding = self.model.predictor.encoding
         values, shares = encoding.values(term, cells), self.model.parameters.shares[span].clip(0, 1)
         if values is None:
-            return np.sqrt(shares * (1 - shares))
-        if not term.categories:
+            variances = shares * (1 - shares)
+        elif not term.categories:
             variances = np.var(values, keepdims=True)
         else:
             slots = encoding.slots(term, cells)

@@ -152,6 +152,7 @@ function submit(signal) {
   signal.addEventListener("abort", () => sent < 1 && uploading.abort());
   const onUpload = (done) => showProgress("Uploading", (sent = done));
   onUpload(0);
+  one("#progress").scrollIntoView({ block: "nearest" });
   const [body, headers] = [upload(trainingFields()), { Prefer: "respond-async" }];
   return json("POST", "/train", { body, headers, need: "admin", onUpload, signal: uploading.signal });
 }
@@ -159,7 +160,7 @@ function submit(signal) {
 /** The card, once the job has one. A few polls may fail, as when a replica restarts. */
 async function outcome(job, signal) {
   for (let failures = 0; job.status === "queued" || job.status === "running"; ) {
-    const stage = job.progress?.stage ?? "waiting for another job";
+    const stage = job.progress?.stage ?? "waiting to start";
     showProgress(stage[0].toUpperCase() + stage.slice(1), job.progress?.fraction, job.progress?.detail);
     await new Promise((resolve) => setTimeout(resolve, POLL_MS * (1 + failures)));
     try {

@@ -116,7 +116,8 @@ function showContributions({ classes, baseline, contributions }, prediction) {
   const signed = (effect) => (effect >= step / 2 ? "+" : "") + figure(Math.round(effect / step) * step + 0);
   const bars = effects.map(([name, effect]) => bar(name, signed(effect), 0.5, effect / scale / 2));
   fill(one("#contributions"), bars);
-  const score = classes?.length > 2 ? `score of “${prediction}”` : classes ? `log-odds of “${classes[1]}”` : "prediction";
+  let score = "prediction";
+  if (classes) score = classes.length > 2 ? `score of “${prediction}”` : `log-odds of “${classes[1]}”`;
   const average = figure(own(baseline), 6);
   one("#contributions p").textContent = `How far each input moves the ${score} from the average, ${average}.`;
 }
