@@ -107,3 +107,9 @@ def test_a_class_that_is_wholly_held_out_leaves_the_model_unmeasured():
     assert "rare" in model.card.classes
     assert model.card.metrics.test is None
     assert "not_measured" in note_codes(model)
+
+
+def test_an_absurd_fixed_intercept_raises_no_warning():
+    columns = {"a": [0.91, 3.98, 1.67, 0.82, 0.65, 1.2], "y": [1, 1, 1, 0, 0, 0]}
+    model = linserve.train(columns, target="y", features="a^2,a", intercept=-1000, scale="minmax")
+    assert np.isfinite(figures(model)).all()

@@ -98,3 +98,15 @@ def test_with_a_fixed_intercept_terms_are_divided_but_not_shifted():
 def test_a_huge_alpha_leaves_the_mean():
     model = linserve.train(pd.DataFrame({"x": [1, 2, 4], "y": [2, 3, 7]}), target="y", algorithm="lasso", alpha=100)
     assert figures(model) == approx([4, 0])
+
+
+@pytest.mark.parametrize("algorithm", ["ridge", "lasso"])
+@pytest.mark.parametrize(("apart", "noise"), [(1e-5, 1), (1, 1e-8)], ids=["collinear", "nearly perfect"])
+def test_a_tiny_penalty_loses_no_digits_to_cross_products(algorithm, apart, noise, monkeypatch):
+    a, b, error = np.random.default_rng(0).normal(size=(3, 200))
+    X, y = np.column_stack([a, a + apart * b]), a + b + noise * error
+    expected = linserve.train(X=X, y=y, algorithm=algorithm, alpha=1e-12)
+    monkeypatch.setattr("linserve.training.fitting.SMALL", 0)
+    model = linserve.train(X=X, y=y, algorithm=algorithm, alpha=1e-12)
+    assert figures(model) == approx(figures(expected), rel=1e-9)
+    assert model.card.metrics.train["rmse"] == approx(np.sqrt(np.mean(np.square(y - model.predict(X)))), rel=1e-6)

@@ -39,7 +39,7 @@ class Quadratic:
             return _solve(self.gram.take(active, 0).take(active, 1), l2, slope)
         A = self.A[:, active]
         if l2 and len(active) > len(A):
-            return (slope - _solve(A @ A.T, l2, A @ slope) @ A) / l2
+            return (slope - A.T @ _solve(A @ A.T, l2, A @ slope)) / l2
         return _solve(A.T @ A, l2, slope)
 
 

@@ -47,9 +47,10 @@ class Factorisation:
         sizes = np.maximum(system.sizes, norms(system.A))[self.kept]
         return bool(np.all(np.square(norms(self.inverse.T) * sizes) <= MAX_INFLATION))
 
-    def resolves_residuals(self, system: System) -> bool:
-        """Whether cross-products left enough digits in the sum of squared residuals."""
-        return bool(self.squares * MAX_INFLATION * 10 >= max(system.y @ system.y, system.b @ system.b))
+
+def resolves_residuals(system: System, squares: float) -> bool:
+    """Whether cross-products leave enough digits in this sum of squared residuals."""
+    return bool(squares * MAX_INFLATION * 10 >= max(system.y @ system.y, system.b @ system.b))
 
 
 def factorise(system: System, precise: bool) -> Factorisation:

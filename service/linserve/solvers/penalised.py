@@ -4,10 +4,12 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.active_set import Quadratic, minimise
+from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
 from linserve.solvers.system import norms
@@ -58,6 +60,15 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
             alphas = np.geomspace(top, penalty.alpha, 2 + int(min(10 * np.log10(top / penalty.alpha), 40)))
             near = list(path(quadratic, penalty.l1_ratio, alphas))[-1][:, -1]
     return minimise(quadratic, penalty, near)
+
+
+def is_well_conditioned(quadratic: Quadratic, l2: float, columns: NDArray[np.intp], sizes: Vector) -> bool:
+    """Whether cross-products are accurate enough for these columns' weights. `sizes` are their norms before centring."""
+    squares = np.square(np.maximum(sizes, norms(quadratic.A))[columns])
+    if squares.max(initial=0.0) <= MAX_INFLATION * l2:
+        return True
+    inverse = quadratic.newton_step(columns, l2, np.eye(len(columns)))
+    return bool(np.all(inverse.diagonal() * squares <= MAX_INFLATION))
 
 
 def _ridge(quadratic: Quadratic, l2: float) -> Vector:

@@ -47,7 +47,7 @@ def take_census(
     has_gaps = any(table.columns[name].missing for name in (target, *(c.name for c in inputs)))
     if not has_gaps and weights is None and (few_values or not classify):
         occurs = [np.ones(len(c.levels), bool) for c in inputs if c.type == "category"]
-        everything = Count(table.rows, np.zeros(len(inputs), np.int64), occurs, _few_values(table, target))
+        everything = Count(table.rows, np.zeros(len(inputs), np.int64), occurs, _few_values(table, target, mapper))
         return Census(everything, everything)
     lenient = [Input(c.name, c.type, c.levels, imputed=True, unit=c.unit) for c in inputs]
     count = partial(_count_block, RowReader(table, lenient, Target(target), weights), inputs, classify)
@@ -55,16 +55,20 @@ def take_census(
     return reduce(lambda a, b: Census(a.labelled + b.labelled, a.complete + b.complete), counts)
 
 
-def _few_values(table: Table, name: str) -> Vector:
+def _few_values(table: Table, name: str, mapper: Mapper) -> Vector:
     column = table.columns[name]
     if not column.boolean:
         return np.arange(len(column.levels), dtype=float) if column.levels else np.array([column.low, column.high])
     # A boolean column has both levels, whether or not both occur.
     values: Vector = np.zeros(0)
     for block in table.blocks:
-        if len(values := np.union1d(values, block.cells([name]))) == 2:
+        if len(values := np.union1d(values, next(mapper.map(partial(_values, name), [block])))) == 2:
             break
     return values
+
+
+def _values(name: str, block: Block) -> Vector:
+    return np.unique(block.cells([name]))
 
 
 def _count_block(reader: RowReader, inputs: Sequence[Input], classify: bool, block: Block) -> Census:

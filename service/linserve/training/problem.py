@@ -129,7 +129,7 @@ class Problem:
         if found is None or len(found.kept) + (system.fixed_intercept is None) >= rows < wanted:
             way_out = "Name fewer features, or use algorithm ridge or lasso."
             raise Underdetermined(f"{rows:,} rows cannot determine {wanted:,} coefficients. {way_out}", "too_few_rows")
-        certain = all(self._is_indicator(column) or not system.sizes[column] for column in found.redundant)
+        certain = all(self.is_indicator(column) or not system.sizes[column] for column in found.redundant)
         self.require_accuracy(lambda: certain and found.is_well_conditioned(system))
         return found
 
@@ -151,6 +151,6 @@ class Problem:
         constant = np.setdiff1d(np.arange(len(self.basis.slots)), self.varying, assume_unique=True)
         return self.redundancy_notes({column: [] for column in constant.tolist()}) if len(constant) else []
 
-    def _is_indicator(self, column: int) -> bool:
+    def is_indicator(self, column: int) -> bool:
         """A 0/1 column is either exactly redundant or far from it, which cross-products can tell apart."""
         return all(factor.function == "missing" for factor in self.basis.term(column).factors)

@@ -1,5 +1,9 @@
 """One module per way of fitting. Each takes a `Problem` and gives a `Fit`."""
 
+import numpy as np
+
+from linserve.errors import Invalid
+from linserve.solvers.least_squares import resolves_residuals
 from linserve.training.fits.deming import deming
 from linserve.training.fits.descent import descent
 from linserve.training.fits.least_squares import least_squares
@@ -19,4 +23,12 @@ EXACT = {
 
 def fit(problem: Problem) -> Fit:
     exact = EXACT[problem.plan.algorithm]
-    return descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)
+    # An overflow on the way is either mended by the solver or shows in its answer.
+    with np.errstate(all="ignore"):
+        found = descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)
+    if not (np.isfinite(found.intercept).all() and np.isfinite(found.weights).all()):
+        raise Invalid("The coefficients overflow. Use units, and options, of a more ordinary size.", "overflow")
+    if problem.plan.target.classes is None and problem.stored is None:
+        system, line = problem.basis.system, (float(found.intercept[0]), found.weights[:, 0])
+        problem.require_accuracy(lambda: resolves_residuals(system, system.squares(*line)))
+    return found

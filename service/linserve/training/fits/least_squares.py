@@ -4,13 +4,14 @@ import numpy as np
 
 from linserve.features.notes import Note
 from linserve.model.parts import Spread
+from linserve.solvers.least_squares import resolves_residuals
 from linserve.solvers.system import norms
 from linserve.training.problem import Fit, Problem
 
 
 def least_squares(problem: Problem) -> Fit:
     system, found = problem.basis.system, problem.factorisation
-    problem.require_accuracy(lambda: found.resolves_residuals(system))
+    problem.require_accuracy(lambda: resolves_residuals(system, found.squares))
     weights = np.zeros((len(system.shift), 1))
     weights[found.kept, 0] = found.solve()
     has_intercept = system.fixed_intercept is None

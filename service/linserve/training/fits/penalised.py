@@ -9,7 +9,7 @@ from linserve.features.inputs import Matrix, Vector
 from linserve.model.card import Validation
 from linserve.solvers.active_set import Quadratic
 from linserve.solvers.objective import Penalty
-from linserve.solvers.penalised import FEW_TERMS, STRETCH, alpha_grid, path, solve
+from linserve.solvers.penalised import FEW_TERMS, STRETCH, alpha_grid, is_well_conditioned, path, solve
 from linserve.solvers.summary import Summary
 from linserve.training.basis import Basis
 from linserve.training.fits.least_squares import least_squares
@@ -26,7 +26,9 @@ def penalised(problem: Problem) -> Fit:
     validation = near = None
     if not isinstance(alpha, float):
         alpha, near, validation = _cross_validate(problem, quadratic, scale)
-    scaled, converged = solve(quadratic, Penalty(alpha, l1_ratio), near)
+    penalty = Penalty(alpha, l1_ratio)
+    scaled, converged = solve(quadratic, penalty, near)
+    problem.require_accuracy(lambda: _is_accurate(problem, quadratic, penalty, scale, scaled))
     weights = (scaled / scale)[:, None]
     return Fit(
         problem.basis.system.intercept(weights),
@@ -36,6 +38,12 @@ def penalised(problem: Problem) -> Fit:
         notes=problem.constant_notes(),
         resolved={"alpha": alpha},
     )
+
+
+def _is_accurate(problem: Problem, quadratic: Quadratic, penalty: Penalty, scale: Vector, scaled: Vector) -> bool:
+    system = problem.basis.system
+    columns = np.array([j for j in np.flatnonzero(scaled).tolist() if not problem.is_indicator(j)], np.intp)
+    return is_well_conditioned(quadratic, penalty.l2, columns, system.sizes / (scale * system.total**0.5))
 
 
 def _quadratic(problem: Problem, basis: Basis) -> tuple[Quadratic, Vector]:
