@@ -14,6 +14,8 @@ import pytest
 
 import linserve
 from linserve.cli import COMMANDS
+from linserve.interop.heads import ALGORITHMS
+from linserve.interop.tracing import SUPPORTED
 from linserve.options import Options, fields_of
 from linserve.recipes import read_recipe
 from linserve.server.settings import Settings
@@ -24,6 +26,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 # A block that needs more than a checkout and a local server is fenced as "sh not-run".
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+STRICT = 'set -eo pipefail; curl() { command curl --silent --fail-with-body --noproxy "*" "$@"; }\n'
 OPTIONS = re.compile(r"(?<=<!-- options -->\n).*(?=<!-- /options -->)", re.DOTALL)
 
 
@@ -38,6 +41,10 @@ def options_table():
 
 def test_the_table_of_options_is_the_declared_one():
     assert OPTIONS.search((ROOT / "docs/training.md").read_text())[0] == options_table()
+
+
+def test_everything_that_can_be_imported_is_documented():
+    assert [name for name in (*ALGORITHMS, *SUPPORTED) if f"`{name.removesuffix('CV')}" not in MANUAL] == []
 
 
 def test_every_command_and_setting_is_documented():
@@ -74,18 +81,20 @@ def examples(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_run(page, examples, tmp_path):
+def test_the_examples_run(page, examples, tmp_path, monkeypatch):
     shutil.copytree(examples, tmp_path / "models")
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.delenv("LINSERVE_STORE", raising=False)
+    names = {}
     with Server(tmp_path / "models/store") as server:
         for language, text in BLOCK.findall(page.read_text()):
             code = text.replace(":8000", f":{server.port}")
-            command = [sys.executable, "-c", code]
-            if language == "sh":
-                strict = 'set -eo pipefail; curl() { command curl --silent --fail-with-body --noproxy "*" "$@"; }\n'
-                command = ["bash", "-c", strict + code]
-            done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
-            assert done.returncode == 0, f"{text}\n{done.stdout[-1000:]}\n{done.stderr[-1000:]}"
+            if language == "python":
+                exec(code, names)
+            else:
+                done = subprocess.run(["bash", "-c", STRICT + code], capture_output=True, text=True, timeout=120)
+                assert done.returncode == 0, f"{text}\n{done.stdout[-1000:]}\n{done.stderr[-1000:]}"
 
 
 if __name__ == "__main__":

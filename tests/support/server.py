@@ -35,6 +35,8 @@ def eventually(check, seconds=20, pause=0.02):
 
 
 class Server:
+    python = sys.executable
+
     def __init__(self, store, way="serve", env=None, **settings):
         self.store = store
         self.way = way
@@ -145,7 +147,7 @@ class Server:
     def _spawn(self, module_and_arguments, fds=()):
         with (self.folder / "stdout").open("w") as stdout, (self.folder / "stderr").open("w") as stderr:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", *module_and_arguments],
+                [self.python, "-m", *module_and_arguments],
                 cwd=self.folder,
                 env=self.env,
                 stdin=subprocess.DEVNULL,

@@ -96,7 +96,7 @@ class Bucket:
         try:
             from obstore.store import S3Store
         except ImportError as error:
-            message = f"The store {self.location} needs the S3 extra: pip install 'linserve[s3]'."
+            message = f"The store {self.location} needs linserve's s3 extra. Add it with: pip install obstore"
             raise Invalid(message, "missing_extra") from error
         with self._faults("open"):
             return S3Store(
