@@ -1,0 +1,1 @@
+"""linserve beside its peers. `python -m benchmarks --list` names the rows."""

@@ -1,0 +1,56 @@
+"""The command: choose rows, run them, and print the table."""
+
+import compileall
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+import linserve
+from benchmarks import commands, fitting, footprint, overheads, pressure, scale, serving
+from benchmarks.results import Result, document, line
+from benchmarks.run import Failed, Run
+
+ROWS = serving.ROWS | footprint.ROWS | overheads.ROWS | pressure.ROWS | fitting.ROWS | commands.ROWS | scale.ROWS
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--quick", is_flag=True, help="One round on small data, to see that the rows run.")
+@click.option("--list", "only_list", is_flag=True, help="Print the rows' names.")
+def main(names: tuple[str, ...], quick: bool, only_list: bool) -> None:
+    """Run the rows whose names start with NAMES, or all but the scale rows, and print a Markdown table.
+
+    It needs Linux, two idle cores and wrk. The exit status is 1 if a row failed, but not if it missed its target.
+    """
+    if only_list:
+        click.echo("\n".join(ROWS))
+        return
+    for name in names:
+        if not any(row.startswith(name) for row in ROWS):
+            raise click.UsageError(f"No row starts with {name!r}. --list names them.")
+    chosen = [row for row in ROWS if (row.startswith(names) if names else row not in scale.ROWS)]
+    # The peers start from bytecode, which an editable install may lack.
+    compileall.compile_dir(Path(linserve.__file__).parent, quiet=1)
+    with ExitStack() as stack:
+        run = Run(quick, Path(stack.enter_context(TemporaryDirectory(prefix="bench-"))), stack)
+        results = [result for name in chosen for result in _results(run, name)]
+    click.echo(document(run, results, names))
+    sys.exit(any(result.failed for result in results))
+
+
+def _results(run: Run, name: str) -> list[Result]:
+    started = time.monotonic()
+    try:
+        results = list(ROWS[name](run))
+    except Failed as error:
+        results = [Result(name, "", notes=[str(error)], failed=True)]
+    click.echo("\n".join([f"{name}, {time.monotonic() - started:.0f} s", *map(line, results)]), err=True)
+    return results
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""Seeded data with a known linear truth."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+PIECE = 250_000
+
+
+class Problem(NamedTuple):
+    """`inputs` numbers, of which the first `relevant` matter, and a category for each count of `levels`."""
+
+    inputs: int
+    levels: tuple[int, ...] = ()
+    two_classes: bool = False
+    relevant: int | None = None
+
+    @property
+    def weights(self) -> np.ndarray:
+        relevant = self.relevant or self.inputs
+        return np.pad(np.random.default_rng(0).normal(size=relevant), (0, self.inputs - relevant)) / relevant**0.5
+
+    def arrays(self, rows: int, seed: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The numbers (variance 1, neighbours correlated by 0.48), the categories' codes and the target."""
+        random = np.random.default_rng(seed)
+        sources = random.standard_normal((rows, self.inputs + 1))
+        X = 0.8 * sources[:, 1:] + 0.6 * sources[:, :-1]
+        codes = random.integers(0, self.levels, (rows, len(self.levels)))
+        scores = 0.5 + X @ self.weights + 0.3 * np.sin(codes).sum(axis=1)
+        if self.two_classes:
+            return X, codes, (scores + random.logistic(size=rows) > 0).astype(int)
+        return X, codes, scores + random.standard_normal(rows)
+
+    def table(self, rows: int, seed: int = 1) -> pl.DataFrame:
+        """Columns x1.. with four decimals, c1.. and y."""
+        X, codes, y = self.arrays(rows, seed)
+        numbers = {f"x{index}": column for index, column in enumerate(X.round(4).T, 1)}
+        words = {f"c{index}": "level" + pl.Series(column).cast(str) for index, column in enumerate(codes.T, 1)}
+        return pl.DataFrame(numbers | words | {"y": y.round(4)})
+
+    def write_csv(self, path: Path, rows: int) -> Path:
+        with path.open("wb") as file:
+            for start in range(0, rows, PIECE):
+                self.table(min(PIECE, rows - start), seed=start + 1).write_csv(file, include_header=not start)
+        return path

@@ -1,0 +1,63 @@
+"""Training on files of ten times the rows: peak memory, and how the time grows. It needs 5 GB of temporary disk."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from benchmarks.problems import Problem
+from benchmarks.processes import LINSERVE, Usage, complete
+from benchmarks.results import Result, duration, megabytes, times
+from benchmarks.run import Failed, Run, agree
+
+SIZES = (2_000_000, 20_000_000)
+INPUTS = 20
+MOST_BYTES, MOST_GROWTH = 1e9, 11
+# Each target, by whether it has two classes, and the fits to it.
+FITS = {False: {"linear": "Least squares", "lasso": "Cross-validated lasso"}, True: {"logistic": "Logistic"}}
+
+
+def scale(kind: str, run: Run) -> Iterator[Result]:
+    few, many = map(run.rows, SIZES)
+    for two_classes, fits in FITS.items():
+        problem = Problem(INPUTS, two_classes=two_classes)
+        with TemporaryDirectory(dir=run.folder) as folder:
+            paths = [_write(problem, Path(folder, f"{rows}.{kind.lower()}"), rows) for rows in (few, many)]
+            for algorithm, label in fits.items():
+                small, large = _train(problem, algorithm, paths[0], few), _train(problem, algorithm, paths[1], many)
+                yield from _results(f"{label}, {many:,} x {INPUTS} from {kind}", small, large)
+
+
+def _write(problem: Problem, path: Path, rows: int) -> Path:
+    text = problem.write_csv(path.with_suffix(".csv"), rows)
+    if text != path:
+        pl.scan_csv(text).sink_parquet(path)
+        text.unlink()
+    return path
+
+
+def _train(problem: Problem, algorithm: str, path: Path, rows: int) -> Usage:
+    command = [LINSERVE, "train", path, "--target", "y", "--algorithm", algorithm, "--promote", "always", "--json"]
+    usage = complete(command, path.parent)
+    card = json.loads((path.parent / "output").read_text())
+    weights = [coefficient["estimate"] for coefficient in card["coefficients"][1:]]
+    # Sampling error falls with the root of the rows, and this is several times what to expect of it.
+    if card["rows"]["used"] != rows or not agree(weights, problem.weights, 100 / rows**0.5):
+        raise Failed(f"{algorithm} on {path.name} did not recover the true weights from every row")
+    return usage
+
+
+def _results(work: str, small: Usage, large: Usage) -> Iterator[Result]:
+    growth, tenth = large.seconds / small.seconds, "for a tenth of the rows"
+    time, beside = duration(large.seconds), f"{duration(small.seconds)} {tenth}"
+    yield Result(work, time, beside, times(growth), f"at most {MOST_GROWTH}x", growth <= MOST_GROWTH)
+    peak, beside = megabytes(large.peak_bytes), f"{megabytes(small.peak_bytes)} {tenth}"
+    yield Result(
+        f"{work}: peak memory", peak, beside, "", f"under {megabytes(MOST_BYTES)}", large.peak_bytes < MOST_BYTES
+    )
+
+
+ROWS = {f"scale-{kind.lower()}": partial(scale, kind) for kind in ("CSV", "Parquet")}
