@@ -77,3 +77,17 @@ def test_what_cannot_be_appended_is_refused(first, then, message, tmp_path):
     with pytest.raises(linserve.LinserveError, match=message):
         linserve.train(mixed_table(1), append=True, store=tmp_path, **then)
     assert len(linserve.Store(tmp_path).versions("default")) == 1
+
+
+@pytest.mark.parametrize("kind", ["date", "boolean"])
+def test_a_regression_on_dates_or_booleans_is_measured_and_extended_as_on_numbers(kind, tmp_path):
+    numbers = mixed_table(0, 40)[["a", "won"]]
+    typed = numbers.assign(won=numbers.won.map({0: "1970-01-01", 1: "1970-01-02"} if kind == "date" else bool))
+    options = {"target": "won", "algorithm": "linear"}
+    first = linserve.train(typed[:30], test_data=typed[30:], store=tmp_path, **options)
+    expected = linserve.train(numbers[:30], test_data=numbers[30:], **options).card.metrics.test
+    assert first.card.metrics.test == approx(expected)
+    assert linserve.evaluate(first, typed[30:]) == approx(expected)
+    model = linserve.train(typed[30:], append=True, store=tmp_path)
+    assert figures(model) == approx(figures(linserve.train(numbers, **options)))
+    assert linserve.evaluate(model, typed)["r2"] == approx(model.card.metrics.train["r2"])

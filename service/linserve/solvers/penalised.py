@@ -63,7 +63,7 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
 
 
 def is_well_conditioned(quadratic: Quadratic, l2: float, columns: NDArray[np.intp], sizes: Vector) -> bool:
-    """Whether cross-products are accurate enough for these columns' weights. `sizes` are their norms before centring."""
+    """Whether cross-products are accurate enough for these columns' weights. `sizes` are norms before centring."""
     squares = np.square(np.maximum(sizes, norms(quadratic.A))[columns])
     if squares.max(initial=0.0) <= MAX_INFLATION * l2:
         return True

@@ -70,7 +70,9 @@ class Past:
         target = names.require(card.target, "the live version's target")
         weights = options.weights and names.require(options.weights, "the live version's weights")
         types = {name: column.type for name, column in zip(spelled, learned.inputs, strict=True)}
-        types |= {name: "number" for name in (target, weights) if name}
+        types[target] = Target.of(card).input.type
+        if weights:
+            types[weights] = "number"
         as_typed = [name for name in map(names.get, options.categorical) if name in spelled and name]
         table = source.read(list(types), types=types, as_typed=as_typed, target=target)
         if table.fingerprint in card.provenance.fingerprints:
@@ -88,7 +90,7 @@ class Past:
         plan = Plan(
             options=options,
             algorithm=card.algorithm,
-            target=Target(card.target),
+            target=Target.of(card),
             inputs=inputs,
             written=learned.written,
             gapped=frozenset({*learned.gapped, *gaps}),

@@ -10,7 +10,7 @@ from linserve.features.inputs import Input
 from linserve.features.levels import BOOLEAN_LEVELS
 from linserve.features.names import Names
 from linserve.features.notes import Note
-from linserve.model import Card, Model
+from linserve.model import Model
 from linserve.options import Reading
 from linserve.tables import carried_reading, open_source
 from linserve.tables.table import Source, Table
@@ -33,14 +33,10 @@ class Evaluation(msgspec.Struct, frozen=True):
 def evaluate_model(model: Model, data: Any, reading: Reading) -> Evaluation:
     card = model.card
     with open_source(data, carried_reading(card.options, reading)) as source, threads(unreported) as mapper:
-        table, reader = read_labelled(source, card.inputs, target_of(card), card.options.get("weights"))
+        table, reader = read_labelled(source, card.inputs, Target.of(card), card.options.get("weights"))
         tallies = measure_table(table, Measurer(reader, model.predictor), mapper)
     metrics = held_out_metrics(tallies, centred=card.options.get("intercept") != 0)
     return Evaluation(card.name, card.version, sum(t.rows for t in tallies), metrics, measuring_notes(table, tallies))
-
-
-def target_of(card: Card) -> Target:
-    return Target(card.target, None if card.classes is None else tuple(card.classes))
 
 
 def read_labelled(

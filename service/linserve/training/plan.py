@@ -119,11 +119,10 @@ def make_plan(source: Source, options: Options, max_terms: int, mapper: Mapper) 
         options = _deming_options(options, terms)
     with located(table):
         coverage = cover(table, used_names, target, options, mapper)
-    classes = _classes(table.columns[target], coverage.targets, options) if algorithm == "logistic" else None
     plan = Plan(
         options=replace(options, missing="impute" if coverage.imputes else "drop"),
         algorithm=algorithm,
-        target=Target(target, classes),
+        target=_target(table.columns[target], coverage.targets, options),
         inputs=coverage.inputs,
         written=tuple(terms),
         gapped=coverage.gapped,
@@ -176,7 +175,7 @@ def _algorithm(target: Column, options: Options) -> Algorithm:
         algorithm: Algorithm = "logistic" if is_text or is_binary else "linear"
         check_applicable(options, algorithm)
         return algorithm
-    if is_text and options.algorithm != "logistic" and target.levels:
+    if is_text and options.algorithm != "logistic" and target.levels and not target.boolean:
         raise Invalid(
             f"Algorithm {options.algorithm} predicts numbers, but the target {quoted(target.name)} holds "
             f"{listed(target.levels, 3)}. Use algorithm logistic, which takes alpha and l1_ratio for a penalty.",
@@ -196,8 +195,17 @@ def _deming_options(options: Options, terms: Sequence[Term]) -> Options:
     return replace(options, missing="drop")
 
 
+def _target(column: Column, values: Vector, options: Options) -> Target:
+    if options.algorithm == "logistic":
+        return Target(column.name, _classes(column, values, options))
+    return Target(column.name, kind="boolean" if column.boolean else "date" if column.type == "date" else "number")
+
+
 def _classes(target: Column, values: Vector, options: Options) -> tuple[Label, ...]:
-    if len(values) > MAX_CLASSES or target.type == "date":
+    if target.type == "date":
+        message = f"The target {quoted(target.name)} holds dates. Use algorithm linear, or list it in categorical."
+        raise Invalid(message, "invalid_option", column=target.name)
+    if len(values) > MAX_CLASSES:
         way_out = "Group the rare ones" if target.type == "category" else "Use algorithm linear"
         message = f"The target {quoted(target.name)} has more than {MAX_CLASSES} classes. {way_out}, or pick another."
         raise Invalid(message, "too_many_classes", column=target.name)

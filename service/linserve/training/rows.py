@@ -10,10 +10,14 @@ from numpy.typing import NDArray
 
 from linserve.errors import Invalid, listed, quoted
 from linserve.features.inputs import UNSEEN, Input, Matrix, Vector
+from linserve.features.levels import BOOLEAN_LEVELS
 from linserve.features.names import Names, fold
-from linserve.model.card import Label
+from linserve.features.notes import Note
+from linserve.model.card import Card, Label
 from linserve.tables import CellReader
 from linserve.tables.table import Block, Table
+
+COUNTED_AS = {"date": "days since 1970-01-01", "boolean": "1 for true and 0 for false"}
 
 
 class RowFault(Exception):
@@ -74,10 +78,25 @@ class Rows:
 
 @dataclass(frozen=True)
 class Target:
-    """The column to predict and, for a classifier, its sorted classes."""
+    """The column to predict and, for a classifier, its sorted classes. `kind` is what a regression counts."""
 
     name: str
     classes: tuple[Label, ...] | None = None
+    kind: str = "number"
+
+    @staticmethod
+    def of(card: Card) -> "Target":
+        codes = {note.code for note in card.notes}
+        kind = next((kind for kind in COUNTED_AS if f"{kind}_target" in codes), "number")
+        return Target(card.target, None if card.classes is None else tuple(card.classes), kind)
+
+    @property
+    def notes(self) -> list[Note]:
+        """These are also the card's record of `kind`."""
+        if self.kind not in COUNTED_AS:
+            return []
+        message = f"The target {quoted(self.name)} counts as {COUNTED_AS[self.kind]}, and so do its predictions."
+        return [Note(f"{self.kind}_target", message, self.name)]
 
     @property
     def count(self) -> int | None:
@@ -91,10 +110,12 @@ class Target:
                 return Input(self.name, "category", tuple(str(label).lower() for label in self.classes))
             case (str(), *_):
                 return Input(self.name, "category", tuple(map(str, self.classes)))
-        return Input(self.name, "number")
+        if self.kind == "boolean":
+            return Input(self.name, "category", BOOLEAN_LEVELS)
+        return Input(self.name, "date" if self.kind == "date" else "number")
 
     def encode(self, cells: Vector, row: NDArray[np.int64]) -> Vector:
-        if self.classes is None:
+        if self.classes is None and self.kind != "boolean":
             return cells
         if self.classes == (0, 1) and self.input.type == "number":
             cells = np.where((cells == 0) | (cells == 1), cells, UNSEEN)
@@ -103,7 +124,8 @@ class Target:
             nearest = np.searchsorted(values, cells).clip(max=len(values) - 1)
             cells = np.where(values[nearest] == cells, nearest, UNSEEN)
         if len(unknown := row[cells == UNSEEN]):
-            problem = f"{quoted(self.name)} is none of the model's classes, which are {listed(self.classes, 20)}."
+            classes = listed(self.classes or BOOLEAN_LEVELS, 20)
+            problem = f"{quoted(self.name)} is none of the model's classes, which are {classes}."
             raise RowFault(int(unknown[0]), problem, "unknown_class", self.name)
         return cells
 
