@@ -110,3 +110,14 @@ def test_a_tiny_penalty_loses_no_digits_to_cross_products(algorithm, apart, nois
     model = linserve.train(X=X, y=y, algorithm=algorithm, alpha=1e-12)
     assert figures(model) == approx(figures(expected), rel=1e-9)
     assert model.card.metrics.train["rmse"] == approx(np.sqrt(np.mean(np.square(y - model.predict(X)))), rel=1e-6)
+
+
+def test_min_max_scales_powers_and_products_by_their_range_after_imputing():
+    rng = np.random.default_rng(0)
+    a, b, y = rng.choice([-3, 3], 60) + rng.normal(0, 0.3, 60), rng.normal(size=60), rng.normal(size=60)
+    gap = np.arange(60) % 4 == 0
+    filled = np.where(gap, a[~gap].mean(), a)
+    options = {"target": "y", "algorithm": "ridge", "alpha": 0.1, "scale": "minmax"}
+    model = linserve.train({"a": np.where(gap, np.nan, a), "b": b, "y": y}, features="a^2,a:b", **options)
+    expected = linserve.train({"square": filled**2, "product": filled * b, "gap": gap * 1, "y": y}, **options)
+    assert figures(model) == approx(figures(expected))

@@ -60,6 +60,8 @@ class Fitter:
         first = next(rows for block in table.blocks for rows in mapper.map(self.reader, [block]) if len(rows))
         self._layout = make_layout(plan, table, first, past.learned.fills if past else {})
         self._remembered = past.folds(self._layout) if past else {}
+        if plan.ranges_depend_on_means and not past:
+            self._layout = make_layout(plan, table, first, self._means())
 
     def fit(self, sampled_rows: NDArray[np.int64]) -> Fits:
         rows, width = self._plan.used, self._layout.encoding.width
@@ -69,6 +71,12 @@ class Fitter:
             except NeedsPrecision:
                 pass
         return self._fit(sampled_rows, precise=True)
+
+    def _means(self) -> dict[str, float]:
+        summariser = Summariser(self.reader, self._layout, self._split, False, False, np.zeros(0, np.int64))
+        summary = merge(list(summariser.over(self._table, self._mapper).groups.values()))
+        fills = Basis(self._plan, self._layout, summary).fills
+        return {name: fills[name] for name in self._layout.encoding.fills}
 
     def _fit(self, sampled_rows: NDArray[np.int64], precise: bool) -> Fits:
         split, with_bounds = self._split, self._plan.options.scale == "minmax"

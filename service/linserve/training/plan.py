@@ -51,6 +51,12 @@ class Plan:
         return with_baseline(self.terms, self.fixed_intercept is None)
 
     @property
+    def ranges_depend_on_means(self) -> bool:
+        """Summaries cannot say how the range of a power or product moves with an imputed value, so that comes first."""
+        derived = (term for term in self.written if not term.plain_input)
+        return self.options.scale == "minmax" and any(f.input in self.gapped for t in derived for f in t.factors)
+
+    @property
     def fixed_intercept(self) -> float | None:
         return None if self.options.intercept == "fit" else self.options.intercept
 
