@@ -121,3 +121,9 @@ def test_min_max_scales_powers_and_products_by_their_range_after_imputing():
     model = linserve.train({"a": np.where(gap, np.nan, a), "b": b, "y": y}, features="a^2,a:b", **options)
     expected = linserve.train({"square": filled**2, "product": filled * b, "gap": gap * 1, "y": y}, **options)
     assert figures(model) == approx(figures(expected))
+
+
+def test_the_validation_curve_of_a_huge_target_is_finite():
+    x, y = np.random.default_rng(0).normal(size=(2, 20))
+    model = linserve.train({"x": x, "y": 1e100 * y}, target="y", algorithm="ridge")
+    assert np.isfinite(model.card.validation.cost_std_error).all()

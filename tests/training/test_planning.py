@@ -49,6 +49,8 @@ def test_a_refusal_names_its_cause(options, code, words):
         ({"x": [1.5, 2, 4], "y": [True] * 3}, "one_class"),
         ({"x": [1.5, 2, 4], "y": [False] * 3}, "one_class"),
         ({"x": [1.5, 2, 4], "y": [None] * 3}, "no_rows"),
+        ({"x": [1e-170, 2e-170, 4e-170], "y": [1, 2, 4]}, "underflow"),
+        ({"x": [1.5, 2, 4], "y": [1e-170, 3e-170, 4e-170]}, "underflow"),
         ({"x": [1e200, 2e200, 4e200], "y": [1, 2, 4]}, "overflow"),
         ({"u": [1.5, 2, 4], "v": [3.5, 1, 2], "w": [7.5, 9, 1], "y": [1, 2, 4]}, "too_few_rows"),
     ],

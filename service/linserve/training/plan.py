@@ -24,6 +24,8 @@ from linserve.training.mapping import Mapper
 from linserve.training.rows import Target, located
 
 FOLDS = 5
+# The squares of smaller values, and of their rounding errors, underflow.
+LEAST_EXPONENT = -130
 L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5, "logistic": 0.0}
 
 
@@ -119,6 +121,7 @@ def make_plan(source: Source, options: Options, max_terms: int, mapper: Mapper) 
     terms = build_terms(products, [name for name in candidates if name not in left_out], categories, max_terms)
     used_names = list(dict.fromkeys(name for term in terms for name in term.inputs))
     _check_inputs(table, used_names, list(left_out.values()))
+    _check_sizes(table, [*terms, Term((Factor(target),))])
     algorithm = _algorithm(table.columns[target], options)
     options = replace(options, algorithm=algorithm)
     if algorithm == "deming":
@@ -172,6 +175,15 @@ def _check_inputs(table: Table, names: Sequence[str], left_out: Sequence[Note]) 
             raise Invalid(
                 f"The column {quoted(name)} is empty, so it cannot be a feature.", "empty_column", column=name
             )
+
+
+def _check_sizes(table: Table, terms: Sequence[Term]) -> None:
+    sizes = {name: max(-column.low, column.high) for name, column in table.columns.items()}
+    exponents = {name: math.log10(size) for name, size in sizes.items() if size > 0}
+    for term in terms:
+        if sum(f.power * exponents.get(f.input, 0) for f in term.factors if f.function == "value") < LEAST_EXPONENT:
+            message = f"The values of {quoted(term)} are too small to square and sum. Use a smaller unit."
+            raise Invalid(message, "underflow", column=term.inputs[0])
 
 
 def _algorithm(target: Column, options: Options) -> Algorithm:
