@@ -19,6 +19,8 @@ EVERY = Factor("")
 Product = tuple[Factor, ...]
 
 _POWER = re.compile(r"(.+)\^\s*([-+.\d]{1,9})", re.DOTALL)
+# Signs of a formula in R's or Python's syntax.
+_FOREIGN = re.compile(r"[+~(/]|^-|^[01]$")
 _LOG = re.compile(r"log\s*\((.+)\)", re.DOTALL | re.IGNORECASE)
 
 
@@ -104,6 +106,13 @@ def _require(text: str, feature: str, names: Names) -> Factor:
     if text == ".":
         return EVERY
     name = _unwrap(text, names)[0]
+    if not names.get(name) and (not name or _FOREIGN.search(name)):
+        raise Invalid(
+            f"The feature {quoted(feature)} is neither a column nor a term. Terms are separated by commas, and each "
+            f"is a column, x^2, log(x), a:b or a*b; for no intercept, set intercept to 0. {names.hint(name)}",
+            "unknown_column",
+            column=name[:200] or None,
+        )
     names.require(name, "features" if name == feature else f"in the feature {quoted(feature)}")
     raise Invalid(
         f"In the feature {quoted(feature)}, a power must be a whole number from 1 to {MAX_POWER}.", "bad_term"

@@ -25,7 +25,9 @@ class Names:
         """As `get`, but an absent column is refused. `role` says who asked, such as "target"."""
         found = self.get(name)
         if found is None:
-            hint = suggestion(name, self._by_fold.values())
-            message = f"The table has no column {quoted(name)} ({role}). {hint}"
+            message = f"The table has no column {quoted(name)} ({role}). {self.hint(name)}"
             raise Invalid(message, "unknown_column", column=name[:200])
         return found
+
+    def hint(self, name: str) -> str:
+        return suggestion(name, self._by_fold.values())
