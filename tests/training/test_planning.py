@@ -95,3 +95,22 @@ def test_the_resolved_options_train_the_same_model_again(options):
     model = linserve.train(FRAME, **{"target": "y", "features": "a*kind,log(b)", **options})
     again = linserve.train(FRAME, **model.card.options)
     assert again.predict(FRAME) == pytest.approx(model.predict(FRAME))
+
+
+@pytest.mark.parametrize(
+    ("options", "unused"),
+    [
+        ({"l1_ratio": 1}, ["l1_ratio"]),
+        ({"alpha": 0.1, "l1_ratio": 1, "folds": 3, "confidence": 0.9}, ["folds", "confidence"]),
+        ({"confidence": 0.9}, []),
+    ],
+)
+def test_an_option_that_alpha_leaves_unused_is_named_in_a_note(options, unused):
+    notes = linserve.train(FRAME, target="won", features="a", **options).card.notes
+    assert [note.message.split()[0] for note in notes if note.code == "option_unused"] == unused
+
+
+@pytest.mark.parametrize(("noise", "is_perfect"), [(0, True), (1e-11, False)])
+def test_a_perfect_fit_warns_that_its_tests_are_of_rounding_error(noise, is_perfect):
+    model = linserve.train(FRAME.assign(y=0.3 * FRAME.a + 1 + noise * FRAME.b), target="y", features="a,c")
+    assert ("perfect_fit" in note_codes(model)) == is_perfect

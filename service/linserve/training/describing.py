@@ -56,7 +56,7 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
 
 
 def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: bool) -> list[Note]:
-    plan, notes = problem.plan, [*problem.plan.target.notes, *fit.notes]
+    plan, notes = problem.plan, [*problem.plan.target.notes, *fit.notes, *_unused_options(problem.plan, fit)]
     if not fit.converged:
         epochs = fit.resolved.get("epochs")
         how = f"Descent had not converged after {epochs:,} epochs" if epochs else "The solver did not converge"
@@ -71,3 +71,18 @@ def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: boo
             message = f"The target {name} has only {values} values. If they are classes, use algorithm logistic."
             notes.append(Note("few_target_values", message, target.name))
     return notes
+
+
+def _unused_options(plan: Plan, fit: Fit) -> list[Note]:
+    """Options that suit the algorithm, but not this fit's alpha, which the data may have decided."""
+    is_penalised = bool(fit.resolved.get("alpha"))
+    reasons = {
+        "l1_ratio": not is_penalised and "there is no penalty. Set alpha to a number or auto",
+        "folds": fit.validation is None and "alpha was not cross-validated. Set alpha to auto",
+        "confidence": is_penalised and "a penalised fit has no intervals",
+    }
+    return [
+        Note("option_unused", f"{name} had no effect, because {reason}.")
+        for name, reason in reasons.items()
+        if reason and getattr(plan.options, name) is not None
+    ]

@@ -8,6 +8,9 @@ from linserve.solvers.least_squares import resolves_residuals
 from linserve.solvers.system import norms
 from linserve.training.problem import Fit, Problem
 
+# Residuals under this share of the target's size are rounding error.
+ROUNDING = 2e-15
+
 
 def least_squares(problem: Problem) -> Fit:
     system, found = problem.basis.system, problem.factorisation
@@ -22,6 +25,9 @@ def least_squares(problem: Problem) -> Fit:
         notes.append(Note("exact_fit", "There are as many coefficients as rows, so there are no standard errors."))
         return Fit(system.intercept(weights), weights, degrees_of_freedom=0, free=free, notes=notes)
 
+    if system.y.any() and found.squares <= ROUNDING**2 * (system.y @ system.y + system.total * system.y_shift**2):
+        message = "The fit is perfect to within rounding, so its standard errors and p-values mean nothing."
+        notes.append(Note("perfect_fit", f"{message} Check that no input is computed from the target."))
     centres = (system.centre + system.shift)[found.kept]
     deviation = (found.squares / left) ** 0.5
     spread = Spread(
