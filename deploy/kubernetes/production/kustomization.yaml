@@ -29,9 +29,9 @@ configMapGenerator:
   - name: linserve-settings
     behavior: merge
     literals:
-      # No bucket can have this name, so nothing is sent to a stranger's if you forget it.
-      - LINSERVE_STORE=s3://YOUR_BUCKET/store
-      - TRAINING_DATA=s3://YOUR_BUCKET/training
+      # Refused as they stand, so nothing goes to a stranger's bucket if you forget them.
+      - LINSERVE_STORE=s3://<bucket>/store
+      - TRAINING_DATA=s3://<bucket>/training
       - AWS_REGION=us-east-1
   - name: linserve-retrain
     files: [fetch.py]
