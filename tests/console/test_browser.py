@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from pytest import approx
 
 import linserve
-from tests.console.browsing import chromium, ready, tab
+from tests.support.browsing import chromium, ready, tab
 from tests.support.server import Server
 
 pytestmark = pytest.mark.external

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 PATIENCE_MS = 60_000
 
 
@@ -15,7 +16,9 @@ def chromium():
     assert path, "These tests need chromium on PATH."
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-sync", "--no-first-run"])
+        yield playwright.chromium.launch(
+            executable_path=path, args=[*QUIET, "--disable-sync", "--no-first-run", ONLY_LOOPBACK]
+        )
 
 
 @contextmanager
