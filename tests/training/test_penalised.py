@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
 
 import linserve
+from linserve.cli.display import print_card
 from linserve.training.split import Split
 from tests.support.problems import figures, mixed_table, with_gaps
 
@@ -127,3 +128,9 @@ def test_the_validation_curve_of_a_huge_target_is_finite():
     x, y = np.random.default_rng(0).normal(size=(2, 20))
     model = linserve.train({"x": x, "y": 1e100 * y}, target="y", algorithm="ridge")
     assert np.isfinite(model.card.validation.cost_std_error).all()
+
+
+@pytest.mark.parametrize(("options", "heading"), [({}, "95% low"), ({"confidence": 0.9}, "90% low")])
+def test_an_alpha_of_zero_prints_its_intervals(options, heading, capsys):
+    print_card(linserve.train(X=[[1], [2], [4]], y=[3, 5, 8], algorithm="ridge", alpha=0, **options).card)
+    assert heading in capsys.readouterr().out

@@ -24,6 +24,7 @@ FRAME = mixed_table(0, 100)
         ({"weights": "c"}, "negative_weight", "row"),
         ({"alpha": 1}, "inapplicable_option", "ridge"),
         ({"algorithm": "lasso", "l1_ratio": 0.3}, "inapplicable_option", "elastic_net"),
+        ({"algorithm": "ridge", "alpha": 1e300}, "invalid_option", "at most"),
         ({"epochs": 5}, "inapplicable_option", "solver"),
         ({"algorithm": "deming", "features": "a,b"}, "invalid_option", "one numeric feature"),
         ({"algorithm": "deming", "features": "a", "intercept": 0}, "inapplicable_option", "intercept"),

@@ -64,7 +64,7 @@ class Options(Reading, frozen=True, kw_only=True):
         about("The kind of model. auto is logistic for a boolean, 0/1 or text target, otherwise linear."),
     ] = "auto"
     alpha: Annotated[
-        Annotated[float, Meta(ge=0)] | Literal["auto"] | None,
+        Annotated[float, Meta(ge=0, le=1e100)] | Literal["auto"] | None,
         about(
             "Penalty strength; auto picks it by cross-validation.",
             default="auto for ridge, lasso and elastic net; none for logistic",

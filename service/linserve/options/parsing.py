@@ -51,7 +51,7 @@ def parse_fields(declaration: type[Declared], given: Mapping[str, Any]) -> Decla
 def check_applicable(options: Options, algorithm: Algorithm) -> None:
     """Refuse an option that `algorithm` would ignore."""
     for name, algorithms in APPLIES_TO.items():
-        if getattr(options, name) is not None and algorithm not in algorithms:
+        if getattr(options, name) is not None and not applies(name, options, algorithm):
             raise Invalid(
                 f"{name} does not apply to algorithm {algorithm}. "
                 f"Remove it, or set algorithm to {' or '.join(algorithms)}.",
@@ -59,6 +59,11 @@ def check_applicable(options: Options, algorithm: Algorithm) -> None:
             )
     if algorithm == "deming" and options.solver == "gradient":
         raise Invalid("Deming regression has no gradient solver. Use solver exact.", "inapplicable_option")
+
+
+def applies(name: str, options: Options, algorithm: Algorithm) -> bool:
+    """With an alpha of 0, a penalised algorithm has intervals like any least squares."""
+    return algorithm in APPLIES_TO[name] or (name == "confidence" and options.alpha == 0)
 
 
 def _check_solver(options: Options) -> None:

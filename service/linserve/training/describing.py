@@ -11,7 +11,7 @@ from linserve.features.inputs import Vector
 from linserve.features.notes import Note
 from linserve.model.card import INTERCEPT, Coefficient
 from linserve.options import Reading
-from linserve.options.parsing import APPLIES_TO
+from linserve.options.parsing import applies
 from linserve.solvers.inference import wald
 from linserve.training.plan import Plan
 from linserve.training.problem import Fit, Problem
@@ -45,7 +45,7 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
     resolved = {
         **msgspec.structs.asdict(options),
         **msgspec.structs.asdict(reading),
-        **{name: value for name, value in defaults.items() if plan.algorithm in APPLIES_TO[name]},
+        **{name: value for name, value in defaults.items() if applies(name, options, plan.algorithm)},
         "features": [str(term) for term in plan.written],
         "folds": plan.folds if fit.validation else None,
         "test_size": test_size,
