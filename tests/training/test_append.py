@@ -1,5 +1,6 @@
 """Appending rows gives the model that training on all of them would."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
@@ -91,3 +92,15 @@ def test_a_regression_on_dates_or_booleans_is_measured_and_extended_as_on_number
     model = linserve.train(typed[30:], append=True, store=tmp_path)
     assert figures(model) == approx(figures(linserve.train(numbers, **options)))
     assert linserve.evaluate(model, typed)["r2"] == approx(model.card.metrics.train["r2"])
+
+
+def test_rows_far_from_a_large_table_lose_no_digits(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(240, 3)), rng.normal(size=240)
+    X[200:220, :2] += 1e5
+    expected = linserve.train(X=X, y=y)
+    monkeypatch.setattr("linserve.training.fitting.SMALL", 0)
+    linserve.train(X=X[:200], y=y[:200], store=tmp_path)
+    for part in (slice(200, 220), slice(220, None)):
+        model = linserve.train(X=X[part], y=y[part], append=True, promote="always", store=tmp_path)
+    assert figures(model) == approx(figures(expected), rel=1e-8)

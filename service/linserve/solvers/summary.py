@@ -24,6 +24,7 @@ class Summary:
 
     A `precise` summary is condensed by QR. Otherwise it is condensed into cross-products, which is several
     times faster but squares the condition number. `bounds` holds the least and greatest of each column of X.
+    A `rounded` one holds rows that went through cross-products in an earlier training.
     """
 
     rows: int
@@ -32,6 +33,11 @@ class Summary:
     gram: Matrix | None = None
     log_weights: float = 0.0
     bounds: Matrix | None = None
+    rounded: bool = False
+
+    @property
+    def has_every_digit(self) -> bool:
+        return self.precise and not self.rounded
 
     @property
     def squares(self) -> Vector:
@@ -74,6 +80,7 @@ def merge(parts: Sequence[Summary]) -> Summary:
         gram=reduce(np.add, grams) if grams else None,
         log_weights=sum(part.log_weights for part in parts),
         bounds=np.array([np.min(bounds, axis=0)[0], np.max(bounds, axis=0)[1]]) if bounds else None,
+        rounded=any(part.rounded for part in parts),
     )
     return _condensed(merged)
 

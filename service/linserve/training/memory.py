@@ -54,7 +54,7 @@ def remember(problem: Problem) -> Memory | None:
         terms=layout.encoding.terms,
         fills=layout.encoding.fills,
         y_shift=layout.y_shift,
-        folds=tuple(Fold(number, s.rows, s.precise, s.log_weights) for number, s in problem.folds.items()),
+        folds=tuple(Fold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in problem.folds.items()),
     )
     arrays = {f"root{number}": summary.root for number, summary in problem.folds.items()}
     arrays |= {f"bounds{number}": s.bounds for number, s in problem.folds.items() if s.bounds is not None}
@@ -81,7 +81,8 @@ def recalled_folds(learned: Learned, arrays: Mapping[str, Any], layout: Layout) 
         if (old_bounds := arrays.get(f"bounds{fold.number}")) is not None:
             bounds = np.array([moved, moved])
             bounds[:, slots] += old_bounds
-        folds[fold.number] = Summary(fold.rows, fold.precise, (root,), None, fold.log_weights, bounds)
+        # Precise from here on, because the new shift may be far from the old rows, and squaring would lose them.
+        folds[fold.number] = Summary(fold.rows, True, (root,), None, fold.log_weights, bounds, rounded=not fold.precise)
     return folds
 
 

@@ -125,7 +125,7 @@ class Problem:
         """The columns that an unpenalised fit can use, and their triangular factor."""
         system, rows = self.basis.system, self.summary.rows
         wanted = len(self.varying) + (system.fixed_intercept is None)
-        found = factorise(system, self.summary.precise) if wanted <= rows + 100 else None
+        found = factorise(system, self.summary.has_every_digit) if wanted <= rows + 100 else None
         if found is None or len(found.kept) + (system.fixed_intercept is None) >= rows < wanted:
             way_out = "Name fewer features, or use algorithm ridge or lasso."
             raise Underdetermined(f"{rows:,} rows cannot determine {wanted:,} coefficients. {way_out}", "too_few_rows")
