@@ -134,3 +134,11 @@ def test_the_validation_curve_of_a_huge_target_is_finite():
 def test_an_alpha_of_zero_prints_its_intervals(options, heading, capsys):
     print_card(linserve.train(X=[[1], [2], [4]], y=[3, 5, 8], algorithm="ridge", alpha=0, **options).card)
     assert heading in capsys.readouterr().out
+
+
+def test_a_vanishing_lasso_on_powers_of_a_year_is_least_squares():
+    year = 2000.0 + np.arange(80) % 20
+    columns = {"year": year, "y": (year - 2008) ** 3 / 100 + np.random.default_rng(0).normal(size=80)}
+    options = {"target": "y", "features": "year,year^2,year^3"}
+    model = linserve.train(columns, algorithm="lasso", alpha=1e-22, **options)
+    assert figures(model) == approx(figures(linserve.train(columns, **options)), rel=1e-7)

@@ -14,6 +14,7 @@ from linserve.solvers.system import norms
 TOLERANCE = 1e-10
 # Keeps a step finite on duplicated columns. It damps the step and leaves the minimum where it is.
 DAMPING = 1e-13
+REFINEMENTS = 8
 
 
 class Quadratic:
@@ -60,6 +61,21 @@ def minimise(quadratic: Quadratic, penalty: Penalty, start: Vector) -> tuple[Vec
         active = held if blocked and len(held) else np.concatenate([held, _entering(excess * at_zero, len(held))])
         blocked = _advance(w, *_direction(quadratic, l2, active, slope, signs * at_zero))
     return w, False
+
+
+def refine(quadratic: Quadratic, penalty: Penalty, minimiser: Vector) -> Vector:
+    """Win back the digits that `gram` loses on collinear terms, by taking the slope from the residuals instead."""
+    w, active = minimiser.copy(), np.flatnonzero(minimiser)
+    A, signs = quadratic.A[:, active], np.sign(w[active])
+    for _ in range(REFINEMENTS if len(active) else 0):
+        slope = (quadratic.b - A @ w[active]) @ A - penalty.l2 * w[active] - penalty.l1 * signs
+        step = quadratic.newton_step(active, penalty.l2, slope)
+        if (np.sign(w[active] + step) != signs).any():
+            break
+        w[active] += step
+        if np.abs(step).max() <= TOLERANCE * np.abs(w).max():
+            break
+    return w
 
 
 def _entering(excess: Vector, held: int) -> NDArray[np.intp]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from linserve.features.inputs import Matrix, Vector
-from linserve.solvers.active_set import Quadratic, minimise
+from linserve.solvers.active_set import Quadratic, minimise, refine
 from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
@@ -59,7 +59,8 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
         if len(near) > FEW_TERMS and top > penalty.alpha:
             alphas = np.geomspace(top, penalty.alpha, 2 + int(min(10 * np.log10(top / penalty.alpha), 40)))
             near = list(path(quadratic, penalty.l1_ratio, alphas))[-1][:, -1]
-    return minimise(quadratic, penalty, near)
+    w, converged = minimise(quadratic, penalty, near)
+    return refine(quadratic, penalty, w) if converged else w, converged
 
 
 def is_well_conditioned(quadratic: Quadratic, l2: float, columns: NDArray[np.intp], sizes: Vector) -> bool:
