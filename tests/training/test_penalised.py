@@ -142,3 +142,11 @@ def test_a_vanishing_lasso_on_powers_of_a_year_is_least_squares():
     options = {"target": "y", "features": "year,year^2,year^3"}
     model = linserve.train(columns, algorithm="lasso", alpha=1e-22, **options)
     assert figures(model) == approx(figures(linserve.train(columns, **options)), rel=1e-7)
+
+
+@pytest.mark.parametrize("algorithm", ["ridge", "lasso", "elastic_net"])
+def test_the_search_for_alpha_reaches_an_unscaled_term_in_small_units(algorithm):
+    X = np.random.default_rng(0).normal(size=(40, 4))
+    y = X[:, 0] + X[:, 1] + 0.1 * X[:, 3]
+    model = linserve.train(X=X[:, :3] * [1e6, 1e-3, 1], y=y, algorithm=algorithm, scale="none")
+    assert model.card.metrics.train["r2"] > 0.98

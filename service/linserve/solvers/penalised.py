@@ -19,6 +19,8 @@ ALPHAS = 100
 STRETCH = 10
 # Up to this many terms, exact steps along a path are quicker than coordinate descent, and need no scikit-learn.
 FEW_TERMS = 120
+# Eigenvalues of cross-products are reliable down to this share of their sum. Singular values go further, more slowly.
+RESOLVED = 1e-12
 
 
 def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
@@ -29,10 +31,13 @@ def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
         return np.ones(1)
     depth = 1e-3 if quadratic.is_wide else 1e-4
     # The L1 part is in the target's units and the L2 part is not, so each has its own idea of small and large.
-    top, bottom = 100 * variances.sum(), 1e-2 * depth * variances.mean()
+    # Unscaled terms differ in size, and the grid must reach far enough down to free the smallest.
+    least = variances[variances > 0].min()
+    top, bottom = 100 * variances.sum(), 1e-2 * depth * least
     if l1_ratio:
         top = pull / l1_ratio if l1_ratio == 1 else min(pull / l1_ratio, top / (1 - l1_ratio))
-        bottom = depth * top if l1_ratio == 1 else min(depth * top, 100 * bottom / (1 - l1_ratio))
+        lowest = depth * top * (least / variances.max()) ** 0.5
+        bottom = lowest if l1_ratio == 1 else min(lowest, 100 * bottom / (1 - l1_ratio))
     return np.geomspace(top, bottom, ALPHAS)
 
 
@@ -89,6 +94,10 @@ def _ridge(quadratic: Quadratic, l2: float) -> Vector:
 
 def _ridge_path(quadratic: Quadratic, alphas: Vector) -> Matrix:
     A = quadratic.A
+    if alphas[-1] < RESOLVED * np.square(norms(A)).sum():
+        left, singular, right = linalg.svd(A, full_matrices=False)
+        found: Matrix = right.T @ ((quadratic.b @ left * singular)[:, None] / (np.square(singular)[:, None] + alphas))
+        return found
     values, vectors = np.linalg.eigh(A @ A.T if quadratic.is_wide else quadratic.gram)
     along = (quadratic.b if quadratic.is_wide else quadratic.pull) @ vectors
     shrunk: Matrix = vectors @ (along[:, None] / (values.clip(0)[:, None] + alphas))
