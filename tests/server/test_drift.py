@@ -124,3 +124,25 @@ def test_old_rows_leave_the_window(tmp_path):
         eventually(lambda: client.get("/models/default/drift").json["prediction"] == 0)
         eventually(lambda: client.get("/models/default/drift").json["rows"] == 0)
         assert "linserve_feature_drift{" not in client.get("/metrics").text
+
+
+def test_time_passing_is_not_drift_but_dates_from_before_training_are(tmp_path):
+    def dated(first, days, seed, shift=0):
+        rows = enumerate(homes(600, seed, shift))
+        return [row | {"sold": str(np.datetime64(first) + n % days), "price": row["price"] + n} for n, row in rows]
+
+    model = linserve.train(dated("2020-01-01", 600, 0), target="price")
+    with closing(create_app(Settings(store=str(tmp_path)))) as app:
+
+        def drifted(name, rows):
+            Store(tmp_path).save(model, name)
+            client = app.test_client()
+            eventually(lambda: client.post(f"/predict?model={name}", json={"instances": rows}).status_code == 200)
+            found = eventually(lambda: (reply := client.get(f"/models/{name}/drift").json)["rows"] and reply)
+            indexes = found["inputs"] | {"prediction": found["prediction"]}
+            return {feature for feature, value in indexes.items() if value > 0.1}
+
+        assert drifted("today", dated("2021-08-20", 1, 1)) == set()
+        assert drifted("later", dated("2025-01-01", 7, 1)) == set()
+        assert drifted("larger", dated("2025-01-01", 7, 1, shift=40)) == {"area", "prediction"}
+        assert drifted("epoch", dated("1970-01-01", 1, 1)) == {"sold", "prediction"}

@@ -33,9 +33,13 @@ FLUSHING_TURN = 0.02
 
 
 class Baseline(msgspec.Struct):
-    """A version's training histogram. Its edges derive from training rows, so they never leave the server."""
+    """A version's training histogram. Its edges derive from training rows, so they never leave the server.
+
+    `dates` has the earliest and the middle training value of each date input, by position.
+    """
 
     features: list[str]
+    dates: dict[int, tuple[float, float]]
     edges: list[list[float]]
     counts: list[list[float]]
     once: list[list[float]]
@@ -110,7 +114,7 @@ class Drift:
         # Without the store or the disk, a sample is dropped: both faults are reported elsewhere.
         with suppress(LinserveError, OSError):
             record = _read(path) or Record(loaded.identity, self._baseline(loaded), [])
-            step = self._counted(sampler, record.baseline)
+            step = self._counted(loaded.model, sampler, record.baseline)
             with (self._run_dir / "drift.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 record = _read(path) or record
@@ -122,9 +126,12 @@ class Drift:
         sample = self._store.sample(loaded.identity.reference)
         return _baseline_of(loaded.model, sample) if sample else None
 
-    def _counted(self, sampler: Sampler, baseline: Baseline | None) -> Step:
-        weight = sampler.rows / sampler.kept
-        counts = weight * histogram(_features(*sampler.sample()), np.array(baseline.edges)) if baseline else np.empty(0)
+    def _counted(self, model: Model, sampler: Sampler, baseline: Baseline | None) -> Step:
+        weight, counts = sampler.rows / sampler.kept, np.empty(0)
+        if baseline:
+            cells, scores = sampler.sample()
+            values = _timeless(model, cells, baseline.dates) if baseline.dates else _features(cells, scores)
+            counts = weight * histogram(values, np.array(baseline.edges))
         return Step(self._step(), sampler.rows, weight * sampler.rows, counts.tobytes())
 
     def _measure(self, record: Record) -> Measure:
@@ -161,14 +168,24 @@ def _baseline_of(model: Model, sample: Sample) -> Baseline:
         cells[:, position] = sample.columns[column.name]
     if model.card.options.get("test_data") and not sample.held_out.all():
         cells = cells[~sample.held_out]
-    # Scored afresh, since the sample's held-out rows carry another fit's scores.
-    values = _features(cells, model.predictor.scores(cells))
+    known = {at: cells[np.isfinite(cells[:, at]), at] for at, column in enumerate(inputs) if column.type == "date"}
+    dates = {at: (float(days.min()), float(np.median(days))) for at, days in known.items() if len(days)}
+    # Scored afresh even without dates, since the sample's held-out rows carry another fit's scores.
+    values = _timeless(model, cells, dates)
     edges = np.array([edges_of(feature) for feature in values.T])
     once = np.zeros((len(edges), BINS))
     for position in (position for position, column in enumerate(inputs) if column.levels):
         once[position] = seen_once(cells[:, position], edges[position])
     names = [*(column.name for column in inputs), PREDICTION]
-    return Baseline(names, edges.tolist(), histogram(values, edges).tolist(), once.tolist())
+    return Baseline(names, dates, edges.tolist(), histogram(values, edges).tolist(), once.tolist())
+
+
+def _timeless(model: Model, cells: Matrix, dates: dict[int, tuple[float, float]]) -> Matrix:
+    """The features with the clock stopped, since time passing is not drift. A gap or too early a date still shows."""
+    cells = cells.copy()
+    for position, (earliest, middle) in dates.items():
+        cells[cells[:, position] >= earliest, position] = middle
+    return _features(cells, model.predictor.scores(cells))
 
 
 def _features(cells: Matrix, scores: Matrix) -> Matrix:
