@@ -1,3 +1,4 @@
+import operator
 import os
 import signal
 import subprocess
@@ -37,6 +38,15 @@ def test_calls_share_one_warm_process_and_faults_keep_their_class(run_dir, capfd
     with pytest.raises(LinserveError, match="unexpected ValueError") as crash:
         offload(run_dir, int, "a private cell")
     assert "private" not in str(crash.value) + capfd.readouterr().err
+    assert offload(run_dir, os.getpid) == pid
+
+
+def test_a_call_can_ask_its_caller_and_outlives_a_refusal(run_dir):
+    ask = operator.methodcaller("__call__", {"traget": "y"})
+    pid = offload(run_dir, os.getpid)
+    assert offload(run_dir, ask, callback=lambda about: (about, os.getpid())) == ({"traget": "y"}, os.getpid())
+    with pytest.raises(Invalid, match="Did you mean 'target'"):
+        offload(run_dir, ask, callback=parse_options)
     assert offload(run_dir, os.getpid) == pid
 
 

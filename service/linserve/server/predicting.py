@@ -86,11 +86,12 @@ class Predictions:
 
     def _elsewhere(self, handler: Handler, call: Call, find: FindModel) -> Reply:
         """The side process has no store. It says which model the body names, and is then sent this worker's copy."""
-        models: dict[str | None, Model] = {}
-        while isinstance(outcome := offload(self._run_dir, _handle, handler, call, models), _Wanted):
-            model = find(outcome.args[0])
-            models[outcome.args[0]] = Model(model.card, model.parameters)
-        return outcome
+
+        def find_bare(reference: str | None) -> Model:
+            model = find(reference)
+            return Model(model.card, model.parameters)
+
+        return offload(self._run_dir, handler, call, callback=find_bare)
 
     def _decompressed(self, call: Call, may_block: bool) -> Call:
         coding = call.headers["content-encoding"].lower()
@@ -119,19 +120,3 @@ class Predictions:
 @lru_cache(maxsize=128)
 def query_of(text: bytes) -> Mapping[str, str]:
     return dict(parse_qsl(text.decode(errors="replace")))
-
-
-class _Wanted(Exception):
-    """Holds the reference of a model that the side process has not been sent."""
-
-
-def _handle(handler: Handler, call: Call, models: Mapping[str | None, Model]) -> Reply | _Wanted:
-    def find(reference: str | None) -> Model:
-        if reference not in models:
-            raise _Wanted(reference)
-        return models[reference]
-
-    try:
-        return handler(call, find)
-    except _Wanted as wanted:
-        return wanted

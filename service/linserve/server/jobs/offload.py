@@ -14,8 +14,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from linserve.cpus import available_cpus
 from linserve.errors import Busy, LinserveError, TooLarge, Unavailable
@@ -36,24 +37,43 @@ class Limits(NamedTuple):
     idle: float = 60
 
 
+class _Question(NamedTuple):
+    """What a call wants to know from its caller, part of the way through."""
+
+    about: object
+
+
 def slots() -> int:
     """How many calls may run at once: half the CPUs, from 2 to 8."""
     return max(2, min(8, available_cpus() // 2))
 
 
-def offload(run_dir: Path, function: Callable[..., Result], *args: object, limits: Limits | None = None) -> Result:
-    """`function(*args)` in a side process. It must be importable, and its arguments and result must pickle."""
+def offload(
+    run_dir: Path,
+    function: Callable[..., Result],
+    *args: object,
+    limits: Limits | None = None,
+    callback: Callable[[Any], object] | None = None,
+) -> Result:
+    """`function(*args)` in a side process. It must be importable, and its arguments and result must pickle.
+
+    With a `callback`, the function gets one more argument, last, which calls that back in this process.
+    """
     limits = limits or Limits()
     started = time.monotonic()
     try:
         with _slot(run_dir, limits.queue) as path:
             started = time.monotonic()
-            outcome = _call(path, (function, args, limits))
+            outcome = _call(path, (function, args, limits, callback is not None), callback)
     except HUNG_UP:
         raise _loss(time.monotonic() - started, limits) from None
+    return cast(Result, _unless_fault(outcome))
+
+
+def _unless_fault(outcome: object) -> object:
     if isinstance(outcome, LinserveError):
         raise outcome
-    return cast(Result, outcome)
+    return outcome
 
 
 def _loss(seconds: float, limits: Limits) -> LinserveError:
@@ -82,7 +102,7 @@ def _slot(run_dir: Path, patience: float) -> Iterator[Path]:
     raise Busy("The server is busy with other evaluations, reports or large batches. Try again shortly.", "busy")
 
 
-def _call(path: Path, call: object) -> object:
+def _call(path: Path, call: object, callback: Callable[[Any], object] | None) -> object:
     with ExitStack() as stack:
         try:
             channel = stack.enter_context(connect(path))
@@ -91,8 +111,9 @@ def _call(path: Path, call: object) -> object:
             channel = stack.enter_context(_start(path))
             pid = channel.recv()
         channel.send(call)
-        _watch(channel, pid)
-        return channel.recv()
+        while isinstance(message := _next_message(channel, pid), _Question) and callback:
+            channel.send(attempt(callback, message.about))
+        return message
 
 
 def _start(path: Path) -> Channel:
@@ -102,8 +123,8 @@ def _start(path: Path) -> Channel:
         return connect(path)
 
 
-def _watch(channel: Channel, pid: int) -> None:
-    """Wait for the answer, unless the process takes more than its share of memory."""
+def _next_message(channel: Channel, pid: int) -> object:
+    """Wait for a question or the outcome, unless the process takes more than its share of memory."""
     while not channel.poll(0.05):
         if memory.held_by(pid) > (limit := memory.default_limit(available_cpus()) // slots()):
             os.kill(pid, signal.SIGKILL)
@@ -112,6 +133,7 @@ def _watch(channel: Channel, pid: int) -> None:
                 "Send fewer rows, or send them as CSV or Parquet.",
                 "out_of_memory",
             )
+    return channel.recv()
 
 
 def side(listener_fd: int, scratch: Path) -> None:
@@ -132,10 +154,17 @@ def side(listener_fd: int, scratch: Path) -> None:
 def _answer(channel: Channel) -> Limits:
     # The greeting tells the caller that this process is not just leaving.
     channel.send(os.getpid())
-    function, args, limits = channel.recv()
+    function, args, limits, calls_back = channel.recv()
+    if calls_back:
+        args = (*args, partial(_ask_caller, channel))
     # The alarm ends the process even inside a library call, and even if the caller has died.
     signal.setitimer(signal.ITIMER_REAL, limits.call)
     outcome = attempt(function, *args)
     signal.setitimer(signal.ITIMER_REAL, 0)
     channel.send(outcome)
     return cast(Limits, limits)
+
+
+def _ask_caller(channel: Channel, about: object) -> object:
+    channel.send(_Question(about))
+    return _unless_fault(channel.recv())
