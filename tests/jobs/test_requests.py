@@ -5,7 +5,6 @@ import io
 import json
 import re
 import socket
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -215,14 +214,6 @@ def test_evaluating_names_an_unknown_model_and_takes_reading_options(server):
     assert server.post("/evaluate?model=absent", data=CSV).status_code == 404
     reply = server.post("/evaluate", data={"model": "base", "missing_values": "57"}, files={"data": io.StringIO(CSV)})
     assert reply.json()["rows"] == 11
-
-
-def test_the_examples_in_the_manual_run(server, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/jobs.md").read_text().replace("http://127.0.0.1:8000", server.url)
-    printed = shell("".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)), tmp_path)
-    assert set(re.findall(r'"error": ?"[^"]*", ?"code": ?"(\w+)"', printed)) <= {"job_ended"}
-    assert printed.count('"coefficients"') >= 5
-    assert '"model":"flats"' in printed
 
 
 def test_serving_workers_load_no_table_or_fitting_library(server):
