@@ -1,5 +1,6 @@
 """Files, frames and JSON become blocks of typed columns. polars is imported only once it is needed."""
 
+from linserve.tables.binding import bound_to
 from linserve.tables.carrying import carried_reading
 from linserve.tables.categories import sort_levels
 from linserve.tables.cells import CellReader, read_cells
@@ -18,6 +19,7 @@ __all__ = [
     "Source",
     "Table",
     "Upload",
+    "bound_to",
     "carried_reading",
     "open_source",
     "read_cells",

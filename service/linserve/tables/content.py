@@ -49,12 +49,12 @@ def unpacked(content: Content, stack: ExitStack) -> Content:
     if content.head(2) != b"\x1f\x8b":
         return content
     with content.open() as packed, gzip.GzipFile(fileobj=packed) as stream:
-        return _copied(_inflated(stream, content), content.label, stack)
+        return copied(_inflated(stream, content), content.label, stack)
 
 
 def spooled(stream: IO[bytes], label: str, stack: ExitStack) -> Content:
     """The rest of a stream that can be read only once, such as standard input."""
-    return _copied(iter(lambda: stream.read(limits.MIB), b""), label, stack)
+    return copied(iter(lambda: stream.read(limits.MIB), b""), label, stack)
 
 
 def _inflated(stream: gzip.GzipFile, content: Content) -> Iterator[bytes]:
@@ -69,7 +69,7 @@ def _inflated(stream: gzip.GzipFile, content: Content) -> Iterator[bytes]:
         raise Malformed(message, "malformed_file") from None
 
 
-def _copied(pieces: Iterator[bytes], label: str, stack: ExitStack) -> Content:
+def copied(pieces: Iterator[bytes], label: str, stack: ExitStack) -> Content:
     first, second = next(pieces, b""), next(pieces, b"")
     if not second:
         return Content(first, label)

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,12 @@ from linserve.errors import Invalid, Malformed, NotFound, quoted
 from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.arrays import input_names
-from linserve.tables.content import Content, open_file, spooled, unpacked
+from linserve.tables.content import Content, copied, open_file, spooled, unpacked
 from linserve.tables.data import Arrays, Records, Upload
 from linserve.tables.delimited import DelimitedPart
 from linserve.tables.frames import ColumnsPart, FramePart, ParquetPart
 from linserve.tables.header import header_of
+from linserve.tables.objects import SCHEME, S3Object, objects_named
 from linserve.tables.parts import Part
 from linserve.tables.records import json_part, records_part
 from linserve.tables.text import text_of
@@ -49,9 +50,9 @@ JSON_START = re.compile(r'\s*(?:(?:```|//).*+\s++)*+(?:\{\s*(?:["}\'/]|\w+\s*:|$
 def parts_of(data: Any, reading: Reading, stack: ExitStack) -> tuple[Sequence[Part], bool]:
     """The parts of `data`, and whether it is small or in memory already, so that nothing need be spooled."""
     items = data if isinstance(data, list | tuple) and data else [data]
-    if not all(isinstance(item, str | os.PathLike | Upload) for item in items):
+    if not all(isinstance(item, str | os.PathLike | Upload | S3Object) for item in items):
         return [_memory_part(data)], True
-    contents = [unpacked(content, stack) for content in _contents(items, stack)]
+    contents = [unpacked(_content(item, stack), stack) for item in list(expanded(items))]
     parts = [_file_part(content, reading) for content in contents]
     small = sum(content.size for content in contents) < limits.MEMORY_BYTES / 16
     return parts, small and not any(isinstance(part, ParquetPart) for part in parts)
@@ -76,32 +77,39 @@ def _named_columns(frame: Any) -> tuple[list[Any], list[Any]]:
     return list(frame.columns), columns
 
 
-def _contents(items: Sequence[Any], stack: ExitStack) -> list[Content]:
-    contents, seen = [], set()
+def expanded(items: Sequence[Any]) -> Iterator[Any]:
+    """`items`, with each path, pattern or URL replaced by the files that it names, each of them once."""
+    seen = set()
     for item in items:
-        if isinstance(item, Upload):
-            contents.append(Content(item.content, _printable(item.name)))
-        elif item == "-":
-            contents.append(spooled(sys.stdin.buffer, "standard input", stack))
-        else:
-            for path in _paths(os.fspath(item)):
-                if (real := os.path.realpath(path)) not in seen:
-                    seen.add(real)
-                    contents.append(_file_content(path, stack))
-    return contents
+        if isinstance(item, Upload | S3Object) or item == "-":
+            yield item
+            continue
+        pattern = os.fspath(item)
+        for file in objects_named(pattern) if pattern.startswith(SCHEME) else _paths(pattern):
+            if (real := os.path.realpath(file) if isinstance(file, Path) else file) not in seen:
+                seen.add(real)
+                yield file
+
+
+def _content(item: Any, stack: ExitStack) -> Content:
+    if isinstance(item, Upload):
+        return Content(item.content, _printable(item.name))
+    if isinstance(item, S3Object):
+        return copied(item.pieces(), _printable(str(item)), stack)
+    return spooled(sys.stdin.buffer, "standard input", stack) if item == "-" else _file_content(item, stack)
 
 
 def _paths(pattern: str) -> list[Path]:
     """A file of that very name wins over the pattern that its brackets would make."""
-    expanded = os.path.expanduser(pattern) if "\0" not in pattern else ""  # noqa: PTH111
-    if os.path.isdir(expanded):  # noqa: PTH112
+    full = os.path.expanduser(pattern) if "\0" not in pattern else ""  # noqa: PTH111
+    if os.path.isdir(full):  # noqa: PTH112
         message = f"{quoted(pattern, 200)} is a folder. Name its files, or give a pattern such as 'folder/*.csv'."
         raise Invalid(message, "unreadable_file")
-    if os.path.exists(expanded):  # noqa: PTH110
-        return [Path(expanded)]
-    matches = [path for path in map(Path, sorted(glob.glob(expanded, recursive=True))) if path.is_file()]  # noqa: PTH207
+    if os.path.exists(full):  # noqa: PTH110
+        return [Path(full)]
+    matches = [path for path in map(Path, sorted(glob.glob(full, recursive=True))) if path.is_file()]  # noqa: PTH207
     if not matches:
-        hint = " Download it first: only local files are read." if "://" in pattern else ""
+        hint = " Download it first: only local files and s3:// URLs are read." if "://" in pattern else ""
         raise NotFound(f"There is no file {quoted(pattern, 200)}.{hint}", "file_not_found")
     return matches
 

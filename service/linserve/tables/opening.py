@@ -28,7 +28,7 @@ def open_source(data: Any, reading: Reading = UNSET) -> Iterator[Source]:
         if not isinstance(data, Arrays):
             yield open_parts(data, reading, stack)
             return
-        data = _shaped(data)
+        data = shaped(data)
         general = partial(open_parts, data, reading, stack)
         if is_numeric(data.X):
             yield ArraySource(data.X, data.y, [*input_names(data.X.shape[1]), Arrays.target], reading, general)
@@ -45,7 +45,7 @@ def open_parts(data: Any, reading: Reading, stack: ExitStack) -> "PartSource":
     return PartSource(parts, as_carried(reading), stack, in_memory)
 
 
-def _shaped(data: Arrays) -> Arrays:
+def shaped(data: Arrays) -> Arrays:
     """A frame or series stays as it is, to keep its names and types. A flat X is one input."""
     X = data.X if hasattr(data.X, "columns") else as_array(data.X, "X")
     is_series = hasattr(data.y, "name") and hasattr(data.y, "dtype")

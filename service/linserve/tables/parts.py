@@ -84,8 +84,8 @@ class Wanted(NamedTuple):
     faulty_rows: bool = False
 
 
-class Part(Protocol):
-    """One file or frame. It can be read many times, and gives the same rows each time."""
+class Heading(Protocol):
+    """What opening a file or frame tells, before its rows are read."""
 
     @property
     def label(self) -> str: ...
@@ -94,11 +94,15 @@ class Part(Protocol):
     def header(self) -> Header: ...
 
     @property
-    def notes(self) -> Sequence[Note]: ...
-
-    @property
     def reading(self) -> Reading:
         """The separator, encoding and sheet that were used."""
+
+
+class Part(Heading, Protocol):
+    """One file or frame. It can be read many times, and gives the same rows each time."""
+
+    @property
+    def notes(self) -> Sequence[Note]: ...
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]: ...
 

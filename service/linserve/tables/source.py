@@ -1,5 +1,6 @@
 """Parts whose headers are known, and the typed table that reading them gives."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -18,8 +19,9 @@ from linserve.tables import limits
 from linserve.tables.carrying import Carried
 from linserve.tables.dates import ORDER_FORMATS, DateFormats, check_date_format
 from linserve.tables.forms import Form, forms_of
+from linserve.tables.holding import Holder, LocalHolder
 from linserve.tables.markers import Markers
-from linserve.tables.parts import Part, Wanted
+from linserve.tables.parts import Heading, Part, Wanted
 from linserve.tables.spool import Spool
 from linserve.tables.survey import KeptChunk, Survey, survey
 from linserve.tables.table import Place, Table
@@ -29,13 +31,11 @@ from linserve.tables.typist import Roles, Typist
 
 
 @dataclass(frozen=True)
-class PartSource:
-    """Temporary files last until `stack` closes."""
+class HeadedSource(ABC):
+    """Reads a table wherever its rows are held. Until `_hold` has run, only the first of `parts` need be known."""
 
-    parts: Sequence[Part]
+    parts: Sequence[Heading]
     reading: Carried
-    stack: ExitStack
-    in_memory: bool
 
     @property
     def names(self) -> Sequence[str]:
@@ -60,19 +60,19 @@ class PartSource:
     ) -> Table:
         names = list(dict.fromkeys([*required, *optional]))
         fixed: dict[str, InputType] = {**(types or {}), **dict.fromkeys(as_typed, "category")}
-        spool = self.spool()
-        found, forms = self.surveyed(Wanted(names), fixed, spool)
+        found, holder = self._hold(self._with_types(Wanted(names), fixed))
+        forms = self._forms(found, fixed)
         if not found.rows:
             raise no_rows(self.parts[0].label or "The table")
         roles = Roles(set(required), set(as_typed), set(fixed), self.parts[0].header.unnamed, target)
-        typist = Typist(found, spool, roles, self.markers, self.formats)
-        columns = {name: typist.column(name, forms[name]) for name in names}
+        typist = Typist(found, holder, roles, self.markers, self.formats)
+        columns = typist.columns(forms)
         notes = [*found.notes, *self._extra_columns(), *typist.notes]
         reading = self._resolved(found, forms)
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])
         table = TypedTable(found.rows, columns, typist.blocks, notes, reading, typist.fingerprint(), locate)
         if found.chunks[-1].positions.unit != "row":
-            check_no_sums(table, (name for name, column in columns.items() if column.type == "number"))
+            check_no_sums(table, [name for name, column in columns.items() if column.type == "number"], holder)
         return table
 
     @cached_property
@@ -83,17 +83,18 @@ class PartSource:
     def formats(self) -> DateFormats:
         return DateFormats(self.reading.date_format, self.reading.usual_date_format)
 
-    def spool(self) -> Spool:
-        return Spool(self.stack, np.inf if self.in_memory else limits.MEMORY_BYTES)
+    @abstractmethod
+    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder]:
+        """Survey every part, and keep its rows."""
 
-    def surveyed(self, wanted: Wanted, types: Mapping[str, InputType], spool: Spool) -> tuple[Survey, dict[str, Form]]:
+    def _with_types(self, wanted: Wanted, types: Mapping[str, InputType]) -> Wanted:
         if self.reading.date_format is not None:
             check_date_format(self.reading.date_format)
         verbatim, numbers = ({n for n in wanted.names if types.get(n) == kind} for kind in ("category", "number"))
-        wanted = wanted._replace(verbatim=verbatim, numbers=numbers, digits_may_be_dates=self.formats.all_digits)
-        found = survey(self.parts, wanted, self.markers, self.formats, spool)
-        separators = {part.reading.separator for part in self.parts}
-        return found, forms_of(found.profiles, types, self.reading, separators)
+        return wanted._replace(verbatim=verbatim, numbers=numbers, digits_may_be_dates=self.formats.all_digits)
+
+    def _forms(self, found: Survey, types: Mapping[str, InputType]) -> dict[str, Form]:
+        return forms_of(found.profiles, types, self.reading, {part.reading.separator for part in self.parts})
 
     def _extra_columns(self) -> list[Note]:
         extra = self.all_names[len(self.names) :]
@@ -109,6 +110,27 @@ class PartSource:
             decimal=self.reading.decimal or (marks.pop() if len(marks) == 1 else None),
             date_format=self.reading.date_format or (ORDER_FORMATS[orders.pop()] if len(orders) == 1 else None),
         )
+
+
+@dataclass(frozen=True)
+class PartSource(HeadedSource):
+    """Parts that this process reads. Temporary files last until `stack` closes."""
+
+    parts: Sequence[Part]
+    stack: ExitStack
+    in_memory: bool
+
+    def spool(self) -> Spool:
+        return Spool(self.stack, np.inf if self.in_memory else limits.MEMORY_BYTES)
+
+    def surveyed(self, wanted: Wanted, types: Mapping[str, InputType], spool: Spool) -> tuple[Survey, dict[str, Form]]:
+        found = survey(self.parts, self._with_types(wanted, types), self.markers, self.formats, spool)
+        return found, self._forms(found, types)
+
+    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder]:
+        spool = self.spool()
+        found = survey(self.parts, wanted, self.markers, self.formats, spool)
+        return found, LocalHolder(found.by_part, spool)
 
 
 def _locate(chunks: Sequence[KeptChunk], row: int) -> Place:

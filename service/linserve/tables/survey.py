@@ -45,6 +45,7 @@ class KeptChunk(NamedTuple):
 class Survey:
     profiles: dict[str, Profile]
     chunks: list[KeptChunk] = field(default_factory=list)
+    by_part: list[list[KeptChunk]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     rows: int = 0
 
@@ -54,6 +55,7 @@ def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: Dat
     result = Survey({name: Profile() for name in wanted.names})
     for part, spelling, own in list(per_part(parts, wanted)):
         result.notes += part.notes
+        first = len(result.chunks)
         for chunk in part.chunks(own):
             result.notes += chunk.notes
             if not chunk.rows:
@@ -68,6 +70,8 @@ def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: Dat
                 pieces[name] = _kept(piece, spool)
             result.chunks.append(KeptChunk(result.rows, chunk.positions, pieces, chunk.faults))
             result.rows += chunk.rows
+        if own_chunks := result.chunks[first:]:
+            result.by_part.append(own_chunks)
     return result
 
 

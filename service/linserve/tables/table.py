@@ -73,7 +73,7 @@ class Table(Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the values read, whatever the block size."""
+        """A hash of the values read from each part, whatever its format and the block size."""
 
     def locate(self, row: int) -> Place: ...
 
