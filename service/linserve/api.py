@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from linserve.cluster import site_at
 from linserve.errors import Invalid
 from linserve.model import Model
 from linserve.options import Reading, parse_fields, parse_options
@@ -18,13 +19,15 @@ def train(
     X: Any = None,
     y: Any = None,
     store: str | os.PathLike[str] | None = None,
+    cluster: str | None = None,
     max_terms: int = MAX_TERMS,
     progress: Reporter | None = None,
     **options: Any,
 ) -> Model:
     """Fit a model to a path, a glob, a pandas or polars frame, a list of rows, or `X` and `y`.
 
-    With `store`, the model is also stored there, as `linserve train` would store it.
+    With `store`, the model is also stored there, as `linserve train` would store it. With `cluster`, the address
+    of a Dask scheduler, its workers read the files and summarise them.
 
     >>> model = train(X=[[1], [2], [4]], y=[3, 5, 9])
     >>> model.predict([[10]]).round(6)
@@ -34,16 +37,17 @@ def train(
     if isinstance(options.get("test_data"), tuple) and isinstance(table, Arrays):
         options["test_data"] = Arrays(*options["test_data"])
     parsed = parse_options(options)
-    if store is not None:
+    if parsed.append and store is None:
+        raise Invalid("append extends a stored model. Give store, as in store='models/store'.", "missing_option")
+    with site_at(cluster) as site:
+        if store is None:
+            return train_model(table, parsed, progress=progress, max_terms=max_terms, site=site)
         from linserve.publishing import publish
         from linserve.store import Store
 
         registry = Store(store)
-        card = publish(registry, table, parsed, progress=progress, max_terms=max_terms)
+        card = publish(registry, table, parsed, progress=progress, max_terms=max_terms, site=site)
         return registry.load(f"{card.name}@{card.version}")
-    if parsed.append:
-        raise Invalid("append extends a stored model. Give store, as in store='models/store'.", "missing_option")
-    return train_model(table, parsed, progress=progress, max_terms=max_terms)
 
 
 def evaluate(model: Model, data: Any = None, *, X: Any = None, y: Any = None, **reading: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from linserve.recipes import Recipe, is_recipe, read_recipe
 @click.argument("data", nargs=-1, required=True)
 @declared_flags(Options)
 @click.option("--if-absent", is_flag=True, help="Skip a model whose name is already in the store.")
+@click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, whose workers read and summarise the files.")
 @click.option(
     "--max-terms",
     type=click.IntRange(1),
@@ -30,7 +31,7 @@ from linserve.recipes import Recipe, is_recipe, read_recipe
 @store_flag
 @json_flag
 def train_command(
-    data: Sequence[str], if_absent: bool, max_terms: int, store: str, as_json: bool, **flags: Any
+    data: Sequence[str], if_absent: bool, cluster: str | None, max_terms: int, store: str, as_json: bool, **flags: Any
 ) -> None:
     """Fit a model and store it.
 
@@ -38,6 +39,7 @@ def train_command(
     plus `data`. Flags override a recipe. Exits 3 when a version is stored but held back from going live.
     """
     from linserve.cli.progress import shown_progress
+    from linserve.cluster import site_at
     from linserve.model import Card
     from linserve.publishing import publish
     from linserve.store import Store
@@ -50,8 +52,8 @@ def train_command(
     cards: list[Card] = []
     held_back = False
     for paths, options in jobs:
-        with shown_progress(with_details=options.log_every is not None) as progress:
-            card = publish(registry, paths, options, progress=progress, max_terms=max_terms)
+        with site_at(cluster) as site, shown_progress(with_details=options.log_every is not None) as progress:
+            card = publish(registry, paths, options, progress=progress, max_terms=max_terms, site=site)
         held_back |= not card.live and options.promote != "never"
         if as_json:
             print_notes(card.notes)

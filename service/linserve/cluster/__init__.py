@@ -1,0 +1,24 @@
+"""Training on a Dask cluster, whose workers read and hold the rows. Dask is imported only once it is needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from linserve.errors import Invalid
+from linserve.training.site import LOCAL, Site
+
+__all__ = ["site_at"]
+
+
+@contextmanager
+def site_at(address: str | None) -> Iterator[Site]:
+    """The cluster whose scheduler has that address; or, with none, this process."""
+    if address is None:
+        yield LOCAL
+        return
+    if find_spec("distributed") is None:
+        raise Invalid('Training on a cluster needs the cluster extra: pip install ".[cluster]".', "missing_extra")
+    from linserve.cluster.connection import connected
+
+    with connected(address) as site:
+        yield site

@@ -1,0 +1,54 @@
+"""The map step over blocks that stay on the workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, groupby
+from operator import attrgetter, methodcaller
+from typing import Any
+
+from distributed import Client, Future
+
+from linserve.cluster import tasks
+from linserve.features.inputs import Matrix
+from linserve.training.mapping import Mapper, Result
+from linserve.training.progress import Reporter, unreported
+
+
+@dataclass(frozen=True, eq=False)
+class HeldPart:
+    """A `tasks.Typed` on some worker."""
+
+    future: "Future[tasks.Typed]"
+    digest: bytes
+
+
+@dataclass(frozen=True)
+class RemoteBlock:
+    part: HeldPart
+    index: int
+    start: int
+    rows: int
+
+    def cells(self, names: Sequence[str]) -> Matrix:
+        """These come to the driver, so this is for probes only."""
+        read: Callable[[RemoteBlock], Matrix] = methodcaller("cells", names)
+        (cells,) = ClusterMapper.on(self.part.future.client).map(read, [self])
+        return cells
+
+
+class ClusterMapper(Mapper):
+    """A task takes all of a part's blocks. They are on one worker, so a window of single blocks would idle the rest."""
+
+    is_local = False
+
+    @staticmethod
+    def on(client: Client, report: Reporter = unreported) -> "ClusterMapper":
+        return ClusterMapper(client.get_executor(pure=False), 4 * max(1, sum(client.nthreads().values())), report)
+
+    def _results(self, function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
+        runs = [
+            (part.future, part.digest, [block.index for block in blocks])
+            for part, blocks in groupby(items, attrgetter("part"))
+        ]
+        return chain.from_iterable(self._ahead(partial(tasks.on_blocks, function), runs))
