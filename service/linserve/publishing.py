@@ -10,6 +10,7 @@ from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.store import Store
 from linserve.store.writer import LIVE_MOVED
+from linserve.tables import bound_to
 from linserve.training import train_model
 from linserve.training.appending import Past
 from linserve.training.progress import Progress
@@ -30,6 +31,7 @@ def publish(
     if not options.append:
         return store.save(train(data), options.name, options.promote)
     past = _live(store, options.name)
+    data = bound_to(data, past.model.card.inputs, past.model.card.target)
     # The source is opened once for all tries, because standard input cannot be read twice.
     with site.open(data, past.reading(options)) as source:
         while True:

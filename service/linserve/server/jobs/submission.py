@@ -49,10 +49,8 @@ class Submission:
     def for_training(self) -> tuple[Any, Options]:
         given = self._given()
         data = _take_table(given)
-        if isinstance(data, Arrays):
-            given.setdefault("target", "y")
         options = parse_options(given | {"test_data": _table("test_data", given.get("test_data"))})
-        if options.target is None and not options.append:
+        if options.target is None and not options.append and not isinstance(data, Arrays):
             raise Invalid("Name the column to predict in target, as in /train?target=price.", "missing_target")
         return data, options
 
@@ -92,7 +90,7 @@ class Submission:
             return request
         if not head.startswith((b"{", b"[")) and _is_one_line(self.body):
             raise _flattened(self.media_type)
-        return {"data": Upload(self.body, "body")}
+        return {"data": Upload(self.body, "Request body")}
 
 
 def gather(fields: Iterable[tuple[str, str]]) -> dict[str, Any]:
