@@ -70,7 +70,9 @@ def test_probes(server, path, status):
         ("PUT", "/models/houses/aliases/a", b"", (422, "missing_option")),
         ("PUT", "/models/houses/aliases/a", b"version=1", (400, "malformed_json")),
         ("PUT", "/models/houses/aliases/a", b"[" * 4000, (400, "malformed_json")),
-        ("PUT", "/models/houses/aliases/a", b"[1]", (422, "invalid_request")),
+        ("PUT", "/models/houses/aliases/a", b"[1]", (400, "invalid_request")),
+        ("POST", "/predict", b"[1]", (400, "invalid_request")),
+        ("POST", "/predict", b'{"instances":', (400, "malformed_json")),
         ("PUT", "/models/houses/aliases/a", b'{"version": true}', (422, "invalid_option")),
         ("PUT", "/models/houses/aliases/a", b'{"version": [1]}', (422, "invalid_option")),
         ("PUT", "/models/houses/aliases/a", b'{"verson": 1}', (422, "unknown_option")),
@@ -132,6 +134,10 @@ def test_a_cut_off_body_is_not_acted_on(server):
 
 
 @pytest.mark.slow
+def test_a_form_is_not_read_as_a_table(server):
+    assert refusal(server.post("/predict", files={"data": b"area,city\n1,Nice\n"})) == (400, "invalid_request")
+
+
 def test_a_large_batch_gets_the_answers_and_errors_of_a_small_one(server):
     rows = [[100.25, "Nice"]] * 80_000
     (one,) = server.post("/predict", json={"instances": rows[:1]}).json()["predictions"]

@@ -6,7 +6,7 @@ import msgspec
 from flask import request
 from werkzeug.exceptions import ClientDisconnected
 
-from linserve.errors import Invalid, Malformed, TooLarge
+from linserve.errors import Malformed, TooLarge, listed
 from linserve.options import parse_fields
 
 Declared = TypeVar("Declared", bound=msgspec.Struct)
@@ -36,10 +36,11 @@ def read_fields(declaration: type[Declared]) -> Declared:
     body = read_body(MAX_FIELDS_BYTES)
     if len(body) > MAX_FIELDS_BYTES:
         raise TooLarge(f"This route takes a body of at most {MAX_FIELDS_BYTES:,} bytes.", "body_too_large")
+    way_out = f"Send an object, or a query, with {listed(declaration.__struct_fields__)}."
     try:
         fields = msgspec.json.decode(body.strip() or b"{}")
     except (ValueError, RecursionError, msgspec.DecodeError):
-        raise Malformed('The body is not JSON. Send an object, such as {"version": 2}.', "malformed_json") from None
+        raise Malformed(f"The body is not JSON. {way_out}", "malformed_json") from None
     if not isinstance(fields, dict):
-        raise Invalid('The body must be a JSON object, such as {"version": 2}.', "invalid_request")
+        raise Malformed(f"The body is not a JSON object. {way_out}", "invalid_request")
     return parse_fields(declaration, request.args.to_dict() | fields)

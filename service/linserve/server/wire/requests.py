@@ -35,9 +35,9 @@ def decode(body: bytes, constant: Callable[[str], float] = float) -> dict[str, A
         except ValueError:
             value = json.loads(body, parse_constant=constant)
     except RecursionError:
-        raise Malformed("The JSON is nested too deeply. Send rows of plain values.", "invalid_json") from None
+        raise Malformed("The JSON is nested too deeply. Send rows of plain values.", "malformed_json") from None
     except ValueError as error:
-        raise Malformed(f"The body is not valid JSON: {error}.{_hint(body)}", "invalid_json") from None
+        raise Malformed(f"The body is not valid JSON: {error}.{_hint(body)}", "malformed_json") from None
     if not isinstance(value, dict):
         message = f'The body is {described(value)}, but it must be a JSON object, such as {{"instances": [[1, 2]]}}.'
         raise Malformed(message, "invalid_request")

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 
+from linserve.errors import Malformed
 from linserve.options import Reading, parse_fields
 from linserve.server.cache import WouldBlock
 from linserve.server.wire.call import Call, FindModel
-from linserve.server.wire.quick import quick_reader
+from linserve.server.wire.quick_csv import plain_cells
 from linserve.server.wire.requests import known_options, wishes_of
 from linserve.server.wire.rows import Rows
 from linserve.tables import Upload, carried_reading, read_cells
@@ -21,16 +22,21 @@ def is_table(call: Call) -> bool:
     if kind == "application/json":
         return False
     kind = kind.lower()
+    if kind.startswith("multipart/"):
+        raise Malformed(
+            "Predicting takes no form. Send the file as the body: --data-binary, not -F.", "invalid_request"
+        )
     if "csv" in kind or "parquet" in kind:
         return True
     return "json" not in kind and not JSON_START.match(call.body) and b"\n" in call.body.rstrip()
 
 
 def read_table(call: Call, find: FindModel) -> Rows:
+    call.before_parsing(len(call.body))
     wishes = wishes_of(known_options(call.query))
     reading = _reading(call.query)
     model = find(wishes.model)
-    if reading is None and (cells := quick_reader(model).csv(call.body)) is not None:
+    if reading is None and (cells := plain_cells(model, call.body)) is not None:
         return Rows(model, cells, wishes)
     if not call.may_block:
         # The full reader may first have to import polars.
