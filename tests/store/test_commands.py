@@ -1,6 +1,9 @@
 """The registry from the command line."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -79,3 +82,21 @@ def test_a_mistake_exits_2_and_changes_nothing(run, folder, line, message):
     before = folder.state("houses")
     assert message in run(line, status=2).stderr
     assert folder.state("houses") == before
+
+
+def test_a_version_in_use_names_every_alias_and_the_way_out(run, folder):
+    fill(folder, 2)
+    run("promote houses@1 --alias staging")
+    assert "delete the alias, as houses@staging" in run("delete houses@1", 2).stderr
+    run("promote houses@2 --alias canary")
+    assert {"'live'", "'canary'"} <= set(run("delete houses@2", 2).stderr.replace(",", "").replace(".", "").split())
+
+
+@pytest.mark.slow
+def test_output_that_cannot_be_written_is_one_message(folder):
+    fill(folder, 1)
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "linserve", "list", "--store", folder.location]
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert result.returncode == 1
+    assert result.stderr == "Error: The system refused a read or a write: [Errno 28] No space left on device.\n"

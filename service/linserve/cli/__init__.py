@@ -33,10 +33,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        try:
-            module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
-        except ModuleNotFoundError:
-            return None
+        module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
@@ -47,6 +44,10 @@ class Commands(click.Group):
         except LinserveError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(1 if isinstance(error, Unavailable) else 2)
+        except BrokenPipeError:
+            raise  # A reader such as `head` has had enough, and click ends quietly.
+        except OSError as error:
+            raise click.ClickException(f"The system refused a read or a write: {error}.") from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

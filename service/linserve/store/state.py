@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from linserve.errors import Conflict, NotFound, quoted, suggestion
+from linserve.errors import Conflict, NotFound, listed, quoted, suggestion
 from linserve.store.references import LIVE, Reference
 
 MAX_HISTORY = 1000
@@ -97,9 +97,10 @@ class State:
         if reference.alias not in (None, LIVE):
             return replace(self, aliases={a: v for a, v in self.aliases.items() if a != reference.alias})
         if holders := [alias for alias, held in self.aliases.items() if held == version]:
+            doomed = "the whole model" if LIVE in holders else f"the alias, as {self.name}@{holders[0]}"
             raise Conflict(
-                f"{self.name}@{version} is in use as {quoted(holders[0])}. "
-                "Promote another version to that alias first, or delete the whole model.",
+                f"{self.name}@{version} is in use as {listed(holders)}. "
+                f"Promote another version in its place first, or delete {doomed}.",
                 "version_in_use",
             )
         return self.without([version])
