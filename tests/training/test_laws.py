@@ -20,7 +20,7 @@ GIVEN_ALPHA = [
 ]
 CHOSEN_ALPHA = [
     {"target": "y", "features": FEATURES, "algorithm": "lasso"},
-    {"target": "won", "features": FEATURES, "alpha": "auto"},
+    pytest.param({"target": "won", "features": FEATURES, "alpha": "auto"}, marks=pytest.mark.slow),
 ]
 DEMING = {"target": "y", "features": "a", "algorithm": "deming"}
 
@@ -52,9 +52,7 @@ def test_row_order_and_test_size_change_no_coefficient(options):
     assert figures(shuffled) == approx(figures(linserve.train(frame, test_size=0, **options)), rel=1e-6, abs=1e-8)
 
 
-@pytest.mark.parametrize(
-    "options", [*GIVEN_ALPHA, DEMING, *(pytest.param(one, marks=pytest.mark.slow) for one in CHOSEN_ALPHA)], ids=str
-)
+@pytest.mark.parametrize("options", [*GIVEN_ALPHA, *CHOSEN_ALPHA, DEMING], ids=str)
 def test_block_size_changes_nothing(options, monkeypatch):
     frame = table(3).sort_values("city")
     whole = linserve.train(frame, **options)

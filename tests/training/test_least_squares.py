@@ -58,7 +58,7 @@ def test_coefficients_and_statistics_match_statsmodels(features, formula, rows):
     assert_agrees(model, smf.ols(f"y ~ {formula}", frame).fit())
 
 
-@pytest.mark.parametrize("rows", [200, 200_000])
+@pytest.mark.parametrize("rows", [200, pytest.param(200_000, marks=pytest.mark.slow)])
 def test_weights_match_weighted_least_squares(rows):
     frame = mixed_table(2, rows)
     model = linserve.train(frame, target="y", features="a,b,c,city,kind", weights="w")
