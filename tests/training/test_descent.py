@@ -59,3 +59,10 @@ def test_a_run_cut_short_is_never_presented_as_converged():
 def test_initial_must_have_a_value_for_each_coefficient():
     with pytest.raises(linserve.LinserveError, match=r"needs 3: '\(intercept\)', 'a', 'kind=house'"):
         linserve.train(mixed_table(3), target="y", features="a,kind", solver="gradient", initial=[0, 0])
+
+
+def test_a_curvature_that_overflows_is_refused():
+    X = 1e140 * np.random.default_rng(0).normal(size=(12, 3))
+    options = {"algorithm": "ridge", "alpha": 1e100, "scale": "minmax", "solver": "gradient", "batch_size": 3}
+    with pytest.raises(linserve.LinserveError, match="overflow"):
+        linserve.train(X=X, y=np.arange(12), intercept=0, epochs=1, **options)

@@ -11,6 +11,7 @@ from linserve.training.fits.logistic import logistic
 from linserve.training.fits.penalised import penalised
 from linserve.training.problem import Fit, Problem
 
+OVERFLOW = "The numbers in this fit overflow. Use units, and options, of a more ordinary size."
 EXACT = {
     "linear": least_squares,
     "ridge": penalised,
@@ -24,10 +25,13 @@ EXACT = {
 def fit(problem: Problem) -> Fit:
     exact = EXACT[problem.plan.algorithm]
     # An overflow on the way is either mended by the solver or shows in its answer.
-    with np.errstate(all="ignore"):
-        found = descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)
+    try:
+        with np.errstate(all="ignore"):
+            found = descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)
+    except np.linalg.LinAlgError as error:
+        raise Invalid(OVERFLOW, "overflow") from error
     if not (np.isfinite(found.intercept).all() and np.isfinite(found.weights).all()):
-        raise Invalid("The coefficients overflow. Use units, and options, of a more ordinary size.", "overflow")
+        raise Invalid(OVERFLOW, "overflow")
     if problem.plan.target.classes is None and problem.stored is None:
         system, line = problem.basis.system, (float(found.intercept[0]), found.weights[:, 0])
         problem.require_accuracy(lambda: resolves_residuals(system, system.squares(*line)))
