@@ -6,8 +6,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from linserve.features.inputs import Input
-from linserve.server.cache import WouldBlock
-from linserve.server.wire import Call, native
 from tests.support.calls import INFER, INVOCATIONS, PREDICT, answer, refusal, send
 from tests.support.handmade import AGE, AREA, CITY, FLOOR, ROOMS, make_model
 
@@ -99,12 +97,3 @@ def test_the_training_markers_mean_missing_in_json_as_they_do_in_csv(rows, input
     ):
         assert_array_equal(reply.cells, [[1.5, np.nan]] * rows)
     assert refusal(PREDICT, model, {"instances": [[-200, row[1]]] * rows})["code"] == "missing_value"
-
-
-def test_only_plain_numbers_are_read_on_the_event_loop():
-    def on_the_loop(body):
-        return native.predict(Call(body, CSV, {}, {}, may_block=False), lambda _: NUMBERS)
-
-    assert on_the_loop(b"area,Rooms\n1,2\n").cells.tolist() == [[1, 2]]
-    with pytest.raises(WouldBlock):
-        on_the_loop(b"area;Rooms\n1;2\n")

@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from linserve.errors import LinserveError
-from linserve.server.wire.quick import numbers, quick_reader
+from linserve.server.wire.bulk import numbers
+from linserve.server.wire.quick import quick_reader
+from linserve.server.wire.quick_csv import plain_cells
+from linserve.tables import Upload, read_cells
 from tests.support.calls import INFER, INVOCATIONS, PREDICT, V1, send
 from tests.support.handmade import AGE, AREA, CITY, FLOOR, GARDEN, ROOMS, SOLD, make_model
 
@@ -31,9 +34,45 @@ values = st.recursive(
 def test_what_the_quick_reader_accepts_the_careful_one_reads_the_same(model, pair, form, count):
     row = dict(zip(model.reader.names, pair, strict=False))
     rows = [{"array": list(row.values()), "object": row, "bare": pair[0]}[form]] * count
-    cells = quick_reader(model).json(json.dumps(rows).encode())
-    if cells is not None:
-        assert_array_equal(cells, model.reader.rows(rows)[0])
+    for read in (quick_reader(model).matrix, quick_reader(model).json):
+        if (cells := read(json.dumps(rows).encode())) is not None:
+            assert_array_equal(cells, model.reader.rows(rows)[0])
+
+
+ODD_CELLS = [
+    "",
+    " ",
+    " 2",
+    "2 ",
+    '"2"',
+    '"1,5"',
+    "1,5",
+    "[2",
+    "2]",
+    "[2]",
+    "1e999",
+    "01",
+    "nan",
+    "true",
+    "null",
+    '"',
+    "\r",
+]
+ODD_CELLS += ["nice", " Nice", '"Nice"', 'Ni"ce', '"Nice" ', '"a\nb"', "\n", "a;b", "\t", "\x00", "Total", "2024-03-31"]
+lines = st.tuples(
+    *(st.sampled_from(usual * 40 + ODD_CELLS) for usual in (["Nice", "Lyon"], ["1.234", "-2"], ["1", "10"], ["x", "7"]))
+)
+
+
+@pytest.mark.parametrize(
+    "inputs", [[CITY, AREA], [FLOOR], [AREA], [AREA, SOLD]], ids=["mixed", "level", "number", "date"]
+)
+@settings(seeded, max_examples=60)
+@given(st.lists(lines, min_size=1, max_size=3), st.sampled_from(["\n", "\r\n"]))
+def test_what_the_quick_csv_reader_accepts_the_full_one_reads_the_same(inputs, rows, ending):
+    body = ending.join(["city,area,floor,sold", *map(",".join, rows)]).encode()
+    if (cells := plain_cells(make_model(inputs), body)) is not None:
+        assert_array_equal(cells, read_cells(Upload(body, "body"), inputs)[0])
 
 
 @seeded

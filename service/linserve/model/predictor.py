@@ -49,6 +49,13 @@ class Predictor:
         leverage: Vector = np.vecdot(whitened, whitened)
         return spread.residual_std * np.sqrt(leverage + (1 + spread.base))
 
+    def spread_work(self, rows: int) -> int:
+        """Roughly how many figures `prediction_std` would move, counting the table that its first use builds."""
+        slots = len(self.parameters.spread.slots) if self.parameters.spread else 0
+        table = 0 if "_whitening" in vars(self) else 8 * self.encoding.width
+        # A product moves a figure in about the time of 16 multiplications, and a look-up moves each twice.
+        return slots * (table + rows * (3 + len(self.encoding.inputs) // 16 + 2 * len(self.linear.lookups)))
+
     @cached_property
     def _mean_by_input(self) -> Matrix:
         encoding, parameters = self.encoding, self.parameters

@@ -37,7 +37,7 @@ class RowReader:
         self.numeric = all(column.type == "number" for column in inputs)
         self._markers = Markers(missing_values)
         self._is_number = np.array([column.type == "number" for column in inputs], bool)
-        self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
+        self.matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
 
     def rows(self, rows: Values, unknown: Unknown = "error") -> Read:
         """Objects bound by name, arrays in the order of the inputs, or the bare values of a single input."""
@@ -141,7 +141,7 @@ class RowReader:
         return np.ascontiguousarray(np.array(converted, np.float64).T), warnings
 
     def _codes(self, column: Input, values: Sequence[Any], unknown: Unknown, warnings: list[Note]) -> list[float]:
-        matcher = self._matchers[column.name]
+        matcher = self.matchers[column.name]
         if set(map(type, values)) == {str} and matcher.exact.keys() >= set(values):
             return list(map(matcher.exact.__getitem__, values))
         codes: list[float] = []

@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 from linserve.errors import LinserveError
 from linserve.features.inputs import Matrix
 from linserve.model import Model
+from linserve.server.cache import WouldBlock
+
+# Parsers hold the GIL, about 10 ms for each MiB, so a larger body is answered by another process.
+LARGE = 1 << 20
 
 
 @dataclass(slots=True)
@@ -21,6 +25,11 @@ class Call:
     query: Mapping[str, str]
     path: Mapping[str, str]
     may_block: bool = True
+
+    def before_parsing(self, size: int) -> None:
+        """Call this before making a Python object of each value in `size` bytes."""
+        if size > LARGE and not self.may_block:
+            raise WouldBlock
 
 
 @dataclass(slots=True)

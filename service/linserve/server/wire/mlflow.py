@@ -24,8 +24,8 @@ ERROR_CODES = {
 
 
 def invoke(call: Call, find: FindModel) -> Reply:
-    rows = read_table(call, find) if is_table(call) else read_json(DIALECT, call.body, outside_options(call), find)
-    answer = score(rows.model, rows.cells, rows.wishes.asks)
+    rows = read_table(call, find) if is_table(call) else read_json(DIALECT, call, outside_options(call), find)
+    answer = score(rows.model, rows.cells, rows.wishes.asks, call.may_block)
     return Reply(encode(reply_of(rows.model, answer, rows.warnings)), rows.cells, answer.scores)
 
 

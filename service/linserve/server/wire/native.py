@@ -19,10 +19,10 @@ def predict(call: Call, find: FindModel) -> Reply:
         rows = read_table(call, find)
     elif query:
         check_keys(query, OPTIONS)
-        rows = read_json(NATIVE, call.body, tuple(query.items()), find)
+        rows = read_json(NATIVE, call, tuple(query.items()), find)
     else:
-        rows = read_json(NATIVE, call.body, (), find)
-    answer = score(rows.model, rows.cells, rows.wishes.asks)
+        rows = read_json(NATIVE, call, (), find)
+    answer = score(rows.model, rows.cells, rows.wishes.asks, call.may_block)
     accept = call.headers.get("accept", "")
     if "csv" in accept and prefers_csv(accept):
         return csv_reply(rows.model, rows.cells, answer, rows.warnings)

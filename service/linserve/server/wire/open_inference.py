@@ -13,8 +13,8 @@ from linserve.model import Model
 from linserve.model.prediction import Prediction
 from linserve.model.rows import Read, RowReader, Values
 from linserve.model.values import Unknown
+from linserve.server.wire.bulk import BULK_FROM, numbers
 from linserve.server.wire.call import Call, FindModel, Reply
-from linserve.server.wire.quick import BULK_FROM, numbers
 from linserve.server.wire.replies import encode, figures, score
 from linserve.server.wire.requests import decode, known_options, outside_options, reference, wishes_of
 from linserve.server.wire.tensors import DATATYPES, Tensor, TensorParameters, read_values, to_bytes
@@ -53,12 +53,14 @@ _decode = msgspec.json.Decoder(InferRequest).decode
 def infer(call: Call, find: FindModel) -> Reply:
     model = find(reference(call.path))
     length = _json_length(call)
-    request = _request(call.body[:length])
+    request = _request(call, call.body[:length])
+    if not _is_matrix(model.reader, request.inputs):
+        call.before_parsing(len(call.body))
     parameters = request.parameters or {}
     wishes = wishes_of(outside_options(call) + known_options(parameters))
     values = read_values(request.inputs, memoryview(call.body)[length:])
     cells, warnings = _cells(model.reader, request.inputs, values, wishes.unknown)
-    answer = score(model, cells, wishes.asks)
+    answer = score(model, cells, wishes.asks, call.may_block)
     outputs, binary = _outputs(model, answer, request.outputs, parameters.get("binary_data_output") is True)
     reply = InferReply(model.card.name, str(model.card.version), outputs, request.id)
     if warnings:
@@ -80,11 +82,15 @@ def _json_length(call: Call) -> int:
     return int(text)
 
 
-def _request(text: bytes) -> InferRequest:
+def _request(call: Call, text: bytes) -> InferRequest:
     try:
-        return (len(text) >= BULK_FROM and _with_numbers_in_bulk(text)) or _decode(text)
+        if len(text) >= BULK_FROM and (request := _with_numbers_in_bulk(call, text)):
+            return request
+        call.before_parsing(len(text))
+        return _decode(text)
     except (ValueError, RecursionError):
         pass
+    call.before_parsing(len(text))
     plain = decode(text)
     try:
         request = msgspec.convert(plain, InferRequest)
@@ -94,7 +100,7 @@ def _request(text: bytes) -> InferRequest:
     return request
 
 
-def _with_numbers_in_bulk(text: bytes) -> InferRequest | None:
+def _with_numbers_in_bulk(call: Call, text: bytes) -> InferRequest | None:
     """A request for one tensor of numbers, which are cut out and parsed straight into an array."""
     if not (found := DATA.search(text)):
         return None
@@ -104,6 +110,7 @@ def _with_numbers_in_bulk(text: bytes) -> InferRequest | None:
     end = text.rfind(b"]", start, min(stops, default=start)) + 1
     if not end or text.find(b'"data"', end) > 0:
         return None
+    call.before_parsing(len(text) - (end - start))
     request = _decode(text[:start] + b"true" + text[end:])
     if len(request.inputs) != 1 or (tensor := request.inputs[0]).data is not True:
         return None
@@ -111,6 +118,13 @@ def _with_numbers_in_bulk(text: bytes) -> InferRequest | None:
     if tensor.data is None or (tensor.data.ndim == 2 and list(tensor.data.shape) != tensor.shape):
         return None
     return request
+
+
+def _is_matrix(reader: RowReader, tensors: list[Tensor]) -> bool:
+    """Whether the one tensor is a numeric model's cells as it stands."""
+    if not reader.numeric or len(tensors) != 1:
+        return False
+    return tensors[0].datatype not in ("BYTES", "BOOL") and tensors[0].shape[1:] == [len(reader.names)]
 
 
 def _cells(reader: RowReader, tensors: list[Tensor], values: list[Values], unknown: Unknown) -> Read:

@@ -1,10 +1,8 @@
-"""Well-formed rows go from bytes to cells without a Python object per value where that can be avoided.
+"""Well-formed JSON rows go from bytes to cells without a Python object per value where that can be avoided.
 
 Nothing here refuses anything. None means "not certain", and the careful path then reads the same bytes.
 """
 
-import csv
-import math
 import re
 import struct
 from collections.abc import Iterable
@@ -17,16 +15,13 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
-import simdjson
 
 from linserve.features.inputs import Input, Matrix
 from linserve.features.levels import BOOLEAN_LEVELS
-from linserve.features.names import fold
 from linserve.model import Model
 from linserve.model.values import days
+from linserve.server.wire.bulk import BULK_FROM, numbers
 
-# Below this many bytes, setting simdjson up costs more than it saves.
-BULK_FROM = 1000
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 NOT_A_FIELD = re.compile(r'["\\\x00-\x1f]')
 ARRAY, OBJECT = b"[", b"{"
@@ -54,21 +49,23 @@ class QuickReader:
         inputs = model.card.inputs
         self._names = model.reader.names
         self._unmarked = model.reader.unmarked
-        # After a training file with decimal commas, 1.234 may mean a thousand and more.
-        self._plain_csv = model.reader.numeric and model.card.options.get("decimal") != ","
         self._types = [_cell_type(column) for column in inputs]
         self._numeric = model.reader.numeric
         self._pack = struct.Struct(f"{len(inputs)}d").pack
 
+    def matrix(self, text: bytes) -> Matrix | None:
+        """The cells of a long JSON array that holds only numbers, or only arrays of them."""
+        if not self._numeric or len(text) < BULK_FROM or _first(text) == OBJECT:
+            return None
+        cells, width = numbers(text), len(self._names)
+        if cells is None or cells.shape[1:] not in (((), (1,)) if width == 1 else ((width,),)):
+            return None
+        return self._unmarked(cells.reshape(-1, width))
+
     def json(self, text: bytes) -> Matrix | None:
-        """The cells of a JSON array of rows."""
-        first, width = text[1:64].lstrip()[:1], len(self._names)
-        if self._numeric and first != OBJECT and len(text) >= BULK_FROM:
-            cells = numbers(text)
-            if cells is not None and cells.shape[1:] in (((), (1,)) if width == 1 else ((width,),)):
-                return self._unmarked(cells.reshape(-1, width))
+        """The cells of any JSON array of rows."""
         try:
-            rows = self._rows(text, first)
+            rows = self._rows(text, _first(text))
         except (ValueError, RecursionError):
             return None
         if not rows:
@@ -77,28 +74,7 @@ class QuickReader:
             packed = self._pack(*rows[0]) if len(rows) == 1 else b"".join(starmap(self._pack, rows))
         except struct.error:  # A null, which numpy reads as NaN.
             return self._unmarked(np.array(rows, np.float64))
-        return self._unmarked(np.ndarray((len(rows), width), np.float64, packed))
-
-    def csv(self, body: bytes) -> Matrix | None:
-        """The cells of a comma-separated table that holds nothing but numbers as JSON would write them."""
-        header, _, lines = body.rstrip().partition(b"\n")
-        if not self._plain_csv or not lines:
-            return None
-        try:
-            names = next(csv.reader([header.decode()]))
-        except (ValueError, csv.Error):
-            return None
-        position = {name: index for index, name in enumerate(names)}
-        if len(set(map(fold, names))) != len(names) or not all(name in position for name in self._names):
-            return None
-        rows = lines.replace(b"\n", b"],[")
-        cells = numbers(b"[[%b]]" % rows)
-        # Counting the line breaks rules out brackets that were in the file itself.
-        if cells is None or cells.shape != ((len(rows) - len(lines)) // 2 + 1, len(names)):
-            return None
-        return self._unmarked(
-            cells if names == self._names else cells.take([position[name] for name in self._names], axis=1)
-        )
+        return self._unmarked(np.ndarray((len(rows), len(self._names)), np.float64, packed))
 
     def _rows(self, text: bytes, first: bytes) -> list[Any]:
         if first == ARRAY:
@@ -130,23 +106,9 @@ def quick_reader(model: Model) -> QuickReader:
     return reader
 
 
-def numbers(text: bytes) -> Matrix | None:
-    """A JSON array of numbers, or of equally long arrays of numbers, in its own shape."""
-    arrays = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
-    try:
-        # A parser belongs to one document at a time, so threads cannot share one.
-        outer: Any = simdjson.Parser().parse(text)
-        # as_buffer flattens whatever nesting it meets, so the shape is established apart from it.
-        shape: tuple[int, ...] = (len(outer),)
-        if arrays > 1:
-            (width,) = set(map(len, outer))
-            shape = (len(outer), width)
-            if arrays != len(outer) + 1:
-                return None
-        values = np.frombuffer(outer.as_buffer(of_type="d"))
-    except (ValueError, TypeError, RuntimeError):
-        return None
-    return values.reshape(shape) if 0 < len(values) == math.prod(shape) else None
+def _first(text: bytes) -> bytes:
+    """The character that opens an array's first element."""
+    return text[1:64].lstrip()[:1]
 
 
 def _decoder(row: Any) -> msgspec.json.Decoder[list[Any]]:

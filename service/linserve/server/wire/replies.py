@@ -18,20 +18,23 @@ from linserve.features.levels import spelled
 from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.model.prediction import Asks, Prediction, predict
+from linserve.server.cache import WouldBlock
 from linserve.server.wire.call import Reply
 from linserve.server.wire.declaration import PredictReply
 from linserve.tables import safe_text
 
 # Probabilities and contributions multiply a body's size, so the limit on bytes does not bound them.
 MAX_EXTRA_FIGURES = 10_000_000
+# Each is about 20 ms of an event loop's time.
+FIGURES_ON_LOOP, WORK_ON_LOOP = 200_000, 20_000_000
 # From this many numbers on, orjson's writing straight from the array beats making a list first.
 BULK_FROM = 16
 
 encode = msgspec.json.Encoder().encode
 
 
-def score(model: Model, cells: Matrix, asks: Asks) -> Prediction:
-    classes = model.card.classes
+def score(model: Model, cells: Matrix, asks: Asks, may_block: bool) -> Prediction:
+    classes, per_row = model.card.classes, 0
     if classes or asks.explain:
         per_row = len(classes or ()) + asks.explain * cells.shape[1] * len(model.parameters.intercept)
         if len(cells) * per_row > MAX_EXTRA_FIGURES:
@@ -40,6 +43,11 @@ def score(model: Model, cells: Matrix, asks: Asks) -> Prediction:
                 f"{MAX_EXTRA_FIGURES:,}. Send at most {MAX_EXTRA_FIGURES // per_row:,} rows at a time."
             )
             raise TooLarge(message, "reply_too_large")
+    if not may_block and (
+        len(cells) * (1 + per_row) > FIGURES_ON_LOOP
+        or (asks.interval is not None and model.predictor.spread_work(len(cells)) > WORK_ON_LOOP)
+    ):
+        raise WouldBlock
     return predict(model, cells, asks)
 
 

@@ -13,7 +13,7 @@ from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.model.rows import Read, RowReader
 from linserve.model.values import Unknown, described
-from linserve.server.wire.call import FindModel
+from linserve.server.wire.call import Call, FindModel
 from linserve.server.wire.quick import quick_reader
 from linserve.server.wire.requests import OPTIONS, Pairs, Wishes, check_keys, decode, known_options, wishes_of
 
@@ -46,8 +46,9 @@ class Rows(msgspec.Struct, gc=False):
     warnings: Sequence[Note] = ()
 
 
-def read_json(dialect: Dialect, body: bytes, outside: Pairs, find: FindModel) -> Rows:
+def read_json(dialect: Dialect, call: Call, outside: Pairs, find: FindModel) -> Rows:
     """`outside` holds the options from the path and the query string."""
+    body = call.body
     # What surrounds the outermost brackets repeats from one request to the next, so its meaning is cached. If
     # it is a valid request whose rows are the array put in their place, and they parse too, so is the whole body.
     start, end = body.find(b"["), body.rfind(b"]") + 1
@@ -57,9 +58,13 @@ def read_json(dialect: Dialect, body: bytes, outside: Pairs, find: FindModel) ->
         if envelope is not None:
             key, wishes = envelope
             model = find(wishes.model)
-            cells = quick_reader(model).json(body[start:end])
+            reader, text = quick_reader(model), body[start:end]
+            if (cells := reader.matrix(text)) is None:
+                call.before_parsing(len(body))
+                cells = reader.json(text)
             if cells is not None:
                 return Rows(model, cells, wishes, key)
+    call.before_parsing(len(body))
     request = decode(body, dialect.constant)
     key, wishes = _understand(dialect, request, outside)
     model = find(wishes.model)

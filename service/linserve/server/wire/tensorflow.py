@@ -22,8 +22,8 @@ class ColumnarReply(PredictReply, kw_only=True):
 
 
 def predict(call: Call, find: FindModel) -> Reply:
-    rows = read_json(DIALECT, call.body, outside_options(call), find)
-    answer = score(rows.model, rows.cells, rows.wishes.asks)
+    rows = read_json(DIALECT, call, outside_options(call), find)
+    answer = score(rows.model, rows.cells, rows.wishes.asks, call.may_block)
     reply = reply_of(rows.model, answer, rows.warnings)
     if rows.key == "inputs":
         reply = ColumnarReply(*msgspec.structs.astuple(reply), outputs=reply.predictions)
