@@ -1,4 +1,6 @@
-"""X and y, given to a model that was trained on named columns."""
+"""Further rows for a model that was trained on named columns: as X and y, or short of a column."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -30,3 +32,11 @@ def test_another_width_is_refused_unless_the_model_was_trained_on_it():
         linserve.evaluate(linserve.train(HOMES, target="price", features="area"), X=X, y=y)
     model = linserve.train(X=X, y=y)
     assert linserve.evaluate(model, X=X, y=y)["rmse"] == pytest.approx(model.card.metrics.train["rmse"])
+
+
+def test_a_table_that_lacks_an_input_has_one_code_whatever_it_is_for(tmp_path):
+    model, short = linserve.train(OLD, target="price", store=tmp_path), NEW[["area", "price"]]
+    for use in (model.predict, partial(linserve.evaluate, model), partial(linserve.train, store=tmp_path, append=True)):
+        with pytest.raises(Invalid) as refusal:
+            use(short)
+        assert (refusal.value.code, refusal.value.column) == ("missing_column", "city")

@@ -12,9 +12,10 @@ def fold(text: str) -> str:
 
 
 class Names:
-    """A table's column names, looked up the forgiving way."""
+    """A table's column names, looked up the forgiving way. `code` is that of the refusal when one is absent."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], code: str = "unknown_column") -> None:
+        self._code = code
         self._by_fold = {fold(name): name for name in names}
 
     def get(self, name: str) -> str | None:
@@ -26,7 +27,7 @@ class Names:
         found = self.get(name)
         if found is None:
             message = f"The table has no column {quoted(name)} ({role}). {self.hint(name)}"
-            raise Invalid(message, "unknown_column", column=name[:200])
+            raise Invalid(message, self._code, column=name[:200])
         return found
 
     def hint(self, name: str) -> str:

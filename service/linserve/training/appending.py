@@ -56,7 +56,7 @@ class Past:
             if name in PER_TABLE:
                 changes[name] = kept.test_size if name == "test_size" and value is None else value
             elif value != field.default and not self._agrees(name, value, kept):
-                now = quoted(self.model.card.options.get(name))
+                now = "unset" if (its := self.model.card.options.get(name)) is None else quoted(its)
                 message = f"append keeps the live version's options, and its {name} is {now}. Leave {name} out."
                 raise Invalid(message, "inapplicable_option")
         return replace(kept, **changes)
@@ -65,7 +65,7 @@ class Past:
         return carried_reading(self.model.card.options, given)
 
     def plan(self, source: Source, options: Options, max_terms: int, mapper: Mapper) -> tuple[Plan, Table]:
-        card, learned, names = self.model.card, self.learned, Names(source.names)
+        card, learned, names = self.model.card, self.learned, Names(source.names, "missing_column")
         spelled = [names.require(column.name, "an input of the live version") for column in learned.inputs]
         target = names.require(card.target, "the live version's target")
         weights = options.weights and names.require(options.weights, "the live version's weights")

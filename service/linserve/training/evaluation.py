@@ -44,7 +44,7 @@ def read_labelled(
     source: Source, inputs: Sequence[Input], target: Target, weights: str | None
 ) -> tuple[Table, RowReader]:
     """The columns that a model needs, typed as it types them. Rows are weighted if the table has the weights."""
-    names = Names(source.names)
+    names = Names(source.names, "missing_column")
     types = {names.require(column.name, "an input of the model"): column.type for column in inputs}
     target_name = names.require(target.name, "the model's target")
     types[target_name] = target.input.type
