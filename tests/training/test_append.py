@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 import linserve
+from linserve.errors import Invalid
 from tests.support.problems import by_term, figures, mixed_table, with_gaps
 
 
@@ -104,3 +105,16 @@ def test_rows_far_from_a_large_table_lose_no_digits(tmp_path, monkeypatch):
     for part in (slice(200, 220), slice(220, None)):
         model = linserve.train(X=X[part], y=y[part], append=True, promote="always", store=tmp_path)
     assert figures(model) == approx(figures(expected), rel=1e-8)
+
+
+@pytest.mark.parametrize("algorithm", ["linear", "ridge"])
+@pytest.mark.parametrize(("x", "y"), [(1e308, 1), (1e200, 1), (1, 1e308), (1, 1e160)])
+def test_a_row_too_far_from_the_old_ones_to_square_is_refused(tmp_path, algorithm, x, y):
+    linserve.train(X=np.arange(8.0) ** 2, y=[1, 3, 2, 5, 7, 6, 9, 9.5], algorithm=algorithm, store=tmp_path)
+    with pytest.raises(Invalid, match="too large to square"):
+        linserve.train(X=[x], y=[y], append=True, store=tmp_path)
+
+
+def test_a_huge_target_is_refused_however_little_it_varies():
+    with pytest.raises(Invalid, match="the target are too large to square"):
+        linserve.train(X=np.arange(8.0) ** 2, y=1e155 + 1e141 * np.arange(8))

@@ -82,6 +82,9 @@ class Fitter:
         split, with_bounds = self._split, self._plan.options.scale == "minmax"
         summariser = Summariser(self.reader, self._layout, split, precise, with_bounds, sampled_rows)
         summaries = summariser.over(self._table, self._mapper)
+        # The old rows are now measured from the new ones, which may be very far away.
+        for remembered in self._remembered.values():
+            summariser.check_finite(remembered)
         stored = self._solve(summaries, split.all_groups, precise, None)
         trial: Solved | Invalid | None = None
         if summaries.counts[:, split.folds :].any():

@@ -65,6 +65,7 @@ def recall(memory: Memory) -> Learned:
     return msgspec.convert(memory.layout, Learned)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def recalled_folds(learned: Learned, arrays: Mapping[str, Any], layout: Layout) -> dict[int, Summary]:
     """The remembered summaries in a new layout. A column that is new was 0 in every old row."""
     place = {key: slot for slot, key in enumerate(_slot_keys(layout.encoding))}

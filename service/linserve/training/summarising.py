@@ -44,7 +44,7 @@ class Summariser:
             counts.append([found[group].rows if group in found else 0 for group in self.split.all_groups])
             sampled.append(rows)
         for summary in groups.values():
-            self._check_finite(summary)
+            self.check_finite(summary)
         return Summaries(groups, np.array(counts), Rows.join(sampled))
 
     def __call__(self, block: Block) -> tuple[dict[int, Summary], Rows]:
@@ -73,9 +73,11 @@ class Summariser:
         assert summary is not None
         return summary
 
-    def _check_finite(self, summary: Summary) -> None:
+    def check_finite(self, summary: Summary) -> None:
         with np.errstate(all="ignore"):
-            finite = np.isfinite(summary.squares * 1e6)
+            squares = summary.squares
+            squares[-1] += squares[0] * np.square(self.layout.y_shift)
+            finite = np.isfinite(squares * 1e6)
         if not finite.all():
             encoding, column = self.layout.encoding, int(finite.argmin())
             name = "the weights" if column == 0 else "the target"
