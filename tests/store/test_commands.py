@@ -100,3 +100,8 @@ def test_output_that_cannot_be_written_is_one_message(folder):
         result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert result.returncode == 1
     assert result.stderr == "Error: The system refused a read or a write: [Errno 28] No space left on device.\n"
+
+
+def test_python_trains_into_an_open_store_as_the_command_does(run, folder):
+    card = linserve.train(X=[1, 2, 4, 5], y=[3, 5, 9, 12], name="line", store=folder).card
+    assert json.loads(run("show line --json").stdout) == card.to_dict()

@@ -49,6 +49,10 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({self.location!r})"
 
+    def __fspath__(self) -> str:
+        """So that a Store serves wherever a location is asked for, as in `linserve.train(..., store=store)`."""
+        return self.location
+
     def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
         """Another process gets the location only, not this one's locks and connections."""
         return Store, (self.location,)
