@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from time import monotonic
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qs
 
 from linserve.errors import LinserveError, Malformed, TooLarge, quoted
 from linserve.model import Model
@@ -119,4 +119,5 @@ class Predictions:
 
 @lru_cache(maxsize=128)
 def query_of(text: bytes) -> Mapping[str, str]:
-    return dict(parse_qsl(text.decode(errors="replace")))
+    """A repeated key's values become one list, which an option that takes a single value then refuses."""
+    return {key: ",".join(dict.fromkeys(values)) for key, values in parse_qs(text.decode(errors="replace")).items()}
