@@ -1,6 +1,6 @@
 """The model card: what a model is, how good it is and where it came from."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -68,7 +68,10 @@ class Provenance(msgspec.Struct, frozen=True):
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
-    """`version` is None, and `live` false, until the model is stored."""
+    """`version` is None, and `live` false, until the model is stored.
+
+    `target_type` is set when a regression counts a date or a boolean as a number.
+    """
 
     name: str
     version: int | None = None
@@ -76,6 +79,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     created: str
     algorithm: Algorithm
     target: str
+    target_type: Literal["date", "boolean"] | None = None
     classes: list[Label] | None = None
     inputs: tuple[Input, ...]
     coefficients: list[Coefficient]

@@ -65,7 +65,7 @@ def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: boo
     target, name = plan.target, quoted(plan.target.name)
     if not problem.basis.system.y.any():
         notes.append(Note("constant_target", f"The target {name} is the same in every row.", target.name))
-    elif was_auto and plan.algorithm == "linear" and target.kind == "number" and not (sampled_targets % 1).any():
+    elif was_auto and plan.algorithm == "linear" and target.kind is None and not (sampled_targets % 1).any():
         values = len(np.unique(sampled_targets))
         if values <= min(FEW_VALUES, len(sampled_targets) // 2):
             message = f"The target {name} has only {values} values. If they are classes, use algorithm logistic."

@@ -75,6 +75,7 @@ def train_model(
         created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         algorithm=plan.algorithm,
         target=plan.target.name,
+        target_type=plan.target.kind,
         classes=None if plan.target.classes is None else list(plan.target.classes),
         inputs=plan.inputs,
         coefficients=coefficients_of(problem, fit),

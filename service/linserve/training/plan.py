@@ -216,7 +216,7 @@ def _deming_options(options: Options, terms: Sequence[Term]) -> Options:
 def _target(column: Column, values: Vector, options: Options) -> Target:
     if options.algorithm == "logistic":
         return Target(column.name, _classes(column, values, options))
-    return Target(column.name, kind="boolean" if column.boolean else "date" if column.type == "date" else "number")
+    return Target(column.name, kind="boolean" if column.boolean else "date" if column.type == "date" else None)
 
 
 def _classes(target: Column, values: Vector, options: Options) -> tuple[Label, ...]:

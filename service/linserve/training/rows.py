@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,22 +78,19 @@ class Rows:
 
 @dataclass(frozen=True)
 class Target:
-    """The column to predict and, for a classifier, its sorted classes. `kind` is what a regression counts."""
+    """The column to predict and, for a classifier, its sorted classes. `kind` is what a regression counts, if not numbers."""
 
     name: str
     classes: tuple[Label, ...] | None = None
-    kind: str = "number"
+    kind: Literal["date", "boolean"] | None = None
 
     @staticmethod
     def of(card: Card) -> "Target":
-        codes = {note.code for note in card.notes}
-        kind = next((kind for kind in COUNTED_AS if f"{kind}_target" in codes), "number")
-        return Target(card.target, None if card.classes is None else tuple(card.classes), kind)
+        return Target(card.target, None if card.classes is None else tuple(card.classes), card.target_type)
 
     @property
     def notes(self) -> list[Note]:
-        """These are also the card's record of `kind`."""
-        if self.kind not in COUNTED_AS:
+        if self.kind is None:
             return []
         message = f"The target {quoted(self.name)} counts as {COUNTED_AS[self.kind]}, and so do its predictions."
         return [Note(f"{self.kind}_target", message, self.name)]
