@@ -19,10 +19,10 @@ from linserve.server.app import app_for
 from linserve.server.bodies import cut_off
 from linserve.server.cache import WouldBlock
 from linserve.server.context import Service
-from linserve.server.predicting import LARGE, query_of
+from linserve.server.predicting import query_of
 from linserve.server.probes import PROBES
 from linserve.server.replies import Answer
-from linserve.server.wire.call import Call, Route
+from linserve.server.wire.call import LARGE, Call, Route
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]

@@ -17,10 +17,8 @@ from linserve.server.metrics import PREDICT_ERRORS, Metrics
 from linserve.server.models import Models
 from linserve.server.replies import Answer, failure
 from linserve.server.settings import Settings
-from linserve.server.wire.call import Call, FindModel, Handler, Reply, Route
+from linserve.server.wire.call import LARGE, LARGE_MATRIX, Call, FindModel, Handler, Reply, Route
 
-# Parsers hold the GIL, about 10 ms for each MiB, so a larger body is answered by another process.
-LARGE = 1 << 20
 WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
@@ -60,10 +58,10 @@ class Predictions:
                 call = self._decompressed(call, may_block)
             if len(call.body) > self.limit:
                 raise self._too_large()
-            large = len(call.body) > LARGE
-            if large and not may_block:
+            if len(call.body) > LARGE_MATRIX and not may_block:
                 raise WouldBlock
             call.may_block = may_block
+            large = may_block and len(call.body) > LARGE
             reply = self._elsewhere(route.handler, call, find) if large else route.handler(call, find)
         except WouldBlock:
             raise
@@ -99,7 +97,7 @@ class Predictions:
             return call
         if coding not in WINDOW_BITS:
             raise Malformed(f"Content-Encoding {quoted(coding)} is not supported. Use gzip or deflate.", "bad_encoding")
-        most = self.limit if may_block else min(self.limit, LARGE)
+        most = self.limit if may_block else min(self.limit, LARGE_MATRIX)
         stream = zlib.decompressobj(WINDOW_BITS[coding])
         try:
             body = stream.decompress(call.body, most + 1)

@@ -11,6 +11,8 @@ from linserve.server.cache import WouldBlock
 
 # Parsers hold the GIL, about 10 ms for each MiB, so a larger body is answered by another process.
 LARGE = 1 << 20
+# A matrix of plain numbers is read about four times as fast, and sending it away would cost more than reading it.
+LARGE_MATRIX = 4 * LARGE
 
 
 @dataclass(slots=True)
