@@ -63,6 +63,21 @@ def minimise(quadratic: Quadratic, penalty: Penalty, start: Vector) -> tuple[Vec
     return w, False
 
 
+def coast(quadratic: Quadratic, l1_ratio: float, alphas: Vector, minimiser: Vector) -> Matrix:
+    """The minimisers at the first few `alphas`, all at once, for as long as they keep this one's non-zero weights."""
+    active, signs = np.flatnonzero(minimiser), np.sign(minimiser)[:, None]
+    l1, l2 = alphas * l1_ratio, alphas * (1 - l1_ratio)
+    columns = quadratic.gram[:, active]
+    values, vectors = np.linalg.eigh(columns[active])
+    W = np.zeros((len(minimiser), len(alphas)))
+    with np.errstate(all="ignore"):
+        W[active] = vectors @ (vectors.T @ (quadratic.pull[active, None] - l1 * signs[active]) / (values[:, None] + l2))
+        downhill = quadratic.pull[:, None] - columns @ W[active] - l2 * W
+        excess = np.where(signs == 0, np.abs(downhill) - l1, np.abs(downhill - l1 * signs))
+        optimal = ((excess <= quadratic.tolerance[:, None]) & (np.sign(W) == signs)).all(axis=0)
+    return W[:, : np.argmin(np.append(optimal, False))]
+
+
 def refine(quadratic: Quadratic, penalty: Penalty, minimiser: Vector) -> Vector:
     """Win back the digits that `gram` loses on collinear terms, by taking the slope from the residuals instead."""
     w, active = minimiser.copy(), np.flatnonzero(minimiser)

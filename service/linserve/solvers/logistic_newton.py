@@ -81,7 +81,7 @@ def _slowest_pace(problem: Problem, fresh: bool) -> float:
 
 
 def _covers(curvature: Curvature, columns: Indices) -> bool:
-    return curvature.columns is columns or bool(np.isin(columns, curvature.columns, kind="table").all())
+    return curvature.columns is columns or set(curvature.columns.tolist()).issuperset(columns.tolist())
 
 
 def _advance(problem: Problem, point: Point, step: Step, curvature: Curvature, columns: Indices | None) -> Point | None:

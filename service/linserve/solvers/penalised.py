@@ -8,17 +8,19 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from linserve.features.inputs import Matrix, Vector
-from linserve.solvers.active_set import Quadratic, minimise, refine
+from linserve.solvers.active_set import Quadratic, coast, minimise, refine
 from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
 from linserve.solvers.system import norms
 
 ALPHAS = 100
-# A path comes in stretches of this many alphas, so that cross-validation can stop once it is past the best.
+# With many terms, a path comes in stretches of this many alphas, so that cross-validation can stop once it is past the best.
 STRETCH = 10
 # Up to this many terms, exact steps along a path are quicker than coordinate descent, and need no scikit-learn.
 FEW_TERMS = 120
+# With more non-zero weights than this, they change too often along a path for looking ahead to pay.
+COASTING_TERMS = 24
 # Eigenvalues of cross-products are reliable down to this share of their sum. Singular values go further, more slowly.
 RESOLVED = 1e-12
 
@@ -47,7 +49,10 @@ def path(quadratic: Quadratic, l1_ratio: float, alphas: Vector) -> Iterator[Matr
         yield _ridge_path(quadratic, alphas)
         return
     w = np.zeros(quadratic.A.shape[1])
-    follow = _exact_stretch if len(w) <= FEW_TERMS else _screened_stretch if quadratic.is_wide else _descent_stretch
+    if len(w) <= FEW_TERMS:
+        yield _exact_stretch(quadratic, l1_ratio, alphas, w)
+        return
+    follow = _screened_stretch if quadratic.is_wide else _descent_stretch
     for start in range(0, len(alphas), STRETCH):
         stretch = follow(quadratic, l1_ratio, alphas[start : start + STRETCH], w)
         w = stretch[:, -1].copy()
@@ -106,8 +111,13 @@ def _ridge_path(quadratic: Quadratic, alphas: Vector) -> Matrix:
 
 def _exact_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector) -> Matrix:
     stretch = np.empty((len(w), len(alphas)))
-    for index, alpha in enumerate(alphas.tolist()):
-        stretch[:, index] = w = minimise(quadratic, Penalty(alpha, l1_ratio), w)[0]
+    done = 0
+    while done < len(alphas):
+        stretch[:, done] = w = minimise(quadratic, Penalty(float(alphas[done]), l1_ratio), w)[0]
+        done += 1
+        if np.count_nonzero(w) <= COASTING_TERMS and (ahead := coast(quadratic, l1_ratio, alphas[done:], w)).size:
+            stretch[:, done : done + ahead.shape[1]] = ahead
+            done, w = done + ahead.shape[1], ahead[:, -1]
     return stretch
 
 

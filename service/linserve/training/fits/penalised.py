@@ -9,7 +9,7 @@ from linserve.features.inputs import Matrix, Vector
 from linserve.model.card import Validation
 from linserve.solvers.active_set import Quadratic
 from linserve.solvers.objective import Penalty
-from linserve.solvers.penalised import FEW_TERMS, STRETCH, alpha_grid, is_well_conditioned, path, solve
+from linserve.solvers.penalised import STRETCH, alpha_grid, is_well_conditioned, path, solve
 from linserve.solvers.summary import Summary
 from linserve.training.basis import Basis
 from linserve.training.fits.least_squares import least_squares
@@ -62,7 +62,7 @@ def _cross_validate(problem: Problem, quadratic: Quadratic, scale: Vector) -> tu
     for stretch, *fold_costs in zip(path(quadratic, l1_ratio, alphas), *folds, strict=True):
         costs, scaled = np.hstack([costs, fold_costs]), np.hstack([scaled, stretch])
         problem.report(Progress("choosing alpha", costs.shape[1] / len(alphas)))
-        if len(scale) > FEW_TERMS and _is_past_best(costs.mean(axis=0)):
+        if _is_past_best(costs.mean(axis=0)):
             break
     best = int(costs.mean(axis=0).argmin())
     record = validation_of(
