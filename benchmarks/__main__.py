@@ -3,6 +3,7 @@
 import compileall
 import sys
 import time
+import traceback
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,7 +47,10 @@ def _results(run: Run, name: str) -> list[Result]:
     started = time.monotonic()
     try:
         results = list(ROWS[name](run))
-    except Failed as error:
+    except Exception as error:
+        # One row's fault must not cost the other rows their table.
+        if not isinstance(error, Failed):
+            traceback.print_exc()
         results = [Result(name, "", notes=[str(error)], failed=True)]
     click.echo("\n".join([f"{name}, {time.monotonic() - started:.0f} s", *map(line, results)]), err=True)
     return results

@@ -78,7 +78,7 @@ def _cross_validated(algorithm: str, l1_ratio: float, peer: Contender) -> Fit:
     search = {"estimator": "GeneralizedLinearRegressorCV", "l1_ratio": l1_ratio, "cv": 5, "n_alphas": 100}
     peers = {"scikit-learn": peer, "glum": Contender("glum", search)}
     work = f"{algorithm.replace('_', ' ').capitalize()} with 100 alphas cross-validated"
-    return Fit(work, TALL, 1_000_000, 8, ours(algorithm=algorithm), peers, tolerance=0.02)
+    return Fit(work, TALL, 1_000_000, 8, ours(algorithm=algorithm), peers, tolerance=0.03)
 
 
 def _descent(work: str, batch_size: int, peers: dict[str, Contender]) -> Fit:

@@ -26,22 +26,24 @@ PATIENCE, LONGEST = 10, 300
 
 
 class Fitter:
-    """The process that fits in one environment. It is started again after a crash or a stop."""
+    """The process in which one library fits. It is started again after a crash or a stop."""
 
-    def __init__(self, run: Run, environment: str | None) -> None:
+    def __init__(self, run: Run, name: str) -> None:
+        environment = {OURS: None, "polars_ols": "polars-ols"}.get(name, "fitting")
+        self._name = name
         self._python = run.once(tools, environment) / "python" if environment else sys.executable
         self._folder = run.new_folder()
         self._stack = run.stack.enter_context(ExitStack())
         self._process = None
 
-    def fit(self, fitter: str, settings: Settings, data: Path, repeats: int = 1, patience: float = LONGEST) -> list:
+    def fit(self, settings: Settings, data: Path, repeats: int = 1, patience: float = LONGEST) -> list:
         """The seconds for one fit, and its scores for the first rows."""
         if self._process is None or self._process.poll() is not None:
             command = [self._python, PROGRAMS / "fitters.py"]
             self._process = self._stack.enter_context(
                 running(command, self._folder, stdin=PIPE, stdout=PIPE, text=True)
             )
-        print(json.dumps([fitter, settings, str(data), repeats]), file=self._process.stdin, flush=True)
+        print(json.dumps([self._name, settings, str(data), repeats]), file=self._process.stdin, flush=True)
         if not select.select([self._process.stdout], [], [], patience)[0]:
             self._stack.close()
             raise Unavailable(f"was stopped after {patience:.0f} s")
@@ -52,10 +54,11 @@ class Fitter:
 
 
 def compare(case: Fit, run: Run) -> Iterator[Result]:
-    rows = run.rows(case.rows)
+    # With few rows to a level, some level would separate the classes.
+    rows = run.rows(case.rows, fewest=50 * sum(case.problem.levels))
     data = run.once(_saved, case.problem, rows)
     exact = (case.ours.settings if case.exact is None else case.exact) | NOTHING_HELD_OUT
-    expected = _fitter(run, OURS)(exact, data)[1]
+    expected = run.once(Fitter, OURS).fit(exact, data)[1]
     tuned = partial(_tuned, run, data, lambda scores: agree(scores, expected, case.tolerance))
 
     ours, _ = tuned(case.ours._replace(settings=case.ours.settings | NOTHING_HELD_OUT))
@@ -68,10 +71,10 @@ def compare(case: Fit, run: Run) -> Iterator[Result]:
             notes.append(f"{name} {error}")
         else:
             entries[name] = (peer.fitter, settings)
-            patience = patience if run.quick else min(patience, max(PATIENCE, 2 * seconds))
+            patience = min(patience, max(PATIENCE, 2 * seconds))
 
     def measure(fitter: str, settings: Settings) -> float:
-        return _fitter(run, fitter)(settings, data, case.repeats)[0]
+        return run.once(Fitter, fitter).fit(settings, data, case.repeats)[0]
 
     measures = {name: partial(measure, *entry) for name, entry in entries.items()}
     costs = interleave(measures, run.rounds, entries.keys() & case.peers.keys())
@@ -85,17 +88,12 @@ def _tuned(
 ) -> tuple[Settings, float]:
     """The least effort that reaches the answer, and the seconds that it took."""
     for effort in contender.efforts:
-        seconds, scores = _fitter(run, contender.fitter)(contender.settings | effort, data, 1, patience)
+        seconds, scores = run.once(Fitter, contender.fitter).fit(contender.settings | effort, data, 1, patience)
         if is_right(scores):
             return contender.settings | effort, seconds
     if contender.fitter == OURS:
         raise Failed(f"{OURS} did not reach its own exact answer")
     raise Unavailable("did not reach the same answer")
-
-
-def _fitter(run: Run, name: str) -> Callable[..., list]:
-    environment = {OURS: None, "polars_ols": "polars-ols"}.get(name, "fitting")
-    return partial(run.once(Fitter, environment).fit, name)
 
 
 def _saved(run: Run, problem: Problem, rows: int) -> Path:

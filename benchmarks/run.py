@@ -40,8 +40,8 @@ class Run:
     def rounds(self) -> int:
         return 1 if self.quick else 3
 
-    def rows(self, count: int) -> int:
-        return min(count, max(count // 100, 500)) if self.quick else count
+    def rows(self, count: int, fewest: int = 0) -> int:
+        return min(count, max(count // 100, fewest, 500)) if self.quick else count
 
     def new_folder(self) -> Path:
         return Path(mkdtemp(dir=self.folder))

@@ -1,4 +1,4 @@
-"""Training on files of ten times the rows: peak memory, and how the time grows. It needs 5 GB of temporary disk."""
+"""Training on files of ten times the rows: peak memory, and how the time grows. It needs 6 GB of temporary disk."""
 
 import json
 from collections.abc import Iterator
@@ -44,8 +44,8 @@ def _train(problem: Problem, algorithm: str, path: Path, rows: int) -> Usage:
     usage = complete(command, path.parent)
     card = json.loads((path.parent / "output").read_text())
     weights = [coefficient["estimate"] for coefficient in card["coefficients"][1:]]
-    # Sampling error falls with the root of the rows, and this is several times what to expect of it.
-    if card["rows"]["used"] != rows or not agree(weights, problem.weights, 100 / rows**0.5):
+    # This is several times the sampling error, and leaves room for the lasso's shrinkage.
+    if card["rows"]["used"] != rows or not agree(weights, problem.weights, max(0.1, 100 / rows**0.5)):
         raise Failed(f"{algorithm} on {path.name} did not recover the true weights from every row")
     return usage
 
