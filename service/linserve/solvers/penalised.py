@@ -15,7 +15,7 @@ from linserve.solvers.summary import triangular
 from linserve.solvers.system import norms
 
 ALPHAS = 100
-# With many terms, a path comes in stretches of this many alphas, so that cross-validation can stop once it is past the best.
+# With many terms, a path comes this many alphas at a time, so that cross-validation can stop once past the best.
 STRETCH = 10
 # Up to this many terms, exact steps along a path are quicker than coordinate descent, and need no scikit-learn.
 FEW_TERMS = 120

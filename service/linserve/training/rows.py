@@ -78,7 +78,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Target:
-    """The column to predict and, for a classifier, its sorted classes. `kind` is what a regression counts, if not numbers."""
+    """The column to predict and its sorted classes, if any. `kind` is set for a regression on other than numbers."""
 
     name: str
     classes: tuple[Label, ...] | None = None
