@@ -158,7 +158,9 @@ def test_a_file_that_changed_before_it_was_read_again_is_refused(cluster, folder
     def change_and_kill():
         for index in range(4):
             part(index).with_columns(a=np.arange(1500.0)).write_parquet(folder / f"{index}.parquet")
-        cluster.kill_a_holder()
+        for worker in cluster.workers:
+            cluster.kill(worker)
+        cluster.fill()
 
     with pytest.raises(Conflict, match="parquet changed during training"):
         linserve.train(

@@ -7,7 +7,7 @@ from functools import partial
 from importlib.metadata import version
 
 from distributed import Client, KilledWorker
-from distributed.client import FutureCancelledError
+from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
 
 from linserve.cluster.mapping import ClusterMapper
@@ -31,7 +31,9 @@ def connected(address: str) -> Iterator[Site]:
                 "A part must fit in a worker's memory: use smaller files, or larger workers."
             )
             raise Unavailable(message, "cluster_unavailable") from None
-        except (CancelledError, FutureCancelledError, CommClosedError):
+        except (CancelledError, ClosedClientError, OSError) as error:
+            if type(error) is not CommClosedError and isinstance(error, OSError) and client.status == "running":
+                raise
             message = f"Lost the cluster at {quoted(address)}. Check its scheduler, and train again."
             raise Unavailable(message, "cluster_unavailable") from None
 

@@ -10,6 +10,7 @@ from typing import Any
 from distributed import Client, Future
 
 from linserve.cluster import tasks
+from linserve.cluster.waiting import ClusterExecutor
 from linserve.features.inputs import Matrix
 from linserve.training.mapping import Mapper, Result
 from linserve.training.progress import Reporter, unreported
@@ -44,7 +45,7 @@ class ClusterMapper(Mapper):
 
     @staticmethod
     def on(client: Client, report: Reporter = unreported) -> "ClusterMapper":
-        return ClusterMapper(client.get_executor(pure=False), 4 * max(1, sum(client.nthreads().values())), report)
+        return ClusterMapper(ClusterExecutor(client), 4 * max(1, sum(client.nthreads().values())), report)
 
     def _results(self, function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
         runs = [

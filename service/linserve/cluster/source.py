@@ -12,6 +12,7 @@ from distributed import Client, Future
 
 from linserve.cluster import tasks
 from linserve.cluster.mapping import ClusterMapper, HeldPart, RemoteBlock
+from linserve.cluster.waiting import answer
 from linserve.errors import Invalid
 from linserve.options import Reading
 from linserve.tables import Block, Source, Upload
@@ -33,7 +34,7 @@ def open_on(client: Client, data: Any, reading: Reading) -> Iterator[Source]:
         yield data
         return
     files, carried = _files(data), as_carried(reading)
-    first = client.submit(tasks.read_heading, files[0], carried, pure=False).result()
+    first = answer(client.submit(tasks.read_heading, files[0], carried, pure=False))
     yield ClusterSource([first], carried, client, files)
 
 
@@ -112,4 +113,4 @@ class _ClusterHolder:
 
 def _answers(client: Client, function: Callable[[Any], Result], parts: Sequence[Any]) -> Iterator[Result]:
     """In order, so that the fault reported is the first one, as it is without a cluster."""
-    return (answer.result() for answer in client.map(function, parts, pure=False))
+    return map(answer, client.map(function, parts, pure=False))
