@@ -4,8 +4,18 @@ import re
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from linserve.errors import Invalid
+
 if TYPE_CHECKING:
     from obstore.store import S3Store
+
+
+def require_s3(needed_by: str) -> None:
+    try:
+        import obstore.store  # noqa: F401
+    except ImportError as error:
+        message = f"{needed_by} needs linserve's s3 extra. Add it with: pip install obstore"
+        raise Invalid(message, "missing_extra") from error
 
 
 def open_bucket(bucket: str, prefix: str | None, timeout: timedelta) -> "S3Store":

@@ -17,7 +17,10 @@ def site_at(address: str | None) -> Iterator[Site]:
         yield LOCAL
         return
     if find_spec("distributed") is None:
-        raise Invalid('Training on a cluster needs the cluster extra: pip install ".[cluster]".', "missing_extra")
+        raise Invalid(
+            "Training on a cluster needs linserve's cluster extra. Add it with: pip install distributed",
+            "missing_extra",
+        )
     from linserve.cluster.connection import connected
 
     with connected(address) as site:

@@ -51,7 +51,8 @@ class System:
 
     @cached_property
     def A(self) -> Matrix:
-        A = self.X - np.outer(self.ones, self.centre)
+        A = np.outer(-self.ones, self.centre)
+        A += self.X
         A[:, norms(A) <= CONSTANT * self.sizes] = 0.0
         return A
 

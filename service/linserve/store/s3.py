@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from linserve.errors import Invalid, Unavailable, quoted
+from linserve.s3 import cause_of, open_bucket, require_s3
 from linserve.store.backend import checked_key
 
 if TYPE_CHECKING:
@@ -93,30 +94,9 @@ class Bucket:
         return self._client_with(REQUEST_SECONDS << (size // BYTES_PER_PERIOD).bit_length())
 
     def _connect(self, seconds: int) -> "S3Store":
-        try:
-            from obstore.store import S3Store
-        except ImportError as error:
-            message = f"The store {self.location} needs linserve's s3 extra. Add it with: pip install obstore"
-            raise Invalid(message, "missing_extra") from error
+        require_s3(f"The store {self.location}")
         with self._faults("open"):
-            return S3Store(
-                self._bucket,
-                prefix=self._prefix or None,
-                client_options={
-                    "timeout": timedelta(seconds=seconds),
-                    "connect_timeout": timedelta(seconds=2),
-                    "allow_http": True,  # It applies only to an endpoint that the user wrote as http://.
-                },
-                retry_config={
-                    "max_retries": 3,
-                    "retry_timeout": timedelta(seconds=REQUEST_SECONDS),
-                    "backoff": {
-                        "init_backoff": timedelta(milliseconds=50),
-                        "max_backoff": timedelta(milliseconds=500),
-                        "base": 2,
-                    },
-                },
-            )
+            return open_bucket(self._bucket, self._prefix or None, timedelta(seconds=seconds))
 
     @contextmanager
     def _faults(self, action: str) -> Iterator[None]:
@@ -126,15 +106,7 @@ class Bucket:
             yield
         except (BaseError, OSError) as error:
             raise Unavailable(
-                f"Cannot {action} the store {self.location}: {_cause(error)}. "
+                f"Cannot {action} the store {self.location}: {cause_of(error)}. "
                 "Check the bucket, the network and the AWS_* variables.",
                 "store_unavailable",
             ) from error
-
-
-def _cause(error: Exception) -> str:
-    """The server's own code and message, or else the end of the first line: the rest can name the access key."""
-    text = str(error)
-    if reply := re.search(r"<Code>(.*?)</Code>\s*<Message>(.*?)\.?</Message>", text):
-        return f"{reply[1]} ({reply[2]})"
-    return text.partition("\n")[0].rpartition(" - ")[2][:300]

@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from linserve.errors import Invalid, NotFound, Unavailable, quoted
-from linserve.s3 import cause_of, open_bucket
+from linserve.s3 import cause_of, open_bucket, require_s3
 from linserve.tables import limits
 
 if TYPE_CHECKING:
@@ -71,10 +71,9 @@ def _matches(names: list[str], steps: list[str]) -> bool:
 
 @contextmanager
 def _reading(bucket: str, label: str) -> Iterator["S3Store"]:
-    try:
-        from obstore.exceptions import BaseError
-    except ImportError:
-        raise Invalid(f'Reading {label} needs the S3 extra: pip install ".[s3]".', "missing_extra") from None
+    require_s3(f"Reading {label}")
+    from obstore.exceptions import BaseError
+
     try:
         yield open_bucket(bucket, None, RANGE_TIME)
     except FileNotFoundError:

@@ -38,7 +38,7 @@ class Basis:
     @cached_property
     def system(self) -> System:
         """The regression of this fit's rows on its estimated slots."""
-        return self.view(self._summary, self.slots)
+        return self.view(self._summary, slice(None) if len(self.slots) == self.encoding.width else self.slots)
 
     @cached_property
     def labels(self) -> list[str]:

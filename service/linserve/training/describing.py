@@ -1,6 +1,5 @@
 """A fit's coefficients, options and notes, as the card lists them."""
 
-import math
 from typing import Any
 
 import msgspec
@@ -28,12 +27,13 @@ def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     if fit.errors is not None:
         tests = wald(estimates, fit.errors, fit.degrees_of_freedom, plan.options.confidence or CONFIDENCE)
         figures = np.concatenate([[estimates, fit.errors], tests])
+    known = np.where(np.isfinite(figures), figures, None)  # type: ignore[call-overload]
     first = 0 if plan.lists_intercept else 1
     terms = [INTERCEPT, *problem.basis.labels][first:]
     labels = plan.target.classes if estimates.shape[1] > 1 and plan.target.classes else [msgspec.UNSET]
     return [
-        Coefficient(term, *(figure if math.isfinite(figure) else None for figure in row), label=label)  # type: ignore[arg-type, misc]
-        for label, rows in zip(labels, figures[:, first:].T.tolist(), strict=True)
+        Coefficient(term, *row, label=label)  # type: ignore[misc]
+        for label, rows in zip(labels, known[:, first:].T.tolist(), strict=True)
         for term, row in zip(terms, rows, strict=True)
     ]
 
