@@ -1,3 +1,3 @@
-from linserve.cli import main
+from linserve.cli import run
 
-main(prog_name="linserve")
+run()
