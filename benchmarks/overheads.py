@@ -2,30 +2,39 @@
 
 from collections.abc import Iterator
 from functools import partial
+from statistics import median, quantiles
 
 from benchmarks.load import load
 from benchmarks.results import Result, rate, times
 from benchmarks.run import OURS, Run
-from benchmarks.servers import shared
-from benchmarks.traffic import Traffic
+from benchmarks.servers import Server, shared
+from benchmarks.traffic import Request, Traffic
 
 SIZES = {1: "One row", 1000: "1,000 rows"}
 
 
-def beside_variant(variant: str, label: str, rounds: int, run: Run) -> Iterator[Result]:
-    servers = {OURS: run.once(shared, OURS), variant: run.once(shared, OURS, variant)}
+def beside_variant(variant: str, label: str, pairs: int, run: Run) -> Iterator[Result]:
+    server = run.once(shared, OURS, variant)
     for rows, work in SIZES.items():
         request = Traffic("linear", rows, "arrays").request(OURS)
-        # Noise here is larger than the difference and only ever adds time, so each side gets its best round.
-        turns = range(1 if run.quick else rounds)
-        taken = [[load(run, server, request).seconds_each for server in servers.values()] for _ in turns]
-        ours, other = map(min, zip(*taken, strict=True))
-        notes = [f"{(ours - other) * 1e6:+.1f} µs a request"]
-        yield Result(f"{work}, beside {label}", rate(ours), rate(other), times(other / ours), notes=notes)
+        taken = [_pair(run, server, request) for _ in range(2 if run.quick else pairs)]
+        ours, other = map(median, zip(*taken, strict=True))
+        low, ratio, high = quantiles(without / whole for whole, without in taken)
+        notes = [f"the middle half of {len(taken)} pairs of rounds gave {times(low)} to {times(high)}"]
+        yield Result(f"{work}, beside {label}", rate(ours), rate(other), times(ratio), notes=notes)
+
+
+def _pair(run: Run, server: Server, request: Request) -> list[float]:
+    """The seconds for a request with the work, and then without it."""
+    seconds = []
+    for _ in range(2):
+        seconds.append(load(run, server, request).seconds_each)
+        server.ask(Request("/switch", b"{}"))
+    return seconds
 
 
 ROWS = {
-    "limit-handler": partial(beside_variant, "empty", "an empty handler on the same worker", 6),
+    "limit-handler": partial(beside_variant, "empty", "an empty handler on the same worker", 5),
     # A difference this small needs more rounds.
     "drift": partial(beside_variant, "no-drift", "the same without drift", 15),
 }

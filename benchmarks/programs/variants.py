@@ -1,9 +1,11 @@
-"""linserve's command with a part of the server taken out. The first argument says which."""
+"""linserve's command, with a part (the first argument) that POST /switch takes out and puts back.
+
+Both sides of a comparison then run in one process: two processes of the same code differ by more than drift costs.
+"""
 
 import sys
-from unittest.mock import patch
 
-from linserve.cli import main
+from linserve.cli import run
 from linserve.server.drift import Drift
 from linserve.server.lane import Lane
 
@@ -15,11 +17,22 @@ async def read_and_answer(lane, scope, receive, send):
     await send({"type": "http.response.body", "body": b"{}"})
 
 
+def switch_call(lane, scope, receive, send):
+    global spare
+    if scope["path"] != "/switch":
+        return Lane.answer(lane, scope, receive, send)
+    in_use = getattr(owner, name)
+    setattr(owner, name, spare)
+    spare = in_use
+    return read_and_answer(lane, scope, receive, send)
+
+
 VARIANTS = {
-    "empty": patch.object(Lane, "__call__", read_and_answer),
-    "no-drift": patch.object(Drift, "observe", lambda drift, loaded, cells, scores: None),
+    "empty": (Lane, "answer", read_and_answer),
+    "no-drift": (Drift, "observe", lambda drift, loaded, cells, scores: None),
 }
 
 if __name__ == "__main__":
-    with VARIANTS[sys.argv.pop(1)]:
-        main()
+    owner, name, spare = VARIANTS[sys.argv.pop(1)]
+    Lane.answer, Lane.__call__ = Lane.__call__, switch_call
+    run()
