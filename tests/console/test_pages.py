@@ -118,16 +118,17 @@ def test_versions_stand_side_by_side(server):
     assert "Rows 17 17" not in text("?compare=2")
 
 
-def test_the_versions_page_opens_when_the_live_version_is_damaged(server):
+def test_the_versions_page_opens_when_the_live_version_is_damaged(tmp_path):
     for _ in range(2):
-        linserve.train(DATA / "houses.csv", target="price", name="broken", store=server.store)
-    newest = max((server.store / "models" / "broken" / "versions").iterdir())
+        linserve.train(DATA / "houses.csv", target="price", name="broken", store=tmp_path)
+    newest = max((tmp_path / "models" / "broken" / "versions").iterdir())
     content = bytearray(newest.read_bytes())
-    assert server.get("/console/models/broken/versions", headers=READER).status_code == 200
     content[content.index(b"coefficients")] ^= 1
     newest.write_bytes(content)
-    assert "Choose another version" in server.get("/console/models/broken/try", headers=READER).text
-    assert "Roll back to version 1" in server.get("/console/models/broken/versions", headers=READER).text
+    # A server that was already running could have loaded the version while it was whole.
+    with Server(tmp_path) as server:
+        assert "Choose another version" in server.get("/console/models/broken/try").text
+        assert "Roll back to version 1" in server.get("/console/models/broken/versions").text
 
 
 def test_drift_says_what_it_lacks_and_then_what_has_shifted(server):

@@ -15,6 +15,8 @@ from string import Template
 from tests.deploy.tools import ROOT, run, tool
 
 SYSTEM = [folder for folder in ("/usr", "/bin", "/lib", "/lib64", "/etc", "/sys") if Path(folder).exists()]
+# Not its own path, which the volume on /tmp would hide when the checkout is there.
+PYTHON = "/python"
 # How this machine reaches its package index, which a real builder is also told.
 INDEX_SETTINGS = re.compile(r"PIP_.*|SSL_CERT_.*|(HTTPS?|NO)_PROXY", re.IGNORECASE)
 
@@ -36,7 +38,7 @@ class Stage:
         version, name = re.fullmatch(r"python:(3\.\d+)-slim(?: AS (\w+))?", header).groups()
         self.root = folder / (name or "final")
         self.python = Path(tool(f"python{version}")).resolve().parents[1]
-        self.env = {"PATH": f"{self.python}/bin:/usr/bin:/bin"}
+        self.env = {"PATH": f"{PYTHON}/bin:/usr/bin:/bin"}
         self.declared = {"WORKDIR": "/"}
         self._steps = []
 
@@ -94,9 +96,9 @@ class Stage:
         assert sys.platform == "linux", "These tests need Linux."
         assert os.geteuid() == 0, "These tests need root, to become the image's user."
         command = [tool("bwrap"), bind, self.root, "/", "--unshare-pid", "--chdir", workdir]
-        for folder in map(Path, [*SYSTEM, self.python]):
-            (self.root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
-            command += ["--ro-bind", folder, folder]
+        for outside, inside in [*zip(SYSTEM, SYSTEM, strict=True), (self.python, PYTHON)]:
+            (self.root / inside.lstrip("/")).mkdir(parents=True, exist_ok=True)
+            command += ["--ro-bind", outside, inside]
         # Every container runtime provides these.
         command += ["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"]
         for name, value in (self.env | env).items():

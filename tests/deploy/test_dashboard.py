@@ -85,7 +85,8 @@ def test_every_query_has_data_and_the_totals_are_the_requests_sent(tmp_path):
             # At the very time of a scrape, `increase` has nothing to extrapolate.
             at = prometheus.next_scrape()
             answers = [(title, prometheus.values(query, at)) for title, query in QUERIES]
-            assert [title for title, values in answers if not values or any(map(math.isnan, values))] == []
+            # A model with no traffic has no percentile, so one series of a panel may be NaN, but not all.
+            assert [title for title, values in answers if all(map(math.isnan, values))] == []
             check_totals(dict(answers), prometheus)
             check_variables(prometheus)
             check_alerts(prometheus)

@@ -27,7 +27,8 @@ def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     if fit.errors is not None:
         tests = wald(estimates, fit.errors, fit.degrees_of_freedom, plan.options.confidence or CONFIDENCE)
         figures = np.concatenate([[estimates, fit.errors], tests])
-    known = np.where(np.isfinite(figures), figures, None)  # type: ignore[call-overload]
+    known = figures.astype(object)
+    known[~np.isfinite(figures)] = None
     first = 0 if plan.lists_intercept else 1
     terms = [INTERCEPT, *problem.basis.labels][first:]
     labels = plan.target.classes if estimates.shape[1] > 1 and plan.target.classes else [msgspec.UNSET]
