@@ -64,7 +64,8 @@ class _Scrape(Collector):
         yield _histogram(names.REQUESTS, about, ("route", "method", "status"), series, names.BUCKETS)
 
     def _predictions(self) -> Iterator[Metric]:
-        seconds = self._of_stored_models(self._counts[names.PREDICT_SECONDS])
+        models = [(identity.name,) for identity in self._live]
+        seconds = self._of_stored_models(self._series(names.PREDICT_SECONDS, models, len(names.BUCKETS) + 2))
         about = "Time to decode, score and encode a successful prediction request."
         yield _histogram(names.PREDICT_SECONDS, about, ("model",), seconds, names.BUCKETS)
 

@@ -86,7 +86,7 @@ class Past:
             _widened(old, new, old.imputed or (old.name in gaps if some_only else new.imputed))
             for old, new in zip(learned.inputs, coverage.inputs, strict=True)
         )
-        note = Note("appended", f"Added {coverage.used:,} rows to the {card.rows.used:,} of version {card.version}.")
+        note = Note("appended", f"Version {card.version} had {card.rows.used:,} rows, and this adds {coverage.used:,}.")
         plan = Plan(
             options=options,
             algorithm=card.algorithm,
