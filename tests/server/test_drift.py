@@ -129,7 +129,10 @@ def test_old_rows_leave_the_window(tmp_path):
 def test_time_passing_is_not_drift_but_dates_from_before_training_are(tmp_path):
     def dated(first, days, seed, shift=0):
         rows = enumerate(homes(600, seed, shift))
-        return [row | {"sold": str(np.datetime64(first) + n % days), "price": row["price"] + n} for n, row in rows]
+        return [
+            row | {"sold": str(np.datetime64(first) + np.timedelta64(n % days, "D")), "price": row["price"] + n}
+            for n, row in rows
+        ]
 
     model = linserve.train(dated("2020-01-01", 600, 0), target="price")
     with closing(create_app(Settings(store=str(tmp_path)))) as app:
