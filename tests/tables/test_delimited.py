@@ -33,7 +33,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
         "House,,Money\n" + CLEAN,
         CLEAN + "Total,,348.5\n",
         CLEAN + "340.75,TOTAL,348.5\n",
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         *(CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")),
     ],
 )
@@ -133,7 +133,7 @@ def test_a_small_two_column_table_is_found_under_details():
         (CLEAN, {"separator": "ab"}, "invalid_option"),
         *((CLEAN, {"encoding": name}, "invalid_option") for name in ("klingon", "hex", "utf-16", "idna")),
         (CLEAN, {"date_format": "dd/mm/yyyy"}, "invalid_option"),
-        (gzip.compress(CLEAN.encode())[:-9], {}, "malformed_file"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "malformed_file"),
         (b"%PDF-1.7\n", {}, "unknown_format"),
         (b"PK\x03\x04broken", {}, "malformed_file"),
         (b"PAR1\x15\x00broken", {}, "malformed_file"),
