@@ -146,7 +146,7 @@ def test_a_file_that_cannot_be_read_is_refused(content, options, code):
 @pytest.mark.parametrize(
     ("limit", "content", "code"),
     [
-        ({"UNPACKED_FLOOR": 1000}, gzip.compress(b"x,y\n" + b"1,2\n" * 1000), "table_too_large"),
+        ({"UNPACKED_FLOOR": 1000}, gzip.compress(b"x,y\n" + b"1,2\n" * 1000, mtime=0), "table_too_large"),
         ({"MAX_COLUMNS": 2}, CLEAN, "too_many_columns"),
         ({"MAX_LINE_BYTES": 10}, CLEAN, "line_too_long"),
         ({"MAX_LEVELS": 1}, CLEAN, "too_many_levels"),
