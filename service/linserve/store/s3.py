@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # A request gets REQUEST_SECONDS, and that long again for each BYTES_PER_PERIOD it carries.
 REQUEST_SECONDS = 3
 BYTES_PER_PERIOD = 3 << 20
+CREATE_TRIES = 5
 
 _LOCATION = re.compile(r"s3://([A-Za-z0-9][\w.-]*)((?:/[^/]+)*)/?")
 _WRITER = "linserve-writer"
@@ -63,14 +64,19 @@ class Bucket:
         from obstore.exceptions import AlreadyExistsError
 
         with self._faults("write to"):
-            try:
-                client.put(key, data, mode="create", attributes={_WRITER: writer}, use_multipart=False)
-            except Exception as error:
-                # The write may have landed though its reply was lost; its retry is then told "already exists".
-                landed = self._is_from(writer, key)
-                if landed is None or not (landed or isinstance(error, AlreadyExistsError)):
-                    raise
-                return landed
+            # obstore never resends a create on a connection that was reset, as MinIO's are after a lost race.
+            # The writer's mark makes it safe to.
+            for tries_left in reversed(range(CREATE_TRIES)):
+                try:
+                    client.put(key, data, mode="create", attributes={_WRITER: writer}, use_multipart=False)
+                    break
+                except Exception as error:
+                    # The write may have landed though its reply was lost; its retry is then told "already exists".
+                    landed = self._is_from(writer, key)
+                    if landed is not None and (landed or isinstance(error, AlreadyExistsError)):
+                        return landed
+                    if landed is None or not tries_left or "error sending request" not in str(error):
+                        raise
         return True
 
     def delete(self, key: str) -> None:
