@@ -39,7 +39,7 @@ def test_a_folder_lists_what_is_directly_in_it(store):
 
 def test_a_race_to_create_has_one_winner(store):
     with ThreadPoolExecutor(12) as pool:
-        for key in [f"race/{number}" for number in range(10)]:
+        for key in [f"race/{number}" for number in range(10 if store.backend.is_disk else 200)]:
             wins = list(pool.map(store.backend.create, [key] * 12, [bytes([n]) for n in range(12)]))
             assert sum(wins) == 1
             assert store.backend.get(key) == bytes([wins.index(True)])
