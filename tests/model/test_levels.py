@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linserve.features.levels import LevelMatcher, level_key
+from linserve.features.inputs import UNSEEN
+from linserve.features.levels import LevelMatcher, Recoding, level_key
 
 
 @pytest.mark.parametrize(("a", "b"), [("Nice", " nice "), ("No", "no"), ("STRASSE", "Straße"), ("e\u0301", "é")])
@@ -43,3 +44,9 @@ def test_a_value_matches_exactly_then_by_key_then_by_number(levels, value, code)
 @given(st.lists(st.text("aAbé 01.e-", max_size=4), unique=True))
 def test_every_level_finds_itself(levels):
     assert list(map(LevelMatcher(levels).code, levels)) == list(range(len(levels)))
+
+
+def test_recoding_keeps_gaps_and_marks_what_the_other_levels_lack():
+    cells = np.array([0, 1, 2, np.nan, UNSEEN])
+    recoded = Recoding(["Arles", "LYON", "Nice"], ["Nice", "Lyon"])(cells)
+    np.testing.assert_array_equal(recoded, [UNSEEN, 1, 0, np.nan, UNSEEN])

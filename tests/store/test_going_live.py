@@ -151,6 +151,20 @@ def test_a_model_trained_apart_is_judged_by_its_sample_or_its_card(folder, keep_
     assert ("on the same" if keep_sample else "it explains") in note(worse, "held_back")
 
 
+@pytest.mark.parametrize("cuts", [[190], [130, 250]], ids=["two classes", "three classes"])
+def test_classifiers_are_compared_on_the_same_rows_though_their_levels_differ(folder, cuts):
+    def banded(columns):
+        return np.digitize(np.add(columns["price"], np.random.default_rng(1).normal(0, 30, 600)), cuts).tolist()
+
+    def save(alpha, **changes):
+        return train(folder, houses(600, price=banded, **changes), algorithm="logistic", alpha=alpha)
+
+    save(0.001)
+    worse = save(1, city=lambda c: ["Arles"] * 20 + c["city"][20:])
+    assert "on the same" in note(worse, "held_back")
+    assert save(0.001, city=lambda c: ["Arles"] * 20 + c["city"][20:]).live
+
+
 def test_a_model_is_compared_with_the_version_that_is_live_when_it_is_saved(folder):
     poor = {"algorithm": "ridge", "alpha": 1}
     train(folder, houses(), **poor)

@@ -7,6 +7,8 @@ from decimal import Decimal
 
 import numpy as np
 
+from linserve.features.inputs import UNSEEN, Vector
+
 BOOLEAN_LEVELS = ("false", "true")
 # Short enough to pass for codes, but "No" and "no" in one column are never two things.
 SHORT_WORDS = frozenset({"no", "ok"})
@@ -44,6 +46,18 @@ class LevelMatcher:
         if code is None:
             code = self._by_value.get(_numeric_value(text))
         return code
+
+
+class Recoding:
+    """Turns cells that index `levels` into cells that index `onto`, with UNSEEN for a level that it lacks."""
+
+    def __init__(self, levels: Sequence[str], onto: Sequence[str]) -> None:
+        codes = (UNSEEN if code is None else code for code in map(LevelMatcher(onto).code, levels))
+        # From the end, a gap is looked up at -2 and UNSEEN at its own value, -1.
+        self._codes = np.array([*codes, np.nan, UNSEEN])
+
+    def __call__(self, cells: Vector) -> Vector:
+        return self._codes[np.nan_to_num(cells, nan=-2).astype(np.intp)]
 
 
 def _index(levels: Sequence[str], key_of: Callable[[str], Hashable]) -> dict[Hashable, int | None]:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linserve.features.inputs import UNSEEN, Input, Matrix, Vector
-from linserve.features.levels import LevelMatcher
+from linserve.features.inputs import Vector
+from linserve.features.levels import Recoding
+from linserve.features.losses import loss_and_slope
 from linserve.model import Card, Model
 from linserve.model.card import INTERCEPT
 
@@ -105,7 +106,7 @@ def _tail_variance(model: Model) -> float:
     sample = model.sample
     if sample is None or model.card.classes or not len(sample.target):
         return 0.0
-    losses = _losses(sample.scores, sample.target, classes=False)
+    losses, _ = loss_and_slope(sample.scores, sample.target, None)
     # z moves by half the log of the cost, and a squared normal error over its mean has variance 2.
     return max(float(np.var(losses / losses.mean())) - 2, 0) / (4 * len(losses)) if losses.any() else 0.0
 
@@ -141,30 +142,11 @@ def _rivalry_on_sample(model: Model, live: Model) -> Rivalry | None:
         return None
     rows = sample.held_out if sample.held_out.sum() >= MIN_ROWS else np.ones(len(sample.row), bool)
     cells = np.column_stack([sample.columns[column.name][rows] for column in model.card.inputs])
-    pairs = zip(cells.T, model.card.inputs, live.card.inputs, strict=True)
-    live_cells = np.column_stack([_recoded(*pair) for pair in pairs])
+    live_cells = cells.copy()
+    for codes, own, other in zip(live_cells.T, model.card.inputs, live.card.inputs, strict=True):
+        if own.type == "category":
+            codes[:] = Recoding(own.levels, other.levels)(codes)
+    classes = len(model.card.classes) if model.card.classes else None
     with np.errstate(all="ignore"):
         scores = sample.scores[rows], model.predictor.scores(cells), live.predictor.scores(live_cells)
-        unseen, final, old = (_losses(each, sample.target[rows], bool(model.card.classes)) for each in scores)
-    return Rivalry(unseen, final, old)
-
-
-def _recoded(cells: Vector, column: Input, other: Input) -> Vector:
-    """A column's cells under the level codes of another model's input."""
-    if column.type != "category":
-        return cells
-    matcher = LevelMatcher(other.levels)
-    codes = np.array([UNSEEN if (code := matcher.code(level)) is None else code for level in column.levels], float)
-    known = (cells >= 0) & (cells < len(codes))
-    recoded = np.where(cells < 0, UNSEEN, np.nan)
-    recoded[known] = codes[cells[known].astype(np.intp)]
-    return recoded
-
-
-def _losses(scores: Matrix, target: Vector, classes: bool) -> Vector:
-    if not classes:
-        return (scores[:, 0] - target) ** 2 / 2
-    if scores.shape[1] == 1:
-        scores = np.column_stack([np.zeros(len(scores)), scores])
-    chosen = scores[np.arange(len(scores)), target.astype(np.intp)]
-    return np.asarray(np.logaddexp.reduce(scores, axis=1) - chosen)
+        return Rivalry(*(loss_and_slope(each, sample.target[rows], classes)[0] for each in scores))

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from linserve.features.inputs import UNSEEN, Input, Matrix
-from linserve.features.levels import LevelMatcher
+from linserve.features.inputs import Input, Matrix
+from linserve.features.levels import Recoding
 from linserve.features.names import Names
 from linserve.features.notes import Note
 from linserve.options import Reading
@@ -25,8 +25,7 @@ class CellReader:
         self._recodings = {}
         for index, (name, column) in enumerate(zip(self._names, inputs, strict=True)):
             if column.type == "category" and (levels := table.columns[name].levels) != column.levels:
-                codes = map(LevelMatcher(column.levels).code, levels)
-                self._recodings[index] = np.array([*(UNSEEN if code is None else code for code in codes), np.nan])
+                self._recodings[index] = Recoding(levels, column.levels)
 
     def cells(self, block: Block) -> Matrix:
         """UNSEEN for a level that the model does not know, and NaN for a missing value."""
@@ -34,7 +33,7 @@ class CellReader:
         if self._recodings:
             cells = np.require(cells, requirements=["W", "O"])
         for index, recoding in self._recodings.items():
-            cells[:, index] = recoding[np.nan_to_num(cells[:, index], nan=-1).astype(np.intp)]
+            cells[:, index] = recoding(cells[:, index])
         return cells
 
 
