@@ -10,7 +10,7 @@ import pytest
 
 import linserve
 from linserve.errors import Conflict, NotFound
-from linserve.options import Options
+from linserve.options import parse_options
 from linserve.publishing import publish
 from linserve.store import Store
 from tests.store.helpers import before_next_log_entry, codes, note, refused
@@ -24,11 +24,11 @@ def batch(seed):
 
 
 def start(store):
-    publish(store, batch(0), Options(target="y"))
+    publish(store, batch(0), parse_options({"target": "y"}))
 
 
 def append(store, seed, **options):
-    return publish(store, batch(seed), Options(append=True, **options))
+    return publish(store, batch(seed), parse_options({"append": True} | options))
 
 
 def assert_live_has_learned(store, seeds):
@@ -60,13 +60,13 @@ def test_rows_from_standard_input_survive_a_lost_race(folder):
     start(folder)
     code = """
 import sys
-from linserve.options import Options
+from linserve.options import parse_options
 from linserve.publishing import publish
 from linserve.store import Store
 from tests.store.test_appends import append
 
 store, rivals = Store(sys.argv[1]), [2]
-publish(store, "-", Options(append=True), progress=lambda _: rivals and append(store, rivals.pop()))
+publish(store, "-", parse_options({"append": True}), progress=lambda _: rivals and append(store, rivals.pop()))
 """
     csv = "a,b,y\n" + "".join(f"{row['a']},{row['b']},{row['y']}\n" for row in batch(1))
     subprocess.run([sys.executable, "-c", code, folder.location], input=csv, text=True, check=True, cwd=ROOT)

@@ -7,6 +7,7 @@ from pytest import approx
 
 import linserve
 from linserve.errors import Invalid
+from linserve.options import Options, fields_of
 from tests.support.problems import by_term, figures, mixed_table, with_gaps
 
 
@@ -72,6 +73,10 @@ def test_a_missing_marker_carries_to_appended_rows(tmp_path):
         ({"target": "y", "solver": "gradient"}, {}, "only exact linear"),
         ({"target": "y"}, {"algorithm": "ridge"}, "Leave algorithm out"),
         ({"target": "y"}, {"target": "b"}, "Leave target out"),
+        ({"target": "y", "intercept": 0}, {"intercept": "fit"}, "Leave intercept out"),
+        ({"target": "y", "scale": "none"}, {"scale": "standard"}, "Leave scale out"),
+        ({"target": "y", "seed": 3}, {"seed": 0}, "Leave seed out"),
+        ({"target": "y", "algorithm": "ridge"}, {"algorithm": "auto"}, "Leave algorithm out"),
     ],
 )
 def test_what_cannot_be_appended_is_refused(first, then, message, tmp_path):
@@ -79,6 +84,13 @@ def test_what_cannot_be_appended_is_refused(first, then, message, tmp_path):
     with pytest.raises(linserve.LinserveError, match=message):
         linserve.train(mixed_table(1), append=True, store=tmp_path, **then)
     assert len(linserve.Store(tmp_path).versions("default")) == 1
+
+
+def test_the_options_that_trained_a_model_can_be_given_again(tmp_path):
+    defaults = {name: field.default for name, field in fields_of(Options).items() if name != "append"}
+    options = defaults | {"target": "y", "exclude": ["won"], "store": tmp_path}
+    linserve.train(mixed_table(0), **options)
+    assert linserve.train(mixed_table(1), append=True, **options).card.rows.used == 600
 
 
 @pytest.mark.parametrize("kind", ["date", "boolean"])

@@ -123,6 +123,12 @@ class Options(Reading, frozen=True, kw_only=True):
     append: Annotated[bool, about("Add these rows to what the live version has learned.")] = False
 
 
+class AppendOptions(Options, frozen=True, kw_only=True):
+    """An append takes what was left out from the live version, so it must tell that from a `stated` default."""
+
+    stated: frozenset[str]
+
+
 class Field(NamedTuple):
     """One declared option or setting, as flags, forms and docs need it."""
 

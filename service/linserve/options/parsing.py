@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from linserve.errors import Invalid, quoted, suggestion
-from linserve.options.declaration import Algorithm, Field, Options, fields_of
+from linserve.options.declaration import Algorithm, AppendOptions, Field, Options, fields_of
 
 Declared = TypeVar("Declared", bound=msgspec.Struct)
 
@@ -31,10 +31,12 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     options = parse_fields(Options, given)
     if options.test_data is not None and options.test_size:
         raise Invalid("Give test_size or test_data, not both.", "invalid_option")
-    if not options.append:
-        _check_solver(options)
-        if options.algorithm != "auto":
-            check_applicable(options, options.algorithm)
+    if options.append:
+        stated = frozenset(name for name, value in given.items() if _is_set(value))
+        return AppendOptions(**msgspec.structs.asdict(options), stated=stated)
+    _check_solver(options)
+    if options.algorithm != "auto":
+        check_applicable(options, options.algorithm)
     return options
 
 
@@ -44,8 +46,7 @@ def parse_fields(declaration: type[Declared], given: Mapping[str, Any]) -> Decla
     for name in given:
         if name not in fields:
             raise Invalid(f"There is no option {quoted(name)}. {suggestion(name, fields)}", "unknown_option")
-    present = {k: v for k, v in given.items() if v is not None and not (isinstance(v, str) and not v)}
-    return declaration(**{name: _convert(fields[name], value) for name, value in present.items()})
+    return declaration(**{name: _convert(fields[name], value) for name, value in given.items() if _is_set(value)})
 
 
 def check_applicable(options: Options, algorithm: Algorithm) -> None:
@@ -64,6 +65,10 @@ def check_applicable(options: Options, algorithm: Algorithm) -> None:
 def applies(name: str, options: Options, algorithm: Algorithm) -> bool:
     """With an alpha of 0, a penalised algorithm has intervals like any least squares."""
     return algorithm in APPLIES_TO[name] or (name == "confidence" and options.alpha == 0)
+
+
+def _is_set(value: Any) -> bool:
+    return value is not None and not (isinstance(value, str) and not value)
 
 
 def _check_solver(options: Options) -> None:

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from linserve.errors import Conflict, Invalid, quoted
 from linserve.features.inputs import Input
-from linserve.features.levels import LevelMatcher
+from linserve.features.levels import LevelMatcher, Recoding
 from linserve.features.names import Names, fold
 from linserve.features.notes import Note
 from linserve.model import Model
-from linserve.options import Options, Reading, fields_of
+from linserve.options import Options, Reading
+from linserve.options.declaration import AppendOptions
 from linserve.solvers.summary import Summary
 from linserve.tables import carried_reading, sort_levels
 from linserve.tables.table import Source, Table
@@ -50,12 +51,13 @@ class Past:
 
     def options(self, given: Options) -> Options:
         """The live version's options. One that is given again must say the same."""
+        assert isinstance(given, AppendOptions)
         kept, changes = msgspec.convert(self.learned.options, Options), {}
-        for name, field in fields_of(Options).items():
+        for name in Options.__struct_fields__:
             value = getattr(given, name)
             if name in PER_TABLE:
                 changes[name] = kept.test_size if name == "test_size" and value is None else value
-            elif value != field.default and not self._agrees(name, value, kept):
+            elif name in given.stated and value != () and not self._agrees(name, value, kept):
                 now = "unset" if (its := self.model.card.options.get(name)) is None else quoted(its)
                 message = f"append keeps the live version's options, and its {name} is {now}. Leave {name} out."
                 raise Invalid(message, "inapplicable_option")
@@ -114,11 +116,13 @@ class Past:
         rows = Rows(cells, sample.target, None, sample.row).take(learned[pick_rows(len(learned), wanted, 0)])
         for codes, old, new in zip(rows.cells.T, self.learned.inputs, plan.inputs, strict=True):
             if old.levels:
-                known, place = ~np.isnan(codes), {level: code for code, level in enumerate(new.levels)}
-                codes[known] = np.array([place[level] for level in old.levels])[codes[known].astype(np.intp)]
+                codes[:] = Recoding(old.levels, new.levels)(codes)
         return rows
 
     def _agrees(self, name: str, value: object, kept: Options) -> bool:
+        # These two are remembered as resolved, so the live version may well have been given auto.
+        if value == "auto" and (name == "missing" or (name == "algorithm" and kept.algorithm == "linear")):
+            return True
         return _plain(value) in (_plain(getattr(kept, name)), _plain(self.model.card.options.get(name)))
 
 
