@@ -76,12 +76,13 @@ class Pod:
         run(self.command(*self.spec["initContainers"]))
         return run(self.command(self.main), check=False)
 
+    def probe(self, kind):
+        return call(self.port, self.main[kind]["httpGet"]["path"])
+
     @contextmanager
-    def serving(self):
+    def serving(self, until="readinessProbe"):
         with running(self.command(self.main), self.folder / "log") as self.sandbox:
-            self.execute(*self.main["startupProbe"]["exec"]["command"])
-            for probe in ("readinessProbe", "livenessProbe"):
-                eventually(lambda probe=probe: call(self.port, self.main[probe]["httpGet"]["path"]), 120, pause=0.1)
+            eventually(lambda: self.probe(until), 120, pause=0.1)
             yield self
 
     def terminate(self):
@@ -195,10 +196,10 @@ def test_production_serves_what_the_cron_job_trains_and_a_held_back_version_is_n
             assert call(server.port, "/predict", "POST", json=ONE_ROW).json()["version"] == 1
 
 
-def test_a_pod_that_cannot_reach_the_store_fails_its_startup_probe(image, tmp_path):
+def test_a_pod_with_wrong_keys_is_not_ready_and_logs_why(image, tmp_path):
     with Minio(tmp_path / "minio") as minio:
         wrong = s3_environment(minio.port) | {"AWS_SECRET_ACCESS_KEY": "mistyped"}
         pod = Pod(image, tmp_path, "production", s3=wrong, LINSERVE_STORE=minio.location("store"))
-        probe = pod.execute(*pod.main["startupProbe"]["exec"]["command"], check=False)
-    assert probe.returncode == 1
-    assert "SignatureDoesNotMatch" in probe.stderr
+        with pod.serving(until="livenessProbe"):
+            eventually(lambda: "SignatureDoesNotMatch" in (pod.folder / "log").read_text(), 60)
+            assert pod.probe("readinessProbe").status_code == 503

@@ -7,7 +7,7 @@ from linserve.server.access import Access
 from linserve.server.app import create_app
 from linserve.server.settings import Settings
 from linserve.store import Store
-from tests.support.server import WAYS, Server
+from tests.support.server import WAYS, Server, eventually
 from tests.support.traffic import ONE_ROW, save_versions
 
 ADMIN, READER = ({"Authorization": f"Bearer {token}"} for token in ("admin-secret", "read-secret"))
@@ -91,6 +91,7 @@ def test_tokens(tmp_path, way):
 def test_with_a_read_token_only_probes_and_static_pages_are_open(make_app):
     app = make_app(admin_token="a", read_token="r")
     client = app.test_client()
+    eventually(lambda: client.get("/readyz").status_code == 200)
     for rule in app.url_map.iter_rules():
         for method in rule.methods - {"HEAD", "OPTIONS"}:
             status = client.open(re.sub("<[^>]*>", "x", rule.rule), method=method).status_code

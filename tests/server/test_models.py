@@ -144,6 +144,22 @@ def test_a_damaged_log_leaves_the_model_serving(make, folder):
     assert service.metrics.tally.series((LOAD_FAILURES, "houses"), 1)[0] == 1
 
 
+def test_readiness_waits_for_the_first_sight_of_the_store_and_outlasts_a_worker(make, folder):
+    folder.write_text("not a folder")
+    service = make()
+    assert "store has not answered" in service.why_unready()
+    folder.unlink()
+    service.models.sync()
+    assert service.ready()
+
+    folder.write_text("not a folder")
+    service.models.sync()
+    replacement = make()
+    assert service.models.sight().outage
+    assert service.ready()
+    assert replacement.ready()
+
+
 def test_readiness_waits_for_required_models_and_outlasts_the_store(make, folder):
     service = make(required_models=("houses", "houses@1"))
     assert "houses@1" in service.why_unready()

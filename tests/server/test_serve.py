@@ -127,6 +127,17 @@ def test_the_printed_request_works(tmp_path, stored):
         assert server.post(url.removeprefix(server.url), data=body).status_code == (200 if stored else 201)
 
 
+def test_a_server_that_has_never_reached_its_store_is_alive_but_not_ready(tmp_path):
+    (tmp_path / "store").write_text("not a folder")
+    with Server(tmp_path / "store", ready=False) as server:
+        eventually(lambda: server.events("store_lost"))
+        for probe in ("/readyz", "/v2/health/ready", "/ping"):
+            reply = server.get(probe)
+            assert (reply.status_code, reply.json()["code"]) == (503, "not_ready")
+        (tmp_path / "store").unlink()
+        eventually(lambda: server.get("/readyz").ok)
+
+
 def test_a_worker_stays_light_and_writes_only_to_its_temporary_folder(tmp_path):
     save_versions(Store(tmp_path / "store"), 1)
     (tmp_path / "home").mkdir()

@@ -4,6 +4,7 @@
         assert server.post("/predict", json={...}).status_code == 200
 
 Settings are keyword arguments. `way="flask"` runs `create_app()` under gunicorn's threaded worker instead.
+Starting waits for /readyz, or with `ready=False` only for /healthz.
 """
 
 import json
@@ -37,9 +38,10 @@ def eventually(check, seconds=20, pause=0.02):
 class Server:
     python = sys.executable
 
-    def __init__(self, store, way="serve", env=None, **settings):
+    def __init__(self, store, way="serve", env=None, ready=True, **settings):
         self.store = store
         self.way = way
+        self.probe = "/readyz" if ready else "/healthz"
         self.folder = Path(tempfile.mkdtemp(prefix="server-"))
         self.tmp = self.folder / "tmp"
         self.tmp.mkdir()
@@ -70,7 +72,7 @@ class Server:
                 options = f"--bind fd://{listener.fileno()} --threads 32 --no-control-socket"
                 self._spawn(["gunicorn", *options.split(), "linserve.server.app:create_app()"], [listener.fileno()])
         self.port = int(self.url.rpartition(":")[2])
-        assert self.get("/healthz").status_code == 200
+        eventually(lambda: self.get(self.probe).ok, 60)
         return self
 
     def stop(self):

@@ -60,14 +60,6 @@ spec:
             - name: LINSERVE_READ_TOKEN
               valueFrom:
                 secretKeyRef: {name: linserve-tokens, key: read, optional: true}
-          # /readyz says yes through a store outage. This keeps a pod that never reached the store,
-          # as with wrong keys, from replacing one that works.
-          startupProbe:
-            exec:
-              command: [linserve, list]
-            periodSeconds: 5
-            timeoutSeconds: 60
-            failureThreshold: 24
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2

@@ -1,11 +1,11 @@
-"""How one process of a server tells the others that a model changed, or that the server is stopping."""
+"""How one process of a server tells the others that a model changed, that the store answered, or that it stops."""
 
 import mmap
 import os
 import zlib
 from pathlib import Path
 
-ANY_MODEL, STOPPING, FIRST_NAME, SLOTS = 0, 1, 2, 512
+ANY_MODEL, STORE_SEEN, STOPPING, FIRST_NAME, SLOTS = 0, 1, 2, 3, 512
 
 
 class Changes:
@@ -30,6 +30,13 @@ class Changes:
     def announce(self, name: str) -> None:
         """From now on, every worker answers from the store's current state of `name`."""
         self.stamps[self.slot(name)] = self.stamps[ANY_MODEL] = int.from_bytes(os.urandom(8))
+
+    def announce_store_seen(self) -> None:
+        self.stamps[STORE_SEEN] = 1
+
+    @property
+    def store_seen(self) -> bool:
+        return bool(self.stamps[STORE_SEEN])
 
     def announce_stop(self) -> None:
         self.stamps[STOPPING] = 1

@@ -65,7 +65,12 @@ class Service:
         return self.why_unready() is None
 
     def why_unready(self) -> str | None:
-        return "The server is shutting down." if self.changes.stopping else self.models.why_unready()
+        """A store that was once seen and is now lost is no reason: every replica would fail its probe at once."""
+        if self.changes.stopping:
+            return "The server is shutting down."
+        if not self.changes.store_seen:
+            return "The store has not answered yet. If this lasts, the server's log has the cause under store_lost."
+        return self.models.why_unready()
 
     def request_id(self, sent: str | None) -> str:
         """The caller's id if it is safe in a header and a log, or else a new one."""

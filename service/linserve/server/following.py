@@ -54,7 +54,7 @@ class Sight(NamedTuple):
 class Follower:
     def __init__(self, store: Store, changes: Changes) -> None:
         self._store = store
-        self._stamps = changes.stamps
+        self._changes = changes
         self._looking = threading.Lock()
         unseen = Unavailable("The store has not answered yet. Try again shortly.", "store_unavailable")
         self.sight = Sight({}, {}, unseen, [-1] * SLOTS, 0)
@@ -72,7 +72,7 @@ class Follower:
         return self.sight
 
     def _take(self, last: Sight) -> Sight:
-        stamps, taken = self._stamps.tolist(), monotonic()
+        stamps, taken = self._changes.stamps.tolist(), monotonic()
         try:
             found = self._store.states()
         except Unavailable as error:
@@ -82,6 +82,7 @@ class Follower:
         if last.outage and last.taken:
             logs.event("store_back", seconds=round(taken - self.synced, 1))
         self.synced = taken
+        self._changes.announce_store_seen()
         unreadable = {name: fault for name, fault in found.items() if isinstance(fault, Unreadable)}
         readable = found | {name: last.states.get(name) for name in unreadable}
         states = {name: state for name, state in readable.items() if isinstance(state, State)}

@@ -54,7 +54,7 @@ def each(operation: Operation, method: str, rule: str, *parts: str) -> dict[str,
 
 VERSIONED = ("<name>", "<name>/versions/<version>")
 LABELLED = (*VERSIONED, "<name>/labels/<alias>")
-READY = Operation("Whether the required models are loaded.", ok(shapes.Health), (503,))
+READY = Operation("Whether the store has been read and the required models are loaded.", ok(shapes.Health), (503,))
 
 # Section, then "METHOD rule", in the order that the page shows them.
 SECTIONS: dict[str, dict[str, Operation]] = {
