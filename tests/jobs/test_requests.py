@@ -5,6 +5,7 @@ import io
 import json
 import re
 import socket
+import zlib
 
 import pandas as pd
 import pytest
@@ -38,6 +39,8 @@ def files(tmp_path_factory):
     (folder / "table.csv").write_text(CSV)
     (folder / "wide").write_bytes(CSV.encode("utf-16"))
     (folder / "packed").write_bytes(gzip.compress(CSV.encode()))
+    (folder / "joined").write_bytes(gzip.compress(CSV[:50].encode()) + gzip.compress(CSV[50:].encode()))
+    (folder / "deflated").write_bytes(zlib.compress(CSV.encode()))
     (folder / "rows").write_text(json.dumps(ROWS, indent=1))
     (folder / "columns").write_text(json.dumps(COLUMNS))
     (folder / "request").write_text(json.dumps({"data": ROWS}))
@@ -55,6 +58,8 @@ FORMS = [
     "--data-binary @table.csv -H 'Content-Type: application/json'",
     "--data-binary @table.csv -H 'Transfer-Encoding: chunked'",
     "--data-binary @packed -H 'Content-Encoding: gzip'",
+    "--data-binary @joined -H 'Content-Encoding: gzip'",
+    "--data-binary @deflated -H 'Content-Encoding: deflate'",
     "--data-binary @large",
     "-d @request",
     "-d @rows",
@@ -152,7 +157,7 @@ REFUSALS = {
         TO_PRICE,
         {"data": gzip.compress(CSV.encode())[:-4], "headers": {"Content-Encoding": "gzip"}},
         400,
-        "incomplete_body",
+        "bad_encoding",
     ),
     "gzip bomb": (
         TO_PRICE,

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from time import monotonic
 
 from flask import Flask, Response, current_app, g, request
-from werkzeug.exceptions import ClientDisconnected, HTTPException, MethodNotAllowed
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from linserve.errors import LinserveError, quoted, suggestion
 from linserve.server import access, console, logs, openapi, registry, wire
-from linserve.server.bodies import cut_off, read_body
+from linserve.server.bodies import read_body
 from linserve.server.context import Service, current
 from linserve.server.jobs import routes as jobs
 from linserve.server.jobs.supervisor import Supervisor
@@ -117,8 +117,6 @@ def _end(response: Response) -> Response:
 
 
 def _error_reply(error: Exception) -> Response:
-    if isinstance(error, ClientDisconnected):
-        error = cut_off()
     if not isinstance(error, HTTPException):
         return as_response(failure(error))
     response = as_response(failure(_explained(error), status=error.code))

@@ -18,16 +18,28 @@ def cut_off() -> Malformed:
     return Malformed("The body ended early, so none of it was used. Send it again.", "incomplete_body")
 
 
+class SentBody:
+    """The current request's body. Reading raises if it breaks off, or ends before its declared length."""
+
+    def __init__(self) -> None:
+        self._owed = request.content_length or 0
+
+    def read(self, size: int, /) -> bytes:
+        try:
+            chunk = request.stream.read(size)
+        except (ClientDisconnected, OSError):
+            raise cut_off() from None
+        self._owed -= len(chunk)
+        if not chunk and self._owed > 0:
+            raise cut_off()
+        return chunk
+
+
 def read_body(limit: int) -> bytes:
     """The whole body, or its first `limit + 1` bytes."""
-    body = bytearray()
-    try:
-        while len(body) <= limit and (chunk := request.stream.read(min(1 << 20, limit + 1 - len(body)))):
-            body += chunk
-    except (ClientDisconnected, OSError):
-        raise cut_off() from None
-    if len(body) <= limit and len(body) < (request.content_length or 0):
-        raise cut_off()
+    sent, body = SentBody(), bytearray()
+    while len(body) <= limit and (chunk := sent.read(min(1 << 20, limit + 1 - len(body)))):
+        body += chunk
     return bytes(body)
 
 

@@ -72,7 +72,7 @@ def train() -> Response:
 def columns() -> Response:
     service = current()
     with threads().holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
-        submission = receive(request, spool.folder, service.settings.max_train_bytes)
+        submission = receive(spool.folder, service.settings.max_train_bytes)
         return render("columns.html", preview=offload(service.run_dir, preview, submission))
 
 

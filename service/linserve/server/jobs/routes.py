@@ -40,7 +40,7 @@ def train() -> Response:
         # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")
         JobRecords(service.store).check_store()
-        submission = receive(request, spool.folder, service.settings.max_train_bytes)
+        submission = receive(spool.folder, service.settings.max_train_bytes)
         if submission.is_light:
             submission.for_training()
         with threads().waiting(patience) as wait:
@@ -57,7 +57,7 @@ def evaluate() -> Response:
     service = current()
     parse_fields(Reading, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
     with threads().holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
-        submission = receive(request, spool.folder, service.settings.max_train_bytes)
+        submission = receive(spool.folder, service.settings.max_train_bytes)
         reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)
         return json_reply(offload(service.run_dir, _evaluate, service.models.find(reference), submission))
 

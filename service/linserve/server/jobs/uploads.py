@@ -1,24 +1,21 @@
 """A request's body goes to local disk, whole and within the limit, before anything reads it."""
 
 import fcntl
-import gzip
-import io
 import os
 import shutil
 import time
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
-from werkzeug import Request
-from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge
+from flask import request
+from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.formparser import FormDataParser
-from werkzeug.wsgi import get_input_stream
 
-from linserve.errors import LinserveError, Malformed, TooLarge, Unavailable, quoted
-from linserve.server.bodies import cut_off
+from linserve.errors import LinserveError, Malformed, TooLarge, Unavailable
+from linserve.server.bodies import SentBody
+from linserve.server.compression import Stream, decompressed
 from linserve.server.jobs.submission import Submission
 from linserve.tables import Upload
 
@@ -66,18 +63,19 @@ def is_abandoned(folder: Path) -> bool:
     return False
 
 
-def receive(request: Request, folder: Path, limit: int) -> Submission:
-    """Write the body, or each file of a multipart body, into `folder`."""
+def receive(folder: Path, limit: int) -> Submission:
+    """Write the current request's body, or each file of a multipart body, into `folder`."""
     fields = list(request.args.items(multi=True))
-    with _disk(), _body(request, limit) as body:
+    body = _body(limit)
+    with _disk():
         if request.mimetype == "multipart/form-data":
-            return _receive_form(request, body, folder, fields)
+            return _receive_form(body, folder, fields)
         with (folder / "body").open("wb") as file:
             shutil.copyfileobj(body, file, CHUNK)
     return Submission(fields, body=folder / "body", media_type=request.mimetype)
 
 
-def _receive_form(request: Request, body: IO[bytes], folder: Path, fields: list[tuple[str, str]]) -> Submission:
+def _receive_form(body: IO[bytes], folder: Path, fields: list[tuple[str, str]]) -> Submission:
     opened: list[IO[bytes]] = []
     with ExitStack() as stack:
 
@@ -130,39 +128,24 @@ def _disk() -> Iterator[None]:
         ) from None
 
 
-def _body(request: Request, limit: int) -> IO[bytes]:
+def _body(limit: int) -> IO[bytes]:
     if (request.content_length or 0) > limit:
         raise _over(limit)
-    sent = _Checked(get_input_stream(request.environ), limit, request.content_length)
-    coding = (request.content_encoding or "identity").strip().lower()
-    if coding == "identity":
-        return cast(IO[bytes], sent)
-    if coding in ("gzip", "x-gzip"):
-        return cast(IO[bytes], _Checked(cast(IO[bytes], gzip.GzipFile(fileobj=sent, mode="rb")), limit))
-    raise Malformed(f"Content-Encoding {quoted(coding)} is not supported here. Use gzip, or none.", "bad_encoding")
+    plain = decompressed(_Limited(SentBody(), limit), request.content_encoding or "", joined=True)
+    return cast(IO[bytes], _Limited(plain, limit))
 
 
-class _Checked(io.RawIOBase):
-    """A stream that raises when it passes `limit`, ends before its `declared` length or breaks off."""
-
-    def __init__(self, stream: IO[bytes], limit: int, declared: int | None = None) -> None:
+class _Limited:
+    def __init__(self, stream: Stream, limit: int) -> None:
         self._stream = stream
         self._limit = limit
-        self._declared = declared or 0
         self._count = 0
 
-    def read(self, size: int = CHUNK, /) -> bytes:
-        try:
-            chunk = self._stream.read(size)
-        except (gzip.BadGzipFile, zlib.error):
-            raise Malformed("The body is not the gzip data that Content-Encoding says it is.", "bad_encoding") from None
-        except (OSError, EOFError, ClientDisconnected):
-            raise cut_off() from None
+    def read(self, size: int, /) -> bytes:
+        chunk = self._stream.read(size)
         self._count += len(chunk)
         if self._count > self._limit:
             raise _over(self._limit)
-        if size and not chunk and self._count < self._declared:
-            raise cut_off()
         return chunk
 
 

@@ -1,0 +1,47 @@
+import gzip
+import io
+import zlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from linserve.errors import Malformed
+from linserve.server.compression import decompressed
+
+CODINGS = {"gzip": gzip.compress, "X-Gzip ": gzip.compress, "deflate": zlib.compress}
+PARTS = st.builds(bytes.__mul__, st.binary(max_size=9), st.integers(0, 300))
+
+
+class Trickle(io.BytesIO):
+    """A body that arrives a few bytes at a time."""
+
+    def read(self, size):
+        return super().read(min(size, 7))
+
+
+def unpacked(sent, coding, size=100, **options):
+    stream = decompressed(sent, coding, **options)
+    pieces = list(iter(lambda: stream.read(size), b""))
+    assert {len(piece) for piece in pieces[:-1]} <= {size}
+    return b"".join(pieces)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    coding=st.sampled_from(list(CODINGS)),
+    parts=st.lists(PARTS, min_size=1, max_size=3),
+    size=st.integers(1, 3000),
+    arriving=st.sampled_from([io.BytesIO, Trickle]),
+)
+def test_joined_streams_read_as_their_content_in_pieces_of_any_size(coding, parts, size, arriving):
+    sent = arriving(b"".join(map(CODINGS[coding], parts)))
+    assert unpacked(sent, coding, size, joined=True) == b"".join(parts)
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+def test_a_stream_that_is_cut_anywhere_or_followed_by_more_is_refused(coding):
+    whole = CODINGS[coding](b"area,price\n" * 50)
+    for sent in (*(whole[:end] for end in range(len(whole))), whole + b"more", whole + whole):
+        with pytest.raises(Malformed, match="not one whole"):
+            unpacked(io.BytesIO(sent), coding)
