@@ -64,6 +64,7 @@ def at(stage, action):
         ("csv", LINEAR | {"algorithm": "ridge", "test_data": "parts/[02].parquet"}),
         ("parquet", LOGISTIC),
         ("csv", LOGISTIC | {"algorithm": "logistic", "alpha": 0.01}),
+        ("parquet", LOGISTIC | {"algorithm": "logistic", "alpha": "auto"}),
         ("parquet", LINEAR | {"solver": "gradient", "epochs": 5}),
     ],
     ids=str,
@@ -73,6 +74,13 @@ def test_the_model_equals_the_local_one(cluster, kind, options):
     assert_same(model, linserve.train(f"parts/*.{kind}", **options))
     assert model.card.rows.read == 6000
     assert {"levels_merged", "column_left_out"} <= {note.code for note in model.card.notes}
+
+
+def test_a_deming_fit_equals_the_local_one(cluster):
+    options = {"target": "y", "features": "b", "algorithm": "deming", "variance_ratio": 2}
+    model = linserve.train("parts/*.csv", cluster=cluster.address, **options)
+    assert_same(model, linserve.train("parts/*.csv", **options))
+    assert all(coefficient.std_error for coefficient in model.card.coefficients)
 
 
 def test_only_samples_and_probes_reach_the_driver(cluster, folder, monkeypatch):
