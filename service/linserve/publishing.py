@@ -1,6 +1,6 @@
 """Train a model and store it: what `linserve train` and `POST /train` both do."""
 
-from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from linserve.store.writer import LIVE_MOVED
 from linserve.tables import bound_to
 from linserve.training import train_model
 from linserve.training.appending import Past
-from linserve.training.progress import Progress
+from linserve.training.progress import Reporter
 from linserve.training.site import LOCAL, Site
 
 
@@ -22,7 +22,7 @@ def publish(
     data: Any,
     options: Options,
     *,
-    progress: Callable[[Progress], None] | None = None,
+    progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
     site: Site = LOCAL,
 ) -> Card:
@@ -34,8 +34,9 @@ def publish(
     data = bound_to(data, past.model.card.inputs, past.model.card.target)
     # The source is opened once for all tries, because standard input cannot be read twice.
     with site.open(data, past.reading(options)) as source:
+        held = site._replace(open=lambda table, how: nullcontext(source) if table is source else site.open(table, how))
         while True:
-            model = train(source, past=past)
+            model = train(source, past=past, site=held)
             try:
                 return store.save(model, options.name, options.promote, extends=past.model.card.version)
             except Conflict as conflict:

@@ -59,6 +59,12 @@ def test_the_first_table_is_known_even_when_some_of_its_columns_were_left_out(tm
         linserve.train(frame, append=True, store=tmp_path)
 
 
+def test_an_append_is_measured_on_its_own_test_table(tmp_path):
+    linserve.train(mixed_table(0), target="y", features="a,city", store=tmp_path)
+    model = linserve.train(mixed_table(1), test_data=mixed_table(2, 70), append=True, store=tmp_path)
+    assert model.card.metrics.test == approx(linserve.evaluate(model, mixed_table(2, 70)))
+
+
 def test_a_missing_marker_carries_to_appended_rows(tmp_path):
     linserve.train(mixed_table(0), target="y", features="a", missing_values=[-200], store=tmp_path)
     more = mixed_table(1)

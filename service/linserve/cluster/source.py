@@ -29,10 +29,7 @@ from linserve.tables.survey import KeptChunk, Survey
 
 @contextmanager
 def open_on(client: Client, data: Any, reading: Reading) -> Iterator[Source]:
-    """`data` is paths, patterns or S3 URLs, or a source that is open already."""
-    if isinstance(data, ClusterSource):
-        yield data
-        return
+    """`data` is paths, patterns or S3 URLs."""
     files, carried = _files(data), as_carried(reading)
     first = answer(client.submit(tasks.read_heading, files[0], carried, pure=False))
     yield ClusterSource([first], carried, client, files)

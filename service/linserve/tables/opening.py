@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_source(data: Any, reading: Reading = UNSET) -> Iterator[Source]:
-    """Open paths, globs, "-" (standard input), an `Upload`, `Records`, `Arrays`, rows, columns or a frame.
-
-    A source that is already open is passed through, and left open.
-    """
-    if hasattr(data, "read") and hasattr(data, "names") and not hasattr(data, "columns"):
-        yield data
-        return
+    """Open paths, globs, "-" (standard input), an `Upload`, `Records`, `Arrays`, rows, columns or a frame."""
     with ExitStack() as stack:
         if not isinstance(data, Arrays):
             yield open_parts(data, reading, stack)
