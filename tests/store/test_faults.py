@@ -159,7 +159,7 @@ def test_a_full_disk_refuses_saves_and_can_still_be_pruned(folder, monkeypatch):
     with refused(Unavailable, "store_full", "No space left on device"):
         folder.save(model())
     assert (used(), folder.load("houses").card.version) == (quota, 4)
-    assert folder.prune("houses", 1) == [1, 2, 3]
+    assert folder.prune("houses", 1) == [1, 2]
     assert folder.save(model()).version == 5
 
 

@@ -132,6 +132,14 @@ def test_prune_keeps_the_newest_and_the_aliased(store):
     assert len(store.backend.list("models/houses/versions")) == 4
 
 
+def test_prune_keeps_the_version_that_a_rollback_returns_to(store):
+    fill(store, 3)
+    for _ in range(2):
+        store.save(model(), promote="never")
+    assert store.prune("houses", 1) == [1, 4]
+    assert store.rollback("houses").version == 2
+
+
 def test_lists_say_what_is_live(store):
     fill(store, 2)
     fill(store, 1, "bread")

@@ -72,7 +72,7 @@ def test_a_reader_follows_an_alias_whose_version_is_deleted_under_it(store, monk
     def replaced_meanwhile(key, *span):
         if key.endswith("1.linserve"):
             other.save(model())
-            other.prune("houses", 1)
+            other.delete("houses@1")
         return get(key, *span)
 
     monkeypatch.setattr(store.backend, "get", replaced_meanwhile)

@@ -87,7 +87,10 @@ def delete_command(ref: str, force: bool, store: str, as_json: bool) -> None:
 @store_flag
 @json_flag
 def prune_command(name: str, keep: int, store: str, as_json: bool) -> None:
-    """Delete the older versions of NAME. A version that an alias points to always stays."""
+    """Delete the older versions of NAME.
+
+    A version that an alias points to always stays, and so does the one that a rollback would return to.
+    """
     _print_deleted(name, _open(store).prune(name, keep), f"{name} has nothing to prune.", as_json)
 
 

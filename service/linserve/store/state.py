@@ -35,6 +35,14 @@ class State:
     def live(self) -> int | None:
         return self.aliases.get(LIVE)
 
+    @property
+    def _way_back(self) -> tuple[int, ...]:
+        """The history up to the version that a rollback would return to."""
+        end = len(self.history)
+        while end and self.history[end - 1] == self.live:
+            end -= 1
+        return self.history[:end]
+
     def resolve(self, reference: Reference) -> int:
         """The number of the version that `reference` means."""
         if reference.version is not None:
@@ -74,15 +82,12 @@ class State:
                 f"The live version of {quoted(self.name)} is {live}, not {from_version}, so nothing was rolled back.",
                 "version_mismatch",
             )
-        history = list(self.history)
-        while history and history[-1] == live:
-            history.pop()
-        if not history:
+        if not (history := self._way_back):
             raise Conflict(
                 f"No stored version of {quoted(self.name)} was live before version {live}. Promote one by its number.",
                 "no_earlier_version",
             )
-        return replace(self, aliases={**self.aliases, LIVE: history[-1]}, history=tuple(history[:-1]), rolled_back=True)
+        return replace(self, aliases={**self.aliases, LIVE: history[-1]}, history=history[:-1], rolled_back=True)
 
     def after_delete(self, reference: Reference, force: bool) -> "State":
         if reference.version is None and reference.alias is None:
@@ -106,9 +111,9 @@ class State:
         return self.without([version])
 
     def pruned(self, keep: int) -> "State":
-        """Only the newest `keep` versions, and those that an alias points to."""
+        """Only the newest `keep` versions, those that an alias points to, and the one a rollback would return to."""
         older = self.versions[: max(len(self.versions) - keep, 0)]
-        return self.without(set(older) - set(self.aliases.values()))
+        return self.without(set(older) - {*self.aliases.values(), *self._way_back[-1:]})
 
     def without(self, versions: Collection[int]) -> "State":
         gone = set(versions)

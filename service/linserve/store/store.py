@@ -127,7 +127,10 @@ class Store:
         return self._remove(reference.name, f"delete {reference}", lambda state: state.after_delete(reference, force))
 
     def prune(self, name: str, keep: int) -> list[int]:
-        """Delete all but the newest `keep` versions and those with an alias. Returns the versions deleted."""
+        """Delete all but the newest `keep` versions, those with an alias and the one that a rollback would return to.
+
+        Returns the versions deleted.
+        """
         count = _whole(keep, "keep", least=1)
         return self._remove(name, f"prune to {count}", lambda state: state.pruned(count))
 
