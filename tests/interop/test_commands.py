@@ -42,6 +42,14 @@ def test_an_import_is_an_ordinary_version(run):
     assert_allclose(joblib.load("out.joblib").predict(TABLE), scored["predictions"])
 
 
+def test_an_export_comes_back_with_its_target(run):
+    linserve.train(TABLE[NUMBERS].assign(price=PRICES).dropna(), target="price", store="store")
+    run("export default -o out.joblib")
+    back = json.loads(run("import out.joblib --json").stdout)
+    assert (back["target"], back["version"], back["live"]) == ("price", 2, True)
+    assert json.loads(run("import out.joblib --name other --target cost --json").stdout)["target"] == "cost"
+
+
 def test_going_live_follows_the_rules_of_training(run):
     assert [run("import in.joblib").exit_code for _ in range(2)] == [0, 0]
     joblib.dump(Ridge().fit(TABLE[NUMBERS], PRICES), "narrow.joblib")

@@ -13,7 +13,7 @@ from linserve.options import Options, parse_options
 @click.command("import")
 @click.argument("file")
 @declared_flags(Options, only=("name", "promote"))
-@click.option("--target", help="What the model predicts, which the file does not say.  [default: y]")
+@click.option("--target", help="What the model predicts.  [default: y, or an exported model's own target]")
 @store_flag
 @json_flag
 def import_command(file: str, store: str, as_json: bool, **flags: Any) -> None:

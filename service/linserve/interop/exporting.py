@@ -18,6 +18,7 @@ from linserve.features.inputs import Input, Matrix
 from linserve.features.levels import BOOLEAN_LEVELS, NUMBER, LevelMatcher, spelled
 from linserve.interop.probing import check_agreement, level_values, probes
 from linserve.model import Model
+from linserve.tables.arrays import input_names
 
 Part = Factor | str
 
@@ -49,7 +50,7 @@ def to_sklearn(model: Model) -> Any:
         exported = Pipeline([("terms", first), ("model", _estimator(model, slots))])
     check_agreement(model, exported, batches, lambda cells: _as_rows(encoding.inputs, cells))
     names = [column.name for column in encoding.inputs]
-    if names != [f"x{index + 1}" for index in range(len(names))]:
+    if names != input_names(len(names)):
         first.feature_names_in_ = np.array(names, object)
     return exported
 
@@ -63,6 +64,8 @@ def _estimator(model: Model, slots: Sequence[int]) -> Any:
         estimator = LogisticRegression()
         estimator.coef_, estimator.intercept_, estimator.classes_ = coef, intercept, model.labels.copy()
     estimator.n_features_in_ = len(slots)
+    # scikit-learn has no place for the target's name, and importing looks for it here.
+    estimator.linserve_target_ = model.card.target
     return estimator
 
 

@@ -29,6 +29,8 @@ from linserve.model import Card, Model
 from linserve.model.card import INTERCEPT, Coefficient, Metrics, Provenance, RowCounts
 from linserve.model.parts import Parameters
 from linserve.options import Options, fields_of
+from linserve.tables import Arrays
+from linserve.tables.arrays import input_names
 from linserve.version import __version__
 
 
@@ -42,7 +44,7 @@ def from_sklearn(original: Any, target: str | None = None) -> Model:
     if isinstance(fitted := getattr(original, "model_", None), Model):
         return fitted.with_card(target=target or fitted.card.target)
     try:
-        return _convert(original, target or "y", notes)
+        return _convert(original, target, notes)
     except LinserveError:
         raise
     except NotFittedError:
@@ -87,7 +89,7 @@ def _steps(original: Any) -> list[Any]:
     return [*(step for step in first if step not in (None, "passthrough")), *_steps(last)]
 
 
-def _convert(original: Any, target: str, notes: list[Note]) -> Model:
+def _convert(original: Any, target: str | None, notes: list[Note]) -> Model:
     started = time.perf_counter()
     *transformers, estimator = steps = _steps(original)
     check_kind(estimator)
@@ -95,7 +97,7 @@ def _convert(original: Any, target: str, notes: list[Note]) -> Model:
     head = read_head(estimator)
     given = getattr(steps[0], "feature_names_in_", None)
     width = getattr(steps[0], "n_features_in_", len(head.weights))
-    trace = Trace([f"x{index + 1}" for index in range(width)] if given is None else _names(given))
+    trace = Trace(input_names(width) if given is None else _names(given))
     columns: Sequence[Any] = [Cell(position) for position in range(width)]
     for step in transformers:
         columns = trace.through(step, columns)
@@ -103,6 +105,7 @@ def _convert(original: Any, target: str, notes: list[Note]) -> Model:
     # Rows sent as arrays bind by position, so without names even a dropped column keeps its place.
     inputs = inputs_of(trace, keep_unused=given is None)
     parameters = parameters_of(trace, inputs, columns, head)
+    target = target or str(getattr(estimator, "linserve_target_", Arrays.target))
     model = Model(_card(head, tuple(inputs.values()), parameters, target), parameters)
 
     batches = probes(model, {trace.names[position]: span for position, span in trace.ranges.items()})
