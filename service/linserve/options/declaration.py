@@ -10,6 +10,7 @@ DEFAULT_STORE = "models/store"
 MAX_TERMS = 5000
 # The lookahead is there because Python's $ also matches before a final newline.
 NAME_PATTERN = r"^[a-z0-9_][a-z0-9_-]{0,63}$(?!\n)"
+NAME_RULE = "up to 64 lower-case letters, digits, _ and -, not starting with -"
 
 Algorithm = Literal["linear", "ridge", "lasso", "elastic_net", "deming", "logistic"]
 Positive = Annotated[float, Meta(gt=0)]

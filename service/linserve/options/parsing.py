@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from linserve.errors import Invalid, quoted, suggestion
-from linserve.options.declaration import Algorithm, AppendOptions, Field, Options, fields_of
+from linserve.options.declaration import NAME_RULE, Algorithm, AppendOptions, Field, Options, fields_of
 
 Declared = TypeVar("Declared", bound=msgspec.Struct)
 
@@ -147,6 +147,6 @@ def _described(kind: inspect.Type) -> str:
             noun = "a whole number" if isinstance(kind, inspect.IntType) else "a finite number"
             return f"{noun}, {limits}" if limits else noun
         case inspect.StrType() if kind.pattern:
-            return "up to 64 lower-case letters, digits, _ and -, not starting with -"
+            return NAME_RULE
         case _:
             return "text"

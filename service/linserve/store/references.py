@@ -4,12 +4,11 @@ import re
 from typing import NamedTuple
 
 from linserve.errors import Invalid, quoted
-from linserve.options import NAME_PATTERN
+from linserve.options.declaration import NAME_PATTERN, NAME_RULE
 
 LIVE = "live"
 
 _NAME = re.compile(NAME_PATTERN)
-_RULE = "up to 64 lower-case letters, digits, _ and -, not starting with -"
 
 
 class Reference(NamedTuple):
@@ -36,11 +35,13 @@ def parse_reference(text: "str | Reference") -> Reference:
 
 def checked_name(name: object) -> str:
     if not isinstance(name, str) or not _NAME.match(name):
-        raise Invalid(f"{quoted(name)} is not a model name: a name has {_RULE}.", "invalid_name")
+        raise Invalid(f"{quoted(name)} is not a model name: a name has {NAME_RULE}.", "invalid_name")
     return name
 
 
 def checked_alias(alias: object) -> str:
     if not isinstance(alias, str) or not _NAME.match(alias) or re.fullmatch("[0-9]+", alias):
-        raise Invalid(f"{quoted(alias)} is not an alias: an alias has {_RULE}, and is not a number.", "invalid_name")
+        raise Invalid(
+            f"{quoted(alias)} is not an alias: an alias has {NAME_RULE}, and is not a number.", "invalid_name"
+        )
     return alias
