@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from linserve.cli.display import print_card, print_notes, print_table
 from linserve.cli.flags import json_flag, print_json, store_flag
 from linserve.errors import Invalid, quoted
 
@@ -23,7 +24,7 @@ def list_command(name: str | None, store: str, as_json: bool) -> None:
     if as_json:
         print_json({"models" if name is None else "versions": lines})
     elif lines:
-        _print_table(lines, with_counts=name is None)
+        _print_list(lines, with_counts=name is None)
     else:
         click.echo(f"The store {store} has no models. Add one with `linserve train`.", err=True)
 
@@ -34,8 +35,6 @@ def list_command(name: str | None, store: str, as_json: bool) -> None:
 @json_flag
 def show_command(ref: str, store: str, as_json: bool) -> None:
     """Print the card of REF: houses, houses@3 or houses@staging."""
-    from linserve.cli.display import print_card
-
     (print_json if as_json else print_card)(_open(store).card(ref))
 
 
@@ -107,9 +106,7 @@ def _print_move(card: "Card", alias: str, as_json: bool) -> None:
         print_json(card)
     else:
         click.echo(f"{card.name}@{alias} is now version {card.version}.")
-    for note in card.notes:
-        if note.code == ROWS_LEFT_OUT:
-            click.echo(f"Note: {note.message}", err=True)
+    print_notes(note for note in card.notes if note.code == ROWS_LEFT_OUT)
 
 
 def _print_deleted(name: str, versions: list[int], if_none: str, as_json: bool) -> None:
@@ -121,11 +118,9 @@ def _print_deleted(name: str, versions: list[int], if_none: str, as_json: bool) 
         click.echo(f"Deleted {name}@{versions[0]}." if versions else if_none)
 
 
-def _print_table(lines: Sequence["Listed"], with_counts: bool) -> None:
+def _print_list(lines: Sequence["Listed"], with_counts: bool) -> None:
     rows = [{"version": f"{line.name}@{line.version or '?'}", **_cells(line, with_counts)} for line in lines]
-    rows.insert(0, {heading: heading for heading in rows[0]})
-    widths = [max(map(len, column)) for column in zip(*(row.values() for row in rows), strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row.values(), widths)).rstrip() for row in rows))
+    print_table(list(rows[0]), [list(row.values()) for row in rows], text_columns=len(rows[0]))
     for line in lines:
         if line.error:
             click.echo(f"Warning: {line.error}", err=True)
