@@ -7,6 +7,7 @@ import click
 
 from linserve.cli.display import print_card, print_notes
 from linserve.cli.flags import HELD_BACK, declared_flags, given, json_flag, print_json, store_flag
+from linserve.cli.output import destination
 from linserve.options import Options, parse_options
 
 
@@ -51,7 +52,6 @@ def export_command(ref: str, output: str, store: str, as_json: bool) -> None:
     import sklearn
 
     from linserve.interop.exporting import to_sklearn
-    from linserve.scoring import destination
     from linserve.store import Store
 
     model = Store(store).load(ref, training_data=False)

@@ -8,6 +8,7 @@ import click
 
 from linserve.cli.display import print_notes
 from linserve.cli.flags import declared_flags, given, store_flag
+from linserve.cli.output import destination
 from linserve.errors import Invalid
 from linserve.options import Reading, parse_fields
 
@@ -56,7 +57,7 @@ def predict_command(
     standard input is read. Nothing is written if a row is bad, unless there is an --error-column.
     """
     from linserve.model.prediction import Asks
-    from linserve.scoring import destination, format_of, open_scorer, write_scores
+    from linserve.scoring import WRITERS, format_of, open_scorer
     from linserve.store import Store
 
     if as_json and (file_format or error_column):
@@ -65,7 +66,7 @@ def predict_command(
         )
     if not files and sys.stdin.isatty():
         raise Invalid("Give a file to score, or pipe one in.", "invalid_option")
-    path = None if output in (None, "-") else Path(output or "")
+    path = None if output is None or output == "-" else Path(output)
     file_format = "json" if as_json else file_format or format_of(path)
     reading = parse_fields(Reading, given(flags))
     model = Store(store).load(ref, training_data=False)
@@ -78,7 +79,10 @@ def predict_command(
             with destination(path) as (file, _):
                 file.write(reply + b"\n")
         else:
-            write_scores(scorer, path, file_format)
+            with destination(path) as (file, can_be_undone):
+                if not can_be_undone:
+                    scorer.check()
+                WRITERS[file_format](scorer.frames(), file)
     print_notes(scorer.notes)
     if scorer.failed:
         click.echo(

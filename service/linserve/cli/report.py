@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from linserve.cli.flags import json_flag, print_json, store_flag
+from linserve.cli.output import destination
 from linserve.errors import Invalid
 
 
@@ -39,8 +40,6 @@ def report_command(ref: str, output: str | None, plots: str | None, rows: bool, 
 
 
 def _write(path: Path, text: str) -> None:
-    from linserve.scoring import destination
-
     # If the folder cannot be made, writing the file says why.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,21 +1,14 @@
-"""Scored rows become CSV, JSON Lines or Parquet. A file appears whole or not at all."""
+"""Scored rows become CSV, JSON Lines or Parquet."""
 
-import gzip
 import io
-import os
-import secrets
-import stat
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import polars as pl
 
-from linserve.errors import Invalid, Unavailable, quoted
-from linserve.scoring.scorer import Scorer
+from linserve.errors import Invalid, quoted
 from linserve.tables import safe_text
 from linserve.tables.parts import columns_of
 from linserve.tables.safety import FORMULA_START, GUARD, SIGNED_NUMBER
@@ -28,14 +21,6 @@ FORMAT_OF_SUFFIX = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "jsonl", 
 CSV_SUFFIXES = ("", ".csv", ".txt")
 
 
-def write_scores(scorer: Scorer, path: Path | None, file_format: str) -> None:
-    """To `path`, or to standard output."""
-    with destination(path) as (file, can_be_undone):
-        if not can_be_undone:
-            scorer.check()
-        WRITERS[file_format](scorer.frames(), file)
-
-
 def format_of(path: Path | None) -> str:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
     if suffix not in (*FORMAT_OF_SUFFIX, *CSV_SUFFIXES):
@@ -44,42 +29,6 @@ def format_of(path: Path | None) -> str:
         )
         raise Invalid(message, "invalid_option")
     return FORMAT_OF_SUFFIX.get(suffix, "csv")
-
-
-@contextmanager
-def destination(path: Path | None) -> Iterator[tuple[Any, bool]]:
-    """A binary file, and whether a failure leaves no trace of what was written. A .gz name compresses."""
-    if path is None:
-        yield sys.stdout.buffer, False
-        sys.stdout.buffer.flush()
-        return
-    try:
-        is_stream = path.exists() and not path.is_file()
-        with path.open("wb") if is_stream else _replacing(path.resolve()) as file:
-            if path.suffix.lower() == ".gz":
-                with gzip.GzipFile("", "wb", 4, file) as packed:
-                    yield packed, not is_stream
-            else:
-                yield file, not is_stream
-    except OSError as error:
-        wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError)
-        message = f"Cannot write {quoted(path, 200)}: {error.strerror or error}."
-        raise (Invalid if wrong_path else Unavailable)(message, "unwritable_file") from None
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f".linserve-{secrets.token_hex(6)}.partial")
-    try:
-        with partial.open("xb") as file:
-            if path.exists():
-                partial.chmod(stat.S_IMODE(path.stat().st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _write_csv(frames: Frames, file: IO[bytes], separator: str = ",") -> None:
