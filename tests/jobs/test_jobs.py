@@ -41,7 +41,7 @@ def test_a_full_queue_refuses_until_a_job_is_cancelled(server):
     assert outcome(refusal) == (429, "queue_full")
     assert int(refusal.headers["Retry-After"]) > 0
     assert server.post("/evaluate?model=base", data=CSV).status_code == 200
-    assert child(server, "trainer").nice() > child(server, "supervisor").nice()
+    assert child(server, "trainer").nice() == min(child(server, "supervisor").nice() + 5, 19)
     eventually(lambda: server.get(running).json()["progress"]["detail"])
 
     for path in (dropped, running, running):
