@@ -56,13 +56,6 @@ def child(server, role):
     return eventually(find)
 
 
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def shell(command, folder):
     """What a command line with curl in it prints."""
     script = f'curl() {{ command curl --noproxy "*" -sS "$@"; }}\n{command}'

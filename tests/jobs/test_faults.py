@@ -8,9 +8,9 @@ import pytest
 from linserve.server.jobs import memory
 from linserve.server.jobs.records import JobRecords
 from linserve.store import Store
-from tests.jobs.support import CSV, ENDLESS, QUICK, child, ended, is_gone, outcome, spooled, started, submit
+from tests.jobs.support import CSV, ENDLESS, QUICK, child, ended, outcome, spooled, started, submit
 from tests.support.minio import Minio, use_s3
-from tests.support.server import Server, eventually
+from tests.support.server import Server, eventually, is_gone
 
 pytestmark = pytest.mark.slow
 

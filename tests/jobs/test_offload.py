@@ -14,8 +14,7 @@ from linserve.errors import Busy, Invalid, LinserveError, TooLarge, Unavailable
 from linserve.options import parse_options
 from linserve.server.jobs import memory
 from linserve.server.jobs.offload import Limits, offload, slots
-from tests.jobs.support import is_gone
-from tests.support.server import eventually
+from tests.support.server import eventually, is_gone
 
 
 @pytest.fixture

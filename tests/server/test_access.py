@@ -103,9 +103,9 @@ def test_with_a_read_token_only_probes_and_static_pages_are_open(make_app):
 
 def test_a_new_route_is_guarded_without_asking(make_app):
     app = make_app(admin_token="a")
-    app.add_url_rule("/new", "new", lambda: {"z": float("nan"), "a": 1}, methods=["GET", "POST"])
+    app.add_url_rule("/new", "new", lambda: "hello", methods=["GET", "POST"])
     assert app.test_client().post("/new").status_code == 401
-    assert app.test_client().get("/new").text == '{"z":null,"a":1}'
+    assert app.test_client().get("/new").text == "hello"
 
 
 def test_a_bug_is_a_json_500_whose_text_reaches_neither_caller_nor_log(make_app, capsys):

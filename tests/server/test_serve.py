@@ -11,7 +11,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -22,7 +21,7 @@ from linserve.options import fields_of
 from linserve.server.settings import Settings, read_settings
 from linserve.store import Store
 from tests.support.handmade import every_kind
-from tests.support.server import Server, eventually
+from tests.support.server import Server, eventually, is_gone
 from tests.support.traffic import ONE_ROW, predicted, save_versions
 
 BODY = json.dumps(ONE_ROW).encode()
@@ -33,13 +32,6 @@ def reply_on(connection):
     with http.client.HTTPResponse(connection) as reply:
         reply.begin()
         return reply.status, json.loads(reply.read())
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_flags_beat_variables_which_beat_defaults():
@@ -217,7 +209,7 @@ def test_sigterm_goes_unready_drains_and_leaves_nothing(tmp_path):
         slow.sendall(BODY[5:])
         assert reply_on(slow)[1]["predictions"] == [1]
         assert server.process.wait(30) == 0
-        assert all(map(is_gone, family))
+        assert all(is_gone(process.pid) for process in family)
         assert not list(server.tmp.iterdir())
         assert [json.loads(line)["event"] for line in server.log.splitlines()] == ["started", "stopping"]
 
@@ -227,6 +219,6 @@ def test_nothing_outlives_an_interrupted_or_killed_master(tmp_path, how):
     with Server(tmp_path, workers=2) as server:
         family = server.family()
         server.process.send_signal(how)
-        eventually(lambda: all(map(is_gone, family)))
+        eventually(lambda: all(is_gone(process.pid) for process in family))
         assert not list(server.tmp.iterdir())
         assert "Traceback" not in server.log

@@ -35,6 +35,13 @@ def eventually(check, seconds=20, pause=0.02):
     return result
 
 
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 class Server:
     python = sys.executable
 

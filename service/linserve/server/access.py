@@ -68,16 +68,25 @@ def reads(view: View) -> View:
     return view
 
 
+def level_of(view: Callable[..., Any], method: str) -> str:
+    """The access that `guard` asks of this view's callers: public, read or admin."""
+    return getattr(view, "access", "read" if method in SAFE_METHODS else "admin")
+
+
 def guard() -> None:
     """Refuse the current request unless its view is open to this caller."""
     if request.endpoint is None:
         return
-    default = "read" if request.method in SAFE_METHODS else "admin"
-    level = getattr(current_app.view_functions[request.endpoint], "access", default)
+    level = level_of(current_app.view_functions[request.endpoint], request.method)
     if level == "admin":
         require_admin()
     elif level == "read":
-        _rules().check_read(request_headers())
+        require_read()
+
+
+def require_read() -> None:
+    """Refuse the current request unless it may read."""
+    _rules().check_read(request_headers())
 
 
 def require_admin() -> None:

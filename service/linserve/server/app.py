@@ -18,7 +18,7 @@ from linserve.server.jobs import routes as jobs
 from linserve.server.jobs.supervisor import Supervisor
 from linserve.server.predicting import query_of
 from linserve.server.probes import PROBES
-from linserve.server.replies import Answer, StrictJSON, as_response, failure
+from linserve.server.replies import Answer, as_response, failure
 from linserve.server.run_folder import run_folder, try_lock
 from linserve.server.settings import Settings, read_settings
 from linserve.server.wire import metadata
@@ -58,7 +58,6 @@ def create_app(settings: Settings | None = None) -> Flask:
 def app_for(service: Service) -> Flask:
     """The routes over `service`. The caller owns its run folder and its job supervisor."""
     app = Flask("linserve.server", static_folder=None)
-    app.json = StrictJSON(app)
     app.extensions["linserve"] = service
     app.url_map.merge_slashes = False
     app.before_request(_begin)

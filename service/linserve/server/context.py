@@ -15,6 +15,7 @@ from linserve.server import logs
 from linserve.server.access import Access
 from linserve.server.changes import Changes
 from linserve.server.drift import Drift
+from linserve.server.jobs.threads import Threads
 from linserve.server.metrics import Metrics
 from linserve.server.models import Models
 from linserve.server.predicting import Predictions
@@ -41,6 +42,7 @@ class Service:
         self.drift = Drift(self.store, run_dir, settings.drift_window)
         self.models = Models(self.store, settings, self.changes, self.metrics)
         self.predictions = Predictions(settings, run_dir, self.access, self.models, self.metrics, self.drift)
+        self.threads = Threads()
         self.owner = os.getpid()
         self._started = False
         self._starting = threading.Lock()

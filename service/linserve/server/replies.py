@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 from flask import Response, g
-from flask.json.provider import JSONProvider
 
 from linserve import errors
 from linserve.errors import LinserveError
@@ -76,13 +75,3 @@ def as_response(answer: Answer) -> Response:
 def request_id() -> str:
     """The current request's X-Request-ID."""
     return str(g.request_id)
-
-
-class StrictJSON(JSONProvider):
-    """For views that return a dict. Flask's own provider sorts keys and writes NaN."""
-
-    def dumps(self, obj: Any, **kwargs: Any) -> str:
-        return msgspec.json.encode(obj).decode()
-
-    def loads(self, s: str | bytes, **kwargs: Any) -> Any:
-        return msgspec.json.decode(s)

@@ -28,7 +28,7 @@ def page(view: Callable[..., Response]) -> Callable[..., Response]:
     @wraps(view)
     def guarded(**path: str) -> Response:
         try:
-            current().access.check_read(access.request_headers())
+            access.require_read()
             return view(**path)
         except LinserveError as error:
             if isinstance(error, Unauthorized) and "Authorization" not in request.headers:

@@ -8,7 +8,6 @@ from linserve.server.access import is_admin
 from linserve.server.cache import Identity
 from linserve.server.context import current
 from linserve.server.jobs.offload import offload
-from linserve.server.jobs.routes import threads
 from linserve.store import Store, parse_reference
 
 # A report is a few hundred kilobytes.
@@ -26,7 +25,7 @@ def report_of(ref: str) -> Report:
 @lru_cache(REMEMBERED)
 def _drawn(run_dir: Path, location: str, identity: Identity, show_rows: bool, is_held_back: bool) -> Report:
     """A version never changes, except that it loses a note when it stops being held back."""
-    with threads().holding(evaluating=True):
+    with current().threads.holding(evaluating=True):
         return offload(run_dir, _draw, location, identity, show_rows)
 
 

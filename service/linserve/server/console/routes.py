@@ -21,10 +21,9 @@ from linserve.server.drift import MIN_ROWS, PREDICTION
 from linserve.server.example import example_row
 from linserve.server.jobs.offload import offload
 from linserve.server.jobs.records import new_id
-from linserve.server.jobs.routes import threads
 from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.probes import alive
-from linserve.server.replies import JSON, as_response, json_reply
+from linserve.server.replies import JSON, as_response
 from linserve.store import Reference, parse_reference
 from linserve.store.backend import Unreadable
 from linserve.store.state import State
@@ -71,7 +70,7 @@ def train() -> Response:
 @blueprint.post("/console/columns")
 def columns() -> Response:
     service = current()
-    with threads().holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+    with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         return render("columns.html", preview=offload(service.run_dir, preview, submission))
 
@@ -128,9 +127,10 @@ def drift(ref: str) -> Response:
 
 @blueprint.get("/console/access/<any(read, admin):need>")
 def check_token(need: str) -> Response:
+    """Whether a token will do, before the page keeps it. The guard has checked for read access."""
     if need == "admin":
         access.require_admin()
-    return json_reply({"admin": access.is_admin()})
+    return Response(status=204)
 
 
 @blueprint.get("/console/page.css")

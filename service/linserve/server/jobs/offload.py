@@ -4,7 +4,6 @@ A server has a few slots, shared by its workers. Each is a lock file and the soc
 the first caller starts and which leaves when it has been idle for a while.
 """
 
-import fcntl
 import os
 import shutil
 import signal
@@ -21,7 +20,18 @@ from typing import Any, NamedTuple, TypeVar, cast
 from linserve.cpus import available_cpus
 from linserve.errors import Busy, LinserveError, TooLarge, Unavailable
 from linserve.server.jobs import memory
-from linserve.server.jobs.processes import HUNG_UP, Channel, accept, attempt, connect, give_way, listen, spawn
+from linserve.server.jobs.processes import (
+    HUNG_UP,
+    Channel,
+    accept,
+    attempt,
+    connect,
+    give_way,
+    listen,
+    spawn,
+    unless_fault,
+)
+from linserve.server.run_folder import try_lock
 
 Result = TypeVar("Result")
 
@@ -67,13 +77,7 @@ def offload(
             outcome = _call(path, (function, args, limits, callback is not None), callback)
     except HUNG_UP:
         raise _loss(time.monotonic() - started, limits) from None
-    return cast(Result, _unless_fault(outcome))
-
-
-def _unless_fault(outcome: object) -> object:
-    if isinstance(outcome, LinserveError):
-        raise outcome
-    return outcome
+    return cast(Result, unless_fault(outcome))
 
 
 def _loss(seconds: float, limits: Limits) -> LinserveError:
@@ -91,12 +95,11 @@ def _slot(run_dir: Path, patience: float) -> Iterator[Path]:
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         for number in range(slots()):
-            with (run_dir / f"side-{number}.lock").open("w") as lock:
+            if (lock := try_lock(run_dir / f"side-{number}.lock")) is not None:
                 try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    continue
-                yield run_dir / f"side-{number}.sock"
+                    yield run_dir / f"side-{number}.sock"
+                finally:
+                    os.close(lock)
                 return
         time.sleep(0.01)
     raise Busy("The server is busy with other evaluations, reports or large batches. Try again shortly.", "busy")
@@ -167,4 +170,4 @@ def _answer(channel: Channel) -> Limits:
 
 def _ask_caller(channel: Channel, about: object) -> object:
     channel.send(_Question(about))
-    return _unless_fault(channel.recv())
+    return unless_fault(channel.recv())

@@ -95,6 +95,13 @@ def attempt(function: Callable[..., Result], *args: object) -> Result | Linserve
         return LinserveError(f"An unexpected {type(error).__name__} occurred. See the server's log.", "internal_error")
 
 
+def unless_fault(outcome: object) -> object:
+    """What `attempt` gave in another process, raised here if it is a fault."""
+    if isinstance(outcome, LinserveError):
+        raise outcome
+    return outcome
+
+
 def listen(path: Path) -> socket.socket:
     path.unlink(missing_ok=True)
     with _address(path) as address:

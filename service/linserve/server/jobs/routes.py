@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 import msgspec
-from flask import Blueprint, Response, current_app, request
+from flask import Blueprint, Response, request
 from msgspec.structs import replace
 
 from linserve.errors import Conflict
@@ -17,7 +17,6 @@ from linserve.server.jobs.offload import offload
 from linserve.server.jobs.records import ID, Job, JobRecords, new_id, no_such_job
 from linserve.server.jobs.submission import Submission, gather
 from linserve.server.jobs.supervisor import ask
-from linserve.server.jobs.threads import Threads
 from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.replies import json_reply
 
@@ -28,7 +27,6 @@ REMOTE_CANCEL_WAIT = 2
 WITHHELD = "The job failed. The reason may quote training data, so it is shown only to an admin."
 
 blueprint = Blueprint("jobs", __name__)
-blueprint.record_once(lambda state: state.app.extensions.setdefault(__name__, Threads()))
 
 
 @blueprint.post("/train")
@@ -36,14 +34,14 @@ def train() -> Response:
     service = current()
     parse_fields(Options, gather(request.args.items(multi=True)))
     patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else min(service.settings.train_wait, LONGEST_WAIT)
-    with threads().holding(), Spool(service.run_dir, new_id()) as spool:
+    with service.threads.holding(), Spool(service.run_dir, new_id()) as spool:
         # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")
         JobRecords(service.store).check_store()
         submission = receive(spool.folder, service.settings.max_train_bytes)
         if submission.is_light:
             submission.for_training()
-        with threads().waiting(patience) as wait:
+        with service.threads.waiting(patience) as wait:
             job: Job = _ask("submit", submission, spool.folder, wait, wait=wait)
         spool.handed_over = True
     if job.model is not None:
@@ -56,7 +54,7 @@ def train() -> Response:
 def evaluate() -> Response:
     service = current()
     parse_fields(Reading, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
-    with threads().holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+    with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)
         return json_reply(offload(service.run_dir, _evaluate, service.models.find(reference), submission))
@@ -74,7 +72,7 @@ def show_job(job_id: str) -> Response:
 def cancel_job(job_id: str) -> Response:
     job = _find(job_id)
     if not job.has_ended:
-        with threads().holding():
+        with current().threads.holding():
             job = _ask("cancel", job_id) or _cancel_elsewhere(job_id)
     if not job.has_ended:
         return _located(job, 202, f"/jobs/{job.id}")
@@ -109,12 +107,6 @@ def _cancel_elsewhere(job_id: str) -> Job:
 
 def _ask(method: str, *args: object, wait: float = 0) -> Any:
     return ask(current().run_dir, method, *args, wait=wait)
-
-
-def threads() -> Threads:
-    """The current worker's cap, for any route that holds a thread for long."""
-    cap: Threads = current_app.extensions[__name__]
-    return cap
 
 
 def _located(value: object, status: int, path: str) -> Response:

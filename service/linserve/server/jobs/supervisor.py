@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from linserve.errors import LinserveError, Unavailable
+from linserve.errors import Unavailable
 from linserve.server import logs
-from linserve.server.jobs.processes import HUNG_UP, connect, listen, spawn
+from linserve.server.jobs.processes import HUNG_UP, connect, listen, spawn, unless_fault
 from linserve.server.settings import Settings
 
 SOCKET = "jobs.sock"
@@ -29,10 +29,9 @@ class Supervisor:
     This process owns the socket. Requests therefore wait their turn while a supervisor starts or is replaced.
     """
 
-    def __init__(self, settings: Settings, run_dir: Path, grace: float = GRACE) -> None:
+    def __init__(self, settings: Settings, run_dir: Path) -> None:
         self._settings = settings
-        self._run_dir = Path(run_dir)
-        self._grace = grace
+        self._run_dir = run_dir
         self._stopping = threading.Event()
         self._spawning = threading.Lock()
         self._keeper = threading.Thread(target=self._keep, name="supervisor-keeper", daemon=True)
@@ -49,7 +48,7 @@ class Supervisor:
         with self._spawning:
             self._stopping.set()
             self._process.terminate()
-        self._keeper.join(self._grace + WIND_DOWN)
+        self._keeper.join(GRACE + WIND_DOWN)
         self._process.kill()
         self._keeper.join()
         (self._run_dir / SOCKET).unlink(missing_ok=True)
@@ -57,7 +56,7 @@ class Supervisor:
 
     def _spawn(self) -> None:
         fd = self._listener.fileno()
-        self._process = spawn(supervisor, self._settings, self._run_dir, fd, self._grace, fds=[fd])
+        self._process = spawn(supervisor, self._settings, self._run_dir, fd, fds=[fd])
 
     def _keep(self) -> None:
         # The exit status means nothing here: gunicorn's master may have reaped the process first.
@@ -70,13 +69,13 @@ class Supervisor:
             self._process.wait()
 
 
-def supervisor(settings: Settings, run_dir: Path, listener_fd: int, grace: float) -> None:
+def supervisor(settings: Settings, run_dir: Path, listener_fd: int) -> None:
     """The supervisor process. Unless a job comes first, it leaves the CPU to the workers while they start."""
     listener = socket.socket(fileno=listener_fd)
     select.select([listener], [], [], HEAD_START)
     from linserve.server.jobs.supervising import serve_jobs
 
-    serve_jobs(settings, run_dir, listener, grace)
+    serve_jobs(settings, run_dir, listener, GRACE)
 
 
 def ask(run_dir: Path, method: str, *args: object, wait: float = 0) -> Any:
@@ -89,6 +88,4 @@ def ask(run_dir: Path, method: str, *args: object, wait: float = 0) -> Any:
         channel.send((method, args))
         if channel.poll(wait + PATIENCE):
             answer = channel.recv()
-    if isinstance(answer, LinserveError):
-        raise answer
-    return answer
+    return unless_fault(answer)

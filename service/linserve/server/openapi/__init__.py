@@ -3,13 +3,12 @@
 from importlib.resources import files
 from pathlib import Path
 
-import msgspec
 from flask import Blueprint, Response, current_app, request, send_file
 
 from linserve.errors import NotFound, Unauthorized, quoted
 from linserve.server import access
 from linserve.server.context import current
-from linserve.server.replies import JSON, STATUS_HEADERS
+from linserve.server.replies import STATUS_HEADERS, json_reply
 
 OWN_FILES = Path(__file__).with_name("static")
 # Swagger UI draws its icons from data: addresses, and offers downloads as blobs.
@@ -23,22 +22,19 @@ blueprint = Blueprint("openapi", __name__)
 
 @blueprint.get("/openapi.json")
 def schema() -> Response:
-    """This document."""
     if __name__ not in current_app.extensions:
         from linserve.server.openapi.document import describe
 
         current_app.extensions[__name__] = describe(current_app, current().settings)
-    document = current_app.extensions[__name__] | {"servers": [{"url": request.script_root or "/"}]}
-    return Response(msgspec.json.encode(document), content_type=JSON)
+    return json_reply(current_app.extensions[__name__] | {"servers": [{"url": request.script_root or "/"}]})
 
 
 @blueprint.get("/docs")
 @access.public
 def docs() -> Response:
-    """This page."""
     status = 200
     try:
-        current().access.check_read(access.request_headers())
+        access.require_read()
     except Unauthorized:
         # A browser cannot add a token to an address, so its refusal is the empty page, which asks for one.
         if "text/html" not in request.accept_mimetypes.values():

@@ -10,7 +10,7 @@ from flask import Flask
 
 from linserve.options import NAME_PATTERN, fields_of
 from linserve.options.declaration import Count
-from linserve.server import wire
+from linserve.server import access, wire
 from linserve.server.openapi.examples import Example
 from linserve.server.openapi.operations import CSV, SECTIONS, Content, Operation
 from linserve.server.openapi.shapes import Error
@@ -49,10 +49,10 @@ def describe(app: Flask, settings: Settings) -> Json:
     }
     paths: dict[str, Json] = {}
     for section, operations in SECTIONS.items():
-        for route in filter(views.__contains__, operations):
+        for route, operation in operations.items():
             method, rule = route.split()
             level = _access_level(method, rule, views[route])
-            described = _operation(operations[route], rule, level, schemas) | _security(level, settings)
+            described = _operation(operation, rule, level, schemas) | _security(level, settings)
             heading = {"operationId": "_".join(re.findall(r"\w+", route.lower())), "tags": [section]}
             paths.setdefault(VARIABLE.sub(r"{\1}", rule), {})[method.lower()] = heading | described
     token = {"type": "http", "scheme": "bearer", "description": TOKEN}
@@ -84,7 +84,7 @@ def _access_level(method: str, rule: str, view: Callable[..., Any]) -> str:
     # These apply the read rule themselves, so as to refuse in their own form.
     if rule in ("/docs", *(route.rule for route in wire.ROUTES)):
         return "read"
-    return str(getattr(view, "access", "read" if method == "GET" else "admin"))
+    return access.level_of(view, method)
 
 
 def _security(level: str, settings: Settings) -> Json:

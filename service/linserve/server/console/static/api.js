@@ -88,7 +88,7 @@ async function keepIfValid(token, need) {
   // No token has other characters, and a header cannot carry them all.
   const request = /^[!-~]+$/.test(token) && (await send("GET", url(`/console/access/${need}`), { token }));
   if (!request || request.status === 401) throw new Error("That token is wrong.");
-  if (request.status !== 200) throw faultOf(request);
+  if (request.status !== 204) throw faultOf(request);
   forgetToken();
   (one("#remember").checked ? localStorage : sessionStorage).setItem(KEY, token);
 }
