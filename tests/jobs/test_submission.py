@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linserve.errors import LinserveError
+from linserve.errors import Invalid, LinserveError
 from linserve.server.jobs.submission import Submission
 from linserve.tables import Arrays, Records, Upload
 
@@ -22,6 +22,20 @@ BODIES = (DOCUMENTS | VALUES).map(lambda value: json.dumps(value).encode()) | st
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     return tmp_path_factory.mktemp("spool") / "body"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "same", "other"),
+    [("append", "true", True, False), ("test_size", "0", 0.0, 0.5), ("features", "area", ["area"], ["rooms"])],
+)
+def test_an_option_in_both_the_query_and_the_json_must_only_mean_the_same(path, name, text, same, other):
+    def options(query, value):
+        path.write_text(json.dumps({"data": [], "target": "y", name: value}))
+        return Submission(query, body=path).for_training()[1]
+
+    assert options([(name, text)], same) == options([], same)
+    with pytest.raises(Invalid, match="given twice"):
+        options([(name, text)], other)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

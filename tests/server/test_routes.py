@@ -79,6 +79,8 @@ def test_probes(server, path, status):
         ("PUT", "/models/houses/aliases/a", b'{"version": [1]}', (422, "invalid_option")),
         ("PUT", "/models/houses/aliases/a", b'{"verson": 1}', (422, "unknown_option")),
         ("PUT", "/models/houses/aliases/a", b" " * 5000, (413, "body_too_large")),
+        ("PUT", "/models/houses/aliases/a?version=2", b'{"version": 1}', (422, "invalid_option")),
+        ("PUT", "/models/houses/aliases/a?version=1&version=2", b"", (422, "invalid_option")),
         ("PUT", "/models/houses/aliases/7", b'{"version": 1}', (422, "invalid_name")),
         ("POST", "/models/houses/rollback", None, (409, "no_earlier_version")),
         ("DELETE", "/models/houses", None, (409, "force_required")),

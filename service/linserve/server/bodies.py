@@ -1,6 +1,6 @@
 """Reading a bounded request body in a Flask view."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from flask import request
@@ -8,6 +8,7 @@ from werkzeug.exceptions import ClientDisconnected
 
 from linserve.errors import Malformed, TooLarge, listed
 from linserve.options import parse_fields
+from linserve.server.fields import set_once
 
 Declared = TypeVar("Declared", bound=msgspec.Struct)
 
@@ -55,4 +56,8 @@ def read_fields(declaration: type[Declared]) -> Declared:
         raise Malformed(f"The body is not JSON. {way_out}", "malformed_json") from None
     if not isinstance(fields, dict):
         raise Malformed(f"The body is not a JSON object. {way_out}", "invalid_request")
-    return parse_fields(declaration, request.args.to_dict() | fields)
+    given: dict[str, Any] = {}
+    for name, value in (*request.args.items(multi=True), *fields.items()):
+        if value != "":
+            set_once(given, declaration, name, value)
+    return parse_fields(declaration, given)

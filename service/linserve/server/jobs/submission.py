@@ -16,6 +16,7 @@ import msgspec
 
 from linserve.errors import Invalid, Malformed, quoted
 from linserve.options import Options, Reading, fields_of, parse_fields, parse_options
+from linserve.server.fields import set_once
 from linserve.tables import Arrays, Records, Upload
 
 TABLES = ("data", "test_data")
@@ -73,10 +74,7 @@ class Submission:
                 raise Invalid(f"The form has a file called {quoted(key)}. Call it data or test_data.", "unknown_option")
             given.setdefault(key, []).append(upload)
         for key, value in self._in_body().items():
-            if key not in given:
-                given[key] = value
-            elif value is not None and str(value) != str(given[key]):
-                raise _twice(key)
+            set_once(given, Options, key, value)
         return given
 
     def _in_body(self) -> dict[str, Any]:
@@ -104,8 +102,8 @@ def gather(fields: Iterable[tuple[str, str]]) -> dict[str, Any]:
             raise _not_a_table(key, "text")
         if key in declared and declared[key].is_list:
             given.setdefault(key, []).append(text)
-        elif given.setdefault(key, text) != text:
-            raise _twice(key)
+        else:
+            set_once(given, Options, key, text)
     return given
 
 
@@ -209,7 +207,3 @@ def _not_a_table(key: str, arrived: str) -> Invalid:
         f"{key} is {arrived}, but it must be the table itself: the server opens no path or URL. {HOW_TO_SEND}",
         "invalid_data",
     )
-
-
-def _twice(key: str) -> Invalid:
-    return Invalid(f"{quoted(key)} is given twice, with different values. Give it once.", "invalid_option")
