@@ -11,8 +11,6 @@ def with_baseline(terms: Sequence[Term], has_intercept: bool) -> list[set[str]]:
     A category has a baseline in a term when the model also holds that term without the category. The
     intercept is the empty term; without one, the first lone category keeps every level and stands in for it.
     """
-    if not any(term.categories for term in terms):
-        return [set()] * len(terms)
     held = {frozenset(term.parts) for term in terms}
     if has_intercept:
         held.add(frozenset())

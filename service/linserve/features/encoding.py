@@ -8,7 +8,7 @@ included, and predicts a category by looking its slot up.
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, product
+from itertools import accumulate, pairwise, product, starmap
 from typing import Literal
 
 import msgspec
@@ -20,7 +20,7 @@ from linserve.features.inputs import Input, Matrix, Vector
 MISSING_LEVEL = "(missing)"
 
 
-class Factor(msgspec.Struct, frozen=True, order=True, omit_defaults=True):
+class Factor(msgspec.Struct, frozen=True, order=True, omit_defaults=True, gc=False):
     """A function of one numeric input: x^power, log(x)^power, or 1 where x is missing and else 0."""
 
     input: str
@@ -42,7 +42,7 @@ class Factor(msgspec.Struct, frozen=True, order=True, omit_defaults=True):
             return x if self.power == 1 else x**self.power
 
 
-class Term(msgspec.Struct, frozen=True):
+class Term(msgspec.Struct, frozen=True, gc=False):
     """A product whose parts are numeric factors and the names of categories, in the order written."""
 
     parts: tuple[Factor | str, ...]
@@ -56,16 +56,15 @@ class Term(msgspec.Struct, frozen=True):
 
     @property
     def categories(self) -> tuple[str, ...]:
-        parts = self.parts
-        return () if len(parts) == 1 and type(parts[0]) is Factor else tuple(p for p in parts if isinstance(p, str))
+        return tuple(part for part in self.parts if isinstance(part, str))
 
     @property
     def plain_input(self) -> str | None:
         """The input, if the term is just that number."""
         part = self.parts[0]
-        if isinstance(part, str) or len(self.parts) > 1:
-            return None
-        return part.input if part.power == 1 and part.function == "value" else None
+        if type(part) is Factor and len(self.parts) == 1 and part.power == 1 and part.function == "value":
+            return part.input
+        return None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -75,40 +74,63 @@ class Term(msgspec.Struct, frozen=True):
 
 
 class Encoding:
-    """Terms over cells whose columns are `inputs`. `fills` holds the stand-in for each imputed number."""
+    """Terms over cells whose columns are `inputs`. `fills` holds the stand-in for each imputed number.
+
+    Thousands of terms may each be just an input, so they are handled together: `sources` has each one's column, and
+    -1 for the rest. `compound` lists the indexes of that rest, and `level_terms` those of them that have a category.
+    `is_identity` says that the slots' values are the cells as they stand.
+    """
 
     def __init__(self, inputs: Sequence[Input], terms: Sequence[Term], fills: Mapping[str, float]) -> None:
         self.inputs = tuple(inputs)
         self.terms = tuple(terms)
         self.fills = dict(fills)
         self.position = {column.name: index for index, column in enumerate(self.inputs)}
-        sizes = [math.prod(c.slots for c in self.categories(t)) if t.categories else 1 for t in self.terms]
-        starts = list(accumulate(sizes, initial=0))
-        self.spans = [slice(start, start + size) for start, size in zip(starts, sizes, strict=False)]
-        self.width = starts[-1]
+        sources = [self.position[name] if (name := term.plain_input) else -1 for term in self.terms]
+        self.sources = np.array(sources, np.intp)
+        self.is_identity = not fills and sources == list(range(len(self.inputs)))
+        self.compound: list[int] = (self.sources < 0).nonzero()[0].tolist()
+        self.level_terms = [index for index in self.compound if self.terms[index].categories]
+        self._sizes = [1] * len(self.terms)
+        for index in self.level_terms:
+            self._sizes[index] = math.prod(category.slots for category in self.categories(self.terms[index]))
+        self.width = sum(self._sizes)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """For each term, its slots."""
+        return list(starmap(slice, pairwise(accumulate(self._sizes, initial=0))))
 
     @cached_property
     def term_of(self) -> NDArray[np.intp]:
         """For each slot, the index of its term."""
-        return np.repeat(np.arange(len(self.terms)), [span.stop - span.start for span in self.spans])
+        terms = np.arange(len(self.terms))
+        return terms.repeat(self._sizes) if self.level_terms else terms
 
     @cached_property
     def is_level(self) -> NDArray[np.bool_]:
         """For each slot, whether its term has a category."""
-        return np.array([bool(term.categories) for term in self.terms], bool)[self.term_of]
+        is_level = np.zeros(self.width, bool)
+        for index in self.level_terms:
+            is_level[self.spans[index]] = True
+        return is_level
 
     @cached_property
     def plain_columns(self) -> NDArray[np.intp]:
-        """For each slot, the `plain_column` of its term, or -1."""
-        return np.array([-1 if c is None else c for c in map(self.plain_column, self.terms)], np.intp)[self.term_of]
+        """For each slot, the column of cells that is its value as it stands, or -1."""
+        columns = self.sources[self.term_of]
+        if self.fills:
+            columns[np.isin(columns, [self.position[name] for name in self.fills])] = -1
+        return columns
+
+    @cached_property
+    def slot_labels(self) -> list[str]:
+        if not self.compound:
+            return [self.inputs[column].name for column in self.sources.tolist()]
+        return [label for term in self.terms for label in self.labels(term)]
 
     def categories(self, term: Term) -> list[Input]:
         return [self.inputs[self.position[name]] for name in term.categories]
-
-    def plain_column(self, term: Term) -> int | None:
-        """The column of cells that is this term's value as it stands, if there is one."""
-        name = term.plain_input
-        return None if name is None or name in self.fills else self.position[name]
 
     def values(self, term: Term, cells: Matrix) -> Vector | None:
         """The product of the term's numeric factors for each row; None when it has none."""
@@ -133,8 +155,8 @@ class Encoding:
 
     def labels(self, term: Term) -> list[str]:
         """The name of each of the term's slots, such as "city=Nice:area"."""
-        if not term.categories:
-            return [str(term)]
+        if name := term.plain_input:
+            return [name]
         return [":".join(parts) for parts in product(*map(self._part_labels, term.parts))]
 
     def _part_labels(self, part: Factor | str) -> list[str]:

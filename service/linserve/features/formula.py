@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import combinations, product
 
 from linserve.errors import Invalid, TooLarge, quoted
@@ -36,8 +36,10 @@ def parse_features(entries: Sequence[str], names: Names, max_terms: int) -> list
     def split(text: str, separator: str) -> list[str]:
         return _split(text, separator, lambda piece: _factor(piece, names))
 
+    if not entries:
+        return [(EVERY,)]
     products: list[Product] = []
-    for text in (piece for entry in entries or ["."] for piece in split(entry, ",") if piece):
+    for text in (piece for entry in entries for piece in split(entry, ",") if piece):
         crossed = [[_require(part, text, names) for part in split(piece, ":")] for piece in split(text, "*")]
         if sum(map(len, crossed)) > MAX_PARTS:
             raise TooLarge(f"The feature {quoted(text)} multiplies more than {MAX_PARTS} parts.", "too_many_terms")
@@ -51,10 +53,16 @@ def build_terms(
     products: Iterable[Product], usable: Sequence[str], categories: Collection[str], max_terms: int
 ) -> list[Term]:
     """Distinct terms in the order written, with "." expanded and categories told from numbers."""
-    terms: dict[frozenset[Factor | str], Term] = {}
-    for factors in _expand(products, usable):
-        term = _term(factors, categories)
-        terms.setdefault(frozenset(term.parts), term)
+    terms: dict[Hashable, Term] = {}
+    for factors in products:
+        if factors == (EVERY,):
+            parts = (name if name in categories else Factor(name) for name in usable)
+            terms |= {part: Term((part,)) for part in parts}
+        else:
+            for each in product(*(map(Factor, usable) if factor == EVERY else [factor] for factor in factors)):
+                term = _term(each, categories)
+                terms.setdefault(frozenset(term.parts) if len(term.parts) > 1 else term.parts[0], term)
+                check_term_count(len(terms), max_terms)
         check_term_count(len(terms), max_terms)
     return list(terms.values())
 
@@ -119,15 +127,7 @@ def _require(text: str, feature: str, names: Names) -> Factor:
     )
 
 
-def _expand(products: Iterable[Product], usable: Sequence[str]) -> Iterator[Product]:
-    every = [Factor(name) for name in usable]
-    for factors in products:
-        yield from product(*(every if factor == EVERY else [factor] for factor in factors))
-
-
 def _term(factors: Product, categories: Collection[str]) -> Term:
-    if len(factors) == 1 and factors[0].input not in categories:
-        return Term(factors)
     powers: Counter[Factor] = Counter()
     for factor in factors:
         if factor.input in categories and factor != Factor(factor.input):

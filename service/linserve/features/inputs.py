@@ -18,7 +18,7 @@ InputType = Literal["number", "category", "date"]
 UNSEEN = -1.0
 
 
-class Input(msgspec.Struct, frozen=True, omit_defaults=True):
+class Input(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A column that a model needs.
 
     `levels` are sorted, and a boolean column has "false" and "true". `imputed` says that a missing value

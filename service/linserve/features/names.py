@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import cached_property
 
 from linserve.errors import Invalid, quoted, suggestion
 
@@ -16,11 +17,15 @@ class Names:
 
     def __init__(self, names: Iterable[str], code: str = "unknown_column") -> None:
         self._code = code
-        self._by_fold = {fold(name): name for name in names}
+        self._exact = dict.fromkeys(names)
+
+    @cached_property
+    def _by_fold(self) -> dict[str, str]:
+        return {fold(name): name for name in self._exact}
 
     def get(self, name: str) -> str | None:
         """The table's own spelling of `name`, if it has that column."""
-        return self._by_fold.get(fold(name))
+        return name if name in self._exact else self._by_fold.get(fold(name))
 
     def require(self, name: str, role: str) -> str:
         """As `get`, but an absent column is refused. `role` says who asked, such as "target"."""
@@ -31,4 +36,4 @@ class Names:
         return found
 
     def hint(self, name: str) -> str:
-        return suggestion(name, self._by_fold.values())
+        return suggestion(name, self._exact)

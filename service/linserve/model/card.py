@@ -13,7 +13,7 @@ INTERCEPT = "(intercept)"
 Label = bool | int | float | str
 
 
-class Coefficient(msgspec.Struct, frozen=True):
+class Coefficient(msgspec.Struct, frozen=True, gc=False):
     """One term's estimate in the data's own units. A statistic that does not exist is None."""
 
     term: str

@@ -33,20 +33,17 @@ class LinearMap:
         self.encoding = encoding
         self.intercept = np.array(intercept, np.float64)
         self.slopes = np.zeros((len(encoding.inputs), weights.shape[1]))
-        self.when_missing = np.zeros_like(self.slopes)
+        self.when_missing = np.zeros(self.slopes.shape)
         self.shift = np.zeros(len(encoding.inputs))
         self.lookups: list[Lookup] = []
         centres = np.zeros(len(shares)) if centres is None else centres
-        columns, slots = [], []
-        for term, span in zip(encoding.terms, encoding.spans, strict=True):
-            if name := term.plain_input:
-                columns.append(encoding.position[name])
-                slots.append(span.start)
-            else:
-                self._add(term, weights[span], shares[span], centres[span])
-        np.add.at(self.slopes, columns, weights[slots])
-        self.shift[columns] = centres[slots]
-        self._shifted = bool(self.shift.any())
+        for index in encoding.compound:
+            span = encoding.spans[index]
+            self._add(encoding.terms[index], weights[span], shares[span], centres[span])
+        sources = encoding.sources[encoding.term_of]
+        slots = (sources >= 0).nonzero()[0]
+        self.slopes[sources[slots]], self.shift[sources[slots]] = weights[slots], centres[slots]
+        self._shifted = bool(np.count_nonzero(self.shift))
         self._fills = _stand_ins(encoding)
         self._single = weights.shape[1] == 1
         self._slope = self.slopes.ravel()
@@ -137,14 +134,8 @@ def _is_category(term: Term) -> bool:
 
 def _stand_ins(encoding: Encoding) -> Vector | None:
     """What replaces a missing cell of each input, NaN if nothing does; None when the model imputes nothing."""
-    fills = np.array(
-        [
-            len(column.levels) if column.type == "category" and column.imputed else encoding.fills.get(column.name)
-            for column in encoding.inputs
-        ],
-        np.float64,
-    )
-    return None if np.isnan(fills).all() else fills
+    fills = encoding.fills | {c.name: len(c.levels) for c in encoding.inputs if c.imputed and c.type == "category"}
+    return np.array([fills.get(column.name, np.nan) for column in encoding.inputs], np.float64) if fills else None
 
 
 def _with_averages(weights: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -66,7 +66,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Memory:
-    """What `append` needs in place of the old rows: JSON-ready `layout` and named `arrays`.
+    """What `append` needs in place of the old rows: a `layout` that is stored as JSON, and named `arrays`.
 
     Two versions' memories can reveal an appended row, so they stay out of cards and exports.
     """

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy import special
 
-from linserve.features.inputs import Matrix
+from linserve.features.inputs import Matrix, Vector
 
 
-def wald(estimates: Matrix, errors: Matrix, degrees_of_freedom: float, confidence: float) -> Matrix:
-    """Stacked statistic, two-sided p-value, low and high. Infinite degrees of freedom give the normal test."""
+def wald(estimates: Vector, errors: Vector, degrees_of_freedom: float, confidence: float) -> Matrix:
+    """Rows of error, statistic, two-sided p-value, low and high. Infinite degrees of freedom give the normal test."""
     with np.errstate(all="ignore"):
         statistic = estimates / errors
     tail = (1 - confidence) / 2
@@ -18,4 +18,5 @@ def wald(estimates: Matrix, errors: Matrix, degrees_of_freedom: float, confidenc
     else:
         p_value = 2 * special.stdtr(degrees_of_freedom, -np.abs(statistic))
         reach = -special.stdtrit(degrees_of_freedom, tail)
-    return np.array([statistic, p_value, estimates - reach * errors, estimates + reach * errors])
+    margin = reach * errors
+    return np.array([errors, statistic, p_value, estimates - margin, estimates + margin])

@@ -44,7 +44,7 @@ class Factorisation:
 
     def is_well_conditioned(self, system: System) -> bool:
         """Whether cross-products were accurate enough for the weights and their errors."""
-        sizes = np.maximum(system.sizes, norms(system.A))[self.kept]
+        sizes = np.maximum(system.sizes, system.lengths)[self.kept]
         return bool(np.all(np.square(norms(self.inverse.T) * sizes) <= MAX_INFLATION))
 
 
@@ -54,16 +54,18 @@ def resolves_residuals(system: System, squares: float) -> bool:
 
 
 def factorise(system: System, precise: bool) -> Factorisation:
-    lengths = norms(system.A)
-    kept = np.flatnonzero(lengths)
-    redundant: dict[int, list[int]] = {int(j): [] for j in np.flatnonzero(lengths == 0)}
-    R = np.zeros((len(kept) + 1,) * 2, order="F")
-    R[: len(system.b)] = triangular(np.column_stack([system.A[:, kept], system.b]))
-    # A value is known only to the last bit of its full size, offset included.
-    rounding = 4 * np.finfo(float).eps * (system.sizes + np.abs(system.shift) * system.total**0.5)
+    lengths = system.lengths
+    kept = lengths.nonzero()[0]
+    redundant: dict[int, list[int]] = {column: [] for column in system.constant}
+    # Rows of zeros make the factor square when there are fewer rows than columns.
+    columns = np.zeros((max(len(system.b), len(kept) + 1), len(kept) + 1), order="F")
+    columns[: len(system.b), :-1], columns[: len(system.b), -1] = system.A.take(kept, axis=1), system.b
+    R = triangular(columns)
     tolerance = REDUNDANT if precise else REDUNDANT_IN_CROSS_PRODUCTS
     Q, j = None, 0
-    while len(suspects := np.flatnonzero(np.abs(R.diagonal()[j:-1]) < SUSPECT * lengths[kept[j:]])):
+    while len(suspects := (np.abs(R.diagonal()[j:-1]) < SUSPECT * lengths[kept[j:]]).nonzero()[0]):
+        # A value is known only to the last bit of its full size, offset included.
+        rounding = 4 * np.finfo(float).eps * (system.sizes + np.abs(system.shift) * system.total**0.5)
         j += int(suspects[0])
         column, earlier = kept[j], kept[:j]
         mix = np.abs(_back_substitute(R[:j, :j], R[:j, j]))

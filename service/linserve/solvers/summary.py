@@ -43,8 +43,7 @@ class Summary:
     def squares(self) -> Vector:
         """The diagonal of Z.T @ Z."""
         squares = [np.einsum("ij,ij->j", piece, piece) for piece in self.pieces]
-        total: Vector = np.sum(squares if self.gram is None else [*squares, self.gram.diagonal()], axis=0)
-        return total
+        return reduce(np.add, squares if self.gram is None else [*squares, self.gram.diagonal().copy()])
 
     @cached_property
     def root(self) -> Matrix:
@@ -62,7 +61,8 @@ def summarise(batch: Batch, precise: bool, with_bounds: bool = False) -> Summary
     if not precise and rows > width:
         return Summary(rows, precise, (), _cross_products(batch), log_weights, bounds)
     step = max(4 * width, QR_CELLS // width)
-    summary = Summary(rows, precise, (_weighted_rows(batch.take(slice(step))),), None, log_weights, bounds)
+    first = batch if rows <= step else batch.take(slice(step))
+    summary = Summary(rows, precise, (_weighted_rows(first),), None, log_weights, bounds)
     for start in range(step, rows, step):
         summary = merge([summary, Summary(0, precise, (_weighted_rows(batch.take(slice(start, start + step))),))])
     return summary
@@ -90,7 +90,12 @@ def triangular(A: Matrix) -> Matrix:
     if A.size == 0:
         return A[: A.shape[1]]
     factored: Matrix = linalg.lapack.dgeqrf(A, lwork=64 * A.shape[1])[0]
-    return np.triu(factored[: A.shape[1]])
+    size = A.shape[1]
+    if len(A) < size:
+        return np.triu(factored)
+    # Packing and unpacking clears the lower triangle in a fraction of the time that np.triu takes.
+    upper: Matrix = linalg.lapack.dtpttr(size, linalg.lapack.dtrttp(factored[:size])[0])[0]
+    return upper
 
 
 def _condensed(summary: Summary) -> Summary:

@@ -50,11 +50,27 @@ class System:
         return float(self.ones @ self.y) / self.total if fixed is None else fixed - self.y_shift
 
     @cached_property
+    def _centred(self) -> tuple[Matrix, Vector, list[int]]:
+        A = np.multiply.outer(self.ones, self.centre)
+        np.subtract(self.X, A, out=A)
+        lengths = norms(A)
+        if constant := (lengths <= CONSTANT * self.sizes).nonzero()[0].tolist():
+            A[:, constant] = lengths[constant] = 0.0
+        return A, lengths, constant
+
+    @property
     def A(self) -> Matrix:
-        A = np.outer(-self.ones, self.centre)
-        A += self.X
-        A[:, norms(A) <= CONSTANT * self.sizes] = 0.0
-        return A
+        return self._centred[0]
+
+    @property
+    def lengths(self) -> Vector:
+        """The norms of A's columns."""
+        return self._centred[1]
+
+    @property
+    def constant(self) -> list[int]:
+        """The columns that centring leaves nothing of. They are exactly 0 in A."""
+        return self._centred[2]
 
     @cached_property
     def b(self) -> Vector:
@@ -68,14 +84,15 @@ class System:
     @cached_property
     def deviations(self) -> Vector:
         """Each column's standard deviation, with n; exactly 0 for a constant one."""
-        spread = norms(self.A if self.fixed_intercept is None else self.X - np.outer(self.ones, self.means))
+        spread = self.lengths if self.fixed_intercept is None else norms(self.X - np.outer(self.ones, self.means))
         return np.where(spread > CONSTANT * self.sizes, spread / self.total**0.5, 0.0)
 
     @cached_property
     def total_squares(self) -> float:
         """The sum of squares that r2 is measured against: about the mean, or about 0 when the intercept is 0."""
         about = -self.y_shift if self.fixed_intercept == 0 else self.ones @ self.y / self.total
-        return float(np.square(self.y - self.ones * about).sum())
+        deviations = self.y - self.ones * about
+        return float(deviations @ deviations)
 
     def intercept(self, w: Matrix) -> Vector:
         """The intercept in the data's units that goes with each column of w."""
@@ -86,4 +103,5 @@ class System:
     def squares(self, intercept: float, w: Vector) -> float:
         """The weighted sum of squared residuals of any line, given in the data's units."""
         level = intercept + self.shift @ w - self.y_shift
-        return float(np.square(self.y - self.X @ w - self.ones * level).sum())
+        residuals = self.y - self.X @ w - self.ones * level
+        return float(residuals @ residuals)

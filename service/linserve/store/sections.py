@@ -134,7 +134,7 @@ def to_sample(section: Section) -> Sample:
 
 
 def from_memory(memory: Memory) -> Section:
-    return Section(dict(memory.layout), memory.arrays)
+    return Section(msgspec.to_builtins(memory.layout), memory.arrays)
 
 
 def to_memory(section: Section) -> Memory:

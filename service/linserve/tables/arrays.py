@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ class ArraySource:
 
     X: NDArray[Any]
     y: Any
-    names: Sequence[str]
+    names: list[str]
     reading: Reading
     general: Callable[[], Source]
 
@@ -126,19 +127,17 @@ class ArraySource:
         return replace(table, columns=columns, notes=labels.notes, fingerprint=fingerprint)
 
     def _table(self, names: Sequence[str]) -> TypedTable:
-        position = {name: index for index, name in enumerate(self.names)}
         rows, step = len(self.y), limits.block_rows(len(self.names))
-        blocks = [_View(at, self.X[at : at + step], self.y[at : at + step], position) for at in range(0, rows, step)]
+        blocks = [_View(at, self.X[at : at + step], self.y[at : at + step], self.names) for at in range(0, rows, step)]
         extent, fingerprint = self._measure()
         low, high, missing, whole = (values.tolist() for values in extent)
-        columns = {}
-        for name in names:
-            j = position[name]
-            if math.isinf(low[j]) or math.isinf(high[j]):
-                raise self._infinite(name, j)
-            column = Column(name, "number", missing[j], low[j], high[j], whole[j])
-            # No name here is an identifier's, so a column that varies is usable.
-            columns[name] = column if low[j] < high[j] else judged(column, rows, False, partial(leading_cells, blocks))
+        found = dict(zip(self.names, map(Column, self.names, repeat("number"), missing, low, high, whole), strict=True))
+        columns = {name: found[name] for name in names}
+        # No name here is an identifier's, so a column that varies is usable.
+        for column in [column for column in columns.values() if not -math.inf < column.low < column.high < math.inf]:
+            if math.isinf(column.low) or math.isinf(column.high):
+                raise self._infinite(column.name)
+            columns[column.name] = judged(column, rows, False, partial(leading_cells, blocks))
         return TypedTable(rows, columns, blocks, (), self.reading, fingerprint, _place)
 
     def _measure(self) -> tuple[Extent, str]:
@@ -158,8 +157,8 @@ class ArraySource:
         cells = np.ascontiguousarray(self.X[rows], np.float64)
         return extent_of(cells), xxhash.xxh3_128_digest(cells.data)
 
-    def _infinite(self, name: str, position: int) -> Invalid:
-        row = int(np.isinf(self.y if name == Arrays.target else self.X[:, position]).argmax())
+    def _infinite(self, name: str) -> Invalid:
+        row = int(np.isinf(self.y if name == Arrays.target else self.X[:, self.names.index(name)]).argmax())
         message = f"{quoted(name)} is infinite. Fix the value, or make it NaN to mark it missing."
         return fault_at(_place(row), message, "not_finite", name)
 
@@ -169,23 +168,21 @@ class _View:
     start: int
     X: NDArray[Any]
     y: NDArray[Any]
-    position: Mapping[str, int]
+    names: list[str]
 
     @property
     def rows(self) -> int:
         return len(self.y)
 
     def cells(self, names: Sequence[str]) -> Matrix:
-        picks = [self.position[name] for name in names]
-        width = self.X.shape[1]
-        if picks == [width]:
+        if names == self.names[:-1]:
+            cells = self.X[:]
+        elif names == self.names[-1:]:
             cells = self.y[:, None]
-        elif width in picks:
-            cells = np.column_stack([self.X, self.y])[:, picks]
-        elif picks and picks == list(range(picks[0], picks[0] + len(picks))):
-            cells = self.X[:, picks[0] : picks[-1] + 1]
         else:
-            cells = self.X.take(picks, axis=1)
+            position = {name: index for index, name in enumerate(self.names)}
+            whole = np.column_stack([self.X, self.y]) if Arrays.target in names else self.X
+            cells = whole.take([position[name] for name in names], axis=1)
         cells = cells.astype(np.float64, copy=False)
         cells.flags.writeable = False
         return cells

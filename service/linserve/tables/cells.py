@@ -20,11 +20,13 @@ class CellReader:
     """Reads the blocks of a table, whose columns have the types of `inputs`, for a model with those inputs."""
 
     def __init__(self, table: Table, inputs: Sequence[Input]) -> None:
-        names = Names(table.columns)
-        self._names = [names.require(column.name, "an input of the model") for column in inputs]
+        self._names = [column.name for column in inputs]
+        if not all(map(table.columns.__contains__, self._names)):
+            names = Names(table.columns)
+            self._names = [names.require(name, "an input of the model") for name in self._names]
         self._recodings = {}
-        for index, (name, column) in enumerate(zip(self._names, inputs, strict=True)):
-            if column.type == "category" and (levels := table.columns[name].levels) != column.levels:
+        for index, column in enumerate(inputs):
+            if column.type == "category" and (levels := table.columns[self._names[index]].levels) != column.levels:
                 self._recodings[index] = Recoding(levels, column.levels)
 
     def cells(self, block: Block) -> Matrix:

@@ -26,12 +26,12 @@ def extent_of(cells: Matrix) -> Extent:
     """`cells` has at least one row."""
     low, high = _reduced(np.minimum, cells), _reduced(np.maximum, cells)
     missing = np.zeros(cells.shape[1], np.intp)
-    if (gaps := np.isnan(low)).any():
+    if np.count_nonzero(gaps := np.isnan(low)):
         holed = cells[:, gaps]
         low[gaps], high[gaps] = _reduced(np.fmin, holed), _reduced(np.fmax, holed)
         missing[gaps] = np.isnan(holed).sum(axis=0)
     whole = ~(np.floor(low) < low)
-    if whole.any():
+    if np.count_nonzero(whole):
         candidates = cells if whole.all() else cells[:, whole]
         whole[whole.copy()] = ~(np.floor(candidates) < candidates).any(axis=0)
     return Extent(low, high, missing, whole)

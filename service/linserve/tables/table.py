@@ -1,16 +1,16 @@
 """What reading gives to training and scoring: typed columns, and blocks of cells to map over."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+
+import msgspec
 
 from linserve.features.inputs import InputType, Matrix
 from linserve.features.notes import Note
 from linserve.options import Reading
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(msgspec.Struct, frozen=True, gc=False):
     """What holds for a column over the whole table.
 
     `levels` are sorted as R would (by value when all are numbers), and a `boolean` column is a category

@@ -20,20 +20,21 @@ class Basis:
 
     def __init__(self, plan: Plan, layout: Layout, summary: Summary) -> None:
         self._plan, self._layout, self._summary = plan, layout, summary
-        root = summary.root
-        self._means = root[:, 0] @ root[:, 1:-1] / (root[:, 0] @ root[:, 0]) + layout.shift
+        ones = summary.root[:, 0]
+        self._shifted_means = ones @ summary.root[:, 1:-1] / (ones @ ones)
+        self._means = self._shifted_means + layout.shift
         self.fills = {c.name: self._mean(c.name) for c in plan.inputs if c.imputed and c.type != "category"}
         is_same = not self.fills and len(plan.terms) == len(layout.encoding.terms)
         self.encoding = layout.encoding if is_same else Encoding(plan.inputs, plan.terms, self.fills)
         width = self.encoding.width
         self.shift = layout.shift[:width]
-        self._shares, self._unseen, estimated = np.ones(width), np.zeros(width, bool), np.ones(width, bool)
-        for index in self._level_terms:
+        self._shares, (self._unseen, left_out) = np.ones(width), np.zeros((2, width), bool)
+        for index in self.encoding.level_terms:
             term, span = plan.terms[index], self.encoding.spans[index]
             self._shares[span] = self._means[layout.span[Term(term.categories)]].clip(0)
             self._unseen[span] = ~self._occurring(term, set())
-            estimated[span] = self._occurring(term, plan.baselines[index])
-        self.slots = np.flatnonzero(estimated)
+            left_out[span] = ~self._occurring(term, plan.baselines[index])
+        self.slots = (~left_out).nonzero()[0]
 
     @cached_property
     def system(self) -> System:
@@ -42,8 +43,8 @@ class Basis:
 
     @cached_property
     def labels(self) -> list[str]:
-        labels = [label for term in self.encoding.terms for label in self.encoding.labels(term)]
-        return [labels[slot] for slot in self.slots.tolist()]
+        labels = self.encoding.slot_labels
+        return labels if len(labels) == len(self.slots) else [labels[slot] for slot in self.slots.tolist()]
 
     def term(self, column: int) -> Term:
         return self.encoding.terms[int(self.encoding.term_of[self.slots[column]])]
@@ -63,20 +64,16 @@ class Basis:
         """A weight for every slot: 0 at a baseline, and the average effect at a level that these rows lack."""
         full = np.zeros((self.encoding.width, weights.shape[1]))
         full[self.slots] = weights
-        for index in self._level_terms:
+        for index in self.encoding.level_terms:
             span = self.encoding.spans[index]
             full[span][self._unseen[span]] = self._shares[span] @ full[span]
         return full
 
     def parameters(self, intercept: Vector, weights: Matrix, spread: Spread | None) -> Parameters:
-        means = self._filled((self._means - self._layout.shift)[None], np.ones(1))[0] + self.shift
+        means = self._filled(self._shifted_means[None], np.ones(1))[0] + self.shift
         return Parameters(
             self._plan.terms, self.fills, intercept, self.all_weights(weights), means, self._shares, spread
         )
-
-    @cached_property
-    def _level_terms(self) -> list[int]:
-        return list(np.unique(self.encoding.term_of[self.encoding.is_level]))
 
     def _mean(self, name: str) -> float:
         span = self._layout.span

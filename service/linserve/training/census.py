@@ -17,15 +17,18 @@ MAX_CLASSES = 20
 
 @dataclass(frozen=True)
 class Count:
-    """Of some rows: the gaps in each input, whether each level occurs, and the first few values of the target."""
+    """Of some rows: the gaps in each input, the first few values of the target, and which levels occur.
+
+    `occurs` is by the index of the input, and leaves out any that is known to have all its levels.
+    """
 
     rows: int
     gaps: NDArray[np.int64]
-    occurs: list[NDArray[np.bool_]]
+    occurs: dict[int, NDArray[np.bool_]]
     targets: Vector
 
     def __add__(self, other: "Count") -> "Count":
-        occurs = [ours | theirs for ours, theirs in zip(self.occurs, other.occurs, strict=True)]
+        occurs = {index: ours | other.occurs[index] for index, ours in self.occurs.items()}
         targets = np.union1d(self.targets, other.targets)[: MAX_CLASSES + 1]
         return Count(self.rows + other.rows, self.gaps + other.gaps, occurs, targets)
 
@@ -44,10 +47,10 @@ def take_census(
     """`inputs` carry the table's own levels. The target's values are gathered only to `classify`."""
     column = table.columns[target]
     few_values = column.type == "category" or (column.whole and column.high - column.low == 1)
-    has_gaps = any(table.columns[name].missing for name in (target, *(c.name for c in inputs)))
+    gapped = {each.name for each in table.columns.values() if each.missing}
+    has_gaps = gapped and (target in gapped or any(c.name in gapped for c in inputs))
     if not has_gaps and weights is None and (few_values or not classify):
-        occurs = [np.ones(len(c.levels), bool) for c in inputs if c.type == "category"]
-        everything = Count(table.rows, np.zeros(len(inputs), np.int64), occurs, _few_values(table, target, mapper))
+        everything = Count(table.rows, np.zeros(len(inputs), np.int64), {}, _few_values(table, target, mapper))
         return Census(everything, everything)
     lenient = [Input(c.name, c.type, c.levels, imputed=True, unit=c.unit) for c in inputs]
     count = partial(_count_block, RowReader(table, lenient, Target(target), weights), inputs, classify)
@@ -81,10 +84,10 @@ def _count_block(reader: RowReader, inputs: Sequence[Input], classify: bool, blo
 def _count(
     rows: Rows, gaps: NDArray[np.bool_], among: NDArray[np.bool_], inputs: Sequence[Input], classify: bool
 ) -> Count:
-    occurs = [
-        np.bincount(rows.cells[among & ~gaps[:, i], i].astype(np.intp), minlength=len(column.levels)) > 0
+    occurs = {
+        i: np.bincount(rows.cells[among & ~gaps[:, i], i].astype(np.intp), minlength=len(column.levels)) > 0
         for i, column in enumerate(inputs)
         if column.type == "category"
-    ]
+    }
     targets = np.unique(rows.y[among])[: MAX_CLASSES + 1] if classify else np.zeros(0)
     return Count(int(among.sum()), gaps[among].sum(axis=0), occurs, targets)

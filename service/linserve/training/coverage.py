@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
+from msgspec.structs import replace
+
 from linserve.errors import Invalid, listed, quoted
 from linserve.features.inputs import Input, Vector
 from linserve.features.notes import Note
@@ -28,28 +30,21 @@ class Coverage:
 
 
 def cover(table: Table, names: Sequence[str], target: str, options: Options, mapper: Mapper) -> Coverage:
-    columns = [table.columns[name] for name in names]
-    inputs = [Input(c.name, c.type, c.levels, unit=c.unit) for c in columns]
+    inputs = [Input(c.name, c.type, c.levels, False, c.unit) for c in map(table.columns.__getitem__, names)]
     census = take_census(table, inputs, target, options.weights, options.algorithm == "logistic", mapper)
     labelled = census.labelled
-    gaps = {name: int(count) for name, count in zip(names, labelled.gaps, strict=True) if count}
+    gaps = {names[index]: int(labelled.gaps[index]) for index in labelled.gaps.nonzero()[0]}
     too_many = labelled.rows - census.complete.rows > MOST_DROPPED * labelled.rows
     imputes = options.missing == "impute" or (options.missing == "auto" and too_many)
     used = labelled if imputes else census.complete
     if not used.rows:
         raise _no_rows(census, gaps, target, options.weights)
-    occurs = iter(used.occurs)
+    for index, occurs in used.occurs.items():
+        inputs[index] = replace(inputs[index], levels=tuple(compress(inputs[index].levels, occurs)))
+    if imputes:
+        inputs = [replace(c, imputed=c.name in gaps or options.missing == "impute") for c in inputs]
     return Coverage(
-        inputs=tuple(
-            Input(
-                c.name,
-                c.type,
-                tuple(compress(c.levels, next(occurs))) if c.type == "category" else (),
-                imputed=imputes and (c.name in gaps or options.missing == "impute"),
-                unit=c.unit,
-            )
-            for c in inputs
-        ),
+        inputs=tuple(inputs),
         gapped=frozenset(gaps if imputes else ()),
         imputes=imputes,
         used=used.rows,

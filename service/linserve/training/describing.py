@@ -1,5 +1,6 @@
 """A fit's coefficients, options and notes, as the card lists them."""
 
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -22,38 +23,32 @@ FEW_VALUES = 10
 def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     """The intercept, then the terms; with more than two classes, that for each class in turn."""
     plan = problem.plan
-    estimates = np.vstack([fit.intercept, fit.weights]) + 0.0
-    figures = estimates[None]
+    first, confidence = 0 if plan.lists_intercept else 1, plan.options.confidence or CONFIDENCE
+    estimates = np.concatenate([fit.intercept[None], fit.weights])[first:].T.ravel() + 0.0
+    terms, outputs = [INTERCEPT, *problem.basis.labels][first:], fit.weights.shape[1]
+    statistics: list[Any] = [repeat(None)] * 5
     if fit.errors is not None:
-        tests = wald(estimates, fit.errors, fit.degrees_of_freedom, plan.options.confidence or CONFIDENCE)
-        figures = np.concatenate([[estimates, fit.errors], tests])
-    known = figures.astype(object)
-    known[~np.isfinite(figures)] = None
-    first = 0 if plan.lists_intercept else 1
-    terms = [INTERCEPT, *problem.basis.labels][first:]
-    labels = plan.target.classes if estimates.shape[1] > 1 and plan.target.classes else [msgspec.UNSET]
-    return [
-        Coefficient(term, *row, label=label)  # type: ignore[misc]
-        for label, rows in zip(labels, known[:, first:].T.tolist(), strict=True)
-        for term, row in zip(terms, rows, strict=True)
-    ]
+        figures = wald(estimates, fit.errors[first:].T.ravel(), fit.degrees_of_freedom, confidence)
+        statistics = np.where(np.isfinite(figures), figures, np.array(None)).tolist()
+    classes = plan.target.classes if outputs > 1 and plan.target.classes else [msgspec.UNSET]
+    labels = chain.from_iterable(repeat(label, len(terms)) for label in classes)
+    return list(map(Coefficient, terms * outputs, estimates.tolist(), *statistics, labels))
 
 
 def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict[str, Any]:
     """Every option as resolved; None for one that played no part."""
     options = plan.options
     defaults = {"l1_ratio": plan.l1_ratio, "confidence": options.confidence or CONFIDENCE}
-    resolved = {
-        **msgspec.structs.asdict(options),
-        **msgspec.structs.asdict(reading),
+    given = msgspec.structs.asdict(options) | msgspec.structs.asdict(reading)
+    return {
+        **{name: list(value) if type(value) is tuple else value for name, value in given.items()},
         **{name: value for name, value in defaults.items() if applies(name, options, plan.algorithm)},
-        "features": [str(term) for term in plan.written],
+        "features": [term.plain_input or str(term) for term in plan.written],
         "folds": plan.folds if fit.validation else None,
         "test_size": test_size,
         "test_data": None if options.test_data is None else True,
         **fit.resolved,
     }
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in resolved.items()}
 
 
 def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: bool) -> list[Note]:
@@ -64,9 +59,9 @@ def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: boo
         way_out = "Run more epochs, or use solver exact." if epochs else "Try a larger alpha, or fewer terms."
         notes.append(Note("not_converged", f"{how}, so the coefficients are not the best fit. {way_out}"))
     target, name = plan.target, quoted(plan.target.name)
-    if not problem.basis.system.y.any():
+    if not np.count_nonzero(problem.basis.system.y):
         notes.append(Note("constant_target", f"The target {name} is the same in every row.", target.name))
-    elif was_auto and plan.algorithm == "linear" and target.kind is None and not (sampled_targets % 1).any():
+    elif was_auto and plan.algorithm == "linear" and target.kind is None and not np.count_nonzero(sampled_targets % 1):
         values = len(np.unique(sampled_targets))
         if values <= min(FEW_VALUES, len(sampled_targets) // 2):
             message = f"The target {name} has only {values} values. If they are classes, use algorithm logistic."

@@ -20,18 +20,18 @@ class Designer:
 
     def __init__(self, encoding: Encoding, slots: NDArray[np.intp], shift: Vector) -> None:
         self._encoding = encoding
-        is_level = encoding.is_level[slots]
-        numeric = slots[~is_level]
-        self._shift = shift[numeric]
-        self._sources = encoding.plain_columns[numeric]
-        self._is_identity = np.array_equal(self._sources, np.arange(len(encoding.inputs)))
-        self._derived = [(j, encoding.terms[encoding.term_of[numeric[j]]]) for j in np.flatnonzero(self._sources < 0)]
-        self._level_terms = np.unique(encoding.term_of[slots[is_level]]).tolist()
-        self._level_count = int(is_level.sum())
-        self._level_column = np.full(encoding.width, -1, np.int32)
-        self._level_column[slots[is_level]] = np.arange(self._level_count)
+        self._numeric = slots
+        self._level_terms: list[int] = []
+        if encoding.level_terms:
+            is_level = encoding.is_level[slots]
+            self._numeric, levels = slots[~is_level], slots[is_level]
+            self._level_terms = np.unique(encoding.term_of[levels]).tolist()
+            self._level_column = np.full(encoding.width, -1, np.int32)
+            self._level_column[levels] = np.arange(len(levels))
+            self._order = np.argsort(np.argsort(is_level, kind="stable"))
+        self._level_count = len(slots) - len(self._numeric)
         self._is_dense = self._level_count <= max(FEW_LEVELS, FEW_LEVELS_EACH * len(self._level_terms))
-        self._order = np.argsort(np.argsort(is_level, kind="stable"))
+        self._shift = shift[self._numeric]
 
     @property
     def bytes_per_row(self) -> int:
@@ -39,20 +39,14 @@ class Designer:
         return 8 * (len(self._shift) + 3) + levels
 
     def batch(self, rows: Rows, y_shift: float = 0.0) -> Batch:
-        design = Design(self._numbers(rows))
+        dense = numbers(self._encoding, self._numeric, rows)
+        if np.count_nonzero(self._shift):
+            dense = np.subtract(dense, self._shift, out=None if dense is rows.cells else dense)
+        design = Design(dense)
         if self._level_count:
             design = Design(design.dense, self._levels(rows), self._order)
             design = Design(design.to_array()) if self._is_dense else design
         return Batch(design, rows.y - y_shift, rows.weights, rows.row)
-
-    def _numbers(self, rows: Rows) -> Matrix:
-        if self._is_identity:
-            return rows.cells - self._shift if self._shift.any() else rows.cells
-        dense = rows.cells[:, self._sources.clip(0)]
-        for column, term in self._derived:
-            dense[:, column] = self._values(term, rows)
-        dense -= self._shift
-        return dense
 
     def _levels(self, rows: Rows) -> object:
         encoding = self._encoding
@@ -61,7 +55,7 @@ class Designer:
         for index, position in enumerate(self._level_terms):
             term = encoding.terms[position]
             columns[:, index] = self._level_column[encoding.spans[position]][encoding.slots(term, rows.cells)]
-            values[:, index] = self._values(term, rows)
+            values[:, index] = _values(encoding, term, rows)
         kept = columns >= 0
         if kept.all():
             parts = values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * columns.shape[1]
@@ -69,13 +63,25 @@ class Designer:
             parts = values[kept], columns[kept], np.concatenate([[0], kept.sum(axis=1).cumsum()])
         return sparse.csr_array(parts, shape=(len(rows), self._level_count))
 
-    def _values(self, term: Term, rows: Rows) -> Vector | float:
-        values = self._encoding.values(term, rows.cells)
-        if values is None:
-            return 1.0
-        if not np.isfinite(values).all():
-            raise term_fault(self._encoding, term, rows, int(np.isfinite(values).argmin()))
-        return values
+
+def numbers(encoding: Encoding, slots: NDArray[np.intp], rows: Rows) -> Matrix:
+    """The values of slots that have no category, in rising order. They may be the rows' own cells."""
+    if encoding.is_identity and len(slots) == encoding.width:
+        return rows.cells
+    sources = encoding.plain_columns[slots]
+    dense = rows.cells[:, sources]
+    for column in (sources < 0).nonzero()[0]:
+        dense[:, column] = _values(encoding, encoding.terms[encoding.term_of[slots[column]]], rows)
+    return dense
+
+
+def _values(encoding: Encoding, term: Term, rows: Rows) -> Vector | float:
+    values = encoding.values(term, rows.cells)
+    if values is None:
+        return 1.0
+    if not np.isfinite(values).all():
+        raise term_fault(encoding, term, rows, int(np.isfinite(values).argmin()))
+    return values
 
 
 def term_fault(encoding: Encoding, term: Term, rows: Rows, index: int) -> RowFault:

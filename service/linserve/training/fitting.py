@@ -1,8 +1,9 @@
 """The two fits of one training: the stored one on every row, and the trial that never sees the held-out rows."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,7 @@ from linserve.training.summarising import Summaries, Summariser
 
 # While rows * columns^2 is under this, QR takes a few milliseconds and there is no need to try cross-products.
 SMALL = 2e7
+NO_ROWS = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -73,47 +75,63 @@ class Fitter:
         return self._fit(sampled_rows, precise=True)
 
     def _means(self) -> dict[str, float]:
-        summariser = Summariser(self.reader, self._layout, self._split, False, False, np.zeros(0, np.int64))
-        summary = merge(list(summariser.over(self._table, self._mapper).groups.values()))
+        summary = merge(list(self._summaries(self._split, False).groups.values()))
         fills = Basis(self._plan, self._layout, summary).fills
         return {name: fills[name] for name in self._layout.encoding.fills}
 
     def _fit(self, sampled_rows: NDArray[np.int64], precise: bool) -> Fits:
-        split, with_bounds = self._split, self._plan.options.scale == "minmax"
+        # A logistic fit seldom needs its folds, and one that does makes hundreds of passes anyway.
+        split = replace(self._split, folds=1) if self._plan.algorithm == "logistic" else self._split
+        summaries = self._summaries(split, precise, sampled_rows)
+        stored = self._solve(summaries, precise, None)
+        trial: Solved | Invalid | None = None
+        if max(summaries.groups) >= split.folds:
+            try:
+                trial = self._solve(summaries, precise, stored.problem.basis)
+            except Invalid as error:
+                trial = error
+        return Fits(stored, trial, summaries.sampled)
+
+    def _summaries(self, split: Split, precise: bool, sampled_rows: NDArray[np.int64] = NO_ROWS) -> Summaries:
+        with_bounds = self._plan.options.scale == "minmax"
         summariser = Summariser(self.reader, self._layout, split, precise, with_bounds, sampled_rows)
         summaries = summariser.over(self._table, self._mapper)
         # The old rows are now measured from the new ones, which may be very far away.
         for remembered in self._remembered.values():
             summariser.check_finite(remembered)
-        stored = self._solve(summaries, split.all_groups, precise, None)
-        trial: Solved | Invalid | None = None
-        if summaries.counts[:, split.folds :].any():
-            try:
-                trial = self._solve(summaries, split.training_groups, precise, stored.problem.basis)
-            except Invalid as error:
-                trial = error
-        return Fits(stored, trial, summaries.sampled)
+        return summaries
 
-    def _solve(self, summaries: Summaries, groups: range, precise: bool, stored: Basis | None) -> Solved:
-        parts: dict[int, list[Summary]] = defaultdict(list)
-        for group, summary in [*self._remembered.items(), *summaries.groups.items()]:
-            if group in groups:
-                parts[group % self._split.folds].append(summary)
-        if not parts:
-            raise Invalid("Every row is held out.", "too_few_rows")
+    def _solve(self, summaries: Summaries, precise: bool, stored: Basis | None) -> Solved:
+        is_trial = stored is not None
+        folds = self._folds(summaries, is_trial)
+
+        def make_folds() -> dict[int, Summary]:
+            is_by_fold = summaries.split.folds == self._split.folds
+            return folds if is_by_fold else self._folds(self._summaries(self._split, precise), is_trial)
+
         problem = Problem(
             plan=self._plan,
             layout=self._layout,
             split=self._split,
-            folds={fold: merge(parts[fold]) for fold in sorted(parts)},
-            make_batches=partial(self._batches, summaries.counts[:, groups].sum(axis=1), stored is not None),
+            summary=merge(list(folds.values())),
+            make_folds=make_folds,
+            make_batches=partial(self._batches, summaries, is_trial),
             can_refine=not precise,
             report=self._mapper.report,
             stored=stored,
         )
         return Solved(problem, fit(problem))
 
-    def _batches(self, counts: NDArray[np.int64], is_trial: bool, designer: Designer) -> Batches:
-        blocks = [block for block, count in zip(self._table.blocks, counts, strict=True) if count]
+    def _folds(self, summaries: Summaries, is_trial: bool) -> dict[int, Summary]:
+        parts: dict[int, list[Summary]] = defaultdict(list)
+        for group, summary in [*self._remembered.items(), *summaries.groups.items()]:
+            if group in summaries.split.groups(is_trial):
+                parts[group % summaries.split.folds].append(summary)
+        if not parts:
+            raise Invalid("Every row is held out.", "too_few_rows")
+        return {fold: merge(parts[fold]) for fold in sorted(parts)}
+
+    def _batches(self, summaries: Summaries, is_trial: bool, designer: Designer) -> Batches:
+        counts = [sum(by_group[: len(summaries.split.groups(is_trial))]) for by_group in summaries.counts]
         make = BatchMaker(self.reader, designer, self._split if is_trial else None)
-        return TableBatches(blocks, make, int(counts.sum()), self._mapper)
+        return TableBatches(list(compress(self._table.blocks, counts)), make, sum(counts), self._mapper)

@@ -15,7 +15,7 @@ import numpy as np
 from linserve.features.encoding import Encoding, Factor, Term
 from linserve.features.inputs import Vector
 from linserve.tables.table import Table
-from linserve.training.designer import Designer
+from linserve.training.designer import Designer, numbers
 from linserve.training.plan import Plan
 from linserve.training.rows import Rows
 
@@ -43,19 +43,21 @@ class Layout:
 def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float]) -> Layout:
     """`first` are some usable rows. `fills` are provisional values that earlier summaries already hold."""
     provisional = dict(fills)
-    for position, column in enumerate(plan.inputs):
+    for position, column in enumerate(plan.inputs if plan.gapped else ()):
         if column.name in plan.gapped and column.type != "category" and column.name not in fills:
             seen = first.cells[~np.isnan(first.cells[:, position]), position]
             highest = np.nan_to_num(table.columns[column.name].high, nan=1.0)
             provisional[column.name] = float(_middle(seen) if len(seen) else highest)
-    encoding = Encoding(plan.inputs, list(dict.fromkeys(_terms(plan))), provisional)
-    probe = first.take(np.linspace(0, len(first) - 1, min(len(first), PROBE_ROWS)).astype(np.intp))
-    numeric = np.flatnonzero(~encoding.is_level)
+    encoding = plan.encoding
+    if (extra := list(_extra_terms(plan))) or provisional:
+        encoding = Encoding(plan.inputs, list(dict.fromkeys([*plan.terms, *extra])), provisional)
+    probe = first.take(slice(None, None, -(-len(first) // PROBE_ROWS)))
+    numeric = (~encoding.is_level).nonzero()[0]
     shift = np.zeros(encoding.width)
-    values = np.sort(Designer(encoding, numeric, shift).batch(probe).X.dense, axis=0)
-    middle, spread = values[len(values) // 2], np.ptp(values[1:-1] if len(values) > 2 else values, axis=0)
+    values = np.sort(numbers(encoding, numeric, probe), axis=0)
+    middle, inner = values[len(values) // 2], values[1:-1] if len(values) > 2 else values
     # Shifting copies every row, which a large table is spared when its columns lie around zero already.
-    if plan.used < MANY_ROWS or (np.abs(middle) > 2 * spread).any():
+    if plan.used < MANY_ROWS or (np.abs(middle) > 2 * (inner[-1] - inner[0])).any():
         shift[numeric] = middle
     return Layout(encoding, shift, float(_middle(probe.y)))
 
@@ -72,8 +74,9 @@ def gap_patterns(term: Term, gapped: Collection[str]) -> Iterator[tuple[tuple[st
             yield absent, Term((*(Factor(name, "missing") for name in absent), *rest))
 
 
-def _terms(plan: Plan) -> Iterator[Term]:
-    yield from plan.terms
+def _extra_terms(plan: Plan) -> Iterator[Term]:
+    if not plan.encoding.level_terms and plan.options.missing != "impute":
+        return
     for column in plan.inputs:
         if column.type == "category":
             yield Term((column.name,))

@@ -58,7 +58,7 @@ def remember(problem: Problem) -> Memory | None:
     )
     arrays = {f"root{number}": summary.root for number, summary in problem.folds.items()}
     arrays |= {f"bounds{number}": s.bounds for number, s in problem.folds.items() if s.bounds is not None}
-    return Memory(msgspec.to_builtins(learned), arrays | {"shift": layout.shift})
+    return Memory(msgspec.structs.asdict(learned), arrays | {"shift": layout.shift})
 
 
 def recall(memory: Memory) -> Learned:

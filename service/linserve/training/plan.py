@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from linserve.errors import Invalid, listed, quoted, suggestion
 from linserve.features.contrasts import with_baseline
-from linserve.features.encoding import Factor, Term
+from linserve.features.encoding import Encoding, Factor, Term
 from linserve.features.formula import EVERY, build_terms, check_term_count, column_list, parse_features
 from linserve.features.inputs import Input, Vector
 from linserve.features.names import Names
@@ -45,8 +45,15 @@ class Plan:
     @cached_property
     def terms(self) -> tuple[Term, ...]:
         """The written terms, then an indicator for each number that has gaps."""
+        if not self.gapped:
+            return self.written
         numbers = (c.name for c in self.inputs if c.type != "category" and c.name in self.gapped)
         return (*self.written, *(Term((Factor(name, "missing"),)) for name in numbers))
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """Of `terms`, before any fit has chosen the stand-ins for gaps."""
+        return Encoding(self.inputs, self.terms, {})
 
     @cached_property
     def baselines(self) -> list[set[str]]:
@@ -85,9 +92,11 @@ class Plan:
         return self.options.folds or FOLDS
 
     def check_size(self, max_terms: int) -> None:
+        if self.encoding.width <= max_terms:
+            return
         levels = {c.name: len(c.levels) + (c.name in self.gapped) for c in self.inputs if c.type == "category"}
         sizes = (
-            math.prod(max(levels[name] - (name in baselines), 1) for name in term.categories) if term.categories else 1
+            math.prod(max(levels[name] - (name in baselines), 1) for name in term.categories)
             for term, baselines in zip(self.terms, self.baselines, strict=True)
         )
         widest = max(levels, key=levels.__getitem__, default=None)
@@ -114,10 +123,11 @@ def make_plan(source: Source, options: Options, max_terms: int, mapper: Mapper) 
     candidates = [name for name in source.names if name not in taken] if any(EVERY in p for p in products) else []
     # Naming a column as categorical says that it is wanted, whatever it looks like.
     named |= dict.fromkeys(name for name in options.categorical if name in candidates)
-    table = read_columns(source, [*named], [name for name in candidates if name not in named], target, options)
+    table = _read_columns(source, [*named], [name for name in candidates if name not in named], target, options)
 
-    left_out = {name: note for name in candidates if name not in named and (note := table.columns[name].left_out)}
-    categories = {name for name, column in table.columns.items() if column.type == "category"}
+    required = {*named, target, options.weights}
+    left_out = {c.name: c.left_out for c in table.columns.values() if c.left_out and c.name not in required}
+    categories = {column.name for column in table.columns.values() if column.type == "category"}
     terms = build_terms(products, [name for name in candidates if name not in left_out], categories, max_terms)
     used_names = list(dict.fromkeys(name for term in terms for name in term.inputs))
     _check_inputs(table, used_names, list(left_out.values()))
@@ -142,14 +152,13 @@ def make_plan(source: Source, options: Options, max_terms: int, mapper: Mapper) 
     return plan, table
 
 
-def read_columns(source: Source, required: list[str], optional: list[str], target: str, options: Options) -> Table:
+def _read_columns(source: Source, required: list[str], optional: list[str], target: str, options: Options) -> Table:
     weights = [options.weights] if options.weights else []
-    wanted = {target, *required, *optional}
     return source.read(
         list(dict.fromkeys([*required, target, *weights])),
         optional,
         types=dict.fromkeys(weights, "number"),
-        as_typed=[name for name in options.categorical if name in wanted],
+        as_typed=[name for name in options.categorical if name == target or name in required],
         target=target,
     )
 
@@ -178,6 +187,8 @@ def _check_inputs(table: Table, names: Sequence[str], left_out: Sequence[Note]) 
 
 
 def _check_sizes(table: Table, terms: Sequence[Term]) -> None:
+    if not any(column.low > -1 and column.high < 1 for column in table.columns.values()):
+        return
     sizes = {name: max(-column.low, column.high) for name, column in table.columns.items()}
     exponents = {name: math.log10(size) for name, size in sizes.items() if size > 0}
     for term in terms:

@@ -58,7 +58,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Problem:
-    """The rows of one fit, as a summary per fold and, through `make_batches`, as the rows themselves.
+    """The rows of one fit, as a summary and, on demand, as a summary per fold and as the rows themselves.
 
     `stored` is the final fit, when this one is only there to measure it.
     """
@@ -66,15 +66,16 @@ class Problem:
     plan: Plan
     layout: Layout
     split: Split
-    folds: Mapping[int, Summary]
+    summary: Summary
+    make_folds: Callable[[], Mapping[int, Summary]]
     make_batches: Callable[[Designer], Batches]
     can_refine: bool
     report: Reporter
     stored: Basis | None = None
 
     @cached_property
-    def summary(self) -> Summary:
-        return merge(list(self.folds.values()))
+    def folds(self) -> Mapping[int, Summary]:
+        return self.make_folds()
 
     @cached_property
     def basis(self) -> Basis:
@@ -118,7 +119,7 @@ class Problem:
     @cached_property
     def varying(self) -> Columns:
         """The columns that a penalised fit can use."""
-        return np.flatnonzero(self.basis.system.A.any(axis=0))
+        return self.basis.system.lengths.nonzero()[0]
 
     @cached_property
     def factorisation(self) -> Factorisation:
@@ -138,8 +139,9 @@ class Problem:
             raise NeedsPrecision
 
     def redundancy_notes(self, redundant: Mapping[int, list[int]]) -> list[Note]:
-        labels, notes = self.basis.labels, []
+        notes = []
         for column, others in redundant.items():
+            labels = self.basis.labels
             cause = (
                 f"is determined by {listed(labels[j] for j in others)}" if others else "is constant in the rows used"
             )
@@ -148,8 +150,7 @@ class Problem:
         return notes
 
     def constant_notes(self) -> list[Note]:
-        constant = np.setdiff1d(np.arange(len(self.basis.slots)), self.varying, assume_unique=True)
-        return self.redundancy_notes({column: [] for column in constant.tolist()}) if len(constant) else []
+        return self.redundancy_notes({column: [] for column in self.basis.system.constant})
 
     def is_indicator(self, column: int) -> bool:
         """A 0/1 column is either exactly redundant or far from it, which cross-products can tell apart."""

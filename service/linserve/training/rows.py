@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -63,12 +64,15 @@ class Rows:
         """The rows whose numbers are in `numbers`, which are sorted."""
         if not len(self):
             return self
-        near = numbers[slice(*np.searchsorted(numbers, [self.row[0], self.row[-1] + 1]))]
-        found = np.searchsorted(self.row, near)
+        near = numbers[numbers.searchsorted(self.row[0]) : numbers.searchsorted(self.row[-1], "right")]
+        found = self.row.searchsorted(near)
         return self.take(found[self.row[found] == near])
 
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+
         def joined(field: str) -> Any:
             arrays = [getattr(part, field) for part in parts]
             return None if arrays[0] is None else np.concatenate(arrays)
@@ -99,7 +103,7 @@ class Target:
     def count(self) -> int | None:
         return None if self.classes is None else len(self.classes)
 
-    @property
+    @cached_property
     def input(self) -> Input:
         """How the column is read: as a category unless its values are numbers."""
         match self.classes:
@@ -114,9 +118,10 @@ class Target:
     def encode(self, cells: Vector, row: NDArray[np.int64]) -> Vector:
         if self.classes is None and self.kind != "boolean":
             return cells
-        if self.classes == (0, 1) and self.input.type == "number":
+        is_number = self.input.type == "number"
+        if is_number and self.classes == (0, 1):
             cells = np.where((cells == 0) | (cells == 1), cells, UNSEEN)
-        elif self.input.type == "number":
+        elif is_number:
             values = np.array(self.classes, float)
             nearest = np.searchsorted(values, cells).clip(max=len(values) - 1)
             cells = np.where(values[nearest] == cells, nearest, UNSEEN)
@@ -138,12 +143,15 @@ class RowReader:
         self._target_name = names.require(target.name, "target")
         self._weights = weights and names.require(weights, "weights")
         gapped = {fold(column.name) for column in table.columns.values() if column.missing}
-        self._needed = [i for i, c in enumerate(inputs) if gapped and not c.imputed and fold(c.name) in gapped]
+        self._needed = [i for i, c in enumerate(inputs) if not c.imputed and fold(c.name) in gapped] if gapped else []
+        self._keeps_all = not gapped and not weights
 
     def __call__(self, block: Block) -> Rows:
         cells = self._cells.cells(block)
         y = self._target_cells.cells(block) if self._target_cells else block.cells([self._target_name])
         row = np.arange(block.start, block.start + block.rows)
+        if self._keeps_all:
+            return Rows(cells, self.target.encode(y[:, 0], row), None, row)
         keep = ~np.isnan(y[:, 0])
         weights = None
         if self._weights is not None:

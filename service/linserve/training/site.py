@@ -13,7 +13,7 @@ Opener = Callable[[Any, Reading], AbstractContextManager[Source]]
 
 
 class Site(NamedTuple):
-    """`mapper` takes the blocks of the sources that `open` gives. `open` passes its own sources through."""
+    """`mapper` takes the blocks of the sources that `open` gives."""
 
     open: Opener
     mapper: Callable[[Reporter], AbstractContextManager[Mapper]]

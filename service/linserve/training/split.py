@@ -1,7 +1,8 @@
 """Which rows are held out, and which fold each row is in. Both depend only on the seed and the row's number."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,13 +26,8 @@ class Split:
     folds: int
     first_row: int = 0
 
-    @cached_property
-    def training_groups(self) -> range:
-        return range(self.folds)
-
-    @cached_property
-    def all_groups(self) -> range:
-        return range(self.folds * (2 if self.test_size else 1))
+    def groups(self, training_only: bool = False) -> range:
+        return range(self.folds * (2 if self.test_size and not training_only else 1))
 
     def held_out(self, row: Numbers) -> NDArray[np.bool_]:
         if not self.test_size:
@@ -45,6 +41,16 @@ class Split:
 
     def group(self, row: Numbers) -> Numbers:
         return self.fold(row) + self.folds * self.held_out(row)
+
+    def members(self, row: Numbers) -> Iterator[tuple[int, NDArray[np.intp]]]:
+        """Each group that some of the rows are in, and those rows' indexes."""
+        if len(self.groups()) == 1 and len(row):
+            yield 0, np.arange(len(row))
+            return
+        group_of = self.group(row)
+        for group in self.groups():
+            if len(members := (group_of == group).nonzero()[0]):
+                yield group, members
 
 
 def _deal(row: Numbers, run: int, seed: int, stream: int) -> Vector:

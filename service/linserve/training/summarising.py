@@ -15,14 +15,17 @@ from linserve.training.split import Split
 
 # Rows are gathered, shifted and multiplied about this many cells at a time, so that they stay in cache.
 CHUNK_CELLS = 1 << 17
+# Solvers need room to add and scale such sums.
+MOST_SQUARES = np.finfo(float).max / 1e6
 
 
 @dataclass(frozen=True)
 class Summaries:
-    """A summary for each group that has rows, the `counts` of rows by block and group, and the sampled rows."""
+    """A summary for each group of `split` that has rows, `counts` of rows by block and group, and the sampled rows."""
 
+    split: Split
     groups: dict[int, Summary]
-    counts: NDArray[np.int64]
+    counts: list[list[int]]
     sampled: Rows
 
 
@@ -41,19 +44,15 @@ class Summariser:
         for found, rows in mapper.map(self, table.blocks, "summarising"):
             for group, summary in found.items():
                 groups[group] = merge([groups[group], summary]) if group in groups else summary
-            counts.append([found[group].rows if group in found else 0 for group in self.split.all_groups])
+            counts.append([found[group].rows if group in found else 0 for group in self.split.groups()])
             sampled.append(rows)
         for summary in groups.values():
             self.check_finite(summary)
-        return Summaries(groups, np.array(counts), Rows.join(sampled))
+        return Summaries(self.split, groups, counts, Rows.join(sampled))
 
     def __call__(self, block: Block) -> tuple[dict[int, Summary], Rows]:
         rows = self.reader(block)
-        group_of = self.split.group(rows.row)
-        found = {}
-        for group in self.split.all_groups:
-            if len(members := np.flatnonzero(group_of == group)):
-                found[group] = self._summarise(rows, members)
+        found = {group: self._summarise(rows, members) for group, members in self.split.members(rows.row)}
         return found, rows.among(self.sampled_rows)
 
     def _summarise(self, rows: Rows, members: NDArray[np.intp]) -> Summary:
@@ -73,12 +72,12 @@ class Summariser:
         assert summary is not None
         return summary
 
+    @np.errstate(all="ignore")
     def check_finite(self, summary: Summary) -> None:
-        with np.errstate(all="ignore"):
-            squares = summary.squares
-            squares[-1] += squares[0] * np.square(self.layout.y_shift)
-            finite = np.isfinite(squares * 1e6)
-        if not finite.all():
+        squares = summary.squares
+        squares[-1] += squares[0] * self.layout.y_shift * self.layout.y_shift
+        finite = squares < MOST_SQUARES
+        if np.count_nonzero(finite) < len(finite):
             encoding, column = self.layout.encoding, int(finite.argmin())
             name = "the weights" if column == 0 else "the target"
             if 0 < column <= encoding.width:
