@@ -1,4 +1,4 @@
-"""Each row's loss and its derivative in the scores, which are (rows, outputs). Fitting and the store share them.
+"""Each row's probabilities, loss and the loss's derivative in the scores, which are (rows, outputs).
 
 `classes` is None for half the squared error. Otherwise the loss is -log p(y), where y is a class's index:
 two classes have one output, the log-odds of the second, and more have one output each (softmax).
@@ -7,6 +7,20 @@ two classes have one output, the log-odds of the second, and more have one outpu
 import numpy as np
 
 from linserve.features.inputs import Matrix, Vector
+
+SIGNS = np.array([[1.0], [-1.0]])
+
+
+@np.errstate(over="ignore")
+def probabilities(scores: Matrix) -> Matrix:
+    """(rows, classes), each accurate however small it is."""
+    if scores.shape[1] == 1:
+        # Each class has its own formula, because 1 - p loses a small probability's digits.
+        both: Matrix = 1 / (1 + np.exp(SIGNS * scores.T))
+        return both.T
+    odds: Matrix = np.exp(scores - np.maximum.reduce(scores, axis=1, keepdims=True))
+    odds /= np.add.reduce(odds, axis=1, keepdims=True)
+    return odds
 
 
 def loss_and_slope(scores: Matrix, y: Vector, classes: int | None) -> tuple[Vector, Matrix]:

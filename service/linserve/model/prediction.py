@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from linserve.errors import Invalid, quoted
 from linserve.features.inputs import Matrix, Vector
 from linserve.features.levels import spelled
+from linserve.features.losses import probabilities
 from linserve.model.faults import refusal
 from linserve.model.student import t_critical
 
@@ -118,20 +119,17 @@ def _why_no_intervals(model: "Model") -> str:
 
 def _classify(scores: Matrix, labels: NDArray[Any], threshold: float | None) -> Prediction:
     if scores.shape[1] > 1:
-        odds = np.exp(scores - np.maximum.reduce(scores, axis=1, keepdims=True))
-        odds /= np.add.reduce(odds, axis=1, keepdims=True)
-        return Prediction(labels[scores.argmax(axis=1)], scores, odds)
-    # Each side has its own formula, because 1 - p loses a small probability's digits.
+        return Prediction(labels[scores.argmax(axis=1)], scores, probabilities(scores))
     if len(scores) == 1:
-        # The same steps in plain floats, since numpy's calls would cost more than the rest of the request.
+        # The steps of `probabilities` in plain floats, since numpy's calls cost more than the rest of the request.
         score = scores.item()
         against, towards = np.exp((score, -score)).tolist()
         first, second = 1 / (against + 1), 1 / (towards + 1)
         chosen = int(score > 0 if threshold is None else second > threshold)
         return Prediction(labels[chosen : chosen + 1].copy(), scores, np.array((first, second), ndmin=2))
-    probabilities = 1 / (np.exp(scores * SIGNS) + 1)
-    is_second = scores.ravel() > 0 if threshold is None else probabilities[:, 1] > threshold
-    return Prediction(labels.take(is_second), scores, probabilities)
+    chances = probabilities(scores)
+    is_second = scores.ravel() > 0 if threshold is None else chances[:, 1] > threshold
+    return Prediction(labels.take(is_second), scores, np.ascontiguousarray(chances))
 
 
 def _finite(figures: NDArray[np.float64], model: "Model", cells: Matrix) -> NDArray[np.float64]:

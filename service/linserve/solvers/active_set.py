@@ -8,7 +8,6 @@ from scipy import linalg
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.objective import Penalty
-from linserve.solvers.system import norms
 
 # The optimality conditions must hold to this share of |column| * |target|.
 TOLERANCE = 1e-10
@@ -18,13 +17,34 @@ REFINEMENTS = 8
 
 
 class Quadratic:
-    """The cost |b - A @ w|^2 / 2."""
+    """The cost |b - A @ w|^2 / 2, for A = `unscaled` * `factors`. `lengths` are the norms of the unscaled columns.
 
-    def __init__(self, A: Matrix, b: Vector) -> None:
-        self.A, self.b = A, b
-        self.is_wide = A.shape[1] > len(A)
-        self.pull = b @ A
-        self.tolerance = TOLERANCE * norms(A) * float(b @ b) ** 0.5
+    A sparse fit to wide data uses few of the columns, so only those are ever scaled.
+    """
+
+    def __init__(self, unscaled: Matrix, b: Vector, factors: Vector, lengths: Vector) -> None:
+        self._unscaled, self._factors, self._lengths, self.b = unscaled, factors, lengths, b
+        self.rows, self.terms = unscaled.shape
+        self.is_wide = self.terms > self.rows
+        self.norms: Vector = lengths * factors
+        self.pull = self.products(b)
+        self.tolerance = TOLERANCE * self.norms * float(b @ b) ** 0.5
+
+    @cached_property
+    def A(self) -> Matrix:
+        scaled: Matrix = np.multiply(self._unscaled, self._factors, order="F")
+        return scaled
+
+    def columns(self, index: NDArray[np.intp]) -> Matrix:
+        columns: Matrix = self._unscaled[:, index] * self._factors[index]
+        return columns
+
+    def narrowed(self, index: NDArray[np.intp]) -> "Quadratic":
+        return Quadratic(self._unscaled[:, index], self.b, self._factors[index], self._lengths[index])
+
+    def products(self, residuals: Matrix) -> Matrix:
+        """residuals @ A, for one vector or a row each."""
+        return residuals @ self._unscaled * self._factors
 
     @cached_property
     def gram(self) -> Matrix:
@@ -32,13 +52,16 @@ class Quadratic:
 
     def downhill(self, w: Vector) -> Vector:
         """Minus the gradient."""
-        return (self.b - self.A @ w) @ self.A if self.is_wide else self.pull - self.gram @ w
+        if not self.is_wide:
+            return self.pull - self.gram @ w
+        active = w.nonzero()[0]
+        return self.products(self.b - self.columns(active) @ w[active]) if len(active) else self.pull
 
     def newton_step(self, active: NDArray[np.intp], l2: float, slope: Vector) -> Vector:
         """Solve (A.T @ A + l2) @ step = slope on the `active` columns."""
         if not self.is_wide:
             return _solve(self.gram.take(active, 0).take(active, 1), l2, slope)
-        A = self.A[:, active]
+        A = self.columns(active)
         if l2 and len(active) > len(A):
             return (slope - A.T @ _solve(A @ A.T, l2, A @ slope)) / l2
         return _solve(A.T @ A, l2, slope)
@@ -48,7 +71,7 @@ def minimise(quadratic: Quadratic, penalty: Penalty, start: Vector) -> tuple[Vec
     """The minimiser, and whether its optimality conditions hold. Every step lowers the objective."""
     w, l1, l2 = start.copy(), penalty.l1, penalty.l2
     blocked = False
-    for _ in range(200 + 10 * min(quadratic.A.shape)):
+    for _ in range(200 + 10 * min(quadratic.rows, quadratic.terms)):
         downhill = quadratic.downhill(w) - l2 * w
         at_zero = w == 0
         signs = np.sign(np.where(at_zero, downhill, w))
@@ -81,7 +104,7 @@ def coast(quadratic: Quadratic, l1_ratio: float, alphas: Vector, minimiser: Vect
 def refine(quadratic: Quadratic, penalty: Penalty, minimiser: Vector) -> Vector:
     """Win back the digits that `gram` loses on collinear terms, by taking the slope from the residuals instead."""
     w, active = minimiser.copy(), np.flatnonzero(minimiser)
-    A, signs = quadratic.A[:, active], np.sign(w[active])
+    A, signs = quadratic.columns(active), np.sign(w[active])
     for _ in range(REFINEMENTS if len(active) else 0):
         slope = (quadratic.b - A @ w[active]) @ A - penalty.l2 * w[active] - penalty.l1 * signs
         step = quadratic.newton_step(active, penalty.l2, slope)

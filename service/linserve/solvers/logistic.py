@@ -129,7 +129,7 @@ def _narrowed(columns: Indices, batch: Batch) -> Batch:
 def _covariance(problem: Problem, curvature: Held, basis: Basis) -> Matrix:
     free = problem.free.ravel()
     covariance = np.zeros((len(free), len(free)))
-    covariance[np.ix_(free, free)] = curvature.inverse(free)
+    covariance[free[:, None] & free] = curvature.inverse(free).ravel()
     for _ in range(2):
         side = covariance.reshape(problem.shape[0], -1)
         side = rescaled(basis.original(side), problem.frame, problem.scaling)

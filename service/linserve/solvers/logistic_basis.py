@@ -11,10 +11,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from linserve.features.inputs import Matrix, Vector
+from linserve.features.losses import probabilities
 from linserve.solvers.design import Batch, Design
 from linserve.solvers.logistic_curvature import unit_factor
 from linserve.solvers.logistic_problem import Problem
-from linserve.solvers.losses import probabilities, scores_of
+from linserve.solvers.losses import scores_of
 from linserve.solvers.passes import Changed, Indices, weights_of
 from linserve.solvers.summary import triangular
 
@@ -81,9 +82,8 @@ def _weighted_by_doubt(intercept: Vector, weights: Matrix, batch: Batch) -> Batc
 
 
 def _weighted_rows(centre: Vector, lead: int, batch: Batch) -> Matrix:
-    rows: Matrix = np.hstack([np.ones((len(batch.y), lead)), batch.X.dense - centre])
-    rows *= np.sqrt(weights_of(batch))[:, None]
-    return rows
+    rows = np.concatenate([np.ones((len(batch.y), lead)), batch.X.dense - centre], axis=1)
+    return rows if batch.weights is None else rows * np.sqrt(batch.weights)[:, None]
 
 
 def _triangle(centre: Vector, lead: int, batch: Batch) -> Matrix:

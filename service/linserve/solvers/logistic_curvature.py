@@ -67,23 +67,28 @@ class Held:
     def solve(self, ridge: Vector, active: Mask, right: Vector, accuracy: float) -> Vector:
         size, factor = self._factor(ridge, active)
         solution = np.zeros(len(right))
-        if active.any():
+        if len(size):
             solution[active] = lapack.dpotrs(factor, right[active] / size, lower=True)[0] / size
         return solution
 
     def inverse(self, active: Mask) -> Matrix:
         size, factor = self._factor(np.zeros(len(active)), active)
-        if not active.any():
+        if not len(size):
             return factor
         lower = lapack.dpotri(factor, lower=True)[0] / size / size[:, None]
-        inverse: Matrix = lower + np.tril(lower, -1).T
+        inverse: Matrix = lower + lower.T
+        inverse.flat[:: len(size) + 1] = lower.diagonal()
         return inverse
 
     def _factor(self, ridge: Vector, active: Mask) -> tuple[Vector, Matrix]:
         last = self._factored
         if last is None or (last.active != active).any() or (np.abs(ridge - last.ridge) > self._slack * ridge).any():
-            matrix = self.matrix.copy() if active.all() else self.matrix.compress(active, 0).compress(active, 1)
-            matrix.flat[:: len(matrix) + 1] += ridge[active]
+            matrix = self.matrix
+            if np.count_nonzero(active) < len(active):
+                matrix = matrix.compress(active, 0).compress(active, 1)
+            if np.count_nonzero(ridge):
+                matrix = matrix.copy()
+                matrix.flat[:: len(matrix) + 1] += ridge[active]
             last = self._factored = _Factored(ridge, active, *unit_factor(matrix))
         return last.size, last.factor
 
@@ -95,10 +100,11 @@ class Held:
 
 def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[Vector, Matrix]:
     """The diagonal's roots, and a lower Cholesky factor of the matrix once divided by them, which is free of units."""
-    size = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
+    diagonal = matrix.diagonal()
+    size = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     unit = matrix / size / size[:, None]
     for share in damping:
-        np.fill_diagonal(unit, 1 + share)
+        unit.flat[:: len(unit) + 1] = 1 + share
         factor, failed = lapack.dpotrf(unit.T, lower=True)
         if not failed:
             return size, factor
@@ -116,7 +122,9 @@ def pair_sums(X: Design, columns: Indices, chances: Matrix, weights: Vector | No
         rows = slice(start, start + piece)
         part = X if piece >= len(X) else X.take(rows)
         for block, (first, second) in zip(sums, pairs, strict=True):
-            spread = first[rows] * second[rows] * (1.0 if weights is None else weights[rows])
+            spread = first[rows] * second[rows]
+            if weights is not None:
+                spread *= weights[rows]
             block[0] += with_intercept(part, spread)
             block[1:, 1:] += part.gram(spread)
     sums[:, :, 0] = sums[:, 0]
@@ -125,7 +133,7 @@ def pair_sums(X: Design, columns: Indices, chances: Matrix, weights: Vector | No
 
 def held(sums: Matrix, classes: int, centre: Vector, columns: Indices) -> Held:
     """The Hessian for `pair_sums` that have been divided by the total weight."""
-    if centre.any():
+    if np.count_nonzero(centre):
         sums[:, 1:] -= centre[columns, None] * sums[:, :1]
         sums[:, :, 1:] -= sums[:, :, :1] * centre[columns]
     if classes == 2:

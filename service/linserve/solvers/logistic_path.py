@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
+from linserve.features.losses import loss_and_slope
 from linserve.solvers.design import Batch, Batches, HeldBatches
 from linserve.solvers.logistic_curvature import Curvature, Mask
 from linserve.solvers.logistic_newton import minimise
 from linserve.solvers.logistic_problem import Point, Problem
-from linserve.solvers.losses import class_weights, loss_and_slope, scores_of
+from linserve.solvers.losses import class_weights, scores_of
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import Changed, column_moments, scaled_gradient, total, weights_of, with_intercept
 

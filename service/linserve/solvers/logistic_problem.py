@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linserve.features.inputs import Matrix, Vector
+from linserve.features.losses import probabilities
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.logistic_curvature import Chances, Curvature, Mask, Streamed, held, pair_sums
-from linserve.solvers.losses import cost_and_gradient, loss_sums, outputs_of, probabilities, scores_of
+from linserve.solvers.losses import cost_and_gradient, loss_sums, outputs_of, scores_of
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import Indices, rescaled, scaled_gradient, total, weights_of
 
@@ -41,7 +42,7 @@ class Problem:
     penalty: Penalty
     rows: int
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return 1 + len(self.scaling.scale), outputs_of(self.classes)
 
@@ -56,8 +57,8 @@ class Problem:
     @cached_property
     def frame(self) -> Scaling:
         """The scaling under which beta is a theta."""
-        centre = np.zeros_like(self.scaling.centre) if self.has_intercept else self.scaling.centre
-        return Scaling(centre, np.ones_like(centre), self.scaling.fixed_intercept)
+        centre = np.zeros(len(self.scaling.centre)) if self.has_intercept else self.scaling.centre
+        return Scaling(centre, np.ones(len(centre)), self.scaling.fixed_intercept)
 
     @cached_property
     def free(self) -> Mask:
@@ -102,6 +103,8 @@ class Problem:
         return beta
 
     def objective(self, point: Point) -> float:
+        if not self.penalty.alpha:
+            return point.cost
         return point.cost + self.penalty.of(point.beta[1:] * self.scaling.scale[:, None])
 
     def holds(self, columns: Indices) -> bool:

@@ -44,7 +44,8 @@ def newton_step(
 
     A `cautious` step is damped so that no one weight, moving alone, changes a row's score by more than STRIDE.
     """
-    rows = np.append(0, curvature.columns + 1)
+    is_whole = len(curvature.columns) + 1 == len(point.beta)
+    rows = slice(None) if is_whole else np.append(0, curvature.columns + 1)
     beta, l1, l2, free = (part[rows].ravel() for part in (point.beta, problem.l1, problem.l2, problem.free))
     slope = point.gradient[rows].ravel() + l2 * beta
     if cautious:
@@ -54,12 +55,13 @@ def newton_step(
         # More terms than rows, or all classes of one term, make the Hessian singular.
         damping = 1e-11 if isinstance(curvature, Held) else min(unmet, 1.0)
         move = _Model(curvature, beta, slope, l1, l2 + damping * curvature.diagonal, free, accuracy).minimum() - beta
+        gain = abs(_rise(beta, move, slope, l1))
     else:
         solve = partial(curvature.solve, l2, free, accuracy=accuracy)
         move, unmet = _corrected(solve, -slope, [*trail, point], problem.l2), 0.0
+        gain = abs(float(slope @ move))
     change = np.zeros(problem.shape)
-    change[rows] = move.reshape(len(rows), -1)
-    gain = abs(_rise(beta, move, slope, l1))
+    change[rows] = move.reshape(-1, problem.shape[1])
     return Step(change, gain, max(gain**0.5, unmet))
 
 

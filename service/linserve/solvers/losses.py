@@ -1,4 +1,4 @@
-"""Scores, probabilities and sums of losses over batches, with `classes` and outputs as in `features.losses`."""
+"""Scores and sums of losses over batches, with `classes` and outputs as in `features.losses`."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from linserve.features.inputs import Matrix, Vector
-from linserve.features.losses import loss_and_slope as loss_and_slope
+from linserve.features.losses import loss_and_slope, probabilities
 from linserve.solvers.design import Batch, Batches, Design
 from linserve.solvers.objective import Scaling
 from linserve.solvers.passes import scaled_gradient, total, with_intercept
@@ -25,15 +25,7 @@ def scores_of(X: Design, intercept: Vector, weights: Matrix) -> Matrix:
 
 def per_class(scores: Matrix) -> Matrix:
     """Scores with a column for every class."""
-    return np.stack([np.zeros(len(scores)), scores[:, 0]]).T if scores.shape[1] == 1 else scores
-
-
-def probabilities(scores: Matrix) -> Matrix:
-    """(rows, classes), each accurate however small it is."""
-    scores = per_class(scores)
-    odds: Matrix = np.exp(scores - scores.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+    return np.array([np.zeros(len(scores)), scores[:, 0]]).T if scores.shape[1] == 1 else scores
 
 
 def expected(scores: Matrix, classes: int | None) -> Matrix:

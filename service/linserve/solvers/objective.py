@@ -25,7 +25,7 @@ class Penalty:
         return self.alpha * (1 - self.l1_ratio)
 
     def of(self, w: Matrix) -> float:
-        return float(self.l1 * np.abs(w).sum() + self.l2 / 2 * np.square(w).sum())
+        return float(self.l1 * np.abs(w).sum() + self.l2 / 2 * np.vdot(w, w))
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ def _column_sums(batch: Batch) -> tuple[float, Vector, Vector]:
 
 def with_intercept(X: Design, R: Matrix) -> Matrix:
     """[1, X].T @ R."""
-    return np.concatenate([R.sum(axis=0, keepdims=True), X.transpose_dot(R)])
+    return np.concatenate([np.add.reduce(R, keepdims=True), X.transpose_dot(R)])
 
 
 def scaled_gradient(scaling: Scaling, gradient: Matrix) -> Matrix:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,6 @@ from linserve.solvers.active_set import Quadratic, coast, minimise, refine
 from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
-from linserve.solvers.system import norms
 
 ALPHAS = 100
 # With many terms, a path comes this many alphas at a time, so that cross-validation can stop once past the best.
@@ -27,7 +27,7 @@ RESOLVED = 1e-12
 
 def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
     """Falling alphas, from one that leaves (nearly) nothing of the weights to one that barely shrinks them."""
-    variances = np.square(norms(quadratic.A))
+    variances = np.square(quadratic.norms)
     pull = float(np.abs(quadratic.pull).max(initial=0.0))
     if not pull:
         return np.ones(1)
@@ -43,16 +43,19 @@ def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
     return np.geomspace(top, bottom, ALPHAS)
 
 
-def path(quadratic: Quadratic, l1_ratio: float, alphas: Vector) -> Iterator[Matrix]:
-    """The weights at each alpha, as (terms, alphas) matrices that cover the alphas in order."""
+def path(quadratic: Quadratic, l1_ratio: float, alphas: Vector, *, as_start: bool = False) -> Iterator[Matrix]:
+    """The weights at each alpha, as (terms, alphas) matrices that cover the alphas in order.
+
+    A path `as_start` for `minimise` may lack a term that it would need on the way but not at the end.
+    """
     if not l1_ratio:
         yield _ridge_path(quadratic, alphas)
         return
-    w = np.zeros(quadratic.A.shape[1])
+    w = np.zeros(quadratic.terms)
     if len(w) <= FEW_TERMS:
         yield _exact_stretch(quadratic, l1_ratio, alphas, w)
         return
-    follow = _screened_stretch if quadratic.is_wide else _descent_stretch
+    follow = partial(_screened_stretch, checked=1 if as_start else STRETCH) if quadratic.is_wide else _descent_stretch
     for start in range(0, len(alphas), STRETCH):
         stretch = follow(quadratic, l1_ratio, alphas[start : start + STRETCH], w)
         w = stretch[:, -1].copy()
@@ -64,18 +67,18 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
     if not penalty.l1:
         return _ridge(quadratic, penalty.l2), True
     if near is None:
-        near = np.zeros(quadratic.A.shape[1])
+        near = np.zeros(quadratic.terms)
         top = np.abs(quadratic.pull).max(initial=0.0) / penalty.l1_ratio
         if len(near) > FEW_TERMS and top > penalty.alpha:
             alphas = np.geomspace(top, penalty.alpha, 2 + int(min(10 * np.log10(top / penalty.alpha), 40)))
-            near = list(path(quadratic, penalty.l1_ratio, alphas))[-1][:, -1]
+            near = list(path(quadratic, penalty.l1_ratio, alphas, as_start=True))[-1][:, -1]
     w, converged = minimise(quadratic, penalty, near)
     return refine(quadratic, penalty, w) if converged else w, converged
 
 
 def is_well_conditioned(quadratic: Quadratic, l2: float, columns: NDArray[np.intp], sizes: Vector) -> bool:
     """Whether cross-products are accurate enough for these columns' weights. `sizes` are norms before centring."""
-    squares = np.square(np.maximum(sizes, norms(quadratic.A))[columns])
+    squares = np.square(np.maximum(sizes, quadratic.norms)[columns])
     if squares.max(initial=0.0) <= MAX_INFLATION * l2:
         return True
     inverse = quadratic.newton_step(columns, l2, np.eye(len(columns)))
@@ -99,7 +102,7 @@ def _ridge(quadratic: Quadratic, l2: float) -> Vector:
 
 def _ridge_path(quadratic: Quadratic, alphas: Vector) -> Matrix:
     A = quadratic.A
-    if alphas[-1] < RESOLVED * np.square(norms(A)).sum():
+    if alphas[-1] < RESOLVED * np.square(quadratic.norms).sum():
         left, singular, right = linalg.svd(A, full_matrices=False)
         found: Matrix = right.T @ ((quadratic.b @ left * singular)[:, None] / (np.square(singular)[:, None] + alphas))
         return found
@@ -121,18 +124,18 @@ def _exact_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vec
     return stretch
 
 
-def _screened_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector) -> Matrix:
-    """Descend on the terms likeliest to matter, and take in more until none of the rest is pulled off zero."""
-    A, b = quadratic.A, quadratic.b
+def _screened_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector, checked: int) -> Matrix:
+    """Descend on the likeliest terms, and take in more until the last `checked` alphas pull no other off zero."""
     chosen, stretch = np.flatnonzero(w), np.zeros((len(w), len(alphas)))
-    urge = np.abs((b - A[:, chosen] @ w[chosen]) @ A) / (l1_ratio * alphas[-1])
+    urge = np.abs(quadratic.downhill(w))
     urge[chosen] = 0.0
     wanted = np.argsort(-urge)[: FEW_TERMS + len(chosen)]
     while len(wanted):
         chosen = np.union1d(chosen, wanted)
-        few = Quadratic(A[:, chosen], b)
+        few = quadratic.narrowed(chosen)
         stretch[chosen] = _descent_stretch(few, l1_ratio, alphas, w[chosen])
-        urge = (np.abs(A.T @ (b[:, None] - few.A @ stretch[chosen])) / (l1_ratio * alphas)).max(axis=1)
+        pulls = quadratic.products(few.b - (few.A @ stretch[chosen, -checked:]).T)
+        urge = (np.abs(pulls) / (l1_ratio * alphas[-checked:, None])).max(axis=0)
         urge[chosen] = 0.0
         wanted = np.argsort(-urge)[: min(len(chosen), 2 * np.count_nonzero(urge > 1.001))]
     return stretch
@@ -140,12 +143,16 @@ def _screened_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: 
 
 def _descent_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector) -> Matrix:
     """Close enough to compare alphas and to start `minimise`, which alone decides whether a fit converged."""
+    from sklearn import config_context
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import enet_path
 
-    A = np.asfortranarray(quadratic.A)
+    A = quadratic.A
     gram = {"precompute": False} if quadratic.is_wide else {"precompute": quadratic.gram, "Xy": quadratic.pull}
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        config_context(skip_parameter_validation=True),
+    ):
         # scikit-learn divides the cost by the count of rows, which a summary's root has already done.
         found = enet_path(
             A, quadratic.b, l1_ratio=l1_ratio, alphas=alphas / len(A), coef_init=w, tol=1e-5, check_input=False, **gram

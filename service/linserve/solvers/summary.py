@@ -42,7 +42,7 @@ class Summary:
     @property
     def squares(self) -> Vector:
         """The diagonal of Z.T @ Z."""
-        squares = [np.einsum("ij,ij->j", piece, piece) for piece in self.pieces]
+        squares = list(map(column_squares, self.pieces))
         return reduce(np.add, squares if self.gram is None else [*squares, self.gram.diagonal().copy()])
 
     @cached_property
@@ -83,6 +83,12 @@ def merge(parts: Sequence[Summary]) -> Summary:
         rounded=any(part.rounded for part in parts),
     )
     return _condensed(merged)
+
+
+def column_squares(A: Matrix) -> Vector:
+    # vecdot is the quicker to call, but walks down each column, which is slow across long rows.
+    squares: Vector = np.vecdot(A.T, A.T) if A.size < 4096 or A.flags.f_contiguous else np.einsum("ij,ij->j", A, A)
+    return squares
 
 
 def triangular(A: Matrix) -> Matrix:

@@ -1,90 +1,60 @@
 """A regression with its intercept taken out, which is what the exact solvers work on."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from linserve.features.inputs import Matrix, Vector
+from linserve.solvers.summary import column_squares
 
 # Centring a constant column leaves rounding noise of up to this share of its norm, after cross-products.
 CONSTANT = 1e-7
 
 
 def norms(A: Matrix) -> Vector:
-    lengths: Vector = np.sqrt(np.einsum("ij,ij->j", A, A))
-    return lengths
+    return np.sqrt(column_squares(A))
 
 
-@dataclass(frozen=True)
-class System:
-    """A summary's root split into `ones`, `X` and `y`, where X and y are less `shift` and `y_shift`.
-
-    `A` and `b` are X and y measured from `centre` and `y_centre`: the means when the intercept is fitted,
-    and otherwise zero and the fixed intercept. The weighted residuals of w are then `b - A @ w`.
-    """
+class Root(NamedTuple):
+    """A summary's root, split into its parts. X and y are less their shifts."""
 
     ones: Vector
     X: Matrix
     y: Vector
-    shift: Vector
-    y_shift: float
-    fixed_intercept: float | None
 
-    @cached_property
-    def total(self) -> float:
-        """The sum of the rows' weights."""
-        return float(self.ones @ self.ones)
+    def squares(self, level: Vector, w: Matrix) -> Vector:
+        """The weighted sum of squared residuals of each line `level + X @ w`."""
+        return column_squares(self.y[:, None] - self.X @ w - self.ones[:, None] * level)
 
-    @cached_property
-    def means(self) -> Vector:
-        return self.ones @ self.X / self.total
 
-    @cached_property
-    def centre(self) -> Vector:
-        return self.means if self.fixed_intercept is None else -self.shift
+class System:
+    """`A` and `b` are X and y measured from `centre` and `y_centre`, so the weighted residuals of w are `b - A @ w`.
 
-    @cached_property
-    def y_centre(self) -> float:
-        fixed = self.fixed_intercept
-        return float(self.ones @ self.y) / self.total if fixed is None else fixed - self.y_shift
+    Those centres are the means when the intercept is fitted, and otherwise zero and the fixed intercept. `total` is
+    the sum of the rows' weights. `lengths` are the norms of A's columns, and `sizes` those of X's, to which their
+    rounding errors are proportional. The `constant` columns, of which centring leaves nothing, are exactly 0 in A.
+    """
 
-    @cached_property
-    def _centred(self) -> tuple[Matrix, Vector, list[int]]:
-        A = np.multiply.outer(self.ones, self.centre)
-        np.subtract(self.X, A, out=A)
-        lengths = norms(A)
-        if constant := (lengths <= CONSTANT * self.sizes).nonzero()[0].tolist():
-            A[:, constant] = lengths[constant] = 0.0
-        return A, lengths, constant
-
-    @property
-    def A(self) -> Matrix:
-        return self._centred[0]
-
-    @property
-    def lengths(self) -> Vector:
-        """The norms of A's columns."""
-        return self._centred[1]
-
-    @property
-    def constant(self) -> list[int]:
-        """The columns that centring leaves nothing of. They are exactly 0 in A."""
-        return self._centred[2]
-
-    @cached_property
-    def b(self) -> Vector:
-        return self.y - self.ones * self.y_centre
-
-    @cached_property
-    def sizes(self) -> Vector:
-        """The norms of X's columns, to which their rounding errors are proportional."""
-        return norms(self.X)
+    def __init__(self, root: Root, shift: Vector, y_shift: float, fixed_intercept: float | None) -> None:
+        self.root, self.shift, self.y_shift, self.fixed_intercept = root, shift, y_shift, fixed_intercept
+        self.ones, self.X, self.y = ones, X, y = root
+        self.total = float(ones @ ones)
+        self.means: Vector = ones @ X / self.total
+        is_fitted = fixed_intercept is None
+        self.centre = self.means if is_fitted else -shift
+        self.y_centre = float(ones @ y) / self.total if fixed_intercept is None else fixed_intercept - y_shift
+        self.A, self.b = _less(X, ones, self.centre), y - ones * self.y_centre
+        self.lengths = norms(self.A)
+        self.sizes = np.hypot(self.lengths, self.means * self.total**0.5) if is_fitted else norms(X)
+        self.constant: list[int] = (self.lengths <= CONSTANT * self.sizes).nonzero()[0].tolist()
+        if self.constant:
+            self.A[:, self.constant] = self.lengths[self.constant] = 0.0
 
     @cached_property
     def deviations(self) -> Vector:
         """Each column's standard deviation, with n; exactly 0 for a constant one."""
-        spread = self.lengths if self.fixed_intercept is None else norms(self.X - np.outer(self.ones, self.means))
+        spread = self.lengths if self.fixed_intercept is None else norms(_less(self.X, self.ones, self.means))
         return np.where(spread > CONSTANT * self.sizes, spread / self.total**0.5, 0.0)
 
     @cached_property
@@ -102,6 +72,9 @@ class System:
 
     def squares(self, intercept: float, w: Vector) -> float:
         """The weighted sum of squared residuals of any line, given in the data's units."""
-        level = intercept + self.shift @ w - self.y_shift
-        residuals = self.y - self.X @ w - self.ones * level
-        return float(residuals @ residuals)
+        return float(self.root.squares(intercept + self.shift @ w[:, None] - self.y_shift, w[:, None])[0])
+
+
+def _less(X: Matrix, ones: Vector, centre: Vector) -> Matrix:
+    # The root of wide data is its rows, whose ones are all 1 without weights.
+    return X - (ones[:, None] * centre if np.count_nonzero(ones - 1) else centre)

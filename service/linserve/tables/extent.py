@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
 
-# numpy reduces narrow rows slowly, so they are laid side by side up to this width first.
+# numpy reduces narrow rows slowly, so they are laid side by side up to this width first; or, if few, turned.
 FOLDED_WIDTH = 2048
 
 
@@ -24,6 +24,7 @@ class Extent(NamedTuple):
 
 def extent_of(cells: Matrix) -> Extent:
     """`cells` has at least one row."""
+    cells = np.asfortranarray(cells) if cells.size <= 4 * FOLDED_WIDTH else cells
     low, high = _reduced(np.minimum, cells), _reduced(np.maximum, cells)
     missing = np.zeros(cells.shape[1], np.intp)
     if np.count_nonzero(gaps := np.isnan(low)):
@@ -32,7 +33,7 @@ def extent_of(cells: Matrix) -> Extent:
         missing[gaps] = np.isnan(holed).sum(axis=0)
     whole = ~(np.floor(low) < low)
     if np.count_nonzero(whole):
-        candidates = cells if whole.all() else cells[:, whole]
+        candidates = cells if np.count_nonzero(whole) == len(whole) else cells[:, whole]
         whole[whole.copy()] = ~(np.floor(candidates) < candidates).any(axis=0)
     return Extent(low, high, missing, whole)
 

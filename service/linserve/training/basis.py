@@ -10,7 +10,7 @@ from linserve.features.encoding import Encoding, Factor, Term
 from linserve.features.inputs import Matrix, Vector
 from linserve.model.parts import Parameters, Spread
 from linserve.solvers.summary import Summary
-from linserve.solvers.system import System
+from linserve.solvers.system import Root, System
 from linserve.training.layout import Layout, gap_patterns
 from linserve.training.plan import Plan
 
@@ -39,7 +39,7 @@ class Basis:
     @cached_property
     def system(self) -> System:
         """The regression of this fit's rows on its estimated slots."""
-        return self.view(self._summary, slice(None) if len(self.slots) == self.encoding.width else self.slots)
+        return self.system_of(self._summary)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -49,11 +49,17 @@ class Basis:
     def term(self, column: int) -> Term:
         return self.encoding.terms[int(self.encoding.term_of[self.slots[column]])]
 
-    def view(self, summary: Summary, slots: NDArray[np.intp] | slice) -> System:
-        """Any rows' summary as a regression on these slots, with gaps filled by this fit's means."""
+    def root_of(self, summary: Summary) -> Root:
+        """Any rows' root in all of the model's slots, with gaps filled by this fit's means."""
         root = summary.root
-        X = self._filled(root[:, 1:-1], root[:, 0])[:, slots]
-        return System(root[:, 0], X, root[:, -1], self.shift[slots], self._layout.y_shift, self._plan.fixed_intercept)
+        return Root(root[:, 0], self._filled(root[:, 1:-1], root[:, 0]), root[:, -1])
+
+    def system_of(self, summary: Summary) -> System:
+        """The regression of any rows on this fit's estimated slots."""
+        root = self.root_of(summary)
+        if len(self.slots) < self.encoding.width:
+            root = root._replace(X=root.X[:, self.slots])
+        return System(root, self.shift[self.slots], self._layout.y_shift, self._plan.fixed_intercept)
 
     def bounds(self, summary: Summary | None = None) -> Matrix:
         bounds = (summary or self._summary).bounds

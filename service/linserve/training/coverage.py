@@ -33,7 +33,7 @@ def cover(table: Table, names: Sequence[str], target: str, options: Options, map
     inputs = [Input(c.name, c.type, c.levels, False, c.unit) for c in map(table.columns.__getitem__, names)]
     census = take_census(table, inputs, target, options.weights, options.algorithm == "logistic", mapper)
     labelled = census.labelled
-    gaps = {names[index]: int(labelled.gaps[index]) for index in labelled.gaps.nonzero()[0]}
+    gaps = {names[index]: int(labelled.gaps[index]) for index in labelled.gaps.nonzero()[0].tolist()}
     too_many = labelled.rows - census.complete.rows > MOST_DROPPED * labelled.rows
     imputes = options.missing == "impute" or (options.missing == "auto" and too_many)
     used = labelled if imputes else census.complete

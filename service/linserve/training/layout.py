@@ -20,7 +20,7 @@ from linserve.training.plan import Plan
 from linserve.training.rows import Rows
 
 PROBE_ROWS = 15
-MANY_ROWS = 50_000
+MANY_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float
     values = np.sort(numbers(encoding, numeric, probe), axis=0)
     middle, inner = values[len(values) // 2], values[1:-1] if len(values) > 2 else values
     # Shifting copies every row, which a large table is spared when its columns lie around zero already.
-    if plan.used < MANY_ROWS or (np.abs(middle) > 2 * (inner[-1] - inner[0])).any():
+    if plan.used * len(numeric) < MANY_CELLS or (np.abs(middle) > 2 * (inner[-1] - inner[0])).any():
         shift[numeric] = middle
     return Layout(encoding, shift, float(_middle(probe.y)))
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from linserve.features.inputs import Matrix, Vector
+from linserve.features.losses import loss_and_slope, probabilities
 from linserve.model.predictor import Predictor
-from linserve.solvers.losses import loss_and_slope, per_class, probabilities
+from linserve.solvers.losses import per_class
 from linserve.tables.table import Block, Table
 from linserve.training.designer import term_fault
 from linserve.training.mapping import Mapper
@@ -59,14 +60,14 @@ class Measurer:
         scores, classes = checked_scores(self.predictor, rows), self.reader.target.count
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         levels = [i for i, column in enumerate(self.predictor.encoding.inputs) if column.type == "category"]
-        unseen = int((rows.cells[:, levels] < 0).any(axis=1).sum())
+        unseen = int((rows.cells[:, levels] < 0).any(axis=1).sum()) if levels else 0
         with np.errstate(over="ignore"):
             loss, slope = loss_and_slope(scores, rows.y, classes)
             common = len(rows), unseen, float(weights.sum()), float(weights @ loss)
             if classes is None:
                 absolute, mean = float(weights @ np.abs(slope[:, 0])), float(weights @ rows.y) / common[2]
                 return Tally(*common, absolute, mean, float(weights @ np.square(rows.y - mean)))
-        pairs = rows.y.astype(np.intp) * classes + per_class(scores).argmax(axis=1)
+        pairs = rows.y.astype(np.intp) * classes + (scores[:, 0] > 0 if classes == 2 else scores.argmax(axis=1))
         confusion = np.bincount(pairs, weights, classes**2).reshape(classes, -1).astype(float)
         ranked = Rows(scores, rows.y, weights, rows.row).take(np.arange(0, len(rows), stride)) if self.ranks else None
         return Tally(*common, confusion=confusion, ranked=ranked)
@@ -105,8 +106,7 @@ def held_out_metrics(tallies: Sequence[Tally], centred: bool) -> dict[str, Any]:
 
 def confusion_of(tallies: Sequence[Tally]) -> Matrix:
     """Total weight by actual class (rows) and predicted class (columns)."""
-    confusion: Matrix = np.sum([tally.confusion for tally in tallies if tally.confusion is not None], axis=0)
-    return confusion
+    return reduce(np.add, [tally.confusion for tally in tallies if tally.confusion is not None])
 
 
 def _classification_metrics(tallies: Sequence[Tally], cost: float) -> dict[str, Any]:

@@ -95,7 +95,7 @@ class Problem:
         self, basis: Basis, columns: Columns | slice = slice(None), kind: str | None = None, rows: Summary | None = None
     ) -> Scaling:
         """The scaling of the basis's columns, measured on its own rows unless other `rows` are given."""
-        system = basis.system if rows is None else basis.view(rows, basis.slots)
+        system = basis.system if rows is None else basis.system_of(rows)
         kind = kind or self.plan.options.scale
         centre, scale = -system.shift, np.ones(len(system.shift))
         if kind == "standard":

@@ -11,12 +11,13 @@ from matplotlib.colors import to_rgba
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
+from linserve.features.losses import probabilities
 from linserve.model import Card
 from linserve.model.card import Label
 from linserve.model.parts import Sample
 from linserve.report.plots.canvas import BLUE, GUIDE, ORANGE, QUIET, Plot, label, legend, series
 from linserve.report.wording import figure, shown, width_of
-from linserve.solvers.losses import per_class, probabilities
+from linserve.solvers.losses import per_class
 
 Mask = NDArray[np.bool_]
 

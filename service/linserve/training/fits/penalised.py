@@ -50,7 +50,7 @@ def _quadratic(problem: Problem, basis: Basis) -> tuple[Quadratic, Vector]:
     """The cost in the weights of the scaled terms, and their scale."""
     system, scale = basis.system, problem.scaling(basis).scale
     size = system.total**0.5
-    return Quadratic(np.divide(system.A, scale * size, order="F"), system.b / size), scale
+    return Quadratic(system.A, system.b / size, 1 / (scale * size), system.lengths), scale
 
 
 def _cross_validate(problem: Problem, quadratic: Quadratic, scale: Vector) -> tuple[float, Vector, Validation]:
@@ -80,9 +80,8 @@ def _fold_costs(problem: Problem, fold: int, rest: Summary, alphas: Vector) -> I
     """The cost on one fold of the fits to the other folds, a stretch of alphas at a time."""
     others = Basis(problem.plan, problem.layout, rest)
     quadratic, scale = _quadratic(problem, others)
-    unseen, learned = others.view(problem.folds[fold], slice(None)), others.system
+    unseen, learned = others.root_of(problem.folds[fold]), others.system
     for stretch in path(quadratic, problem.plan.l1_ratio, alphas):
         weights: Matrix = stretch / scale[:, None]
         level = learned.y_centre - learned.centre @ weights
-        residuals = unseen.y[:, None] - unseen.X @ others.all_weights(weights) - np.outer(unseen.ones, level)
-        yield np.square(residuals).sum(axis=0) / (2 * unseen.total)
+        yield unseen.squares(level, others.all_weights(weights)) / (2 * unseen.ones @ unseen.ones)
