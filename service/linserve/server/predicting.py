@@ -1,16 +1,17 @@
 """A prediction request from its bytes to its answer. Flask's view and the direct lane both call this."""
 
-import zlib
 from collections.abc import Mapping
 from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 from time import monotonic
 from urllib.parse import parse_qs
 
-from linserve.errors import LinserveError, Malformed, TooLarge, quoted
+from linserve.errors import LinserveError, TooLarge
 from linserve.model import Model
 from linserve.server.access import Access, Headers
 from linserve.server.cache import Loaded, WouldBlock
+from linserve.server.compression import decompressed
 from linserve.server.drift import Drift
 from linserve.server.jobs.offload import offload
 from linserve.server.metrics import PREDICT_ERRORS, Metrics
@@ -18,8 +19,6 @@ from linserve.server.models import Models
 from linserve.server.replies import Answer, failure
 from linserve.server.settings import Settings
 from linserve.server.wire.call import LARGE, LARGE_MATRIX, Call, FindModel, Handler, Reply, Route
-
-WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
 class Predictions:
@@ -92,19 +91,10 @@ class Predictions:
         return offload(self._run_dir, handler, call, callback=find_bare)
 
     def _decompressed(self, call: Call, may_block: bool) -> Call:
-        coding = call.headers["content-encoding"].lower()
-        if coding in ("", "identity") or len(call.body) > self.limit:
+        if len(call.body) > self.limit:
             return call
-        if coding not in WINDOW_BITS:
-            raise Malformed(f"Content-Encoding {quoted(coding)} is not supported. Use gzip or deflate.", "bad_encoding")
         most = self.limit if may_block else min(self.limit, LARGE_MATRIX)
-        stream = zlib.decompressobj(WINDOW_BITS[coding])
-        try:
-            body = stream.decompress(call.body, most + 1)
-        except zlib.error:
-            body = b""
-        if len(body) <= most and (not stream.eof or stream.unused_data):
-            raise Malformed(f"The body is not one whole {coding} stream, as Content-Encoding says.", "bad_encoding")
+        body = decompressed(BytesIO(call.body), call.headers["content-encoding"]).read(most + 1)
         return Call(body, call.headers, call.query, call.path)
 
     def _too_large(self) -> LinserveError:
