@@ -4,7 +4,6 @@ import os
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from linserve.interop.heads import Head, check_kind, read_head
 from linserve.interop.probing import check_agreement, level_values, probes
 from linserve.interop.tracing import Cell, Trace
 from linserve.model import Card, Model
-from linserve.model.card import INTERCEPT, Coefficient, Metrics, Provenance, RowCounts
+from linserve.model.card import INTERCEPT, Coefficient, Metrics, Provenance, RowCounts, timestamp
 from linserve.model.parts import Parameters
 from linserve.options import Options, fields_of
 from linserve.tables import Arrays
@@ -160,7 +159,7 @@ def _card(head: Head, inputs: tuple[Input, ...], parameters: Parameters, target:
     labels = head.classes if head.classes and len(estimates) > 1 else [msgspec.UNSET]
     return Card(
         name="default",
-        created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        created=timestamp(),
         algorithm=head.algorithm,
         target=target,
         classes=head.classes,

@@ -1,5 +1,6 @@
 """The model card: what a model is, how good it is and where it came from."""
 
+import time
 from typing import Any, Literal
 
 import msgspec
@@ -11,6 +12,11 @@ from linserve.options import Algorithm
 INTERCEPT = "(intercept)"
 
 Label = bool | int | float | str
+
+
+def timestamp() -> str:
+    """The time now, as cards and the store's log give it."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 class Coefficient(msgspec.Struct, frozen=True, gc=False):

@@ -8,8 +8,8 @@ import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
+from linserve.model.card import timestamp
 from linserve.store.backend import Backend, Damaged, Unreadable
 from linserve.store.envelope import damaged, seal, unseal
 from linserve.store.state import State
@@ -52,7 +52,7 @@ class Log:
         sequence, marker = state.sequence + 1, secrets.token_hex(8)
         entry = {
             "action": action,
-            "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "time": timestamp(),
             "sequence": sequence,
             "marker": marker,
             "origin": state.origin or marker,

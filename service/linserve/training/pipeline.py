@@ -1,7 +1,6 @@
 """Training from end to end: read, plan, fit, measure and write the card."""
 
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from linserve.errors import Invalid
 from linserve.model import Card, Model
-from linserve.model.card import Metrics, Provenance, RowCounts
+from linserve.model.card import Metrics, Provenance, RowCounts, timestamp
 from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
@@ -72,7 +71,7 @@ def train_model(
     problem, fit = fits.stored.problem, fits.stored.fit
     card = Card(
         name=options.name,
-        created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        created=timestamp(),
         algorithm=plan.algorithm,
         target=plan.target.name,
         target_type=plan.target.kind,
