@@ -3,6 +3,7 @@
 import math
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
@@ -18,6 +19,10 @@ def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             if quota > 0:
                 return min(cpus, math.ceil(quota / period))
     return cpus
+
+
+# For sizing a pool on each call. The quota takes several file reads.
+usable_cpus = cache(available_cpus)
 
 
 def limit_threads(cpus: int) -> None:

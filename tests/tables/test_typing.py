@@ -211,6 +211,7 @@ def test_profiles_of_parts_merge_into_the_profile_of_the_whole(cells):
     def profile(part):
         result = Profile()
         result.add(piece_of_values(part), Markers(()), DateFormats())
+        result.finish(DateFormats())
         return pickle.loads(pickle.dumps(result))
 
     merged = profile(cells[1:])

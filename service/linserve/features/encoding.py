@@ -68,8 +68,6 @@ class Term(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        if name := self.plain_input:
-            return (name,)
         return tuple(dict.fromkeys(p if isinstance(p, str) else p.input for p in self.parts))
 
 

@@ -78,10 +78,13 @@ class Design:
     def _level_products(self, places: NDArray[np.intp], root: Vector | None) -> Matrix:
         """A row has at most one entry per category, and summing their pairs is far quicker than a sparse product."""
         width, lengths = self.width, np.diff(self.sparse.indptr)
-        filled = np.arange(lengths.max(initial=0)) < lengths[:, None]
-        columns, values = np.zeros(filled.shape, np.intp), np.zeros(filled.shape)
-        columns[filled], values[filled] = places[self.sparse.indices], self.sparse.data
-        columns, values = columns.T.copy(), np.multiply(values.T, 1.0 if root is None else root, order="C")
+        shape, indices, values = (len(self), lengths.max(initial=0)), self.sparse.indices, self.sparse.data
+        if len(values) < shape[0] * shape[1]:
+            filled = np.arange(shape[1]) < lengths[:, None]
+            indices, values = np.zeros(shape, np.intp), np.zeros(shape)
+            indices[filled], values[filled] = self.sparse.indices, self.sparse.data
+        columns = places.take(indices.reshape(shape).T)
+        values = np.multiply(values.reshape(shape).T, 1.0 if root is None else root, order="C")
         half = np.zeros((width, width))
         for first in range(len(columns) - 1):
             pairs = columns[first] * width + columns[first + 1 :]

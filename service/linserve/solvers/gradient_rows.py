@@ -11,7 +11,6 @@ from linserve.solvers.design import Batch
 from linserve.solvers.gradient_surface import Surface
 from linserve.solvers.losses import observed
 from linserve.solvers.objective import Scaling
-from linserve.solvers.passes import weights_of
 
 # Rows are shuffled within windows of this many cells, and the windows among themselves, which bounds memory.
 WINDOW_CELLS = 2**24
@@ -23,10 +22,11 @@ class Piece(NamedTuple):
     """Whole mini-batches. Z is [1, scaled terms], with 0 in place of the 1 when the intercept is fixed.
 
     `shares` are the rows' weights in their mini-batch's mean, and `done` is the share of the epoch before this piece.
+    `chosen` is for `Rows.target`.
     """
 
     Z: Matrix
-    target: Matrix
+    chosen: NDArray[np.int64]
     shares: Vector
     done: float
 
@@ -43,7 +43,11 @@ class Rows:
         self._window = self._piece * max(1, WINDOW_CELLS // (self._piece * width))
         self._starts = np.cumsum([0, *surface.batches.map(_count)])
         self._Z = np.empty((min(self._window, surface.rows), surface.shape[0]))
-        self._y, self._weights = np.empty((2, len(self._Z)))
+        self._y = np.empty(len(self._Z))
+        self._weights: Vector | None = None
+        # numpy is slow along short rows, so these are repeated for all the rows that are stored at a time.
+        self._centre = np.tile(np.append(0.0, scaling.centre), (min(1 + PIECE_CELLS // width, surface.rows), 1))
+        self._factor = np.tile(np.append(1.0, 1 / scaling.scale), (len(self._centre), 1))
         self._loaded = -1
 
     def epoch(self) -> Iterator[Piece]:
@@ -55,31 +59,38 @@ class Rows:
             order = self._order(stop - start)
             for first in range(0, len(order), self._piece):
                 chosen = order[first : first + self._piece]
-                target = observed(self._y[chosen], self._surface.classes)
-                yield Piece(self._Z.take(chosen, axis=0), target, self._shares(self._weights[chosen]), done / rows)
+                yield Piece(self._Z.take(chosen, axis=0), chosen, self._shares(chosen), done / rows)
                 done += len(chosen)
+
+    def target(self, piece: Piece) -> Matrix:
+        """What the fitted values of the latest piece are measured against."""
+        return observed(self._y.take(piece.chosen), self._surface.classes)
 
     def _order(self, count: int) -> NDArray[np.int64]:
         return np.arange(count) if self._shuffler is None else self._shuffler.permutation(count)
 
     def _load(self, start: int, stop: int) -> None:
         first, last = np.searchsorted(self._starts, [start, stop - 1], side="right") - 1
+        step = len(self._centre)
         for index in range(first, last + 1):
             batch, offset = self._surface.batches[index], self._starts[index]
-            for row in range(max(start, offset), end := min(stop, self._starts[index + 1]), self._piece):
-                self._store(row - start, batch.take(slice(row - offset, min(row + self._piece, end) - offset)))
+            for row in range(max(start, offset), end := min(stop, self._starts[index + 1]), step):
+                self._store(row - start, batch.take(slice(row - offset, min(row + step, end) - offset)))
         self._loaded = start
 
     def _store(self, place: int, batch: Batch) -> None:
         rows = slice(place, place + len(batch.y))
         Z = self._Z[rows]
-        np.subtract(batch.X.to_array(), self._scaling.centre, out=Z[:, 1:])
-        Z[:, 0] = self._scaling.fixed_intercept is None
-        Z *= np.append(1.0, 1 / self._scaling.scale)
-        self._y[rows], self._weights[rows] = batch.y, weights_of(batch) / self._surface.mean_weight
+        Z[:, 0], Z[:, 1:] = self._scaling.fixed_intercept is None, batch.X.to_array()
+        Z -= self._centre[: len(Z)]
+        Z *= self._factor[: len(Z)]
+        self._y[rows] = batch.y
+        if batch.weights is not None:
+            self._weights = np.empty(len(self._y)) if self._weights is None else self._weights
+            self._weights[rows] = batch.weights / self._surface.mean_weight
 
-    def _shares(self, weights: Vector) -> Vector:
-        shares = weights / self._batch_size
+    def _shares(self, chosen: NDArray[np.int64]) -> Vector:
+        shares = (np.ones(len(chosen)) if self._weights is None else self._weights.take(chosen)) / self._batch_size
         if short := len(shares) % self._batch_size:
             shares[-short:] *= self._batch_size / short
         return shares

@@ -18,6 +18,8 @@ from linserve.solvers.losses import expected, shrunk
 RUN_ROWS = 64
 # From this size a mini-batch is quicker taken alone than in a run.
 LARGE_BATCH = 17
+# Untuned steps need not be exact, since each epoch is checked: they are settled to within this share.
+SETTLED = 0.1
 # From this many rows, scikit-learn's loop repays the time taken to import and call it.
 COMPILED_ROWS, COMPILED_CELLS = 20_000, 2**19
 
@@ -80,10 +82,11 @@ class PlainSteps:
 
     def _through(self, theta: Matrix, piece: Piece) -> Matrix:
         runs, gains, pull = self._runs, self._rate * piece.shares[:, None], self._rate * self._users.l1
+        target = self._rows.target(piece)
         for rows, K in runs.of(piece.Z, runs.earlier):
             Z = piece.Z[rows]
             scores = Z.dot(theta) + self._offset if self._offset else Z.dot(theta)
-            step = Z.T.dot(runs.settle(K, scores, piece.target[rows], gains[rows]))
+            step = Z.T.dot(runs.settle(K, scores, target[rows], gains[rows]))
             theta = shrunk(self._decay * theta - step, pull) if self._penalised else theta - step
         return theta
 
@@ -91,12 +94,12 @@ class PlainSteps:
         """The L2 term shrinks the weights, but not the intercept, by one factor at every step."""
         runs, gains, decay = self._runs, self._rate * piece.shares[:, None], self._decay[-1, 0]
         fading = runs.earlier * decay ** np.maximum(runs.step - runs.step.T - 1, 0)
-        unfaded, powers = piece.Z[0, 0] * (runs.earlier - fading), decay**runs.step
+        unfaded, powers, target = piece.Z[0, 0] * (runs.earlier - fading), decay**runs.step, self._rows.target(piece)
         for rows, K in runs.of(piece.Z, fading):
             Z = piece.Z[rows]
             count, step = len(Z), runs.step[: len(Z)]
             scores = powers[:count] * (Z[:, 1:] @ theta[1:]) + (theta[0] + self._offset)
-            u = runs.settle(K + unfaded[:count, :count], scores, piece.target[rows], gains[rows])
+            u = runs.settle(K + unfaded[:count, :count], scores, target[rows], gains[rows])
             intercept = theta[0] - Z[:, 0] @ u
             theta = decay ** (step[-1, 0] + 1) * theta - Z.T @ (decay ** (step[-1] - step) * u)
             theta[0] = intercept
@@ -132,7 +135,9 @@ class CompiledSteps:
             for piece in self._rows.epoch():
                 # The estimator has an intercept of its own, which it does not penalise.
                 piece.Z[:, 0] = 0.0
-                estimator.partial_fit(piece.Z, piece.target[:, 0], sample_weight=piece.shares, **self._classes)
+                estimator.partial_fit(
+                    piece.Z, self._rows.target(piece)[:, 0], sample_weight=piece.shares, **self._classes
+                )
         return np.append(estimator.intercept_, estimator.coef_[..., 1:])[:, None]
 
 
@@ -143,12 +148,16 @@ class CorrectedSteps:
     """
 
     def __init__(self, surface: Surface, batch_size: int, shuffler: np.random.Generator | None) -> None:
-        self._surface = surface
-        self._runs = _Runs(surface.classes, batch_size, 0.1)
+        self._surface, self._batch_size = surface, batch_size
+        self._runs = _Runs(surface.classes, batch_size, SETTLED)
         self._rows = Rows(surface, surface.standard.scaling, batch_size, self._runs.size, shuffler)
-        self.rate = surface.safe_rate(surface.standard, batch_size) / 2
+        self._safe_rate, self._steepness = (
+            surface.safe_rate(surface.standard, batch_size),
+            surface.steepness(surface.standard),
+        )
+        self.rate = self._safe_rate / 2
         # The rate falls through each epoch, to one that averages over much of the data.
-        self._fall = min(1.0, 4 * batch_size / (surface.rows * surface.steepness(surface.standard) * self.rate))
+        self._fall = min(1.0, 4 * batch_size / (surface.rows * self._steepness * self.rate))
 
     def epoch(self, anchor: Matrix, gradient: Matrix, start: Matrix) -> Matrix:
         """Under L1, weights keep the signs they have at `start`, which makes the penalty smooth."""
@@ -164,19 +173,29 @@ class CorrectedSteps:
     def _through(
         self, piece: Piece, anchor: Matrix, start: Matrix, drift: Matrix, moving: Matrix, change: Matrix
     ) -> Matrix:
-        surface, runs = self._surface, self._runs
+        surface, runs = self._surface, self._runs_at(self.rate * self._fall**piece.done)
         offset = surface.standard.scaling.fixed_intercept or 0.0
         target, base = expected(piece.Z @ anchor + offset, surface.classes), piece.Z @ start + offset
         terms = piece.Z if moving.all() else piece.Z * moving.any(axis=1)
-        place = np.arange(len(terms))[:, None]
-        rates = self.rate * self._fall ** (piece.done + place // runs.size * runs.size / surface.rows)
-        base -= rates * runs.step[place[:, 0] % runs.size] * (terms @ drift)
-        gains = rates * piece.shares[:, None]
+        firsts = np.arange(0, len(terms), runs.size)
+        rates = self.rate * self._fall ** (piece.done + firsts / surface.rows)
+        spans = rates * np.ceil(np.minimum(len(terms) - firsts, runs.size) / self._batch_size)
+        gains = (rates.repeat(runs.size)[: len(terms)] * piece.shares)[:, None]
+        if runs.steps > 1:
+            base -= np.outer(rates, runs.step).reshape(-1, 1)[: len(terms)] * (terms @ drift)
         plain = not surface.standard.l2.any() and moving.all()
-        for rows, K in runs.of(terms, runs.earlier):
+        for (rows, K), span in zip(runs.of(terms, runs.earlier), spans.tolist(), strict=True):
             Z = terms[rows]
-            span = rates[rows.start, 0] * (runs.step[len(Z) - 1, 0] + 1)
             change -= Z.T.dot(runs.settle(K, base[rows] + Z.dot(change), target[rows], gains[rows])) + span * drift
             if not plain:
                 change *= moving / (1 + span * surface.standard.l2)
         return change
+
+    def _runs_at(self, rate: float) -> _Runs:
+        """Once the rate is low, a run of steps is settled from the start, and its products are not needed."""
+        steps = int(min((SETTLED - rate / self._safe_rate) / (rate * self._steepness), RUN_ROWS**2 / self._batch_size))
+        return (
+            _Runs(self._surface.classes, steps * self._batch_size, SETTLED, alone=True)
+            if steps > self._runs.steps
+            else self._runs
+        )

@@ -1,6 +1,6 @@
 """The objective as descent sees it: its value, its slope, how steep it can be, and how far off its minimum is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -59,6 +59,7 @@ class Surface:
         self.mean_weight = weight / self.rows
         self._level = first / weight if scaling.fixed_intercept is None else scaling.fixed_intercept
         self._moments: Matrix | None = None
+        self._steepness: dict[Coordinates, float] = {}
         if moments is None:
             centre, variance = column_moments(batches, scaling)
         else:
@@ -156,7 +157,11 @@ class Surface:
 
     def steepness(self, coordinates: Coordinates) -> float:
         """The greatest eigenvalue that the Hessian of the cost and the L2 term can have."""
+        if coordinates not in self._steepness:
+            self._steepness[coordinates] = self._greatest_bend(coordinates)
+        return self._steepness[coordinates]
 
+    def _greatest_bend(self, coordinates: Coordinates) -> float:
         def product(vector: Vector) -> Vector:
             direction = vector.reshape(-1, 1).copy()
             if coordinates.scaling.fixed_intercept is not None:
@@ -184,9 +189,15 @@ class Surface:
         steepness = self.steepness(coordinates)
         if batch_size >= self.rows:
             return 1 / steepness
-        longest = max(self.batches.map(partial(_longest_row, coordinates.scaling))) / self.mean_weight
-        alone = self._bend * longest + coordinates.l2.max()
+        alone = self._bend * self._longest_rows[int(coordinates is self.standard)] + coordinates.l2.max()
         return float(1 / (steepness + max(alone - steepness, 0) / batch_size))
+
+    @cached_property
+    def _longest_rows(self) -> Vector:
+        """In the user's coordinates, then in standard ones."""
+        longest = self.batches.map(partial(_longest_rows, (self.users.scaling, self.standard.scaling)))
+        rows: Vector = np.max(list(longest), axis=0) / self.mean_weight
+        return rows
 
 
 def _greatest_eigenvalue(product: Callable[[Vector], Vector], size: int) -> float:
@@ -221,9 +232,12 @@ def _moment_product(intercept: Vector, weights: Matrix, batch: Batch) -> tuple[M
     return (with_intercept(batch.X, scores_of(batch.X, intercept, weights) * weights_of(batch)[:, None]),)
 
 
-def _longest_row(scaling: Scaling, batch: Batch) -> float:
-    """The greatest weight times squared length among the scaled rows."""
-    inverse = scaling.scale**-2.0
-    lengths = squared(batch.X).dot(inverse) - batch.X.dot(2 * scaling.centre * inverse)
-    lengths += np.square(scaling.centre) @ inverse + (scaling.fixed_intercept is None)
-    return float((lengths * weights_of(batch)).max())
+def _longest_rows(scalings: Sequence[Scaling], batch: Batch) -> list[float]:
+    """The greatest weight times squared length among the rows, under each scaling."""
+    squares, longest = squared(batch.X), []
+    for scaling in scalings:
+        inverse = scaling.scale**-2.0
+        lengths = squares.dot(inverse) - batch.X.dot(2 * scaling.centre * inverse)
+        lengths += np.square(scaling.centre) @ inverse + (scaling.fixed_intercept is None)
+        longest.append(float((lengths * weights_of(batch)).max()))
+    return longest

@@ -46,7 +46,8 @@ def newton_step(
     """
     is_whole = len(curvature.columns) + 1 == len(point.beta)
     rows = slice(None) if is_whole else np.append(0, curvature.columns + 1)
-    beta, l1, l2, free = (part[rows].ravel() for part in (point.beta, problem.l1, problem.l2, problem.free))
+    beta, l1, l2 = point.beta[rows].ravel(), problem.l1[rows].ravel(), problem.l2[rows].ravel()
+    free = problem.free[rows].ravel()
     slope = point.gradient[rows].ravel() + l2 * beta
     if cautious:
         l2 = l2 + np.abs(least_slope(beta, slope, l1)) * problem.reach[rows].ravel() / STRIDE

@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from linserve.cpus import available_cpus
+from linserve.cpus import usable_cpus
 from linserve.errors import Invalid, quoted
 from linserve.features.inputs import InputType, Matrix
 from linserve.options import Reading
@@ -127,7 +127,8 @@ class ArraySource:
         return replace(table, columns=columns, notes=labels.notes, fingerprint=fingerprint)
 
     def _table(self, names: Sequence[str]) -> TypedTable:
-        rows, step = len(self.y), limits.block_rows(len(self.names))
+        # Wide rows are not condensed block by block, so small blocks of them would only be joined again.
+        rows, step = len(self.y), max(limits.block_rows(len(self.names)), len(self.names) // 4)
         blocks = [_View(at, self.X[at : at + step], self.y[at : at + step], self.names) for at in range(0, rows, step)]
         extent, fingerprint = self._measure()
         low, high, missing, whole = (values.tolist() for values in extent)
@@ -146,7 +147,7 @@ class ArraySource:
         if len(stripes) == 1:
             results = [self._measure_stripe(stripes[0])]
         else:
-            with ThreadPoolExecutor(min(THREADS, available_cpus())) as pool:
+            with ThreadPoolExecutor(min(THREADS, usable_cpus())) as pool:
                 results = list(pool.map(self._measure_stripe, stripes))
         y = np.ascontiguousarray(self.y, np.float64)
         pairs = zip(merged(extent for extent, _ in results), extent_of(y[:, None]), strict=True)

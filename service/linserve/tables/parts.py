@@ -71,13 +71,14 @@ class Chunk:
 class Wanted(NamedTuple):
     """The columns to read, in a part's own spelling.
 
-    `verbatim` columns keep their text, and `numbers` are known to hold numbers. When `predicting`, a totals row
-    is a row like any other. `empty_rows` keeps rows of bare separators, and `faulty_rows` those of a wrong length.
+    `verbatim` columns keep their text, and `numbers` and `dates` are known to hold those. When `predicting`, a totals
+    row is a row like any other. `empty_rows` keeps rows of bare separators, and `faulty_rows` those of a wrong length.
     """
 
     names: Sequence[str]
     verbatim: Collection[str] = ()
     numbers: Collection[str] = ()
+    dates: Collection[str] = ()
     digits_may_be_dates: bool = False
     predicting: bool = False
     empty_rows: bool = False

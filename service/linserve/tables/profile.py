@@ -29,7 +29,8 @@ class Profile:
     - among dates: day, month and year, by what can come first, and unordered when that matters.
 
     `units` counts the numbers that have each unit. `texts` counts each text, until there are too many.
-    `words` and `numbers` are a few distinct ones of each.
+    `words` and `numbers` are a few distinct ones of each. Texts are sorted into those sorts once each: by `finish`,
+    or as they come once there are too many to count.
     """
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -64,13 +65,22 @@ class Profile:
             used = (weights > 0) & ~markers.blank(piece.texts)
             self._add_texts(list(compress(piece.texts, used.tolist())), weights[used], formats, parse)
 
+    def finish(self, formats: DateFormats, parse: bool = True) -> None:
+        """Call this once, after the last piece and before merging."""
+        if self.texts:
+            self._sort(list(self.texts), np.array(list(self.texts.values())), formats, parse)
+
     def _add_texts(self, texts: list[str], weights: np.ndarray, formats: DateFormats, parse: bool) -> None:
-        if self.texts is not None and len(set(texts)) > limits.MAX_LEVELS:
+        if self.texts is not None and len(self.texts.keys() | texts) > limits.MAX_LEVELS:
+            self.finish(formats, parse)
             self.texts = None
-        if self.texts is not None:
-            for text, weight in zip(texts, weights.tolist(), strict=True):
-                self.texts[text] += weight
-            self.texts = self.texts if len(self.texts) <= limits.MAX_LEVELS else None
+        if self.texts is None:
+            self._sort(texts, weights, formats, parse)
+            return
+        for text, weight in zip(texts, weights.tolist(), strict=True):
+            self.texts[text] += weight
+
+    def _sort(self, texts: list[str], weights: np.ndarray, formats: DateFormats, parse: bool) -> None:
         word = ~standard_markers(texts)
         # Once it has this many words, nothing that follows can make the column one of figures.
         wordy = self.texts is None and self.counts["word"] > limits.MAX_LEVELS and len(self.words) >= VARIETY

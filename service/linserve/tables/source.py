@@ -90,8 +90,12 @@ class HeadedSource(ABC):
     def _with_types(self, wanted: Wanted, types: Mapping[str, InputType]) -> Wanted:
         if self.reading.date_format is not None:
             check_date_format(self.reading.date_format)
-        verbatim, numbers = ({n for n in wanted.names if types.get(n) == kind} for kind in ("category", "number"))
-        return wanted._replace(verbatim=verbatim, numbers=numbers, digits_may_be_dates=self.formats.all_digits)
+        verbatim, numbers, dates = (
+            {name for name in wanted.names if types.get(name) == kind} for kind in ("category", "number", "date")
+        )
+        return wanted._replace(
+            verbatim=verbatim, numbers=numbers, dates=dates, digits_may_be_dates=self.formats.all_digits
+        )
 
     def _forms(self, found: Survey, types: Mapping[str, InputType]) -> dict[str, Form]:
         return forms_of(found.profiles, types, self.reading, {part.reading.separator for part in self.parts})

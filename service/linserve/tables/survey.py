@@ -63,15 +63,16 @@ def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: Dat
             pieces = {}
             for name, profile in result.profiles.items():
                 piece = chunk.pieces[spelling[name]]
-                if name not in wanted.verbatim:
-                    profile.add(piece, markers, formats)
-                elif not wanted.predicting:
-                    profile.add(piece, markers, formats, parse=False)
+                if not (name in wanted.verbatim and wanted.predicting):
+                    profile.add(piece, markers, formats, parse=name not in wanted.verbatim)
                 pieces[name] = _kept(piece, spool)
             result.chunks.append(KeptChunk(result.rows, chunk.positions, pieces, chunk.faults))
             result.rows += chunk.rows
         if own_chunks := result.chunks[first:]:
             result.by_part.append(own_chunks)
+    for name, profile in result.profiles.items():
+        is_declared = profile.counts["declared"] and name not in wanted.numbers and name not in wanted.dates
+        profile.finish(formats, parse=not (name in wanted.verbatim or is_declared))
     return result
 
 
@@ -86,8 +87,14 @@ def per_part(parts: Sequence[Part], wanted: Wanted) -> Iterator[tuple[Part, dict
                 message = f"{part.label or 'The table'} has no column {quoted(name)}. {hint}"
                 raise Invalid(message, "missing_column" if wanted.predicting else "unknown_column", column=name)
             spelling[name] = own
-        verbatim, numbers = ({spelling[name] for name in chosen} for chosen in (wanted.verbatim, wanted.numbers))
-        yield part, spelling, wanted._replace(names=list(spelling.values()), verbatim=verbatim, numbers=numbers)
+        verbatim, numbers, dates = (
+            {spelling[name] for name in chosen} for chosen in (wanted.verbatim, wanted.numbers, wanted.dates)
+        )
+        yield (
+            part,
+            spelling,
+            wanted._replace(names=[*spelling.values()], verbatim=verbatim, numbers=numbers, dates=dates),
+        )
 
 
 def _kept(piece: Piece, spool: Spool) -> KeptPiece:

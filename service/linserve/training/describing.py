@@ -43,7 +43,7 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
     return {
         **{name: list(value) if type(value) is tuple else value for name, value in given.items()},
         **{name: value for name, value in defaults.items() if applies(name, options, plan.algorithm)},
-        "features": [term.plain_input or str(term) for term in plan.written],
+        "features": list(map(str, plan.written) if plan.encoding.compound else plan.encoding.slot_labels),
         "folds": plan.folds if fit.validation else None,
         "test_size": test_size,
         "test_data": None if options.test_data is None else True,

@@ -1,6 +1,7 @@
 """The two fits of one training: the stored one on every row, and the trial that never sees the held-out rows."""
 
 from collections import defaultdict
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
@@ -20,7 +21,7 @@ from linserve.training.batches import BatchMaker, TableBatches
 from linserve.training.designer import Designer
 from linserve.training.fits import fit
 from linserve.training.layout import make_layout
-from linserve.training.mapping import Mapper
+from linserve.training.mapping import Mapper, one_blas_thread
 from linserve.training.plan import Plan
 from linserve.training.problem import Fit, NeedsPrecision, Problem
 from linserve.training.rows import RowReader, Rows
@@ -29,6 +30,9 @@ from linserve.training.summarising import Summaries, Summariser
 
 # While rows * columns^2 is under this, QR takes a few milliseconds and there is no need to try cross-products.
 SMALL = 2e7
+# numpy and SciPy each have a BLAS whose idle threads spin, which slows the other's, and all else, by more than threads
+# gain on any but a large factorisation. Neither starts them for a tiny table.
+UNTHREADED_CELLS, THREADED_WORK = 2_000, 8e9
 NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -67,12 +71,12 @@ class Fitter:
 
     def fit(self, sampled_rows: NDArray[np.int64]) -> Fits:
         rows, width = self._plan.used, self._layout.encoding.width
-        if rows > width and rows * width**2 > SMALL:
-            try:
-                return self._fit(sampled_rows, precise=False)
-            except NeedsPrecision:
-                pass
-        return self._fit(sampled_rows, precise=True)
+        is_middling = rows * width > UNTHREADED_CELLS and min(rows, width) ** 2 * width < THREADED_WORK
+        with one_blas_thread() if is_middling else nullcontext():
+            if rows > width and rows * width**2 > SMALL:
+                with suppress(NeedsPrecision):
+                    return self._fit(sampled_rows, precise=False)
+            return self._fit(sampled_rows, precise=True)
 
     def _means(self) -> dict[str, float]:
         summary = merge(list(self._summaries(self._split, False).groups.values()))

@@ -3,14 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from linserve.cpus import available_cpus
+from linserve.cpus import usable_cpus
 from linserve.training.progress import Progress, Reporter
 
 Item = TypeVar("Item")
@@ -38,7 +38,7 @@ class Mapper:
     def _ahead(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         pending: deque[Future[Result]] = deque()
         # The blocks already fill the cores, so BLAS threads would only contend with them.
-        with _blas().limit(limits=1):
+        with one_blas_thread():
             try:
                 for item in items:
                     pending.append(self.executor.submit(function, item))
@@ -53,12 +53,14 @@ class Mapper:
 
 @contextmanager
 def threads(report: Reporter) -> Iterator[Mapper]:
-    count = _cpus()
+    count = usable_cpus()
     with ThreadPoolExecutor(count, thread_name_prefix="linserve-map") as executor:
         yield Mapper(executor, 2 * count, report)
 
 
-_cpus = cache(available_cpus)
+def one_blas_thread() -> AbstractContextManager[Any]:
+    limit: AbstractContextManager[Any] = _blas().limit(limits=1)
+    return limit
 
 
 @cache

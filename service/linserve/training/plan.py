@@ -129,7 +129,7 @@ def make_plan(source: Source, options: Options, max_terms: int, mapper: Mapper) 
     left_out = {c.name: c.left_out for c in table.columns.values() if c.left_out and c.name not in required}
     categories = {column.name for column in table.columns.values() if column.type == "category"}
     terms = build_terms(products, [name for name in candidates if name not in left_out], categories, max_terms)
-    used_names = list(dict.fromkeys(name for term in terms for name in term.inputs))
+    used_names = list(dict.fromkeys([p if isinstance(p, str) else p.input for term in terms for p in term.parts]))
     _check_inputs(table, used_names, list(left_out.values()))
     _check_sizes(table, [*terms, Term((Factor(target),))])
     algorithm = _algorithm(table.columns[target], options)

@@ -25,5 +25,5 @@ def pick_rows(rows: int, wanted: float, seed: int) -> NDArray[np.int64]:
 
 
 def sample_of(inputs: Sequence[Input], rows: Rows, scores: Matrix, held_out: NDArray[np.bool_]) -> Sample:
-    columns = dict(zip((column.name for column in inputs), np.ascontiguousarray(rows.cells.T), strict=True))
+    columns = dict(zip([column.name for column in inputs], rows.cells.T, strict=True))
     return Sample(rows.row, columns, rows.y, scores, held_out)
