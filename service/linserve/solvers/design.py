@@ -17,6 +17,8 @@ class Design:
     """A matrix X with no intercept column, held as `dense` numeric columns and `sparse` (CSR) level columns.
 
     Column j of X is column `order[j]` of [dense, sparse]; `order` is None when there is no sparse part.
+
+    Products with small results use `np.dot`, since `@` holds the GIL for those and blocks would not run side by side.
     """
 
     dense: Matrix
@@ -59,19 +61,21 @@ class Design:
     def transpose_dot(self, R: Matrix) -> Matrix:
         """X.T @ R, for a vector or a matrix R."""
         if self.order is None:
-            return self.dense.T @ R
-        return np.concatenate([self.dense.T @ R, self.sparse.T @ R])[self.order]
+            product: Matrix = np.dot(self.dense.T, R)
+            return product
+        return np.concatenate([np.dot(self.dense.T, R), self.sparse.T @ R])[self.order]
 
     def gram(self, weights: Vector | None = None) -> Matrix:
         """X.T @ diag(weights) @ X, for weights that are not negative."""
         root = None if weights is None else np.sqrt(weights)
         dense = self.dense if root is None else self.dense * root[:, None]
+        numbers: Matrix = np.dot(dense.T, dense)
         if self.order is None:
-            return dense.T @ dense
+            return numbers
         numeric, levels = np.split(np.argsort(self.order), [dense.shape[1]])
         gram = self._level_products(levels, root)
         cross = self.sparse.T @ (dense if root is None else dense * root[:, None])
-        gram[np.ix_(numeric, numeric)] = dense.T @ dense
+        gram[np.ix_(numeric, numeric)] = numbers
         gram[np.ix_(levels, numeric)], gram[np.ix_(numeric, levels)] = cross, cross.T
         return gram
 

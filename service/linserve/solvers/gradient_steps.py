@@ -8,7 +8,7 @@ For least squares that is one triangular system. For log loss, substituting sett
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg.blas import dgemm, dtrsv
+from scipy.linalg.blas import dsyrk, dtrsv
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.gradient_rows import Piece, Rows
@@ -19,7 +19,7 @@ RUN_ROWS = 64
 # From this size a mini-batch is quicker taken alone than in a run.
 LARGE_BATCH = 17
 # Untuned steps need not be exact, since each epoch is checked: they are settled to within this share.
-SETTLED = 0.1
+SETTLED = 0.25
 # From this many rows, scikit-learn's loop repays the time taken to import and call it.
 COMPILED_ROWS, COMPILED_CELLS = 20_000, 2**19
 
@@ -35,20 +35,22 @@ class _Runs:
 
     def of(self, Z: Matrix, factor: Matrix) -> Iterator[tuple[slice, Matrix | None]]:
         """Each run's rows and its K: their products, times `factor`."""
+        # The product is lower triangular as it comes, and the triangular system has a diagonal of its own.
+        is_ready = factor is self.earlier and self.steps == self.size and self.classes is None
         for start in range(0, len(Z), self.size):
             rows = slice(start, start + self.size)
             if self.steps == 1:
                 yield rows, None
                 continue
-            run = Z[rows]
-            K = dgemm(1.0, run.T, run.T, trans_a=True).T
-            K *= factor[: len(K), : len(K)]
+            K = dsyrk(1.0, Z[rows].T, trans=1).T
+            if not is_ready:
+                K *= factor[: len(K), : len(K)]
             yield rows, K
 
     def settle(self, K: Matrix | None, scores: Matrix, target: Matrix, gains: Matrix) -> Matrix:
         """The u for these starting scores, where `gains` are rate * share."""
         if K is not None and self.classes is None:
-            K.flat[:: len(K) + 1] = 1 / gains
+            np.reciprocal(gains[:, 0], out=K.ravel()[:: len(K) + 1])
             solved: Vector = dtrsv(K.T, (scores - target)[:, 0], trans=1)
             return solved[:, None]
         u = gains * (expected(scores, self.classes) - target)

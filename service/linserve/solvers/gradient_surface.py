@@ -14,6 +14,7 @@ from linserve.solvers.losses import cost_and_gradient, least_slope, outputs_of, 
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import (
     column_moments,
+    pieces,
     rescaled,
     scaled_gradient,
     squared,
@@ -232,12 +233,12 @@ def _moment_product(intercept: Vector, weights: Matrix, batch: Batch) -> tuple[M
     return (with_intercept(batch.X, scores_of(batch.X, intercept, weights) * weights_of(batch)[:, None]),)
 
 
-def _longest_rows(scalings: Sequence[Scaling], batch: Batch) -> list[float]:
+def _longest_rows(scalings: Sequence[Scaling], batch: Batch) -> Vector:
     """The greatest weight times squared length among the rows, under each scaling."""
-    squares, longest = squared(batch.X), []
-    for scaling in scalings:
-        inverse = scaling.scale**-2.0
-        lengths = squares.dot(inverse) - batch.X.dot(2 * scaling.centre * inverse)
-        lengths += np.square(scaling.centre) @ inverse + (scaling.fixed_intercept is None)
-        longest.append(float((lengths * weights_of(batch)).max()))
+    inverse, centre = np.array([(scaling.scale**-2.0, scaling.centre) for scaling in scalings]).transpose(1, 2, 0)
+    lengths = np.empty((len(scalings), len(batch.y)))
+    for rows, X in pieces(batch.X):
+        np.subtract(squared(X).dot(inverse), X.dot(2 * centre * inverse), out=lengths[:, rows].T)
+    lengths += (np.square(centre) * inverse).sum(axis=0)[:, None] + (scalings[0].fixed_intercept is None)
+    longest: Vector = (lengths * weights_of(batch)).max(axis=1)
     return longest

@@ -18,7 +18,16 @@ from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design
 from linserve.solvers.losses import outputs_of, per_class, scores_of
 from linserve.solvers.objective import Scaling
-from linserve.solvers.passes import Indices, only_columns, scaled_gradient, squared, total, weights_of, with_intercept
+from linserve.solvers.passes import (
+    Indices,
+    only_columns,
+    pieces,
+    scaled_gradient,
+    squared,
+    total,
+    weights_of,
+    with_intercept,
+)
 
 Mask = NDArray[np.bool_]
 Chances = Callable[[Batch], Matrix]
@@ -26,7 +35,6 @@ Chances = Callable[[Batch], Matrix]
 # Shares of the diagonal to add, in turn, until a matrix that is singular to rounding has a factor.
 DAMPING = (1e-15, 1e-12, 1e-9, 1e-6, 1e-3, 1.0)
 MAX_CONJUGATE_STEPS = 250
-PIECE_CELLS = 2**18
 
 
 class Curvature(Protocol):
@@ -116,11 +124,7 @@ def pair_sums(X: Design, columns: Indices, chances: Matrix, weights: Vector | No
     X = only_columns(X, columns)
     pairs = list(combinations(chances.T, 2))
     sums = np.zeros((len(pairs), X.width + 1, X.width + 1))
-    # Each pair makes a weighted copy of the rows, so dense ones go in pieces that stay in the processor's cache.
-    piece = len(X) if X.sparse is not None else max(PIECE_CELLS // (X.width + 1), 4 * X.width)
-    for start in range(0, len(X), piece):
-        rows = slice(start, start + piece)
-        part = X if piece >= len(X) else X.take(rows)
+    for rows, part in pieces(X):
         for block, (first, second) in zip(sums, pairs, strict=True):
             spread = first[rows] * second[rows]
             if weights is not None:

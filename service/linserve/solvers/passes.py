@@ -15,6 +15,8 @@ from linserve.solvers.objective import Scaling
 
 Indices = NDArray[np.intp]
 
+PIECE_CELLS = 2**16
+
 
 def total(batches: Batches, function: Callable[[Batch], tuple[Any, ...]]) -> list[Any]:
     """The sums, over all batches, of the numbers and new arrays that the function returns."""
@@ -73,6 +75,14 @@ def _sampled(share: float, batch: Batch) -> Batch:
     # Multiples of the golden ratio fall in step with no short cycle in the rows.
     place = batch.row * 0.6180339887498949
     return batch.take(np.flatnonzero(place - np.floor(place) < share))
+
+
+def pieces(X: Design) -> Iterator[tuple[slice, Design]]:
+    """For work that copies the rows: dense ones go in pieces that stay in the processor's cache."""
+    size = len(X) if X.sparse is not None else max(PIECE_CELLS // (X.width + 1), 4 * X.width)
+    for start in range(0, len(X), size):
+        rows = slice(start, start + size)
+        yield rows, X if size >= len(X) else X.take(rows)
 
 
 def only_columns(X: Design, columns: Indices) -> Design:

@@ -123,14 +123,13 @@ def _weighted_rows(batch: Batch) -> Matrix:
 
 
 def _cross_products(batch: Batch) -> Matrix:
-    ends = np.column_stack([np.ones(len(batch.y)), batch.y])
-    weighted = ends if batch.weights is None else ends * batch.weights[:, None]
+    weights = np.ones(len(batch.y)) if batch.weights is None else batch.weights
     gram = np.empty((batch.X.width + 2,) * 2)
-    edge = slice(None, None, len(gram) - 1)
     gram[1:-1, 1:-1] = batch.X.gram(batch.weights)
-    gram[1:-1, edge] = batch.X.transpose_dot(weighted)
-    gram[edge, 1:-1] = gram[1:-1, edge].T
-    gram[edge, edge] = ends.T @ weighted
+    for edge, weighted in (0, weights), (-1, weights * batch.y):
+        gram[edge, 1:-1] = gram[1:-1, edge] = batch.X.transpose_dot(weighted)
+        gram[edge, -1] = np.dot(weighted, batch.y)
+    gram[0, 0], gram[-1, 0] = weights.sum(), gram[0, -1]
     return gram
 
 
