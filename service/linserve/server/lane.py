@@ -8,8 +8,10 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
+import httptools
 from a2wsgi import WSGIMiddleware
 from werkzeug.exceptions import ClientDisconnected, HTTPException
 
@@ -25,6 +27,7 @@ from linserve.server.replies import Answer
 from linserve.server.wire.call import LARGE, Call, Route
 
 Message = dict[str, Any]
+RawHeaders = list[tuple[bytes, bytes]]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
@@ -36,6 +39,12 @@ MONITORING = frozenset((*PROBES, "/", "/metrics", "/ping", "/health", "/v2/healt
 BODIES_HELD = 4
 
 
+class Target(NamedTuple):
+    route: Route
+    variables: Mapping[str, str]
+    query: Mapping[str, str]
+
+
 class Lane:
     def __init__(self, service: Service) -> None:
         self._app = app = app_for(service)
@@ -43,7 +52,7 @@ class Lane:
         self._predictions = service.predictions
         self._urls = app.url_map.bind("")
         self._routes = {route.rule: route for route in wire.ROUTES}
-        self._match = lru_cache(maxsize=1024)(self._prediction_route)
+        self._known_target = lru_cache(maxsize=1024)(self._target)
         self._flask: Any = WSGIMiddleware(self._wsgi, workers=FLASK_THREADS)
         self._monitoring: Any = WSGIMiddleware(self._wsgi, workers=4)
         self._loading = ThreadPoolExecutor(16, "predict")
@@ -53,40 +62,60 @@ class Lane:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         started = monotonic()
         method, path = scope["method"], scope["path"]
-        matched = self._match(path) if method == "POST" and len(path) < 256 else None
-        if matched is None and not (method == "GET" and path in PROBES):
+        target = self.target(scope["raw_path"] + b"?" + scope["query_string"]) if method == "POST" else None
+        if target is None and not (method == "GET" and path in PROBES):
             await self._to_flask(scope, receive, send)
             return
-
-        service = self._service
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        if matched is None:
-            answer = PROBES[path](service)
+        headers = _decoded(scope["headers"])
+        if target is None:
+            answer = PROBES[path](self._service)
         else:
-            route, variables = matched
-            path = route.rule
-            answer = await self._predict(route, Call(b"", headers, query_of(scope["query_string"]), variables), receive)
+            path = target.route.rule
+            answer = await self._predict(target.route, Call(b"", headers, target.query, target.variables), receive)
+        status, sent, body = self._reply(answer, path, method, headers, started)
+        await send({"type": "http.response.start", "status": status, "headers": sent})
+        await send({"type": "http.response.body", "body": body})
 
+    def target(self, url: bytes) -> Target | None:
+        """What a POST to this URL asks for, if it is a prediction."""
+        return self._known_target(url) if len(url) < 512 else self._target(url)
+
+    def answer_now(self, target: Target, raw_headers: RawHeaders, body: bytes) -> tuple[int, RawHeaders, bytes]:
+        """The reply to a prediction that has arrived whole. It raises WouldBlock in place of waiting."""
+        started, headers = monotonic(), _decoded(raw_headers)
+        route, variables, query = target
+        try:
+            self._predictions.admit(headers)
+            answer = self._predictions.answer(route, Call(body, headers, query, variables), False)
+        except LinserveError as error:
+            answer = self._predictions.refuse(route, error)
+        return self._reply(answer, route.rule, "POST", headers, started)
+
+    def _reply(
+        self, answer: Answer, route: str, method: str, headers: Mapping[str, str], started: float
+    ) -> tuple[int, RawHeaders, bytes]:
         status, body, content_type, extra, fault = answer
-        request_id = service.request_id(headers.get("x-request-id"))
+        request_id = self._service.request_id(headers.get("x-request-id"))
         sent = [
             (b"content-type", content_type.encode()),
             (b"content-length", b"%d" % len(body)),
             (b"x-request-id", request_id.encode()),
+            (b"x-content-type-options", b"nosniff"),
         ]
         if extra:
             sent += [(name.encode(), value.encode()) for name, value in extra]
         # Counted first, so that a caller who has the reply also finds it in the metrics.
-        service.record(path, method, status, monotonic() - started, request_id, fault)
-        await send({"type": "http.response.start", "status": status, "headers": sent})
-        await send({"type": "http.response.body", "body": body})
+        self._service.record(route, method, status, monotonic() - started, request_id, fault)
+        return status, sent, body
 
-    def _prediction_route(self, path: str) -> tuple[Route, Mapping[str, str]] | None:
+    def _target(self, url: bytes) -> Target | None:
+        parts = httptools.parse_url(url)
         try:
-            rule, variables = self._urls.match(path, "POST", return_rule=True)
+            rule, variables = self._urls.match(unquote(parts.path or b""), "POST", return_rule=True)
         except HTTPException:
             return None
-        return (self._routes[rule.rule], variables) if rule.rule in self._routes else None
+        route = self._routes.get(rule.rule)
+        return route and Target(route, variables, query_of(parts.query or b""))
 
     async def _predict(self, route: Route, call: Call, receive: Receive) -> Answer:
         try:
@@ -145,3 +174,7 @@ class Lane:
         # Without this, Werkzeug takes a chunked body for an empty one.
         environ["wsgi.input_terminated"] = True
         return self._app(environ, start_response)
+
+
+def _decoded(headers: RawHeaders) -> dict[str, str]:
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in headers}
