@@ -3,11 +3,13 @@
 import http.client
 import json
 import os
+import re
 import shlex
 import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +27,10 @@ from tests.support.server import Server, eventually, is_gone
 from tests.support.traffic import ONE_ROW, predicted, save_versions
 
 BODY = json.dumps(ONE_ROW).encode()
-HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(BODY)
+HOUSE = b'{"instances": [[1, "Nice"]]}'
+HEAD, HOUSE_HEAD = (
+    b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(body) for body in (BODY, HOUSE)
+)
 
 
 def reply_on(connection):
@@ -173,6 +178,43 @@ def test_an_offer_to_upgrade_is_ignored_and_the_body_kept(shared_server):
     offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABkAAQCAAAAAAIAAAAA"}
     assert shared_server.post("/predict", json={"instances": [[1, "Nice"]]}, headers=offer).status_code == 200
     assert shared_server.put("/models/houses/aliases/live", json={"version": 1}, headers=offer).status_code == 200
+
+
+def test_a_prediction_gets_one_reply_however_its_bytes_are_split(shared_server):
+    request, replies = HOUSE_HEAD + HOUSE, []
+    with shared_server.connect() as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for cut in (0, 10, len(HOUSE_HEAD), len(HOUSE_HEAD) + 5, 0):
+            connection.sendall(request[:cut])
+            time.sleep(0.02)
+            connection.sendall(request[cut:])
+            with http.client.HTTPResponse(connection) as reply:
+                reply.begin()
+                replies.append((reply.status, sorted(map(str.lower, reply.headers)), reply.read()))
+    assert replies == [replies[0]] * 5
+    assert replies[0][0] == 200
+    assert {"date", "x-request-id", "x-content-type-options"} <= set(replies[0][1])
+
+
+def test_pipelined_requests_are_answered_in_order_and_the_last_may_close(shared_server):
+    heads = [HOUSE_HEAD, b"GET /models HTTP/1.1\r\nHost: localhost\r\n\r\n", HOUSE_HEAD, HOUSE_HEAD]
+    extras = [b"X-Request-ID: r%d\r\n" % number + b"Connection: close\r\n" * (number == 3) for number in range(4)]
+    requests = [
+        head[:-2] + extra + b"\r\n" + HOUSE * (head is HOUSE_HEAD) for head, extra in zip(heads, extras, strict=True)
+    ]
+    with shared_server.connect() as connection:
+        connection.sendall(b"".join(requests))
+        replies = b"".join(iter(lambda: connection.recv(1 << 16), b"")).lower()
+    assert re.findall(rb"x-request-id: (r\d)", replies) == [b"r0", b"r1", b"r2", b"r3"]
+    assert replies.count(b"http/1.1 200 ") == 4
+
+
+def test_a_stream_of_whole_requests_is_not_taken_for_one_long_head(shared_server):
+    padded = HOUSE_HEAD[:-2] + b"X-Padding: %b\r\n\r\n" % (b"a" * 4000) + HOUSE
+    with shared_server.connect() as connection:
+        for _ in range(40):
+            connection.sendall(padded)
+            assert reply_on(connection)[0] == 200
 
 
 @pytest.mark.slow

@@ -50,7 +50,7 @@ def test_a_large_matrix_of_numbers_is_read(rule):
 @pytest.mark.parametrize(
     ("rule", "body"),
     [
-        (PREDICT, {"instances": [{"area": ROW[0], "Rooms": 2}] * MANY}),
+        (PREDICT, {"instances": [{"area": ROW[0], "Rooms": 2, "note": "a"}] * MANY}),
         (PREDICT, {"instances": [ROW] * MANY + [[1]]}),
         (INVOCATIONS, {"dataframe_split": {"data": [ROW] * MANY}}),
         (PREDICT, b"area,Rooms\n" + b"1,2\n" * (LARGE // 4)),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from linserve.errors import LinserveError
-from linserve.server.wire.bulk import numbers
+from linserve.server.wire.bulk import numbers, objects
 from linserve.server.wire.quick import quick_reader
 from linserve.server.wire.quick_csv import plain_cells
 from linserve.tables import Upload, read_cells
@@ -86,6 +86,35 @@ def test_bulk_parsing_never_reshapes_an_array(array):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_bulk_parsing_keeps_every_bit(floats):
     assert numbers(json.dumps(floats).encode()).tolist() == floats
+
+
+LAYOUTS = [{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": "\t", "separators": (" , ", " : ")}]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("keys", [["area", "Rooms"], ["Rooms", "id", "area"], ["area", "a,b}", "Rooms", ""]])
+def test_many_objects_are_read_in_bulk_whatever_their_layout_and_other_keys(layout, keys):
+    table = np.random.default_rng(0).normal(size=(300, len(keys))) * 10.0 ** np.arange(-150, 150)[:, None]
+    rows = [dict(zip(keys, row, strict=True)) for row in table.tolist()]
+    cells = quick_reader(MODELS[0]).matrix(json.dumps(rows, **layout).encode())
+    assert_array_equal(cells, table[:, [keys.index("area"), keys.index("Rooms")]])
+
+
+@settings(seeded, max_examples=600)
+@given(
+    st.sampled_from(LAYOUTS),
+    st.integers(-60, 90) | st.integers(2000, 2040),
+    st.sampled_from([b"", b"[1]", b"1,2", b"},{", b'"b":1,', *(bytes([byte]) for byte in b'[]{},":1a- \x0c\xff')]),
+    st.integers(0, 4),
+)
+def test_bulk_parsing_of_damaged_objects_gives_what_json_gives_or_nothing(layout, place, inserted, removed):
+    text = json.dumps([{"a": 1.5, "b": -row} for row in range(200)], **layout).encode()
+    place %= len(text)
+    damaged = text[:place] + inserted + text[place + removed :]
+    if (found := objects(damaged)) is not None:
+        keys = [key.decode() for key in found[0]]
+        pairs = [list(zip(keys, row, strict=True)) for row in found[1].tolist()]
+        assert json.loads(damaged, object_pairs_hook=list) == pairs
 
 
 @seeded

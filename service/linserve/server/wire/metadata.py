@@ -34,7 +34,7 @@ def server_live() -> Response:
 @blueprint.get("/health")
 @public
 def server_ready() -> Response:
-    """Open Inference and MLflow: whether the required models are loaded."""
+    """Open Inference and MLflow: the same answer as /readyz."""
     if reason := current().why_unready():
         return json_reply({"live": True, "ready": False, "error": reason, "code": "not_ready"}, 503)
     return json_reply({"live": True, "ready": True})

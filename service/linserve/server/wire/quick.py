@@ -20,7 +20,7 @@ from linserve.features.inputs import Input, Matrix
 from linserve.features.levels import BOOLEAN_LEVELS
 from linserve.model import Model
 from linserve.model.values import days
-from linserve.server.wire.bulk import BULK_FROM, numbers
+from linserve.server.wire.bulk import BULK_FROM, numbers, objects
 
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 NOT_A_FIELD = re.compile(r'["\\\x00-\x1f]')
@@ -48,15 +48,18 @@ class QuickReader:
     def __init__(self, model: Model) -> None:
         inputs = model.card.inputs
         self._names = model.reader.names
+        self._keys = [name.encode() for name in self._names]
         self._unmarked = model.reader.unmarked
         self._types = [_cell_type(column) for column in inputs]
         self._numeric = model.reader.numeric
         self._pack = struct.Struct(f"{len(inputs)}d").pack
 
     def matrix(self, text: bytes) -> Matrix | None:
-        """The cells of a long JSON array that holds only numbers, or only arrays of them."""
-        if not self._numeric or len(text) < BULK_FROM or _first(text) == OBJECT:
+        """The cells of a long JSON array that holds only numbers, or only arrays or objects of them."""
+        if not self._numeric or len(text) < BULK_FROM:
             return None
+        if _first(text) == OBJECT:
+            return self._by_key(*found) if (found := objects(text)) else None
         cells, width = numbers(text), len(self._names)
         if cells is None or cells.shape[1:] not in (((), (1,)) if width == 1 else ((width,),)):
             return None
@@ -75,6 +78,15 @@ class QuickReader:
         except struct.error:  # A null, which numpy reads as NaN.
             return self._unmarked(np.array(rows, np.float64))
         return self._unmarked(np.ndarray((len(rows), len(self._names)), np.float64, packed))
+
+    def _by_key(self, keys: list[bytes], values: Matrix) -> Matrix | None:
+        if keys == self._keys:
+            return self._unmarked(values)
+        place = {key: index for index, key in enumerate(keys)}
+        # Other keys are ignored, but a body that is not UTF-8 is not JSON.
+        if not place.keys() >= set(self._keys) or not all(map(bytes.isascii, place.keys() - self._keys)):
+            return None
+        return self._unmarked(values.take([place[key] for key in self._keys], axis=1))
 
     def _rows(self, text: bytes, first: bytes) -> list[Any]:
         if first == ARRAY:
