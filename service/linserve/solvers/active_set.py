@@ -3,8 +3,8 @@
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import linalg
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.objective import Penalty
@@ -152,7 +152,7 @@ def _solve(gram: Matrix, l2: float, target: Vector) -> Vector:
     diagonal, damping = gram.diagonal() + l2, DAMPING
     while True:
         gram.flat[:: len(gram) + 1] = diagonal * (1 + damping)
-        _, solution, failed = linalg.lapack.dposv(gram.T, target)
+        _, solution, failed = scipy.linalg.lapack.dposv(gram.T, target)
         if not failed or damping > 1:
             return np.asarray(solution)
         damping *= 1000

@@ -8,7 +8,7 @@ For least squares that is one triangular system. For log loss, substituting sett
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg.blas import dsyrk, dtrsv
+import scipy
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.gradient_rows import Piece, Rows
@@ -42,7 +42,7 @@ class _Runs:
             if self.steps == 1:
                 yield rows, None
                 continue
-            K = dsyrk(1.0, Z[rows].T, trans=1).T
+            K = scipy.linalg.blas.dsyrk(1.0, Z[rows].T, trans=1).T
             if not is_ready:
                 K *= factor[: len(K), : len(K)]
             yield rows, K
@@ -51,7 +51,7 @@ class _Runs:
         """The u for these starting scores, where `gains` are rate * share."""
         if K is not None and self.classes is None:
             np.reciprocal(gains[:, 0], out=K.ravel()[:: len(K) + 1])
-            solved: Vector = dtrsv(K.T, (scores - target)[:, 0], trans=1)
+            solved: Vector = scipy.linalg.blas.dtrsv(K.T, (scores - target)[:, 0], trans=1)
             return solved[:, None]
         u = gains * (expected(scores, self.classes) - target)
         if K is not None:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.sparse.linalg import LinearOperator, eigsh
+import scipy
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches
@@ -154,7 +153,7 @@ class Surface:
             bound[0, 1:] = bound[1:, 0] = 0.0
         # Under L1, dependent terms are in order, and the penalty tells them apart.
         size, factor = unit_factor(bound, DAMPING[2:] if self.users.l1.any() else DAMPING)
-        return np.asarray(lapack.dtrtri(factor, lower=True)[0] / size)
+        return np.asarray(scipy.linalg.lapack.dtrtri(factor, lower=True)[0] / size)
 
     def steepness(self, coordinates: Coordinates) -> float:
         """The greatest eigenvalue that the Hessian of the cost and the L2 term can have."""
@@ -205,8 +204,8 @@ def _greatest_eigenvalue(product: Callable[[Vector], Vector], size: int) -> floa
     if size <= 20:
         return float(np.linalg.eigvalsh([product(column) for column in np.eye(size)])[-1])
     start = np.random.default_rng(0).normal(size=size)
-    operator = LinearOperator((size, size), product, dtype=float)
-    return float(eigsh(operator, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])
+    operator = scipy.sparse.linalg.LinearOperator((size, size), product, dtype=float)
+    return float(scipy.sparse.linalg.eigsh(operator, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])
 
 
 def _shifted(moments: Matrix, shift: Vector) -> Matrix:

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from linserve.features.inputs import Matrix, Vector
 
@@ -14,9 +14,9 @@ def wald(estimates: Vector, errors: Vector, degrees_of_freedom: float, confidenc
         statistic = estimates / errors
     tail = (1 - confidence) / 2
     if math.isinf(degrees_of_freedom):
-        p_value, reach = 2 * special.ndtr(-np.abs(statistic)), -special.ndtri(tail)
+        p_value, reach = 2 * scipy.special.ndtr(-np.abs(statistic)), -scipy.special.ndtri(tail)
     else:
-        p_value = 2 * special.stdtr(degrees_of_freedom, -np.abs(statistic))
-        reach = -special.stdtrit(degrees_of_freedom, tail)
+        p_value = 2 * scipy.special.stdtr(degrees_of_freedom, -np.abs(statistic))
+        reach = -scipy.special.stdtrit(degrees_of_freedom, tail)
     margin = reach * errors
     return np.array([errors, statistic, p_value, estimates - margin, estimates + margin])

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import linalg
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.summary import triangular
@@ -35,7 +35,7 @@ class Factorisation:
 
     @cached_property
     def inverse(self) -> Matrix:
-        inverse: Matrix = linalg.lapack.dtrtri(self.R)[0] if len(self.R) else self.R
+        inverse: Matrix = scipy.linalg.lapack.dtrtri(self.R)[0] if len(self.R) else self.R
         return inverse
 
     def solve(self) -> Vector:
@@ -74,12 +74,12 @@ def factorise(system: System, precise: bool) -> Factorisation:
             continue
         redundant[int(column)] = earlier[mix * lengths[earlier] > SUSPECT * lengths[column]].tolist()
         Q = np.eye(len(R), order="F") if Q is None else Q
-        Q, R = linalg.qr_delete(Q, R, j, which="col", overwrite_qr=True, check_finite=False)
+        Q, R = scipy.linalg.qr_delete(Q, R, j, which="col", overwrite_qr=True, check_finite=False)
         kept = np.delete(kept, j)
     rank = len(kept)
     return Factorisation(kept, dict(sorted(redundant.items())), R[:rank, :rank], R[:rank, rank], R[rank, rank] ** 2)
 
 
 def _back_substitute(R: Matrix, z: Vector) -> Vector:
-    solution: Vector = linalg.lapack.dtrtrs(R, z)[0] if len(z) else z
+    solution: Vector = scipy.linalg.lapack.dtrtrs(R, z)[0] if len(z) else z
     return solution

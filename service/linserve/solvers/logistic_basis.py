@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import solve_triangular
+import scipy
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.features.losses import probabilities
@@ -57,7 +57,7 @@ def orthogonal_basis(problem: Problem, beta: Matrix | None = None) -> Basis:
         factor = triangular(np.concatenate([factor, part]))
     if not len(places) or not factor.diagonal().all():
         return Basis(problem)
-    turn = solve_triangular(factor[lead:, lead:], np.eye(len(places)))
+    turn = scipy.linalg.solve_triangular(factor[lead:, lead:], np.eye(len(places)))
     return _basis(problem, places, factor[0, 1:] / factor[0, 0] if lead else centre, turn)
 
 

@@ -11,8 +11,8 @@ from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design
@@ -76,14 +76,14 @@ class Held:
         size, factor = self._factor(ridge, active)
         solution = np.zeros(len(right))
         if len(size):
-            solution[active] = lapack.dpotrs(factor, right[active] / size, lower=True)[0] / size
+            solution[active] = scipy.linalg.lapack.dpotrs(factor, right[active] / size, lower=True)[0] / size
         return solution
 
     def inverse(self, active: Mask) -> Matrix:
         size, factor = self._factor(np.zeros(len(active)), active)
         if not len(size):
             return factor
-        lower = lapack.dpotri(factor, lower=True)[0] / size / size[:, None]
+        lower = scipy.linalg.lapack.dpotri(factor, lower=True)[0] / size / size[:, None]
         inverse: Matrix = lower + lower.T
         inverse.flat[:: len(size) + 1] = lower.diagonal()
         return inverse
@@ -113,7 +113,7 @@ def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[V
     unit = matrix / size / size[:, None]
     for share in damping:
         unit.flat[:: len(unit) + 1] = 1 + share
-        factor, failed = lapack.dpotrf(unit.T, lower=True)
+        factor, failed = scipy.linalg.lapack.dpotrf(unit.T, lower=True)
         if not failed:
             return size, factor
     return size, np.eye(len(size))

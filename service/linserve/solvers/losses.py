@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.features.losses import loss_and_slope, probabilities
@@ -32,7 +32,7 @@ def expected(scores: Matrix, classes: int | None) -> Matrix:
     """The fitted value of `observed`. A loss's slope is the one less the other."""
     if classes is None:
         return scores
-    return expit(scores) if classes == 2 else probabilities(scores)
+    return scipy.special.expit(scores) if classes == 2 else probabilities(scores)
 
 
 def observed(y: Vector, classes: int | None) -> Matrix:

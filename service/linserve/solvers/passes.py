@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design, Result
@@ -57,7 +57,7 @@ def joined(parts: Sequence[Batch]) -> Batch:
     if len(parts) == 1:
         return parts[0]
     first = parts[0]
-    levels = None if first.X.sparse is None else sparse.vstack([part.X.sparse for part in parts], format="csr")
+    levels = None if first.X.sparse is None else scipy.sparse.vstack([part.X.sparse for part in parts], format="csr")
     return Batch(
         Design(np.concatenate([part.X.dense for part in parts]), levels, first.X.order),
         np.concatenate([part.y for part in parts]),

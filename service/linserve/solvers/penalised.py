@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import linalg
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.active_set import Quadratic, coast, minimise, refine
@@ -93,17 +93,17 @@ def _ridge(quadratic: Quadratic, l2: float) -> Vector:
         return np.zeros(A.shape[1])
     prior = l2**0.5 * np.eye(size)
     if quadratic.is_wide:
-        w: Vector = linalg.cho_solve((triangular(np.vstack([A.T, prior])), False), b) @ A
+        w: Vector = scipy.linalg.cho_solve((triangular(np.vstack([A.T, prior])), False), b) @ A
     else:
         R = triangular(np.block([[A, b[:, None]], [prior, np.zeros((size, 1))]]))
-        w = linalg.solve_triangular(R[:size, :size], R[:size, size])
+        w = scipy.linalg.solve_triangular(R[:size, :size], R[:size, size])
     return w
 
 
 def _ridge_path(quadratic: Quadratic, alphas: Vector) -> Matrix:
     A = quadratic.A
     if alphas[-1] < RESOLVED * np.square(quadratic.norms).sum():
-        left, singular, right = linalg.svd(A, full_matrices=False)
+        left, singular, right = scipy.linalg.svd(A, full_matrices=False)
         found: Matrix = right.T @ ((quadratic.b @ left * singular)[:, None] / (np.square(singular)[:, None] + alphas))
         return found
     values, vectors = np.linalg.eigh(A @ A.T if quadratic.is_wide else quadratic.gram)

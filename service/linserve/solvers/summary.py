@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch
@@ -95,12 +95,12 @@ def triangular(A: Matrix) -> Matrix:
     """The R of A's QR factorisation, with no more rows than columns."""
     if A.size == 0:
         return A[: A.shape[1]]
-    factored: Matrix = linalg.lapack.dgeqrf(A, lwork=64 * A.shape[1])[0]
+    factored: Matrix = scipy.linalg.lapack.dgeqrf(A, lwork=64 * A.shape[1])[0]
     size = A.shape[1]
     if len(A) < size:
         return np.triu(factored)
     # Packing and unpacking clears the lower triangle in a fraction of the time that np.triu takes.
-    upper: Matrix = linalg.lapack.dtpttr(size, linalg.lapack.dtrttp(factored[:size])[0])[0]
+    upper: Matrix = scipy.linalg.lapack.dtpttr(size, scipy.linalg.lapack.dtrttp(factored[:size])[0])[0]
     return upper
 
 
@@ -137,6 +137,6 @@ def _square_root(gram: Matrix) -> Matrix:
     """Pivoted Cholesky, because a category's levels sum to the column of ones and make `gram` singular."""
     norms = np.sqrt(gram.diagonal())
     safe = np.where(norms > 0, norms, 1.0)
-    factor, pivots, rank, _ = linalg.lapack.dpstrf((gram / safe / safe[:, None]).T, overwrite_a=True)
+    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf((gram / safe / safe[:, None]).T, overwrite_a=True)
     root: Matrix = np.triu(factor[:rank]).take(np.argsort(pivots), axis=1) * norms
     return root

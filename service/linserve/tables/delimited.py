@@ -7,6 +7,8 @@ goes through the csv module, which is slower but says exactly where each row sta
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -68,32 +70,46 @@ class DelimitedPart:
         return marks
 
     def _grids(self, wanted: Wanted, floats: set[str]) -> Iterator[Grid]:
-        with self._text.open() as stream:
+        """While a thread parses one stretch, the caller works on the one before, and then the next is read."""
+        with self._text.open() as stream, ThreadPoolExecutor(1, "linserve-parse") as parser:
             for _ in range(self._layout.skipped_lines):
                 stream.readline()
             line = self._layout.skipped_lines + 1
-            while text := self._next_lines(stream, line):
-                if (frame := self._regular(self._text.utf8(text, line), floats)) is not None:
+            # Scoring holds every cell as text, which takes several times the room of the numbers.
+            next_lines = partial(
+                self._next_lines, stream, max(1, limits.BLOCK_BYTES // (2 if wanted.predicting else 1))
+            )
+            text = next_lines(line)
+            parsed = parser.submit(self._regular, text, line, floats)
+            while text:
+                ahead = next_lines(line, text)
+                if (frame := parsed.result()) is not None:
                     grid = Grid(frame, Positions(self.label, range(line, line + frame.height), "line"), {})
                     line += frame.height
                 else:
-                    grid, line = self._irregular(text, line, stream, wanted)
+                    rest = io.StringIO(ahead)
+                    grid, line = self._irregular(text, line, chain(rest, stream), wanted)
+                    ahead = rest.read() or next_lines(line)
+                if text := ahead:
+                    parsed = parser.submit(self._regular, text, line, floats)
                 grid = grid if wanted.empty_rows else without_empty_rows(grid)
                 if grid.frame.height:
                     yield grid
 
-    def _next_lines(self, stream: io.TextIOWrapper, line: int) -> str:
-        text = stream.read(limits.BLOCK_BYTES)
+    def _next_lines(self, stream: io.TextIOWrapper, size: int, line: int, before: str = "") -> str:
+        """The stretch that follows `before`, which starts at `line`."""
+        text = stream.read(size)
         if text and not text.endswith("\n"):
             rest = stream.readline(limits.MAX_LINE_BYTES)
             if len(rest) == limits.MAX_LINE_BYTES:
-                raise long_line(self.label, line + text.count("\n"))
+                raise long_line(self.label, line + before.count("\n") + text.count("\n"))
             text += rest if rest.endswith("\n") else rest + "\n"
         return text
 
-    def _regular(self, data: bytes, floats: set[str]) -> pl.DataFrame | None:
+    def _regular(self, text: str, line: int, floats: set[str]) -> pl.DataFrame | None:
         """`floats` loses the columns that turn out to hold more than numbers."""
         separator, span, names = self._layout.separator.encode(), self._layout.span, self.header.names
+        data = self._text.utf8(text, line)
         codes = np.frombuffer(data, np.uint8)
         lines, separators = np.count_nonzero(codes == 10), np.count_nonzero(codes == separator[0])
         quotes = b'"' in data

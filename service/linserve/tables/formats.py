@@ -53,8 +53,10 @@ def parts_of(data: Any, reading: Reading, stack: ExitStack) -> tuple[Sequence[Pa
     if not all(isinstance(item, str | os.PathLike | Upload | S3Object) for item in items):
         return [_memory_part(data)], True
     contents = [unpacked(_content(item, stack), stack) for item in list(expanded(items))]
-    parts = [_file_part(content, reading) for content in contents]
     small = sum(content.size for content in contents) < limits.MEMORY_BYTES / 16
+    if not small:
+        limits.reuse_block_memory()
+    parts = [_file_part(content, reading) for content in contents]
     return parts, small and not any(isinstance(part, ParquetPart) for part in parts)
 
 

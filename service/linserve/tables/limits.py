@@ -27,6 +27,11 @@ def block_rows(columns: int) -> int:
     return max(1, BLOCK_BYTES // (8 * max(columns, 4)))
 
 
+def reuse_block_memory() -> None:
+    """glibc hands freed blocks back to the system, and pays to fault them in again, until it has freed a larger one."""
+    bytes(30 * MIB)
+
+
 def too_large(label: str, limit: int, way_out: str) -> TooLarge:
     return TooLarge(f"{label} unpacks to more than the limit of {limit // MIB:,} MiB. {way_out}", "table_too_large")
 

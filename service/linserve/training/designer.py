@@ -1,8 +1,8 @@
 """Rows of cells become the batches that solvers take."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from linserve.errors import quoted
 from linserve.features.encoding import Encoding, Term
@@ -61,7 +61,7 @@ class Designer:
             parts = values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * columns.shape[1]
         else:
             parts = values[kept], columns[kept], np.concatenate([[0], kept.sum(axis=1).cumsum()])
-        return sparse.csr_array(parts, shape=(len(rows), self._level_count))
+        return scipy.sparse.csr_array(parts, shape=(len(rows), self._level_count))
 
 
 def numbers(encoding: Encoding, slots: NDArray[np.intp], rows: Rows) -> Matrix:

@@ -6,6 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, ClassVar, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -65,4 +66,6 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 
 @cache
 def _blas() -> Any:
+    # SciPy brings a BLAS of its own, and only those that are loaded can be found.
+    import_module("scipy.linalg")
     return ThreadpoolController().select(user_api="blas")

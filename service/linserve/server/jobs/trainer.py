@@ -57,6 +57,8 @@ def trainer(settings: Settings, channel_fd: int) -> None:
 
 def _warm_up(channel: Channel) -> None:
     """Pay now for the imports that fitting makes on first use, unless a job is waiting."""
+    import scipy.sparse  # noqa: F401
+
     from linserve.training import train_model
 
     # The rarer kinds wait for a quiet moment, since a job that came meanwhile would wait for their imports.
