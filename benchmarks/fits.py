@@ -83,7 +83,7 @@ def _cross_validated(algorithm: str, l1_ratio: float, peer: Contender) -> Fit:
 
 def _descent(work: str, batch_size: int, peers: dict[str, Contender]) -> Fit:
     descent = ours(_each("epochs", *EPOCHS), solver="gradient", batch_size=batch_size)
-    return Fit(f"{work} to the same cost", Problem(20), 200_000, 1, descent, peers, SAME_COST, exact={})
+    return Fit(f"{work} to the same cost", Problem(20), 200_000, 1, descent, peers, SAME_COST, 5, exact={})
 
 
 FITS = {
@@ -129,6 +129,7 @@ FITS = {
         1,
         ours(algorithm="lasso", alpha=0.1, scale="none"),
         {"scikit-learn": sklearn("Lasso", TOLERANCES, alpha=0.1)},
+        repeats=20,
     ),
     "fit-wide-lasso-cv": Fit(
         "Wide lasso, cross-validated",
@@ -142,7 +143,7 @@ FITS = {
     "fit-stochastic": _descent("Stochastic descent", 1, STOCHASTIC),
     "fit-mini-batch": _descent("Descent in batches of 256", 256, STOCHASTIC | {"scikit-learn mini-batch": MINI_BATCH}),
     "fit-small-linear": Fit(
-        "Least squares", Problem(5), 100, 1, ours(), {"scikit-learn": sklearn("LinearRegression")}, repeats=50
+        "Least squares", Problem(5), 100, 1, ours(), {"scikit-learn": sklearn("LinearRegression")}, repeats=1000
     ),
     "fit-small-lasso": Fit(
         "Lasso, cross-validated",
@@ -155,6 +156,6 @@ FITS = {
         repeats=10,
     ),
     "fit-small-logistic": Fit(
-        "Logistic", Problem(5, two_classes=True), 100, 1, ours(), {"scikit-learn lbfgs": LBFGS}, repeats=50
+        "Logistic", Problem(5, two_classes=True), 100, 1, ours(), {"scikit-learn lbfgs": LBFGS}, repeats=500
     ),
 }

@@ -45,4 +45,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'linserve' has no attribute {name!r}")
-    return getattr(import_module(f"linserve.{_HOMES[name]}"), name)
+    found = globals()[name] = getattr(import_module(f"linserve.{_HOMES[name]}"), name)
+    return found

@@ -1,7 +1,6 @@
-from dataclasses import astuple
-
 import numpy as np
 import pytest
+from msgspec.structs import astuple
 from numpy.testing import assert_allclose
 
 from linserve.errors import Invalid

@@ -1,5 +1,4 @@
 import pickle
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -31,8 +30,7 @@ def worst_violation(Z, y, classes, penalty, theta):
     return max(broken.max(), np.abs(residual.mean(axis=0)).max())
 
 
-@dataclass(frozen=True)
-class Counted(HeldBatches):
+class Counted(HeldBatches, frozen=True):
     """Sends each function through pickle, as a cluster would, and counts the passes."""
 
     passes: list

@@ -1,7 +1,6 @@
 """Training on a Dask cluster, whose workers read and hold the rows. Dask is imported only once it is needed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 
 from linserve.errors import Invalid
@@ -10,12 +9,10 @@ from linserve.training.site import LOCAL, Site
 __all__ = ["site_at"]
 
 
-@contextmanager
-def site_at(address: str | None) -> Iterator[Site]:
+def site_at(address: str | None) -> AbstractContextManager[Site]:
     """The cluster whose scheduler has that address; or, with none, this process."""
     if address is None:
-        yield LOCAL
-        return
+        return nullcontext(LOCAL)
     if find_spec("distributed") is None:
         raise Invalid(
             "Training on a cluster needs linserve's cluster extra. Add it with: pip install distributed",
@@ -23,5 +20,4 @@ def site_at(address: str | None) -> Iterator[Site]:
         )
     from linserve.cluster.connection import connected
 
-    with connected(address) as site:
-        yield site
+    return connected(address)

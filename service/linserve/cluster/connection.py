@@ -24,7 +24,7 @@ def connected(address: str) -> Iterator[Site]:
     with _client(address) as client:
         try:
             _check_workers(client, address)
-            yield Site(partial(open_on, client), lambda report: nullcontext(ClusterMapper.on(client, report)))
+            yield Site(partial(open_on, client), lambda report: nullcontext(ClusterMapper(client, report)))
         except KilledWorker as error:
             message = (
                 f"Workers of the cluster at {quoted(address)} died {error.allowed_failures + 1} times on one task. "

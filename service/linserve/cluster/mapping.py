@@ -10,7 +10,7 @@ from typing import Any
 from distributed import Client, Future
 
 from linserve.cluster import tasks
-from linserve.cluster.waiting import ClusterExecutor
+from linserve.cluster.waiting import Pending
 from linserve.features.inputs import Matrix
 from linserve.training.mapping import Mapper, Result
 from linserve.training.progress import Reporter, unreported
@@ -34,7 +34,7 @@ class RemoteBlock:
     def cells(self, names: Sequence[str]) -> Matrix:
         """These come to the driver, so this is for probes only."""
         read: Callable[[RemoteBlock], Matrix] = methodcaller("cells", names)
-        (cells,) = ClusterMapper.on(self.part.future.client).map(read, [self])
+        (cells,) = ClusterMapper(self.part.future.client).map(read, [self])
         return cells
 
 
@@ -43,9 +43,12 @@ class ClusterMapper(Mapper):
 
     is_local = False
 
-    @staticmethod
-    def on(client: Client, report: Reporter = unreported) -> "ClusterMapper":
-        return ClusterMapper(ClusterExecutor(client), 4 * max(1, sum(client.nthreads().values())), report)
+    def __init__(self, client: Client, report: Reporter = unreported) -> None:
+        super().__init__(4 * max(1, sum(client.nthreads().values())), report)
+        self._client = client
+
+    def _submit(self, function: Callable[[Any], Result], item: Any) -> Any:
+        return Pending(self._client.submit(function, item, pure=False))
 
     def _results(self, function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
         runs = [

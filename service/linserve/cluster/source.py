@@ -105,7 +105,7 @@ class _ClusterHolder:
         return blocks, found
 
     def map_blocks(self, function: Callable[[Block], Result], blocks: Sequence[Block]) -> Iterator[Result]:
-        return ClusterMapper.on(self.client).map(function, blocks)
+        return ClusterMapper(self.client).map(function, blocks)
 
 
 def _answers(client: Client, function: Callable[[Any], Result], parts: Sequence[Any]) -> Iterator[Result]:

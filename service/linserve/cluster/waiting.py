@@ -1,12 +1,11 @@
 """Waiting for a task. Dask's own wait never ends for one that was submitted just as the scheduler was lost."""
 
 import time
-from collections.abc import Callable
-from concurrent.futures import CancelledError, Executor
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from distributed import Client, Future
+from distributed import Future
 
 Result = TypeVar("Result")
 
@@ -22,7 +21,9 @@ def answer(future: "Future[Result]") -> Result:
 
 
 @dataclass(frozen=True)
-class _Pending:
+class Pending:
+    """A task, with the two methods of a standard future that a mapper calls."""
+
     future: "Future[Any]"
 
     def result(self) -> Any:
@@ -30,11 +31,3 @@ class _Pending:
 
     def cancel(self) -> None:
         self.future.release()  # Unlike cancelling, this waits for no reply.
-
-
-@dataclass(frozen=True)
-class ClusterExecutor(Executor):
-    client: Client
-
-    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return _Pending(self.client.submit(function, *args, pure=False, **kwargs))

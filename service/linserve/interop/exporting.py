@@ -50,7 +50,7 @@ def to_sklearn(model: Model) -> Any:
         exported = Pipeline([("terms", first), ("model", _estimator(model, slots))])
     check_agreement(model, exported, batches, lambda cells: _as_rows(encoding.inputs, cells))
     names = [column.name for column in encoding.inputs]
-    if names != input_names(len(names)):
+    if tuple(names) != input_names(len(names)):
         first.feature_names_in_ = np.array(names, object)
     return exported
 

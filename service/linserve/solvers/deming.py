@@ -1,10 +1,11 @@
 """Deming regression: a line through points that have error in both x and y."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from linserve.errors import Invalid
 from linserve.features.inputs import Matrix, Vector
@@ -17,8 +18,7 @@ UNCORRELATED = 1e-14
 DOMINANT = 1e-4
 
 
-@dataclass(frozen=True)
-class DemingFit:
+class DemingFit(Struct, frozen=True):
     """The errors are the jackknife's, and None when leaving out some row leaves no line."""
 
     intercept: float

@@ -1,10 +1,10 @@
 """Blocks of rows as the solvers see them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
@@ -12,8 +12,7 @@ from linserve.features.inputs import Matrix, Vector
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Design:
+class Design(Struct, frozen=True):
     """A matrix X with no intercept column, held as `dense` numeric columns and `sparse` (CSR) level columns.
 
     Column j of X is column `order[j]` of [dense, sparse]; `order` is None when there is no sparse part.
@@ -98,8 +97,7 @@ class Design:
         return gram
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True):
     """Rows to fit. Dense columns are in the data's units, shifted to lie near zero.
 
     `y` is the target, or a class's index. `weights` are positive. `row` holds the rows' numbers in the table.
@@ -127,8 +125,7 @@ class Batches(Protocol):
         """The function's result for each batch, in order. It may run on other threads or machines."""
 
 
-@dataclass(frozen=True)
-class HeldBatches:
+class HeldBatches(Struct, frozen=True):
     """Batches that are already in memory, mapped on the calling thread."""
 
     batches: Sequence[Batch]

@@ -1,11 +1,11 @@
 """Gradient descent: batch, mini-batch and stochastic, for least squares and log loss."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from linserve.errors import Invalid
 from linserve.features.inputs import Matrix
@@ -23,8 +23,7 @@ HISTORY = 100
 MAX_LOGGED_TERMS = 10
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     """None is the default. `initial` lists theta's fitted rows for one output, or for each output in turn."""
 
     learning_rate: float | None = None
@@ -44,8 +43,7 @@ class Logged(NamedTuple):
     theta: Matrix | None
 
 
-@dataclass(frozen=True)
-class Descent:
+class Descent(Struct, frozen=True):
     """With no rate given, `learning_rate` is one at which plain steps on this data are stable."""
 
     theta: Matrix

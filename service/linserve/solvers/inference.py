@@ -8,10 +8,10 @@ import scipy
 from linserve.features.inputs import Matrix, Vector
 
 
+@np.errstate(all="ignore")
 def wald(estimates: Vector, errors: Vector, degrees_of_freedom: float, confidence: float) -> Matrix:
     """Rows of error, statistic, two-sided p-value, low and high. Infinite degrees of freedom give the normal test."""
-    with np.errstate(all="ignore"):
-        statistic = estimates / errors
+    statistic = estimates / errors
     tail = (1 - confidence) / 2
     if math.isinf(degrees_of_freedom):
         p_value, reach = 2 * scipy.special.ndtr(-np.abs(statistic)), -scipy.special.ndtri(tail)

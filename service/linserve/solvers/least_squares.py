@@ -1,10 +1,10 @@
 """Ordinary least squares by QR, which drops redundant columns from left to right as R's lm does."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import scipy
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
@@ -20,8 +20,7 @@ SUSPECT = 1e-3
 MAX_INFLATION = 1e6
 
 
-@dataclass(frozen=True)
-class Factorisation:
+class Factorisation(Struct, frozen=True, dict=True):
     """`R` is the triangular factor of the `kept` columns, `z` the target in that basis, and `squares` the rest of it.
 
     `redundant` maps each dropped column to the kept ones that determine it: none, for a constant.

@@ -5,10 +5,11 @@ with one all are penalised alike and the intercepts sum to zero, as in scikit-le
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches, HeldBatches
@@ -28,8 +29,7 @@ MAX_SAMPLE_CELLS = 8_000_000
 MAX_CULPRITS_TRIED = 8
 
 
-@dataclass(frozen=True)
-class LogisticFit:
+class LogisticFit(Struct, frozen=True):
     """`covariance` is the inverse of the total information, in the order of `theta.ravel()`.
 
     It is zero for entries that are not fitted, and None for a penalised, unconverged or very large fit.

@@ -4,11 +4,12 @@ A Hessian squares the condition number of its columns. An unpenalised fit is the
 one where that does no harm.
 """
 
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import scipy
+from msgspec import Struct
+from msgspec.structs import replace
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.features.losses import probabilities
@@ -24,8 +25,7 @@ INDEPENDENT = 1e-3
 PROBE_ROWS = 2_000
 
 
-@dataclass(frozen=True)
-class Basis:
+class Basis(Struct, frozen=True):
     """`problem` has the new columns. `back` turns its beta into the original's, and is None if they are the same."""
 
     problem: Problem

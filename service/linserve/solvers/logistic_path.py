@@ -1,11 +1,12 @@
 """Cross-validation of a logistic fit's penalty, along a path of falling alphas."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
@@ -29,8 +30,7 @@ PATIENCE = 5
 FLAT = 0.02
 
 
-@dataclass(frozen=True)
-class LogisticCurve:
+class LogisticCurve(Struct, frozen=True):
     """`costs` is (folds, alphas), the held-out mean log loss. `thetas` are the fits to all rows, one for each alpha."""
 
     alphas: Vector

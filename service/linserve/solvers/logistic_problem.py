@@ -4,11 +4,11 @@ Those are `beta`, the weights on columns as a batch holds them. The user's scali
 penalised, so it cannot harm the accuracy of a fit.
 """
 
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.features.losses import probabilities
@@ -32,8 +32,7 @@ class Point(NamedTuple):
     curvature: Curvature | None
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Struct, frozen=True, dict=True):
     """`rows` is the count of rows, which only steers how the work is done."""
 
     batches: Batches

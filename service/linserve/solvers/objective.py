@@ -4,15 +4,13 @@
 With a fixed intercept that first row is zero and stays zero.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from linserve.features.inputs import Matrix, Vector
 
 
-@dataclass(frozen=True)
-class Penalty:
+class Penalty(Struct, frozen=True):
     alpha: float = 0.0
     l1_ratio: float = 0.0
 
@@ -28,8 +26,7 @@ class Penalty:
         return float(self.l1 * np.abs(w).sum() + self.l2 / 2 * np.vdot(w, w))
 
 
-@dataclass(frozen=True)
-class Scaling:
+class Scaling(Struct, frozen=True):
     """Scaled terms are (X - centre) / scale, for X as a batch holds it.
 
     Solvers apply this to coefficients and never to rows, which keeps level columns sparse.

@@ -1,12 +1,12 @@
 """Passes over batches, and views of them, that the iterative solvers share."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
@@ -32,8 +32,7 @@ def weights_of(batch: Batch) -> Vector:
     return np.ones(len(batch.y)) if batch.weights is None else batch.weights
 
 
-@dataclass(frozen=True)
-class Changed:
+class Changed(Struct, frozen=True):
     """Batches that a picklable function changes as they are read."""
 
     batches: Batches

@@ -72,6 +72,10 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
         if len(near) > FEW_TERMS and top > penalty.alpha:
             alphas = np.geomspace(top, penalty.alpha, 2 + int(min(10 * np.log10(top / penalty.alpha), 40)))
             near = list(path(quadratic, penalty.l1_ratio, alphas, as_start=True))[-1][:, -1]
+    if quadratic.is_wide and len(held := near.nonzero()[0]):
+        # Settling these weights among themselves first leaves, as a rule, one look at all the other terms.
+        near = near.copy()
+        near[held] = minimise(quadratic.narrowed(held), penalty, near[held])[0]
     w, converged = minimise(quadratic, penalty, near)
     return refine(quadratic, penalty, w) if converged else w, converged
 

@@ -6,10 +6,10 @@ every Newton step has a margin of 1 or more, so one smaller step proves that the
 toward a separating direction, which is then checked against every row.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch

@@ -5,11 +5,12 @@ never subtracted, since cancellation can leave nothing of the answer.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
 import scipy
+from msgspec import Struct
+from msgspec.structs import replace
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch
@@ -18,8 +19,7 @@ from linserve.solvers.design import Batch
 QR_CELLS = 1 << 17
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Struct, frozen=True, dict=True):
     """Z.T @ Z is `gram` plus P.T @ P for each of `pieces`. Few rows stay as they are, so wide data stays cheap.
 
     A `precise` summary is condensed by QR. Otherwise it is condensed into cross-products, which is several
@@ -44,6 +44,12 @@ class Summary:
         """The diagonal of Z.T @ Z."""
         squares = list(map(column_squares, self.pieces))
         return reduce(np.add, squares if self.gram is None else [*squares, self.gram.diagonal().copy()])
+
+    @property
+    def trace(self) -> float:
+        """The sum of `squares`, which is quicker to find."""
+        flat = [piece.ravel("K") for piece in self.pieces]
+        return float(sum((np.vdot(each, each) for each in flat), 0.0 if self.gram is None else self.gram.trace()))
 
     @cached_property
     def root(self) -> Matrix:

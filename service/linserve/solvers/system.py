@@ -25,7 +25,10 @@ class Root(NamedTuple):
 
     def squares(self, level: Vector, w: Matrix) -> Vector:
         """The weighted sum of squared residuals of each line `level + X @ w`."""
-        return column_squares(self.y[:, None] - self.X @ w - self.ones[:, None] * level)
+        used = w.any(axis=1).nonzero()[0]
+        # A lasso on wide data uses a few columns of thousands, but gathering one costs as much as many products.
+        fitted = self.X[:, used] @ w[used] if 20 * len(used) < len(w) else self.X @ w
+        return column_squares(self.y[:, None] - fitted - self.ones[:, None] * level)
 
 
 class System:
@@ -60,6 +63,8 @@ class System:
     @cached_property
     def total_squares(self) -> float:
         """The sum of squares that r2 is measured against: about the mean, or about 0 when the intercept is 0."""
+        if self.fixed_intercept is None:
+            return float(self.b @ self.b)
         about = -self.y_shift if self.fixed_intercept == 0 else self.ones @ self.y / self.total
         deviations = self.y - self.ones * about
         return float(deviations @ deviations)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 import xxhash
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.cpus import usable_cpus
@@ -28,8 +29,9 @@ STRIPE_CELLS = 2**18
 THREADS = 4
 
 
-def input_names(width: int) -> list[str]:
-    return [f"x{number}" for number in range(1, width + 1)]
+@lru_cache(maxsize=4)
+def input_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{number}" for number in range(1, width + 1))
 
 
 def is_numeric(array: Any) -> bool:
@@ -91,8 +93,7 @@ def _floats(objects: NDArray[Any]) -> NDArray[Any]:
         return objects
 
 
-@dataclass(frozen=True)
-class ArraySource:
+class ArraySource(Struct, frozen=True):
     """`general` opens the same data for the options that need typed columns, such as categories."""
 
     X: NDArray[Any]
@@ -143,20 +144,16 @@ class ArraySource:
 
     def _measure(self) -> tuple[Extent, str]:
         step = max(1, STRIPE_CELLS // self.X.shape[1])
-        stripes = [slice(at, at + step) for at in range(0, len(self.y), step)]
-        if len(stripes) == 1:
-            results = [self._measure_stripe(stripes[0])]
+        if len(self.y) <= step:
+            extent = extent_of(np.concatenate([self.X, self.y[:, None]], axis=1, dtype=np.float64))
+            digests = [_digest(self.X)]
         else:
             with ThreadPoolExecutor(min(THREADS, usable_cpus())) as pool:
-                results = list(pool.map(self._measure_stripe, stripes))
-        y = np.ascontiguousarray(self.y, np.float64)
-        pairs = zip(merged(extent for extent, _ in results), extent_of(y[:, None]), strict=True)
-        digests = [*(digest for _, digest in results), xxhash.xxh3_128_digest(y.data), "\0".join(self.names).encode()]
-        return Extent._make(map(np.concatenate, pairs)), xxhash.xxh3_128_hexdigest(b"".join(digests))
-
-    def _measure_stripe(self, rows: slice) -> tuple[Extent, bytes]:
-        cells = np.ascontiguousarray(self.X[rows], np.float64)
-        return extent_of(cells), xxhash.xxh3_128_digest(cells.data)
+                stripes = list(pool.map(_measured, (self.X[at : at + step] for at in range(0, len(self.y), step))))
+            of_y = extent_of(self.y[:, None].astype(np.float64, copy=False))
+            pairs = zip(merged(extent for extent, _ in stripes), of_y, strict=True)
+            extent, digests = Extent._make(map(np.concatenate, pairs)), [digest for _, digest in stripes]
+        return extent, xxhash.xxh3_128_hexdigest(b"".join([*digests, _digest(self.y), "\0".join(self.names).encode()]))
 
     def _infinite(self, name: str) -> Invalid:
         row = int(np.isinf(self.y if name == Arrays.target else self.X[:, self.names.index(name)]).argmax())
@@ -164,8 +161,7 @@ class ArraySource:
         return fault_at(_place(row), message, "not_finite", name)
 
 
-@dataclass(frozen=True, eq=False)
-class _View:
+class _View(Struct, frozen=True, eq=False):
     start: int
     X: NDArray[Any]
     y: NDArray[Any]
@@ -187,6 +183,15 @@ class _View:
         cells = cells.astype(np.float64, copy=False)
         cells.flags.writeable = False
         return cells
+
+
+def _measured(stripe: NDArray[Any]) -> tuple[Extent, bytes]:
+    cells = np.ascontiguousarray(stripe, np.float64)
+    return extent_of(cells), _digest(cells)
+
+
+def _digest(values: NDArray[Any]) -> bytes:
+    return xxhash.xxh3_128_digest(np.ascontiguousarray(values, np.float64).data)
 
 
 def _place(row: int) -> Place:

@@ -1,9 +1,9 @@
 """A table that has been read."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from linserve.errors import Invalid
 from linserve.features.inputs import Vector
@@ -13,8 +13,7 @@ from linserve.tables.table import Block, Column, Place
 from linserve.tables.usable import SAMPLE_ROWS
 
 
-@dataclass(frozen=True)
-class TypedTable:
+class TypedTable(Struct, frozen=True):
     """The one implementation of `table.Table`."""
 
     rows: int

@@ -20,15 +20,12 @@ class Basis:
 
     def __init__(self, plan: Plan, layout: Layout, summary: Summary) -> None:
         self._plan, self._layout, self._summary = plan, layout, summary
-        ones = summary.root[:, 0]
-        self._shifted_means = ones @ summary.root[:, 1:-1] / (ones @ ones)
-        self._means = self._shifted_means + layout.shift
         self.fills = {c.name: self._mean(c.name) for c in plan.inputs if c.imputed and c.type != "category"}
         is_same = not self.fills and len(plan.terms) == len(layout.encoding.terms)
         self.encoding = layout.encoding if is_same else Encoding(plan.inputs, plan.terms, self.fills)
         width = self.encoding.width
         self.shift = layout.shift[:width]
-        self._shares, (self._unseen, left_out) = np.ones(width), np.zeros((2, width), bool)
+        self._shares, self._unseen, left_out = np.ones(width), np.zeros(width, bool), np.zeros(width, bool)
         for index in self.encoding.level_terms:
             term, span = plan.terms[index], self.encoding.spans[index]
             self._shares[span] = self._means[layout.span[Term(term.categories)]].clip(0)
@@ -68,6 +65,8 @@ class Basis:
 
     def all_weights(self, weights: Matrix) -> Matrix:
         """A weight for every slot: 0 at a baseline, and the average effect at a level that these rows lack."""
+        if len(self.slots) == self.encoding.width:
+            return weights
         full = np.zeros((self.encoding.width, weights.shape[1]))
         full[self.slots] = weights
         for index in self.encoding.level_terms:
@@ -76,10 +75,22 @@ class Basis:
         return full
 
     def parameters(self, intercept: Vector, weights: Matrix, spread: Spread | None) -> Parameters:
-        means = self._filled(self._shifted_means[None], np.ones(1))[0] + self.shift
+        is_whole = len(self.slots) == self.encoding.width
+        means = self.system.means if is_whole else self._filled(self._shifted_means[None], np.ones(1))[0]
         return Parameters(
-            self._plan.terms, self.fills, intercept, self.all_weights(weights), means, self._shares, spread
+            self._plan.terms, self.fills, intercept, self.all_weights(weights), means + self.shift, self._shares, spread
         )
+
+    @cached_property
+    def _shifted_means(self) -> Vector:
+        """Of the layout's slots."""
+        ones = self._summary.root[:, 0]
+        means: Vector = ones @ self._summary.root[:, 1:-1] / (ones @ ones)
+        return means
+
+    @cached_property
+    def _means(self) -> Vector:
+        return self._shifted_means + self._layout.shift
 
     def _mean(self, name: str) -> float:
         span = self._layout.span

@@ -1,9 +1,10 @@
 """A fit's rows as batches, for the solvers that pass over them many times."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
+
+from msgspec import Struct
 
 from linserve.solvers.design import Batch
 from linserve.tables.table import Block
@@ -18,8 +19,7 @@ Result = TypeVar("Result")
 KEPT_BYTES = 448 << 20
 
 
-@dataclass(frozen=True)
-class BatchMaker:
+class BatchMaker(Struct, frozen=True):
     """`leave_out` is the split whose held-out rows this fit must not see."""
 
     reader: RowReader

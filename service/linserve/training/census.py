@@ -1,10 +1,10 @@
 """Which rows take part in a fit, and what they hold: gaps, levels and classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Input, Vector
@@ -15,8 +15,7 @@ from linserve.training.rows import RowReader, Rows, Target
 MAX_CLASSES = 20
 
 
-@dataclass(frozen=True)
-class Count:
+class Count(Struct, frozen=True):
     """Of some rows: the gaps in each input, the first few values of the target, and which levels occur.
 
     `occurs` is by the index of the input, and leaves out any that is known to have all its levels.
@@ -33,8 +32,7 @@ class Count:
         return Count(self.rows + other.rows, self.gaps + other.gaps, occurs, targets)
 
 
-@dataclass(frozen=True)
-class Census:
+class Census(Struct, frozen=True):
     """`labelled` rows have a target and a positive weight; `complete` ones also have every input."""
 
     labelled: Count

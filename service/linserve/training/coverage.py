@@ -1,9 +1,9 @@
 """Whether incomplete rows are dropped or imputed, and what the inputs are as a result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import compress
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from linserve.errors import Invalid, listed, quoted
@@ -17,8 +17,7 @@ from linserve.training.mapping import Mapper
 MOST_DROPPED = 0.1
 
 
-@dataclass(frozen=True)
-class Coverage:
+class Coverage(Struct, frozen=True):
     """`inputs` hold only the levels that occur in the `used` rows. `gapped` ones have imputed cells there."""
 
     inputs: tuple[Input, ...]

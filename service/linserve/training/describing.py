@@ -1,5 +1,6 @@
 """A fit's coefficients, options and notes, as the card lists them."""
 
+import math
 from itertools import chain, repeat
 from typing import Any
 
@@ -29,7 +30,7 @@ def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     statistics: list[Any] = [repeat(None)] * 5
     if fit.errors is not None:
         figures = wald(estimates, fit.errors[first:].T.ravel(), fit.degrees_of_freedom, confidence)
-        statistics = np.where(np.isfinite(figures), figures, np.array(None)).tolist()
+        statistics = [[figure if math.isfinite(figure) else None for figure in row] for row in figures.tolist()]
     classes = plan.target.classes if outputs > 1 and plan.target.classes else [msgspec.UNSET]
     labels = chain.from_iterable(repeat(label, len(terms)) for label in classes)
     return list(map(Coefficient, terms * outputs, estimates.tolist(), *statistics, labels))

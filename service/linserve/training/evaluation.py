@@ -14,7 +14,7 @@ from linserve.model import Model
 from linserve.options import Reading
 from linserve.tables import bound_to, carried_reading, open_source
 from linserve.tables.table import Source, Table
-from linserve.training.mapping import Mapper, threads
+from linserve.training.mapping import Mapper, ThreadMapper
 from linserve.training.measures import Measurer, Tally, held_out_metrics
 from linserve.training.progress import unreported
 from linserve.training.rows import RowReader, Target, located
@@ -33,7 +33,7 @@ class Evaluation(msgspec.Struct, frozen=True):
 def evaluate_model(model: Model, data: Any, reading: Reading) -> Evaluation:
     card = model.card
     data = bound_to(data, card.inputs, card.target)
-    with open_source(data, carried_reading(card.options, reading)) as source, threads(unreported) as mapper:
+    with open_source(data, carried_reading(card.options, reading)) as source, ThreadMapper(unreported) as mapper:
         table, reader = read_labelled(source, card.inputs, Target.of(card), card.options.get("weights"))
         tallies = measure_table(table, Measurer(reader, model.predictor), mapper)
     metrics = held_out_metrics(tallies, centred=card.options.get("intercept") != 0)

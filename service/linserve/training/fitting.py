@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid
@@ -36,8 +37,7 @@ UNTHREADED_CELLS, THREADED_WORK = 2_000, 8e9
 NO_ROWS = np.zeros(0, np.int64)
 
 
-@dataclass(frozen=True)
-class Solved:
+class Solved(Struct, frozen=True, dict=True):
     problem: Problem
     fit: Fit
 
@@ -50,8 +50,7 @@ class Solved:
         return Predictor(self.problem.basis.encoding, self.parameters)
 
 
-@dataclass(frozen=True)
-class Fits:
+class Fits(Struct, frozen=True):
     """`trial` is None when no row is held out, and the reason when the other rows cannot be fitted."""
 
     stored: Solved

@@ -1,10 +1,10 @@
 """Measure a new model on rows that it has not learned from: held-out ones, or a separate table."""
 
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 
@@ -22,13 +22,12 @@ from linserve.training.sampling import pick_rows, sample_size
 from linserve.training.site import Opener
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(Struct, frozen=True):
     """`sampled` are some of the measured rows, and `scores` what the fit that never saw them gave."""
 
     rows: int = 0
     metrics: dict[str, Any] | None = None
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Note] = []
     sampled: Rows | None = None
     scores: Matrix | None = None
 

@@ -6,11 +6,11 @@ apply a fit's own baselines and imputed means afterwards.
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+from msgspec import Struct
 
 from linserve.features.encoding import Encoding, Factor, Term
 from linserve.features.inputs import Vector
@@ -23,8 +23,7 @@ PROBE_ROWS = 15
 MANY_CELLS = 500_000
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True, dict=True):
     """`shift` and `y_shift` are typical values, taken off so that an offset such as a timestamp's costs no digits."""
 
     encoding: Encoding

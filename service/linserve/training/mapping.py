@@ -1,13 +1,13 @@
 """The map step: one function over many blocks, in order, with few results in flight."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -18,14 +18,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Mapper:
+class Mapper(ABC):
     """Runs at most `window` calls ahead of the caller, so memory does not grow with the count of blocks."""
 
-    executor: Executor
-    window: int
-    report: Reporter
     is_local: ClassVar[bool] = True
+
+    def __init__(self, window: int, report: Reporter) -> None:
+        self.window, self.report = window, report
+
+    @abstractmethod
+    def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]: ...
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], stage: str = "") -> Iterator[Result]:
         for done, result in enumerate(self._results(function, items), start=1):
@@ -42,7 +44,7 @@ class Mapper:
         with one_blas_thread():
             try:
                 for item in items:
-                    pending.append(self.executor.submit(function, item))
+                    pending.append(self._submit(function, item))
                     if len(pending) >= self.window:
                         yield pending.popleft().result()
                 while pending:
@@ -52,11 +54,24 @@ class Mapper:
                     future.cancel()
 
 
-@contextmanager
-def threads(report: Reporter) -> Iterator[Mapper]:
-    count = usable_cpus()
-    with ThreadPoolExecutor(count, thread_name_prefix="linserve-map") as executor:
-        yield Mapper(executor, 2 * count, report)
+class ThreadMapper(Mapper):
+    """On this machine's threads, which a table of one block never starts."""
+
+    _pool: Executor | None = None
+
+    def __init__(self, report: Reporter) -> None:
+        super().__init__(2 * usable_cpus(), report)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown()
+
+    def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
+        self._pool = self._pool or ThreadPoolExecutor(usable_cpus(), "linserve-map")
+        return self._pool.submit(function, item)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

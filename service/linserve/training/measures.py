@@ -1,11 +1,11 @@
 """How well scores fit labelled rows, tallied block by block."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.features.losses import loss_and_slope, probabilities
@@ -21,8 +21,7 @@ from linserve.training.split import Split
 RANKED_SCORES = 2_000_000
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Struct, frozen=True):
     """Of one block: weighted sums and, for a classifier, the confusion matrix and some rows to rank."""
 
     rows: int
@@ -36,8 +35,7 @@ class Tally:
     ranked: Rows | None = None
 
 
-@dataclass(frozen=True)
-class Measurer:
+class Measurer(Struct, frozen=True):
     """Tallies a predictor on a table's usable rows, or on those that `held_out` holds out."""
 
     reader: RowReader

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from linserve.errors import Invalid, listed, quoted, suggestion
@@ -29,8 +29,7 @@ LEAST_EXPONENT = -130
 L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5, "logistic": 0.0}
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True, dict=True):
     """`written` are the terms that the user asked for. `options` name columns as the table spells them."""
 
     options: Options

@@ -1,11 +1,11 @@
 """What a fitting method is given, and what it gives back."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, listed, quoted
@@ -35,8 +35,7 @@ class Underdetermined(Invalid):
     """There are more coefficients than rows, which only a penalty can settle."""
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(Struct, frozen=True):
     """Estimates in the data's units, with a row of `weights` for each slot that the basis estimates.
 
     `errors` has the intercept's row first and NaN where there is none. `free` counts the estimated parameters
@@ -50,14 +49,13 @@ class Fit:
     degrees_of_freedom: float = np.inf
     free: int | None = None
     spread: Spread | None = None
-    history: list[Epoch] = field(default_factory=list)
+    history: list[Epoch] = []
     validation: Validation | None = None
-    notes: list[Note] = field(default_factory=list)
-    resolved: dict[str, Any] = field(default_factory=dict)
+    notes: list[Note] = []
+    resolved: dict[str, Any] = {}
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Struct, frozen=True, dict=True):
     """The rows of one fit, as a summary and, on demand, as a summary per fold and as the rows themselves.
 
     `stored` is the final fit, when this one is only there to measure it.

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, listed, quoted
@@ -38,8 +38,7 @@ def located(table: Table) -> Iterator[None]:
         raise Invalid(f"{place.text}: {problem}", code, place.row, place.line, column) from None
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     """`y` is the target, or a class's index. `row` holds the rows' numbers in their table."""
 
     cells: Matrix
@@ -61,10 +60,12 @@ class Rows:
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
     def among(self, numbers: NDArray[np.int64]) -> "Rows":
-        """The rows whose numbers are in `numbers`, which are sorted."""
+        """A copy of the rows whose numbers are in `numbers`, which are sorted."""
         if not len(self):
             return self
         near = numbers[numbers.searchsorted(self.row[0]) : numbers.searchsorted(self.row[-1], "right")]
+        if len(near) > self.row[-1] - self.row[0]:
+            return Rows(self.cells.copy(), self.y.copy(), self.weights, self.row)
         found = self.row.searchsorted(near)
         return self.take(found[self.row[found] == near])
 
@@ -80,8 +81,7 @@ class Rows:
         return Rows(*map(joined, ("cells", "y", "weights", "row")))
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True, dict=True):
     """The column to predict and its sorted classes, if any. `kind` is set for a regression on other than numbers."""
 
     name: str

@@ -1,11 +1,12 @@
 """The bounded sample of rows that a model keeps for plots and drift."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.features.inputs import Input, Matrix
+from linserve.features.inputs import Input, Matrix, Vector
 from linserve.model.parts import Sample
 from linserve.training.rows import Rows
 
@@ -25,5 +26,24 @@ def pick_rows(rows: int, wanted: float, seed: int) -> NDArray[np.int64]:
 
 
 def sample_of(inputs: Sequence[Input], rows: Rows, scores: Matrix, held_out: NDArray[np.bool_]) -> Sample:
-    columns = dict(zip([column.name for column in inputs], rows.cells.T, strict=True))
-    return Sample(rows.row, columns, rows.y, scores, held_out)
+    return Sample(rows.row, _Columns(inputs, rows.cells), rows.y, scores, held_out)
+
+
+class _Columns(Mapping[str, Vector]):
+    """A matrix's columns by name. There may be thousands, and a model that is not stored never asks for them."""
+
+    def __init__(self, inputs: Sequence[Input], cells: Matrix) -> None:
+        self._inputs, self._cells = inputs, cells
+
+    @cached_property
+    def _position(self) -> dict[str, int]:
+        return {column.name: index for index, column in enumerate(self._inputs)}
+
+    def __getitem__(self, name: str) -> Vector:
+        return self._cells[:, self._position[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._position)
+
+    def __len__(self) -> int:
+        return len(self._inputs)

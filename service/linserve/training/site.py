@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from linserve.options import Reading
 from linserve.tables import Source, open_source
-from linserve.training.mapping import Mapper, threads
+from linserve.training.mapping import Mapper, ThreadMapper
 from linserve.training.progress import Reporter
 
 Opener = Callable[[Any, Reading], AbstractContextManager[Source]]
@@ -19,4 +19,4 @@ class Site(NamedTuple):
     mapper: Callable[[Reporter], AbstractContextManager[Mapper]]
 
 
-LOCAL = Site(open_source, threads)
+LOCAL = Site(open_source, ThreadMapper)

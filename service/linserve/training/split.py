@@ -1,10 +1,10 @@
 """Which rows are held out, and which fold each row is in. Both depend only on the seed and the row's number."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Vector
@@ -17,8 +17,7 @@ RUN = 10
 PERMUTATIONS = 200
 
 
-@dataclass(frozen=True)
-class Split:
+class Split(Struct, frozen=True):
     """A row's group is its fold, plus `folds` if it is held out. `first_row` is the count of rows already learned."""
 
     seed: int

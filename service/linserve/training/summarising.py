@@ -1,8 +1,7 @@
 """Map each block to a summary per group of rows, and merge them."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, quoted
@@ -19,8 +18,7 @@ CHUNK_CELLS = 1 << 17
 MOST_SQUARES = np.finfo(float).max / 1e6
 
 
-@dataclass(frozen=True)
-class Summaries:
+class Summaries(Struct, frozen=True):
     """A summary for each group of `split` that has rows, `counts` of rows by block and group, and the sampled rows."""
 
     split: Split
@@ -29,8 +27,7 @@ class Summaries:
     sampled: Rows
 
 
-@dataclass(frozen=True)
-class Summariser:
+class Summariser(Struct, frozen=True):
     reader: RowReader
     layout: Layout
     split: Split
@@ -74,10 +71,12 @@ class Summariser:
 
     @np.errstate(all="ignore")
     def check_finite(self, summary: Summary) -> None:
+        if summary.trace * (1 + self.layout.y_shift * self.layout.y_shift) < MOST_SQUARES:
+            return
         squares = summary.squares
         squares[-1] += squares[0] * self.layout.y_shift * self.layout.y_shift
         finite = squares < MOST_SQUARES
-        if np.count_nonzero(finite) < len(finite):
+        if not finite.all():
             encoding, column = self.layout.encoding, int(finite.argmin())
             name = "the weights" if column == 0 else "the target"
             if 0 < column <= encoding.width:

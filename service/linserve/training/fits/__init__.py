@@ -30,9 +30,9 @@ def fit(problem: Problem) -> Fit:
             found = descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)
     except np.linalg.LinAlgError as error:
         raise Invalid(OVERFLOW, "overflow") from error
-    if not (np.isfinite(found.intercept).all() and np.isfinite(found.weights).all()):
+    if not np.isfinite(np.concatenate([found.intercept[None], found.weights])).all():
         raise Invalid(OVERFLOW, "overflow")
-    if problem.plan.target.classes is None and problem.stored is None:
+    if problem.can_refine and problem.plan.target.classes is None and problem.stored is None:
         system, line = problem.basis.system, (float(found.intercept[0]), found.weights[:, 0])
         problem.require_accuracy(lambda: resolves_residuals(system, system.squares(*line)))
     return found

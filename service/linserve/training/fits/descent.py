@@ -1,10 +1,10 @@
 """Gradient descent on the objective that the exact solver would minimise."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from linserve.errors import Invalid, listed
 from linserve.features.inputs import Matrix

@@ -25,7 +25,7 @@ def least_squares(problem: Problem) -> Fit:
         notes.append(Note("exact_fit", "There are as many coefficients as rows, so there are no standard errors."))
         return Fit(system.intercept(weights), weights, degrees_of_freedom=0, free=free, notes=notes)
 
-    if system.y.any() and found.squares <= ROUNDING**2 * (system.y @ system.y + system.total * system.y_shift**2):
+    if found.squares <= ROUNDING**2 * (system.y @ system.y + system.total * system.y_shift**2) and system.y.any():
         message = "The fit is perfect to within rounding, so its standard errors and p-values mean nothing."
         notes.append(Note("perfect_fit", f"{message} Check that no input is computed from the target."))
     centres = (system.centre + system.shift)[found.kept]
@@ -36,7 +36,8 @@ def least_squares(problem: Problem) -> Fit:
     errors = np.full((1 + len(weights), 1), np.nan)
     errors[1 + found.kept, 0] = deviation * norms(found.inverse.T)
     if has_intercept:
-        errors[0] = deviation * (spread.base + np.square(centres @ found.inverse).sum()) ** 0.5
+        at_zero = centres @ found.inverse
+        errors[0] = deviation * (spread.base + at_zero @ at_zero) ** 0.5
     return Fit(
         system.intercept(weights),
         weights,

@@ -1,9 +1,9 @@
 """Logistic regression: unpenalised when such a fit exists, and otherwise with a penalty."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from linserve.errors import Invalid, listed, quoted
 from linserve.features.inputs import Matrix

@@ -1,9 +1,9 @@
 """Ridge, lasso and the elastic net, with alpha given or cross-validated on the folds' summaries."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.model.card import Validation
