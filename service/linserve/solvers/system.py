@@ -25,7 +25,7 @@ class Root(NamedTuple):
 
     def squares(self, level: Vector, w: Matrix) -> Vector:
         """The weighted sum of squared residuals of each line `level + X @ w`."""
-        used = w.any(axis=1).nonzero()[0]
+        used = np.flatnonzero(w.any(axis=1))
         # A lasso on wide data uses a few columns of thousands, but gathering one costs as much as many products.
         fitted = self.X[:, used] @ w[used] if 20 * len(used) < len(w) else self.X @ w
         return column_squares(self.y[:, None] - fitted - self.ones[:, None] * level)
