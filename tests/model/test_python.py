@@ -121,3 +121,21 @@ def test_repr_is_short():
     assert (
         repr(make_model(numeric_inputs(200))) == "<Model houses@3: linear, price from x1, x2, x3, x4, x5 and 195 more>"
     )
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frame_of_numbers_is_bound_by_name_and_checked_like_any_other(library):
+    model, area, rooms = make_model([AREA, ROOMS]), np.array([1.5, 2], np.float32), np.array([3, 2**24 + 1])
+    expected = model.predict([[1.5, 3], [2, 2**24 + 1]])
+    for columns in ({"area": area, "Rooms": rooms}, {"Rooms": rooms, "note": ["a", "b"], "area": area}):
+        assert_allclose(model.predict(library.DataFrame(columns)), expected, rtol=1e-15)
+    faults = {
+        "missing_value": {"area": [1.0, None]},
+        "not_finite": {"area": [1.0, np.inf]},
+        "not_a_number": {"area": [True, False]},
+        "duplicate_column": {"area": area, "AREA": area},
+    }
+    for code, columns in faults.items():
+        with pytest.raises(Invalid) as caught:
+            model.predict(library.DataFrame(columns | {"Rooms": rooms}))
+        assert caught.value.code == code

@@ -122,6 +122,20 @@ def test_untuned_descent_finds_the_sparse_answer(l1_ratio, columns, wide, batch_
     assert ((descent.theta[1:, 0] == 0) == (peer.coef_ == 0)).all()
 
 
+@pytest.mark.parametrize("classes", [None, 2])
+@pytest.mark.parametrize("batch_size", [1, 20])
+def test_settled_steps_taken_together_gain_what_they_gain_in_turn(monkeypatch, batch_size, classes):
+    X, y = problem(7, 30_000, classes)
+    best = run(X, y, standard(X), classes).history[-1].cost
+    together = run(X, y, standard(X), classes, batch_size=batch_size)
+    monkeypatch.setattr(gradient_steps.CorrectedSteps, "_runs_at", lambda steps, rate: steps._runs)
+    in_turn = run(X, y, standard(X), classes, batch_size=batch_size)
+    assert together.history[0].cost != in_turn.history[0].cost
+    assert together.history[0].cost - best <= 1.5 * (in_turn.history[0].cost - best)
+    assert together.converged
+    assert together.epochs <= in_turn.epochs + 1
+
+
 @pytest.mark.parametrize("batch_size", [None, 1])
 def test_untuned_descent_gets_through_powers_of_a_year(batch_size):
     rng = np.random.default_rng(11)

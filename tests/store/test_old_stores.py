@@ -58,3 +58,18 @@ def test_an_old_log_keeps_its_aliases_and_its_rollback(old):
     state = store.state("ridge")
     assert (state.versions, state.aliases, state.rolled_back) == ((1, 3), {"live": 1, "staging": 3}, True)
     assert store.save(store.load("ridge")).version == 4
+
+
+@pytest.mark.parametrize(
+    ("rows", "stored"),
+    [
+        (6, ["24f22c55106833a596ea9156f0f4d399", "d7b0086de6da2c1e8236135395a40f91"]),
+        (100_000, ["80ac10a1e536d208ad319de1bae1a58a", "a130d662da2c893c41fa4609281d91cc"]),
+    ],
+)
+def test_rows_keep_the_fingerprint_by_which_an_old_version_knows_them(rows, stored):
+    """Release 0.1.0 gave these. If one changes, `append` no longer refuses rows that a stored model has."""
+    X, y = np.arange(rows * 3).reshape(rows, 3) % 7 / 4, np.arange(rows) % 5
+    tables = [{"X": X, "y": y}, {"data": {"a": X[:, 0], "b": list("uv" * (rows // 2)), "y": y}, "target": "y"}]
+    cards = [linserve.train(**table, algorithm="ridge", alpha=1).card for table in tables]
+    assert [card.provenance.fingerprints[0] for card in cards] == stored

@@ -77,6 +77,35 @@ def test_every_format_gives_the_same_table(form, block_bytes):
     assert [column.type for column in expected.columns.values()] == ["number", "number", "category", "date", "category"]
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("width", [2, 80])
+def test_plain_numbers_in_a_frame_are_read_as_their_file_is(library, width):
+    rng = np.random.default_rng(0)
+    columns = {f"c{index}": rng.normal(size=30) for index in range(width)} | {
+        "id": np.arange(30),
+        "small": rng.integers(0, 4, 30).astype(np.uint8),
+        "code": 2**60 * (1 + np.arange(30) % 2),
+        "gaps": np.where(np.arange(30) % 3, rng.integers(-1, 2, 30) * 0.0 + np.arange(30) % 2, np.nan),
+        "constant": np.full(30, 1.5),
+        "last": rng.normal(size=30),
+    }
+    expected = read(pl.DataFrame(columns).write_csv())
+    with limited(BLOCK_BYTES=500):
+        result = read(library.DataFrame(columns))
+    assert (result.values, result.columns) == (expected.values, expected.columns)
+    assert (list(result.columns), list(result.left_out)) == (list(columns), ["id", "constant"])
+    assert result.table.fingerprint == expected.table.fingerprint
+    error = refusal(read, library.DataFrame(columns | {"c1": np.where(np.arange(30) == 7, np.inf, 1.5)}))
+    assert (error.code, error.row, error.column) == ("not_finite", 7, "c1")
+
+
+@pytest.mark.parametrize("colon", [":", " :", "\t:"])
+@pytest.mark.parametrize("frame", ['[{"t": "1:2"}, {%s}]', '{"t": "1:2"}\n{%s}\n'], ids=["document", "lines"])
+def test_a_repeated_key_is_refused_however_it_is_spaced(frame, colon):
+    assert refusal(read, frame % f'"a": 1, "a"{colon} 2').code == "duplicate_column"
+    assert read(frame % f'"a": 1, "b"{colon} 2').values["b"] == [None, 2]
+
+
 def test_the_fingerprint_changes_with_any_value():
     texts = ["a,b\n1,x\n2,y\n1,x\n", "a,b\n1,x\n3,y\n1,x\n", "a,b\n1,x\n2,z\n1,x\n", "c,b\n1,x\n2,y\n1,x\n"]
     assert len({read(text).table.fingerprint for text in texts}) == 4

@@ -71,6 +71,15 @@ def test_wide_data_meets_the_optimality_conditions(algorithm):
         assert model.card.metrics.test["r2"] > 0.9
 
 
+@pytest.mark.parametrize("alpha", [1e-9, 1e-3, 10])
+def test_a_wide_ridge_matches_the_singular_values_on_either_side_of_its_shortcut(alpha):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 300)), rng.normal(size=40)
+    left, singular, right = np.linalg.svd((X - X.mean(axis=0)) / X.std(axis=0), full_matrices=False)
+    w = ((y - y.mean()) @ left * singular / (singular**2 + 40 * alpha)) @ right
+    assert figures(linserve.train(X=X, y=y, algorithm="ridge", alpha=alpha))[1:] == approx(w / X.std(axis=0), abs=1e-9)
+
+
 def test_the_lasso_copes_with_duplicated_columns():
     frame = mixed_table(2).assign(twin=lambda f: f.a)
     twins = linserve.train(frame, target="y", features="a,twin,b", algorithm="lasso", alpha=0.01)

@@ -32,7 +32,7 @@ class Quadratic:
 
     @cached_property
     def A(self) -> Matrix:
-        scaled: Matrix = np.multiply(self._unscaled, self._factors, order="F")
+        scaled: Matrix = self._unscaled * self._factors
         return scaled
 
     def columns(self, index: NDArray[np.intp]) -> Matrix:

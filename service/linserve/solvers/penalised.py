@@ -97,7 +97,10 @@ def _ridge(quadratic: Quadratic, l2: float) -> Vector:
         return np.zeros(A.shape[1])
     prior = l2**0.5 * np.eye(size)
     if quadratic.is_wide:
-        w: Vector = scipy.linalg.cho_solve((triangular(np.vstack([A.T, prior])), False), b) @ A
+        # A penalty this large bounds the condition number, and then cross-products are safe and far quicker.
+        is_safe = quadratic.norms @ quadratic.norms <= MAX_INFLATION * l2
+        R = scipy.linalg.cholesky(A @ A.T + l2 * np.eye(size)) if is_safe else triangular(np.vstack([A.T, prior]))
+        w: Vector = scipy.linalg.cho_solve((R, False), b) @ A
     else:
         R = triangular(np.block([[A, b[:, None]], [prior, np.zeros((size, 1))]]))
         w = scipy.linalg.solve_triangular(R[:size, :size], R[:size, size])
@@ -151,7 +154,7 @@ def _descent_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: V
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import enet_path
 
-    A = quadratic.A
+    A = np.asfortranarray(quadratic.A)
     gram = {"precompute": False} if quadratic.is_wide else {"precompute": quadratic.gram, "Xy": quadratic.pull}
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),

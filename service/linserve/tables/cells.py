@@ -1,5 +1,6 @@
 """Cells in a fitted model's order and level codes."""
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Literal
@@ -8,12 +9,15 @@ import numpy as np
 
 from linserve.features.inputs import Input, Matrix
 from linserve.features.levels import Recoding
-from linserve.features.names import Names
+from linserve.features.names import Names, fold
 from linserve.features.notes import Note
 from linserve.options import Reading
 from linserve.tables.carrying import UNSET
 from linserve.tables.opening import open_parts
 from linserve.tables.table import Block, Table
+
+# What numpy, pandas and polars call their types of numbers. Some of pandas' give objects where they have gaps.
+PLAIN_TYPE = re.compile(r"(?i)(float|u?int)(8|16|32|64)")
 
 
 class CellReader:
@@ -46,8 +50,28 @@ def read_cells(
     unknown: Literal["error", "average"] = "error",
 ) -> tuple[Matrix, list[Note]]:
     """A whole table's cells and any warnings. The first fault is refused by its place and column."""
+    if not reading.missing_values and (cells := _finite_numbers(data, inputs)) is not None:
+        return cells, []
     from linserve.tables.inputs import InputReader
 
     with ExitStack() as stack:
         reader = InputReader(open_parts(data, reading, stack), inputs, unknown == "average")
         return reader.cells(), reader.warnings
+
+
+def _finite_numbers(frame: Any, inputs: Sequence[Input]) -> Matrix | None:
+    """A frame's own matrix, if it has the inputs by their exact names and nothing in them needs a closer look."""
+    if not (hasattr(frame, "columns") and hasattr(frame, "to_numpy")) or any(c.type != "number" for c in inputs):
+        return None
+    names, own = [column.name for column in inputs], list(frame.columns)
+    if own != names:
+        if not set(names) <= set(own) or len({fold(str(name)) for name in own}) < len(own):
+            return None
+        frame = frame[names]
+    if not all(PLAIN_TYPE.fullmatch(str(dtype)) for dtype in set(frame.dtypes)):
+        return None
+    if (cells := frame.to_numpy()).dtype == object:
+        return None
+    numbers: Matrix = cells.astype(np.float64, copy=False)
+    flat = numbers.ravel("K")
+    return numbers if len(flat) and np.isfinite(np.vdot(flat, flat)) else None

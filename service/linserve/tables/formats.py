@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from linserve.errors import Invalid, Malformed, NotFound, quoted
@@ -25,6 +26,7 @@ from linserve.tables.parts import Part
 from linserve.tables.records import json_part, records_part
 from linserve.tables.text import text_of
 
+MANY_COLUMNS, SHORT_COLUMN = 50, 10_000
 UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old Excel file, or one with a password",
     b"%PDF-": "a PDF",
@@ -75,8 +77,16 @@ def _memory_part(data: Any) -> Part:
 
 
 def _named_columns(frame: Any) -> tuple[list[Any], list[Any]]:
-    columns = frame.get_columns() if isinstance(frame, pl.DataFrame) else [column for _, column in frame.items()]
-    return list(frame.columns), columns
+    if isinstance(frame, pl.DataFrame):
+        return frame.columns, frame.get_columns()
+    if frame.shape[1] < MANY_COLUMNS or len(frame) > SHORT_COLUMN:
+        return frame.columns.tolist(), [column for _, column in frame.items()]
+    # pandas takes longer to hand out a short column than to copy it, so those of one numeric type come together.
+    dtypes, arrays = frame.dtypes.tolist(), dict[int, Any]()
+    for dtype in {dtype for dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "fiu"}:
+        places = [place for place, own in enumerate(dtypes) if own == dtype]
+        arrays.update(zip(places, frame.iloc[:, places].to_numpy().T, strict=True))
+    return frame.columns.tolist(), [arrays[j] if j in arrays else frame.iloc[:, j] for j in range(len(dtypes))]
 
 
 def expanded(items: Sequence[Any]) -> Iterator[Any]:

@@ -64,6 +64,10 @@ class FramePart:
         self._frame = frame.clone()
         self._frame.columns = self.header.names
 
+    @property
+    def columns(self) -> list[pl.Series]:
+        return self._frame.get_columns()
+
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
         return _chunks(self.label, self._frame[list(wanted.names)].iter_slices(self._step))
 

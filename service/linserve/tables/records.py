@@ -2,10 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -48,7 +50,8 @@ def json_part(text: Text) -> Part:
     with text.open() as stream:
         document = stream.read()
     text.utf8(document, 1)
-    part = records_part(_unwrapped(_decoded(document, label, 1)), label)
+    rows = _flat_rows(document, lambda: msgspec.json.decode(document, type=list[dict[str, Any]]))
+    part = records_part(rows or _unwrapped(_decoded(document, label, 1)), label)
     return ColumnsPart(label, part.header, part.columns, text.notes, Reading(encoding=text.encoding))
 
 
@@ -90,10 +93,11 @@ class LinesPart:
         first = 1
         with self._text.open() as stream:
             while lines := stream.readlines(max(1, limits.BLOCK_BYTES // 2)):
-                self._text.utf8("".join(lines), first)
+                self._text.utf8(text := "".join(lines), first)
                 numbers = [number for number, line in enumerate(lines, first) if not line.isspace()]
-                if numbers:
-                    yield numbers, [self._row(lines[number - first], number) for number in numbers]
+                if filled := [lines[number - first] for number in numbers]:
+                    rows = _flat_rows(text, partial(list, map(_ROW.decode, filled)))
+                    yield numbers, rows or list(map(self._row, filled, numbers))
                 first += len(lines)
 
     def _row(self, line: str, number: int) -> dict[str, Any]:
@@ -117,6 +121,18 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 # The standard decoder, because it alone shows repeated keys, and reads the NaN that Python writes.
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
+_ROW = msgspec.json.Decoder(dict[str, Any])
+
+
+def _flat_rows(text: str, decode: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]] | None:
+    """The rows that msgspec decodes from `text`, several times as fast, if they are sure to hide no repeated key."""
+    try:
+        rows = decode()
+    except (ValueError, RecursionError):
+        return None
+    # Every key is followed by a colon, and more exactly by one of these, so neither can be fewer than the keys were.
+    keys = sum(map(len, rows))
+    return rows if keys == text.count(":") or keys == sum(map(text.count, ('":', " :", "\t:", "\n:"))) else None
 
 
 def _decoded(document: str, label: str, first_line: int) -> Any:
@@ -171,7 +187,7 @@ def _columns(value: Mapping[Any, Any], subject: str) -> dict[Any, Any]:
 
 def _transposed(rows: Sequence[Any], subject: str) -> dict[Any, Any]:
     for index, row in enumerate(rows):
-        if not isinstance(row, dict | Mapping):
+        if type(row) is not dict and not isinstance(row, Mapping):
             raise Invalid(f"{subject} must be {SHAPE}, but row {index} is not an object.", "invalid_data", row=index)
     keys = dict.fromkeys(chain.from_iterable(rows))
     _check_keys(subject, len(keys), len(rows), sum(map(len, rows)))

@@ -86,8 +86,7 @@ class Settler:
             if np.isinf(extent.low[0]) or np.isinf(extent.high[0]):
                 return self._refusal(name, chunk, piece, cells)
             extents.append(extent)
-            # A NaN has many bit patterns, and zero has two.
-            digest.update(((np.where(np.isnan(cells), np.inf, cells) if extent.missing[0] else cells) + 0.0).data)
+            digest.update(for_hashing(cells, bool(extent.missing[0])).data)
             unchanged = kept.values if cells is piece.values else None
             block.columns[name] = spool.keep(cells) if unchanged is None else unchanged
         return Outcome(merged(extents), digest.digest())
@@ -97,6 +96,11 @@ class Settler:
         way_out = "" if rule.is_fixed else " If the column is really text, list it in categorical or exclude."
         message, code = complaint(piece, row, rule.form, self.formats, way_out)
         return fault_at(chunk.positions.place(row), f"{quoted(name)} {message}", code, name)
+
+
+def for_hashing(cells: Matrix, has_gaps: bool) -> Matrix:
+    """A NaN has many bit patterns, and zero has two."""
+    return (np.where(np.isnan(cells), np.inf, cells) if has_gaps else cells) + 0.0
 
 
 def typed_levels(names: Sequence[str], markers: Markers, chunks: Sequence[KeptChunk]) -> dict[str, Counter[str] | None]:

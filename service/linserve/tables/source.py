@@ -19,9 +19,11 @@ from linserve.tables import limits
 from linserve.tables.carrying import Carried
 from linserve.tables.dates import ORDER_FORMATS, DateFormats, check_date_format
 from linserve.tables.forms import Form, forms_of
+from linserve.tables.frames import ColumnsPart, FramePart
 from linserve.tables.holding import Holder, LocalHolder
 from linserve.tables.markers import Markers
 from linserve.tables.parts import Heading, Part, Wanted
+from linserve.tables.plain import Plain, plain_columns
 from linserve.tables.spool import Spool
 from linserve.tables.survey import KeptChunk, Survey, survey
 from linserve.tables.table import Place, Table
@@ -60,13 +62,16 @@ class HeadedSource(ABC):
     ) -> Table:
         names = list(dict.fromkeys([*required, *optional]))
         fixed: dict[str, InputType] = {**(types or {}), **dict.fromkeys(as_typed, "category")}
-        found, holder = self._hold(self._with_types(Wanted(names), fixed))
+        # One column at least is surveyed, which finds the rows.
+        plain = self._plain([name for name in names[:-1] if fixed.get(name, "number") == "number"])
+        found, holder = self._hold(self._with_types(Wanted([name for name in names if name not in plain]), fixed))
         forms = self._forms(found, fixed)
         if not found.rows:
             raise no_rows(self.parts[0].label or "The table")
         roles = Roles(set(required), set(as_typed), set(fixed), self.parts[0].header.unnamed, target)
         typist = Typist(found, holder, roles, self.markers, self.formats)
-        columns = typist.columns(forms)
+        typed = typist.columns(forms, plain)
+        columns = {name: typed[name] for name in names}
         notes = [*found.notes, *self._extra_columns(), *typist.notes]
         reading = self._resolved(found, forms)
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])
@@ -86,6 +91,10 @@ class HeadedSource(ABC):
     @abstractmethod
     def _hold(self, wanted: Wanted) -> tuple[Survey, Holder]:
         """Survey every part, and keep its rows."""
+
+    def _plain(self, names: Sequence[str]) -> Mapping[str, Plain]:
+        """Those of these columns that need no survey."""
+        return {}
 
     def _with_types(self, wanted: Wanted, types: Mapping[str, InputType]) -> Wanted:
         if self.reading.date_format is not None:
@@ -135,6 +144,13 @@ class PartSource(HeadedSource):
         spool = self.spool()
         found = survey(self.parts, wanted, self.markers, self.formats, spool)
         return found, LocalHolder(found.by_part, spool)
+
+    def _plain(self, names: Sequence[str]) -> Mapping[str, Plain]:
+        part = self.parts[0]
+        if len(self.parts) > 1 or self.markers.numbers or not isinstance(part, ColumnsPart | FramePart):
+            return {}
+        columns = dict(zip(part.header.names, part.columns, strict=True))
+        return plain_columns({name: columns[name] for name in names})
 
 
 def _locate(chunks: Sequence[KeptChunk], row: int) -> Place:

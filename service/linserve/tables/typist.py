@@ -18,7 +18,8 @@ from linserve.tables.extent import merged
 from linserve.tables.forms import Form
 from linserve.tables.holding import Holder
 from linserve.tables.markers import Markers
-from linserve.tables.settling import Outcome, Rule, Settler, typed_levels
+from linserve.tables.plain import Plain
+from linserve.tables.settling import KeptBlock, Outcome, Rule, Settler, typed_levels
 from linserve.tables.survey import Survey
 from linserve.tables.table import Block, Column
 from linserve.tables.typed import leading_cells
@@ -45,12 +46,17 @@ class Typist:
         self._markers, self._formats = markers, formats
         self._digests: dict[str, bytes] = {}
 
-    def columns(self, forms: Mapping[str, Form]) -> dict[str, Column]:
+    def columns(self, forms: Mapping[str, Form], plain: Mapping[str, Plain]) -> dict[str, Column]:
+        """`forms` are those of the surveyed columns."""
         texts = self._texts([name for name, form in forms.items() if form.type == "category"])
         decided = {name: self._rule(name, form, texts.get(name)) for name, form in forms.items()}
         rules = {name: rule for name, rule in decided.items() if isinstance(rule, Rule)}
         self.blocks, parts = self._holder.settle(Settler(rules, self._markers, self._formats))
-        return {
+        for block in self.blocks if plain else ():
+            assert isinstance(block, KeptBlock)
+            rows = slice(block.start, block.start + block.rows)
+            block.columns.update({name: each.cells[rows] for name, each in plain.items()})
+        return {name: self._judged(each.column, each.digest) for name, each in plain.items()} | {
             name: self._column(name, rule, [part[name] for part in parts]) if isinstance(rule, Rule) else rule
             for name, rule in decided.items()
         }
@@ -100,12 +106,18 @@ class Typist:
                     return _unread(name, "it looks like an identifier")
                 raise part
             outcomes.append(part)
-        column = self._described(name, rule, outcomes)
-        column = judged(column, self._found.rows, unnamed, partial(leading_cells, self.blocks))
+        column = self._judged(self._described(name, rule, outcomes), b"".join(part.digest for part in outcomes))
         if not (optional and column.left_out):
-            kind = "\0".join((rule.form.type, *rule.levels.levels)).encode()
-            self._digests[fold(name)] = xxhash.xxh3_128_digest(kind + b"".join(part.digest for part in outcomes))
             self.notes += [*rule.levels.notes, *self._form_notes(name, rule.form)]
+        return column
+
+    def _judged(self, column: Column, digest: bytes) -> Column:
+        """A column that is kept also joins the fingerprint."""
+        name = column.name
+        column = judged(column, self._found.rows, name in self._roles.unnamed, partial(leading_cells, self.blocks))
+        if name in self._roles.required or not column.left_out:
+            kind = "\0".join((column.type, *column.levels)).encode()
+            self._digests[fold(name)] = xxhash.xxh3_128_digest(kind + digest)
         return column
 
     def _described(self, name: str, rule: Rule, outcomes: Sequence[Outcome]) -> Column:
