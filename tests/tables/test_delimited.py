@@ -2,6 +2,9 @@ import csv
 import gzip
 import io
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -195,3 +198,15 @@ def test_damaged_files_are_read_or_refused_alike_at_any_block_size():
         whole = outcome(bytes(content))
         with limited(BLOCK_BYTES=1):
             assert outcome(bytes(content)) == whole, content
+
+
+def test_a_thread_that_outlives_the_main_one_can_read_a_file():
+    program = """
+import threading
+from tests.support.tables import read
+read("a,b\\n0,0\\n")
+threading.Thread(target=lambda: threading.main_thread().join() or print(read("a,b\\n1,2\\n3,4\\n").values["a"])).start()
+"""
+    root = Path(__file__).parents[2]
+    result = subprocess.run([sys.executable, "-c", program], cwd=root, capture_output=True, text=True, check=False)
+    assert (result.stdout, result.stderr) == ("[1.0, 3.0]\n", "")

@@ -6,7 +6,7 @@ goes through the csv module, which is slower but says exactly where each row sta
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -76,14 +76,13 @@ class DelimitedPart:
                 stream.readline()
             line = self._layout.skipped_lines + 1
             # Scoring holds every cell as text, which takes several times the room of the numbers.
-            next_lines = partial(
-                self._next_lines, stream, max(1, limits.BLOCK_BYTES // (2 if wanted.predicting else 1))
-            )
+            size = max(1, limits.BLOCK_BYTES // (2 if wanted.predicting else 1))
+            next_lines = partial(self._next_lines, stream, size)
             text = next_lines(line)
-            parsed = parser.submit(self._regular, text, line, floats)
+            parsed = _begun(parser, partial(self._regular, text, line, floats))
             while text:
                 ahead = next_lines(line, text)
-                if (frame := parsed.result()) is not None:
+                if (frame := parsed()) is not None:
                     grid = Grid(frame, Positions(self.label, range(line, line + frame.height), "line"), {})
                     line += frame.height
                 else:
@@ -91,7 +90,7 @@ class DelimitedPart:
                     grid, line = self._irregular(text, line, chain(rest, stream), wanted)
                     ahead = rest.read() or next_lines(line)
                 if text := ahead:
-                    parsed = parser.submit(self._regular, text, line, floats)
+                    parsed = _begun(parser, partial(self._regular, text, line, floats))
                 grid = grid if wanted.empty_rows else without_empty_rows(grid)
                 if grid.frame.height:
                     yield grid
@@ -174,6 +173,14 @@ class DelimitedPart:
             f"{width}. {advice}, remove the line, or set separator if it is not {separator!r}."
         )
         return Invalid(message, "wrong_length", line=line)
+
+
+def _begun(pool: ThreadPoolExecutor, parse: Callable[[], pl.DataFrame | None]) -> Callable[[], pl.DataFrame | None]:
+    """What to call for the result. Once the main thread has ended, pools take no work, and the caller does it."""
+    try:
+        return pool.submit(parse).result
+    except RuntimeError:
+        return parse
 
 
 def _has_text(series: pl.Series) -> bool:
