@@ -1,6 +1,7 @@
 """Which requests a handler answers on an event loop, and which it leaves for a thread or a side process."""
 
 import json
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,8 +9,11 @@ from numpy.testing import assert_array_equal
 
 from linserve.features.inputs import Input
 from linserve.server.cache import WouldBlock
-from linserve.server.wire import Call
+from linserve.server.context import Service
+from linserve.server.settings import Settings
+from linserve.server.wire import ROUTES, Call
 from linserve.server.wire.call import LARGE
+from linserve.store import Store
 from tests.support.calls import HANDLERS, INFER, INVOCATIONS, PREDICT, V1, send
 from tests.support.handmade import AREA, CITY, ROOMS, make_model
 
@@ -74,3 +78,14 @@ def test_a_small_body_that_asks_for_much_work_is_left(wish):
     with pytest.raises(WouldBlock):
         on_the_loop(PREDICT, model, many | wish)
     assert len(send(PREDICT, model, many | wish).cells) == 5000
+
+
+def test_a_bug_in_watching_drift_is_answered_and_not_raised_into_the_http_parser(tmp_path, monkeypatch):
+    Store(tmp_path / "store").save(NUMBERS)
+    service = Service(Settings(store=str(tmp_path / "store")), tmp_path)
+    call = Call(b'{"instances": [[1, 2]]}', {}, {"model": NUMBERS.card.name}, {})
+    with closing(service):
+        assert service.predictions.answer(ROUTES[0], call, True).status == 200
+        monkeypatch.setattr(service.drift, "observe", lambda *_: 1 / 0)
+        answer = service.predictions.answer(ROUTES[0], call, False)
+    assert (answer.status, answer.fault["code"]) == (500, "internal_error")

@@ -62,13 +62,13 @@ class Predictions:
             call.may_block = may_block
             large = may_block and len(call.body) > LARGE
             reply = self._elsewhere(route.handler, call, find) if large else route.handler(call, find)
+            if used is not None:
+                used.metrics.predicted(len(reply.cells), started, monotonic())
+                self._drift.observe(used, reply.cells, reply.scores)
         except WouldBlock:
             raise
         except Exception as error:
             return self.refuse(route, error, used)
-        if used is not None:
-            used.metrics.predicted(len(reply.cells), started, monotonic())
-            self._drift.observe(used, reply.cells, reply.scores)
         return Answer(200, reply.body, reply.content_type, reply.headers)
 
     def refuse(self, route: Route, error: Exception, used: Loaded | None = None) -> Answer:
