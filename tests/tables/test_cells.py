@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -9,7 +10,7 @@ from linserve.features.inputs import UNSEEN, Input
 from linserve.options import Reading
 from linserve.tables import CellReader, Upload, carried_reading, open_source, read_cells, safe_text
 from tests.support.handmade import AGE, AREA, CITY, FLOOR, GARDEN, SOLD, as_objects, every_kind, random_cells
-from tests.support.tables import refusal
+from tests.support.tables import limited, refusal
 
 
 def cells(text, *inputs, **options):
@@ -48,6 +49,30 @@ def test_an_empty_row_counts_only_where_the_model_can_score_it():
     assert len(cells("age\n1\n\n3\n", AGE)[0]) == 3
     assert cells("area\n1\n\n3\n\n", AREA) == ([[1], [3]], ["empty_rows_skipped"])
     assert len(cells("area,city\n1,Nice\n,\n", AREA, CITY)[0]) == 1
+
+
+@pytest.mark.parametrize("block_bytes", range(16, 60, 4))
+def test_a_skipped_row_is_noted_wherever_a_block_ends(block_bytes):
+    with limited(BLOCK_BYTES=block_bytes):
+        text = "area,city\n1,Nice\n2,Nice\n,\n3,Nice\n"
+        (warning,) = read_cells(Upload(text.encode(), "body"), [AREA, CITY])[1]
+        assert "body line 4" in warning.message
+        assert cells("area,city\n1,Nice\n2,Nice\n,\n,\n", AREA, CITY)[1] == []
+
+
+@pytest.mark.parametrize("data", [Upload(b"sold\n45313\n45314\n", "body"), pl.DataFrame({"sold": [45313.5]})])
+def test_a_spreadsheets_serial_number_is_refused_as_a_date(data):
+    error = refusal(read_cells, data, [SOLD])
+    assert error.code == "not_a_date"
+    assert "serial number" in error.message
+
+
+@pytest.mark.parametrize("holder", [dict, pd.DataFrame])
+@pytest.mark.parametrize("unused", [[], ["Rome"]])
+def test_a_pandas_category_holds_only_the_levels_that_its_rows_use(holder, unused):
+    data = holder({"city": pd.Categorical(["Paris", "Nice"], [*unused, "Nice", "Paris"])})
+    found, warnings = read_cells(data, [CITY], unknown="average")
+    assert (found.tolist(), warnings) == ([[2], [1]], [])
 
 
 def test_training_settles_only_what_a_file_leaves_open():

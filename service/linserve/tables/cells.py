@@ -61,7 +61,7 @@ def read_cells(
 
 def _finite_numbers(frame: Any, inputs: Sequence[Input]) -> Matrix | None:
     """A frame's own matrix, if it has the inputs by their exact names and nothing in them needs a closer look."""
-    if not (hasattr(frame, "columns") and hasattr(frame, "to_numpy")) or any(c.type != "number" for c in inputs):
+    if not (hasattr(frame, "to_numpy") and hasattr(frame, "columns")) or any(c.type != "number" for c in inputs):
         return None
     names, own = [column.name for column in inputs], list(frame.columns)
     if own != names:

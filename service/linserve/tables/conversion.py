@@ -1,5 +1,6 @@
 """A piece of a column becomes cells, and each cell that cannot is explained."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from linserve.tables.parts import NO_TEXT, Piece
 # Marks a refused cell. No sound cell is infinite.
 REFUSED = np.inf
 FIX = "Fix the cell, or list it in missing_values"
+# A spreadsheet's count of days, from 1927 on, with any time of day.
+SERIAL_DATE = re.compile(r"[1-6][0-9]{4}(?:[.,][0-9]+)?")
 
 
 class Complaint(NamedTuple):
@@ -86,6 +89,9 @@ def complaint(piece: Piece, row: int, form: Form, formats: DateFormats, way_out:
         if form.order is None and piece.codes is not None and Dates(texts, formats).possible()[0]:
             advice = "Set date_format, such as %d/%m/%Y for day first or %m/%d/%Y for month first."
             return Complaint(f"{arrived}, and the column does not show its dates' order. {advice}", "ambiguous_date")
+        if formats.given is None and SERIAL_DATE.fullmatch(text):
+            advice = "If it is a spreadsheet's serial number, format the column as dates and save the file again."
+            return Complaint(f"{arrived}, but the column holds dates. {advice}{way_out}", "not_a_date")
         written = (
             f" written {formats.given}" if formats.given else f" with the {form.order} first" if form.order else ""
         )

@@ -189,7 +189,7 @@ def _pandas_piece(column: Any) -> Piece:
         return _whole_piece(column.dt.tz_convert(None).to_numpy())
     if dtype.name not in ("category", "str", "string"):
         return piece_of_values(column.to_numpy(object, na_value=None).tolist())
-    codes, distinct = (column.array.codes, dtype.categories) if dtype.name == "category" else column.factorize()
+    codes, distinct = column.factorize()
     levels = piece_of_values(distinct.tolist())
     values = None if levels.values is None else np.append(levels.values, np.nan).take(codes)
     codes = None if levels.codes is None else np.append(levels.codes, levels.codes.dtype.type(NO_TEXT)).take(codes)

@@ -10,7 +10,6 @@ import polars as pl
 from linserve.errors import LinserveError, listed
 from linserve.features.notes import Note
 from linserve.tables.parts import Chunk, Piece, Positions, Wanted, columns_of
-from linserve.tables.table import Place
 from linserve.tables.totals import total_labels
 
 # Of each earlier block, this many rows show whether a word for a total is an ordinary level.
@@ -18,12 +17,12 @@ LABEL_ROWS = 200
 
 
 class Grid(NamedTuple):
-    """`first_gap` is an empty row that was skipped between two others."""
+    """`first_gap` is the line of the first empty row that was skipped."""
 
     frame: pl.DataFrame
     positions: Positions
     faults: Mapping[int, LinserveError]
-    first_gap: Place | None = None
+    first_gap: int | None = None
 
 
 def without_empty_rows(grid: Grid) -> Grid:
@@ -37,9 +36,7 @@ def without_empty_rows(grid: Grid) -> Grid:
         if not empty.any():
             return grid
     positions = grid.positions._replace(numbers=np.asarray(grid.positions.numbers)[~empty])
-    first = int(empty.argmax())
-    gap = None if empty[first:].all() else grid.positions.place(first)
-    return Grid(grid.frame.filter(~empty), positions, grid.faults, gap)
+    return Grid(grid.frame.filter(~empty), positions, grid.faults, int(grid.positions.numbers[empty.argmax()]))
 
 
 def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[str, pl.Series], Piece]) -> Iterator[Chunk]:
@@ -49,15 +46,21 @@ def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[str, pl.Se
         assert grid is not None
         notes: tuple[Note, ...] = ()
         if wanted.predicting:
-            if grid.first_gap is not None:
-                message = f"Empty rows were skipped and have no prediction, first at {grid.first_gap.text}."
-                notes = (Note("empty_rows_skipped", message),)
+            notes = _gap_notes(grid, is_last=following is None)
         elif following is None:
             grid, notes = _without_total(grid, labels_above)
         else:
             labels_above |= total_labels(grid.frame.tail(LABEL_ROWS))
         pieces = {name: piece(name, series) for name, series in columns_of(grid.frame).items() if name in names}
         yield Chunk(grid.positions, pieces, grid.faults, notes)
+
+
+def _gap_notes(grid: Grid, is_last: bool) -> tuple[Note, ...]:
+    """Empty rows at the end of the table put no prediction out of step with its row."""
+    if grid.first_gap is None or (is_last and grid.first_gap > grid.positions.numbers[-1]):
+        return ()
+    place = grid.positions._replace(numbers=np.array([grid.first_gap])).place(0)
+    return (Note("empty_rows_skipped", f"Empty rows were skipped and have no prediction, first at {place.text}."),)
 
 
 def _without_total(grid: Grid, labels_above: set[str]) -> tuple[Grid, tuple[Note, ...]]:
