@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from threading import Lock
 from typing import Any, ClassVar, Self, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -16,6 +17,8 @@ from linserve.training.progress import Progress, Reporter
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_LIMITING = Lock()
 
 
 class Mapper(ABC):
@@ -74,9 +77,17 @@ class ThreadMapper(Mapper):
         return self._pool.submit(function, item)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    limit: AbstractContextManager[Any] = _blas().limit(limits=1)
-    return limit
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so only the first caller sets it: a second would later restore it to 1."""
+    if not _LIMITING.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _LIMITING.release()
 
 
 @cache
