@@ -159,3 +159,33 @@ def test_the_search_for_alpha_reaches_an_unscaled_term_in_small_units(algorithm)
     y = X[:, 0] + X[:, 1] + 0.1 * X[:, 3]
     model = linserve.train(X=X[:, :3] * [1e6, 1e-3, 1], y=y, algorithm=algorithm, scale="none")
     assert model.card.metrics.train["r2"] > 0.98
+
+
+@pytest.mark.parametrize("offset", [1e5, 1e7, 1e9])
+@pytest.mark.parametrize("target_is_offset", [False, True])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_nearly_parallel_columns_get_the_minimum(offset, target_is_offset, l1_ratio):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(200, 4))
+    y = Z @ [2, -1, 0.5, 0] + rng.normal(size=200) / 10
+
+    def weights(offset):
+        options = {"algorithm": "elastic_net", "l1_ratio": l1_ratio, "alpha": 0.05, "intercept": 0}
+        model = linserve.train(X=Z + offset, y=y + 1.5 * offset * target_is_offset, **options)
+        assert model.card.converged
+        return figures(model, "estimate")
+
+    # Any large offset just fixes the weights' sum, and cross-products still resolve this one.
+    assert weights(offset) == approx(weights(1e3), abs=1e-3)
+
+
+def test_rounding_does_not_choose_among_alphas_of_equal_cost():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(40, 200))
+    y = X[:, :4] @ [1, -1, 0.5, 2]
+    options = {"algorithm": "lasso", "scale": "minmax"}
+    cards = [linserve.train(X=X + offset, y=y, **options).card for offset in range(6)]
+    curve = cards[0].validation
+    tied = [alpha for alpha, cost in zip(curve.alphas, curve.cost, strict=True) if cost <= min(curve.cost) * (1 + 1e-9)]
+    assert len(tied) > 1
+    assert [card.options["alpha"] for card in cards] == approx([max(tied)] * 6)

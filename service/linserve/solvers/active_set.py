@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.objective import Penalty
+from linserve.solvers.summary import triangular
 
 # The optimality conditions must hold to this share of |column| * |target|.
 TOLERANCE = 1e-10
 # Keeps a step finite on duplicated columns. It damps the step and leaves the minimum where it is.
 DAMPING = 1e-13
 REFINEMENTS = 8
+# In a `Careful` search they must hold to this share of |column| * |residual|.
+CAREFUL_TOLERANCE = 1e-13
 
 
 class Quadratic:
@@ -66,6 +69,33 @@ class Quadratic:
             return (slope - A.T @ _solve(A @ A.T, l2, A @ slope)) / l2
         return _solve(A.T @ A, l2, slope)
 
+    def follow(self, active: NDArray[np.intp], move: Vector) -> None:
+        """Hear that a search has moved these weights."""
+
+
+class Careful(Quadratic):
+    """The same cost for one search from `start`, slower but right on columns that are nearly parallel.
+
+    Steps come from QR. The residual follows them, since they can be too fine to change a weight's last digit.
+    """
+
+    def __init__(self, quadratic: Quadratic, start: Vector) -> None:
+        super().__init__(quadratic._unscaled, quadratic.b, quadratic._factors, quadratic._lengths)
+        self._residual = self.b
+        self.follow(np.flatnonzero(start), start[start != 0])
+
+    def downhill(self, w: Vector) -> Vector:
+        return self.products(self._residual)
+
+    def newton_step(self, active: NDArray[np.intp], l2: float, slope: Vector) -> Vector:
+        prior = np.diag(np.hypot(l2**0.5, DAMPING * self.norms[active]))
+        R = triangular(np.vstack([self.columns(active), prior]))
+        return np.asarray(scipy.linalg.lapack.dpotrs(R, slope)[0])
+
+    def follow(self, active: NDArray[np.intp], move: Vector) -> None:
+        self._residual = self._residual - self.columns(active) @ move
+        self.tolerance = CAREFUL_TOLERANCE * self.norms * float(self._residual @ self._residual) ** 0.5
+
 
 def minimise(quadratic: Quadratic, penalty: Penalty, start: Vector) -> tuple[Vector, bool]:
     """The minimiser, and whether its optimality conditions hold. Every step lowers the objective."""
@@ -82,7 +112,7 @@ def minimise(quadratic: Quadratic, penalty: Penalty, start: Vector) -> tuple[Vec
         held = np.flatnonzero(w)
         # After a weight has hit zero the rest settle first, or the same few would enter and leave for ever.
         active = held if blocked and len(held) else np.concatenate([held, _entering(excess * at_zero, len(held))])
-        blocked = _advance(w, *_direction(quadratic, l2, active, slope, signs * at_zero))
+        blocked = _advance(quadratic, w, *_direction(quadratic, l2, active, slope, signs * at_zero))
     return w, False
 
 
@@ -135,17 +165,17 @@ def _direction(
     return active, np.zeros(0)
 
 
-def _advance(w: Vector, active: NDArray[np.intp], step: Vector) -> bool:
+def _advance(quadratic: Quadratic, w: Vector, active: NDArray[np.intp], step: Vector) -> bool:
     """Take the step in place, stopping where a weight first reaches zero. True if one did."""
     before = w[active]
     crossing = np.flatnonzero(before * (before + step) < 0)
-    if not len(crossing):
-        w[active] = before + step
-        return False
-    reach = -before[crossing] / step[crossing]
-    w[active] = before + reach.min() * step
-    w[active[crossing[reach.argmin()]]] = 0.0
-    return True
+    if blocked := len(crossing) > 0:
+        reach = -before[crossing] / step[crossing]
+        step, first = reach.min() * step, crossing[reach.argmin()]
+        step[first] = -before[first]
+    w[active] = before + step
+    quadratic.follow(active, step)
+    return blocked
 
 
 def _solve(gram: Matrix, l2: float, target: Vector) -> Vector:

@@ -9,7 +9,7 @@ import scipy
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
-from linserve.solvers.active_set import Quadratic, coast, minimise, refine
+from linserve.solvers.active_set import Careful, Quadratic, coast, minimise, refine
 from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
@@ -23,6 +23,8 @@ FEW_TERMS = 120
 COASTING_TERMS = 24
 # Eigenvalues of cross-products are reliable down to this share of their sum. Singular values go further, more slowly.
 RESOLVED = 1e-12
+# A search with a tolerance under this share of the L1 part finds the minimum for an alpha that is as near to its own.
+NEGLIGIBLE = 1e-4
 
 
 def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
@@ -77,7 +79,10 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
         near = near.copy()
         near[held] = minimise(quadratic.narrowed(held), penalty, near[held])[0]
     w, converged = minimise(quadratic, penalty, near)
-    return refine(quadratic, penalty, w) if converged else w, converged
+    is_decided = (quadratic.tolerance <= NEGLIGIBLE * penalty.l1) | (quadratic.norms**2 <= MAX_INFLATION * penalty.l2)
+    if converged and is_decided.all():
+        return refine(quadratic, penalty, w), True
+    return minimise(Careful(quadratic, w), penalty, w)
 
 
 def is_well_conditioned(quadratic: Quadratic, l2: float, columns: NDArray[np.intp], sizes: Vector) -> bool:

@@ -16,7 +16,7 @@ from linserve.solvers.losses import class_weights
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import total
 from linserve.solvers.separation import Separated
-from linserve.training.fits.validation import validation_of
+from linserve.training.fits.validation import best_of, validation_of
 from linserve.training.problem import Columns, Fit, Problem, Underdetermined
 from linserve.training.progress import Progress
 
@@ -100,7 +100,7 @@ def _cross_validate(
         problem.split.folds,
         lambda done: problem.report(Progress("choosing alpha", done / ALPHAS)),
     )
-    best = int(curve.costs.mean(axis=0).argmin())
+    best = best_of(curve.costs)
     path = (curve.thetas[:, 1:] / scaling.scale[:, None]).reshape(len(curve.alphas), -1).T
     outputs = [f" ({label})" for label in problem.plan.target.classes or ()] if classes > 2 else [""]
     labels = [basis.labels[column] + output for column in columns for output in outputs]

@@ -13,7 +13,7 @@ from linserve.solvers.penalised import STRETCH, alpha_grid, is_well_conditioned,
 from linserve.solvers.summary import Summary
 from linserve.training.basis import Basis
 from linserve.training.fits.least_squares import least_squares
-from linserve.training.fits.validation import validation_of
+from linserve.training.fits.validation import best_of, validation_of
 from linserve.training.problem import Fit, Problem
 from linserve.training.progress import Progress
 
@@ -62,18 +62,19 @@ def _cross_validate(problem: Problem, quadratic: Quadratic, scale: Vector) -> tu
     for stretch, *fold_costs in zip(path(quadratic, l1_ratio, alphas), *folds, strict=True):
         costs, scaled = np.hstack([costs, fold_costs]), np.hstack([scaled, stretch])
         problem.report(Progress("choosing alpha", costs.shape[1] / len(alphas)))
-        if _is_past_best(costs.mean(axis=0)):
+        if _is_past_best(costs):
             break
-    best = int(costs.mean(axis=0).argmin())
+    best = best_of(costs)
     record = validation_of(
         alphas[: costs.shape[1]], costs, basis.labels, scaled / scale[:, None], basis.system.deviations
     )
     return float(alphas[best]), scaled[:, best], record
 
 
-def _is_past_best(curve: Vector) -> bool:
+def _is_past_best(costs: Matrix) -> bool:
     """The smallest alphas are by far the slowest, and by now they only overfit."""
-    return bool(curve[-STRETCH // 2 :].min() > 1.02 * curve.min() and curve.argmin() < len(curve) - STRETCH)
+    curve = costs.mean(axis=0)
+    return bool(curve[-STRETCH // 2 :].min() > 1.02 * curve.min() and best_of(costs) < len(curve) - STRETCH)
 
 
 def _fold_costs(problem: Problem, fold: int, rest: Summary, alphas: Vector) -> Iterator[Vector]:

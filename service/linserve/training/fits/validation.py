@@ -1,4 +1,4 @@
-"""The record of a cross-validation, for the card."""
+"""The outcome of a cross-validation: its choice, and its record for the card."""
 
 import numpy as np
 
@@ -6,6 +6,13 @@ from linserve.features.inputs import Matrix, Vector
 from linserve.model.card import Validation
 
 PATH_TERMS = 20
+TIED = 1e-11
+
+
+def best_of(costs: Matrix) -> int:
+    """The first, so the largest, of the alphas whose mean cost over the folds is the least to within rounding."""
+    curve = costs.mean(axis=0)
+    return int((curve <= curve.min() * (1 + TIED)).argmax())
 
 
 def validation_of(alphas: Vector, costs: Matrix, labels: list[str], path: Matrix, deviations: Vector) -> Validation:
