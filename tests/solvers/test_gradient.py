@@ -195,8 +195,7 @@ def test_the_history_has_each_logged_epoch_and_the_last():
     assert_allclose(resumed.theta, descent.theta)
 
 
-@pytest.mark.parametrize(("initial", "words"), [((1, 2), "needs 6"), ((1e200,) * 6, "overflows")])
-def test_unusable_starting_values_are_refused(initial, words):
+def test_starting_values_whose_cost_overflows_are_refused():
     X, y = problem(10)
-    with pytest.raises(Invalid, match=words):
-        run(X, y, unscaled(X), initial=initial)
+    with pytest.raises(Invalid, match="overflows"):
+        run(X, y, unscaled(X), initial=(1e200,) * 6)

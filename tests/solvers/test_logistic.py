@@ -52,7 +52,6 @@ def test_estimates_and_errors_match_statsmodels(rows, classes):
     assert fit.converged
     assert_allclose(fit.theta[:, 1 - classes :], peer.params, atol=1e-8)
     assert_allclose(errors(fit)[:, 1 - classes :], peer.bse, rtol=1e-6)
-    assert fit.cost == pytest.approx(-peer.llf / rows, rel=1e-12)
     assert classes == 2 or not fit.theta[:, 0].any()
 
 
@@ -141,7 +140,6 @@ def test_a_weight_of_two_is_a_repeated_row(classes, penalty):
     weighted = fit_logistic(batches_of(X, y, counts.astype(float), block=17), scaling, classes, penalty)
     repeated = fit_logistic(batches_of(X.repeat(counts, 0), y.repeat(counts)), scaling, classes, penalty)
     assert_allclose(weighted.theta, repeated.theta, atol=1e-10)
-    assert weighted.cost == pytest.approx(repeated.cost)
     if not penalty.alpha:
         assert_allclose(weighted.covariance, repeated.covariance, atol=1e-10)
 

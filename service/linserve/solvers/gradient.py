@@ -24,13 +24,13 @@ MAX_LOGGED_TERMS = 10
 
 
 class Schedule(Struct, frozen=True):
-    """None is the default. `initial` lists theta's fitted rows for one output, or for each output in turn."""
+    """None is the default. `initial` lists theta's fitted rows for each output in turn."""
 
     learning_rate: float | None = None
     epochs: int | None = None
     batch_size: int | None = None
-    shuffle: bool | None = None
-    initial: tuple[float, ...] | None = None
+    shuffle: bool = True
+    initial: tuple[float, ...] = ()
     log_every: int | None = None
     seed: int = 0
 
@@ -69,7 +69,7 @@ def descend(
     """
     surface = Surface(batches, scaling, classes, penalty, moments)
     batch_size = min(schedule.batch_size or surface.rows, surface.rows)
-    shuffler = None if schedule.shuffle is False else np.random.default_rng(schedule.seed)
+    shuffler = np.random.default_rng(schedule.seed) if schedule.shuffle else None
     rate, theta = schedule.learning_rate, _initial(schedule.initial, surface)
     if rate and classes is None and rate * surface.steepness(surface.users) > 2:
         raise _diverges(surface, rate, batch_size)
@@ -89,17 +89,10 @@ def descend(
     return Descent(log.theta, converged, epochs, rate or _working_rate(surface, batch_size), log.entries)
 
 
-def _initial(values: tuple[float, ...] | None, surface: Surface) -> Matrix:
+def _initial(values: tuple[float, ...], surface: Surface) -> Matrix:
     theta = np.zeros(surface.shape)
     if values:
         fitted = theta if surface.users.scaling.fixed_intercept is None else theta[1:]
-        if len(values) not in (len(fitted), fitted.size):
-            raise Invalid(
-                f"initial has {len(values)} values, but the model needs {len(fitted)}: "
-                f"{'the intercept, then ' if fitted is theta else ''}one for each term"
-                f"{', or that many for each class in turn' if theta.shape[1] > 1 else ''}.",
-                "invalid_option",
-            )
         fitted[:] = np.reshape(values, (-1, len(fitted))).T
     return theta
 

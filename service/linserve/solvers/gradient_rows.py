@@ -11,11 +11,10 @@ from linserve.solvers.design import Batch
 from linserve.solvers.gradient_surface import Surface
 from linserve.solvers.losses import observed
 from linserve.solvers.objective import Scaling
+from linserve.solvers.passes import PIECE_CELLS
 
 # Rows are shuffled within windows of this many cells, and the windows among themselves, which bounds memory.
 WINDOW_CELLS = 2**24
-# A piece stays in the processor's cache while its steps are taken.
-PIECE_CELLS = 2**16
 
 
 class Piece(NamedTuple):

@@ -37,7 +37,6 @@ class LogisticFit(Struct, frozen=True):
 
     theta: Matrix
     converged: bool
-    cost: float
     covariance: Matrix | None = None
 
 
@@ -70,8 +69,8 @@ def fit_logistic(
         raise Separated(_culprits(problem, basis.original(found.direction))) from None
     theta = problem.theta(basis.original(solution.beta))
     if penalty.alpha or not solution.converged or not isinstance(solution.curvature, Held):
-        return LogisticFit(theta, solution.converged, solution.cost)
-    return LogisticFit(theta, True, solution.cost, _covariance(problem, solution.curvature, basis) / weights.sum())
+        return LogisticFit(theta, solution.converged)
+    return LogisticFit(theta, True, _covariance(problem, solution.curvature, basis) / weights.sum())
 
 
 def _against_first(problem: Problem, beta: Matrix) -> Matrix:

@@ -22,7 +22,6 @@ LARGE = 200
 class Solution(NamedTuple):
     beta: Matrix
     converged: bool
-    cost: float
     curvature: Curvature
 
 
@@ -59,8 +58,7 @@ def minimise(
         if watch and fresh and (close or slow):
             close &= watch.is_finite(point.beta, step.change)
         if close and (fresh or not watch):
-            cost = point.cost + float(np.vdot(point.gradient, step.change)) / (2 if watch else 1)
-            return Solution(point.beta + step.change, True, max(cost, 0.0), curvature)
+            return Solution(point.beta + step.change, True, curvature)
         # The last Hessian rides on the pass that is likely to end the fit, unless a wrong guess would cost much.
         ending = watch is not None and count > 1 and step.decrement * pace <= tolerance and problem.l1.size < LARGE
         renew = problem.is_small or close or ending or slow or not isinstance(curvature, Held)
@@ -72,7 +70,7 @@ def minimise(
         else:
             point = problem.at(point.beta, columns)
     assert curvature is not None
-    return Solution(point.beta, False, point.cost, curvature)
+    return Solution(point.beta, False, curvature)
 
 
 def _slowest_pace(problem: Problem, fresh: bool) -> float:

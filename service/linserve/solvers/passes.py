@@ -15,6 +15,7 @@ from linserve.solvers.objective import Scaling
 
 Indices = NDArray[np.intp]
 
+# A piece of this many cells stays in the processor's cache while it is worked on.
 PIECE_CELLS = 2**16
 
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch
+from linserve.solvers.passes import weights_of
 
 # Rows are made dense about this many cells at a time for a QR factorisation, which keeps it in cache.
 QR_CELLS = 1 << 17
@@ -129,7 +130,7 @@ def _weighted_rows(batch: Batch) -> Matrix:
 
 
 def _cross_products(batch: Batch) -> Matrix:
-    weights = np.ones(len(batch.y)) if batch.weights is None else batch.weights
+    weights = weights_of(batch)
     gram = np.empty((batch.X.width + 2,) * 2)
     gram[1:-1, 1:-1] = batch.X.gram(batch.weights)
     for edge, weighted in (0, weights), (-1, weights * batch.y):

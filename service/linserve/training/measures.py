@@ -72,8 +72,7 @@ class Measurer(Struct, frozen=True):
 
 
 def checked_scores(predictor: Predictor, rows: Rows) -> Matrix:
-    with np.errstate(all="ignore"):
-        scores = predictor.scores(rows.cells)
+    scores = predictor.scores(rows.cells)
     if np.isfinite(scores).all():
         return scores
     index, encoding = int(np.isfinite(scores).all(axis=1).argmin()), predictor.encoding

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from linserve.errors import Invalid, listed
 from linserve.features.inputs import Matrix
 from linserve.model.card import INTERCEPT, Epoch
-from linserve.solvers.gradient import Logged, Schedule, descend
+from linserve.solvers.gradient import MAX_LOGGED_TERMS, Logged, Schedule, descend
 from linserve.solvers.losses import outputs_of
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.training.fits.logistic import classified_batches
@@ -82,7 +82,7 @@ def _moments(problem: Problem, scaling: Scaling, columns: Columns) -> Matrix | N
 
 
 def _entry(problem: Problem, scaling: Scaling, columns: Columns, logged: Logged) -> Epoch:
-    if logged.theta is None or len(problem.basis.slots) > 10:
+    if logged.theta is None or len(problem.basis.slots) > MAX_LOGGED_TERMS:
         return Epoch(logged.epoch, logged.cost)
     table = np.vstack(problem.in_data_units(scaling, columns, logged.theta))
     return Epoch(logged.epoch, logged.cost, table[0 if problem.plan.lists_intercept else 1 :].T.ravel().tolist())
