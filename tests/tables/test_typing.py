@@ -140,6 +140,15 @@ def test_levels_merge_by_case_and_sort_as_r_does():
     assert result.notes == ["levels_merged"]
 
 
+@pytest.mark.parametrize(
+    ("other", "noted"), [("Le Mans.", True), ("Le  mans", True), ("\uff2c\uff45 Mans", True), ("Le Mans+", False)]
+)
+def test_levels_that_look_alike_stay_apart_with_a_note(other, noted):
+    result = read(f"x,n\nLe Mans,1\n{other},2\nLe Mans,3\nA,4\na,5\n", ["x"])
+    assert len(result.columns["x"].levels) == 4
+    assert result.notes == ["similar_levels"] * noted
+
+
 def test_as_typed_keeps_every_spelling_and_sorts_numbers_by_value():
     assert column(["Nice", "nice"], as_typed=["x"]) == ["Nice", "nice"]
     assert read("x,n\n10,1\n2,2\n2.0,3\n", as_typed=["x"]).columns["x"].levels == ("2", "2.0", "10")

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -34,14 +34,27 @@ def levels_of(name: str, texts: Counter[str], as_typed: bool, is_target: bool) -
     spellings = {_composed(group[0]): group for group in groups.values()}
     levels = sort_levels(spellings)
     codes = {text: float(code) for code, level in enumerate(levels) for text in spellings[level]}
-    merged = [group for level in levels if len(group := sorted(set(map(_composed, spellings[level])))) > 1]
-    if not merged:
-        return Levels(tuple(levels), codes)
-    message = (
-        f"In {quoted(name)}, spellings that differ only in case are one level, such as {listed(merged[0])}. "
-        "List the column in categorical to keep them apart."
-    )
-    return Levels(tuple(levels), codes, (Note("levels_merged", message, name),))
+    notes = []
+    if merged := [group for level in levels if len(group := sorted(set(map(_composed, spellings[level])))) > 1]:
+        message = (
+            f"In {quoted(name)}, spellings that differ only in case are one level, such as {listed(merged[0])}. "
+            "List the column in categorical to keep them apart."
+        )
+        notes.append(Note("levels_merged", message, name))
+    if not as_typed and (alike := _look_alike(levels)):
+        message = f"In {quoted(name)}, {listed(alike)} look alike but are two levels. If they are one, fix the cells."
+        notes.append(Note("similar_levels", message, name))
+    return Levels(tuple(levels), codes, tuple(notes))
+
+
+def _look_alike(levels: Sequence[str]) -> tuple[str, ...]:
+    """The first two that differ only in closing punctuation, in spacing or in the width of their letters."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        key = level_key(" ".join(unicodedata.normalize("NFKC", level).rstrip(".,;。").split()))
+        if (first := seen.setdefault(key, level)) != level:
+            return first, level
+    return ()
 
 
 def sort_levels(levels: Collection[str]) -> list[str]:
