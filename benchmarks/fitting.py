@@ -23,6 +23,8 @@ DEFAULT = "default"
 NOTHING_HELD_OUT = {"test_size": 0}
 # Once a peer has the answer, another's trial fit is stopped after this many seconds, or twice the first one's time.
 PATIENCE, LONGEST = 10, 300
+# BLAS threads spin for a while after their work, and would take a core from the next contender.
+PAUSE = 0.3
 
 
 class Fitter:
@@ -74,6 +76,7 @@ def compare(case: Fit, run: Run) -> Iterator[Result]:
             patience = min(patience, max(PATIENCE, 2 * seconds))
 
     def measure(fitter: str, settings: Settings) -> float:
+        time.sleep(0 if run.quick else PAUSE)
         return run.once(Fitter, fitter).fit(settings, data, case.repeats)[0]
 
     measures = {name: partial(measure, *entry) for name, entry in entries.items()}
