@@ -78,6 +78,11 @@ class Drift:
         self._swept = 0
 
     def observe(self, loaded: Loaded, cells: Matrix, scores: Matrix) -> None:
+        count, sampler = len(cells), self._samplers.get(loaded)
+        # Most requests are only counted, without the lock. At worst a flush then misses one of them.
+        if sampler is not None and sampler.rows + count <= sampler.next:
+            sampler.rows += count
+            return
         with self._sampling:
             sampler = self._samplers.get(loaded)
             if sampler is None:

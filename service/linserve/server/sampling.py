@@ -18,12 +18,13 @@ class Sampler:
 
     Whenever the sample fills up, half of it is dropped and the chance halves. Between kept rows it only counts.
     The first row offered is an exception: it is kept, so that a quiet spell is not missed altogether.
+    `rows` counts the rows offered, and `next` is the number of the next one to keep.
     """
 
     def __init__(self, inputs: int, expected_rows: int = 0) -> None:
         self.rows = 0
         self._weight = max(1, expected_rows // STEADY_ROWS)
-        self._next = 0
+        self.next = 0
         self._room = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // max(inputs, 1)))
         self.kept = 0
         self._pieces: list[tuple[Matrix, Matrix]] = []
@@ -31,14 +32,14 @@ class Sampler:
     def offer(self, cells: Matrix, scores: Matrix) -> None:
         start = self.rows
         self.rows += len(cells)
-        if self._next >= self.rows:
+        if self.next >= self.rows:
             return
-        while self.kept + (self.rows - self._next) / self._weight > self._room:
+        while self.kept + (self.rows - self.next) / self._weight > self._room:
             self._halve(start)
-        if self._next >= self.rows:
+        if self.next >= self.rows:
             return
         if len(cells) == 1:
-            self._next += self._gap()
+            self.next += self._gap()
         else:
             chosen = self._chosen() - start
             cells, scores = cells[chosen], scores[chosen]
@@ -56,9 +57,9 @@ class Sampler:
 
     def _chosen(self) -> NDArray[np.intp]:
         chosen = []
-        while self._next < self.rows:
-            chosen.append(self._next)
-            self._next += self._gap()
+        while self.next < self.rows:
+            chosen.append(self.next)
+            self.next += self._gap()
         return np.array(chosen)
 
     def _halve(self, start: int) -> None:
@@ -67,4 +68,4 @@ class Sampler:
             kept = np.frombuffer(random.randbytes(len(cells)), np.uint8) < 128
             self._pieces, self.kept = [(cells[kept], scores[kept])], int(kept.sum())
         self._weight *= 2
-        self._next = start - 1 + self._gap()
+        self.next = start - 1 + self._gap()

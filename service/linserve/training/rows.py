@@ -51,10 +51,12 @@ class Rows(Struct, frozen=True):
 
     def take(self, index: NDArray[np.intp] | slice) -> "Rows":
         weights = None if self.weights is None else self.weights[index]
-        # take() is the quicker on rows that are contiguous, but first copies a matrix that is not.
-        if not isinstance(index, slice) and self.cells.flags.c_contiguous:
-            return Rows(self.cells.take(index, axis=0), self.y[index], weights, self.row[index])
-        return Rows(self.cells[index], self.y[index], weights, self.row[index])
+        # take() is the quicker on a contiguous matrix, but first copies one that is not.
+        if isinstance(index, slice) or not self.cells.flags.forc:
+            cells = self.cells[index]
+        else:
+            cells = self.cells.take(index, axis=0) if self.cells.flags.c_contiguous else self.cells.T.take(index, 1).T
+        return Rows(cells, self.y[index], weights, self.row[index])
 
     def where(self, keep: NDArray[np.bool_]) -> "Rows":
         return self if keep.all() else self.take(np.flatnonzero(keep))
