@@ -20,6 +20,8 @@ from linserve.cli import main
 from linserve.cpus import available_cpus
 from linserve.errors import Invalid
 from linserve.options import fields_of
+from linserve.server import context
+from linserve.server.app import create_app
 from linserve.server.settings import Settings, read_settings
 from linserve.store import Store
 from tests.support.handmade import every_kind
@@ -133,6 +135,17 @@ def test_a_server_that_has_never_reached_its_store_is_alive_but_not_ready(tmp_pa
             assert (reply.status_code, reply.json()["code"]) == (503, "not_ready")
         (tmp_path / "store").unlink()
         eventually(lambda: server.get("/readyz").ok)
+
+
+def test_the_very_first_probe_of_a_sound_server_is_ready(tmp_path, monkeypatch):
+    states = Store.states
+    monkeypatch.setattr(Store, "states", lambda store: time.sleep(0.02) or states(store))
+    monkeypatch.setattr(context, "FIRST_LOOK", 30)
+    app = create_app(Settings(store=str(tmp_path)))
+    try:
+        assert app.test_client().get("/readyz").status_code == 200
+    finally:
+        app.close()
 
 
 def test_a_worker_stays_light_and_writes_only_to_its_temporary_folder(tmp_path):

@@ -12,7 +12,7 @@ resources:
 
 images:
   - name: linserve
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # The map's name carries a hash of its content, so changing a setting starts a rolling update.
 configMapGenerator:

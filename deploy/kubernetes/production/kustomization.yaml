@@ -23,7 +23,7 @@ patches:
 
 images:
   - name: linserve
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: linserve-settings

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from linserve.server.settings import Settings
 from linserve.store import Store
 
 TICK = 0.5
+# Starting waits this long for the store, so that a sound server is ready at its very first probe.
+FIRST_LOOK = 0.25
 REQUEST_ID = re.compile(r"[\w.:=/+@;-]{1,128}", re.ASCII)
 
 
@@ -58,6 +61,9 @@ class Service:
                 self.metrics.reserve()
                 for work in (self.models.sync, self.drift.flush):
                     threading.Thread(target=self._repeat, args=(work,), daemon=True).start()
+                deadline = time.monotonic() + FIRST_LOOK
+                while not self.models.follower.sight.taken and time.monotonic() < deadline:
+                    time.sleep(0.001)
 
     def close(self) -> None:
         self._closed.set()
