@@ -117,6 +117,12 @@ def test_a_model_that_has_predicted_can_go_to_another_process():
     assert_array_equal(pickle.loads(pickle.dumps(MODEL)).interval(ROWS), before)
 
 
+def test_a_pickle_from_a_release_with_other_insides_still_answers():
+    model = make_model([AREA, CITY, SOLD, AGE])
+    del model.predictor.encoding.compound
+    assert_array_equal(pickle.loads(pickle.dumps(model)).interval(ROWS), MODEL.interval(ROWS))
+
+
 def test_repr_is_short():
     assert (
         repr(make_model(numeric_inputs(200))) == "<Model houses@3: linear, price from x1, x2, x3, x4, x5 and 195 more>"

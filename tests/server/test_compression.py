@@ -39,6 +39,11 @@ def test_joined_streams_read_as_their_content_in_pieces_of_any_size(coding, part
     assert unpacked(sent, coding, size, joined=True) == b"".join(parts)
 
 
+def test_zeros_may_pad_joined_streams():
+    sent = io.BytesIO((gzip.compress(b"ab") + bytes(100_000)) * 2)
+    assert unpacked(sent, "gzip", 3, joined=True) == b"abab"
+
+
 @pytest.mark.parametrize("coding", CODINGS)
 def test_a_stream_that_is_cut_anywhere_or_followed_by_more_is_refused(coding):
     whole = CODINGS[coding](b"area,price\n" * 50)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple, get_args
@@ -92,6 +92,10 @@ class Model:
         classes = self.card.classes or []
         kinds = set(map(type, classes))
         return np.array(classes, None if len(kinds) == 1 and str not in kinds else object)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may come from an earlier release, whose cached parts would not work here. They are built again."""
+        vars(self).update({field.name: state[field.name] for field in fields(self)})
 
     def __repr__(self) -> str:
         card = self.card

@@ -16,8 +16,8 @@ class Stream(Protocol):
 def decompressed(sent: Stream, content_encoding: str, *, joined: bool = False) -> Stream:
     """The body without its coding. Only as much is unpacked as is read, so the reader's limit bounds the work.
 
-    With `joined`, it may be several streams end to end, as a gzip file may. Each costs some Python, however little it
-    holds, which is too much for an event loop.
+    With `joined`, it may be several streams end to end, and padded with zeros, as a gzip file may. Each costs some
+    Python, however little it holds, which is too much for an event loop.
     """
     coding = content_encoding.strip().lower()
     if coding in ("", "identity"):
@@ -42,6 +42,9 @@ class _Inflating:
             if self._zlib.eof:
                 if not self._joined:
                     raise self._broken()
+                self._unread = b""
+                if not (packed := packed.lstrip(b"\0")):
+                    continue
                 self._zlib = zlib.decompressobj(WINDOW_BITS[self._coding])
             try:
                 pieces.append(self._zlib.decompress(packed, size))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,3 +48,7 @@ class _Columns(Mapping[str, Vector]):
 
     def __len__(self) -> int:
         return len(self._inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a plain dict, so that a pickled model does not depend on this class."""
+        return dict, (list(self.items()),)
