@@ -153,10 +153,8 @@ class CorrectedSteps:
         self._surface, self._batch_size = surface, batch_size
         self._runs = _Runs(surface.classes, batch_size, SETTLED)
         self._rows = Rows(surface, surface.standard.scaling, batch_size, self._runs.size, shuffler)
-        self._safe_rate, self._steepness = (
-            surface.safe_rate(surface.standard, batch_size),
-            surface.steepness(surface.standard),
-        )
+        self._safe_rate = surface.safe_rate(surface.standard, batch_size)
+        self._steepness = surface.steepness(surface.standard)
         self.rate = self._safe_rate / 2
         # The rate falls through each epoch, to one that averages over much of the data.
         self._fall = min(1.0, 4 * batch_size / (surface.rows * self._steepness * self.rate))
@@ -196,8 +194,6 @@ class CorrectedSteps:
     def _runs_at(self, rate: float) -> _Runs:
         """Once the rate is low, a run of steps is settled from the start, and its products are not needed."""
         steps = int(min((SETTLED - rate / self._safe_rate) / (rate * self._steepness), RUN_ROWS**2 / self._batch_size))
-        return (
-            _Runs(self._surface.classes, steps * self._batch_size, SETTLED, alone=True)
-            if steps > self._runs.steps
-            else self._runs
-        )
+        if steps <= self._runs.steps:
+            return self._runs
+        return _Runs(self._surface.classes, steps * self._batch_size, SETTLED, alone=True)
