@@ -63,12 +63,10 @@ def factorise(system: System, precise: bool) -> Factorisation:
     tolerance = REDUNDANT if precise else REDUNDANT_IN_CROSS_PRODUCTS
     Q, j = None, 0
     while len(suspects := (np.abs(R.diagonal()[j:-1]) < SUSPECT * lengths[kept[j:]]).nonzero()[0]):
-        # A value is known only to the last bit of its full size, offset included.
-        rounding = 4 * np.finfo(float).eps * (system.sizes + np.abs(system.shift) * system.total**0.5)
         j += int(suspects[0])
         column, earlier = kept[j], kept[:j]
         mix = np.abs(_back_substitute(R[:j, :j], R[:j, j]))
-        if abs(R[j, j]) > max(tolerance * lengths[column], rounding[column] + mix @ rounding[earlier]):
+        if abs(R[j, j]) > max(tolerance * lengths[column], system.rounding[column] + mix @ system.rounding[earlier]):
             j += 1
             continue
         redundant[int(column)] = earlier[mix * lengths[earlier] > SUSPECT * lengths[column]].tolist()

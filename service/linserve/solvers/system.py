@@ -55,6 +55,12 @@ class System:
             self.A[:, self.constant] = self.lengths[self.constant] = 0.0
 
     @cached_property
+    def rounding(self) -> Vector:
+        """Each column's error: a value is known only to the last bit of its full size, offset included."""
+        errors: Vector = 4 * np.finfo(float).eps * (self.sizes + np.abs(self.shift) * self.total**0.5)
+        return errors
+
+    @cached_property
     def deviations(self) -> Vector:
         """Each column's standard deviation, with n; exactly 0 for a constant one."""
         spread = self.lengths if self.fixed_intercept is None else norms(_less(self.X, self.ones, self.means))
