@@ -32,6 +32,7 @@ class Basis:
             self._unseen[span] = ~self._occurring(term, set())
             left_out[span] = ~self._occurring(term, plan.baselines[index])
         self.slots = (~left_out).nonzero()[0]
+        self._estimates_all = len(self.slots) == width
 
     @cached_property
     def system(self) -> System:
@@ -41,7 +42,7 @@ class Basis:
     @cached_property
     def labels(self) -> list[str]:
         labels = self.encoding.slot_labels
-        return labels if len(labels) == len(self.slots) else [labels[slot] for slot in self.slots.tolist()]
+        return labels if self._estimates_all else [labels[slot] for slot in self.slots.tolist()]
 
     def term(self, column: int) -> Term:
         return self.encoding.terms[int(self.encoding.term_of[self.slots[column]])]
@@ -54,7 +55,7 @@ class Basis:
     def system_of(self, summary: Summary) -> System:
         """The regression of any rows on this fit's estimated slots."""
         root = self.root_of(summary)
-        if len(self.slots) < self.encoding.width:
+        if not self._estimates_all:
             root = root._replace(X=root.X[:, self.slots])
         return System(root, self.shift[self.slots], self._layout.y_shift, self._plan.fixed_intercept)
 
@@ -65,7 +66,7 @@ class Basis:
 
     def all_weights(self, weights: Matrix) -> Matrix:
         """A weight for every slot: 0 at a baseline, and the average effect at a level that these rows lack."""
-        if len(self.slots) == self.encoding.width:
+        if self._estimates_all:
             return weights
         full = np.zeros((self.encoding.width, weights.shape[1]))
         full[self.slots] = weights
@@ -75,8 +76,7 @@ class Basis:
         return full
 
     def parameters(self, intercept: Vector, weights: Matrix, spread: Spread | None) -> Parameters:
-        is_whole = len(self.slots) == self.encoding.width
-        means = self.system.means if is_whole else self._filled(self._shifted_means[None], np.ones(1))[0]
+        means = self.system.means if self._estimates_all else self._filled(self._shifted_means[None], np.ones(1))[0]
         return Parameters(
             self._plan.terms, self.fills, intercept, self.all_weights(weights), means + self.shift, self._shares, spread
         )
