@@ -107,7 +107,7 @@ class Typist:
                 raise part
             outcomes.append(part)
         column = self._judged(self._described(name, rule, outcomes), b"".join(part.digest for part in outcomes))
-        if not (optional and column.left_out):
+        if self._is_kept(column):
             self.notes += [*rule.levels.notes, *self._form_notes(name, rule.form)]
         return column
 
@@ -115,10 +115,13 @@ class Typist:
         """A column that is kept also joins the fingerprint."""
         name = column.name
         column = judged(column, self._found.rows, name in self._roles.unnamed, partial(leading_cells, self.blocks))
-        if name in self._roles.required or not column.left_out:
+        if self._is_kept(column):
             kind = "\0".join((column.type, *column.levels)).encode()
             self._digests[fold(name)] = xxhash.xxh3_128_digest(kind + digest)
         return column
+
+    def _is_kept(self, column: Column) -> bool:
+        return column.name in self._roles.required or not column.left_out
 
     def _described(self, name: str, rule: Rule, outcomes: Sequence[Outcome]) -> Column:
         low, high, missing, whole = np.array(merged(part.extent for part in outcomes), object)[:, 0]
