@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,8 @@ from linserve.features.inputs import InputType, Matrix
 from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.data import Arrays
-from linserve.tables.extent import Extent, extent_of, merged
-from linserve.tables.table import Column, Place, Source, Table
+from linserve.tables.extent import Extent, extent_of, merged, number_columns
+from linserve.tables.table import Place, Source, Table
 from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
 from linserve.tables.usable import judged
 
@@ -132,8 +131,7 @@ class ArraySource(Struct, frozen=True):
         rows, step = len(self.y), max(limits.block_rows(len(self.names)), len(self.names) // 4)
         blocks = [_View(at, self.X[at : at + step], self.y[at : at + step], self.names) for at in range(0, rows, step)]
         extent, fingerprint = self._measure()
-        low, high, missing, whole = (values.tolist() for values in extent)
-        found = dict(zip(self.names, map(Column, self.names, repeat("number"), missing, low, high, whole), strict=True))
+        found = dict(zip(self.names, number_columns(self.names, extent), strict=True))
         columns = {name: found[name] for name in names}
         # No name here is an identifier's, so a column that varies is usable.
         for column in [column for column in columns.values() if not -math.inf < column.low < column.high < math.inf]:

@@ -1,13 +1,15 @@
 """The range and gaps of columns of cells, in a form that merges across blocks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linserve.features.inputs import Matrix, Vector
+from linserve.tables.table import Column
 
 # numpy reduces narrow rows slowly, so they are laid side by side up to this width first; or, if few, turned.
 FOLDED_WIDTH = 2048
@@ -36,6 +38,11 @@ def extent_of(cells: Matrix) -> Extent:
         candidates = cells if np.count_nonzero(whole) == len(whole) else cells[:, whole]
         whole[whole.copy()] = ~(np.floor(candidates) < candidates).any(axis=0)
     return Extent(low, high, missing, whole)
+
+
+def number_columns(names: Iterable[str], extent: Extent) -> Iterator[Column]:
+    low, high, missing, whole = (values.tolist() for values in extent)
+    return map(Column, names, repeat("number"), missing, low, high, whole)
 
 
 def merged(extents: Iterable[Extent]) -> Extent:

@@ -1,7 +1,6 @@
 """Columns in memory that are plain numbers already. They need no survey, and are measured many at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import xxhash
 
 from linserve.features.inputs import Vector
 from linserve.tables.arrays import STRIPE_CELLS, is_numeric
-from linserve.tables.extent import extent_of
+from linserve.tables.extent import extent_of, number_columns
 from linserve.tables.settling import for_hashing
 from linserve.tables.table import Column
 from linserve.tables.values import EXACT_INTEGERS
@@ -48,6 +47,5 @@ def _measured(names: Sequence[str], arrays: Mapping[str, Any]) -> Iterator[Plain
     own = [arrays[name] for name in names]
     cells = np.ascontiguousarray(own if len(own) > 1 else own[0][None], np.float64)
     extent = extent_of(cells.T)
-    low, high, missing, whole = (values.tolist() for values in extent)
-    digests = map(xxhash.xxh3_128_digest, for_hashing(cells, any(missing)))
-    return map(Plain, map(Column, names, repeat("number"), missing, low, high, whole), cells, digests)
+    digests = map(xxhash.xxh3_128_digest, for_hashing(cells, bool(extent.missing.any())))
+    return map(Plain, number_columns(names, extent), cells, digests)
