@@ -6,10 +6,10 @@ Both sides of a comparison then run in one process: two processes of the same co
 import sys
 
 from linserve.cli import run
-from linserve.server.drift import Drift
-from linserve.server.lane import Lane
-from linserve.server.predicting import Predictions
-from linserve.server.replies import Answer
+from linserve.server.http.asgi import Lane
+from linserve.server.http.replies import Answer
+from linserve.server.monitoring.drift import Drift
+from linserve.server.predict import Predictions
 
 
 async def switch_or_serve(lane, scope, receive, send):

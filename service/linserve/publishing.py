@@ -12,7 +12,7 @@ from linserve.store import Store
 from linserve.store.writer import LIVE_MOVED
 from linserve.tables import bound_to
 from linserve.training import train_model
-from linserve.training.appending import Past
+from linserve.training.append import Past
 from linserve.training.progress import Reporter
 from linserve.training.site import LOCAL, Site
 

@@ -5,7 +5,7 @@ from obstore.store import S3Store
 
 import linserve
 from linserve.errors import Invalid, NotFound, Unavailable
-from linserve.tables import objects
+from linserve.tables.sources import s3_files as objects
 from tests.cluster.dask_cluster import Cluster
 from tests.cluster.parts import assert_same, write_parts
 from tests.support.minio import BUCKET, Minio, use_s3

@@ -14,7 +14,7 @@ from linserve.cluster import connection
 from linserve.cluster.mapping import ClusterMapper
 from linserve.errors import Conflict, Invalid, LinserveError, Unavailable
 from linserve.solvers.design import Batch
-from linserve.training.rows import Rows
+from linserve.training.design.rows import Rows
 from tests.cluster.dask_cluster import Cluster
 from tests.cluster.parts import assert_same, part, write_parts
 from tests.support.minio import free_port

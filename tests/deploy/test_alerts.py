@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from linserve.server.wire import ROUTES
+from linserve.server.protocols import ROUTES
 from tests.deploy.tools import DEPLOY, ROOT, read_yaml, run, tool
 
 RULES = read_yaml("prometheus/alerts.yaml")

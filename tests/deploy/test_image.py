@@ -17,7 +17,7 @@ import psutil
 import pytest
 from packaging.utils import canonicalize_name
 
-from linserve.store.s3 import Bucket
+from linserve.store.backends.s3 import Bucket
 from tests.deploy.image import read_stages
 from tests.deploy.tools import ROOT, call, manifest, retraining_job, run, running, server_pod, variables
 from tests.support.minio import Minio, free_port, s3_environment, use_s3

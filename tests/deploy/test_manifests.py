@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from linserve.server.jobs.supervisor import GRACE, WIND_DOWN
-from linserve.server.master import FINISH
+from linserve.server.processes.master import FINISH
 from linserve.server.settings import read_settings
 from linserve.version import __version__
 from tests.deploy.tools import BARE, manifest, manifests, retraining_job, run, running, server_pod, tool, variables

@@ -17,8 +17,8 @@ from sklearn.linear_model import LinearRegression
 
 import linserve
 from linserve import to_sklearn
-from linserve.features.encoding import Factor
-from linserve.features.inputs import Input
+from linserve.terms.encoding import Factor
+from linserve.terms.inputs import Input
 from tests.interop.samples import houses, prices
 from tests.support.handmade import (
     AREA,

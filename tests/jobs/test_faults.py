@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from linserve.server.jobs import memory
 from linserve.server.jobs.records import JobRecords
+from linserve.server.processes import memory
 from linserve.store import Store
 from tests.jobs.support import CSV, ENDLESS, QUICK, child, ended, outcome, spooled, started, submit
 from tests.support.minio import Minio, use_s3

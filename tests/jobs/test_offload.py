@@ -12,8 +12,8 @@ import pytest
 
 from linserve.errors import Busy, Invalid, LinserveError, TooLarge, Unavailable
 from linserve.options import parse_options
-from linserve.server.jobs import memory
-from linserve.server.jobs.offload import Limits, offload, slots
+from linserve.server.processes import memory
+from linserve.server.processes.offload import Limits, offload, slots
 from tests.support.server import eventually, is_gone
 
 
@@ -94,7 +94,7 @@ def test_a_run_folder_too_deep_for_a_socket_name_works(run_dir):
 
 def test_the_process_ends_with_the_one_that_started_it(run_dir):
     script = (
-        "import os, pathlib, sys; from linserve.server.jobs.offload import offload;"
+        "import os, pathlib, sys; from linserve.server.processes.offload import offload;"
         "print(offload(pathlib.Path(sys.argv[1]), os.getpid), flush=True); os.kill(os.getpid(), 9)"
     )
     pid = int(subprocess.run([sys.executable, "-c", script, run_dir], stdout=subprocess.PIPE, timeout=30).stdout)

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linserve.features.inputs import UNSEEN
-from linserve.features.levels import LevelMatcher, Recoding, level_key
+from linserve.terms.inputs import UNSEEN
+from linserve.terms.levels import LevelMatcher, Recoding, level_key
 
 
 @pytest.mark.parametrize(("a", "b"), [("Nice", " nice "), ("No", "no"), ("STRASSE", "Straße"), ("e\u0301", "é")])

@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from linserve.errors import Invalid
-from linserve.features.inputs import UNSEEN
 from linserve.model.prediction import Asks, predict
 from linserve.model.student import t_critical
+from linserve.terms.inputs import UNSEEN
 from tests.support.handmade import (
     AREA,
     CITY,

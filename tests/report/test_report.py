@@ -13,9 +13,9 @@ from click.testing import CliRunner
 
 import linserve
 from linserve.cli import main
-from linserve.features.inputs import Input
 from linserve.model.card import INTERCEPT, Coefficient
 from linserve.report import content_policy, make_report
+from linserve.terms.inputs import Input
 from tests.report.reading import Page
 from tests.support.handmade import make_model, numeric_inputs
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linserve.errors import Malformed
-from linserve.server.compression import decompressed
+from linserve.server.http.compression import decompressed
 
 CODINGS = {"gzip": gzip.compress, "X-Gzip ": gzip.compress, "deflate": zlib.compress}
 PARTS = st.builds(bytes.__mul__, st.binary(max_size=9), st.integers(0, 300))

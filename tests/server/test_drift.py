@@ -5,9 +5,9 @@ import pytest
 
 import linserve
 from linserve.server.app import create_app
-from linserve.server.sampling import MOST_ROWS, Sampler
+from linserve.server.monitoring.sampling import MOST_ROWS, Sampler
+from linserve.server.monitoring.stability import edges_of, histogram, seen_once, stability_index
 from linserve.server.settings import Settings
-from linserve.server.stability import edges_of, histogram, seen_once, stability_index
 from linserve.store import Store
 from tests.support.server import eventually
 

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from linserve.server.app import create_app
+from linserve.server.monitoring.shared_counters import Tally
 from linserve.server.settings import Settings
-from linserve.server.tally import Tally
 from linserve.store import Store
 from tests.support.server import eventually
 from tests.support.traffic import ONE_ROW, constant, save_versions
@@ -22,7 +22,8 @@ def totals(folder):
 
 def test_a_new_process_carries_on_in_a_killed_ones_file(tmp_path):
     script = (
-        "import os, pathlib; from linserve.server.tally import Tally; tally = Tally(pathlib.Path())\n"
+        "import os, pathlib; from linserve.server.monitoring.shared_counters import Tally\n"
+        "tally = Tally(pathlib.Path())\n"
         "for n in range(1000): tally.series(('pages', str(n)), 22)[21] += 1\n"
         "os.kill(os.getpid(), 9)"
     )

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from linserve.errors import Malformed, NotFound, Unavailable
-from linserve.server import cache
 from linserve.server.context import Service
-from linserve.server.metrics import LOAD_FAILURES
+from linserve.server.models import cache
+from linserve.server.monitoring.metrics import LOAD_FAILURES
 from linserve.server.settings import Settings
 from linserve.store import Store
 from tests.support.traffic import constant, damage, save_versions
@@ -95,7 +95,7 @@ def test_a_name_stored_anew_is_never_served_stale(make, folder):
 def test_unknown_names_do_not_each_reach_the_store(make, folder, monkeypatch):
     save_versions(Store(folder), 1)
     service = make()
-    monkeypatch.setattr("linserve.server.models.LOOK_AGAIN", 60)
+    monkeypatch.setattr("linserve.server.models.resolver.LOOK_AGAIN", 60)
     listings = count_calls(monkeypatch, service.store.backend, "list")
     for number in range(2, 100):
         for reference in (f"nobody{number}", f"houses@{number}", f"houses@alias{number}"):

@@ -7,9 +7,11 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import ElasticNet
 
 from linserve.errors import Invalid
-from linserve.solvers import gradient, gradient_rows, gradient_steps
-from linserve.solvers.gradient import Schedule, descend
-from linserve.solvers.logistic import fit_logistic
+from linserve.solvers.descent import descend as gradient
+from linserve.solvers.descent import rows as gradient_rows
+from linserve.solvers.descent import steps as gradient_steps
+from linserve.solvers.descent.descend import Schedule, descend
+from linserve.solvers.newton.fit import fit_logistic
 from linserve.solvers.objective import Penalty, Scaling
 from tests.support.arrays import batches_of, dummies, inputs, labels, scaled, standard, unscaled
 

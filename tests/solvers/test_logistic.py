@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from linserve.solvers import logistic_problem
 from linserve.solvers.design import HeldBatches
-from linserve.solvers.logistic import fit_logistic
+from linserve.solvers.newton import objective as logistic_problem
+from linserve.solvers.newton.fit import fit_logistic
 from linserve.solvers.objective import Penalty, Scaling
 from tests.support.arrays import batches_of, dummies, inputs, labels, scaled, standard, unscaled
 
@@ -179,7 +179,7 @@ def test_a_large_sorted_table_takes_few_passes_that_can_all_be_pickled():
 
 
 def test_running_out_of_steps_is_not_convergence(monkeypatch):
-    monkeypatch.setattr("linserve.solvers.logistic_newton.MAX_STEPS", 2)
+    monkeypatch.setattr("linserve.solvers.newton.iterate.MAX_STEPS", 2)
     rng = np.random.default_rng(7)
     X = inputs(rng, 300, 3)
     fit = fit_logistic(batches_of(X, labels(rng, X, 2, 3)), standard(X), 2, NONE)

@@ -5,8 +5,8 @@ from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from linserve.solvers.logistic import fit_logistic
-from linserve.solvers.logistic_path import cross_validate_logistic
+from linserve.solvers.newton.fit import fit_logistic
+from linserve.solvers.newton.path import cross_validate_logistic
 from linserve.solvers.objective import Penalty
 from tests.support.arrays import batches_of, inputs, labels, scaled, standard
 

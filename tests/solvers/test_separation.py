@@ -3,10 +3,10 @@ import pytest
 from scipy.optimize import linprog
 from sklearn.datasets import load_iris
 
-from linserve.solvers import logistic_problem
-from linserve.solvers.logistic import fit_logistic
+from linserve.solvers.newton import objective as logistic_problem
+from linserve.solvers.newton.fit import fit_logistic
+from linserve.solvers.newton.separation import Separated
 from linserve.solvers.objective import Penalty
-from linserve.solvers.separation import Separated
 from tests.support.arrays import batches_of, dummies, inputs, labels, unscaled
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from linserve.store.version_file import version_key
+from linserve.store.format.version_file import version_key
 from tests.support.handmade import AREA, CITY, make_model
 
 

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from linserve.options import Options
-from linserve.store.going_live import judge
+from linserve.store.promotion.gate import judge
 from linserve.store.state import State
 from linserve.training import train_model
 

@@ -11,7 +11,7 @@ import pytest
 
 from linserve.errors import NotFound, Unavailable
 from linserve.store import Store, Unreadable, writer
-from linserve.store.version_file import version_key
+from linserve.store.format.version_file import version_key
 from tests.store.helpers import before_next_log_entry, cut_version, fill, last_entry, model, note, refused, rewrite
 
 RECOVERIES = {

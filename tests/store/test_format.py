@@ -13,8 +13,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from linserve.errors import Unavailable
 from linserve.model.card import Epoch
 from linserve.model.parts import Memory, Sample
-from linserve.store import Store, envelope, sections
-from linserve.store.version_file import VersionFile, version_key
+from linserve.store import Store
+from linserve.store.format import envelope, sections
+from linserve.store.format.version_file import VersionFile, version_key
 from tests.store.helpers import count_reads, fill, last_entry, model, refused, rewrite
 from tests.support.handmade import every_kind, random_cells
 

@@ -14,7 +14,8 @@ import pytest
 
 from linserve.errors import Invalid, Unavailable
 from linserve.model.parts import Memory
-from linserve.store import Store, s3
+from linserve.store import Store
+from linserve.store.backends import s3
 from tests.store.helpers import fill, model, refused
 from tests.support.minio import PASSWORD, USER, Minio, free_port, use_s3
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from linserve.errors import LinserveError
-from linserve.server.replies import status_of
-from linserve.server.wire import ROUTES, Call
+from linserve.server.http.replies import status_of
+from linserve.server.protocols import ROUTES, Call
 
 PREDICT = "/predict"
 INFER = "/v2/models/<name>/infer"

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from linserve.features.encoding import Encoding, Factor, Term
-from linserve.features.inputs import Input
 from linserve.model import Card, Model
 from linserve.model.card import Metrics, Provenance, RowCounts
 from linserve.model.parts import Parameters, Spread
+from linserve.terms.encoding import Encoding, Factor, Term
+from linserve.terms.inputs import Input
 
 AREA = Input("area", "number")
 ROOMS = Input("Rooms", "number")

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from linserve.store.version_file import version_key
+from linserve.store.format.version_file import version_key
 from tests.support.handmade import AREA, make_model
 
 SOAK = os.environ.get("LINSERVE_SOAK") == "1"

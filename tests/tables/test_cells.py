@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import linserve
-from linserve.features.inputs import UNSEEN, Input
 from linserve.options import Reading
 from linserve.tables import CellReader, Upload, carried_reading, open_source, read_cells, safe_text
+from linserve.terms.inputs import UNSEEN, Input
 from tests.support.handmade import AGE, AREA, CITY, FLOOR, GARDEN, SOLD, as_objects, every_kind, random_cells
 from tests.support.tables import limited, refusal
 

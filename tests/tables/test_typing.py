@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linserve.tables import Upload, open_source
-from linserve.tables.dates import DateFormats
-from linserve.tables.markers import Markers
-from linserve.tables.profile import Profile
-from linserve.tables.values import piece_of_values
+from linserve.tables.convert.dates import DateFormats
+from linserve.tables.convert.markers import Markers
+from linserve.tables.formats.values import piece_of_values
+from linserve.tables.infer.profile import Profile
 from tests.support.tables import column, limited, read, refusal
 
 

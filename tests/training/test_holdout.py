@@ -6,7 +6,7 @@ from pytest import approx
 from sklearn import metrics
 
 import linserve
-from linserve.training.split import Split
+from linserve.training.validation.split import Split
 from tests.support.problems import held_out_rows, mixed_table, note_codes
 
 OPTIONS = {"target": "y", "features": "a,b,city"}

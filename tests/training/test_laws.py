@@ -7,7 +7,7 @@ from pytest import approx
 
 import linserve
 from linserve.tables import limits
-from linserve.training import batches
+from linserve.training.design import batches
 from tests.support.problems import figures, held_out_rows, mixed_table, with_gaps
 
 FEATURES = "a,b,c,city,kind"

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncod
 
 import linserve
 from linserve.cli.display import print_card
-from linserve.training.split import Split
+from linserve.training.validation.split import Split
 from tests.support.problems import figures, mixed_table, with_gaps
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "none": FunctionTransformer}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from linserve.features.inputs import Input
+from linserve.terms.inputs import Input
 from tests.support.calls import INFER, INVOCATIONS, PREDICT, answer, refusal, send
 from tests.support.handmade import AGE, AREA, CITY, FLOOR, ROOMS, make_model
 

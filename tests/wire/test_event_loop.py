@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from linserve.features.inputs import Input
-from linserve.server.cache import WouldBlock
 from linserve.server.context import Service
+from linserve.server.models.cache import WouldBlock
+from linserve.server.protocols import ROUTES, Call
+from linserve.server.protocols.call import LARGE
 from linserve.server.settings import Settings
-from linserve.server.wire import ROUTES, Call
-from linserve.server.wire.call import LARGE
 from linserve.store import Store
+from linserve.terms.inputs import Input
 from tests.support.calls import HANDLERS, INFER, INVOCATIONS, PREDICT, V1, send
 from tests.support.handmade import AREA, CITY, ROOMS, make_model
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from linserve.features.inputs import Input
-from linserve.server.wire import Call, native
-from linserve.server.wire.declaration import PredictReply
+from linserve.server.codecs.declaration import PredictReply
+from linserve.server.protocols import Call, native
+from linserve.terms.inputs import Input
 from tests.support.calls import PREDICT, answer, refusal, send
 from tests.support.handmade import (
     AREA,
@@ -198,7 +198,7 @@ def test_the_full_reply_adds_up_and_fits_its_declaration(classes):
 
 
 def test_a_reply_too_large_to_build_is_refused(monkeypatch):
-    monkeypatch.setattr("linserve.server.wire.replies.MAX_EXTRA_FIGURES", 10)
+    monkeypatch.setattr("linserve.server.codecs.replies.MAX_EXTRA_FIGURES", 10)
     error = refusal(PREDICT, NUMBERS, {"instances": [[1, 2]] * 6, "explain": True})
     assert error["status"] == 413
     assert "at most 5 rows" in error["error"]

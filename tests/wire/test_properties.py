@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from linserve.errors import LinserveError
-from linserve.server.wire.bulk import numbers, objects
-from linserve.server.wire.quick import quick_reader
-from linserve.server.wire.quick_csv import plain_cells
+from linserve.server.codecs.fast.csv_rows import plain_cells
+from linserve.server.codecs.fast.json_arrays import numbers, objects
+from linserve.server.codecs.fast.json_rows import quick_reader
 from linserve.tables import Upload, read_cells
 from tests.support.calls import INFER, INVOCATIONS, PREDICT, V1, send
 from tests.support.handmade import AGE, AREA, CITY, FLOOR, GARDEN, ROOMS, SOLD, make_model

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from linserve.features.notes import Note
     from linserve.model import Card
+    from linserve.terms.notes import Note
 
 MOST_COEFFICIENTS = 200
 

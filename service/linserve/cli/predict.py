@@ -73,7 +73,7 @@ def predict_command(
     asks = Asks(interval, explain, threshold)
     with open_scorer(model, list(files or "-"), asks, reading, unknown, error_column or None) as scorer:
         if as_json:
-            from linserve.server.wire.replies import encode, reply_of
+            from linserve.server.codecs.replies import encode, reply_of
 
             reply = encode(reply_of(model, scorer.prediction(), scorer.warnings))
             with destination(path) as (file, _):

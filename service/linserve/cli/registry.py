@@ -100,7 +100,7 @@ def _open(location: str) -> "Store":
 
 
 def _print_move(card: "Card", alias: str, as_json: bool) -> None:
-    from linserve.store.appends import ROWS_LEFT_OUT
+    from linserve.store.promotion.appends import ROWS_LEFT_OUT
 
     if as_json:
         print_json(card)

@@ -32,7 +32,7 @@ def serve_command(**flags: Any) -> None:
     cpus = available_cpus()
     # Libraries size their thread pools as they are imported.
     limit_threads(cpus)
-    from linserve.server.master import serve
+    from linserve.server.processes.master import serve
 
     serve(settings, cpus, _greet)
 
@@ -46,7 +46,7 @@ def _greet(service: "Service", url: str) -> None:
 
 
 def _example(service: "Service", url: str) -> str:
-    from linserve.server.example import example_row
+    from linserve.server.models.example import example_row
 
     settings = service.settings
     default = [settings.default_model] if settings.default_model else []

@@ -11,7 +11,7 @@ from distributed import Client, Future
 
 from linserve.cluster import tasks
 from linserve.cluster.waiting import Pending
-from linserve.features.inputs import Matrix
+from linserve.terms.inputs import Matrix
 from linserve.training.mapping import Mapper, Result
 from linserve.training.progress import Reporter, unreported
 

@@ -16,15 +16,15 @@ from linserve.cluster.waiting import answer
 from linserve.errors import Invalid
 from linserve.options import Reading
 from linserve.tables import Block, Source, Upload
-from linserve.tables.carrying import as_carried
-from linserve.tables.formats import expanded
+from linserve.tables.convert.columns import Outcomes, Settler
+from linserve.tables.formats.detect import expanded
+from linserve.tables.formats.parts import Wanted
 from linserve.tables.holding import Holder, Result
-from linserve.tables.objects import S3Object
-from linserve.tables.parts import Wanted
-from linserve.tables.profile import Profile
-from linserve.tables.settling import Outcomes, Settler
+from linserve.tables.infer.profile import Profile
+from linserve.tables.infer.survey import KeptChunk, Survey
+from linserve.tables.read_options import as_carried
 from linserve.tables.source import HeadedSource
-from linserve.tables.survey import KeptChunk, Survey
+from linserve.tables.sources.s3_files import S3Object
 
 
 @contextmanager

@@ -11,14 +11,14 @@ import xxhash
 from linserve.errors import Conflict
 from linserve.options import Reading
 from linserve.tables import Upload
-from linserve.tables.carrying import Carried
-from linserve.tables.header import Header
-from linserve.tables.objects import S3Object
-from linserve.tables.opening import open_parts
-from linserve.tables.parts import Part, Wanted
-from linserve.tables.settling import KeptBlock, Outcome, Outcomes, Settler
+from linserve.tables.convert.columns import KeptBlock, Outcome, Outcomes, Settler
+from linserve.tables.formats.header import Header
+from linserve.tables.formats.parts import Part, Wanted
+from linserve.tables.infer.survey import KeptChunk, Survey, survey
+from linserve.tables.open import open_parts
+from linserve.tables.read_options import Carried
+from linserve.tables.sources.s3_files import S3Object
 from linserve.tables.spool import Spool
-from linserve.tables.survey import KeptChunk, Survey, survey
 from linserve.tables.table import Block
 
 Result = TypeVar("Result")

@@ -12,9 +12,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from linserve.errors import Invalid
-from linserve.features.inputs import Matrix, Vector
-from linserve.features.names import Names
-from linserve.features.notes import Note
 from linserve.interop.heads import labels_of
 from linserve.model import Model
 from linserve.model.card import INTERCEPT
@@ -23,6 +20,9 @@ from linserve.model.values import Unknown
 from linserve.options import parse_options
 from linserve.tables import Arrays
 from linserve.tables.arrays import input_names
+from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.names import Names
+from linserve.terms.notes import Note
 from linserve.training import train_model
 from linserve.training.problem import Underdetermined
 

@@ -13,12 +13,12 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 
-from linserve.features.encoding import Encoding, Factor, Term
-from linserve.features.inputs import Input, Matrix
-from linserve.features.levels import BOOLEAN_LEVELS, NUMBER, LevelMatcher, spelled
 from linserve.interop.probing import check_agreement, level_values, probes
 from linserve.model import Model
 from linserve.tables.arrays import input_names
+from linserve.terms.encoding import Encoding, Factor, Term
+from linserve.terms.inputs import Input, Matrix
+from linserve.terms.levels import BOOLEAN_LEVELS, NUMBER, LevelMatcher, spelled
 
 Part = Factor | str
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from linserve.errors import Invalid, quoted
-from linserve.features.encoding import Encoding, Factor, Term
-from linserve.features.inputs import Input, Vector
 from linserve.interop.algebra import ONE, Monomial, Polynomial
 from linserve.interop.heads import Head
 from linserve.interop.tracing import Trace
 from linserve.model.parts import Parameters
+from linserve.terms.encoding import Encoding, Factor, Term
+from linserve.terms.inputs import Input, Vector
 
 
 def inputs_of(trace: Trace, keep_unused: bool) -> dict[int, Input]:

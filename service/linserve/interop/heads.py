@@ -7,10 +7,10 @@ from scipy import sparse
 from sklearn import linear_model, multiclass, svm
 
 from linserve.errors import quoted
-from linserve.features.inputs import Matrix, Vector
 from linserve.interop.tracing import unsupported
 from linserve.model.card import Label
 from linserve.options import Algorithm
+from linserve.terms.inputs import Matrix, Vector
 
 KINDS: dict[Algorithm, str] = {
     "linear": "LinearRegression HuberRegressor QuantileRegressor TheilSenRegressor Lars LarsCV SGDRegressor "

@@ -16,10 +16,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from linserve.errors import Invalid, LinserveError, Malformed, NotFound, listed, quoted
-from linserve.features.encoding import Encoding
-from linserve.features.inputs import Input, Matrix
-from linserve.features.names import fold
-from linserve.features.notes import Note
 from linserve.interop.folding import inputs_of, parameters_of
 from linserve.interop.heads import Head, check_kind, read_head
 from linserve.interop.probing import check_agreement, level_values, probes
@@ -30,6 +26,10 @@ from linserve.model.parts import Parameters
 from linserve.options import Options, fields_of
 from linserve.tables import Arrays
 from linserve.tables.arrays import input_names
+from linserve.terms.encoding import Encoding
+from linserve.terms.inputs import Input, Matrix
+from linserve.terms.names import fold
+from linserve.terms.notes import Note
 from linserve.version import __version__
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid
-from linserve.features.inputs import Input, Matrix
 from linserve.model import Model
 from linserve.model.prediction import predict
+from linserve.terms.inputs import Input, Matrix
 
 # Wide enough for an original that computes in float32.
 TOLERANCE = 1e-6

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn import compose, impute, pipeline, preprocessing
 
 from linserve.errors import Invalid, listed, quoted
-from linserve.features.levels import spelled
 from linserve.interop.algebra import Polynomial, constant, has_level, number
+from linserve.terms.levels import spelled
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from linserve.features.inputs import Input
-from linserve.features.notes import Note
 from linserve.options import Algorithm
+from linserve.terms.inputs import Input
+from linserve.terms.notes import Note
 
 INTERCEPT = "(intercept)"
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from linserve.errors import Invalid, quoted
-from linserve.features.inputs import Matrix
 from linserve.model.predictor import Predictor
+from linserve.terms.inputs import Matrix
 
 
 def cell_fault(row: int, column: str, problem: str, code: str) -> Invalid:

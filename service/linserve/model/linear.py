@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.features.encoding import Encoding, Factor, Term
-from linserve.features.inputs import Matrix, Vector
+from linserve.terms.encoding import Encoding, Factor, Term
+from linserve.terms.inputs import Matrix, Vector
 
 
 class Lookup(NamedTuple):

@@ -12,8 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, quoted, suggestion
-from linserve.features.encoding import Encoding
-from linserve.features.inputs import Matrix, Vector
 from linserve.model.card import Card
 from linserve.model.parts import Memory, Parameters, Sample
 from linserve.model.prediction import Asks, Prediction, check_asks, predict
@@ -21,6 +19,8 @@ from linserve.model.predictor import Predictor
 from linserve.model.rows import ARRAYS, Read, RowReader
 from linserve.model.values import Unknown, described
 from linserve.tables import carried_reading, read_cells
+from linserve.terms.encoding import Encoding
+from linserve.terms.inputs import Matrix, Vector
 
 
 class Explanation(NamedTuple):

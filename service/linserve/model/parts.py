@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.features.encoding import Term
-from linserve.features.inputs import Matrix, Vector
+from linserve.terms.encoding import Term
+from linserve.terms.inputs import Matrix, Vector
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, quoted
-from linserve.features.inputs import Matrix, Vector
-from linserve.features.levels import spelled
-from linserve.features.losses import probabilities
 from linserve.model.faults import refusal
 from linserve.model.student import t_critical
+from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.levels import spelled
+from linserve.terms.losses import probabilities
 
 if TYPE_CHECKING:
     from linserve.model.model import Model

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.features.encoding import Encoding
-from linserve.features.inputs import Matrix, Vector
 from linserve.model.linear import LinearMap
 from linserve.model.parts import Parameters
+from linserve.terms.encoding import Encoding
+from linserve.terms.inputs import Matrix, Vector
 
 # Leverage needs a figure per row and estimated slot; this many are held at a time.
 LEVERAGE_BLOCK = 1 << 20

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, listed, quoted
-from linserve.features.inputs import UNSEEN, Input, Matrix
-from linserve.features.levels import LevelMatcher
-from linserve.features.names import fold
-from linserve.features.notes import Note
 from linserve.model.values import Unknown, date_cell, described, level_cell, not_a_level, number_cell
-from linserve.tables.markers import Markers
+from linserve.tables.convert.markers import Markers
+from linserve.terms.inputs import UNSEEN, Input, Matrix
+from linserve.terms.levels import LevelMatcher
+from linserve.terms.names import fold
+from linserve.terms.notes import Note
 
 Values = Sequence[Any] | NDArray[Any]
 Read = tuple[Matrix, Sequence[Note]]

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from linserve.errors import Invalid, listed, quoted, suggestion
-from linserve.features.inputs import UNSEEN, Input
-from linserve.features.levels import LevelMatcher
 from linserve.model.faults import cell_fault
+from linserve.terms.inputs import UNSEEN, Input
+from linserve.terms.levels import LevelMatcher
 
 Unknown = Literal["error", "average"]
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linserve.features.encoding import Term
-from linserve.features.inputs import Matrix, Vector
 from linserve.model import Model
 from linserve.model.card import Coefficient
+from linserve.terms.encoding import Term
+from linserve.terms.inputs import Matrix, Vector
 
 
 class Slot(NamedTuple):

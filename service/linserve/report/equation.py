@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 from markupsafe import Markup
 
-from linserve.features.encoding import MISSING_LEVEL, Factor, Term
 from linserve.model.card import Coefficient, Label
 from linserve.report.effects import Effects
 from linserve.report.wording import figure, shown
+from linserve.terms.encoding import MISSING_LEVEL, Factor, Term
 
 MOST_TERMS = 8
 MOST_EQUATIONS = 4

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from linserve.features.levels import spelled
 from linserve.model.card import Metrics
+from linserve.terms.levels import spelled
 
 ABSENT = "–"
 ALGORITHMS = {

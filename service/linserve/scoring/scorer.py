@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 
 from linserve.errors import Invalid, LinserveError, quoted
-from linserve.features.inputs import Matrix
-from linserve.features.names import Names
-from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.model.prediction import PLAIN, Asks, Prediction, check_asks, predict
 from linserve.options import Reading
 from linserve.tables import carried_reading
-from linserve.tables.carrying import UNSET
-from linserve.tables.inputs import InputBlock, InputReader
-from linserve.tables.opening import open_parts
+from linserve.tables.convert.inputs import InputBlock, InputReader
+from linserve.tables.open import open_parts
+from linserve.tables.read_options import UNSET
 from linserve.tables.typed import fault_at
+from linserve.terms.inputs import Matrix
+from linserve.terms.names import Names
+from linserve.terms.notes import Note
 
 # Probabilities and contributions can be many times wider than the rows they answer.
 FIGURES_AT_A_TIME = 2**21

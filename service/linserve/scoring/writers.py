@@ -10,10 +10,10 @@ import polars as pl
 
 from linserve.errors import Invalid, quoted
 from linserve.tables import safe_text
-from linserve.tables.parts import columns_of
+from linserve.tables.formats.parts import columns_of
+from linserve.tables.formats.values import series_of_values
 from linserve.tables.safety import FORMULA_START, GUARD, SIGNED_NUMBER
 from linserve.tables.spool import scratch_space
-from linserve.tables.values import series_of_values
 
 Frames = Iterator[pl.DataFrame]
 

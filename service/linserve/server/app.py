@@ -11,18 +11,18 @@ from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from linserve.errors import LinserveError, quoted, suggestion
-from linserve.server import access, console, logs, openapi, registry, wire
-from linserve.server.bodies import read_body
+from linserve.server import access, console, logs, openapi, protocols, registry
 from linserve.server.context import Service, current
+from linserve.server.http.bodies import read_body
+from linserve.server.http.replies import Answer, as_response, failure
 from linserve.server.jobs import routes as jobs
 from linserve.server.jobs.supervisor import Supervisor
-from linserve.server.predicting import query_of
+from linserve.server.predict import query_of
 from linserve.server.probes import PROBES
-from linserve.server.replies import Answer, as_response, failure
-from linserve.server.run_folder import run_folder, try_lock
+from linserve.server.processes.run_folder import run_folder, try_lock
+from linserve.server.protocols import metadata
+from linserve.server.protocols.call import Call, Route
 from linserve.server.settings import Settings, read_settings
-from linserve.server.wire import metadata
-from linserve.server.wire.call import Call, Route
 
 UNMATCHED = "unmatched"
 
@@ -64,7 +64,7 @@ def app_for(service: Service) -> Flask:
     app.after_request(_end)
     app.register_error_handler(Exception, _error_reply)
 
-    for route in wire.ROUTES:
+    for route in protocols.ROUTES:
         app.add_url_rule(route.rule, f"predict {route.rule}", _prediction_view(route), methods=["POST"])
     for path, probe in PROBES.items():
         app.add_url_rule(path, f"probe {path}", _probe_view(probe))
@@ -76,7 +76,7 @@ def app_for(service: Service) -> Flask:
 
 @access.public
 def metrics() -> Response:
-    from linserve.server.scrape import CONTENT_TYPE, scrape
+    from linserve.server.monitoring.scrape import CONTENT_TYPE, scrape
 
     return Response(scrape(current()), content_type=CONTENT_TYPE)
 

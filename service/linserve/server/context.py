@@ -14,12 +14,12 @@ from flask import current_app
 
 from linserve.server import logs
 from linserve.server.access import Access
-from linserve.server.changes import Changes
-from linserve.server.drift import Drift
 from linserve.server.jobs.threads import Threads
-from linserve.server.metrics import Metrics
-from linserve.server.models import Models
-from linserve.server.predicting import Predictions
+from linserve.server.models.changes import Changes
+from linserve.server.models.resolver import Models
+from linserve.server.monitoring.drift import Drift
+from linserve.server.monitoring.metrics import Metrics
+from linserve.server.predict import Predictions
 from linserve.server.settings import Settings
 from linserve.store import Store
 

@@ -1,7 +1,7 @@
 """Liveness and readiness. They touch no store, so the direct lane answers them on its event loop."""
 
 from linserve.server.context import Service
-from linserve.server.replies import Answer, json_answer
+from linserve.server.http.replies import Answer, json_answer
 
 
 def alive(service: Service) -> Answer:

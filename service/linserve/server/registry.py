@@ -10,10 +10,10 @@ from flask import Blueprint, Response
 from linserve.errors import Invalid
 from linserve.options.declaration import Count, about
 from linserve.server import logs
-from linserve.server.bodies import read_fields
 from linserve.server.context import current
-from linserve.server.drift import MIN_ROWS, PREDICTION
-from linserve.server.replies import json_reply, request_id
+from linserve.server.http.bodies import read_fields
+from linserve.server.http.replies import json_reply, request_id
+from linserve.server.monitoring.drift import MIN_ROWS, PREDICTION
 from linserve.store import parse_reference
 
 blueprint = Blueprint("registry", __name__)

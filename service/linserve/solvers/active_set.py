@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
+from linserve.terms.inputs import Matrix, Vector
 
 # The optimality conditions must hold to this share of |column| * |target|.
 TOLERANCE = 1e-10

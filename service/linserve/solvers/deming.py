@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from linserve.errors import Invalid
-from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.passes import Changed, total, weights_of
+from linserve.terms.inputs import Matrix, Vector
 
 # A correlation this small is rounding, and its sign would decide which way a near-vertical line leans.
 UNCORRELATED = 1e-14

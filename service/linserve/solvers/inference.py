@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from linserve.features.inputs import Matrix, Vector
+from linserve.terms.inputs import Matrix, Vector
 
 
 @np.errstate(all="ignore")

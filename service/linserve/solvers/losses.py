@@ -1,15 +1,15 @@
-"""Scores and sums of losses over batches, with `classes` and outputs as in `features.losses`."""
+"""Scores and sums of losses over batches, with `classes` and outputs as in `terms.losses`."""
 
 from functools import partial
 
 import numpy as np
 import scipy
 
-from linserve.features.inputs import Matrix, Vector
-from linserve.features.losses import loss_and_slope, probabilities
 from linserve.solvers.design import Batch, Batches, Design
 from linserve.solvers.objective import Scaling
 from linserve.solvers.passes import scaled_gradient, total, with_intercept
+from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.losses import loss_and_slope, probabilities
 
 
 def outputs_of(classes: int | None) -> int:

@@ -9,9 +9,9 @@ import scipy
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from linserve.features.inputs import Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design, Result
 from linserve.solvers.objective import Scaling
+from linserve.terms.inputs import Matrix, Vector
 
 Indices = NDArray[np.intp]
 

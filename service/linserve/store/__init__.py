@@ -1,6 +1,6 @@
 """Versions and aliases, kept in a folder or on S3."""
 
-from linserve.store.backend import Backend, Unreadable
+from linserve.store.backends.base import Backend, Unreadable
 from linserve.store.listing import Listed
 from linserve.store.references import LIVE, Reference, parse_reference
 from linserve.store.state import State

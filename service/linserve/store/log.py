@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from linserve.model.card import timestamp
-from linserve.store.backend import Backend, Damaged, Unreadable
-from linserve.store.envelope import damaged, seal, unseal
+from linserve.store.backends.base import Backend, Damaged, Unreadable
+from linserve.store.format.envelope import damaged, seal, unseal
+from linserve.store.format.version_file import Versions
 from linserve.store.state import State
-from linserve.store.version_file import Versions
 
 
 class Log:

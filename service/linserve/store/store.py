@@ -14,16 +14,16 @@ from linserve.errors import Invalid, NotFound, quoted
 from linserve.model import Card, Model
 from linserve.model.parts import Sample
 from linserve.options.declaration import DEFAULT_STORE
-from linserve.store import appends
-from linserve.store.backend import Backend, Damaged, Unreadable, each
-from linserve.store.folder import Folder
-from linserve.store.going_live import arriving, as_of
+from linserve.store.backends.base import Backend, Damaged, Unreadable, each
+from linserve.store.backends.folder import Folder
+from linserve.store.backends.s3 import Bucket
+from linserve.store.format.version_file import VersionFile, Versions
 from linserve.store.listing import Listed
 from linserve.store.log import Log
+from linserve.store.promotion import appends
+from linserve.store.promotion.gate import arriving, as_of
 from linserve.store.references import LIVE, Reference, checked_alias, checked_name, parse_reference
-from linserve.store.s3 import Bucket
 from linserve.store.state import State
-from linserve.store.version_file import VersionFile, Versions
 from linserve.store.watch import Watch
 from linserve.store.writer import Writer
 

@@ -11,7 +11,7 @@ import threading
 
 from linserve.errors import Unavailable
 from linserve.options import NAME_PATTERN
-from linserve.store.backend import Backend, Unreadable, each
+from linserve.store.backends.base import Backend, Unreadable, each
 from linserve.store.log import Log
 from linserve.store.state import State
 

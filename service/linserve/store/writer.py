@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 
 from linserve.errors import Conflict, Unavailable
 from linserve.model import Card, Model
-from linserve.store import appends
-from linserve.store.backend import Backend, Damaged, each
-from linserve.store.going_live import judge
+from linserve.store.backends.base import Backend, Damaged, each
+from linserve.store.format.version_file import Versions
 from linserve.store.log import Log
+from linserve.store.promotion import appends
+from linserve.store.promotion.gate import judge
 from linserve.store.state import State
-from linserve.store.version_file import Versions
 from linserve.store.watch import Watch
 
 # How long a claimed number may stay out of the log before its writer is taken for dead. Passing over

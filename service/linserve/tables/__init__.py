@@ -1,11 +1,11 @@
 """Files, frames and JSON become blocks of typed columns. polars is imported only once it is needed."""
 
 from linserve.tables.binding import bound_to
-from linserve.tables.carrying import carried_reading
-from linserve.tables.categories import sort_levels
 from linserve.tables.cells import CellReader, read_cells
 from linserve.tables.data import Arrays, Records, Upload
-from linserve.tables.opening import open_source
+from linserve.tables.infer.categories import sort_levels
+from linserve.tables.open import open_source
+from linserve.tables.read_options import carried_reading
 from linserve.tables.safety import safe_text
 from linserve.tables.table import Block, Column, Place, Source, Table
 

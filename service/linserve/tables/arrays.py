@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 
 from linserve.cpus import usable_cpus
 from linserve.errors import Invalid, quoted
-from linserve.features.inputs import InputType, Matrix
 from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.data import Arrays
 from linserve.tables.extent import Extent, extent_of, merged, number_columns
+from linserve.tables.infer.usable import judged
 from linserve.tables.table import Place, Source, Table
 from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
-from linserve.tables.usable import judged
+from linserve.terms.inputs import InputType, Matrix
 
 # A stripe stays in the processor's cache for the pass. The fingerprint depends on its size.
 STRIPE_CELLS = 2**18

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from linserve.errors import Invalid, listed
-from linserve.features.inputs import Input
 from linserve.tables.data import Arrays
-from linserve.tables.opening import shaped
+from linserve.tables.open import shaped
+from linserve.terms.inputs import Input
 
 
 def bound_to(data: Any, inputs: Sequence[Input], target: str) -> Any:

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from linserve.features.inputs import Input, Matrix
-from linserve.features.levels import Recoding
-from linserve.features.names import Names, fold
-from linserve.features.notes import Note
 from linserve.options import Reading
-from linserve.tables.carrying import UNSET
-from linserve.tables.opening import open_parts
+from linserve.tables.open import open_parts
+from linserve.tables.read_options import UNSET
 from linserve.tables.table import Block, Table
+from linserve.terms.inputs import Input, Matrix
+from linserve.terms.levels import Recoding
+from linserve.terms.names import Names, fold
+from linserve.terms.notes import Note
 
 # What numpy, pandas and polars call their types of numbers. Some of pandas' give objects where they have gaps.
 PLAIN_TYPE = re.compile(r"(?i)(float|u?int)(8|16|32|64)")
@@ -52,7 +52,7 @@ def read_cells(
     """A whole table's cells and any warnings. The first fault is refused by its place and column."""
     if not reading.missing_values and (cells := _finite_numbers(data, inputs)) is not None:
         return cells, []
-    from linserve.tables.inputs import InputReader
+    from linserve.tables.convert.inputs import InputReader
 
     with ExitStack() as stack:
         reader = InputReader(open_parts(data, reading, stack), inputs, unknown == "average")

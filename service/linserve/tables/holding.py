@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from linserve.tables.settling import Outcomes, Settler
+from linserve.tables.convert.columns import Outcomes, Settler
+from linserve.tables.infer.survey import KeptChunk
 from linserve.tables.spool import Spool
-from linserve.tables.survey import KeptChunk
 from linserve.tables.table import Block
 
 Result = TypeVar("Result")

@@ -11,25 +11,25 @@ import msgspec
 import numpy as np
 
 from linserve.errors import listed
-from linserve.features.inputs import InputType
-from linserve.features.names import fold
-from linserve.features.notes import Note
 from linserve.options import Reading
 from linserve.tables import limits
-from linserve.tables.carrying import Carried
-from linserve.tables.dates import ORDER_FORMATS, DateFormats, check_date_format
-from linserve.tables.forms import Form, forms_of
-from linserve.tables.frames import ColumnsPart, FramePart
+from linserve.tables.convert.dates import ORDER_FORMATS, DateFormats, check_date_format
+from linserve.tables.convert.markers import Markers
+from linserve.tables.formats.frames import ColumnsPart, FramePart
+from linserve.tables.formats.parts import Heading, Part, Wanted
+from linserve.tables.formats.totals import check_no_sums
 from linserve.tables.holding import Holder, LocalHolder
-from linserve.tables.markers import Markers
-from linserve.tables.parts import Heading, Part, Wanted
-from linserve.tables.plain import Plain, plain_columns
+from linserve.tables.infer.column_types import Roles, Typist
+from linserve.tables.infer.forms import Form, forms_of
+from linserve.tables.infer.survey import KeptChunk, Survey, survey
+from linserve.tables.numeric import Plain, plain_columns
+from linserve.tables.read_options import Carried
 from linserve.tables.spool import Spool
-from linserve.tables.survey import KeptChunk, Survey, survey
 from linserve.tables.table import Place, Table
-from linserve.tables.totals import check_no_sums
 from linserve.tables.typed import TypedTable, no_rows
-from linserve.tables.typist import Roles, Typist
+from linserve.terms.inputs import InputType
+from linserve.terms.names import fold
+from linserve.terms.notes import Note
 
 
 @dataclass(frozen=True)

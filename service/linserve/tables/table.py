@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from linserve.features.inputs import InputType, Matrix
-from linserve.features.notes import Note
 from linserve.options import Reading
+from linserve.terms.inputs import InputType, Matrix
+from linserve.terms.notes import Note
 
 
 class Column(msgspec.Struct, frozen=True, gc=False):

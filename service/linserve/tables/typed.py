@@ -6,11 +6,11 @@ import numpy as np
 from msgspec import Struct
 
 from linserve.errors import Invalid
-from linserve.features.inputs import Vector
-from linserve.features.notes import Note
 from linserve.options import Reading
+from linserve.tables.infer.usable import SAMPLE_ROWS
 from linserve.tables.table import Block, Column, Place
-from linserve.tables.usable import SAMPLE_ROWS
+from linserve.terms.inputs import Vector
+from linserve.terms.notes import Note
 
 
 class TypedTable(Struct, frozen=True):

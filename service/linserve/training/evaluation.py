@@ -6,18 +6,18 @@ from typing import Any
 import msgspec
 
 from linserve.errors import Invalid, quoted
-from linserve.features.inputs import Input
-from linserve.features.levels import BOOLEAN_LEVELS
-from linserve.features.names import Names
-from linserve.features.notes import Note
 from linserve.model import Model
 from linserve.options import Reading
 from linserve.tables import bound_to, carried_reading, open_source
 from linserve.tables.table import Source, Table
+from linserve.terms.inputs import Input
+from linserve.terms.levels import BOOLEAN_LEVELS
+from linserve.terms.names import Names
+from linserve.terms.notes import Note
+from linserve.training.design.rows import RowReader, Target, located
 from linserve.training.mapping import Mapper, ThreadMapper
-from linserve.training.measures import Measurer, Tally, held_out_metrics
 from linserve.training.progress import unreported
-from linserve.training.rows import RowReader, Target, located
+from linserve.training.validation.metrics import Measurer, Tally, held_out_metrics
 
 
 class Evaluation(msgspec.Struct, frozen=True):

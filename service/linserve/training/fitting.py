@@ -16,18 +16,18 @@ from linserve.model.predictor import Predictor
 from linserve.solvers.design import Batches
 from linserve.solvers.summary import Summary, merge
 from linserve.tables.table import Table
-from linserve.training.appending import Past
-from linserve.training.basis import Basis
-from linserve.training.batches import BatchMaker, TableBatches
-from linserve.training.designer import Designer
-from linserve.training.fits import fit
-from linserve.training.layout import make_layout
+from linserve.training.append import Past
+from linserve.training.design.basis import Basis
+from linserve.training.design.batches import BatchMaker, TableBatches
+from linserve.training.design.designer import Designer
+from linserve.training.design.layout import make_layout
+from linserve.training.design.rows import RowReader, Rows
+from linserve.training.design.summaries import Summaries, Summariser
 from linserve.training.mapping import Mapper, one_blas_thread
-from linserve.training.plan import Plan
+from linserve.training.methods import fit
+from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit, NeedsPrecision, Problem
-from linserve.training.rows import RowReader, Rows
-from linserve.training.split import Split
-from linserve.training.summarising import Summaries, Summariser
+from linserve.training.validation.split import Split
 
 # While rows * columns^2 is under this, QR takes a few milliseconds and there is no need to try cross-products.
 SMALL = 2e7

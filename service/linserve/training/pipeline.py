@@ -14,20 +14,20 @@ from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays
 from linserve.tables.table import Table
-from linserve.training.appending import Past
-from linserve.training.describing import coefficients_of, fit_notes, options_of
+from linserve.training.append import Past
+from linserve.training.append_state import remember
+from linserve.training.card import coefficients_of, fit_notes, options_of
+from linserve.training.design.rows import RowReader, Rows, located
 from linserve.training.fitting import Fits, Fitter, Solved
-from linserve.training.goodness import classifier_metrics, regression_metrics
-from linserve.training.holdout import Measurement, on_held_out_rows, on_test_data
 from linserve.training.mapping import Mapper
-from linserve.training.measures import Measurer, checked_scores
-from linserve.training.memory import remember
-from linserve.training.plan import Plan, make_plan
+from linserve.training.plan.plan import Plan, make_plan
 from linserve.training.progress import Progress, Reporter, unreported
-from linserve.training.rows import RowReader, Rows, located
-from linserve.training.sampling import pick_rows, sample_of, sample_size
+from linserve.training.sample import pick_rows, sample_of, sample_size
 from linserve.training.site import LOCAL, Site
-from linserve.training.split import Split
+from linserve.training.validation.holdout import Measurement, on_held_out_rows, on_test_data
+from linserve.training.validation.metrics import Measurer, checked_scores
+from linserve.training.validation.split import Split
+from linserve.training.validation.training_metrics import classifier_metrics, regression_metrics
 from linserve.version import __version__
 
 TEST_SIZE = 0.2

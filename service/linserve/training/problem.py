@@ -9,20 +9,20 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, listed, quoted
-from linserve.features.inputs import Matrix, Vector
-from linserve.features.notes import Note
 from linserve.model.card import Epoch, Validation
 from linserve.model.parts import Spread
 from linserve.solvers.design import Batches
 from linserve.solvers.least_squares import Factorisation, factorise
 from linserve.solvers.objective import Scaling
 from linserve.solvers.summary import Summary, merge
-from linserve.training.basis import Basis
-from linserve.training.designer import Designer
-from linserve.training.layout import Layout
-from linserve.training.plan import Plan
+from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.notes import Note
+from linserve.training.design.basis import Basis
+from linserve.training.design.designer import Designer
+from linserve.training.design.layout import Layout
+from linserve.training.plan.plan import Plan
 from linserve.training.progress import Reporter
-from linserve.training.split import Split
+from linserve.training.validation.split import Split
 
 Columns = NDArray[np.intp]
 

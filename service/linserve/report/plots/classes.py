@@ -10,14 +10,14 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 from numpy.typing import NDArray
 
-from linserve.features.inputs import Matrix, Vector
-from linserve.features.losses import probabilities
 from linserve.model import Card
 from linserve.model.card import Label
 from linserve.model.parts import Sample
 from linserve.report.plots.canvas import BLUE, GUIDE, ORANGE, QUIET, Plot, label, legend, series
 from linserve.report.wording import figure, shown, width_of
 from linserve.solvers.losses import per_class
+from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.losses import probabilities
 
 Mask = NDArray[np.bool_]
 

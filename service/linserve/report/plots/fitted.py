@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from linserve.features.encoding import MISSING_LEVEL
-from linserve.features.inputs import Input, Matrix, Vector
 from linserve.model import Model
 from linserve.model.parts import Sample
 from linserve.model.prediction import Asks, predict
 from linserve.report.plots.canvas import BLUE, INK, Plot, identity_line, label, legend, points, series
 from linserve.report.wording import shown
+from linserve.terms.encoding import MISSING_LEVEL
+from linserve.terms.inputs import Input, Matrix, Vector
 
 MOST_LEVELS = 14
 STEPS = 200

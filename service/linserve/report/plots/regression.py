@@ -7,10 +7,10 @@ from statistics import NormalDist
 import numpy as np
 from matplotlib.axes import Axes
 
-from linserve.features.inputs import Vector
 from linserve.model import Card
 from linserve.model.parts import Sample
 from linserve.report.plots.canvas import FAINT, GUIDE, INK, Plot, identity_line, label, legend, points
+from linserve.terms.inputs import Vector
 
 SMALL_TABLE = 100
 

@@ -14,7 +14,7 @@ from flask import Response, g, render_template, request
 from linserve.errors import LinserveError, Unauthorized
 from linserve.server import access
 from linserve.server.context import current
-from linserve.server.replies import status_of
+from linserve.server.http.replies import status_of
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

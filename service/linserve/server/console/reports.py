@@ -5,9 +5,9 @@ from pathlib import Path
 
 from linserve.report import Report, make_report, open_model
 from linserve.server.access import is_admin
-from linserve.server.cache import Identity
 from linserve.server.context import current
-from linserve.server.jobs.offload import offload
+from linserve.server.models.cache import Identity
+from linserve.server.processes.offload import offload
 from linserve.store import Store, parse_reference
 
 # A report is a few hundred kilobytes.

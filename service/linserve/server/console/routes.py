@@ -17,15 +17,15 @@ from linserve.server.console.pages import html_reply, page, render
 from linserve.server.console.preview import preview
 from linserve.server.console.reports import report_of
 from linserve.server.context import current
-from linserve.server.drift import MIN_ROWS, PREDICTION
-from linserve.server.example import example_row
-from linserve.server.jobs.offload import offload
+from linserve.server.http.replies import JSON, as_response
 from linserve.server.jobs.records import new_id
 from linserve.server.jobs.uploads import Spool, receive
+from linserve.server.models.example import example_row
+from linserve.server.monitoring.drift import MIN_ROWS, PREDICTION
 from linserve.server.probes import alive
-from linserve.server.replies import JSON, as_response
+from linserve.server.processes.offload import offload
 from linserve.store import Reference, parse_reference
-from linserve.store.backend import Unreadable
+from linserve.store.backends.base import Unreadable
 from linserve.store.state import State
 
 STATIC = Path(__file__).parent / "static"

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from linserve.errors import Busy, LinserveError, Unavailable
 from linserve.server import logs
-from linserve.server.changes import Changes
 from linserve.server.jobs.heartbeat import Heartbeat
 from linserve.server.jobs.records import Job, JobRecords, now
 from linserve.server.jobs.runner import CANCELLED, Entry, Runner
 from linserve.server.jobs.submission import Submission
 from linserve.server.jobs.trainer import Trained
 from linserve.server.jobs.uploads import discard
-from linserve.server.metrics import TrainingMetrics
+from linserve.server.models.changes import Changes
+from linserve.server.monitoring.metrics import TrainingMetrics
 from linserve.server.settings import Settings
 from linserve.training.progress import Progress
 

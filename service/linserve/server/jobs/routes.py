@@ -13,12 +13,12 @@ from linserve.model import Model
 from linserve.options import Options, Reading, parse_fields
 from linserve.server.access import is_admin, reads
 from linserve.server.context import current
-from linserve.server.jobs.offload import offload
+from linserve.server.http.replies import json_reply
 from linserve.server.jobs.records import ID, Job, JobRecords, new_id, no_such_job
 from linserve.server.jobs.submission import Submission, gather
 from linserve.server.jobs.supervisor import ask
 from linserve.server.jobs.uploads import Spool, receive
-from linserve.server.replies import json_reply
+from linserve.server.processes.offload import offload
 
 ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 # System calls overflow on waits of about a month.

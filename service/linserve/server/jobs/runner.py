@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from linserve.cpus import available_cpus
 from linserve.errors import Conflict, LinserveError, TooLarge, Unavailable
-from linserve.server.jobs import memory
-from linserve.server.jobs.processes import HUNG_UP, Channel, spawn
 from linserve.server.jobs.records import Job
 from linserve.server.jobs.submission import Submission
 from linserve.server.jobs.trainer import Advanced, Retrying, Storing, Trained, trainer
+from linserve.server.processes import memory
+from linserve.server.processes.children import HUNG_UP, Channel, spawn
 from linserve.server.settings import Settings
 
 CHECK_EVERY = 0.02

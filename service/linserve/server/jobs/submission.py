@@ -16,7 +16,7 @@ import msgspec
 
 from linserve.errors import Invalid, Malformed, quoted
 from linserve.options import Options, Reading, fields_of, parse_fields, parse_options
-from linserve.server.fields import set_once
+from linserve.server.http.fields import set_once
 from linserve.tables import Arrays, Records, Upload
 
 TABLES = ("data", "test_data")

@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from linserve.errors import LinserveError
-from linserve.server.jobs.processes import HUNG_UP, Channel, accept, attempt
 from linserve.server.jobs.queue import Queue
 from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.uploads import discard, is_abandoned, spools_in
+from linserve.server.processes.children import HUNG_UP, Channel, accept, attempt
 from linserve.server.settings import Settings
 from linserve.store import Store
 

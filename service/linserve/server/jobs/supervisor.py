@@ -10,7 +10,7 @@ from typing import Any
 
 from linserve.errors import Unavailable
 from linserve.server import logs
-from linserve.server.jobs.processes import HUNG_UP, connect, listen, spawn, unless_fault
+from linserve.server.processes.children import HUNG_UP, connect, listen, spawn, unless_fault
 from linserve.server.settings import Settings
 
 SOCKET = "jobs.sock"

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from linserve.errors import Conflict
 from linserve.model import Card, Model
 from linserve.options import parse_options
-from linserve.server.jobs.processes import HUNG_UP, Channel, attempt, give_way
 from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.submission import Submission
+from linserve.server.processes.children import HUNG_UP, Channel, attempt, give_way
 from linserve.server.settings import Settings
 from linserve.store import Store
 from linserve.tables import Upload

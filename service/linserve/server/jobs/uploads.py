@@ -14,8 +14,8 @@ from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.formparser import FormDataParser
 
 from linserve.errors import LinserveError, Malformed, TooLarge, Unavailable
-from linserve.server.bodies import SentBody
-from linserve.server.compression import Stream, decompressed
+from linserve.server.http.bodies import SentBody
+from linserve.server.http.compression import Stream, decompressed
 from linserve.server.jobs.submission import Submission
 from linserve.tables import Upload
 

@@ -8,7 +8,7 @@ from flask import Blueprint, Response, current_app, request, send_file
 from linserve.errors import NotFound, Unauthorized, quoted
 from linserve.server import access
 from linserve.server.context import current
-from linserve.server.replies import STATUS_HEADERS, json_reply
+from linserve.server.http.replies import STATUS_HEADERS, json_reply
 
 OWN_FILES = Path(__file__).with_name("static")
 # Swagger UI draws its icons from data: addresses, and offers downloads as blobs.

@@ -10,11 +10,11 @@ from flask import Flask
 
 from linserve.options import NAME_PATTERN, fields_of
 from linserve.options.declaration import Count
-from linserve.server import access, wire
+from linserve.server import access, protocols
+from linserve.server.http.replies import JSON
 from linserve.server.openapi.examples import Example
 from linserve.server.openapi.operations import CSV, SECTIONS, Content, Operation
 from linserve.server.openapi.shapes import Error
-from linserve.server.replies import JSON
 from linserve.server.settings import Settings
 from linserve.version import __version__
 
@@ -82,7 +82,7 @@ class _Schemas:
 
 def _access_level(method: str, rule: str, view: Callable[..., Any]) -> str:
     # These apply the read rule themselves, so as to refuse in their own form.
-    if rule in ("/docs", *(route.rule for route in wire.ROUTES)):
+    if rule in ("/docs", *(route.rule for route in protocols.ROUTES)):
         return "read"
     return access.level_of(view, method)
 

@@ -8,11 +8,11 @@ from msgspec import Struct
 from linserve.model import Card
 from linserve.options import Options, Reading
 from linserve.server import registry
+from linserve.server.codecs.declaration import PredictOptions, PredictReply, PredictRequest
+from linserve.server.http.replies import JSON
 from linserve.server.openapi import examples, shapes
 from linserve.server.openapi.examples import Example
-from linserve.server.replies import JSON
-from linserve.server.wire.declaration import PredictOptions, PredictReply, PredictRequest
-from linserve.server.wire.open_inference import InferReply, InferRequest
+from linserve.server.protocols.open_inference import InferReply, InferRequest
 
 CSV, HTML, TEXT, BINARY, FORM = "text/csv", "text/html", "text/plain", "application/octet-stream", "multipart/form-data"
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from linserve.features.notes import Note
 from linserve.model import Card
 from linserve.options import Options, Reading
 from linserve.options.declaration import about
+from linserve.server.codecs.declaration import PredictOptions, Value
 from linserve.server.jobs import records
-from linserve.server.wire.declaration import PredictOptions, Value
 from linserve.store.listing import Listed
+from linserve.terms.notes import Note
 
 Row = dict[str, Value]
 Rows = list[Row | list[Value] | Value]

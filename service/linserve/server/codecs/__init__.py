@@ -1,0 +1,1 @@
+"""Request bodies become cells, and predictions become reply bodies."""

@@ -1,0 +1,57 @@
+"""The prediction request and its reply, declared once for validation and for the OpenAPI schema."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from linserve.model.card import Label
+from linserve.model.values import Unknown
+from linserve.options.declaration import about
+from linserve.terms.notes import Note
+
+Value = float | str | bool | None
+# With more than two classes, a figure of an explanation has an entry per class.
+Effect = float | list[float]
+
+
+class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """Each may stand in the JSON body or in the query string."""
+
+    model: Annotated[
+        str | None, about("A model: houses, houses@3 or houses@staging.", default="the default or only model")
+    ] = None
+    interval: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None, about("The level of a prediction interval to add, such as 0.95.")
+    ] = None
+    explain: Annotated[bool, about("Add the baseline and each input's contribution.")] = False
+    threshold: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        about("With two classes, the probability above which the second is chosen.", default="0.5"),
+    ] = None
+    unknown: Annotated[Unknown, about("Refuse an unseen category, or score it at the average effect.")] = "error"
+
+
+class PredictRequest(PredictOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Rows to predict, and what to add to the answer."""
+
+    instances: Annotated[
+        Annotated[list[dict[str, Any] | list[Value] | Value], Meta(min_length=1)],
+        about("Rows: objects bound by name, arrays in the order of the inputs, or a single input's bare values."),
+    ]
+
+
+class PredictReply(msgspec.Struct, omit_defaults=True, gc=False):
+    """Each list but `classes` and `warnings` has an entry per row, in the request's order."""
+
+    model: Annotated[str, about("The name of the model that answered.")]
+    version: Annotated[int | None, about("Its version.")]
+    predictions: Annotated[list[Label], about("Numbers, or a classifier's labels.")]
+    classes: Annotated[list[Label] | None, about("A classifier's labels, sorted.")] = None
+    probabilities: Annotated[list[list[float]] | None, about("The probability of each of the classes.")] = None
+    intervals: Annotated[list[tuple[float, float]] | None, about("The prediction interval: low, high.")] = None
+    baseline: Annotated[Effect | None, about("The mean score of the training rows.")] = None
+    contributions: Annotated[
+        list[dict[str, Effect]] | None, about("Each input's effect; with the baseline they sum to the score.")
+    ] = None
+    warnings: Annotated[list[Note] | None, about("The unseen categories that were scored at the average.")] = None

@@ -1,0 +1,1 @@
+"""The models that a worker serves, kept in step with the store."""

@@ -1,0 +1,71 @@
+"""A bounded, uniform sample of the rows that one version has lately scored."""
+
+import math
+import random
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.terms.inputs import Matrix
+
+MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 1024, 64, 1 << 17
+# What a sample aims for when it knows how many rows to expect. A window adds up thousands of samples.
+STEADY_ROWS = 64
+
+
+class Sampler:
+    """Every row is kept with the same chance, whatever the size and order of the requests.
+
+    Whenever the sample fills up, half of it is dropped and the chance halves. Between kept rows it only counts.
+    The first row offered is an exception: it is kept, so that a quiet spell is not missed altogether.
+    `rows` counts the rows offered, and `next` is the number of the next one to keep.
+    """
+
+    def __init__(self, inputs: int, expected_rows: int = 0) -> None:
+        self.rows = 0
+        self._weight = max(1, expected_rows // STEADY_ROWS)
+        self.next = 0
+        self._room = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // max(inputs, 1)))
+        self.kept = 0
+        self._pieces: list[tuple[Matrix, Matrix]] = []
+
+    def offer(self, cells: Matrix, scores: Matrix) -> None:
+        start = self.rows
+        self.rows += len(cells)
+        if self.next >= self.rows:
+            return
+        while self.kept + (self.rows - self.next) / self._weight > self._room:
+            self._halve(start)
+        if self.next >= self.rows:
+            return
+        if len(cells) == 1:
+            self.next += self._gap()
+        else:
+            chosen = self._chosen() - start
+            cells, scores = cells[chosen], scores[chosen]
+        self._pieces.append((cells, scores))
+        self.kept += len(cells)
+
+    def sample(self) -> tuple[Matrix, Matrix]:
+        """The kept rows' cells and scores."""
+        cells, scores = zip(*self._pieces, strict=True)
+        return np.concatenate(cells), np.concatenate(scores)
+
+    def _gap(self) -> int:
+        """How many rows on the next kept one is."""
+        return 1 if self._weight == 1 else 1 + int(math.log(1 - random.random()) / math.log(1 - 1 / self._weight))
+
+    def _chosen(self) -> NDArray[np.intp]:
+        chosen = []
+        while self.next < self.rows:
+            chosen.append(self.next)
+            self.next += self._gap()
+        return np.array(chosen)
+
+    def _halve(self, start: int) -> None:
+        if self.kept:
+            cells, scores = self.sample()
+            kept = np.frombuffer(random.randbytes(len(cells)), np.uint8) < 128
+            self._pieces, self.kept = [(cells[kept], scores[kept])], int(kept.sum())
+        self._weight *= 2
+        self.next = start - 1 + self._gap()

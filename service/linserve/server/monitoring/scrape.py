@@ -1,0 +1,163 @@
+"""GET /metrics: every process's counts added up, and gauges worked out on the spot."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from heapq import nlargest
+from time import monotonic
+from typing import get_args
+
+import numpy as np
+import psutil
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from linserve.options import Algorithm
+from linserve.server.context import Service
+from linserve.server.monitoring import metrics as names
+from linserve.server.monitoring.drift import PREDICTION
+from linserve.server.monitoring.shared_counters import Key
+from linserve.store import LIVE
+from linserve.terms.inputs import Vector
+from linserve.version import __version__
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+# What bounds a model's series: its most recently used versions, and its most drifted inputs.
+MOST_VERSIONS, MOST_FEATURES = 20, 20
+
+Series = dict[Key, Vector]
+
+
+def scrape(service: Service) -> bytes:
+    return generate_latest(_Scrape(service))
+
+
+class _Scrape(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._sight = service.models.sight()
+        self._aliases = list(service.models.aliases(self._sight))
+        self._live = {identity for alias, identity, _ in self._aliases if alias == LIVE}
+        self._counts: dict[str, Series] = defaultdict(dict)
+        self._last_used: dict[Key, float] = defaultdict(float)
+        for key, numbers in service.metrics.tally.read():
+            series, labels = self._counts[key[0]], key[1:]
+            series[labels] = series.get(labels, 0) + np.array(numbers)
+            if key[0] == names.PREDICTIONS:
+                self._last_used[labels] = max(self._last_used[labels], numbers[1])
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._requests()
+        yield from self._predictions()
+        yield from self._training()
+        yield from self._models()
+        yield self._drift()
+        yield from _resources(self._service.owner)
+
+    def _requests(self) -> Iterator[Metric]:
+        zeros = [("/predict", "POST", status) for status in ("200", "500", "503")]
+        series = self._series(names.REQUESTS, zeros, len(names.BUCKETS) + 2)
+        about = "Time from a request's headers to its reply."
+        yield _histogram(names.REQUESTS, about, ("route", "method", "status"), series, names.BUCKETS)
+
+    def _predictions(self) -> Iterator[Metric]:
+        models = [(identity.name,) for identity in self._live]
+        seconds = self._of_stored_models(self._series(names.PREDICT_SECONDS, models, len(names.BUCKETS) + 2))
+        about = "Time to decode, score and encode a successful prediction request."
+        yield _histogram(names.PREDICT_SECONDS, about, ("model",), seconds, names.BUCKETS)
+
+        live = [(identity.name, str(identity.version)) for identity in self._live]
+        shown = {*live, *self._recent_versions(), ("", "")}
+        rows = {key: n for key, n in self._series(names.PREDICTIONS, live).items() if key in shown}
+        yield _counter(names.PREDICTIONS, "Rows predicted.", ("model", "version"), rows)
+
+        zeros = [(*key, "internal_error") for key in live]
+        errors = {key: n for key, n in self._series(names.PREDICT_ERRORS, zeros).items() if key[:2] in shown}
+        about = "Failed prediction requests. The model is empty if the request failed before one was found."
+        yield _counter(names.PREDICT_ERRORS, about, ("model", "version", "code"), errors)
+
+    def _training(self) -> Iterator[Metric]:
+        algorithms = [(algorithm,) for algorithm in get_args(Algorithm)]
+        seconds = self._series(names.TRAIN_SECONDS, algorithms, len(names.TRAIN_BUCKETS) + 2)
+        about = "Time that successful training jobs ran for."
+        yield _histogram(names.TRAIN_SECONDS, about, ("algorithm",), seconds, names.TRAIN_BUCKETS)
+        jobs = self._series(names.TRAIN_JOBS, [("succeeded",), ("failed",), ("cancelled",)])
+        yield _counter(names.TRAIN_JOBS, "Training jobs that have ended.", ("status",), jobs)
+
+    def _models(self) -> Iterator[Metric]:
+        labels = ("model", "alias")
+        versions = GaugeMetricFamily("linserve_model_version", "The version that answers for an alias.", labels=labels)
+        created = GaugeMetricFamily(
+            "linserve_model_created_timestamp_seconds", "When that version was trained.", labels=labels
+        )
+        for alias, identity, when in self._aliases:
+            versions.add_metric((identity.name, alias), identity.version)
+            if when:
+                created.add_metric((identity.name, alias), datetime.fromisoformat(when).timestamp())
+        yield from (versions, created)
+
+        failures = self._of_stored_models(self._series(names.LOAD_FAILURES, [(name,) for name in self._sight.states]))
+        yield _counter(names.LOAD_FAILURES, "Failed attempts to read a version or a model's log.", ("model",), failures)
+        age = monotonic() - self._service.models.follower.synced
+        yield GaugeMetricFamily("linserve_store_sync_age_seconds", "Time since the store last answered.", age)
+
+    def _drift(self) -> Metric:
+        about = "Population stability index of the live version's recent inputs and predictions against training."
+        family = GaugeMetricFamily("linserve_feature_drift", about, labels=("model", "feature"))
+        for identity, _, indexes in self._service.drift.measures(self._live):
+            shown = nlargest(MOST_FEATURES + 1, indexes, key=lambda name: (name == PREDICTION, indexes[name]))
+            for feature in shown:
+                family.add_metric((identity.name, feature), indexes[feature])
+        return family
+
+    def _series(self, name: str, zeros: Iterable[Key], size: int = 1) -> Series:
+        """A metric's series. `zeros` exist before their first count, which `increase` would otherwise miss."""
+        return dict.fromkeys(zeros, np.zeros(size)) | self._counts[name]
+
+    def _of_stored_models(self, series: Series) -> Series:
+        return {key: numbers for key, numbers in series.items() if self._is_stored(key[0])}
+
+    def _is_stored(self, name: str) -> bool:
+        return name in self._sight.states or name in self._sight.unreadable or self._sight.outage is not None
+
+    def _recent_versions(self) -> Iterator[Key]:
+        by_model = defaultdict(list)
+        for key in self._last_used:
+            by_model[key[0]].append(key)
+        for name, keys in by_model.items():
+            if self._is_stored(name):
+                yield from nlargest(MOST_VERSIONS, keys, key=self._last_used.__getitem__)
+
+
+def _counter(name: str, about: str, labels: Key, series: Series) -> Metric:
+    family = CounterMetricFamily(name, about, labels=labels)
+    for key in sorted(series):
+        family.add_metric(key, series[key][0])
+    return family
+
+
+def _histogram(name: str, about: str, labels: Key, series: Series, buckets: tuple[float, ...]) -> Metric:
+    family = HistogramMetricFamily(name, about, labels=labels)
+    bounds = [*map(floatToGoString, buckets), "+Inf"]
+    for key in sorted(series):
+        family.add_metric(key, list(zip(bounds, np.cumsum(series[key][:-1]).tolist(), strict=True)), series[key][-1])
+    return family
+
+
+def _resources(owner: int) -> Iterator[Metric]:
+    """The whole server: the process that started it and all below. An ended child's time passes to its parent."""
+    master = psutil.Process(owner)
+    seconds = memory = 0.0
+    for process in [master, *master.children(recursive=True)]:
+        with suppress(psutil.Error), process.oneshot():
+            seconds += sum(process.cpu_times()[:4])
+            memory += process.memory_info().rss
+    yield CounterMetricFamily("process_cpu_seconds_total", "CPU time of all the server's processes.", seconds)
+    yield GaugeMetricFamily("process_resident_memory_bytes", "Resident memory of all the server's processes.", memory)
+    yield GaugeMetricFamily("process_start_time_seconds", "When the server started.", master.create_time())
+    build = GaugeMetricFamily("linserve_build_info", "Always 1, with linserve's version.", labels=("version",))
+    build.add_metric((__version__,), 1)
+    yield build

@@ -1,0 +1,124 @@
+"""`linserve serve`: gunicorn's master, from binding the port to clearing up."""
+
+import errno
+import gc
+import logging
+import resource
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
+from gunicorn.glogging import Logger
+from threadpoolctl import threadpool_limits
+
+from linserve.errors import Invalid, quoted
+from linserve.server import logs
+from linserve.server.context import Service
+from linserve.server.http.asgi import Lane
+from linserve.server.jobs.supervisor import Supervisor
+from linserve.server.processes.run_folder import run_folder
+from linserve.server.processes.worker import Worker
+from linserve.server.settings import Settings
+
+# After the drain delay and the longest wait for training, accepted requests get this many seconds more.
+FINISH = 10
+
+
+def serve(settings: Settings, cpus: int, greet: Callable[[Service, str], None]) -> None:
+    """Serve until a signal says to stop. The first worker calls `greet` with the server's URL."""
+    logs.configure()
+    listener = _listen(settings.host, settings.port)
+    url = _url(listener)
+    workers = settings.workers or cpus
+    _allow_many_connections()
+    # Workers already fill the CPUs, and BLAS threads only slow a small product down.
+    threadpool_limits(1)
+    with run_folder() as run_dir:
+        service = Service(settings, run_dir)
+        master = _Master(_Application(service, listener.detach(), workers, lambda: greet(service, url)))
+        supervisor = Supervisor(settings, run_dir)
+        supervisor.start()
+        logs.event("started", url=url, workers=workers)
+        # What exists now is never collected, so workers share its pages rather than copy them.
+        gc.freeze()
+        try:
+            master.run()
+        finally:
+            supervisor.stop()
+
+
+class _Application(BaseApplication):  # type: ignore[misc]
+    def __init__(self, service: Service, listener_fd: int, workers: int, greet: Callable[[], None]) -> None:
+        self.service = service
+        self._lane = Lane(service)
+        settings = service.settings
+        self._options = {
+            "bind": f"fd://{listener_fd}",
+            "workers": workers,
+            "worker_class": Worker,
+            "logger_class": _Logger,
+            "loglevel": "warning",
+            "keepalive": settings.keep_alive,
+            "graceful_timeout": round(settings.drain_delay + settings.train_wait + FINISH),
+            "worker_tmp_dir": str(service.run_dir),
+            # It would be made in the home folder, which may not exist or be writable.
+            "control_socket_disable": True,
+            "post_worker_init": lambda worker: greet() if worker.age == 1 else None,
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Lane:
+        return self._lane
+
+
+class _Master(Arbiter):  # type: ignore[misc]
+    def stop(self, graceful: bool = True) -> None:
+        changes = self.app.service.changes
+        if not changes.stopping:
+            changes.announce_stop()
+            logs.event("stopping", graceful=graceful)
+        super().stop(graceful)
+
+    def spawn_workers(self) -> None:
+        """All at once: gunicorn's pause between workers is for apps that each worker imports anew."""
+        for _ in range(self.num_workers - len(self.WORKERS)):
+            self.spawn_worker()
+
+
+class _Logger(Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers = logging.getLogger("asyncio").handlers = [logs.handler()]
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Bound here because gunicorn would retry for five seconds, and then not say what to do."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
+    except (OSError, ValueError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            message = f"Port {port} on {host} is in use. Stop what is listening there, or choose another with --port."
+        else:
+            message = f"Cannot listen on {quoted(host)} port {port}: {error}. Check --host and --port."
+        raise Invalid(message, "cannot_listen") from None
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http://{host}:{port}"
+
+
+def _allow_many_connections() -> None:
+    """The usual soft limit of 1,024 open files is soon reached by connections that are kept alive."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 16)), hard))

@@ -1,0 +1,197 @@
+"""`/infer` of the Open Inference Protocol, which KServe V2, MLServer and Triton speak."""
+
+import re
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.errors import Invalid, Malformed, quoted, suggestion
+from linserve.model import Model
+from linserve.model.prediction import Prediction
+from linserve.model.rows import Read, RowReader, Values
+from linserve.model.values import Unknown
+from linserve.server.codecs.fast.json_arrays import BULK_FROM, numbers
+from linserve.server.codecs.replies import encode, figures, score
+from linserve.server.codecs.requests import decode, known_options, outside_options, reference, wishes_of
+from linserve.server.codecs.tensors import DATATYPES, Tensor, TensorParameters, read_values, to_bytes
+from linserve.server.protocols.call import Call, FindModel, Reply
+from linserve.terms.names import fold
+
+JSON_LENGTH = "inference-header-content-length"
+DATA = re.compile(rb'"data"\s*:\s*(?=\[)')
+# KServe's runtimes give their one output this name, and the shape [N] where MLServer's is [N, 1].
+KSERVE_OUTPUT = "output-0"
+
+
+class RequestedOutput(msgspec.Struct):
+    name: str
+    parameters: TensorParameters | None = None
+
+
+class InferRequest(msgspec.Struct):
+    """`inputs` is one [rows, inputs] tensor, or one tensor per input. `parameters` may hold prediction options."""
+
+    inputs: list[Tensor]
+    id: str | None = None
+    parameters: dict[str, Any] | None = None
+    outputs: list[RequestedOutput] | None = None
+
+
+class InferReply(msgspec.Struct, omit_defaults=True):
+    model_name: str
+    model_version: str
+    outputs: list[Tensor]
+    id: str | None = None
+    parameters: dict[str, str] | None = None
+
+
+_decode = msgspec.json.Decoder(InferRequest).decode
+
+
+def infer(call: Call, find: FindModel) -> Reply:
+    model = find(reference(call.path))
+    length = _json_length(call)
+    request = _request(call, call.body[:length])
+    if not _is_matrix(model.reader, request.inputs):
+        call.before_parsing(len(call.body))
+    parameters = request.parameters or {}
+    wishes = wishes_of(outside_options(call) + known_options(parameters))
+    values = read_values(request.inputs, memoryview(call.body)[length:])
+    cells, warnings = _cells(model.reader, request.inputs, values, wishes.unknown)
+    answer = score(model, cells, wishes.asks, call.may_block)
+    outputs, binary = _outputs(model, answer, request.outputs, parameters.get("binary_data_output") is True)
+    reply = InferReply(model.card.name, str(model.card.version), outputs, request.id)
+    if warnings:
+        reply.parameters = {"warnings": " ".join(note.message for note in warnings)}
+    head = encode(reply)
+    if not binary:
+        return Reply(head, cells, answer.scores)
+    headers = ((JSON_LENGTH, str(len(head))),)
+    return Reply(b"".join([head, *binary]), cells, answer.scores, "application/octet-stream", headers)
+
+
+def _json_length(call: Call) -> int:
+    text = call.headers.get(JSON_LENGTH)
+    if text is None:
+        return len(call.body)
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= len(call.body)):
+        message = f"Inference-Header-Content-Length is {quoted(text)}, but the body has {len(call.body)} bytes."
+        raise Malformed(message, "invalid_request")
+    return int(text)
+
+
+def _request(call: Call, text: bytes) -> InferRequest:
+    try:
+        if len(text) >= BULK_FROM and (request := _with_numbers_in_bulk(call, text)):
+            return request
+        call.before_parsing(len(text))
+        return _decode(text)
+    except (ValueError, RecursionError):
+        pass
+    call.before_parsing(len(text))
+    plain = decode(text)
+    try:
+        request = msgspec.convert(plain, InferRequest)
+        (request.id or "").encode()
+    except ValueError as error:
+        raise Malformed(f"The body is not an inference request: {error}.", "invalid_request") from None
+    return request
+
+
+def _with_numbers_in_bulk(call: Call, text: bytes) -> InferRequest | None:
+    """A request for one tensor of numbers, which are cut out and parsed straight into an array."""
+    if not (found := DATA.search(text)):
+        return None
+    start = found.end()
+    # An array of numbers ends at the last bracket before the tensor's next key or its closing brace.
+    stops = [stop for mark in (b'"', b"}") if (stop := text.find(mark, start)) > 0]
+    end = text.rfind(b"]", start, min(stops, default=start)) + 1
+    if not end or text.find(b'"data"', end) > 0:
+        return None
+    call.before_parsing(len(text) - (end - start))
+    request = _decode(text[:start] + b"true" + text[end:])
+    if len(request.inputs) != 1 or (tensor := request.inputs[0]).data is not True:
+        return None
+    tensor.data = numbers(text[start:end])
+    if tensor.data is None or (tensor.data.ndim == 2 and list(tensor.data.shape) != tensor.shape):
+        return None
+    return request
+
+
+def _is_matrix(reader: RowReader, tensors: list[Tensor]) -> bool:
+    """Whether the one tensor is a numeric model's cells as it stands."""
+    if not reader.numeric or len(tensors) != 1:
+        return False
+    return tensors[0].datatype not in ("BYTES", "BOOL") and tensors[0].shape[1:] == [len(reader.names)]
+
+
+def _cells(reader: RowReader, tensors: list[Tensor], values: list[Values], unknown: Unknown) -> Read:
+    if len(tensors) == 1:
+        (tensor,), (flat,), width = tensors, values, len(reader.names)
+        is_column = tensor.shape[1:] in ([], [1])
+        if not (is_column and width > 1 and fold(tensor.name) in map(fold, reader.names)):
+            # A flat tensor is a single input's column, or else one row.
+            given = tensor.shape[1] if len(tensor.shape) == 2 else 1 if width == 1 else len(flat)
+            return reader.rows(_as_rows(flat, given), unknown)
+    for tensor in tensors:
+        if tensor.shape[1:] not in ([], [1]):
+            message = (
+                f"Tensor {quoted(tensor.name)} has shape {tensor.shape}. "
+                "Send one tensor of shape [rows, inputs], or one of shape [rows] per input."
+            )
+            raise Invalid(message, "invalid_tensor")
+    columns = {tensor.name: flat for tensor, flat in zip(tensors, values, strict=True)}
+    if len(columns) < len(tensors):
+        reader.bind([tensor.name for tensor in tensors], None)
+    return reader.columns(columns, unknown)
+
+
+def _as_rows(flat: Values, width: int) -> Values:
+    if not len(flat):
+        return []
+    if isinstance(flat, np.ndarray):
+        return flat.reshape(-1, width)
+    return [flat[start : start + width] for start in range(0, len(flat), width)]
+
+
+def _outputs(
+    model: Model, answer: Prediction, requested: list[RequestedOutput] | None, all_binary: bool
+) -> tuple[list[Tensor], list[bytes]]:
+    """The tensors asked for, and the bytes of those that are to follow the JSON."""
+    available = {"predict": answer.predictions[:, None]}
+    if answer.intervals is not None:
+        available["intervals"] = answer.intervals
+    if answer.contributions is not None:
+        baseline, available["contributions"] = answer.explanation()
+        available["baseline"] = np.atleast_1d(baseline)
+    if not requested:
+        requested = [RequestedOutput(name) for name in available]
+    available[KSERVE_OUTPUT] = answer.predictions
+    if answer.probabilities is not None:
+        available["predict_proba"] = answer.probabilities
+    tensors: list[Tensor] = []
+    binary: list[bytes] = []
+    for output in requested:
+        if output.name not in available:
+            message = f"This model has no output {quoted(output.name)} here. {suggestion(output.name, available)}"
+            raise Invalid(message, "unknown_output")
+        if any(tensor.name == output.name for tensor in tensors):
+            raise Invalid(f"Output {quoted(output.name)} is asked for twice. Keep one.", "unknown_output")
+        wish = output.parameters.binary_data if output.parameters else None
+        as_bytes = all_binary if wish is None else wish
+        tensors.append(_tensor(output.name, available[output.name], binary if as_bytes else None))
+    return tensors, binary
+
+
+def _tensor(name: str, values: NDArray[Any], binary: list[bytes] | None) -> Tensor:
+    """With a list for `binary`, the values are added to it as bytes instead of going into the tensor."""
+    parameters = TensorParameters("np")
+    tensor = Tensor(name, list(values.shape), DATATYPES[values.dtype.kind], parameters)
+    if binary is None:
+        tensor.data = figures(values.ravel())
+    else:
+        binary.append(to_bytes(values))
+        parameters.binary_data_size = len(binary[-1])
+    return tensor

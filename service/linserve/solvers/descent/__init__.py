@@ -1,0 +1,1 @@
+"""Gradient descent: batch, mini-batch and stochastic."""

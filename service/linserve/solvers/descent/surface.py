@@ -1,0 +1,243 @@
+"""The objective as descent sees it: its value, its slope, how steep it can be, and how far off its minimum is."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import scipy
+
+from linserve.solvers.design import Batch, Batches
+from linserve.solvers.losses import cost_and_gradient, least_slope, outputs_of, scores_of, shrunk
+from linserve.solvers.newton.hessian import DAMPING, pair_sums, unit_factor
+from linserve.solvers.objective import Penalty, Scaling
+from linserve.solvers.passes import (
+    column_moments,
+    pieces,
+    rescaled,
+    scaled_gradient,
+    squared,
+    total,
+    weights_of,
+    with_intercept,
+)
+from linserve.terms.inputs import Matrix, Vector
+
+# A variance under this share of its mean square has lost too many digits, and is taken again from the rows.
+FAINT = 1e-6
+
+
+class Coordinates:
+    """One scaling of the terms, with what the user's penalty comes to on each of its weights."""
+
+    def __init__(self, scaling: Scaling, users: Scaling, penalty: Penalty) -> None:
+        self.scaling = scaling
+        ratio = np.append(0.0, users.scale / scaling.scale)[:, None]
+        self.l1, self.l2 = penalty.l1 * ratio, penalty.l2 * np.square(ratio)
+
+    def penalty(self, theta: Matrix) -> float:
+        return float(np.vdot(np.abs(theta), self.l1 + self.l2 / 2 * np.abs(theta)))
+
+    def step(self, theta: Matrix, gradient: Matrix, rate: float) -> Matrix:
+        """Down the slope of the cost and the L2 term, and then toward zero for the L1 term."""
+        return shrunk(theta - rate * (gradient + self.l2 * theta), rate * self.l1)
+
+
+class Surface:
+    """Points and gradients are in `standard` coordinates, where terms are centred and equally steep.
+
+    `moments` is the weighted mean of z z' for z = [1, terms under `scaling`, y], or None if that is too large.
+    """
+
+    def __init__(
+        self, batches: Batches, scaling: Scaling, classes: int | None, penalty: Penalty, moments: Matrix | None
+    ) -> None:
+        self.batches, self.classes = batches, classes
+        self.shape = 1 + len(scaling.scale), outputs_of(classes)
+        # The most that a row's loss can curve in its scores.
+        self._bend = 1.0 if classes is None else 0.25 if classes == 2 else 0.5
+        self.rows, weight, first = total(batches, _target_sums)
+        self.mean_weight = weight / self.rows
+        self._level = first / weight if scaling.fixed_intercept is None else scaling.fixed_intercept
+        self._moments: Matrix | None = None
+        self._steepness: dict[Coordinates, float] = {}
+        if moments is None:
+            centre, variance = column_moments(batches, scaling)
+        else:
+            centre, moments = self._centred(moments, scaling)
+            variance = moments.diagonal()[1:-1]
+        spread = np.sqrt(variance + penalty.l2 / self._bend * np.square(scaling.scale))
+        standard = Scaling(centre, np.where(spread > 0, spread, 1.0), scaling.fixed_intercept)
+        if moments is not None:
+            sizes = np.concatenate([[1.0], standard.scale, [1.0]])
+            self._moments = moments / sizes / sizes[:, None]
+        self.users, self.standard = Coordinates(scaling, scaling, penalty), Coordinates(standard, scaling, penalty)
+        self.origin = np.zeros(self.shape)
+        if classes is None and scaling.fixed_intercept is None:
+            self.origin[0] = self._level
+        self.null_cost = self.at(self.origin)[0]
+
+    def _centred(self, moments: Matrix, scaling: Scaling) -> tuple[Vector, Matrix]:
+        """The terms' centres, and the moments of [1, x - centre, y - level] in the batches' units."""
+        squares = moments.diagonal()
+        shift = np.append(np.zeros(len(moments) - 1), self._level)
+        if scaling.fixed_intercept is None:
+            shift[1:-1] = moments[0, 1:-1]
+        centred = _shifted(moments, shift)
+        if (centred.diagonal() < FAINT * squares).any():
+            (sums,) = total(self.batches, partial(_moment_sums, self._level))
+            moments = sums / sums[0, 0]
+            centre = moments[0, 1:-1] if scaling.fixed_intercept is None else scaling.centre
+            return centre, _shifted(moments, np.concatenate([[0.0], centre, [0.0]]))
+        sizes = np.concatenate([[1.0], scaling.scale, [1.0]])
+        return scaling.centre + shift[1:-1] * scaling.scale, centred * sizes * sizes[:, None]
+
+    @property
+    def needs_rows(self) -> bool:
+        return self._moments is None or self.classes is not None
+
+    def at(self, point: Matrix) -> tuple[float, Matrix]:
+        """The cost and its gradient."""
+        if self._moments is None or self.classes is not None:
+            return cost_and_gradient(self.batches, self.standard.scaling, self.classes, point)
+        residual = np.append(point - self.origin, -1.0)
+        product = self._moments @ residual
+        if self.standard.scaling.fixed_intercept is not None:
+            product[0] = 0.0
+        return max(float(residual @ product) / 2, 0.0), product[:-1, None]
+
+    def to_standard(self, theta: Matrix) -> Matrix:
+        return rescaled(theta, self.users.scaling, self.standard.scaling)
+
+    def to_users(self, point: Matrix) -> Matrix:
+        return rescaled(point, self.standard.scaling, self.users.scaling)
+
+    def users_gradient(self, gradient: Matrix) -> Matrix:
+        return scaled_gradient(self._users_terms, gradient)
+
+    @cached_property
+    def _users_terms(self) -> Scaling:
+        """The user's terms as a scaling of the standard ones."""
+        users, standard = self.users.scaling, self.standard.scaling
+        centre = (users.centre - standard.centre) / standard.scale
+        return Scaling(centre, users.scale / standard.scale, users.fixed_intercept)
+
+    def distance(self, point: Matrix, gradient: Matrix) -> float:
+        """How far the optimality conditions are from holding, free of units and of correlation between terms.
+
+        For least squares it is the root mean square error of the fitted values, over the target's standard deviation.
+        """
+        slope = gradient + self.standard.l2 * point
+        if self.users.l1[-1, 0]:
+            slope = least_slope(point, slope, self.standard.l1)
+        if self._whitener is not None:
+            slope = self._whitener @ slope
+        size = 1.0 if self.classes else (2 * self.null_cost) ** 0.5 + 1e-7 * abs(self._level) or 1.0
+        return float(np.vdot(slope, slope) ** 0.5 / size)
+
+    @property
+    def can_decorrelate(self) -> bool:
+        return self._moments is not None and not self.users.l1[-1, 0]
+
+    def decorrelated_step(self, point: Matrix, gradient: Matrix) -> Matrix:
+        """A step of rate 1 in coordinates where the bound on the Hessian is the identity."""
+        assert self._whitener is not None
+        step: Matrix = self._whitener.T @ (self._whitener @ (gradient + self.standard.l2 * point))
+        return point - step
+
+    @cached_property
+    def _whitener(self) -> Matrix | None:
+        if self._moments is None:
+            return None
+        bound = self._bend * self._moments[:-1, :-1] + np.diag(self.standard.l2[:, 0])
+        if self.standard.scaling.fixed_intercept is not None:
+            bound[0, 1:] = bound[1:, 0] = 0.0
+        # Under L1, dependent terms are in order, and the penalty tells them apart.
+        size, factor = unit_factor(bound, DAMPING[2:] if self.users.l1.any() else DAMPING)
+        return np.asarray(scipy.linalg.lapack.dtrtri(factor, lower=True)[0] / size)
+
+    def steepness(self, coordinates: Coordinates) -> float:
+        """The greatest eigenvalue that the Hessian of the cost and the L2 term can have."""
+        if coordinates not in self._steepness:
+            self._steepness[coordinates] = self._greatest_bend(coordinates)
+        return self._steepness[coordinates]
+
+    def _greatest_bend(self, coordinates: Coordinates) -> float:
+        def product(vector: Vector) -> Vector:
+            direction = vector.reshape(-1, 1).copy()
+            if coordinates.scaling.fixed_intercept is not None:
+                direction[0] = 0.0
+            if coordinates is self.standard:
+                bent = self._moments_times(direction)
+            else:
+                bent = self.users_gradient(self._moments_times(self.to_standard(direction)))
+            return np.ravel(self._bend * bent + coordinates.l2 * direction)
+
+        return _greatest_eigenvalue(product, self.shape[0]) or 1.0
+
+    def _moments_times(self, direction: Matrix) -> Matrix:
+        scaling = self.standard.scaling
+        if self._moments is None:
+            line = Scaling(scaling.centre, scaling.scale).unscale(direction)
+            (sums,) = total(self.batches, partial(_moment_product, *line))
+            return scaled_gradient(scaling, sums / (self.rows * self.mean_weight))
+        product = self._moments[:-1, :-1] @ direction
+        product[0] *= scaling.fixed_intercept is None
+        return product
+
+    def safe_rate(self, coordinates: Coordinates, batch_size: int) -> float:
+        """A rate at which steps on batches of this size are stable."""
+        steepness = self.steepness(coordinates)
+        if batch_size >= self.rows:
+            return 1 / steepness
+        alone = self._bend * self._longest_rows[int(coordinates is self.standard)] + coordinates.l2.max()
+        return float(1 / (steepness + max(alone - steepness, 0) / batch_size))
+
+    @cached_property
+    def _longest_rows(self) -> Vector:
+        """In the user's coordinates, then in standard ones."""
+        longest = self.batches.map(partial(_longest_rows, (self.users.scaling, self.standard.scaling)))
+        rows: Vector = np.max(list(longest), axis=0) / self.mean_weight
+        return rows
+
+
+def _greatest_eigenvalue(product: Callable[[Vector], Vector], size: int) -> float:
+    if size <= 20:
+        return float(np.linalg.eigvalsh([product(column) for column in np.eye(size)])[-1])
+    start = np.random.default_rng(0).normal(size=size)
+    operator = scipy.sparse.linalg.LinearOperator((size, size), product, dtype=float)
+    return float(scipy.sparse.linalg.eigsh(operator, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])
+
+
+def _shifted(moments: Matrix, shift: Vector) -> Matrix:
+    """The moments of z - shift, where z starts with a 1."""
+    shifted: Matrix = moments - np.outer(shift, moments[0])
+    shifted -= np.outer(shifted[:, 0], shift)
+    return shifted
+
+
+def _target_sums(batch: Batch) -> tuple[int, float, float]:
+    weights = weights_of(batch)
+    return len(weights), weights.sum(), float(weights @ batch.y)
+
+
+def _moment_sums(level: float, batch: Batch) -> tuple[Matrix]:
+    terms = pair_sums(batch.X, np.arange(batch.X.width), np.ones((len(batch.y), 2)), batch.weights)[0]
+    y = batch.y[:, None] - level
+    weighted = y * weights_of(batch)[:, None]
+    cross = with_intercept(batch.X, weighted)
+    return (np.block([[terms, cross], [cross.T, y.T @ weighted]]),)
+
+
+def _moment_product(intercept: Vector, weights: Matrix, batch: Batch) -> tuple[Matrix]:
+    return (with_intercept(batch.X, scores_of(batch.X, intercept, weights) * weights_of(batch)[:, None]),)
+
+
+def _longest_rows(scalings: Sequence[Scaling], batch: Batch) -> Vector:
+    """The greatest weight times squared length among the rows, under each scaling."""
+    inverse, centre = np.array([(scaling.scale**-2.0, scaling.centre) for scaling in scalings]).transpose(1, 2, 0)
+    lengths = np.empty((len(scalings), len(batch.y)))
+    for rows, X in pieces(batch.X):
+        np.subtract(squared(X).dot(inverse), X.dot(2 * centre * inverse), out=lengths[:, rows].T)
+    lengths += (np.square(centre) * inverse).sum(axis=0)[:, None] + (scalings[0].fixed_intercept is None)
+    longest: Vector = (lengths * weights_of(batch)).max(axis=1)
+    return longest

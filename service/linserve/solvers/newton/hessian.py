@@ -1,0 +1,214 @@
+"""The Hessian of the mean log loss: held as a matrix when it is small enough, and else applied by passes.
+
+It is a sum over pairs of classes k < l of (e_k - e_l)(e_k - e_l)' (x) sum(w p_k p_l z z'), for z = [1, x - centre].
+That form has no cancellation. Its rows follow `theta.ravel()`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from linserve.solvers.design import Batch, Batches, Design
+from linserve.solvers.losses import outputs_of, per_class, scores_of
+from linserve.solvers.objective import Scaling
+from linserve.solvers.passes import (
+    Indices,
+    only_columns,
+    pieces,
+    scaled_gradient,
+    squared,
+    total,
+    weights_of,
+    with_intercept,
+)
+from linserve.terms.inputs import Matrix, Vector
+
+Mask = NDArray[np.bool_]
+Chances = Callable[[Batch], Matrix]
+
+# Shares of the diagonal to add, in turn, until a matrix that is singular to rounding has a factor.
+DAMPING = (1e-15, 1e-12, 1e-9, 1e-6, 1e-3, 1.0)
+MAX_CONJUGATE_STEPS = 250
+
+
+class Curvature(Protocol):
+    """The Hessian H over some terms. Vectors have an entry for each output of the intercept and of those terms."""
+
+    @property
+    def columns(self) -> Indices: ...
+
+    @property
+    def diagonal(self) -> Vector: ...
+
+    def times(self, vector: Vector) -> Vector: ...
+
+    def solve(self, ridge: Vector, active: Mask, right: Vector, accuracy: float) -> Vector:
+        """The x, zero outside `active`, for which (H + diag(ridge)) x equals `right` on `active`."""
+
+
+class _Factored(NamedTuple):
+    ridge: Vector
+    active: Mask
+    size: Vector
+    factor: Matrix
+
+
+@dataclass
+class Held:
+    matrix: Matrix
+    columns: Indices
+    _factored: _Factored | None = field(default=None, repr=False)
+
+    @property
+    def diagonal(self) -> Vector:
+        return self.matrix.diagonal()
+
+    def times(self, vector: Vector) -> Vector:
+        return self.matrix @ vector
+
+    def solve(self, ridge: Vector, active: Mask, right: Vector, accuracy: float) -> Vector:
+        size, factor = self._factor(ridge, active)
+        solution = np.zeros(len(right))
+        if len(size):
+            solution[active] = scipy.linalg.lapack.dpotrs(factor, right[active] / size, lower=True)[0] / size
+        return solution
+
+    def inverse(self, active: Mask) -> Matrix:
+        size, factor = self._factor(np.zeros(len(active)), active)
+        if not len(size):
+            return factor
+        lower = scipy.linalg.lapack.dpotri(factor, lower=True)[0] / size / size[:, None]
+        inverse: Matrix = lower + lower.T
+        inverse.flat[:: len(size) + 1] = lower.diagonal()
+        return inverse
+
+    def _factor(self, ridge: Vector, active: Mask) -> tuple[Vector, Matrix]:
+        last = self._factored
+        if last is None or (last.active != active).any() or (np.abs(ridge - last.ridge) > self._slack * ridge).any():
+            matrix = self.matrix
+            if np.count_nonzero(active) < len(active):
+                matrix = matrix.compress(active, 0).compress(active, 1)
+            if np.count_nonzero(ridge):
+                matrix = matrix.copy()
+                matrix.flat[:: len(matrix) + 1] += ridge[active]
+            last = self._factored = _Factored(ridge, active, *unit_factor(matrix))
+        return last.size, last.factor
+
+    @property
+    def _slack(self) -> float:
+        """Folds differ slightly in their penalties, and a large factor is worth sharing between them."""
+        return 0.1 if len(self.matrix) > 200 else 0.0
+
+
+def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[Vector, Matrix]:
+    """The diagonal's roots, and a lower Cholesky factor of the matrix once divided by them, which is free of units."""
+    diagonal = matrix.diagonal()
+    size = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    unit = matrix / size / size[:, None]
+    for share in damping:
+        unit.flat[:: len(unit) + 1] = 1 + share
+        factor, failed = scipy.linalg.lapack.dpotrf(unit.T, lower=True)
+        if not failed:
+            return size, factor
+    return size, np.eye(len(size))
+
+
+def pair_sums(X: Design, columns: Indices, chances: Matrix, weights: Vector | None) -> Matrix:
+    """For each pair of classes, the sum of w p_k p_l [1, x][1, x]' over these columns."""
+    X = only_columns(X, columns)
+    pairs = list(combinations(chances.T, 2))
+    sums = np.zeros((len(pairs), X.width + 1, X.width + 1))
+    for rows, part in pieces(X):
+        for block, (first, second) in zip(sums, pairs, strict=True):
+            spread = first[rows] * second[rows]
+            if weights is not None:
+                spread *= weights[rows]
+            block[0] += with_intercept(part, spread)
+            block[1:, 1:] += part.gram(spread)
+    sums[:, :, 0] = sums[:, 0]
+    return sums
+
+
+def held(sums: Matrix, classes: int, centre: Vector, columns: Indices) -> Held:
+    """The Hessian for `pair_sums` that have been divided by the total weight."""
+    if np.count_nonzero(centre):
+        sums[:, 1:] -= centre[columns, None] * sums[:, :1]
+        sums[:, :, 1:] -= sums[:, :, :1] * centre[columns]
+    if classes == 2:
+        return Held(sums[0], columns)
+    size = sums.shape[1]
+    matrix = np.zeros((size, classes, size, classes))
+    for block, (first, second) in zip(sums, combinations(range(classes), 2), strict=True):
+        matrix[:, first, :, second] = matrix[:, second, :, first] = -block
+        matrix[:, first, :, first] += block
+        matrix[:, second, :, second] += block
+    return Held(matrix.reshape(size * classes, -1), columns)
+
+
+class Streamed:
+    """Every product is a pass over the rows, and systems are solved by conjugate gradients."""
+
+    def __init__(self, batches: Batches, centre: Vector, classes: int, chances: Chances, *, intercept: bool) -> None:
+        self.columns = np.arange(len(centre))
+        self._batches, self._chances, self._outputs = batches, chances, outputs_of(classes)
+        self._frame = Scaling(centre, np.ones(len(centre)))
+        self._weight, first, second = total(batches, partial(_diagonal_sums, chances, self._outputs))
+        mean = first[1:] / np.maximum(first[0], np.finfo(float).tiny)
+        variance = np.maximum(second - mean * first[1:], 1e-12 * second)
+        offset = mean - centre[:, None]
+        about_centre = np.concatenate([first[:1], variance + np.square(offset) * first[0]])
+        self.diagonal: Vector = about_centre.ravel() / self._weight
+        # Centring takes out what each term shares with the intercept, which a plain diagonal would miss.
+        self._offset = offset if intercept else np.zeros_like(offset)
+        self._spread = (np.concatenate([first[:1], variance]) if intercept else about_centre).ravel() / self._weight
+
+    def times(self, vector: Vector) -> Vector:
+        direction = self._frame.unscale(vector.reshape(-1, self._outputs))
+        (product,) = total(self._batches, partial(_product, self._chances, *direction))
+        return scaled_gradient(self._frame, product / self._weight).ravel()
+
+    def solve(self, ridge: Vector, active: Mask, right: Vector, accuracy: float) -> Vector:
+        spread = self._spread + ridge
+        inverse = active / np.where(spread > 0, spread, 1.0)
+        solution, residual = np.zeros(len(right)), right * active
+        direction = self._precondition(residual, inverse)
+        size = first = residual @ direction
+        for _ in range(MAX_CONJUGATE_STEPS):
+            if size <= accuracy**2 * first:
+                break
+            product = (self.times(direction) + (ridge + DAMPING[1] * spread) * direction) * active
+            length = size / (direction @ product)
+            solution += length * direction
+            residual -= length * product
+            turned = self._precondition(residual, inverse)
+            size, previous = residual @ turned, size
+            direction = turned + size / previous * direction
+        return solution
+
+    def _precondition(self, residual: Vector, inverse: Vector) -> Vector:
+        scale = inverse.reshape(-1, self._outputs)
+        offset = self._offset * (scale[0] > 0)
+        result = residual.reshape(scale.shape).copy()
+        result[1:] -= offset * result[0]
+        result *= scale
+        result[0] -= (offset * result[1:]).sum(axis=0)
+        return result.ravel()
+
+
+def _diagonal_sums(chances: Chances, outputs: int, batch: Batch) -> tuple[float, Matrix, Matrix]:
+    p, weights = chances(batch)[:, -outputs:], weights_of(batch)
+    spread = p * np.maximum(1 - p, np.finfo(float).eps * (p < 1)) * weights[:, None]
+    return weights.sum(), with_intercept(batch.X, spread), squared(batch.X).transpose_dot(spread)
+
+
+def _product(chances: Chances, intercept: Vector, weights: Matrix, batch: Batch) -> tuple[Matrix]:
+    p, moves = chances(batch), per_class(scores_of(batch.X, intercept, weights))
+    moves -= (p * moves).sum(axis=1, keepdims=True)
+    moves *= p if batch.weights is None else p * batch.weights[:, None]
+    return (with_intercept(batch.X, moves[:, -len(intercept) :]),)

@@ -1,0 +1,94 @@
+"""Replacing nearly dependent numeric columns, such as powers of one input, by orthogonal ones.
+
+A Hessian squares the condition number of its columns. An unpenalised fit is the same in any basis, so it can be made in
+one where that does no harm.
+"""
+
+from functools import partial
+
+import numpy as np
+import scipy
+from msgspec import Struct
+from msgspec.structs import replace
+
+from linserve.solvers.design import Batch, Design
+from linserve.solvers.losses import scores_of
+from linserve.solvers.newton.hessian import unit_factor
+from linserve.solvers.newton.objective import Problem
+from linserve.solvers.passes import Changed, Indices, weights_of
+from linserve.solvers.summary import triangular
+from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.losses import probabilities
+
+# Columns are left as they are while each keeps this share of its length outside the span of those before it.
+INDEPENDENT = 1e-3
+PROBE_ROWS = 2_000
+
+
+class Basis(Struct, frozen=True):
+    """`problem` has the new columns. `back` turns its beta into the original's, and is None if they are the same."""
+
+    problem: Problem
+    back: Matrix | None = None
+
+    def original(self, beta: Matrix) -> Matrix:
+        return beta if self.back is None else self.back @ beta
+
+    def own(self, beta: Matrix) -> Matrix:
+        return beta if self.back is None else np.linalg.solve(self.back, beta).astype(float)
+
+
+def are_nearly_dependent(problem: Problem, probe: Batch) -> bool:
+    """Whether the numeric columns are so on some of the probe's rows."""
+    probe = probe.take(slice(None, None, 1 + len(probe.y) // max(PROBE_ROWS, 4 * probe.X.dense.shape[1])))
+    rows = _weighted_rows(problem.frame.centre[_dense_places(probe.X)], int(problem.has_intercept), probe)
+    rows = rows[:, rows.any(axis=0)]
+    return bool(unit_factor(rows.T @ rows)[1].diagonal().min(initial=1.0) < INDEPENDENT)
+
+
+def orthogonal_basis(problem: Problem, beta: Matrix | None = None) -> Basis:
+    """Columns that are orthogonal over all rows or, given a fit, over the rows whose class it leaves in doubt."""
+    places, lead = _dense_places(problem.batches[0].X), int(problem.has_intercept)
+    centre, batches = problem.frame.centre[places], problem.batches
+    if beta is not None:
+        batches = Changed(batches, partial(_weighted_by_doubt, *problem.frame.unscale(beta)))
+    factor = np.zeros((lead + len(places),) * 2)
+    for part in batches.map(partial(_triangle, centre, lead)):
+        factor = triangular(np.concatenate([factor, part]))
+    if not len(places) or not factor.diagonal().all():
+        return Basis(problem)
+    turn = scipy.linalg.solve_triangular(factor[lead:, lead:], np.eye(len(places)))
+    return _basis(problem, places, factor[0, 1:] / factor[0, 0] if lead else centre, turn)
+
+
+def _basis(problem: Problem, places: Indices, centre: Vector, turn: Matrix) -> Basis:
+    back = np.eye(problem.shape[0])
+    back[np.ix_(places + 1, places + 1)] = turn
+    if problem.has_intercept:
+        back[0, places + 1] = -centre @ turn
+    rest = problem.frame.centre.copy()
+    rest[places] = 0.0
+    batches = Changed(problem.batches, partial(_turned, centre, turn))
+    return Basis(replace(problem, batches=batches, scaling=replace(problem.frame, centre=rest)), back)
+
+
+def _dense_places(X: Design) -> Indices:
+    return np.arange(X.width) if X.order is None else np.argsort(X.order)[: X.dense.shape[1]]
+
+
+def _weighted_by_doubt(intercept: Vector, weights: Matrix, batch: Batch) -> Batch:
+    doubt = 1 - probabilities(scores_of(batch.X, intercept, weights)).max(axis=1)
+    return replace(batch, weights=weights_of(batch) * (doubt + 1e-16))
+
+
+def _weighted_rows(centre: Vector, lead: int, batch: Batch) -> Matrix:
+    rows = np.concatenate([np.ones((len(batch.y), lead)), batch.X.dense - centre], axis=1)
+    return rows if batch.weights is None else rows * np.sqrt(batch.weights)[:, None]
+
+
+def _triangle(centre: Vector, lead: int, batch: Batch) -> Matrix:
+    return triangular(_weighted_rows(centre, lead, batch))
+
+
+def _turned(centre: Vector, turn: Matrix, batch: Batch) -> Batch:
+    return replace(batch, X=Design((batch.X.dense - centre) @ turn, batch.X.sparse, batch.X.order))

@@ -1,0 +1,1 @@
+"""Where a store's objects are kept: a folder or S3."""

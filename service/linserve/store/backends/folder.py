@@ -1,0 +1,159 @@
+"""A backend on a folder. A hard link to a synced temporary file is an atomic create-if-absent."""
+
+import errno
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from linserve.errors import Unavailable
+from linserve.store.backends.base import Unreadable, checked_key
+
+# Removing the temporary file of a writer that is only slow makes its write fail; it corrupts nothing.
+ABANDONED_SECONDS = 600
+
+
+class Folder:
+    is_disk = True
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._root = Path(location).expanduser().absolute()
+        self._in_use = False
+
+    def get(self, key: str, start: int = 0, length: int | None = None) -> bytes | None:
+        with self._faults("read"):
+            try:
+                with self._path(key).open("rb") as file:
+                    file.seek(start)
+                    data = file.read(length)
+            except FileNotFoundError:
+                self._require_presence()
+                return None
+        self._in_use = True
+        return data
+
+    def list(self, folder: str, after: str = "") -> list[str]:
+        with self._faults("read"):
+            try:
+                names = os.listdir(self._path(folder))  # noqa: PTH208 (a Path for each of 1,000 names is slow)
+            except FileNotFoundError:
+                self._require_presence()
+                return []
+        self._in_use = True
+        return sorted(name for name in names if name > after and not name.startswith("."))
+
+    def create(self, key: str, data: bytes) -> bool:
+        path = self._path(key)
+        with self._faults("write to"):
+            self._require_presence()
+            if path.exists():
+                return False
+            with self._temporary(data) as temporary:
+                created = _link(temporary, path)
+        self._in_use = True
+        return created
+
+    def delete(self, key: str) -> None:
+        path = self._path(key)
+        with self._faults("write to"):
+            self._require_presence()
+            path.unlink(missing_ok=True)
+        if "/" in key:
+            # As on S3, a folder exists only while it holds something.
+            with suppress(OSError):
+                path.parent.rmdir()
+
+    def _path(self, key: str) -> Path:
+        return self._root / checked_key(key)
+
+    def _require_presence(self) -> None:
+        """A folder that was in use and is now gone or bare (unmounted, say) is an outage, not an empty store."""
+        present = False
+        with suppress(FileNotFoundError), os.scandir(self._root) as entries:
+            present = any(entries)
+        if self._in_use and not present:
+            raise Unavailable(
+                f"The store {self.location} has vanished. Bring it back, or restart to begin an empty one.",
+                "store_unavailable",
+            )
+        self._in_use |= present
+
+    @contextmanager
+    def _temporary(self, data: bytes) -> Iterator[Path]:
+        folder = self._root / ".tmp"
+        _make_folder(folder)
+        _remove_abandoned(folder)
+        path = folder / secrets.token_hex(16)
+        try:
+            with path.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            yield path
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+    @contextmanager
+    def _faults(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            message = f"Cannot {action} the store {self.location}: {error.strerror}."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise Unavailable(
+                    f"{message} Free some space, for example with `linserve prune`.", "store_full"
+                ) from error
+            kind = Unreadable if action == "read" else Unavailable
+            raise kind(f"{message} Check the folder and its permissions.", "store_unavailable") from error
+
+
+def _link(temporary: Path, path: Path) -> bool:
+    while True:
+        _make_folder(path.parent)
+        try:
+            os.link(temporary, path)
+        except OSError as error:
+            # Over NFS a link can succeed and still report an error, so look.
+            if not _same_file(temporary, path):
+                if isinstance(error, FileExistsError):
+                    return False
+                if isinstance(error, FileNotFoundError) and temporary.exists() and not path.parent.is_symlink():
+                    continue  # A delete has just removed the empty folder.
+                raise
+        with suppress(FileNotFoundError):
+            _sync(path.parent)
+        return True
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except FileNotFoundError:
+        return False
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.exists():
+        _make_folder(folder.parent)
+        with suppress(FileExistsError):
+            folder.mkdir()
+        _sync(folder.parent)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    for path in folder.iterdir():
+        with suppress(OSError):
+            if path.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                path.unlink()

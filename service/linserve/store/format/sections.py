@@ -1,0 +1,141 @@
+"""The parts of a model as bytes: JSON fields and raw little-endian arrays.
+
+Every stored name is spelled out here, so that renaming an attribute elsewhere cannot change the format.
+The card is stored as the JSON that the API promises; a field added to it needs a default.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.model.card import Card
+from linserve.model.parts import Memory, Parameters, Sample, Spread
+from linserve.store.format.envelope import to_json
+from linserve.terms.encoding import Factor, Term
+
+
+class Section(NamedTuple):
+    fields: Any
+    arrays: Mapping[str, NDArray[Any]]
+
+
+def pack(section: Section) -> list[bytes | memoryview]:
+    """A line of JSON with the fields and each array's name, type and shape, then the arrays in C order."""
+    arrays = {name: _portable(array) for name, array in section.arrays.items()}
+    table = [{"name": name, "type": array.dtype.str, "shape": array.shape} for name, array in arrays.items()]
+    line = to_json({"fields": section.fields, "arrays": table}) + b"\n"
+    return [line, *(array.reshape(-1).view(np.uint8).data for array in arrays.values())]
+
+
+def unpack(data: bytes) -> Section:
+    offset = data.index(b"\n") + 1
+    document = json.loads(data[:offset])
+    arrays = {}
+    for entry in document["arrays"]:
+        flat = np.frombuffer(data, entry["type"], math.prod(entry["shape"]), offset)
+        # The copy is aligned and writable, which a view of the bytes is not.
+        arrays[entry["name"]] = flat.reshape(entry["shape"]).astype(flat.dtype.newbyteorder("="))
+        offset += flat.nbytes
+    return Section(document["fields"], arrays)
+
+
+def _portable(array: NDArray[Any]) -> NDArray[Any]:
+    array = np.asarray(array)
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise TypeError(f"An array of {array.dtype} would not read the same on every machine.")
+    return np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+
+
+def from_card(card: Card) -> Section:
+    section = Section(msgspec.to_builtins(card), {})
+    to_card(section)  # Never acknowledge a version that could not be read back.
+    return section
+
+
+def to_card(section: Section) -> Card:
+    return msgspec.convert(section.fields, Card)
+
+
+def from_parameters(parameters: Parameters) -> Section:
+    fields: dict[str, Any] = {
+        "terms": [[_from_part(part) for part in term.parts] for term in parameters.terms],
+        "fills": {name: float(fill) for name, fill in parameters.fills.items()},
+        "spread": None,
+    }
+    arrays: dict[str, NDArray[Any]] = {
+        "intercept": parameters.intercept,
+        "weights": parameters.weights,
+        "means": parameters.means,
+        "shares": parameters.shares,
+    }
+    if spread := parameters.spread:
+        fields["spread"] = {
+            "base": float(spread.base),
+            "residual_std": float(spread.residual_std),
+            "degrees_of_freedom": int(spread.degrees_of_freedom),
+        }
+        arrays |= {"slots": spread.slots, "centres": spread.centres, "inverse_factor": spread.inverse_factor}
+    return Section(fields, arrays)
+
+
+def to_parameters(section: Section) -> Parameters:
+    fields, arrays = section
+    spread = fields["spread"] and Spread(
+        slots=arrays["slots"].astype(np.intp),
+        centres=arrays["centres"],
+        inverse_factor=arrays["inverse_factor"],
+        base=fields["spread"]["base"],
+        residual_std=fields["spread"]["residual_std"],
+        degrees_of_freedom=fields["spread"]["degrees_of_freedom"],
+    )
+    return Parameters(
+        terms=tuple(Term(tuple(map(_to_part, parts))) for parts in fields["terms"]),
+        fills=fields["fills"],
+        intercept=arrays["intercept"],
+        weights=arrays["weights"],
+        means=arrays["means"],
+        shares=arrays["shares"],
+        spread=spread,
+    )
+
+
+def _from_part(part: Factor | str) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"category": part}
+    return {"input": part.input, "function": part.function, "power": part.power}
+
+
+def _to_part(part: dict[str, Any]) -> Factor | str:
+    if "category" in part:
+        return str(part["category"])
+    return Factor(input=part["input"], function=part["function"], power=part["power"])
+
+
+def from_sample(sample: Sample) -> Section:
+    columns = {f"column/{name}": cells for name, cells in sample.columns.items()}
+    arrays = {"row": sample.row, "target": sample.target, "scores": sample.scores, "held_out": sample.held_out}
+    return Section({"columns": list(sample.columns)}, {**arrays, **columns})
+
+
+def to_sample(section: Section) -> Sample:
+    fields, arrays = section
+    return Sample(
+        row=arrays["row"],
+        columns={name: arrays[f"column/{name}"] for name in fields["columns"]},
+        target=arrays["target"],
+        scores=arrays["scores"],
+        held_out=arrays["held_out"],
+    )
+
+
+def from_memory(memory: Memory) -> Section:
+    return Section(msgspec.to_builtins(memory.layout), memory.arrays)
+
+
+def to_memory(section: Section) -> Memory:
+    return Memory(layout=section.fields, arrays=section.arrays)

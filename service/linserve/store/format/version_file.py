@@ -1,0 +1,125 @@
+"""A version as one object: a sealed header, then sections that can each be read and checked alone."""
+
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from linserve.model import Card, Model
+from linserve.model.parts import Sample
+from linserve.store.backends.base import Backend, Damaged
+from linserve.store.format import sections
+from linserve.store.format.envelope import checksum, damaged, seal, sealed_size, unseal
+from linserve.store.listing import headline
+from linserve.store.state import State
+
+# One request of this size brings the header, and usually the card and parameters too.
+_FIRST_READ = 16 << 10
+
+
+class Versions:
+    """The version objects of one backend, whether or not a log has made them visible."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.header = lru_cache(maxsize=10_000)(self._header)
+
+    def numbers(self, name: str) -> list[int]:
+        stems = (file.removesuffix(".linserve") for file in self.backend.list(f"models/{name}/versions"))
+        return [int(stem) for stem in stems if stem.isdecimal()]
+
+    def open(self, name: str, version: int) -> "VersionFile":
+        return VersionFile(self.backend, name, version)
+
+    def live(self, state: State) -> Model | None:
+        """The live version as a server holds it; None if there is none, or it is damaged."""
+        if state.live is not None:
+            with suppress(Damaged):
+                return self.open(state.name, state.live).model(training_data=False)
+        return None
+
+    def claim(self, model: Model) -> bool:
+        """Write a model under the name and number on its card, unless that number is taken."""
+        assert model.card.version is not None
+        return self.backend.create(version_key(model.card.name, model.card.version), _encode(model))
+
+    def remove(self, name: str, version: int) -> None:
+        self.backend.delete(version_key(name, version))
+
+    def _header(self, name: str, version: int, origin: str) -> dict[str, Any]:
+        # The log's `origin` keeps the cache apart from a store that was emptied and numbers from 1 again.
+        return self.open(name, version).header
+
+
+def version_key(name: str, version: int) -> str:
+    return f"models/{name}/versions/{version:010}.linserve"
+
+
+def _encode(model: Model) -> bytes:
+    card = model.card
+    parts = {"card": sections.from_card(card), "parameters": sections.from_parameters(model.parameters)}
+    if model.sample is not None:
+        parts["sample"] = sections.from_sample(model.sample)
+    if model.memory is not None:
+        parts["memory"] = sections.from_memory(model.memory)
+    body: list[bytes | memoryview] = []
+    index, offset = {}, 0
+    for part, section in parts.items():
+        pieces = sections.pack(section)
+        length = sum(map(len, pieces))
+        index[part] = {"offset": offset, "length": length, "checksum": checksum(*pieces)}
+        body += pieces
+        offset += length
+    tables = card.provenance.fingerprints
+    header = {
+        "name": card.name,
+        "version": card.version,
+        "headline": headline(card),
+        "append": {"first_table": tables[0], "last_table": tables[-1]} if len(tables) > 1 else None,
+        "sections": index,
+    }
+    return b"".join([seal(header), *body])
+
+
+class VersionFile:
+    """Opening reads the header. A section is fetched, and checked, when it is asked for."""
+
+    def __init__(self, backend: Backend, name: str, version: int) -> None:
+        self._backend = backend
+        self._key = version_key(name, version)
+        self._what = f"Version {name}@{version} ({self._key} in the store)"
+        self._front = self._fetch(0, _FIRST_READ)
+        self._body = sealed_size(self._front)
+        self.header: dict[str, Any] = unseal(self._bytes(0, self._body), self._what)
+        if (self.header["name"], self.header["version"]) != (name, version):
+            raise damaged(self._what, f"holds {self.header['name']}@{self.header['version']} instead")
+
+    def card(self) -> Card:
+        return sections.to_card(self._section("card"))
+
+    def sample(self) -> Sample | None:
+        return sections.to_sample(self._section("sample")) if "sample" in self.header["sections"] else None
+
+    def model(self, training_data: bool) -> Model:
+        card, parameters = self.card(), sections.to_parameters(self._section("parameters"))
+        if not training_data:
+            return Model(card, parameters)
+        memory = sections.to_memory(self._section("memory")) if "memory" in self.header["sections"] else None
+        return Model(card, parameters, self.sample(), memory)
+
+    def _section(self, part: str) -> sections.Section:
+        place = self.header["sections"][part]
+        data = self._bytes(self._body + place["offset"], place["length"])
+        if checksum(data) != place["checksum"]:
+            raise damaged(self._what)
+        return sections.unpack(data)
+
+    def _bytes(self, start: int, length: int) -> bytes:
+        if start + length <= len(self._front) or len(self._front) < _FIRST_READ:
+            return self._front[start : start + length]
+        return self._fetch(start, length)
+
+    def _fetch(self, start: int, length: int) -> bytes:
+        data = self._backend.get(self._key, start, length)
+        if data is None:
+            raise damaged(self._what, "is missing")
+        return data

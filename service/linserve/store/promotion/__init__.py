@@ -1,0 +1,1 @@
+"""The checks that a new version passes before it goes live."""

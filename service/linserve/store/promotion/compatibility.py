@@ -1,0 +1,96 @@
+"""Would requests that the live version answers still work, and mean the same, with a new one?"""
+
+from collections.abc import Iterator
+
+from linserve.errors import listed, quoted
+from linserve.model import Model
+from linserve.terms.encoding import Factor, Term
+from linserve.terms.inputs import Input
+from linserve.terms.levels import LevelMatcher
+from linserve.terms.notes import Note
+
+# A rare level comes and goes with any rolling window of data. Holding back for it would stop every retrain.
+RARE_SHARE = 0.01
+RARE_VALUES_REFUSED = "rare_values_refused"
+
+
+def in_live_order(model: Model, live: Model) -> Model:
+    """The model with its inputs in the live version's order, if they are the same columns."""
+    new, old = _by_name(model), _by_name(live)
+    return model.with_card(inputs=tuple(new[name] for name in old)) if new.keys() == old.keys() else model
+
+
+def breakages(model: Model, live: Model) -> Iterator[str]:
+    """A clause for each change that would break the live version's callers."""
+    card, was = model.card, live.card
+    if card.target.casefold() != was.target.casefold():
+        yield f"it predicts {quoted(card.target)}, not {quoted(was.target)}"
+    if _classes(model) != _classes(live):
+        yield f"it answers with {_answers(model)}, not {_answers(live)}"
+    new, old = _by_name(model), _by_name(live)
+    if added := [column.name for name, column in new.items() if name not in old]:
+        yield f"it also needs {listed(added)}"
+    if gone := [column.name for name, column in old.items() if name not in new]:
+        yield f"it does not take {listed(gone)}, so rows sent as arrays no longer fit"
+    for now, before in _pairs(model, live):
+        if now.type != before.type:
+            yield f"{quoted(now.name)} is a {now.type}, not a {before.type}"
+        elif now.unit and before.unit and now.unit != before.unit:
+            yield f"{quoted(now.name)} is in {quoted(now.unit)}, not {quoted(before.unit)}"
+    for column, values, share in _refused(model, live):
+        if share >= RARE_SHARE:
+            yield f"{quoted(column)} no longer accepts {values}"
+
+
+def rare_losses(model: Model, live: Model) -> Iterator[Note]:
+    for column, values, share in _refused(model, live):
+        if share < RARE_SHARE:
+            message = (
+                f"{quoted(column)} no longer accepts {values}, "
+                f"found in {share:.2%} of the rows that version {live.card.version} saw."
+            )
+            yield Note(RARE_VALUES_REFUSED, message, column)
+
+
+def _refused(model: Model, live: Model) -> Iterator[tuple[str, str, float]]:
+    """For each input that accepts less than it did: its name, what is lost, and that share of the live rows."""
+    for now, before in _pairs(model, live):
+        if now.type != before.type:
+            continue
+        matcher = LevelMatcher(now.levels)
+        slots = [slot for slot, level in enumerate(before.levels) if matcher.code(level) is None]
+        lost = [listed(before.levels[slot] for slot in slots)] if slots else []
+        if before.imputed and not now.imputed:
+            slots.append(len(before.levels))
+            lost.append("a missing value")
+        if lost:
+            yield now.name, " or ".join(lost), _share(live, before, slots)
+
+
+def _share(live: Model, column: Input, slots: list[int]) -> float:
+    """The share of training rows in these slots of a category, or missing from a number; 1 if it is not known."""
+    parameters, is_category = live.parameters, column.type == "category"
+    term = Term((column.name if is_category else Factor(column.name, "missing"),))
+    # An imported model reports no rows, and its shares are stand-ins.
+    if term not in parameters.terms or not live.card.rows.used:
+        return 1.0
+    span = live.predictor.encoding.spans[parameters.terms.index(term)]
+    return float((parameters.shares if is_category else parameters.means)[span][slots].sum())
+
+
+def _by_name(model: Model) -> dict[str, Input]:
+    return {column.name.casefold(): column for column in model.card.inputs}
+
+
+def _pairs(model: Model, live: Model) -> list[tuple[Input, Input]]:
+    old = _by_name(live)
+    return [(column, old[name]) for name, column in _by_name(model).items() if name in old]
+
+
+def _classes(model: Model) -> list[tuple[bool, object]]:
+    # True equals 1 in Python, but not in a reply.
+    return [(isinstance(label, bool), label) for label in model.card.classes or []]
+
+
+def _answers(model: Model) -> str:
+    return f"the classes {listed(model.card.classes)}" if model.card.classes else "a number"

@@ -1,0 +1,1 @@
+"""Turning text and typed values into cells."""

@@ -1,0 +1,123 @@
+"""The work that typing does on one part's rows. It needs no other part, so it can run wherever the part is held."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from linserve.errors import Invalid, quoted
+from linserve.tables import limits
+from linserve.tables.convert.dates import DateFormats
+from linserve.tables.convert.markers import Markers
+from linserve.tables.convert.pieces import complaint, figures, levels, spelled
+from linserve.tables.extent import Extent, extent_of, merged
+from linserve.tables.formats.parts import Piece
+from linserve.tables.infer.categories import Levels
+from linserve.tables.infer.forms import Form
+from linserve.tables.infer.survey import KeptChunk
+from linserve.tables.spool import Kept, Spool, fetch_into
+from linserve.tables.typed import fault_at
+from linserve.terms.inputs import Matrix, Vector
+
+
+class Rule(NamedTuple):
+    """How a column is read in every part. `is_fixed` says that its type was given."""
+
+    form: Form
+    levels: Levels
+    is_fixed: bool
+
+
+class Outcome(NamedTuple):
+    """What one column of one part holds."""
+
+    extent: Extent
+    digest: bytes
+
+
+Outcomes = dict[str, Outcome | Invalid]
+
+
+@dataclass(frozen=True)
+class KeptBlock:
+    start: int
+    rows: int
+    columns: dict[str, Kept]
+
+    def cells(self, names: Sequence[str]) -> Matrix:
+        cells = np.empty((self.rows, len(names)), order="F")
+        for index, name in enumerate(names):
+            fetch_into(self.columns[name], cells[:, index])
+        return cells
+
+
+class Settled(NamedTuple):
+    blocks: list[KeptBlock]
+    outcomes: Outcomes
+
+
+@dataclass(frozen=True)
+class Settler:
+    rules: Mapping[str, Rule]
+    markers: Markers
+    formats: DateFormats
+
+    def settle(self, chunks: Sequence[KeptChunk], spool: Spool) -> Settled:
+        """The chunks lose their pieces as these become cells, so that the two are not held at once."""
+        blocks = [KeptBlock(chunk.start, chunk.rows, {}) for chunk in chunks]
+        return Settled(blocks, {name: self._column(name, chunks, blocks, spool) for name in self.rules})
+
+    def _column(
+        self, name: str, chunks: Sequence[KeptChunk], blocks: Sequence[KeptBlock], spool: Spool
+    ) -> Outcome | Invalid:
+        form, found, _ = self.rules[name]
+        digest, extents = xxhash.xxh3_128(), []
+        for chunk, block in zip(chunks, blocks, strict=True):
+            kept = chunk.pieces.pop(name)
+            piece = kept.fetch()
+            if form.type == "category":
+                cells = levels(piece, lambda text: found.codes.get(text, np.nan), self.markers)
+            else:
+                cells = figures(piece, form, self.markers, self.formats)
+            extent = extent_of(cells[:, None])
+            if np.isinf(extent.low[0]) or np.isinf(extent.high[0]):
+                return self._refusal(name, chunk, piece, cells)
+            extents.append(extent)
+            digest.update(for_hashing(cells, bool(extent.missing[0])).data)
+            unchanged = kept.values if cells is piece.values else None
+            block.columns[name] = spool.keep(cells) if unchanged is None else unchanged
+        return Outcome(merged(extents), digest.digest())
+
+    def _refusal(self, name: str, chunk: KeptChunk, piece: Piece, cells: Vector) -> Invalid:
+        rule, row = self.rules[name], int(np.isinf(cells).argmax())
+        way_out = "" if rule.is_fixed else " If the column is really text, list it in categorical or exclude."
+        message, code = complaint(piece, row, rule.form, self.formats, way_out)
+        return fault_at(chunk.positions.place(row), f"{quoted(name)} {message}", code, name)
+
+
+def for_hashing(cells: Matrix, has_gaps: bool) -> Matrix:
+    """A NaN has many bit patterns, and zero has two."""
+    return (np.where(np.isnan(cells), np.inf, cells) if has_gaps else cells) + 0.0
+
+
+def typed_levels(names: Sequence[str], markers: Markers, chunks: Sequence[KeptChunk]) -> dict[str, Counter[str] | None]:
+    """The numbers and dates among each category's cells, counted as text; None when there are too many."""
+    return {name: _typed_levels(name, markers, chunks) for name in names}
+
+
+def _typed_levels(name: str, markers: Markers, chunks: Sequence[KeptChunk]) -> Counter[str] | None:
+    texts: Counter[str] = Counter()
+    for chunk in chunks:
+        if chunk.pieces[name].values is not None:
+            piece = chunk.pieces[name].fetch()
+            values = piece.typed(markers)
+            assert values is not None
+            distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+            if len(distinct) <= limits.MAX_LEVELS:
+                texts.update({spelled(x, piece): n for x, n in zip(distinct, counts.tolist(), strict=True)})
+            if max(len(distinct), len(texts)) > limits.MAX_LEVELS:
+                return None
+    return texts

@@ -1,0 +1,149 @@
+"""Surveyed columns are typed: what all parts must agree on is decided here, and what they held is merged."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from linserve.errors import Invalid, TooLarge, quoted
+from linserve.tables import limits
+from linserve.tables.convert.columns import KeptBlock, Outcome, Rule, Settler, typed_levels
+from linserve.tables.convert.dates import DateFormats
+from linserve.tables.convert.markers import Markers
+from linserve.tables.extent import merged
+from linserve.tables.holding import Holder
+from linserve.tables.infer.categories import Levels, boolean_levels, levels_of
+from linserve.tables.infer.forms import Form
+from linserve.tables.infer.survey import Survey
+from linserve.tables.infer.usable import judged, leaving_out, names_an_identifier
+from linserve.tables.numeric import Plain
+from linserve.tables.table import Block, Column
+from linserve.tables.typed import leading_cells
+from linserve.terms.names import fold
+from linserve.terms.notes import Note
+
+
+class Roles(NamedTuple):
+    """What the caller and the header say about columns. `fixed` ones have their type given."""
+
+    required: Collection[str]
+    as_typed: Collection[str]
+    fixed: Collection[str]
+    unnamed: Collection[str]
+    target: str | None
+
+
+class Typist:
+    """`blocks`, `notes` and the fingerprint are known once `columns` has been called."""
+
+    def __init__(self, found: Survey, holder: Holder, roles: Roles, markers: Markers, formats: DateFormats) -> None:
+        self.blocks: Sequence[Block] = ()
+        self.notes: list[Note] = []
+        self._found, self._holder, self._roles = found, holder, roles
+        self._markers, self._formats = markers, formats
+        self._digests: dict[str, bytes] = {}
+
+    def columns(self, forms: Mapping[str, Form], plain: Mapping[str, Plain]) -> dict[str, Column]:
+        """`forms` are those of the surveyed columns."""
+        texts = self._texts([name for name, form in forms.items() if form.type == "category"])
+        decided = {name: self._rule(name, form, texts.get(name)) for name, form in forms.items()}
+        rules = {name: rule for name, rule in decided.items() if isinstance(rule, Rule)}
+        self.blocks, parts = self._holder.settle(Settler(rules, self._markers, self._formats))
+        for block in self.blocks if plain else ():
+            assert isinstance(block, KeptBlock)
+            rows = slice(block.start, block.start + block.rows)
+            block.columns.update({name: each.cells[rows] for name, each in plain.items()})
+        return {name: self._judged(each.column, each.digest) for name, each in plain.items()} | {
+            name: self._column(name, rule, [part[name] for part in parts]) if isinstance(rule, Rule) else rule
+            for name, rule in decided.items()
+        }
+
+    def fingerprint(self) -> str:
+        """It covers the columns that a model can use, in any order."""
+        return xxhash.xxh3_128_hexdigest(b"".join(n.encode() + digest for n, digest in sorted(self._digests.items())))
+
+    def _texts(self, categories: Sequence[str]) -> dict[str, Counter[str]]:
+        """The counted spellings of each category that has not too many."""
+        texts = {name: own.copy() for name in categories if (own := self._found.profiles[name].texts) is not None}
+        for part in self._holder.map_parts(partial(typed_levels, list(texts), self._markers)) if texts else ():
+            for name in list(texts):
+                texts[name].update(part[name])
+                if part[name] is None or len(texts[name]) > limits.MAX_LEVELS:
+                    del texts[name]
+        return texts
+
+    def _rule(self, name: str, form: Form, texts: Counter[str] | None) -> Rule | Column:
+        """How the column is read; or, when it is not, the column as left out."""
+        optional, as_typed = name not in self._roles.required, name in self._roles.as_typed
+        if optional and self._found.profiles[name].counts["nested"]:
+            return _unread(name, "it holds lists or objects, not single values")
+        if form.type != "category":
+            found = Levels((), {})
+        elif texts is not None:
+            is_target = name == self._roles.target
+            found = (
+                boolean_levels(texts) if form.boolean and not as_typed else levels_of(name, texts, as_typed, is_target)
+            )
+        elif optional:
+            return _unread(name, f"it is text with more than {limits.MAX_LEVELS:,} values")
+        else:
+            message = (
+                f"{quoted(name)} has more than {limits.MAX_LEVELS:,} distinct values, the limit for a category. "
+                "Leave it out, or group its rare values."
+            )
+            raise TooLarge(message, "too_many_levels", column=name)
+        return Rule(form, found, name in self._roles.fixed)
+
+    def _column(self, name: str, rule: Rule, parts: Sequence[Outcome | Invalid]) -> Column:
+        optional, unnamed = name not in self._roles.required, name in self._roles.unnamed
+        outcomes = []
+        for part in parts:
+            if isinstance(part, Invalid):
+                if optional and (unnamed or names_an_identifier(name)):
+                    return _unread(name, "it looks like an identifier")
+                raise part
+            outcomes.append(part)
+        column = self._judged(self._described(name, rule, outcomes), b"".join(part.digest for part in outcomes))
+        if self._is_kept(column):
+            self.notes += [*rule.levels.notes, *self._form_notes(name, rule.form)]
+        return column
+
+    def _judged(self, column: Column, digest: bytes) -> Column:
+        """A column that is kept also joins the fingerprint."""
+        name = column.name
+        column = judged(column, self._found.rows, name in self._roles.unnamed, partial(leading_cells, self.blocks))
+        if self._is_kept(column):
+            kind = "\0".join((column.type, *column.levels)).encode()
+            self._digests[fold(name)] = xxhash.xxh3_128_digest(kind + digest)
+        return column
+
+    def _is_kept(self, column: Column) -> bool:
+        return column.name in self._roles.required or not column.left_out
+
+    def _described(self, name: str, rule: Rule, outcomes: Sequence[Outcome]) -> Column:
+        low, high, missing, whole = np.array(merged(part.extent for part in outcomes), object)[:, 0]
+        if rule.form.type == "category":
+            boolean = rule.form.boolean and name not in self._roles.as_typed
+            return Column(name, "category", missing, np.nan, np.nan, False, rule.levels.levels, boolean)
+        return Column(name, rule.form.type, missing, low, high, whole, unit=rule.form.unit)
+
+    def _form_notes(self, name: str, form: Form) -> list[Note]:
+        counts = self._found.profiles[name].counts
+        found = []
+        if form.unit:
+            found.append(("unit_removed", f"was read as numbers in {quoted(form.unit)}"))
+        if form.type == "number" and counts["either"] and (form.decimal == "," or counts["either_comma"]):
+            found.append(("decimal_mark", f"was read with {form.decimal!r} as its decimal mark"))
+        if form.type == "date":
+            order = f", with the {form.order} first" if form.order and counts["unordered"] else ""
+            found.append(("date_column", f"was read as dates{order}, and counts days since 1970-01-01"))
+        if form.type == "category" and counts["padded"] and name not in self._roles.fixed:
+            found.append(("codes_as_text", "has leading zeros, so its values were read as codes, not numbers"))
+        return [Note(code, f"{quoted(name)} {words}.", name) for code, words in found]
+
+
+def _unread(name: str, reason: str) -> Column:
+    return Column(name, "category", 0, np.nan, np.nan, left_out=leaving_out(name, reason))

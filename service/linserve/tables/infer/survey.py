@@ -1,0 +1,105 @@
+"""The one pass over a table's parts: each column is profiled, and its pieces are kept for typing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from linserve.errors import Invalid, LinserveError, quoted, suggestion
+from linserve.tables.convert.dates import DateFormats
+from linserve.tables.convert.markers import Markers
+from linserve.tables.formats.parts import Kind, Part, Piece, Positions, Wanted
+from linserve.tables.infer.profile import Profile
+from linserve.tables.spool import Kept, Spool, fetch
+from linserve.terms.names import Names
+from linserve.terms.notes import Note
+
+
+class KeptPiece(NamedTuple):
+    """A `Piece` in a spool, where its texts are in MessagePack."""
+
+    values: Kept | None
+    codes: Kept | None
+    texts: Kept | None
+    kind: Kind
+
+    def fetch(self) -> Piece:
+        values, codes, texts = (None if kept is None else fetch(kept) for kept in (self.values, self.codes, self.texts))
+        return Piece(values, codes, () if texts is None else msgspec.msgpack.decode(texts.data), self.kind)
+
+
+class KeptChunk(NamedTuple):
+    start: int
+    positions: Positions
+    pieces: dict[str, KeptPiece]
+    faults: Mapping[int, LinserveError]
+
+    @property
+    def rows(self) -> int:
+        return len(self.positions.numbers)
+
+
+@dataclass
+class Survey:
+    profiles: dict[str, Profile]
+    chunks: list[KeptChunk] = field(default_factory=list)
+    by_part: list[list[KeptChunk]] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    rows: int = 0
+
+
+def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: DateFormats, spool: Spool) -> Survey:
+    """`wanted` may spell the names in its own way, and the result follows it."""
+    result = Survey({name: Profile() for name in wanted.names})
+    for part, spelling, own in list(per_part(parts, wanted)):
+        result.notes += part.notes
+        first = len(result.chunks)
+        for chunk in part.chunks(own):
+            result.notes += chunk.notes
+            if not chunk.rows:
+                continue
+            pieces = {}
+            for name, profile in result.profiles.items():
+                piece = chunk.pieces[spelling[name]]
+                if not (name in wanted.verbatim and wanted.predicting):
+                    profile.add(piece, markers, formats, parse=name not in wanted.verbatim)
+                pieces[name] = _kept(piece, spool)
+            result.chunks.append(KeptChunk(result.rows, chunk.positions, pieces, chunk.faults))
+            result.rows += chunk.rows
+        if own_chunks := result.chunks[first:]:
+            result.by_part.append(own_chunks)
+    for name, profile in result.profiles.items():
+        is_declared = profile.counts["declared"] and name not in wanted.numbers and name not in wanted.dates
+        profile.finish(formats, parse=not (name in wanted.verbatim or is_declared))
+    return result
+
+
+def per_part(parts: Sequence[Part], wanted: Wanted) -> Iterator[tuple[Part, dict[str, str], Wanted]]:
+    """Each part, its own spelling of each wanted name, and `wanted` in that spelling."""
+    for part in parts:
+        names = Names(part.header.names)
+        spelling = {}
+        for name in wanted.names:
+            if (own := names.get(name)) is None:
+                hint = suggestion(name, part.header.names)
+                message = f"{part.label or 'The table'} has no column {quoted(name)}. {hint}"
+                raise Invalid(message, "missing_column" if wanted.predicting else "unknown_column", column=name)
+            spelling[name] = own
+        verbatim, numbers, dates = (
+            {spelling[name] for name in chosen} for chosen in (wanted.verbatim, wanted.numbers, wanted.dates)
+        )
+        yield (
+            part,
+            spelling,
+            wanted._replace(names=[*spelling.values()], verbatim=verbatim, numbers=numbers, dates=dates),
+        )
+
+
+def _kept(piece: Piece, spool: Spool) -> KeptPiece:
+    packed = np.frombuffer(msgspec.msgpack.encode(piece.texts), np.uint8) if piece.texts else None
+    values, codes, texts = (
+        None if array is None else spool.keep(array) for array in (piece.values, piece.codes, packed)
+    )
+    return KeptPiece(values, codes, texts, piece.kind)

@@ -1,0 +1,137 @@
+"""The syntax of `features`. It is matched against column names and never evaluated."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from itertools import combinations, product
+
+from linserve.errors import Invalid, TooLarge, quoted
+from linserve.terms.encoding import Factor, Term
+from linserve.terms.names import Names
+
+MAX_POWER = 20
+MAX_PARTS = 8
+# The most separators that one column's name may hold and still be found inside a longer text.
+MAX_SEPARATORS = 8
+
+# "." until the usable columns are known. No column has an empty name.
+EVERY = Factor("")
+Product = tuple[Factor, ...]
+
+_POWER = re.compile(r"(.+)\^\s*([-+.\d]{1,9})", re.DOTALL)
+# Signs of a formula in R's or Python's syntax.
+_FOREIGN = re.compile(r"[+~(/]|^-|^[01]$")
+_LOG = re.compile(r"log\s*\((.+)\)", re.DOTALL | re.IGNORECASE)
+
+
+def column_list(entries: Iterable[str], names: Names, role: str) -> list[str]:
+    """The columns that comma-separated `entries` name, in the table's spelling."""
+    pieces = (piece for entry in entries for piece in _split(entry, ",", names.get) if piece)
+    return list(dict.fromkeys(names.require(piece, role) for piece in pieces))
+
+
+def parse_features(entries: Sequence[str], names: Names, max_terms: int) -> list[Product]:
+    """The products that `entries` ask for; `a*b` gives a, b and a:b."""
+
+    def split(text: str, separator: str) -> list[str]:
+        return _split(text, separator, lambda piece: _factor(piece, names))
+
+    if not entries:
+        return [(EVERY,)]
+    products: list[Product] = []
+    for text in (piece for entry in entries for piece in split(entry, ",") if piece):
+        crossed = [[_require(part, text, names) for part in split(piece, ":")] for piece in split(text, "*")]
+        if sum(map(len, crossed)) > MAX_PARTS:
+            raise TooLarge(f"The feature {quoted(text)} multiplies more than {MAX_PARTS} parts.", "too_many_terms")
+        for size in range(1, len(crossed) + 1):
+            products += [tuple(f for part in parts for f in part) for parts in combinations(crossed, size)]
+        check_term_count(len(products), max_terms)
+    return products
+
+
+def build_terms(
+    products: Iterable[Product], usable: Sequence[str], categories: Collection[str], max_terms: int
+) -> list[Term]:
+    """Distinct terms in the order written, with "." expanded and categories told from numbers."""
+    terms: dict[Hashable, Term] = {}
+    for factors in products:
+        if factors == (EVERY,):
+            parts = (name if name in categories else Factor(name) for name in usable)
+            terms |= {part: Term((part,)) for part in parts}
+        else:
+            for each in product(*(map(Factor, usable) if factor == EVERY else [factor] for factor in factors)):
+                term = _term(each, categories)
+                terms.setdefault(frozenset(term.parts) if len(term.parts) > 1 else term.parts[0], term)
+                check_term_count(len(terms), max_terms)
+        check_term_count(len(terms), max_terms)
+    return list(terms.values())
+
+
+def check_term_count(count: int, max_terms: int, cause: str = "") -> None:
+    if count > max_terms:
+        raise TooLarge(
+            f"The model would have more than {max_terms:,} terms.{cause} "
+            "Name fewer features, exclude some columns, or raise max_terms.",
+            "too_many_terms",
+        )
+
+
+def _split(text: str, separator: str, is_known: Callable[[str], object]) -> list[str]:
+    """Split at `separator`, except inside a column's own name."""
+    if is_known(text.strip()):
+        return [text.strip()]
+    pieces = text.split(separator)
+    found, start = [], 0
+    while start < len(pieces):
+        ends = range(min(len(pieces), start + MAX_SEPARATORS + 1), start + 1, -1)
+        end = next((e for e in ends if is_known(separator.join(pieces[start:e]).strip())), start + 1)
+        found.append(separator.join(pieces[start:end]).strip())
+        start = end
+    return found
+
+
+def _unwrap(text: str, names: Names) -> tuple[str, bool, str]:
+    """The name inside `log(name)^power`, whether the log is there, and the power as written."""
+    power = "1"
+    if not names.get(text) and (match := _POWER.fullmatch(text)):
+        text, power = match[1].strip(), match[2]
+    if not names.get(text) and (match := _LOG.fullmatch(text)):
+        return match[1].strip(), True, power
+    return text, False, power
+
+
+def _factor(text: str, names: Names) -> Factor | None:
+    name, is_log, power = _unwrap(text, names)
+    column = names.get(name)
+    if column is None or not power.isdecimal() or not 1 <= int(power) <= MAX_POWER:
+        return None
+    return Factor(column, "log" if is_log else "value", int(power))
+
+
+def _require(text: str, feature: str, names: Names) -> Factor:
+    if factor := _factor(text, names):
+        return factor
+    if text == ".":
+        return EVERY
+    name = _unwrap(text, names)[0]
+    if not names.get(name) and (not name or _FOREIGN.search(name)):
+        raise Invalid(
+            f"The feature {quoted(feature)} is neither a column nor a term. Terms are separated by commas, and each "
+            f"is a column, x^2, log(x), a:b or a*b; for no intercept, set intercept to 0. {names.hint(name)}",
+            "unknown_column",
+            column=name[:200] or None,
+        )
+    names.require(name, "features" if name == feature else f"in the feature {quoted(feature)}")
+    raise Invalid(
+        f"In the feature {quoted(feature)}, a power must be a whole number from 1 to {MAX_POWER}.", "bad_term"
+    )
+
+
+def _term(factors: Product, categories: Collection[str]) -> Term:
+    powers: Counter[Factor] = Counter()
+    for factor in factors:
+        if factor.input in categories and factor != Factor(factor.input):
+            message = f"{quoted(factor)} needs numbers, but the column {quoted(factor.input)} holds categories."
+            raise Invalid(message, "bad_term", column=factor.input)
+        powers[Factor(factor.input, factor.function)] += factor.power
+    return Term(tuple(f.input if f.input in categories else Factor(f.input, f.function, p) for f, p in powers.items()))

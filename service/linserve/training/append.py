@@ -1,0 +1,139 @@
+"""`append`: plan a fit on new rows so that they join what the live version has learned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from linserve.errors import Conflict, Invalid, quoted
+from linserve.model import Model
+from linserve.options import Options, Reading
+from linserve.options.declaration import AppendOptions
+from linserve.solvers.summary import Summary
+from linserve.tables import carried_reading, sort_levels
+from linserve.tables.table import Source, Table
+from linserve.terms.inputs import Input
+from linserve.terms.levels import LevelMatcher, Recoding
+from linserve.terms.names import Names, fold
+from linserve.terms.notes import Note
+from linserve.training.append_state import Learned, recall, recalled_folds
+from linserve.training.design.layout import Layout
+from linserve.training.design.rows import Rows, Target, located
+from linserve.training.mapping import Mapper
+from linserve.training.plan.missing_values import cover
+from linserve.training.plan.plan import Plan
+from linserve.training.sample import pick_rows
+
+# What may differ from one appended table to the next.
+PER_TABLE = ("name", "promote", "append", "test_size", "test_data", *Reading.__struct_fields__)
+
+
+@dataclass(frozen=True)
+class Past:
+    """The live version, which new rows are about to extend."""
+
+    model: Model
+
+    @staticmethod
+    def of(live: Model) -> "Past":
+        if live.memory is None:
+            name = live.card.name
+            message = f"{quoted(name)} cannot be appended to: only exact linear, ridge, lasso and elastic-net fits can."
+            raise Invalid(f"{message} Train it again on all the rows.", "not_appendable")
+        return Past(live)
+
+    @cached_property
+    def learned(self) -> Learned:
+        assert self.model.memory is not None
+        return recall(self.model.memory)
+
+    def options(self, given: Options) -> Options:
+        """The live version's options. One that is given again must say the same."""
+        assert isinstance(given, AppendOptions)
+        kept, changes = msgspec.convert(self.learned.options, Options), {}
+        for name in Options.__struct_fields__:
+            value = getattr(given, name)
+            if name in PER_TABLE:
+                changes[name] = kept.test_size if name == "test_size" and value is None else value
+            elif name in given.stated and value != () and not self._agrees(name, value, kept):
+                now = "unset" if (its := self.model.card.options.get(name)) is None else quoted(its)
+                message = f"append keeps the live version's options, and its {name} is {now}. Leave {name} out."
+                raise Invalid(message, "inapplicable_option")
+        return replace(kept, **changes)
+
+    def reading(self, given: Reading) -> Reading:
+        return carried_reading(self.model.card.options, given)
+
+    def plan(self, source: Source, options: Options, max_terms: int, mapper: Mapper) -> tuple[Plan, Table]:
+        card, learned, names = self.model.card, self.learned, Names(source.names, "missing_column")
+        spelled = [names.require(column.name, "an input of the live version") for column in learned.inputs]
+        target = names.require(card.target, "the live version's target")
+        weights = options.weights and names.require(options.weights, "the live version's weights")
+        types = {name: column.type for name, column in zip(spelled, learned.inputs, strict=True)}
+        types[target] = Target.of(card).input.type
+        if weights:
+            types[weights] = "number"
+        as_typed = [name for name in map(names.get, options.categorical) if name in spelled and name]
+        table = source.read(list(types), types=types, as_typed=as_typed, target=target)
+        if table.fingerprint in card.provenance.fingerprints:
+            raise Conflict(f"These rows are already part of {card.name}@{card.version}.", "already_appended")
+        # Only the inputs that had gaps are imputed under auto, so ask for that unless every one was.
+        some_only = options.missing == "impute" and not all(column.imputed for column in learned.inputs)
+        with located(table):
+            coverage = cover(table, spelled, target, replace(options, weights=weights), mapper)
+        gaps = {old.name for old, new in zip(learned.inputs, spelled, strict=True) if new in coverage.gapped}
+        inputs = tuple(
+            _widened(old, new, old.imputed or (old.name in gaps if some_only else new.imputed))
+            for old, new in zip(learned.inputs, coverage.inputs, strict=True)
+        )
+        note = Note("appended", f"Version {card.version} had {card.rows.used:,} rows, and this adds {coverage.used:,}.")
+        plan = Plan(
+            options=options,
+            algorithm=card.algorithm,
+            target=Target.of(card),
+            inputs=inputs,
+            written=learned.written,
+            gapped=frozenset({*learned.gapped, *gaps}),
+            used=coverage.used,
+            notes=[note, *table.notes, *coverage.notes],
+        )
+        plan.check_size(max_terms)
+        return plan, table
+
+    def folds(self, layout: Layout) -> dict[int, Summary]:
+        assert self.model.memory is not None
+        return recalled_folds(self.learned, self.model.memory.arrays, layout)
+
+    def sampled(self, plan: Plan, wanted: float) -> Rows | None:
+        """Some of the live version's sampled rows, in the new version's level codes."""
+        sample = self.model.sample
+        if sample is None:
+            return None
+        cells = np.column_stack([sample.columns[column.name] for column in plan.inputs])
+        learned = np.flatnonzero(~sample.held_out if self.model.card.options["test_data"] else sample.row >= 0)
+        rows = Rows(cells, sample.target, None, sample.row).take(learned[pick_rows(len(learned), wanted, 0)])
+        for codes, old, new in zip(rows.cells.T, self.learned.inputs, plan.inputs, strict=True):
+            if old.levels:
+                codes[:] = Recoding(old.levels, new.levels)(codes)
+        return rows
+
+    def _agrees(self, name: str, value: object, kept: Options) -> bool:
+        # These two are remembered as resolved, so the live version may well have been given auto.
+        if value == "auto" and (name == "missing" or (name == "algorithm" and kept.algorithm == "linear")):
+            return True
+        return _plain(value) in (_plain(getattr(kept, name)), _plain(self.model.card.options.get(name)))
+
+
+def _plain(value: object) -> object:
+    """An option's value without the differences that do not matter: case, and how a list was written."""
+    if isinstance(value, list | tuple):
+        return [fold(part) for item in value for part in str(item).split(",")]
+    return fold(value) if isinstance(value, str) else value
+
+
+def _widened(old: Input, new: Input, imputed: bool) -> Input:
+    known = LevelMatcher(old.levels)
+    added = [level for level in new.levels if known.code(level) is None]
+    return replace(old, levels=tuple(sort_levels([*old.levels, *added])) if added else old.levels, imputed=imputed)

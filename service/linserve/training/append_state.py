@@ -1,0 +1,93 @@
+"""What a version remembers of its rows, so that `append` can add to them without the old data."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from linserve.model.parts import Memory
+from linserve.solvers.summary import Summary
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.inputs import Input
+from linserve.training.design.layout import Layout
+from linserve.training.problem import Problem
+
+APPENDABLE = ("linear", "ridge", "lasso", "elastic_net")
+
+
+class Fold(msgspec.Struct, frozen=True):
+    """A fold's summary, whose matrices are the arrays `root<number>` and `bounds<number>`."""
+
+    number: int
+    rows: int
+    precise: bool
+    log_weights: float
+
+
+class Learned(msgspec.Struct, frozen=True):
+    """This is stored, so fields may be added with a default but never renamed or removed.
+
+    `options` are as they were asked for, where the card has them as resolved: an alpha of auto is chosen again.
+    """
+
+    options: dict[str, Any]
+    inputs: tuple[Input, ...]
+    written: tuple[Term, ...]
+    gapped: tuple[str, ...]
+    terms: tuple[Term, ...]
+    fills: dict[str, float]
+    y_shift: float
+    folds: tuple[Fold, ...]
+
+
+def remember(problem: Problem) -> Memory | None:
+    plan, layout = problem.plan, problem.layout
+    if plan.algorithm not in APPENDABLE or plan.options.solver != "exact":
+        return None
+    learned = Learned(
+        options=msgspec.structs.asdict(plan.options) | {"test_data": None},
+        inputs=plan.inputs,
+        written=plan.written,
+        gapped=tuple(sorted(plan.gapped)),
+        terms=layout.encoding.terms,
+        fills=layout.encoding.fills,
+        y_shift=layout.y_shift,
+        folds=tuple(Fold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in problem.folds.items()),
+    )
+    arrays = {f"root{number}": summary.root for number, summary in problem.folds.items()}
+    arrays |= {f"bounds{number}": s.bounds for number, s in problem.folds.items() if s.bounds is not None}
+    return Memory(msgspec.structs.asdict(learned), arrays | {"shift": layout.shift})
+
+
+def recall(memory: Memory) -> Learned:
+    return msgspec.convert(memory.layout, Learned)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def recalled_folds(learned: Learned, arrays: Mapping[str, Any], layout: Layout) -> dict[int, Summary]:
+    """The remembered summaries in a new layout. A column that is new was 0 in every old row."""
+    place = {key: slot for slot, key in enumerate(_slot_keys(layout.encoding))}
+    slots = [place[key] for key in _slot_keys(Encoding(learned.inputs, learned.terms, learned.fills))]
+    moved = -layout.shift
+    moved[slots] += arrays["shift"]
+    folds = {}
+    for fold in learned.folds:
+        old = arrays[f"root{fold.number}"]
+        root = np.outer(old[:, 0], [1.0, *moved, learned.y_shift - layout.y_shift])
+        root[:, 1:-1][:, slots] += old[:, 1:-1]
+        root[:, -1] += old[:, -1]
+        bounds = None
+        if (old_bounds := arrays.get(f"bounds{fold.number}")) is not None:
+            bounds = np.array([moved, moved])
+            bounds[:, slots] += old_bounds
+        # Precise from here on, because the new shift may be far from the old rows, and squaring would lose them.
+        folds[fold.number] = Summary(fold.rows, True, (root,), None, fold.log_weights, bounds, rounded=not fold.precise)
+    return folds
+
+
+def _slot_keys(encoding: Encoding) -> Iterator[tuple[frozenset[Any], tuple[str | None, ...]]]:
+    for term in encoding.terms:
+        levels = ((*category.levels, None)[: category.slots] for category in encoding.categories(term))
+        yield from ((frozenset(term.parts), combination) for combination in product(*levels))

@@ -1,0 +1,85 @@
+"""A fit's coefficients, options and notes, as the card lists them."""
+
+import math
+from itertools import chain, repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from linserve.errors import quoted
+from linserve.model.card import INTERCEPT, Coefficient
+from linserve.options import Reading
+from linserve.options.parsing import applies
+from linserve.solvers.inference import wald
+from linserve.terms.inputs import Vector
+from linserve.terms.notes import Note
+from linserve.training.plan.plan import Plan
+from linserve.training.problem import Fit, Problem
+
+CONFIDENCE = 0.95
+FEW_VALUES = 10
+
+
+def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
+    """The intercept, then the terms; with more than two classes, that for each class in turn."""
+    plan = problem.plan
+    first, confidence = 0 if plan.lists_intercept else 1, plan.options.confidence or CONFIDENCE
+    estimates = np.concatenate([fit.intercept[None], fit.weights])[first:].T.ravel() + 0.0
+    terms, outputs = [INTERCEPT, *problem.basis.labels][first:], fit.weights.shape[1]
+    statistics: list[Any] = [repeat(None)] * 5
+    if fit.errors is not None:
+        figures = wald(estimates, fit.errors[first:].T.ravel(), fit.degrees_of_freedom, confidence)
+        statistics = [[figure if math.isfinite(figure) else None for figure in row] for row in figures.tolist()]
+    classes = plan.target.classes if outputs > 1 and plan.target.classes else [msgspec.UNSET]
+    labels = chain.from_iterable(repeat(label, len(terms)) for label in classes)
+    return list(map(Coefficient, terms * outputs, estimates.tolist(), *statistics, labels))
+
+
+def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict[str, Any]:
+    """Every option as resolved; None for one that played no part."""
+    options = plan.options
+    defaults = {"l1_ratio": plan.l1_ratio, "confidence": options.confidence or CONFIDENCE}
+    given = msgspec.structs.asdict(options) | msgspec.structs.asdict(reading)
+    return {
+        **{name: list(value) if type(value) is tuple else value for name, value in given.items()},
+        **{name: value for name, value in defaults.items() if applies(name, options, plan.algorithm)},
+        "features": list(map(str, plan.written) if plan.encoding.compound else plan.encoding.slot_labels),
+        "folds": plan.folds if fit.validation else None,
+        "test_size": test_size,
+        "test_data": None if options.test_data is None else True,
+        **fit.resolved,
+    }
+
+
+def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: bool) -> list[Note]:
+    plan, notes = problem.plan, [*problem.plan.target.notes, *fit.notes, *_unused_options(problem.plan, fit)]
+    if not fit.converged:
+        epochs = fit.resolved.get("epochs")
+        how = f"Descent had not converged after {epochs:,} epochs" if epochs else "The solver did not converge"
+        way_out = "Run more epochs, or use solver exact." if epochs else "Try a larger alpha, or fewer terms."
+        notes.append(Note("not_converged", f"{how}, so the coefficients are not the best fit. {way_out}"))
+    target, name = plan.target, quoted(plan.target.name)
+    if not np.count_nonzero(problem.basis.system.y):
+        notes.append(Note("constant_target", f"The target {name} is the same in every row.", target.name))
+    elif was_auto and plan.algorithm == "linear" and target.kind is None and not np.count_nonzero(sampled_targets % 1):
+        values = len(np.unique(sampled_targets))
+        if values <= min(FEW_VALUES, len(sampled_targets) // 2):
+            message = f"The target {name} has only {values} values. If they are classes, use algorithm logistic."
+            notes.append(Note("few_target_values", message, target.name))
+    return notes
+
+
+def _unused_options(plan: Plan, fit: Fit) -> list[Note]:
+    """Options that suit the algorithm, but not this fit's alpha, which the data may have decided."""
+    is_penalised = bool(fit.resolved.get("alpha"))
+    reasons = {
+        "l1_ratio": not is_penalised and "there is no penalty. Set alpha to a number or auto",
+        "folds": fit.validation is None and "alpha was not cross-validated. Set alpha to auto",
+        "confidence": is_penalised and "a penalised fit has no intervals",
+    }
+    return [
+        Note("option_unused", f"{name} had no effect, because {reason}.")
+        for name, reason in reasons.items()
+        if reason and getattr(plan.options, name) is not None
+    ]

@@ -1,0 +1,1 @@
+"""Rows become the design matrix: batches for the solvers, and summaries that merge."""

@@ -1,0 +1,53 @@
+"""A fit's rows as batches, for the solvers that pass over them many times."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
+
+from msgspec import Struct
+
+from linserve.solvers.design import Batch
+from linserve.tables.table import Block
+from linserve.training.design.designer import Designer
+from linserve.training.design.rows import RowReader
+from linserve.training.mapping import Mapper
+from linserve.training.validation.split import Split
+
+Result = TypeVar("Result")
+
+# Batches that take less than this are built once and kept; larger ones are built again on every pass.
+KEPT_BYTES = 448 << 20
+
+
+class BatchMaker(Struct, frozen=True):
+    """`leave_out` is the split whose held-out rows this fit must not see."""
+
+    reader: RowReader
+    designer: Designer
+    leave_out: Split | None
+
+    def __call__(self, block: Block) -> Batch:
+        rows = self.reader(block)
+        return self.designer.batch(rows if self.leave_out is None else rows.where(~self.leave_out.held_out(rows.row)))
+
+
+class TableBatches:
+    def __init__(self, blocks: Sequence[Block], make: BatchMaker, rows: int, mapper: Mapper) -> None:
+        self._blocks, self._make, self._mapper = blocks, make, mapper
+        fits = mapper.is_local and rows * make.designer.bytes_per_row <= KEPT_BYTES
+        self._kept = list(mapper.map(make, blocks)) if fits else None
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def __getitem__(self, index: int) -> Batch:
+        return self._make(self._blocks[index]) if self._kept is None else self._kept[index]
+
+    def map(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
+        if self._kept is not None:
+            return self._mapper.map(function, self._kept)
+        return self._mapper.map(partial(_apply, function, self._make), self._blocks)
+
+
+def _apply(function: Callable[[Batch], Result], make: BatchMaker, block: Block) -> Result:
+    return function(make(block))

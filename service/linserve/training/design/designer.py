@@ -1,0 +1,95 @@
+"""Rows of cells become the batches that solvers take."""
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from linserve.errors import quoted
+from linserve.solvers.design import Batch, Design
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.inputs import Matrix, Vector
+from linserve.training.design.rows import RowFault, Rows
+
+# Up to this many level columns, in all or for each term, dense arithmetic is quicker than sparse.
+FEW_LEVELS = 32
+FEW_LEVELS_EACH = 6
+
+
+class Designer:
+    """Builds the columns of the chosen `slots` of an encoding, each less its entry in `shift`."""
+
+    def __init__(self, encoding: Encoding, slots: NDArray[np.intp], shift: Vector) -> None:
+        self._encoding = encoding
+        self._numeric = slots
+        self._level_terms: list[int] = []
+        if encoding.level_terms:
+            is_level = encoding.is_level[slots]
+            self._numeric, levels = slots[~is_level], slots[is_level]
+            self._level_terms = np.unique(encoding.term_of[levels]).tolist()
+            self._level_column = np.full(encoding.width, -1, np.int32)
+            self._level_column[levels] = np.arange(len(levels))
+            self._order = np.argsort(np.argsort(is_level, kind="stable"))
+        self._level_count = len(slots) - len(self._numeric)
+        self._is_dense = self._level_count <= max(FEW_LEVELS, FEW_LEVELS_EACH * len(self._level_terms))
+        self._shift = shift[self._numeric]
+
+    @property
+    def bytes_per_row(self) -> int:
+        levels = 8 * self._level_count if self._is_dense else 12 * len(self._level_terms)
+        return 8 * (len(self._shift) + 3) + levels
+
+    def batch(self, rows: Rows, y_shift: float = 0.0) -> Batch:
+        dense = numbers(self._encoding, self._numeric, rows)
+        if np.count_nonzero(self._shift):
+            dense = np.subtract(dense, self._shift, out=None if dense is rows.cells else dense)
+        design = Design(dense)
+        if self._level_count:
+            design = Design(design.dense, self._levels(rows), self._order)
+            design = Design(design.to_array()) if self._is_dense else design
+        return Batch(design, rows.y - y_shift, rows.weights, rows.row)
+
+    def _levels(self, rows: Rows) -> object:
+        encoding = self._encoding
+        columns = np.empty((len(rows), len(self._level_terms)), np.int32)
+        values = np.empty(columns.shape)
+        for index, position in enumerate(self._level_terms):
+            term = encoding.terms[position]
+            columns[:, index] = self._level_column[encoding.spans[position]][encoding.slots(term, rows.cells)]
+            values[:, index] = _values(encoding, term, rows)
+        kept = columns >= 0
+        if kept.all():
+            parts = values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * columns.shape[1]
+        else:
+            parts = values[kept], columns[kept], np.concatenate([[0], kept.sum(axis=1).cumsum()])
+        return scipy.sparse.csr_array(parts, shape=(len(rows), self._level_count))
+
+
+def numbers(encoding: Encoding, slots: NDArray[np.intp], rows: Rows) -> Matrix:
+    """The values of slots that have no category, in rising order. They may be the rows' own cells."""
+    if encoding.is_identity and len(slots) == encoding.width:
+        return rows.cells
+    sources = encoding.plain_columns[slots]
+    dense = rows.cells[:, sources]
+    for column in (sources < 0).nonzero()[0]:
+        dense[:, column] = _values(encoding, encoding.terms[encoding.term_of[slots[column]]], rows)
+    return dense
+
+
+def _values(encoding: Encoding, term: Term, rows: Rows) -> Vector | float:
+    values = encoding.values(term, rows.cells)
+    if values is None:
+        return 1.0
+    if not np.isfinite(values).all():
+        raise term_fault(encoding, term, rows, int(np.isfinite(values).argmin()))
+    return values
+
+
+def term_fault(encoding: Encoding, term: Term, rows: Rows, index: int) -> RowFault:
+    """Why the term has no finite value in that row."""
+    row = int(rows.row[index])
+    for factor in term.factors:
+        value = rows.cells[index, encoding.position[factor.input]]
+        if factor.function == "log" and value <= 0:
+            problem = f"{quoted(factor.input)} is {value:g}, but {quoted(factor)} needs a number above 0."
+            return RowFault(row, problem, "outside_domain", factor.input)
+    return RowFault(row, f"{quoted(term)} overflows. Use a larger unit or a lower power.", "overflow", term.inputs[0])

@@ -1,0 +1,168 @@
+"""The rows of a block that a model can learn from or be measured on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from linserve.errors import Invalid, listed, quoted
+from linserve.model.card import Card, Label
+from linserve.tables import CellReader
+from linserve.tables.table import Block, Table
+from linserve.terms.inputs import UNSEEN, Input, Matrix, Vector
+from linserve.terms.levels import BOOLEAN_LEVELS
+from linserve.terms.names import Names, fold
+from linserve.terms.notes import Note
+
+COUNTED_AS = {"date": "days since 1970-01-01", "boolean": "1 for true and 0 for false"}
+
+
+class RowFault(Exception):
+    """A fault found in a block, which knows the row's number but not where it stands in the user's file."""
+
+    def __init__(self, row: int, problem: str, code: str, column: str) -> None:
+        super().__init__(row, problem, code, column)
+
+
+@contextmanager
+def located(table: Table) -> Iterator[None]:
+    try:
+        yield
+    except RowFault as fault:
+        row, problem, code, column = fault.args
+        place = table.locate(row)
+        raise Invalid(f"{place.text}: {problem}", code, place.row, place.line, column) from None
+
+
+class Rows(Struct, frozen=True):
+    """`y` is the target, or a class's index. `row` holds the rows' numbers in their table."""
+
+    cells: Matrix
+    y: Vector
+    weights: Vector | None
+    row: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def take(self, index: NDArray[np.intp] | slice) -> "Rows":
+        weights = None if self.weights is None else self.weights[index]
+        # take() is the quicker on a contiguous matrix, but first copies one that is not.
+        if isinstance(index, slice) or not self.cells.flags.forc:
+            cells = self.cells[index]
+        else:
+            cells = self.cells.take(index, axis=0) if self.cells.flags.c_contiguous else self.cells.T.take(index, 1).T
+        return Rows(cells, self.y[index], weights, self.row[index])
+
+    def where(self, keep: NDArray[np.bool_]) -> "Rows":
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def among(self, numbers: NDArray[np.int64]) -> "Rows":
+        """A copy of the rows whose numbers are in `numbers`, which are sorted."""
+        if not len(self):
+            return self
+        near = numbers[numbers.searchsorted(self.row[0]) : numbers.searchsorted(self.row[-1], "right")]
+        if len(near) > self.row[-1] - self.row[0]:
+            return Rows(self.cells.copy(), self.y.copy(), self.weights, self.row)
+        found = self.row.searchsorted(near)
+        return self.take(found[self.row[found] == near])
+
+    @staticmethod
+    def join(parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+
+        def joined(field: str) -> Any:
+            arrays = [getattr(part, field) for part in parts]
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        return Rows(*map(joined, ("cells", "y", "weights", "row")))
+
+
+class Target(Struct, frozen=True, dict=True):
+    """The column to predict and its sorted classes, if any. `kind` is set for a regression on other than numbers."""
+
+    name: str
+    classes: tuple[Label, ...] | None = None
+    kind: Literal["date", "boolean"] | None = None
+
+    @staticmethod
+    def of(card: Card) -> "Target":
+        return Target(card.target, None if card.classes is None else tuple(card.classes), card.target_type)
+
+    @property
+    def notes(self) -> list[Note]:
+        if self.kind is None:
+            return []
+        message = f"The target {quoted(self.name)} counts as {COUNTED_AS[self.kind]}, and so do its predictions."
+        return [Note(f"{self.kind}_target", message, self.name)]
+
+    @property
+    def count(self) -> int | None:
+        return None if self.classes is None else len(self.classes)
+
+    @cached_property
+    def input(self) -> Input:
+        """How the column is read: as a category unless its values are numbers."""
+        match self.classes:
+            case (bool(), *_):
+                return Input(self.name, "category", tuple(str(label).lower() for label in self.classes))
+            case (str(), *_):
+                return Input(self.name, "category", tuple(map(str, self.classes)))
+        if self.kind == "boolean":
+            return Input(self.name, "category", BOOLEAN_LEVELS)
+        return Input(self.name, "date" if self.kind == "date" else "number")
+
+    def encode(self, cells: Vector, row: NDArray[np.int64]) -> Vector:
+        if self.classes is None and self.kind != "boolean":
+            return cells
+        is_number = self.input.type == "number"
+        if is_number and self.classes == (0, 1):
+            cells = np.where((cells == 0) | (cells == 1), cells, UNSEEN)
+        elif is_number:
+            values = np.array(self.classes, float)
+            nearest = np.searchsorted(values, cells).clip(max=len(values) - 1)
+            cells = np.where(values[nearest] == cells, nearest, UNSEEN)
+        if len(unknown := row[cells == UNSEEN]):
+            classes = listed(self.classes or BOOLEAN_LEVELS, 20)
+            problem = f"{quoted(self.name)} is none of the model's classes, which are {classes}."
+            raise RowFault(int(unknown[0]), problem, "unknown_class", self.name)
+        return cells
+
+
+class RowReader:
+    """Keeps the rows that have a target, a positive weight and every input that is not imputed."""
+
+    def __init__(self, table: Table, inputs: Sequence[Input], target: Target, weights: str | None) -> None:
+        self._cells = CellReader(table, inputs)
+        self.target = target
+        self._target_cells = CellReader(table, [target.input]) if target.input.type == "category" else None
+        names = Names(table.columns)
+        self._target_name = names.require(target.name, "target")
+        self._weights = weights and names.require(weights, "weights")
+        gapped = {fold(column.name) for column in table.columns.values() if column.missing}
+        self._needed = [i for i, c in enumerate(inputs) if not c.imputed and fold(c.name) in gapped] if gapped else []
+        self._keeps_all = not gapped and not weights
+
+    def __call__(self, block: Block) -> Rows:
+        cells = self._cells.cells(block)
+        y = self._target_cells.cells(block) if self._target_cells else block.cells([self._target_name])
+        row = np.arange(block.start, block.start + block.rows)
+        if self._keeps_all:
+            return Rows(cells, self.target.encode(y[:, 0], row), None, row)
+        keep = ~np.isnan(y[:, 0])
+        weights = None
+        if self._weights is not None:
+            weights = block.cells([self._weights])[:, 0]
+            if len(negative := row[weights < 0]):
+                problem = f"the weight in {quoted(self._weights)} is negative. Weights are 0 or more."
+                raise RowFault(int(negative[0]), problem, "negative_weight", self._weights)
+            keep &= weights > 0
+        if self._needed:
+            keep &= ~np.isnan(cells[:, self._needed]).any(axis=1)
+        rows = Rows(cells, y[:, 0], weights, row).where(keep)
+        return Rows(rows.cells, self.target.encode(rows.y, rows.row), rows.weights, rows.row)

@@ -1,0 +1,84 @@
+"""Map each block to a summary per group of rows, and merge them."""
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from linserve.errors import Invalid, quoted
+from linserve.solvers.summary import Summary, merge, summarise
+from linserve.tables.table import Block, Table
+from linserve.training.design.layout import Layout
+from linserve.training.design.rows import RowReader, Rows
+from linserve.training.mapping import Mapper
+from linserve.training.validation.split import Split
+
+# Rows are gathered, shifted and multiplied about this many cells at a time, so that they stay in cache.
+CHUNK_CELLS = 1 << 17
+# Solvers need room to add and scale such sums.
+MOST_SQUARES = np.finfo(float).max / 1e6
+
+
+class Summaries(Struct, frozen=True):
+    """A summary for each group of `split` that has rows, `counts` of rows by block and group, and the sampled rows."""
+
+    split: Split
+    groups: dict[int, Summary]
+    counts: list[list[int]]
+    sampled: Rows
+
+
+class Summariser(Struct, frozen=True):
+    reader: RowReader
+    layout: Layout
+    split: Split
+    precise: bool
+    with_bounds: bool
+    sampled_rows: NDArray[np.int64]
+
+    def over(self, table: Table, mapper: Mapper) -> Summaries:
+        groups: dict[int, Summary] = {}
+        counts, sampled = [], []
+        for found, rows in mapper.map(self, table.blocks, "summarising"):
+            for group, summary in found.items():
+                groups[group] = merge([groups[group], summary]) if group in groups else summary
+            counts.append([found[group].rows if group in found else 0 for group in self.split.groups()])
+            sampled.append(rows)
+        for summary in groups.values():
+            self.check_finite(summary)
+        return Summaries(self.split, groups, counts, Rows.join(sampled))
+
+    def __call__(self, block: Block) -> tuple[dict[int, Summary], Rows]:
+        rows = self.reader(block)
+        found = {group: self._summarise(rows, members) for group, members in self.split.members(rows.row)}
+        return found, rows.among(self.sampled_rows)
+
+    def _summarise(self, rows: Rows, members: NDArray[np.intp]) -> Summary:
+        layout = self.layout
+        # Each chunk yields a square matrix, so a wide layout needs long chunks to pay for it.
+        cells = max(CHUNK_CELLS, 16 * layout.encoding.width**2)
+        step = cells * 8 // layout.designer.bytes_per_row
+        summary = None
+        for start in range(0, len(members), step):
+            chunk = slice(start, start + step)
+            batch = layout.designer.batch(
+                rows.take(chunk if len(members) == len(rows) else members[chunk]), layout.y_shift
+            )
+            with np.errstate(all="ignore"):
+                part = summarise(batch, self.precise, self.with_bounds)
+                summary = part if summary is None else merge([summary, part])
+        assert summary is not None
+        return summary
+
+    @np.errstate(all="ignore")
+    def check_finite(self, summary: Summary) -> None:
+        if summary.trace * (1 + self.layout.y_shift * self.layout.y_shift) < MOST_SQUARES:
+            return
+        squares = summary.squares
+        squares[-1] += squares[0] * self.layout.y_shift * self.layout.y_shift
+        finite = squares < MOST_SQUARES
+        if not finite.all():
+            encoding, column = self.layout.encoding, int(finite.argmin())
+            name = "the weights" if column == 0 else "the target"
+            if 0 < column <= encoding.width:
+                name = quoted(encoding.terms[encoding.term_of[column - 1]])
+            raise Invalid(f"The values of {name} are too large to square and sum. Use a larger unit.", "overflow")

@@ -1,0 +1,94 @@
+"""Gradient descent on the objective that the exact solver would minimise."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from linserve.errors import Invalid, listed
+from linserve.model.card import INTERCEPT, Epoch
+from linserve.solvers.descent.descend import MAX_LOGGED_TERMS, Logged, Schedule, descend
+from linserve.solvers.losses import outputs_of
+from linserve.solvers.objective import Penalty, Scaling
+from linserve.terms.inputs import Matrix
+from linserve.training.methods.logistic import classified_batches
+from linserve.training.problem import Columns, Fit, Problem
+from linserve.training.progress import Progress
+
+
+def descent(problem: Problem, exact: Callable[[Problem], Fit]) -> Fit:
+    """Unless a penalty is given, the exact fit comes first: it chooses alpha, and finds redundancy and separation."""
+    plan, options = problem.plan, problem.plan.options
+    if isinstance(plan.alpha, float) and plan.alpha:
+        base = Fit(np.zeros(0), np.zeros((0, 0)), notes=problem.constant_notes(), resolved={"alpha": plan.alpha})
+    else:
+        base = exact(problem)
+    penalty = Penalty(base.resolved.get("alpha", 0.0), plan.l1_ratio)
+    columns = problem.varying if penalty.alpha else problem.factorisation.kept
+    batches, classes = classified_batches(problem, columns) if plan.target.classes else (problem.batches(columns), None)
+    scaling = problem.scaling(problem.basis, columns)
+    shuffle = options.shuffle is not False
+    initial = _initial(problem, columns, outputs_of(classes))
+    found = descend(
+        batches,
+        scaling,
+        classes,
+        penalty,
+        Schedule(
+            options.learning_rate, options.epochs, options.batch_size, shuffle, initial, options.log_every, options.seed
+        ),
+        moments=_moments(problem, scaling, columns),
+        progress=partial(_report, problem),
+    )
+    intercept, weights = problem.in_data_units(scaling, columns, found.theta)
+    return replace(
+        base,
+        intercept=intercept,
+        weights=weights,
+        converged=found.converged,
+        errors=base.errors if found.converged else None,
+        spread=base.spread if found.converged else None,
+        history=[_entry(problem, scaling, columns, logged) for logged in found.history],
+        resolved=base.resolved | {"learning_rate": found.learning_rate, "epochs": found.epochs, "shuffle": shuffle},
+    )
+
+
+def _initial(problem: Problem, columns: Columns, outputs: int) -> tuple[float, ...]:
+    """The starting values, which follow the stored model's coefficients, for the columns of this fit."""
+    given, fitted = problem.plan.options.initial, problem.plan.fixed_intercept is None
+    if not given:
+        return ()
+    stored = problem.stored or problem.basis
+    names = [INTERCEPT] * fitted + stored.labels
+    if len(given) != len(names) * outputs:
+        each = f", for each of {outputs} classes in turn" if outputs > 1 else ""
+        message = f"initial has {len(given)} values, but needs {len(names) * outputs}: {listed(names)}{each}."
+        raise Invalid(message, "invalid_option")
+    values = np.reshape(given, (outputs, -1)).T
+    by_slot = np.zeros((stored.encoding.width, outputs))
+    by_slot[stored.slots] = values[fitted:]
+    return tuple(np.vstack([values[:fitted], by_slot[problem.basis.slots[columns]]]).T.ravel().tolist())
+
+
+def _moments(problem: Problem, scaling: Scaling, columns: Columns) -> Matrix | None:
+    """The weighted mean of z z' for z = [1, scaled terms, y]; None for wide data, where it outgrows the rows."""
+    system = problem.basis.system
+    if len(columns) > problem.summary.rows:
+        return None
+    scaled = (system.X[:, columns] - np.outer(system.ones, scaling.centre)) / scaling.scale
+    Z: Matrix = np.column_stack([system.ones, scaled, system.y + system.ones * system.y_shift])
+    return Z.T @ Z / system.total
+
+
+def _entry(problem: Problem, scaling: Scaling, columns: Columns, logged: Logged) -> Epoch:
+    if logged.theta is None or len(problem.basis.slots) > MAX_LOGGED_TERMS:
+        return Epoch(logged.epoch, logged.cost)
+    table = np.vstack(problem.in_data_units(scaling, columns, logged.theta))
+    return Epoch(logged.epoch, logged.cost, table[0 if problem.plan.lists_intercept else 1 :].T.ravel().tolist())
+
+
+def _report(problem: Problem, logged: Logged) -> None:
+    epochs = problem.plan.options.epochs
+    detail = f"epoch {logged.epoch}: cost {logged.cost:.9g}" if problem.stored is None else ""
+    problem.report(Progress("descending", logged.epoch / epochs if epochs else None, detail))

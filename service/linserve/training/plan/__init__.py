@@ -1,0 +1,1 @@
+"""What to fit, decided from the options and the table's columns."""

@@ -1,0 +1,1 @@
+"""Splitting rows into folds and test rows, and measuring a fit."""
