@@ -104,16 +104,14 @@ def test_an_object_in_the_wrong_place_is_not_believed(store):
         store.load("houses")
 
 
-def test_a_newer_format_is_refused_and_never_taken_for_damage(store, monkeypatch):
+def test_a_newer_format_is_refused_and_never_taken_for_damage(store):
     fill(store, 1)
     fill(store, 1, "bread")
-    with monkeypatch.context() as later_release:
-        later_release.setattr(envelope, "FORMAT", 2)
-        newer = envelope.seal({"unheard": "of"})
+    newer = envelope.seal({"unheard": "of"}, 99)
     rewrite(store, version_key("bread", 1), lambda _: newer)
     rewrite(store, last_entry(store, "houses"), lambda _: newer)
     for name in ("houses", "bread"):
-        with refused(Unavailable, "newer_format", "has format 2.*Upgrade linserve"):
+        with refused(Unavailable, "newer_format", "has format 99.*Upgrade linserve"):
             store.load(name)
         with refused(Unavailable, "newer_format"):
             store.save(model(), name)

@@ -1,7 +1,8 @@
 """The wrapping of every stored object: a line `linserve FORMAT LENGTH CHECKSUM`, then that much JSON.
 
 Later formats must keep this wrapping. The checksum covers the format number, which is how a release tells
-an object that is too new for it from one that is damaged.
+an object that is too new for it from one that is damaged. Each object has the oldest format that can express it,
+so that replicas of an older release go on serving all that they understand.
 """
 
 import json
@@ -12,7 +13,7 @@ import xxhash
 
 from linserve.store.backends.base import Damaged, Unreadable
 
-FORMAT = 1
+NEWEST_FORMAT = 2
 
 _FIRST_LINE = re.compile(rb"(linserve (\d{1,6}) (\d{1,12}) )([0-9a-f]{32})\n")
 
@@ -29,9 +30,9 @@ def to_json(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def seal(document: Any) -> bytes:
+def seal(document: Any, format: int = 1) -> bytes:
     text = to_json(document) + b"\n"
-    lead = f"linserve {FORMAT} {len(text)} ".encode()
+    lead = f"linserve {format} {len(text)} ".encode()
     return lead + checksum(lead, text).encode() + b"\n" + text
 
 
@@ -47,12 +48,13 @@ def unseal(data: bytes, what: str) -> Any:
     text = data[line.end() : sealed_size(data)] if line else b""
     if not line or checksum(line[1], text) != line[4].decode():
         raise damaged(what)
-    if int(line[2]) > FORMAT:
-        raise Unreadable(
-            f"{what} has format {int(line[2])}, and this linserve reads up to format {FORMAT}. Upgrade linserve.",
-            "newer_format",
-        )
+    if int(line[2]) > NEWEST_FORMAT:
+        raise too_new(what, f"has format {int(line[2])}, and this linserve reads up to format {NEWEST_FORMAT}")
     return json.loads(text)
+
+
+def too_new(what: str, fault: str) -> Unreadable:
+    return Unreadable(f"{what} {fault}. Upgrade linserve.", "newer_format")
 
 
 def damaged(what: str, fault: str = "is damaged: it does not match its checksum") -> Damaged:

@@ -9,6 +9,7 @@ from linserve.model.parts import Sample
 from linserve.store.backends.base import Backend, Damaged
 from linserve.store.format import sections
 from linserve.store.format.envelope import checksum, damaged, seal, sealed_size, unseal
+from linserve.store.format.oldest import oldest_format
 from linserve.store.listing import headline
 from linserve.store.state import State
 
@@ -77,7 +78,7 @@ def _encode(model: Model) -> bytes:
         "append": {"first_table": tables[0], "last_table": tables[-1]} if len(tables) > 1 else None,
         "sections": index,
     }
-    return b"".join([seal(header), *body])
+    return b"".join([seal(header, oldest_format(model)), *body])
 
 
 class VersionFile:
