@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from linserve.errors import Invalid
-from linserve.model.prediction import Asks, predict
+from linserve.model.prediction import PredictOptions, predict
 from linserve.model.student import t_critical
 from linserve.terms.inputs import UNSEEN
 from tests.support.handmade import (
@@ -52,14 +52,14 @@ def test_one_row_predicts_as_it_does_in_a_batch(model):
 
 @each_model
 def test_contributions_sum_to_the_score_and_average_zero_over_the_training_rows(model):
-    answer = predict(model, random_cells(model.card.inputs, 200), Asks(explain=True))
+    answer = predict(model, random_cells(model.card.inputs, 200), PredictOptions(explain=True))
     assert_allclose(answer.baseline + answer.contributions.sum(axis=1), answer.scores, atol=1e-11)
     assert_allclose(answer.contributions.mean(axis=0), 0, atol=1e-11)
 
 
 def test_an_interaction_is_shared_equally_by_its_inputs():
     model = make_model([AREA, ROOMS, CITY], [term(AREA, ROOMS), term(CITY)])
-    answer = predict(model, np.array([[2.0, 7.0, 1.0]]), Asks(explain=True))
+    answer = predict(model, np.array([[2.0, 7.0, 1.0]]), PredictOptions(explain=True))
     half = model.parameters.weights[0, 0] * (14 - model.parameters.means[0]) / 2
     assert_allclose(answer.contributions[0, :2, 0], [half, half])
 
@@ -84,7 +84,7 @@ def test_intervals_follow_the_stored_spread(name, monkeypatch):
     spread, cells = model.parameters.spread, random_cells(model.card.inputs, 50, seed=3)
     whitened = (design(model.predictor.encoding, cells)[:, spread.slots] - spread.centres) @ spread.inverse_factor
     half = stats.t.ppf(0.95, 17) * 1.5 * np.sqrt(1 + spread.base + (whitened**2).sum(axis=1))
-    answer = predict(model, cells, Asks(interval=0.9))
+    answer = predict(model, cells, PredictOptions(interval=0.9))
     assert_allclose(answer.intervals, np.column_stack([answer.predictions - half, answer.predictions + half]))
 
 
@@ -113,26 +113,28 @@ def test_many_classes_take_the_softmax():
 def test_threshold_moves_the_cut():
     model = make_model([AREA, ROOMS], classes=["no", "yes"])
     cells = random_cells(model.card.inputs, 200)
-    moved = predict(model, cells, Asks(threshold=0.6))
+    moved = predict(model, cells, PredictOptions(threshold=0.6))
     assert_array_equal(moved.predictions == "yes", moved.probabilities[:, 1] > 0.6)
-    assert [predict(model, row[None], Asks(threshold=0.6)).predictions[0] for row in cells] == list(moved.predictions)
+    assert [predict(model, row[None], PredictOptions(threshold=0.6)).predictions[0] for row in cells] == list(
+        moved.predictions
+    )
     assert (moved.predictions != predict(model, cells).predictions).any()
 
 
 @pytest.mark.parametrize(
-    ("model", "asks", "code", "words"),
+    ("model", "options", "code", "words"),
     [
-        (MODELS["two classes"], Asks(interval=0.9), "inapplicable_option", "classifier"),
-        (make_model([AREA], algorithm="lasso"), Asks(interval=0.9), "inapplicable_option", "lasso"),
-        (MODELS["numbers"], Asks(threshold=0.5), "inapplicable_option", "regression"),
-        (MODELS["three classes"], Asks(threshold=0.5), "inapplicable_option", "has 3"),
-        (MODELS["numbers"], Asks(interval=95), "invalid_option", "0.95"),
-        (MODELS["two classes"], Asks(threshold=np.nan), "invalid_option", "probability"),
+        (MODELS["two classes"], PredictOptions(interval=0.9), "inapplicable_option", "classifier"),
+        (make_model([AREA], algorithm="lasso"), PredictOptions(interval=0.9), "inapplicable_option", "lasso"),
+        (MODELS["numbers"], PredictOptions(threshold=0.5), "inapplicable_option", "regression"),
+        (MODELS["three classes"], PredictOptions(threshold=0.5), "inapplicable_option", "has 3"),
+        (MODELS["numbers"], PredictOptions(interval=95), "invalid_option", "0.95"),
+        (MODELS["two classes"], PredictOptions(threshold=np.nan), "invalid_option", "probability"),
     ],
 )
-def test_what_a_model_cannot_give_is_refused(model, asks, code, words):
+def test_what_a_model_cannot_give_is_refused(model, options, code, words):
     with pytest.raises(Invalid, match=words) as caught:
-        predict(model, random_cells(model.card.inputs, 2), asks)
+        predict(model, random_cells(model.card.inputs, 2), options)
     assert caught.value.code == code
 
 
@@ -162,5 +164,5 @@ def test_a_row_without_a_finite_result_is_refused_with_its_cause(classes, rows, 
 
 def test_an_interval_that_overflows_is_refused():
     with pytest.raises(Invalid) as caught:
-        predict(make_model([AREA, ROOMS]), np.array([[1.0, 2.0], [1.0, 1e200]]), Asks(interval=0.9))
+        predict(make_model([AREA, ROOMS]), np.array([[1.0, 2.0], [1.0, 1e200]]), PredictOptions(interval=0.9))
     assert (caught.value.code, caught.value.row, caught.value.column) == ("overflow", 1, "Rooms")

@@ -56,7 +56,7 @@ def predict_command(
     REF is a model, such as houses, houses@3 or houses@staging. FILE is one table in files or globs; without it,
     standard input is read. Nothing is written if a row is bad, unless there is an --error-column.
     """
-    from linserve.model.prediction import Asks
+    from linserve.model.prediction import PredictOptions
     from linserve.scoring import WRITERS, format_of, open_scorer
     from linserve.store import Store
 
@@ -70,8 +70,8 @@ def predict_command(
     file_format = "json" if as_json else file_format or format_of(path)
     reading = parse_fields(Reading, given(flags))
     model = Store(store).load(ref, training_data=False)
-    asks = Asks(interval, explain, threshold)
-    with open_scorer(model, list(files or "-"), asks, reading, unknown, error_column or None) as scorer:
+    options = PredictOptions(interval, explain, threshold)
+    with open_scorer(model, list(files or "-"), options, reading, unknown, error_column or None) as scorer:
         if as_json:
             from linserve.server.codecs.replies import encode, reply_of
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from linserve.errors import Invalid, quoted, suggestion
 from linserve.model.card import Card
 from linserve.model.parts import Memory, Parameters, Sample
-from linserve.model.prediction import Asks, Prediction, check_asks, predict
+from linserve.model.prediction import Prediction, PredictOptions, check_options, predict
 from linserve.model.predictor import Predictor
 from linserve.model.rows import ARRAYS, Read, RowReader
 from linserve.model.values import Unknown, described
@@ -51,25 +51,25 @@ class Model:
 
     def predict(self, rows: Any, *, threshold: float | None = None, unknown: Unknown = "error") -> NDArray[Any]:
         """A number or a label per row, as in `model.predict([{"area": 100, "city": "Nice"}])`."""
-        return self._answer(rows, Asks(threshold=threshold), unknown).predictions
+        return self._answer(rows, PredictOptions(threshold=threshold), unknown).predictions
 
     def predict_proba(self, rows: Any, *, unknown: Unknown = "error") -> Matrix:
         """Each row's probability of each of `card.classes`."""
         if self.card.classes is None:
             raise Invalid("This model is a regression, so it has no probabilities. Use predict.", "inapplicable_option")
-        probabilities = self._answer(rows, Asks(), unknown).probabilities
+        probabilities = self._answer(rows, PredictOptions(), unknown).probabilities
         assert probabilities is not None
         return probabilities
 
     def interval(self, rows: Any, level: float = 0.95, *, unknown: Unknown = "error") -> Matrix:
         """The low and the high end of each row's prediction interval."""
-        intervals = self._answer(rows, Asks(interval=level), unknown).intervals
+        intervals = self._answer(rows, PredictOptions(interval=level), unknown).intervals
         assert intervals is not None
         return intervals
 
     def explain(self, rows: Any, *, unknown: Unknown = "error") -> Explanation:
         """How far each input moves each row's score from the mean score of the training rows."""
-        answer = self._answer(rows, Asks(explain=True), unknown)
+        answer = self._answer(rows, PredictOptions(explain=True), unknown)
         baseline, contributions = answer.explanation()
         return Explanation(baseline, dict(zip(self.reader.names, contributions.swapaxes(0, 1), strict=True)))
 
@@ -104,12 +104,12 @@ class Model:
         rest = f" and {len(card.inputs) - len(shown)} more" if len(card.inputs) > len(shown) else ""
         return f"<Model {name}: {card.algorithm}, {card.target} from {', '.join(shown)}{rest}>"
 
-    def _answer(self, rows: Any, asks: Asks, unknown: Unknown) -> Prediction:
+    def _answer(self, rows: Any, options: PredictOptions, unknown: Unknown) -> Prediction:
         if unknown not in (choices := get_args(Unknown)):
             raise Invalid(f"unknown cannot be {quoted(unknown)}. {suggestion(unknown, choices)}", "invalid_option")
-        check_asks(self, asks)
+        check_options(self, options)
         cells, notes = self._read(rows, unknown)
-        answer = predict(self, cells, asks)
+        answer = predict(self, cells, options)
         for note in notes:
             warnings.warn(note.message, stacklevel=3)
         return answer

@@ -1,15 +1,17 @@
 """The one prediction path, checked, behind every interface."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, quoted
 from linserve.model.faults import refusal
 from linserve.model.student import t_critical
+from linserve.options.declaration import about
 from linserve.terms.inputs import Matrix, Vector
 from linserve.terms.levels import spelled
 from linserve.terms.losses import probabilities
@@ -20,15 +22,21 @@ if TYPE_CHECKING:
 SIGNS = np.array([1.0, -1.0])
 
 
-class Asks(NamedTuple):
-    """What is wanted beside the predictions: an interval's level, an explanation, another cut for two classes."""
+class PredictOptions(msgspec.Struct, frozen=True):
+    """What is wanted beside the predictions."""
 
-    interval: float | None = None
-    explain: bool = False
-    threshold: float | None = None
+    interval: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None, about("The level of a prediction interval to add, such as 0.95.")
+    ] = None
+    explain: Annotated[bool, about("Add the baseline and each input's contribution.")] = False
+    threshold: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        about("With two classes, the probability above which the second is chosen.", default="0.5"),
+    ] = None
 
 
-PLAIN = Asks()
+PLAIN = PredictOptions()
+Asks = PredictOptions
 
 
 class Prediction(msgspec.Struct, gc=False):
@@ -70,37 +78,36 @@ class Prediction(msgspec.Struct, gc=False):
 
 
 @np.errstate(all="ignore")
-def predict(model: "Model", cells: Matrix, asks: Asks = PLAIN) -> Prediction:
+def predict(model: "Model", cells: Matrix, options: PredictOptions = PLAIN) -> Prediction:
     """Every figure is finite, or the first row at fault is refused by its `row` (from 0) and `column`."""
-    if asks is not PLAIN:
-        check_asks(model, asks)
+    check_options(model, options)
     predictor = model.predictor
     scores = _finite(predictor.linear(cells), model, cells)
     if model.card.classes is None:
         result = Prediction(scores.ravel(), scores)
     else:
-        result = _classify(scores, model.labels, asks.threshold)
-    if asks.interval is not None and (spread := model.parameters.spread) is not None:
-        half_width = t_critical(asks.interval, spread.degrees_of_freedom) * predictor.prediction_std(cells)
+        result = _classify(scores, model.labels, options.threshold)
+    if options.interval is not None and (spread := model.parameters.spread) is not None:
+        half_width = t_critical(options.interval, spread.degrees_of_freedom) * predictor.prediction_std(cells)
         result.intervals = _finite(scores - half_width[:, None] * SIGNS, model, cells)
-    if asks.explain:
+    if options.explain:
         result.baseline = predictor.baseline
         result.contributions = _finite(predictor.contributions(cells), model, cells)
     return result
 
 
-def check_asks(model: "Model", asks: Asks) -> None:
+def check_options(model: "Model", options: PredictOptions) -> None:
     """Refuse what is out of range, or what this model cannot give."""
-    if asks.interval is not None:
-        if not 0 < asks.interval < 1:
-            message = f"interval cannot be {quoted(asks.interval)}. It takes a level between 0 and 1, such as 0.95."
+    if options.interval is not None:
+        if not 0 < options.interval < 1:
+            message = f"interval cannot be {quoted(options.interval)}. It takes a level between 0 and 1, such as 0.95."
             raise Invalid(message, "invalid_option")
         spread = model.parameters.spread
         if spread is None or spread.degrees_of_freedom < 1:
             raise Invalid(f"This model has no prediction intervals: {_why_no_intervals(model)}", "inapplicable_option")
-    if asks.threshold is not None:
-        if not 0 <= asks.threshold <= 1:
-            message = f"threshold cannot be {quoted(asks.threshold)}. It takes a probability from 0 to 1."
+    if options.threshold is not None:
+        if not 0 <= options.threshold <= 1:
+            message = f"threshold cannot be {quoted(options.threshold)}. It takes a probability from 0 to 1."
             raise Invalid(message, "invalid_option")
         classes = model.card.classes
         if classes is None or len(classes) != 2:

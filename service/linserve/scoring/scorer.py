@@ -9,7 +9,7 @@ import polars as pl
 
 from linserve.errors import Invalid, LinserveError, quoted
 from linserve.model import Model
-from linserve.model.prediction import PLAIN, Asks, Prediction, check_asks, predict
+from linserve.model.prediction import PLAIN, Prediction, PredictOptions, check_options, predict
 from linserve.options import Reading
 from linserve.tables import carried_reading
 from linserve.tables.convert.inputs import InputBlock, InputReader
@@ -28,24 +28,24 @@ FIGURES_AT_A_TIME = 2**21
 def open_scorer(
     model: Model,
     data: Any,
-    asks: Asks = PLAIN,
+    options: PredictOptions = PLAIN,
     reading: Reading = UNSET,
     unknown: Literal["error", "average"] = "error",
     error_column: str | None = None,
 ) -> Iterator["Scorer"]:
     """Reads `data`, a file as `open_source` takes it. A bad row is refused, unless there is an `error_column`."""
-    check_asks(model, asks)
+    check_options(model, options)
     with ExitStack() as stack:
         source = open_parts(data, carried_reading(model.card.options, reading), stack)
         reader = InputReader(source, model.card.inputs, unknown == "average", faulty_rows=error_column is not None)
-        yield Scorer(model, asks, reader, error_column)
+        yield Scorer(model, options, reader, error_column)
 
 
 class Scorer:
     """`failed` and `notes` are complete once `frames` has been read."""
 
-    def __init__(self, model: Model, asks: Asks, reader: InputReader, error_column: str | None) -> None:
-        self._model, self._asks, self._reader, self._error_column = model, asks, reader, error_column
+    def __init__(self, model: Model, options: PredictOptions, reader: InputReader, error_column: str | None) -> None:
+        self._model, self._options, self._reader, self._error_column = model, options, reader, error_column
         self._renamed: dict[str, str] = {}
         self.rows = reader.rows
         self.failed = 0
@@ -75,12 +75,12 @@ class Scorer:
     def prediction(self) -> Prediction:
         """Every row's answer at once, in memory."""
         self.check()
-        return predict(self._model, self._reader.cells(), self._asks)
+        return predict(self._model, self._reader.cells(), self._options)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The input's rows in order, as they were typed, and then the answers. There is at least one frame."""
         if not self.rows:
-            nothing = predict(self._model, np.empty((0, len(self._model.card.inputs))), self._asks)
+            nothing = predict(self._model, np.empty((0, len(self._model.card.inputs))), self._options)
             yield self._joined(pl.DataFrame(schema=dict.fromkeys(self._reader.names, pl.String)), nothing, {})
         for block, frame in self._reader.blocks_with_rows():
             for rows in self._spans(block):
@@ -90,7 +90,7 @@ class Scorer:
 
     def _spans(self, block: InputBlock) -> list[range]:
         rows, inputs = block.cells.shape
-        figures = len(self._model.card.classes or "1") * (1 + inputs * self._asks.explain)
+        figures = len(self._model.card.classes or "1") * (1 + inputs * self._options.explain)
         step = max(1, FIGURES_AT_A_TIME // figures)
         return [range(start, min(start + step, rows)) for start in range(0, rows, step)]
 
@@ -107,17 +107,17 @@ class Scorer:
         for row in filter(rows.__contains__, block.faulty):
             refuse(row - rows.start, block.fault(row))
         try:
-            return predict(self._model, _without(cells, faults), self._asks), faults
+            return predict(self._model, _without(cells, faults), self._options), faults
         except Invalid:
             for index, error in self._unanswerable(cells, np.delete(np.arange(len(cells)), list(faults))):
                 place = block.positions.place(rows.start + index)
                 refuse(index, fault_at(place, error.message.partition(": ")[2], error.code, error.column))
-        return predict(self._model, _without(cells, faults), self._asks), faults
+        return predict(self._model, _without(cells, faults), self._options), faults
 
     def _unanswerable(self, cells: Matrix, indices: np.ndarray) -> Iterator[tuple[int, Invalid]]:
         """The rows that read well but have no finite answer, in order, found by halving."""
         try:
-            predict(self._model, cells[indices], self._asks)
+            predict(self._model, cells[indices], self._options)
         except Invalid as error:
             if len(indices) == 1:
                 yield int(indices[0]), error
