@@ -2,14 +2,14 @@
 
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
 from linserve.errors import Invalid, Unavailable, quoted
-from linserve.s3 import cause_of, open_bucket, require_s3
+from linserve.s3 import cause_of, open_bucket, require_s3, retried
 from linserve.store.backends.base import checked_key
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 # A request gets REQUEST_SECONDS, and that long again for each BYTES_PER_PERIOD it carries.
 REQUEST_SECONDS = 3
 BYTES_PER_PERIOD = 3 << 20
-CREATE_TRIES = 5
 
 _LOCATION = re.compile(r"s3://([A-Za-z0-9][\w.-]*)((?:/[^/]+)*)/?")
 _WRITER = "linserve-writer"
@@ -36,64 +35,72 @@ class Bucket:
         self._client_with = cache(self._connect)
 
     def get(self, key: str, start: int = 0, length: int | None = None) -> bytes | None:
-        client = self._client(length or 0)
-        with self._faults("read"):
+        client, key = self._client(length or 0), checked_key(key)
+
+        def read() -> bytes:
+            if length:
+                return bytes(client.get(key, options={"range": (start, start + length)}).bytes())
+            return bytes(client.get(key).bytes())[start:]
+
+        with self._faults("read"), _unless_absent():
             try:
-                found = client.get(checked_key(key), options={"range": (start, start + length)} if length else {})
-                return bytes(found.bytes()) if length else bytes(found.bytes())[start:]
+                return retried(read)
             except Exception as error:
                 if "InvalidRange" in str(error):  # The object ends before `start`.
                     return b""
-                if isinstance(error, FileNotFoundError) and "NoSuchBucket" not in str(error):
-                    return None
                 raise
+        return None
 
     def list(self, folder: str, after: str = "") -> list[str]:
         client, folder = self._client(), checked_key(folder)
-        with self._faults("read"):
+
+        def paths() -> Sequence[str]:
             if after:
-                paths = [entry["path"] for entry in client.list(folder, offset=f"{folder}/{after}").collect()]
-            else:
-                found = client.list_with_delimiter(folder)
-                paths = [*found["common_prefixes"], *(entry["path"] for entry in found["objects"])]
-        names = {path[len(folder) + 1 :].partition("/")[0] for path in paths}
+                return [entry["path"] for entry in client.list(folder, offset=f"{folder}/{after}").collect()]
+            found = client.list_with_delimiter(folder)
+            return [*found["common_prefixes"], *(entry["path"] for entry in found["objects"])]
+
+        with self._faults("read"):
+            names = {path[len(folder) + 1 :].partition("/")[0] for path in retried(paths)}
         return sorted(name for name in names if name > after)
 
     def create(self, key: str, data: bytes) -> bool:
-        client, key, writer = self._client(len(data)), checked_key(key), secrets.token_hex(16)
+        """No failed PUT shows whose the key is, so only the object found there decides.
+
+        A PUT whose reply is lost may have landed, or may yet land. Its resend is then told 412, or 409 while the
+        first is in flight. So every PUT carries a random token, and is repeated until some object is there.
+        """
+        client, key, token = self._client(len(data)), checked_key(key), secrets.token_hex(16)
         from obstore.exceptions import AlreadyExistsError
 
+        sent = False
+
+        def write() -> bool:
+            nonlocal sent
+            if sent and (writer := self._writer_of(key)) is not None:
+                return writer == token
+            sent = True
+            try:
+                client.put(key, data, mode="create", attributes={_WRITER: token}, use_multipart=False)
+            except AlreadyExistsError:
+                if (writer := self._writer_of(key)) is None:
+                    raise
+                return writer == token
+            return True
+
         with self._faults("write to"):
-            # obstore never resends a create on a connection that was reset, as MinIO's are after a lost race.
-            # The writer's mark makes it safe to.
-            for tries_left in reversed(range(CREATE_TRIES)):
-                try:
-                    client.put(key, data, mode="create", attributes={_WRITER: writer}, use_multipart=False)
-                    break
-                except Exception as error:
-                    # The write may have landed though its reply was lost; its retry is then told "already exists".
-                    landed = self._is_from(writer, key)
-                    if landed is not None and (landed or isinstance(error, AlreadyExistsError)):
-                        return landed
-                    if landed is None or not tries_left or "error sending request" not in str(error):
-                        raise
-        return True
+            return retried(write)
 
     def delete(self, key: str) -> None:
         client, key = self._client(), checked_key(key)
-        with self._faults("write to"):
-            client.delete(key)
+        with self._faults("write to"), _unless_absent():
+            retried(lambda: client.delete(key))
 
-    def _is_from(self, writer: str, key: str) -> bool | None:
-        """Whether the object is there and is this writer's; None when the store will not say."""
-        from obstore.exceptions import BaseError
-
-        try:
-            return self._client().get(key, options={"head": True}).attributes.get(_WRITER) == writer
-        except FileNotFoundError:
-            return False
-        except BaseError:
-            return None
+    def _writer_of(self, key: str) -> str | None:
+        """The token of the create that made the object, "" if it has none, or None if there is no object."""
+        with _unless_absent():
+            return self._client().get(key, options={"head": True}).attributes.get(_WRITER, "")
+        return None
 
     def _client(self, size: int = 0) -> "S3Store":
         # Timeouts belong to a client, so sizes share one for each power of two.
@@ -116,3 +123,13 @@ class Bucket:
                 "Check the bucket, the network and the AWS_* variables.",
                 "store_unavailable",
             ) from error
+
+
+@contextmanager
+def _unless_absent() -> Iterator[None]:
+    """Suppress the error for a missing object, but not that for a missing bucket."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        if "NoSuchBucket" in str(error):
+            raise
