@@ -95,7 +95,7 @@ def test_a_name_stored_anew_is_never_served_stale(make, folder):
 def test_unknown_names_do_not_each_reach_the_store(make, folder, monkeypatch):
     save_versions(Store(folder), 1)
     service = make()
-    monkeypatch.setattr("linserve.server.models.resolver.LOOK_AGAIN", 60)
+    monkeypatch.setattr("linserve.server.models.resolver.POLL_AGAIN", 60)
     listings = count_calls(monkeypatch, service.store.backend, "list")
     for number in range(2, 100):
         for reference in (f"nobody{number}", f"houses@{number}", f"houses@alias{number}"):
@@ -144,7 +144,7 @@ def test_a_damaged_log_leaves_the_model_serving(make, folder):
     assert service.metrics.tally.series((LOAD_FAILURES, "houses"), 1)[0] == 1
 
 
-def test_readiness_waits_for_the_first_sight_of_the_store_and_outlasts_a_worker(make, folder):
+def test_readiness_waits_for_the_first_poll_of_the_store_and_outlasts_a_worker(make, folder):
     folder.write_text("not a folder")
     service = make()
     assert "store has not answered" in service.why_unready()
@@ -155,7 +155,7 @@ def test_readiness_waits_for_the_first_sight_of_the_store_and_outlasts_a_worker(
     folder.write_text("not a folder")
     service.models.sync()
     replacement = make()
-    assert service.models.sight().outage
+    assert service.models.snapshot().outage
     assert service.ready()
     assert replacement.ready()
 

@@ -24,6 +24,8 @@ from linserve.server.settings import Settings
 from linserve.store import Store
 
 TICK = 0.5
+# How often a worker checks whether a poll of the store is due, or another worker has made one.
+SYNC_TICK = 0.1
 # Starting waits this long for the store, so that a sound server is ready at its very first probe.
 FIRST_LOOK = 0.25
 REQUEST_ID = re.compile(r"[\w.:=/+@;-]{1,128}", re.ASCII)
@@ -43,7 +45,7 @@ class Service:
         self.changes = Changes(run_dir)
         self.metrics = Metrics(run_dir)
         self.drift = Drift(self.store, run_dir, settings.drift_window)
-        self.models = Models(self.store, settings, self.changes, self.metrics)
+        self.models = Models(self.store, settings, self.changes, self.metrics, run_dir)
         self.predictions = Predictions(settings, run_dir, self.access, self.models, self.metrics, self.drift)
         self.threads = Threads()
         self.owner = os.getpid()
@@ -53,16 +55,16 @@ class Service:
         self._requests = itertools.count()
 
     def start(self) -> None:
-        """Begin following the store in this process, unless that has begun."""
+        """Begin polling the store in this process, unless that has begun."""
         with self._starting:
             if not self._started:
                 self._started = True
                 self._id_prefix = os.urandom(6).hex()
                 self.metrics.reserve()
-                for work in (self.models.sync, self.drift.flush):
-                    threading.Thread(target=self._repeat, args=(work,), daemon=True).start()
+                for work, pause in ((self.models.sync_if_due, SYNC_TICK), (self.drift.flush, TICK)):
+                    threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
                 deadline = time.monotonic() + FIRST_LOOK
-                while not self.models.follower.sight.taken and time.monotonic() < deadline:
+                while not self.models.poller.snapshot.taken and time.monotonic() < deadline:
                     time.sleep(0.001)
 
     def close(self) -> None:
@@ -95,14 +97,14 @@ class Service:
             name = "request_failed" if fault else "request"
             logs.event(name, level, **fields, seconds=round(seconds, 6), **(fault or {}))
 
-    def _repeat(self, work: Callable[[], None]) -> None:
+    def _repeat(self, work: Callable[[], None], pause: float) -> None:
         while not self._closed.is_set():
             try:
                 work()
             except Exception as error:
                 if not self._closed.is_set():
                     logs.event("background_failed", logging.ERROR, **logs.crash_fields(error))
-            self._closed.wait(TICK)
+            self._closed.wait(pause)
 
 
 def current() -> Service:

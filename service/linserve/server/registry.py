@@ -95,10 +95,11 @@ def delete(ref: str) -> Response:
 
 @contextmanager
 def _changing(name: str, event: str) -> Iterator[dict[str, Any]]:
-    """Log the change with the fields that the caller adds. A failed write may still have landed, so always announce."""
+    """Announce the change, and log it with the fields that the caller adds.
+
+    A failed change is left to the polls: announcing it would make predictions wait for a store that is down.
+    """
     fields: dict[str, Any] = {}
-    try:
-        yield fields
-    finally:
-        current().changes.announce(name)
+    yield fields
+    current().changes.announce(name)
     logs.event(event, model=name, **fields, request_id=request_id())

@@ -26,6 +26,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     workers: Annotated[Size | None, about("Serving processes.", default="the CPUs it may use")] = None
     default_model: Annotated[str | None, about("The model for requests that name none.")] = None
     required_models: Annotated[tuple[str, ...], about("Models to load before the server is ready.")] = ()
+    # At most half the sync age at which the LinserveStoreStale alert fires.
+    poll_interval: Annotated[
+        Annotated[float, Meta(ge=0.1, le=30)] | None,
+        about("Seconds between polls of the store for changes.", default="0.5 for a folder, 1.5 for S3"),
+    ] = None
     admin_token: Annotated[str | None, about("The token for changes and for seeing training rows.")] = None
     read_token: Annotated[str | None, about("The token for everything else but probes and metrics.")] = None
     train_wait: Annotated[Seconds, about("Seconds that /train waits before it answers with a job.")] = 20

@@ -26,6 +26,15 @@ class Log:
         """The present state, which has no versions if the model was deleted or never existed."""
         return self._entry(name, self._last(name))
 
+    def is_latest(self, state: State) -> bool:
+        """Whether the log still ends at the entry that `state` was read from. This takes one request."""
+        return self._last_after(state.name, state.sequence - 1) == state.sequence
+
+    def expect(self, states: Iterable[State]) -> None:
+        """Note that these logs exist, so that a missing one is reported and not taken for a model that never was."""
+        for state in states:
+            self._seen[state.name] = max(state.sequence, self._seen.get(state.name, 0))
+
     def salvage(self, name: str) -> State:
         """As `read`, but past damage: the last intact state, with the versions that have an object now."""
         last = self._last(name)

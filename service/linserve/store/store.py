@@ -43,8 +43,8 @@ class Store:
         self.backend = _backend(self.location)
         self._versions = Versions(self.backend)
         self._log = Log(self.backend, self._versions)
-        self._watch = Watch(self.backend, self._log)
-        self._writer = Writer(self.backend, self._log, self._versions, self._watch)
+        self.watch = Watch(self.backend, self._log)
+        self._writer = Writer(self.backend, self._log, self._versions, self.watch)
 
     def __repr__(self) -> str:
         return f"Store({self.location!r})"
@@ -59,7 +59,7 @@ class Store:
 
     def states(self) -> dict[str, State | Unreadable]:
         """Every model's state, or the reason it cannot be read. After the first call this is cheap enough to poll."""
-        found = self._watch.poll()
+        found = self.watch.poll()
         return {name: state for name, state in found.items() if isinstance(state, Unreadable) or state.versions}
 
     def names(self) -> list[str]:

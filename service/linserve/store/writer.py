@@ -56,7 +56,11 @@ class Writer:
                 if not self._has_moved(before):  # Otherwise what it read may just have been deleted.
                     raise
             else:
-                if (after == before and not before.salvaged) or self._commit(after, action):
+                if after == before and not before.salvaged:
+                    # This may repeat a change that landed, but whose writer failed before leaving a notice.
+                    self._announce(name)
+                    return before, after
+                if self._commit(after, action):
                     return before, after
             time.sleep(next(pauses))
 
@@ -109,9 +113,12 @@ class Writer:
             self._backend.delete(RESERVE_KEY)
             logged = self._log.append(state, action)
         if logged:
-            with _optional(f"The change to {state.name} is stored, but servers may be slow to see it"):
-                self._watch.announce(state.name)
+            self._announce(state.name)
         return logged
+
+    def _announce(self, name: str) -> None:
+        with _optional(f"The change to {name} is stored, but servers may be slow to see it"):
+            self._watch.announce(name)
 
     def _set_room_aside(self) -> None:
         if self._backend.is_disk:

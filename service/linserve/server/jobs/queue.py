@@ -153,7 +153,8 @@ class Queue:
                 self._end(entry, reason)
 
     def _end(self, entry: Entry, outcome: Trained | LinserveError, seconds: float | None = None) -> None:
-        if entry.storing is not None:
+        # Predictions wait for an announced change to be read, which they must not do for a store that is down.
+        if entry.storing is not None and not isinstance(outcome, Unavailable):
             self._changes.announce(entry.storing)
         discard(entry.folder)
         job = _ended(entry.job, outcome)

@@ -38,8 +38,8 @@ def scrape(service: Service) -> bytes:
 class _Scrape(Collector):
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._sight = service.models.sight()
-        self._aliases = list(service.models.aliases(self._sight))
+        self._snapshot = service.models.snapshot()
+        self._aliases = list(service.models.aliases(self._snapshot))
         self._live = {identity for alias, identity, _ in self._aliases if alias == LIVE}
         self._counts: dict[str, Series] = defaultdict(dict)
         self._last_used: dict[Key, float] = defaultdict(float)
@@ -99,9 +99,11 @@ class _Scrape(Collector):
                 created.add_metric((identity.name, alias), datetime.fromisoformat(when).timestamp())
         yield from (versions, created)
 
-        failures = self._of_stored_models(self._series(names.LOAD_FAILURES, [(name,) for name in self._sight.states]))
+        failures = self._of_stored_models(
+            self._series(names.LOAD_FAILURES, [(name,) for name in self._snapshot.states])
+        )
         yield _counter(names.LOAD_FAILURES, "Failed attempts to read a version or a model's log.", ("model",), failures)
-        age = monotonic() - self._service.models.follower.synced
+        age = monotonic() - self._snapshot.synced
         yield GaugeMetricFamily("linserve_store_sync_age_seconds", "Time since the store last answered.", age)
 
     def _drift(self) -> Metric:
@@ -121,7 +123,7 @@ class _Scrape(Collector):
         return {key: numbers for key, numbers in series.items() if self._is_stored(key[0])}
 
     def _is_stored(self, name: str) -> bool:
-        return name in self._sight.states or name in self._sight.unreadable or self._sight.outage is not None
+        return name in self._snapshot.states or name in self._snapshot.unreadable or self._snapshot.outage is not None
 
     def _recent_versions(self) -> Iterator[Key]:
         by_model = defaultdict(list)
