@@ -6,8 +6,8 @@ PINS := pyproject.toml requirements/constraints.txt
 .PHONY: run install test lint test-all bench
 
 run: install
-	$(BIN)/python models/train.py --if-absent
-	$(BIN)/linserve serve
+	@$(BIN)/python models/train.py --if-absent
+	@$(BIN)/linserve serve
 
 install: .venv/.installed
 

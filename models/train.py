@@ -1,4 +1,4 @@
-"""Train every recipe in this folder into its store. Arguments pass on to `linserve train`."""
+"""Train every recipe in this folder into its store, and print a line for each. Arguments pass on to `linserve train`."""
 
 import os
 import sys
@@ -9,4 +9,4 @@ from linserve.cli import main
 if __name__ == "__main__":
     here = Path(__file__).parent
     os.environ.setdefault("LINSERVE_STORE", str(here / "store"))
-    main(["train", *map(str, sorted(here.glob("*.toml"))), *sys.argv[1:]])
+    main(["train", "--brief", *map(str, sorted(here.glob("*.toml"))), *sys.argv[1:]])

@@ -11,9 +11,10 @@ from sklearn.metrics import roc_auc_score
 
 import linserve
 from linserve.report.effects import Effects
-from linserve.report.equation import equations, sentences
+from linserve.report.figures import figure, interval
 from linserve.report.plots.classes import FEWEST_IN_GROUP, calibration_curve, roc_curve
-from linserve.report.wording import figure, shown, width_of
+from linserve.report.sentences import sentences
+from linserve.report.wording import shown, shown_apart, width_of, wrappable
 
 quickly = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 rng = np.random.default_rng(0)
@@ -57,13 +58,6 @@ def test_effects_are_estimates_times_deviations_whatever_the_units():
         assert [c.term for c in effects.slopes[:3]] == ["b", "c:city=Nice", "a"]
 
 
-def test_a_long_equation_keeps_its_largest_terms_and_counts_the_rest():
-    X = rng.normal(size=(300, 12))
-    [equation] = equations(Effects(linserve.train(X=X, y=4 + X @ 2.0 ** np.arange(12))))
-    assert [c.term for c in equation.terms] == [f"x{n}" for n in range(5, 13)]
-    assert (equation.intercept, equation.more) == (approx(4), 4)
-
-
 def test_the_area_under_the_curve_is_scikit_learn_s_even_with_ties():
     is_positive = rng.normal(size=200) + A / 3 > 2
     false, true = roc_curve(A.round(), is_positive)
@@ -104,3 +98,53 @@ def test_a_shown_name_fits_and_has_no_control_characters(name, width):
     text = shown(name, width)
     assert width_of(text) <= width
     assert min(text, default=" ") >= " "
+
+
+@quickly
+@given(st.floats(-1e15, 1e15), st.floats(-16, 3))
+def test_an_interval_shows_its_width(centre, exponent):
+    half = max(abs(centre), 1e-9) * 10**exponent
+    low, high = centre - half, centre + half
+    text = interval(low, high).replace("−", "-").replace(",", "")
+    if "±" in text:
+        assert exponent < -11
+        assert float(text.split(" ± ")[1]) == approx((high - low) / 2, rel=0.06, abs=0)
+    else:
+        assert [float(end) for end in text.split(" to ")] == approx([low, high], rel=0, abs=half / 49)
+
+
+def test_an_interval_has_no_more_digits_than_it_needs():
+    assert interval(101326.71, 101327.43) == "101,326.71 to 101,327.43"
+    assert interval(-12492.7, 95638.7) == "−12,493 to 95,639"
+
+
+@quickly
+@given(
+    st.lists(st.lists(st.sampled_from(["a" * 20, "b", "_", "面积", "\x07", "\x08"]), max_size=9)), st.integers(14, 60)
+)
+def test_different_names_are_shown_differently(pieces, width):
+    names = ["".join(name) for name in pieces[:15]]
+    labels = shown_apart(names, width)
+    assert len(set(labels)) == len(set(names)) == len(set(zip(names, labels, strict=True)))
+    assert all(width_of(label) <= width for label in labels)
+
+
+def test_a_shortened_name_keeps_the_words_that_set_it_apart():
+    asked = [(topic, answer) for topic in ("price", "speed", "staff") for answer in ("Agree", "Other")]
+    names = [f"How satisfied were you overall with the {t} during your last visit to us={a} mostly" for t, a in asked]
+    for (topic, answer), label in zip(asked, shown_apart(names, 60), strict=True):
+        assert topic in label
+        assert answer in label
+
+
+@pytest.mark.parametrize(
+    ("name", "html"),
+    [
+        ("support_calls", "support_calls"),
+        ("Neighborhood=Northridge_Heights", "Neighborhood=<wbr>Northridge_Heights"),
+        ("<b>_Story_Finished_All_Ages", "&lt;b&gt;_<wbr>Story_<wbr>Finished_<wbr>All_<wbr>Ages"),
+        ("YearsWithTheCurrentManager", "Years<wbr>With<wbr>The<wbr>Current<wbr>Manager"),
+    ],
+)
+def test_only_a_long_name_may_wrap_and_only_between_words(name, html):
+    assert wrappable(name) == html

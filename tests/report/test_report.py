@@ -106,6 +106,23 @@ def test_without_rows_nothing_on_the_page_depends_on_their_order_or_outcomes():
     assert make_report(other, show_rows=False).page() == html
 
 
+def test_three_classes_are_measured_against_a_reference_class_that_has_no_rows():
+    y = np.array(["low", "mid", "top"])[np.digitize(X + 2 * NOISE, [4, 6])]
+    text = Page(make_report(linserve.train({"x": X, "y": y}, target="y"), show_rows=False).page()).text
+    assert "low is the reference class" in text
+    assert re.findall(r"log-odds of (\w+) against low =", text) == ["mid", "top"]
+    assert "interval The log-odds of mid against low (intercept) −" in text
+    assert "Each extra unit of x multiplies the odds of top against low by" in text
+
+
+def test_the_effects_plot_tells_long_terms_apart():
+    columns = {f"customer_satisfaction_survey_of_spring_question_{n}_mean_score_over_all_visits": n for n in range(15)}
+    table = dict(zip(columns, rng.normal(size=(15, 120)), strict=True)) | {"y": NOISE}
+    svg = make_report(linserve.train(table, target="y"), show_rows=False).files["coefficients.svg"]
+    numbers = re.findall(r"_(\d+)_mean", " ".join(ElementTree.fromstring(svg).itertext()))
+    assert sorted(map(int, numbers)) == list(range(15))
+
+
 def without_sample(inputs, classes=None):
     model = make_model(inputs, classes=classes)
     encoding, parameters = model.predictor.encoding, model.parameters
@@ -130,6 +147,7 @@ def test_the_largest_model_gives_a_small_page():
     html = make_report(without_sample([*numeric_inputs(4000), shop], classes=list(range(20)))).page()
     assert len(html) < 200_000
     assert "of 100,020" in Page(html).text
+    assert "These terms alone do not give a prediction" in Page(html).text
 
 
 AWKWARD_FITS = {

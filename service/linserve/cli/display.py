@@ -1,57 +1,85 @@
-"""Cards and metrics as people read them in a terminal."""
+"""Cards, metrics and notes as people read them in a terminal.
 
-from collections.abc import Iterable, Mapping, Sequence
+`linserve --help` imports this module, so whatever needs numpy is imported inside the functions.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from linserve.errors import listed, quoted
+
 if TYPE_CHECKING:
-    from linserve.model import Card
+    from linserve.model.card import Card, Coefficient, Metrics
+    from linserve.store import Store
     from linserve.terms.notes import Note
 
-MOST_COEFFICIENTS = 200
+# A table of more than MOST_TERMS is cut to the LARGEST_TERMS.
+MOST_TERMS, LARGEST_TERMS = 40, 20
+# In characters. Notes of one kind are quoted up to this length, and the rest are counted.
+NOTE_LENGTH = 300
 
 
-def print_card(card: "Card") -> None:
-    """The results go to standard output, and the notes to standard error."""
-    state = "live" if card.live else "not live"
-    penalty = f", alpha {figure(card.options['alpha'])}" if card.options.get("alpha") else ""
-    click.echo(f"{card.name}@{card.version} ({state}): {card.algorithm} model of {printable(card.target)}{penalty}")
+def print_line(card: "Card") -> None:
+    """A model in one line. Of its notes, only the reason for holding it back is printed."""
+    from linserve.store.promotion.gate import HELD_BACK
+
+    facts = _title(card), score(card.metrics), "" if card.converged else "not converged"
+    click.echo(", ".join(filter(None, facts)))
+    print_notes(note for note in card.notes if note.code == HELD_BACK)
+
+
+def print_card(card: "Card", store: "Store | None" = None, whole: bool = False) -> None:
+    """The results go to standard output, and the notes to standard error.
+
+    With the `store` that holds it, the model's sample decides each estimate's digits, and a long table is cut to its
+    largest effects. `whole` cuts no table and merges no notes.
+    """
+    click.echo(_title(card))
     tested = f", {card.rows.test:,} measured as test rows" if card.rows.test else ""
     if card.rows.used:
         click.echo(f"Rows: {card.rows.read:,} read, {card.rows.used:,} used{tested}")
     if card.classes:
-        meaning = f" (coefficients are the log-odds of {card.classes[1]})" if len(card.classes) == 2 else ""
-        click.echo(printable(f"Classes: {', '.join(map(str, card.classes))}{meaning}"))
+        click.echo(printable(f"Classes: {', '.join(map(str, card.classes))} ({_meaning_of_coefficients(card)})"))
     click.echo()
-    _print_coefficients(card)
+    _print_coefficients(card, store, whole)
     if card.metrics.train:
         click.echo()
         print_metrics({"train": card.metrics.train, "test": card.metrics.test}, card.classes)
-    print_notes(card.notes)
+    if card.notes:
+        click.echo(err=True)
+    print_notes(card.notes, merge=not whole)
 
 
 def print_metrics(measured: Mapping[str, Mapping[str, Any] | None], classes: Sequence[Any] | None) -> None:
     """A column for each side that was measured and, when there are two, for their difference."""
+    from linserve.model.metric_names import with_values
+
     sides = {name: side for name, side in measured.items() if side}
-    names = dict.fromkeys(name for side in sides.values() for name in side if name != "confusion")
-    rows = []
-    for name in names:
-        values = [side.get(name) for side in sides.values()]
+    rows, better = [], defaultdict(list)
+    for metric, values in with_values(*sides.values()):
         if len(values) == 2:
             values.append(None if values[0] is None or values[1] is None else values[1] - values[0])
-        rows.append([name, *map(figure, values)])
+        rows.append([metric.name, *(figure(value, 6) for value in values)])
+        better[metric.better].append(metric.name)
     print_table(["metric", *sides, *(["difference"] if len(sides) == 2 else [])], rows)
-    for side in sides.values():
+    click.echo(" ".join(f"{way.title()} is better: {', '.join(names)}." for way, names in better.items() if way))
+    for name, side in sides.items():
         if classes and side.get("confusion"):
-            click.echo()
+            click.echo(f"\nPredicted classes ({name}):")
             counts = ([str(label), *map(figure, row)] for label, row in zip(classes, side["confusion"], strict=True))
             print_table(["actual \\ predicted", *map(str, classes)], counts)
 
 
-def print_notes(notes: Iterable["Note"]) -> None:
-    for note in notes:
-        click.echo(f"Note: {printable(note.message)}", err=True)
+def print_notes(notes: Iterable["Note"], merge: bool = True) -> None:
+    """A line for each kind of note or, without `merge`, for each note."""
+    kinds: dict[object, list[Note]] = defaultdict(list)
+    for number, note in enumerate(notes):
+        kinds[note.code if merge else number].append(note)
+    for kind in kinds.values():
+        click.echo(f"Note: {printable(_merged(kind))}", err=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
@@ -66,10 +94,20 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
         click.secho("  ".join(cells).rstrip(), bold=number == 0 or None)
 
 
-def figure(value: float | None, digits: int = 6) -> str:
-    if value is None:
-        return ""
-    return str(value) if isinstance(value, int) else f"{value:.{digits}g}"
+def score(metrics: "Metrics") -> str:
+    """A model's first metric, as in "test r2 0.855"."""
+    from linserve.model.metric_names import measured
+    from linserve.report.figures import metric_figure
+
+    for first in measured(metrics):
+        return f"{first.side} {first.metric.name} {_plain(metric_figure(first.value, first.metric))}"
+    return ""
+
+
+def figure(value: float | None, digits: int = 4) -> str:
+    from linserve.report import figures
+
+    return "" if value is None else _plain(figures.figure(value, digits))
 
 
 def printable(text: str) -> str:
@@ -77,19 +115,84 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def _print_coefficients(card: "Card") -> None:
-    shown = card.coefficients
-    if len(shown) > MOST_COEFFICIENTS:
-        shown = [c for c in shown if c.estimate][:MOST_COEFFICIENTS]
+def _plain(number: str) -> str:
+    """With the keyboard's minus sign, so that a number can be pasted."""
+    return number.replace("−", "-").replace("–", "")
+
+
+def _title(card: "Card") -> str:
+    state = "live" if card.live else "not live"
+    penalty = f", alpha {figure(card.options['alpha'], 6)}" if card.options.get("alpha") else ""
+    return f"{card.name}@{card.version} ({state}): {card.algorithm} model of {printable(card.target)}{penalty}"
+
+
+def _meaning_of_coefficients(card: "Card") -> str:
+    from linserve.report.effects import reference_class
+
+    if card.classes and len(card.classes) == 2:
+        return f"coefficients are the log-odds of {card.classes[1]}"
+    if (reference := reference_class(card)) is not None:
+        return f"coefficients are each class's log-odds against {reference}, the reference class"
+    return "coefficients give each class a score, and the highest wins"
+
+
+def _merged(notes: Sequence["Note"]) -> str:
+    """Notes of one kind as one. What several say alike about their own columns is said once."""
+    alike: dict[str, list[Note]] = defaultdict(list)
+    for note in notes:
+        alike[note.message.replace(quoted(note.column), "") if note.column else note.message].append(note)
+    said: list[str] = []
+    rest: list[Note] = []
+    for first, *others in alike.values():
+        if said and sum(map(len, said)) + len(first.message) > NOTE_LENGTH:
+            rest += [first, *others]
+        else:
+            columns = _columns_of(other for other in others if other.column != first.column)
+            said.append(first.message + (f" The same goes for {columns}." if columns else ""))
+    if rest:
+        about = f", about {columns}" if (columns := _columns_of(rest)) else ""
+        said.append(f"There {'is' if len(rest) == 1 else 'are'} {len(rest):,} more of this kind{about}.")
+    return " ".join(said)
+
+
+def _columns_of(notes: Iterable["Note"]) -> str:
+    return listed(dict.fromkeys(note.column for note in notes if note.column))
+
+
+def _print_coefficients(card: "Card", store: "Store | None", whole: bool) -> None:
+    from linserve.report import open_model
+    from linserve.report.effects import Effects
+    from linserve.report.precision import TABLE_DIGITS, Precision
+
+    if store is None:
+        _print_estimates(card, card.coefficients, lambda c: figure(c.estimate, TABLE_DIGITS))
+        return
+    reference = f"{card.name}@{card.version}"
+    effects = Effects(open_model(store, reference))
+    precision, slopes = Precision(effects), effects.slopes
+    is_cut = len(slopes) > MOST_TERMS and not whole
+    largest = [c for c in slopes[:LARGEST_TERMS] if c.estimate]
+    shown = effects.intercepts + largest if is_cut else effects.coefficients
+    _print_estimates(card, shown, lambda c: _plain(precision.estimate(c)))
+    if is_cut:
+        size = "effects (estimate times the term's standard deviation)" if effects.comparable else "estimates"
+        zeros = f", of which {count:,} are 0" if (count := sum(not c.estimate for c in slopes)) else ""
+        click.echo(f"These are the {len(largest)} largest {size} of {len(slopes):,}{zeros}.")
+        click.echo(f"To see them all: linserve show {reference} --all")
+    if card.target_type == "date" or any(column.type == "date" for column in card.inputs):
+        click.echo("A date counts the days since 1970-01-01.")
+
+
+def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Callable[["Coefficient"], str]) -> None:
+    from linserve.report.figures import interval_ends
+
     by_class = bool(card.classes and len(card.classes) > 2)
     header = ["class"] * by_class + ["term", "estimate"]
-    rows = [[str(c.label)] * by_class + [c.term, figure(c.estimate)] for c in shown]
+    rows = [[str(c.label)] * by_class + [c.term, estimate(c)] for c in shown]
     if any(c.std_error is not None for c in shown):
         level = f"{100 * card.options['confidence']:g}%"
         header += ["std error", "z" if card.classes else "t", "p-value", f"{level} low", f"{level} high"]
         for row, c in zip(rows, shown, strict=True):
-            row += [figure(c.std_error), figure(c.statistic, 4), figure(c.p_value, 3), figure(c.low), figure(c.high)]
+            row += [figure(c.std_error), figure(c.statistic, 3), figure(c.p_value, 2)]
+            row += ["", ""] if c.low is None or c.high is None else map(_plain, interval_ends(c.low, c.high))
     print_table(header, rows, text_columns=1 + by_class)
-    if hidden := len(card.coefficients) - len(shown):
-        zeros = sum(not c.estimate for c in card.coefficients)
-        click.echo(f"... and {hidden:,} more, of which {zeros:,} are 0. --json lists them all.")

@@ -32,7 +32,7 @@ def import_command(file: str, store: str, as_json: bool, **flags: Any) -> None:
         print_notes(card.notes)
         print_json(card)
     else:
-        print_card(card)
+        print_card(card, registry)
     if not card.live and options.promote != "never":
         raise click.exceptions.Exit(HELD_BACK)
 

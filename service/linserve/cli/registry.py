@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from linserve.cli.display import print_card, print_notes, print_table
+from linserve.cli.display import print_card, print_notes, print_table, score
 from linserve.cli.flags import json_flag, print_json, store_flag
 from linserve.errors import Invalid, quoted
 
@@ -31,11 +31,16 @@ def list_command(name: str | None, store: str, as_json: bool) -> None:
 
 @click.command("show")
 @click.argument("ref")
+@click.option("--all", "whole", is_flag=True, help="Print every coefficient and every note.")
 @store_flag
 @json_flag
-def show_command(ref: str, store: str, as_json: bool) -> None:
+def show_command(ref: str, whole: bool, store: str, as_json: bool) -> None:
     """Print the card of REF: houses, houses@3 or houses@staging."""
-    (print_json if as_json else print_card)(_open(store).card(ref))
+    opened = _open(store)
+    if as_json:
+        print_json(opened.card(ref))
+    else:
+        print_card(opened.card(ref), opened, whole)
 
 
 @click.command("promote")
@@ -135,13 +140,6 @@ def _cells(line: "Listed", with_counts: bool) -> dict[str, str]:
         "algorithm": line.algorithm or "(unreadable)",
         "target": target if target.isprintable() and len(target) <= 40 else quoted(target, 40),
         "rows": f"{line.rows:,}" if line.rows else "",
-        "score": _score(line),
+        "score": score(line.metrics) if line.metrics else "",
         "created": line.created or "",
     }
-
-
-def _score(line: "Listed") -> str:
-    if line.metrics is None:
-        return ""
-    part, figures = ("test", line.metrics.test) if line.metrics.test else ("train", line.metrics.train)
-    return next((f"{part} {key} {figures[key]:.3f}" for key in ("r2", "accuracy") if figures.get(key) is not None), "")

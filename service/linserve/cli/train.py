@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from linserve.cli.display import print_card, print_notes
+from linserve.cli.display import print_card, print_line, print_notes
 from linserve.cli.flags import HELD_BACK, declared_flags, given, json_flag, print_json, store_flag
 from linserve.errors import Invalid
 from linserve.options import Options, parse_options
@@ -19,6 +19,7 @@ from linserve.recipes import Recipe, is_recipe, read_recipe
 @click.argument("data", nargs=-1, required=True)
 @declared_flags(Options)
 @click.option("--if-absent", is_flag=True, help="Skip a model whose name is already in the store.")
+@click.option("--brief", is_flag=True, help="Print one line for each model.")
 @click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, whose workers read and summarise the files.")
 @click.option(
     "--max-terms",
@@ -31,7 +32,14 @@ from linserve.recipes import Recipe, is_recipe, read_recipe
 @store_flag
 @json_flag
 def train_command(
-    data: Sequence[str], if_absent: bool, cluster: str | None, max_terms: int, store: str, as_json: bool, **flags: Any
+    data: Sequence[str],
+    if_absent: bool,
+    brief: bool,
+    cluster: str | None,
+    max_terms: int,
+    store: str,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Fit a model and store it.
 
@@ -52,14 +60,17 @@ def train_command(
     cards: list[Card] = []
     held_back = False
     for paths, options in jobs:
-        with site_at(cluster) as site, shown_progress(with_details=options.log_every is not None) as progress:
+        with_details = options.log_every is not None and not brief
+        with site_at(cluster) as site, shown_progress(with_details) as progress:
             card = publish(registry, paths, options, progress=progress, max_terms=max_terms, site=site)
         held_back |= not card.live and options.promote != "never"
         if as_json:
             print_notes(card.notes)
+        elif brief:
+            print_line(card)
         else:
             click.echo("\n" * bool(cards), nl=False)
-            print_card(card)
+            print_card(card, registry)
         cards.append(card)
     if as_json:
         print_json(cards[0] if len(cards) == 1 else cards)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linserve.model import Model
-from linserve.model.card import Coefficient
+from linserve.model import Card, Model
+from linserve.model.card import Coefficient, Label
 from linserve.terms.encoding import Term
 from linserve.terms.inputs import Matrix, Vector
 
@@ -23,12 +23,17 @@ class Slot(NamedTuple):
 class Effects:
     """A coefficient's *effect* is its estimate times the standard deviation of what it multiplies.
 
-    Deviations come from the model's sample. Without one they are all 1, and effects are not `comparable`.
+    Deviations come from `cells`, the model's sample. Without one they are all 1, and effects are not `comparable`.
+    `coefficients` are the card's, less those of the `reference` class, which are all 0.
     """
 
     def __init__(self, model: Model) -> None:
+        card, sample = model.card, model.sample
         self.model = model
-        self.comparable = model.sample is not None
+        self.cells = None if sample is None else np.column_stack([sample.columns[c.name] for c in card.inputs])
+        self.comparable = sample is not None
+        self.reference = reference_class(card)
+        self.coefficients = [c for c in card.coefficients if c.label != self.reference]
         self.slots = dict(self._slots())
 
     def deviation(self, label: str) -> float:
@@ -37,17 +42,20 @@ class Effects:
     @cached_property
     def slopes(self) -> list[Coefficient]:
         """Every coefficient but the intercepts, the largest effect first."""
-        slopes = [c for c in self.model.card.coefficients if c.term in self.slots]
+        slopes = [c for c in self.coefficients if c.term in self.slots]
         return sorted(slopes, key=lambda c: (-abs(c.estimate) * self.deviation(c.term), not c.estimate))
+
+    @cached_property
+    def intercepts(self) -> list[Coefficient]:
+        return [c for c in self.coefficients if c.term not in self.slots]
 
     def largest(self, count: int) -> list[Coefficient]:
         """The intercepts and the `count` largest effects, in the card's order."""
-        chosen = set(map(id, self.slopes[:count]))
-        return [c for c in self.model.card.coefficients if id(c) in chosen or c.term not in self.slots]
+        chosen = set(map(id, self.intercepts + self.slopes[:count]))
+        return [c for c in self.coefficients if id(c) in chosen]
 
     def _slots(self) -> Iterator[tuple[str, Slot]]:
-        encoding, sample = self.model.predictor.encoding, self.model.sample
-        cells = None if sample is None else np.column_stack([sample.columns[c.name] for c in encoding.inputs])
+        encoding, cells = self.model.predictor.encoding, self.cells
         for term, span in zip(encoding.terms, encoding.spans, strict=True):
             deviations = np.ones(span.stop - span.start) if cells is None else self._deviations(term, span, cells)
             for level, (label, deviation) in enumerate(zip(encoding.labels(term), deviations.tolist(), strict=True)):
@@ -68,3 +76,11 @@ class Effects:
             variances = square - mean**2
         deviations: Vector = np.nan_to_num(np.sqrt(variances), posinf=0)
         return deviations
+
+
+def reference_class(card: Card) -> Label | None:
+    """Of more than two classes, the one whose score is fixed at 0. A penalised fit has none."""
+    if not card.classes or len(card.classes) == 2:
+        return None
+    first = card.classes[0]
+    return None if any(c.estimate for c in card.coefficients if c.label == first) else first

@@ -1,113 +1,141 @@
-"""The fitted equation, and what its largest terms say in plain words."""
+"""The fitted equation, written so that working it out by hand gives the model's answer."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from datetime import date, timedelta
+from itertools import product
 from typing import NamedTuple
 
 import msgspec
-from markupsafe import Markup
 
-from linserve.model.card import Coefficient, Label
+from linserve.model import Model
+from linserve.model.card import INTERCEPT, Coefficient, Label
 from linserve.report.effects import Effects
-from linserve.report.wording import figure, shown
-from linserve.terms.encoding import MISSING_LEVEL, Factor, Term
+from linserve.report.figures import MINUS
+from linserve.report.precision import Precision
+from linserve.terms.encoding import Factor, Term
 
-MOST_TERMS = 8
-MOST_EQUATIONS = 4
-MOST_SENTENCES = 5
+# A long equation opens with this many terms, or half as many for each of this many classes.
+OPENING_TERMS = 8
+OPENING_CLASSES = 4
+# The most terms, over all classes, that are written out.
+MOST_TERMS = 1000
+EPOCH = date(1970, 1, 1)
+
+
+class Summand(NamedTuple):
+    """`size` times each of `factors`. The first of an equation has no plus sign."""
+
+    sign: str
+    size: str
+    factors: list[str]
 
 
 class Equation(NamedTuple):
-    """`label` is the class whose score this is, if there are several. `more` counts the terms not shown."""
+    """`label` is the class whose score this is, if there are several. `more` counts the terms that are left out."""
 
     label: Label | msgspec.UnsetType
-    intercept: float | None
-    terms: list[Coefficient]
+    summands: list[Summand]
     more: int
 
 
-def equations(effects: Effects) -> list[Equation]:
-    """One for each output, up to a few, with the largest terms that are not 0 in the card's order."""
-    card = effects.model.card
-    labels = list(dict.fromkeys(c.label for c in card.coefficients))
-    room = MOST_TERMS if len(labels) == 1 else MOST_TERMS // 2
-    found = []
-    for label in labels[:MOST_EQUATIONS]:
-        slopes = [c for c in effects.slopes if c.label == label and c.estimate]
-        own, chosen = [c for c in card.coefficients if c.label == label], set(map(id, slopes[:room]))
-        intercept = next((c.estimate for c in own if c.term not in effects.slots), None)
-        found.append(Equation(label, intercept, [c for c in own if id(c) in chosen], len(slopes) - len(chosen)))
-    return found
+class Equations:
+    """A model's equations: one for each output but the reference class. Terms whose estimate is 0 are left out.
+
+    `opening` has the largest terms. Where that leaves some out, `whole` has them all, unless they are too many.
+    """
+
+    def __init__(self, effects: Effects, precision: Precision) -> None:
+        self._effects, self._precision = effects, precision
+        self._encoding = effects.model.predictor.encoding
+        self._origins = _date_origins(effects.model)
+        self._coefficients: dict[Label | msgspec.UnsetType, list[Coefficient]] = defaultdict(list)
+        for coefficient in effects.coefficients:
+            self._coefficients[coefficient.label].append(coefficient)
+        self._slopes = [c for c in effects.slopes if c.estimate]
+        self._factors: dict[Term, list[tuple[str, ...]]] = {}
+        labels = list(self._coefficients)
+        room = OPENING_TERMS if len(labels) == 1 else OPENING_TERMS // 2
+        self.opening = [self._equation(label, room) for label in labels[:OPENING_CLASSES]]
+        self.is_cut = len(self.opening) < len(labels) or any(equation.more for equation in self.opening)
+        fits = len(self._slopes) <= MOST_TERMS
+        self.whole = [self._equation(label, MOST_TERMS) for label in labels] if self.is_cut and fits else []
+
+    @property
+    def target(self) -> str:
+        card = self._effects.model.card
+        return _days(card.target, 0) if card.target_type == "date" else card.target
+
+    @property
+    def indicator(self) -> str | None:
+        """An example of a factor that is 0 or 1, if there is one."""
+        for term, factors in self._factors.items():
+            for part, name in zip(term.parts, factors[-1], strict=True):
+                if isinstance(part, str) or part.function == "missing":
+                    return name
+        return None
+
+    @property
+    def has_dates(self) -> bool:
+        return any(name in self._origins for term in self._factors for name in term.inputs)
+
+    @property
+    def fills(self) -> dict[str, str]:
+        """What each number in the equations counts as where it is missing."""
+        used = {factor.input for term in self._factors for factor in term.factors if factor.function != "missing"}
+        names = (name for name in self._encoding.fills if name in used)
+        return {self._variable(name): self._precision.fill(name, self._origins.get(name, 0)) for name in names}
+
+    def _equation(self, label: Label | msgspec.UnsetType, room: int) -> Equation:
+        slopes = [c for c in self._slopes if c.label == label]
+        own, chosen = self._coefficients[label], set(map(id, slopes[:room]))
+        # b * days = b * origin + b * (days - origin), so the constant takes the first part.
+        constant = sum(c.estimate * (self._origin(c) if c.term in self._effects.slots else 1) for c in own)
+        summands = [self._summand(c) for c in own if id(c) in chosen]
+        if constant or not summands:
+            summands.insert(0, Summand(_sign(constant), self._precision.multiplier(abs(constant), INTERCEPT), []))
+        summands[0] = summands[0]._replace(sign=summands[0].sign.strip("+"))
+        return Equation(label, summands, len(slopes) - len(chosen))
+
+    def _summand(self, coefficient: Coefficient) -> Summand:
+        term, level, _ = self._effects.slots[coefficient.term]
+        if term not in self._factors:
+            self._factors[term] = list(product(*map(self._names_of, term.parts)))
+        size = self._precision.multiplier(abs(coefficient.estimate), coefficient.term, self._origin(coefficient))
+        return Summand(_sign(coefficient.estimate), size, list(self._factors[term][level]))
+
+    def _names_of(self, part: Factor | str) -> list[str]:
+        """A category's indicators, or the one name of a numeric factor."""
+        if isinstance(part, Factor) and part.function != "missing":
+            return [str(msgspec.structs.replace(part, input=self._variable(part.input)))]
+        return self._encoding.labels(Term((part,)))
+
+    def _variable(self, name: str) -> str:
+        return _days(name, self._origins[name]) if name in self._origins else name
+
+    def _origin(self, coefficient: Coefficient) -> int:
+        return self._origins.get(self._effects.slots[coefficient.term].term.plain_input or "", 0)
 
 
-def sentences(effects: Effects) -> list[Markup]:
-    """One for each of the inputs with the largest effects."""
-    terms_of: dict[str, list[Term]] = defaultdict(list)
-    for term in effects.model.parameters.terms:
-        if not _marks_gaps(term):
-            for name in term.inputs:
-                terms_of[name].append(term)
-    found: dict[str, Markup] = {}
-    for coefficient, name in _by_input(effects):
-        if len(found) == MOST_SENTENCES:
-            break
-        if name not in found:
-            found[name] = _sentence(effects, coefficient, name, terms_of[name])
-    return list(found.values())
+def _date_origins(model: Model) -> dict[str, int]:
+    """For each date, the day that the equation counts it from, in days since 1970.
+
+    That is the day of its training mean. A date in a power or a product stays counted from 1970, since moving it
+    would change the coefficients of other terms.
+    """
+    encoding = model.predictor.encoding
+    origins = {column.name: 0 for column in encoding.inputs if column.type == "date"}
+    compound = (encoding.terms[index] for index in encoding.compound)
+    fixed = {factor.input for term in compound for factor in term.factors if factor.function != "missing"}
+    for term, span in zip(encoding.terms, encoding.spans, strict=True):
+        if (name := term.plain_input) and name in origins and name not in fixed:
+            origins[name] = math.floor(model.parameters.means[span.start])
+    return origins
 
 
-def _by_input(effects: Effects) -> Iterator[tuple[Coefficient, str]]:
-    for coefficient in effects.slopes:
-        term = effects.slots[coefficient.term].term
-        if coefficient.estimate and not _marks_gaps(term):
-            yield from ((coefficient, name) for name in term.inputs)
+def _days(name: str, origin: int) -> str:
+    return f"(days from {EPOCH + timedelta(origin)} to {name})"
 
 
-def _marks_gaps(term: Term) -> bool:
-    return len(term.parts) == 1 and any(factor.function == "missing" for factor in term.factors)
-
-
-def _sentence(effects: Effects, coefficient: Coefficient, name: str, terms: list[Term]) -> Markup:
-    encoding = effects.model.predictor.encoding
-    column, estimate = encoding.inputs[encoding.position[name]], coefficient.estimate
-    match [term.parts for term in terms]:
-        case [(Factor(_, "value", 1),)] if column.type == "date":
-            cause = _words("Each day later in {}", name)
-        case [(Factor(_, "value", 1),)]:
-            cause = _words("Each extra unit of {}", name)
-        case [(Factor(_, "log", 1),)]:
-            cause, estimate = _words("Doubling {}", name), estimate * math.log(2)
-        case [(str(),)]:
-            levels = (*column.levels, MISSING_LEVEL)
-            cause = _words("{} being {}", name, levels[effects.slots[coefficient.term].level])
-            listed = {c.term for c in effects.slopes}
-            baseline = next((n for n, label in enumerate(encoding.labels(terms[0])) if label not in listed), None)
-            cause += "" if baseline is None else _words(" rather than {}", levels[baseline])
-        case _:
-            through = Markup(", ").join(_words("{}", term) for term in terms[:4]) + (", …" if terms[4:] else "")
-            return _words("The effect of {} is not one number: it acts through ", name) + through + "."
-    return cause + " " + _outcome(effects, coefficient, estimate) + "."
-
-
-def _outcome(effects: Effects, coefficient: Coefficient, change: float) -> Markup:
-    card = effects.model.card
-    verb, size = "raises" if change > 0 else "lowers", Markup("<b>{}</b>").format(figure(abs(change)))
-    if card.classes is None:
-        return _words(verb + " the predicted {} by ", card.target) + size
-    if len(card.classes) > 2:
-        return _words(verb + " the score of {} by ", coefficient.label) + size
-    odds = _words("odds that {} is {} by ", card.target, card.classes[1])
-    # A ratio near 1 would round to 1, and one far from it overflows.
-    if abs(change) > 20:
-        return f"{verb} the log-" + odds + size
-    if abs(change) < 0.5:
-        percent = Markup("<b>{}%</b>").format(figure(100 * abs(math.expm1(change)), 3))
-        return f"{verb} the " + odds + percent
-    factor = Markup("<b>{}</b>").format(figure(math.exp(abs(change)), 3))
-    return ("multiplies the " if change > 0 else "divides the ") + odds + factor
-
-
-def _words(template: str, *names: object) -> Markup:
-    """Our own `template` around users' `names`, which are escaped."""
-    return Markup(template).format(*(Markup("<var>{}</var>").format(shown(name, 80)) for name in names))
+def _sign(value: float) -> str:
+    return MINUS if value < 0 else "+"

@@ -2,17 +2,21 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from linserve.model import Card, Model
+from linserve.model.card import Coefficient
 from linserve.options import Options, fields_of
 from linserve.report.effects import Effects
-from linserve.report.equation import equations, sentences
+from linserve.report.equation import Equations
+from linserve.report.precision import Precision
+from linserve.report.sentences import sentences
 from linserve.report.style import content_policy, stylesheet
 from linserve.report.wording import FILTERS
 from linserve.store import Reference, Store
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 MOST_COEFFICIENTS = 300
 # The page says these elsewhere, or they concern the store and not the fit.
@@ -43,14 +47,15 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
     from linserve.report.plots import draw_plots
 
     card, effects = model.card, Effects(model)
-    plots = draw_plots(effects, show_rows)
+    plots, precision = draw_plots(effects, show_rows), Precision(effects)
     body = _render(
         "body.html",
         card=card,
         effects=effects,
-        equations=equations(effects),
+        precision=precision,
+        equations=Equations(effects, precision),
         sentences=sentences(effects),
-        coefficients=effects.largest(MOST_COEFFICIENTS),
+        coefficients=_table_rows(effects),
         plots=plots,
         sample=model.sample,
         show_rows=show_rows,
@@ -65,6 +70,12 @@ def summary_of(card: Card) -> str:
     return _render("summary.html", card=card)
 
 
+def _table_rows(effects: Effects) -> list[Coefficient]:
+    """Class by class, with the estimates that are 0 after the others."""
+    place: dict[object, int] = {label: index for index, label in enumerate(effects.model.card.classes or ())}
+    return sorted(effects.largest(MOST_COEFFICIENTS), key=lambda c: (place.get(c.label, 0), not c.estimate))
+
+
 def _chosen_options(options: dict[str, Any]) -> dict[str, Any]:
     listed = (name for name in fields_of(Options) if name not in UNLISTED_OPTIONS)
     return {name: options[name] for name in listed if options.get(name) not in (None, [])}
@@ -75,7 +86,9 @@ def _render(template: str, **values: Any) -> str:
 
 
 @cache
-def _templates() -> Environment:
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

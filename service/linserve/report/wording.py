@@ -1,16 +1,18 @@
-"""Figures, dates and names as people read them on a page."""
+"""Names, counts and dates as people read them on a page, and the filters that templates use."""
 
-import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-from linserve.model.card import Metrics
+from markupsafe import Markup
+
+from linserve.model.metric_names import measured
+from linserve.report.figures import figure, interval, metric_figure, p_value
 from linserve.terms.levels import spelled
 
-ABSENT = "–"
 ALGORITHMS = {
     "linear": "Linear regression",
     "ridge": "Ridge regression",
@@ -19,59 +21,12 @@ ALGORITHMS = {
     "deming": "Deming regression",
     "logistic": "Logistic regression",
 }
-METRICS = {
-    "r2": "R²",
-    "adjusted_r2": "Adjusted R²",
-    "rmse": "RMSE",
-    "mae": "Mean absolute error",
-    "residual_std": "Residual standard error",
-    "f_statistic": "F statistic",
-    "accuracy": "Accuracy",
-    "auc": "AUC",
-    "precision": "Precision",
-    "recall": "Recall",
-    "cost": "Cost",
-    "deviance": "Deviance",
-    "null_deviance": "Null deviance",
-    "aic": "AIC",
-}
-SHARES = ("accuracy", "precision", "recall")
 # XML forbids some of these, and the others would reorder the text around them.
 UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-class Measured(NamedTuple):
-    name: str
-    train: float | None
-    test: float | None
-
-
-def figure(value: float | None, digits: int = 4) -> str:
-    """`digits` significant digits, except that a whole part is never rounded: 1,234,567 and 0.001235."""
-    if value is None or not math.isfinite(value):
-        return ABSENT
-    if 10 ** (digits - 1) <= abs(value) < 1e12:
-        return f"{value:,.0f}".replace("-", "−")
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0.0:,.{digits}g}").replace("-", "−")
-
-
-def metric(value: float | None, name: str) -> str:
-    if value is not None and name in SHARES:
-        return f"{value:.1%}"
-    if value is not None and name in ("r2", "adjusted_r2", "auc") and abs(value) <= 1:
-        return f"{value:.3f}".replace("-", "−")
-    return figure(value)
-
-
-def p_value(value: float | None) -> str:
-    return "< 0.0001" if value is not None and value < 1e-4 else figure(value, 2)
-
-
-def measured(metrics: Metrics) -> list[Measured]:
-    """The metrics that have a figure on either side, the headline one first."""
-    test = metrics.test or {}
-    every = (Measured(name, metrics.train.get(name), test.get(name)) for name in METRICS)
-    return [one for one in every if one.train is not None or one.test is not None]
+# The characters that fit in a table's column of names on a phone.
+NARROW_COLUMN = 22
+# Where a name may wrap, the best places first: between a term's parts, between words, and in camelCase.
+BREAKS = tuple(map(re.compile, (r"(?<=[=:])", r"(?<=[_/])|(?<=\.)(?!\d)", r"(?<=[a-z])(?=[A-Z])")))
 
 
 def counted(count: int, noun: str) -> str:
@@ -84,16 +39,48 @@ def moment(timestamp: str) -> str:
 
 def shown(value: object, width: int = 200) -> str:
     """A user's name or label, cut in the middle to `width` columns. A Chinese character takes two."""
-    text = UNSHOWABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", spelled(value))
+    text = _showable(value)
     if len(text) <= width and width_of(text) <= width:
         return text
     return _start(text, width // 2) + "…" + _start(text[::-1], (width - 1) // 2)[::-1]
+
+
+def shown_apart(values: Iterable[object], width: int) -> list[str]:
+    """As `shown`, but different values stay different: each keeps the places where it departs from the others.
+
+    Those that `width` is too narrow to tell apart are numbered.
+    """
+    originals = [spelled(value) for value in values]
+    texts = {original: _showable(original) for original in originals}
+    labels = {original: _abbreviated(text, texts.values(), width) for original, text in texts.items()}
+    if len(set(labels.values())) < len(labels):
+        uses = Counter(labels.values())
+        for number, (original, label) in enumerate(labels.items(), 1):
+            if uses[label] > 1:
+                labels[original] = shown(label, width - len(suffix := f" #{number}")) + suffix
+    return [labels[original] for original in originals]
+
+
+def wrappable(value: object, width: int = 200) -> Markup:
+    """As `shown`, in HTML that lets a long name wrap between its words, which a browser does only at spaces."""
+    pieces = [shown(value, width)]
+    for pattern in BREAKS:
+        pieces = [part for piece in pieces for part in (pattern.split(piece) if _is_long(piece) else [piece])]
+    return Markup("<wbr>").join(filter(None, pieces))
 
 
 def width_of(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def _showable(value: object) -> str:
+    return UNSHOWABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", spelled(value))
+
+
+def _is_long(text: str) -> bool:
+    return any(len(word) > NARROW_COLUMN for word in text.split())
 
 
 def _start(text: str, width: int) -> str:
@@ -103,14 +90,38 @@ def _start(text: str, width: int) -> str:
     return text
 
 
+def _abbreviated(text: str, others: Iterable[str], width: int) -> str:
+    """The text's two ends and each place where it first differs from another, with as much around them as fits."""
+    if width_of(text) <= width:
+        return text
+    places = sorted({0, len(text), *(_first_difference(text, other) for other in others)})
+    tries = (_excerpts(text, places, reach) for reach in range(width, 0, -1))
+    return next((label for label in tries if width_of(label) <= width), shown(text, width))
+
+
+def _first_difference(text: str, other: str) -> int:
+    return next((index for index, character in enumerate(text) if character != other[index : index + 1]), len(text))
+
+
+def _excerpts(text: str, places: Sequence[int], reach: int) -> str:
+    """`reach` characters from each of `places` and a third as many before it, with an ellipsis for the rest."""
+    label, done = "", 0
+    for place in places:
+        start = place - (reach if place == len(text) else reach // 3)
+        label += "…" + text[start : place + reach] if start > done + 1 else text[done : place + reach]
+        done = place + reach
+    return label
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "figure": figure,
-    "metric": metric,
+    "interval": interval,
+    "metric": metric_figure,
     "p_value": p_value,
     "measured": measured,
     "counted": counted,
     "moment": moment,
     "shown": shown,
-    "metric_name": METRICS.get,
+    "wrappable": wrappable,
     "algorithm_name": ALGORITHMS.get,
 }

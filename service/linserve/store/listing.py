@@ -1,13 +1,14 @@
 """What a list says about a version. It is at the front of the version's object, so lists read little."""
 
-import math
 from typing import Any
 
 import msgspec
 
 from linserve.model.card import Card, Metrics
+from linserve.model.metric_names import METRICS, finite
 
-_HEADLINE_METRICS = ("r2", "rmse", "accuracy", "auc", "cost")
+# Every trained model has a cost, so that a list can quote one whatever else it lacks.
+_LISTED_METRICS = (*(name for name, metric in METRICS.items() if metric.headline), "cost")
 
 
 class Listed(msgspec.Struct, frozen=True, kw_only=True):
@@ -43,5 +44,4 @@ def headline(card: Card) -> dict[str, Any]:
 
 
 def _few(metrics: dict[str, Any]) -> dict[str, float | None]:
-    figures = {name: metrics[name] for name in _HEADLINE_METRICS if name in metrics}
-    return {name: value if value is not None and math.isfinite(value) else None for name, value in figures.items()}
+    return {name: finite(metrics[name]) for name in _LISTED_METRICS if name in metrics}

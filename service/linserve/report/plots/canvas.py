@@ -17,9 +17,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 from numpy.typing import NDArray
 
+from linserve.report.figures import figure
 from linserve.report.plots.svg import Svg
 from linserve.report.style import light_colours
-from linserve.report.wording import figure, shown, width_of
+from linserve.report.wording import shown, shown_apart, width_of
 from linserve.terms.inputs import Vector
 
 COLOURS = light_colours()
@@ -61,13 +62,14 @@ STYLE = {
 
 
 class Plot(NamedTuple):
-    """`name` names its file. `caption` says how to read it."""
+    """`name` names its file. `caption` says how to read it. `height` is in points, for a plot that sets its own."""
 
     name: str
     title: str
     caption: str
     draw: Callable[[Axes], None]
     wide: bool = False
+    height: int | None = None
 
 
 class Drawn(NamedTuple):
@@ -87,7 +89,7 @@ def draw(plot: Plot) -> Drawn:
         # matplotlib only measures the text. The viewer draws it, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         width, height = WIDE if plot.wide else USUAL
-        canvas = Figure((width / 72, height / 72), dpi=72)
+        canvas = Figure((width / 72, (plot.height or height) / 72), dpi=72)
         FigureCanvasSVG(canvas)
         axes = canvas.add_subplot()
         axes.locator_params(nbins=7, steps=[1, 2, 5, 10])
@@ -145,8 +147,9 @@ def series(axes: Axes, lines: Sequence[tuple[object, Vector, Vector]]) -> list[A
     """A line for each (name, x, y). Past the number of colours, the rest are grey and share a legend entry."""
     named = len(lines) if len(lines) <= len(SERIES) else len(SERIES) - 1
     entries: list[Artist] = []
-    for (name, x, y), colour in zip(lines[:named], SERIES, strict=False):
-        entries += axes.plot(x, y, color=colour, label=shown(name, LEGEND_WIDTH // 2 - 6), zorder=3)
+    names = shown_apart((name for name, _, _ in lines[:named]), LEGEND_WIDTH // 2 - 6)
+    for name, (_, x, y), colour in zip(names, lines, SERIES, strict=False):
+        entries += axes.plot(x, y, color=colour, label=name, zorder=3)
     rest = [axes.plot(x, y, color=FAINT, linewidth=1, label=f"{len(lines) - named} more") for _, x, y in lines[named:]]
     return entries + list(rest[0]) if rest else entries
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from linserve.model import Card
 from linserve.model.card import Label
 from linserve.model.parts import Sample
+from linserve.report.figures import figure
 from linserve.report.plots.canvas import BLUE, GUIDE, ORANGE, QUIET, Plot, label, legend, series
-from linserve.report.wording import figure, shown, width_of
+from linserve.report.wording import shown, shown_apart, width_of
 from linserve.solvers.losses import per_class
 from linserve.terms.inputs import Matrix, Vector
 from linserve.terms.losses import probabilities
@@ -132,7 +133,7 @@ def _matrix(classes: Sequence[Label], counts: Matrix, axes: Axes) -> None:
         if (count := float(counts[row, column])) or size <= FEW_CLASSES:
             text = figure(count, 3) if size <= 3 else _compact(count)
             axes.text(column, row, text, ha="center", va="center", size=font_size, in_layout=False)
-    names = [shown(name, 14) for name in classes]
+    names = shown_apart(classes, 14)
     axes.set_xticks(range(size), names)
     if size * max(map(width_of, names)) > 40:
         axes.set_xticklabels(names, rotation=40, ha="right", rotation_mode="anchor")

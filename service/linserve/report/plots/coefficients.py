@@ -9,10 +9,13 @@ from matplotlib.axes import Axes
 
 from linserve.model.card import Coefficient
 from linserve.report.effects import Effects
-from linserve.report.plots.canvas import BLUE, GUIDE, Plot, label
-from linserve.report.wording import shown, width_of
+from linserve.report.plots.canvas import BLUE, GUIDE, INK, Plot, label
+from linserve.report.wording import shown, shown_apart, width_of
 
 MOST_TERMS = 15
+# In characters. Names that do not fit beside the plot stand above their lines, which are then ROW_HEIGHT points apart.
+BESIDE, ABOVE = 24, 60
+ROW_HEIGHT, AXIS_HEIGHT = 30, 60
 
 
 def plots(effects: Effects) -> Iterator[Plot]:
@@ -22,15 +25,20 @@ def plots(effects: Effects) -> Iterator[Plot]:
     caption = "How far the prediction moves when a term rises by one standard deviation."
     if not effects.comparable:
         caption = "Each is in its own input’s units, so their sizes cannot be compared."
+    if effects.reference is not None:
+        caption += f" The class in brackets is measured against {shown(effects.reference, 40)}."
     if any(c.low is not None for c in largest):
         caption += f" Lines are {100 * (effects.model.card.options.get('confidence') or 0.95):g}% intervals."
     if len(largest) < len(effects.slopes):
         caption += f" These are the largest {len(largest)} of {len(effects.slopes):,}."
     title = "Effects on one scale" if effects.comparable else "Largest coefficients"
-    yield Plot("coefficients", title, caption, partial(_forest, effects, largest))
+    names = _names(largest)
+    above = max(map(width_of, names)) > BESIDE
+    height = AXIS_HEIGHT + ROW_HEIGHT * len(names) if above else None
+    yield Plot("coefficients", title, caption, partial(_forest, effects, largest, names, above), height=height)
 
 
-def _forest(effects: Effects, largest: Sequence[Coefficient], axes: Axes) -> None:
+def _forest(effects: Effects, largest: Sequence[Coefficient], names: Sequence[str], above: bool, axes: Axes) -> None:
     card, places = effects.model.card, np.arange(len(largest))
     scale = np.array([effects.deviation(c.term) for c in largest])
     estimate, low, high = np.array([(c.estimate, c.low, c.high) for c in largest], float).T * scale
@@ -40,17 +48,23 @@ def _forest(effects: Effects, largest: Sequence[Coefficient], axes: Axes) -> Non
         axes.hlines(places[known], low[known], high[known], color=BLUE, linewidth=2)
         axes.plot(estimate, places, "o", color=BLUE, markersize=7, markeredgewidth=0)
     else:
-        axes.barh(places, estimate, min(0.62, 0.12 * len(largest)), color=BLUE)
+        axes.barh(places, estimate, 0.3 if above else min(0.62, 0.12 * len(largest)), color=BLUE)
         axes.use_sticky_edges = False
-    axes.set_yticks(places, [_name(c) for c in largest])
-    axes.set_ylim(len(largest) - 0.4, -0.6)
+    axes.set_yticks(places, [""] * len(names) if above else names)
+    for place, name in enumerate(names if above else ()):
+        axes.text(0, place - 0.27, name, transform=axes.get_yaxis_transform(), color=INK, size=11, in_layout=False)
+    axes.set_ylim(len(largest) - 0.4, -0.8 if above else -0.6)
     axes.locator_params("x", nbins=5)
-    moved = shown(card.target, 20) if not card.classes else "log-odds" if len(card.classes) == 2 else "score"
+    moved = shown(card.target, 20) if not card.classes else "log-odds"
+    if card.classes and len(card.classes) > 2 and effects.reference is None:
+        moved = "score"
     label(axes, f"change in {moved}" if effects.comparable else "estimate")
 
 
-def _name(coefficient: Coefficient) -> str:
-    if coefficient.label is msgspec.UNSET:
-        return shown(coefficient.term, 24)
-    term = shown(coefficient.term, 18)
-    return f"{term} ({shown(coefficient.label, 28 - width_of(term))})"
+def _names(coefficients: Sequence[Coefficient]) -> list[str]:
+    terms = [c.term for c in coefficients]
+    if coefficients[0].label is msgspec.UNSET:
+        return shown_apart(terms, ABOVE)
+    labels = [f" ({label})" for label in shown_apart((c.label for c in coefficients), ABOVE // 3)]
+    room = ABOVE - max(map(width_of, labels))
+    return [term + label for term, label in zip(shown_apart(terms, room), labels, strict=True)]

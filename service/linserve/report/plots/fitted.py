@@ -9,9 +9,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from linserve.model import Model
 from linserve.model.parts import Sample
-from linserve.model.prediction import Asks, predict
+from linserve.model.prediction import PredictOptions, predict
 from linserve.report.plots.canvas import BLUE, INK, Plot, identity_line, label, legend, points, series
-from linserve.report.wording import shown
+from linserve.report.wording import shown, shown_apart
 from linserve.terms.encoding import MISSING_LEVEL
 from linserve.terms.inputs import Input, Matrix, Vector
 
@@ -47,7 +47,7 @@ def plots(model: Model, sample: Sample) -> Iterator[Plot]:
 
 
 def _fit_at(model: Model, x: Vector, level: float) -> tuple[Vector, Matrix | None]:
-    answer = predict(model, x[:, None], Asks(interval=level if model.parameters.spread else None))
+    answer = predict(model, x[:, None], PredictOptions(interval=level if model.parameters.spread else None))
     return answer.scores[:, 0], answer.intervals
 
 
@@ -87,7 +87,7 @@ def _levels(model: Model, sample: Sample, level: float, axes: Axes) -> None:
         axes.barh(places, high - low, 0.7, low, color=BLUE, alpha=0.13, label=name)
         axes.use_sticky_edges = False
     names = (*column.levels, MISSING_LEVEL)
-    axes.set_yticks(places, [shown(names[int(code)], 18) for code in chosen])
+    axes.set_yticks(places, shown_apart((names[int(code)] for code in chosen), 18))
     axes.set_ylim(len(chosen) - 0.5, -0.5)
     axes.grid(False, axis="y")
     label(axes, model.card.target, column.name)

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 
 from linserve.model.card import Epoch, Validation
 from linserve.report.effects import Effects
+from linserve.report.figures import figure
 from linserve.report.plots.canvas import BLUE, GUIDE, Plot, label, legend, logarithmic_if_steep, series
-from linserve.report.wording import counted, figure
+from linserve.report.wording import counted
 
 MOST_EPOCHS = 1000
 

@@ -1,17 +1,21 @@
 """A few versions of a model, as the rows of one table."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
-from linserve.model import Card
-from linserve.report.wording import ABSENT, METRICS, figure, metric, shown
+from linserve.model import Model
+from linserve.model.metric_names import with_values
+from linserve.report.baselines import CommonBaselines, Key
+from linserve.report.effects import Effects
+from linserve.report.figures import ABSENT, figure, metric_figure
+from linserve.report.wording import shown, wrappable
 from linserve.store import Listed
 
 MOST_VERSIONS = 4
 MOST_TERMS = 100
-COMPARED_METRICS = ("r2", "rmse", "mae", "accuracy", "auc", "precision", "recall")
+MOST_NAMED = 5
 
 
 class Row(NamedTuple):
@@ -27,8 +31,9 @@ def chosen_versions(versions: Sequence[Listed], asked: Sequence[int], viewed: in
     return [n for n in readable if n in wanted][:MOST_VERSIONS]
 
 
-def compared(cards: Sequence[Card]) -> dict[str, list[Row]]:
-    """Rows by heading, with a cell for each card."""
+def compared(models: Sequence[Model]) -> dict[str, list[Row]]:
+    """Rows by heading, with a cell for each model. The newest comes first."""
+    cards = [model.card for model in models]
     sections = {
         "Fit": [
             Row("Algorithm", [card.algorithm for card in cards]),
@@ -37,27 +42,60 @@ def compared(cards: Sequence[Card]) -> dict[str, list[Row]]:
             Row("Rows", [figure(card.rows.used or None) for card in cards]),
             Row("Alpha", [figure(card.options.get("alpha")) for card in cards]),
         ],
-        "On test rows": _metrics([card.metrics.test or {} for card in cards]),
+        "On test rows": _metrics([card.metrics.test for card in cards]),
         "On training rows": _metrics([card.metrics.train for card in cards]),
+        **_coefficients(models),
     }
-    terms, is_whole = _coefficients(cards)
-    sections["Coefficients" if is_whole else f"The first {MOST_TERMS} coefficients"] = terms
-    filled = {title: [row for row in rows if set(row.cells) != {ABSENT}] for title, rows in sections.items()}
+    filled = {title: [row for row in rows if set(row.cells) - {ABSENT}] for title, rows in sections.items()}
     return {title: rows for title, rows in filled.items() if rows}
 
 
-def _metrics(sides: Sequence[dict[str, float | None]]) -> list[Row]:
-    return [Row(METRICS[name], [metric(side.get(name), name) for side in sides]) for name in COMPARED_METRICS]
-
-
-def _coefficients(cards: Sequence[Card]) -> tuple[list[Row], bool]:
-    estimates = [{(c.term, c.label): c.estimate for c in card.coefficients} for card in cards]
-    keys = list(dict.fromkeys(key for known in estimates for key in known))
-    rows = [
-        Row(
-            shown(term) + ("" if label is msgspec.UNSET else f" ({shown(label)})"),
-            [figure(known.get((term, label))) for known in estimates],
-        )
-        for term, label in keys[:MOST_TERMS]
+def _metrics(sides: Sequence[Mapping[str, Any] | None]) -> list[Row]:
+    return [
+        Row(f"{metric.label} ({metric.better} is better)", [metric_figure(value, metric) for value in values])
+        for metric, values in with_values(*sides)
+        if metric.comparable
     ]
-    return rows, len(keys) <= MOST_TERMS
+
+
+def _coefficients(models: Sequence[Model]) -> dict[str, list[Row]]:
+    common = CommonBaselines(models)
+    keys = list(dict.fromkeys(key for estimates in common.estimates for key in estimates))
+    title = "Coefficients"
+    if len(keys) > MOST_TERMS:
+        title = f"The {MOST_TERMS} coefficients with the largest effects, of {len(keys):,}"
+        keys = _largest(keys, models, common.estimates)
+    rows = [Row(_name(key), [figure(estimates.get(key)) for estimates in common.estimates]) for key in keys]
+    return {title + _baselines_note(common): rows}
+
+
+def _largest(keys: Sequence[Key], models: Sequence[Model], estimates: Sequence[Mapping[Key, float]]) -> list[Key]:
+    """The intercepts, and the terms whose effect is largest in any version, in their first order."""
+    sizes = dict.fromkeys(keys, 0.0)
+    for effects, known in zip(map(Effects, models), estimates, strict=True):
+        for key, estimate in known.items():
+            size = abs(estimate) * effects.deviation(key.term) if key.term in effects.slots else float("inf")
+            sizes[key] = max(sizes[key], size)
+    chosen = set(sorted(keys, key=sizes.__getitem__, reverse=True)[:MOST_TERMS])
+    return [key for key in keys if key in chosen]
+
+
+def _name(key: Key) -> str:
+    return wrappable(key.term if key.label is msgspec.UNSET else f"{key.term} ({shown(key.label)})")
+
+
+def _baselines_note(common: CommonBaselines) -> str:
+    note = ""
+    if common.moved:
+        baselines = _some([f"{name}={shown(level)}" for name, level in common.moved.items()])
+        note += f", all measured from {baselines}, though the versions’ own baselines differ"
+    if common.disjoint:
+        note += (
+            f". Those of {_some(common.disjoint)} and the intercept cannot be compared: no level is in every version"
+        )
+    return note
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(shown(name, 60) for name in names[:MOST_NAMED]) + rest

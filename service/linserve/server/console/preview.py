@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from linserve.errors import Invalid, quoted
-from linserve.report.wording import counted, figure, shown
+from linserve.report.figures import figure
+from linserve.report.wording import counted, shown
 from linserve.server.jobs.submission import Submission
 from linserve.tables import Column, Source, Table, open_source
 

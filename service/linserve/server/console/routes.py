@@ -1,14 +1,15 @@
 """The console's pages. They only show: every change goes from the browser to the public API."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from flask import Blueprint, Response, request, send_from_directory
 
 from linserve.errors import Conflict, LinserveError, NotFound
-from linserve.model import Card
-from linserve.report import content_policy, stylesheet, summary_of
+from linserve.model import Card, Model
+from linserve.report import content_policy, open_model, stylesheet, summary_of
 from linserve.report.wording import FILTERS
 from linserve.server import access
 from linserve.server.console.comparison import MOST_VERSIONS, chosen_versions, compared
@@ -97,20 +98,20 @@ def versions(ref: str) -> Response:
     store, reference = current().store, _shown_version(ref)
     listed, state = store.versions(reference.name), store.state(reference.name)
     numbers = chosen_versions(listed, request.args.getlist("compare", int), reference.version)
-    found = {number: _card_if_readable(Reference(state.name, number)) for number in {*numbers, reference.version}}
-    cards = [card for number in numbers if (card := found[number])]
+    found = {number: _model_if_readable(Reference(state.name, number)) for number in {*numbers, reference.version}}
+    models = [model for number in numbers if (model := found[number])]
     skipped = max(request.args.get("skip", 0, int), 0)
     return render(
         "versions.html",
         ref=ref,
         name=state.name,
-        card=found[reference.version],
+        card=viewed.card if (viewed := found[reference.version]) else None,
         versions=listed[::-1][skipped : skipped + VERSIONS_PER_PAGE],
         older=skipped + VERSIONS_PER_PAGE if skipped + VERSIONS_PER_PAGE < len(listed) else None,
         live=state.live,
         previous=_rollback_target(state),
-        cards=cards,
-        sections=compared(cards),
+        cards=[model.card for model in models],
+        sections=compared(models),
         most=MOST_VERSIONS,
     )
 
@@ -157,10 +158,12 @@ def _shown_version(ref: str) -> Reference:
     return Reference(state.name, state.resolve(reference))
 
 
-def _card_if_readable(reference: Reference) -> Card | None:
-    """The page of versions is the way out of a damaged one, so it must open without that card."""
+def _model_if_readable(reference: Reference) -> Model | None:
+    """The page of versions is the way out of a damaged one, so it must open without that model."""
     with suppress(Unreadable):
-        return current().store.card(reference)
+        model = open_model(current().store, reference)
+        # What intervals need grows with the square of the terms, and a comparison has no use for it.
+        return replace(model, parameters=replace(model.parameters, spread=None))
     return None
 
 
