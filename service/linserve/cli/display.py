@@ -120,6 +120,13 @@ def _plain(number: str) -> str:
     return number.replace("−", "-").replace("–", "")
 
 
+def _on_the_point(numbers: Sequence[str]) -> list[str]:
+    """Numbers padded so that their decimal points line up in a right-aligned column."""
+    tails = [len(number.lstrip("-,0123456789")) for number in numbers]
+    longest = max(tails, default=0)
+    return [number + " " * (longest - tail) for number, tail in zip(numbers, tails, strict=True)]
+
+
 def _title(card: "Card") -> str:
     state = "live" if card.live else "not live"
     penalty = f", alpha {figure(card.options['alpha'], 6)}" if card.options.get("alpha") else ""
@@ -184,15 +191,16 @@ def _print_coefficients(card: "Card", store: "Store | None", whole: bool) -> Non
 
 
 def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Callable[["Coefficient"], str]) -> None:
-    from linserve.report.figures import interval_ends
+    from linserve.report.figures import interval_ends, p_value
 
     by_class = bool(card.classes and len(card.classes) > 2)
     header = ["class"] * by_class + ["term", "estimate"]
-    rows = [[str(c.label)] * by_class + [c.term, estimate(c)] for c in shown]
+    estimates = _on_the_point([estimate(c) for c in shown])
+    rows = [[str(c.label)] * by_class + [c.term, text] for c, text in zip(shown, estimates, strict=True)]
     if any(c.std_error is not None for c in shown):
         level = f"{100 * card.options['confidence']:g}%"
         header += ["std error", "z" if card.classes else "t", "p-value", f"{level} low", f"{level} high"]
         for row, c in zip(rows, shown, strict=True):
-            row += [figure(c.std_error), figure(c.statistic, 3), figure(c.p_value, 2)]
+            row += [figure(c.std_error), figure(c.statistic, 3), _plain(p_value(c.p_value)).replace(" ", "")]
             row += ["", ""] if c.low is None or c.high is None else map(_plain, interval_ends(c.low, c.high))
     print_table(header, rows, text_columns=1 + by_class)

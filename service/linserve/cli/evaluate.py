@@ -27,5 +27,6 @@ def evaluate_command(ref: str, files: Sequence[str], store: str, as_json: bool, 
         print_json(evaluation)
     else:
         click.echo(f"{evaluation.model}@{evaluation.version} on {evaluation.rows:,} rows\n")
-        print_metrics({"train": model.card.metrics.train, "this table": evaluation.metrics}, model.card.classes)
+        trained = {name: value for name, value in model.card.metrics.train.items() if name in evaluation.metrics}
+        print_metrics({"train": trained, "this table": evaluation.metrics}, model.card.classes)
     print_notes(evaluation.notes)

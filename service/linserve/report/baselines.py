@@ -119,7 +119,7 @@ class _Fit:
             table[:] = _sum(table, -table[..., [self.classes.index(label)]])
 
     def estimates(self, by_class: bool) -> dict[Key, float]:
-        found = {}
+        found: dict[Key, float] = {}
         for output, label in enumerate(self.classes or [msgspec.UNSET]):
             for term, table in self._tables.items() if label != self.reference else ():
                 names = self._encoding.labels(term) if term.parts else [INTERCEPT]
