@@ -1,4 +1,4 @@
-"""Train every recipe in this folder into its store, and print a line for each. Arguments pass on to `linserve train`."""
+"""Train every recipe in this folder into its store, with a line for each. Arguments go to `linserve train`."""
 
 import os
 import sys

@@ -63,10 +63,8 @@ def shown_apart(values: Iterable[object], width: int) -> list[str]:
 
 def wrappable(value: object, width: int = 200) -> Markup:
     """As `shown`, in HTML that lets a long name wrap between its words, which a browser does only at spaces."""
-    pieces = [shown(value, width)]
-    for pattern in BREAKS:
-        pieces = [part for piece in pieces for part in (pattern.split(piece) if _is_long(piece) else [piece])]
-    return Markup("<wbr>").join(filter(None, pieces))
+    words = shown(value, width).split(" ")
+    return Markup(" ").join(map(_with_breaks, words))
 
 
 def width_of(text: str) -> int:
@@ -79,8 +77,11 @@ def _showable(value: object) -> str:
     return UNSHOWABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", spelled(value))
 
 
-def _is_long(text: str) -> bool:
-    return any(len(word) > NARROW_COLUMN for word in text.split())
+def _with_breaks(word: str) -> Markup:
+    pieces = [word]
+    for pattern in BREAKS:
+        pieces = [part for text in pieces for part in (pattern.split(text) if len(text) > NARROW_COLUMN else [text])]
+    return Markup("<wbr>").join(filter(None, pieces))
 
 
 def _start(text: str, width: int) -> str:

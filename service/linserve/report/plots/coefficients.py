@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from linserve.model.card import Coefficient
 from linserve.report.effects import Effects
-from linserve.report.plots.canvas import BLUE, GUIDE, INK, Plot, label
+from linserve.report.plots.canvas import BLUE, COLOURS, GUIDE, Plot, label
 from linserve.report.wording import shown, shown_apart, width_of
 
 MOST_TERMS = 15
@@ -51,8 +51,9 @@ def _forest(effects: Effects, largest: Sequence[Coefficient], names: Sequence[st
         axes.barh(places, estimate, 0.3 if above else min(0.62, 0.12 * len(largest)), color=BLUE)
         axes.use_sticky_edges = False
     axes.set_yticks(places, [""] * len(names) if above else names)
+    across, ground = axes.get_yaxis_transform(), {"facecolor": COLOURS["card"], "linewidth": 0, "pad": 1}
     for place, name in enumerate(names if above else ()):
-        axes.text(0, place - 0.27, name, transform=axes.get_yaxis_transform(), color=INK, size=11, in_layout=False)
+        axes.text(0, place - 0.29, name, transform=across, size=11, bbox=ground, in_layout=False)
     axes.set_ylim(len(largest) - 0.4, -0.8 if above else -0.6)
     axes.locator_params("x", nbins=5)
     moved = shown(card.target, 20) if not card.classes else "log-odds"
