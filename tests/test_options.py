@@ -44,7 +44,7 @@ def test_a_bad_option_is_refused_with_the_way_out(options, words):
 
 @settings(derandomize=True, max_examples=500, deadline=None, database=None)
 @given(
-    st.sampled_from(sorted(fields_of(Options).keys() - {"test_data", "append"})),
+    st.sampled_from(sorted(fields_of(Options).keys() - {"test_data", "append", "like"})),
     SCALARS | st.lists(SCALARS, max_size=2),
 )
 def test_any_value_is_refused_or_survives_a_round_trip(name, value):

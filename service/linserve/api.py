@@ -10,6 +10,7 @@ from linserve.options import Reading, parse_fields, parse_options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays
 from linserve.training import evaluate_model, train_model
+from linserve.training.like.options import Like
 from linserve.training.progress import Reporter
 
 
@@ -27,7 +28,8 @@ def train(
     """Fit a model to a path, a glob, a pandas or polars frame, a list of rows, or `X` and `y`.
 
     With `store`, the model is also stored there, as `linserve train` would store it. With `cluster`, the address
-    of a Dask scheduler, its workers read the files and summarise them.
+    of a Dask scheduler, its workers read the files and summarise them. `like` is a version in `store`, such as
+    "houses", or a model.
 
     >>> model = train(X=[[1], [2], [4]], y=[3, 5, 9])
     >>> model.predict([[10]]).round(6)
@@ -36,17 +38,21 @@ def train(
     table = _table(data, X, y)
     if isinstance(options.get("test_data"), tuple) and isinstance(table, Arrays):
         options["test_data"] = Arrays(*options["test_data"])
-    parsed = parse_options(options)
-    if parsed.append and store is None:
-        raise Invalid("append extends a stored model. Give store, as in store='models/store'.", "missing_option")
+    like = options["like"] if isinstance(options.get("like"), Model) else None
+    parsed = parse_options(options | {"like": like.card.name} if like else options)
+    if store is None and (parsed.append or (parsed.like and not like)):
+        needs = "append extends" if parsed.append else "like names"
+        raise Invalid(f"{needs} a stored model. Give store, as in store='models/store'.", "missing_option")
     with site_at(cluster) as site:
         if store is None:
-            return train_model(table, parsed, progress=progress, max_terms=max_terms, site=site)
+            earlier = Like(like, parsed) if like else None
+            parsed = earlier.options if earlier else parsed
+            return train_model(table, parsed, like=earlier, progress=progress, max_terms=max_terms, site=site)
         from linserve.publishing import publish
         from linserve.store import Store
 
         registry = Store(store)
-        card = publish(registry, table, parsed, progress=progress, max_terms=max_terms, site=site)
+        card = publish(registry, table, parsed, like=like, progress=progress, max_terms=max_terms, site=site)
         return registry.load(f"{card.name}@{card.version}")
 
 

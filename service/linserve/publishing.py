@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from linserve.errors import Conflict, NotFound
-from linserve.model import Card
+from linserve.model import Card, Model
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.store import Store
@@ -13,6 +13,7 @@ from linserve.store.writer import LIVE_MOVED
 from linserve.tables import bound_to
 from linserve.training import train_model
 from linserve.training.append import Past
+from linserve.training.like.options import Like
 from linserve.training.progress import Reporter
 from linserve.training.site import LOCAL, Site
 
@@ -22,21 +23,29 @@ def publish(
     data: Any,
     options: Options,
     *,
+    like: Model | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
     site: Site = LOCAL,
 ) -> Card:
-    """The card of the stored version. Its `live` is false, and a note says why, when it was held back."""
-    train = partial(train_model, options=options, progress=progress, max_terms=max_terms, site=site)
+    """The card of the stored version. Its `live` is false, and a note says why, when it was held back.
+
+    `like` is the model that `options.like` names, if the caller has it already.
+    """
+    train = partial(train_model, progress=progress, max_terms=max_terms, site=site)
+    earlier = None
+    if options.like is not None:
+        earlier = Like(like or store.load(options.like, training_data=False), options)
+        options = earlier.options
     if not options.append:
-        return store.save(train(data), options.name, options.promote)
+        return store.save(train(data, options, like=earlier), options.name, options.promote)
     past = _live(store, options.name)
     data = bound_to(data, past.model.card.inputs, past.model.card.target)
     # The source is opened once for all tries, because standard input cannot be read twice.
     with site.open(data, past.reading(options)) as source:
         held = site._replace(open=lambda table, how: nullcontext(source) if table is source else site.open(table, how))
         while True:
-            model = train(source, past=past, site=held)
+            model = train(source, options, past=past, site=held)
             try:
                 return store.save(model, options.name, options.promote, extends=past.model.card.version)
             except Conflict as conflict:

@@ -225,3 +225,13 @@ def test_serving_workers_load_no_table_or_fitting_library(server):
     mapped = " ".join(region.path for worker in server.workers() for region in worker.memory_maps())
     assert "/numpy/" in mapped
     assert not re.search("polars|/scipy/|sklearn", mapped)
+
+
+def test_like_needs_no_other_option(server):
+    assert server.post("/train", json=QUICK | {"name": "narrow", "features": "area"}).status_code == 201
+    for reply in (
+        server.post("/train?like=narrow", data=CSV),
+        server.post("/train", json={"like": "narrow@1", "data": ROWS}),
+    ):
+        assert (reply.json()["name"], [column["name"] for column in reply.json()["inputs"]]) == ("narrow", ["area"])
+    assert outcome(server.post("/train?like=absent", data=CSV)) == (404, "unknown_model")

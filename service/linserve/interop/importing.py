@@ -41,7 +41,9 @@ def from_sklearn(original: Any, target: str | None = None) -> Model:
     original, notes = _load(Path(original)) if isinstance(original, str | os.PathLike) else (original, [])
     original = _unwrapped(original)
     if isinstance(fitted := getattr(original, "model_", None), Model):
-        return fitted.with_card(target=target or fitted.card.target)
+        renamed = {"target": target or fitted.card.target}
+        given = fitted.card.given_options
+        return fitted.with_card(**renamed, given_options=given and given | renamed)
     try:
         return _convert(original, target, notes)
     except LinserveError:

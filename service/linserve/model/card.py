@@ -76,7 +76,9 @@ class Provenance(msgspec.Struct, frozen=True):
 class Card(msgspec.Struct, frozen=True, kw_only=True):
     """`version` is None, and `live` false, until the model is stored.
 
-    `target_type` is set when a regression counts a date or a boolean as a number.
+    `target_type` is set when a regression counts a date or a boolean as a number. `options` are as resolved for the
+    training table, and `given_options` are what `like` applies again: None if the model was imported, or trained by
+    release 0.2.0 or earlier.
     """
 
     name: str
@@ -93,6 +95,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     rows: RowCounts
     metrics: Metrics
     options: dict[str, Any]
+    given_options: dict[str, Any] | None = None
     loss_history: list[Epoch] = []
     validation: Validation | None = None
     notes: list[Note] = []

@@ -17,9 +17,12 @@ Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 
 
-def about(text: str, *, default: str | None = None) -> Meta:
-    """The meaning of a field and, where the value alone would not say it, its default in words."""
-    return Meta(description=text, extra={"default": default})
+def about(text: str, *, default: str | None = None, inherited: bool = True) -> Meta:
+    """The meaning of a field and, where the value alone would not say it, its default in words.
+
+    A training option that concerns one run, and not the model, is not `inherited` through `like`.
+    """
+    return Meta(description=text, extra={"default": default, "inherited": inherited})
 
 
 class Reading(msgspec.Struct, frozen=True, kw_only=True):
@@ -108,7 +111,7 @@ class Options(Reading, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=0, lt=1)] | None,
         about("The share of rows held out to measure the model.", default="0.2; 0 under 50 rows"),
     ] = None
-    test_data: Annotated[Any, about("A separate table to measure the model on.")] = None
+    test_data: Annotated[Any, about("A separate table to measure the model on.", inherited=False)] = None
     confidence: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None,
         about("The level of coefficient intervals.", default="0.95"),
@@ -119,13 +122,23 @@ class Options(Reading, frozen=True, kw_only=True):
     ] = 0
     promote: Annotated[
         Literal["auto", "always", "never"],
-        about("Whether the new version goes live. auto holds back one that looks unsafe."),
+        about("Whether the new version goes live. auto holds back one that looks unsafe.", inherited=False),
     ] = "auto"
-    append: Annotated[bool, about("Add these rows to what the live version has learned.")] = False
+    append: Annotated[bool, about("Add these rows to what the live version has learned.", inherited=False)] = False
+    like: Annotated[
+        str | None,
+        about(
+            "A stored version, such as houses or houses@3, whose name, inputs and given options apply again.",
+            inherited=False,
+        ),
+    ] = None
+    reset: Annotated[
+        tuple[str, ...], about("With like: options to put back to their defaults, such as weights.", inherited=False)
+    ] = ()
 
 
-class AppendOptions(Options, frozen=True, kw_only=True):
-    """An append takes what was left out from the live version, so it must tell that from a `stated` default."""
+class PartialOptions(Options, frozen=True, kw_only=True):
+    """Options that a stored version completes, under `append` or `like`. Only those in `stated` were given."""
 
     stated: frozenset[str]
 
@@ -139,6 +152,7 @@ class Field(NamedTuple):
     default: Any
     description: str
     default_text: str
+    is_inherited: bool
 
     @property
     def is_list(self) -> bool:
@@ -174,4 +188,5 @@ def _field(name: str, annotation: Any, default: Any) -> Field:
     kinds = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
     kinds = tuple(k for k in kinds if not isinstance(k, inspect.NoneType))
     plain = "none" if default is None or default == () else str(default).lower()
-    return Field(name, annotation, kinds, default, meta.description, meta.extra["default"] or plain)
+    default_text = meta.extra["default"] or plain
+    return Field(name, annotation, kinds, default, meta.description, default_text, meta.extra["inherited"])

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from linserve.errors import Invalid, quoted, suggestion
-from linserve.options.declaration import NAME_RULE, Algorithm, AppendOptions, Field, Options, fields_of
+from linserve.options.declaration import NAME_RULE, Algorithm, Field, Options, PartialOptions, fields_of
 
 Declared = TypeVar("Declared", bound=msgspec.Struct)
 
@@ -23,6 +23,7 @@ APPLIES_TO = {
     "variance_ratio": ("deming",),
     "confidence": ("linear", "deming", "logistic"),
 }
+BOTH_TESTS = "Give test_size or test_data, not both."
 BOOLEAN_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -30,14 +31,15 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     """Checked training options. Each value may be typed or text; None and "" mean unset."""
     options = parse_fields(Options, given)
     if options.test_data is not None and options.test_size:
-        raise Invalid("Give test_size or test_data, not both.", "invalid_option")
-    if options.append:
-        stated = frozenset(name for name, value in given.items() if _is_set(value))
-        return AppendOptions(**msgspec.structs.asdict(options), stated=stated)
-    _check_solver(options)
-    if options.algorithm != "auto":
-        check_applicable(options, options.algorithm)
-    return options
+        raise Invalid(BOTH_TESTS, "invalid_option")
+    _check_reset(options)
+    if not options.append and options.like is None:
+        check_applicable(options, None if options.algorithm == "auto" else options.algorithm)
+        return options
+    stated = frozenset(name for name, value in given.items() if _is_set(value))
+    if options.like is not None and "name" not in stated:
+        options = msgspec.structs.replace(options, name=options.like.partition("@")[0])
+    return PartialOptions(**msgspec.structs.asdict(options), stated=stated)
 
 
 def parse_fields(declaration: type[Declared], given: Mapping[str, Any]) -> Declared:
@@ -49,17 +51,36 @@ def parse_fields(declaration: type[Declared], given: Mapping[str, Any]) -> Decla
     return declaration(**{name: _convert(fields[name], value) for name, value in given.items() if _is_set(value)})
 
 
-def check_applicable(options: Options, algorithm: Algorithm) -> None:
-    """Refuse an option that `algorithm` would ignore."""
+def check_applicable(options: Options, algorithm: Algorithm | None) -> None:
+    """Refuse an option that would be ignored."""
+    for message in inapplicable(options, algorithm).values():
+        raise Invalid(message, "inapplicable_option")
+
+
+def inapplicable(options: Options, algorithm: Algorithm | None) -> dict[str, str]:
+    """Each option that is set but that the others rule out, with the reason. `algorithm` is None until it is known.
+
+    These are refused when they are given, and dropped when `like` would inherit them.
+    """
+    reasons = {
+        name: f"{name} applies only to gradient descent. Remove it, or set solver to gradient."
+        for name in DESCENT_OPTIONS
+        if options.solver != "gradient" and getattr(options, name) not in (None, ())
+    }
     for name, algorithms in APPLIES_TO.items():
-        if getattr(options, name) is not None and not applies(name, options, algorithm):
-            raise Invalid(
-                f"{name} does not apply to algorithm {algorithm}. "
-                f"Remove it, or set algorithm to {' or '.join(algorithms)}.",
-                "inapplicable_option",
-            )
-    if algorithm == "deming" and options.solver == "gradient":
-        raise Invalid("Deming regression has no gradient solver. Use solver exact.", "inapplicable_option")
+        if algorithm and getattr(options, name) is not None and not applies(name, options, algorithm):
+            way_out = f"Remove it, or set algorithm to {' or '.join(algorithms)}."
+            reasons[name] = f"{name} does not apply to algorithm {algorithm}. {way_out}"
+    if options.test_data is not None and options.test_size:
+        reasons["test_size"] = BOTH_TESTS
+    if algorithm == "deming":
+        if options.solver == "gradient":
+            reasons["solver"] = "Deming regression has no gradient solver. Use solver exact."
+        if options.intercept != "fit":
+            reasons["intercept"] = "Deming regression always fits its intercept. Remove intercept."
+        if options.missing == "impute":
+            reasons["missing"] = "Deming regression always drops incomplete rows. Remove missing."
+    return reasons
 
 
 def applies(name: str, options: Options, algorithm: Algorithm) -> bool:
@@ -71,13 +92,13 @@ def _is_set(value: Any) -> bool:
     return value is not None and not (isinstance(value, str) and not value)
 
 
-def _check_solver(options: Options) -> None:
-    for name in DESCENT_OPTIONS:
-        if options.solver != "gradient" and getattr(options, name) not in (None, ()):
-            raise Invalid(
-                f"{name} applies only to gradient descent. Remove it, or set solver to gradient.",
-                "inapplicable_option",
-            )
+def _check_reset(options: Options) -> None:
+    if options.reset and options.like is None:
+        raise Invalid("reset applies only with like. Remove it, or name a version in like.", "inapplicable_option")
+    for name in options.reset:
+        if name not in fields_of(Options):
+            message = f"reset cannot be {quoted(name)}, which is no option. {suggestion(name, fields_of(Options))}"
+            raise Invalid(message, "invalid_option")
 
 
 def _convert(field: Field, value: Any) -> Any:

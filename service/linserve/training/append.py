@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,8 +10,8 @@ from msgspec.structs import replace
 
 from linserve.errors import Conflict, Invalid, quoted
 from linserve.model import Model
-from linserve.options import Options, Reading
-from linserve.options.declaration import AppendOptions
+from linserve.options import Options, Reading, parse_fields
+from linserve.options.declaration import PartialOptions
 from linserve.solvers.summary import Summary
 from linserve.tables import carried_reading, sort_levels
 from linserve.tables.table import Source, Table
@@ -21,13 +22,14 @@ from linserve.terms.notes import Note
 from linserve.training.append_state import Learned, recall, recalled_folds
 from linserve.training.design.layout import Layout
 from linserve.training.design.rows import Rows, Target, located
+from linserve.training.like.options import inheritable, inherited_options
 from linserve.training.mapping import Mapper
 from linserve.training.plan.missing_values import cover
 from linserve.training.plan.plan import Plan
 from linserve.training.sample import pick_rows
 
 # What may differ from one appended table to the next.
-PER_TABLE = ("name", "promote", "append", "test_size", "test_data", *Reading.__struct_fields__)
+PER_TABLE = ("name", "promote", "append", "like", "reset", "test_size", "test_data", *Reading.__struct_fields__)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Past:
 
     def options(self, given: Options) -> Options:
         """The live version's options. One that is given again must say the same."""
-        assert isinstance(given, AppendOptions)
+        assert isinstance(given, PartialOptions)
         kept, changes = msgspec.convert(self.learned.options, Options), {}
         for name in Options.__struct_fields__:
             value = getattr(given, name)
@@ -62,6 +64,13 @@ class Past:
                 message = f"append keeps the live version's options, and its {name} is {now}. Leave {name} out."
                 raise Invalid(message, "inapplicable_option")
         return replace(kept, **changes)
+
+    def given_options(self, given: Options) -> dict[str, Any]:
+        """What `like` inherits from the new version: the live version's options, and those given for this table."""
+        before = inherited_options(self.model)
+        now = {name: value for name, value in inheritable(given).items() if name in PER_TABLE}
+        markers = dict.fromkeys([*before.get("missing_values", ()), *given.missing_values])
+        return inheritable(parse_fields(Options, before | now | {"missing_values": list(markers)}))
 
     def reading(self, given: Reading) -> Reading:
         return carried_reading(self.model.card.options, given)

@@ -9,11 +9,12 @@ import numpy as np
 
 from linserve.errors import quoted
 from linserve.model.card import INTERCEPT, Coefficient
-from linserve.options import Reading
+from linserve.options import Options, Reading
 from linserve.options.parsing import applies
 from linserve.solvers.inference import wald
 from linserve.terms.inputs import Vector
 from linserve.terms.notes import Note
+from linserve.training.like.options import inheritable
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit, Problem
 
@@ -50,6 +51,13 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
         "test_data": None if options.test_data is None else True,
         **fit.resolved,
     }
+
+
+def given_options_of(given: Options, plan: Plan) -> dict[str, Any]:
+    """What `like` inherits. A list of columns can be split only beside a header, so the plan's lists are kept."""
+    return inheritable(
+        msgspec.structs.replace(given, exclude=plan.options.exclude, categorical=plan.options.categorical)
+    )
 
 
 def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: bool) -> list[Note]:

@@ -12,15 +12,17 @@ from linserve.model.card import Metrics, Provenance, RowCounts, timestamp
 from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
-from linserve.tables import Arrays
+from linserve.tables import Arrays, bound_to
 from linserve.tables.table import Table
 from linserve.training.append import Past
 from linserve.training.append_state import remember
-from linserve.training.card import coefficients_of, fit_notes, options_of
+from linserve.training.card import coefficients_of, fit_notes, given_options_of, options_of
 from linserve.training.design.rows import RowReader, Rows, located
 from linserve.training.fitting import Fits, Fitter, Solved
+from linserve.training.like.inputs import plan_with_inputs
+from linserve.training.like.options import Like
 from linserve.training.mapping import Mapper
-from linserve.training.plan.plan import Plan, make_plan
+from linserve.training.plan.plan import Plan
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.sample import pick_rows, sample_of, sample_size
 from linserve.training.site import LOCAL, Site
@@ -39,22 +41,34 @@ def train_model(
     options: Options,
     *,
     past: Past | None = None,
+    like: Like | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
     site: Site = LOCAL,
 ) -> Model:
-    """Fit `data`, which is anything that `open_source` takes. With `past`, its rows join those of that version."""
-    started, report = time.perf_counter(), progress or unreported
+    """Fit `data`, which is anything that `open_source` takes. With `past`, its rows join those of that version.
+
+    With `like`, `options` are its own.
+    """
+    started, report, given = time.perf_counter(), progress or unreported, options
     if past:
         options = past.options(options)
+    elif like:
+        data, test_data = (bound_to(each, like.card.inputs, like.card.target) for each in (data, options.test_data))
+        options = replace(options, test_data=test_data)
     elif isinstance(data, Arrays) and options.target is None:
         options = replace(options, target=data.target)
     before = past.model.card.rows if past else RowCounts(0, 0, 0)
 
     report(Progress("reading"))
-    with site.open(data, past.reading(options) if past else options) as source, site.mapper(report) as mapper:
+    reading = past.reading(options) if past else like.reading if like else options
+    with site.open(data, reading) as source, site.mapper(report) as mapper:
         _check_steps(options, mapper)
-        plan, table = (past.plan if past else make_plan)(source, options, max_terms, mapper)
+        if past:
+            plan, table = past.plan(source, options, max_terms, mapper)
+        else:
+            options, inputs = like.for_table(options, source.names) if like else (options, None)
+            plan, table = plan_with_inputs(source, options, max_terms, mapper, inputs)
         split = Split(options.seed, _test_size(plan), plan.folds, before.read)
         with located(table):
             fitter = Fitter(plan, table, split, mapper, past)
@@ -82,6 +96,7 @@ def train_model(
         rows=RowCounts(before.read + table.rows, before.used + plan.used, test.rows),
         metrics=Metrics(train_metrics, test.metrics),
         options=options_of(plan, fit, table.reading, split.test_size),
+        given_options=past.given_options(given) if past else given_options_of(options, plan),
         loss_history=fit.history,
         validation=fit.validation,
         notes=[*plan.notes, *fit_notes(problem, fit, sample.target, options.algorithm == "auto"), *test.notes],

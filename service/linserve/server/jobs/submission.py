@@ -51,7 +51,7 @@ class Submission:
         given = self._given()
         data = _take_table(given)
         options = parse_options(given | {"test_data": _table("test_data", given.get("test_data"))})
-        if options.target is None and not options.append and not isinstance(data, Arrays):
+        if options.target is None and not (options.append or options.like or isinstance(data, Arrays)):
             raise Invalid("Name the column to predict in target, as in /train?target=price.", "missing_target")
         return data, options
 

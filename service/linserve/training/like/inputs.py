@@ -1,0 +1,72 @@
+"""Plan a fit whose inputs are those of an earlier version, whatever else the table holds."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from linserve.errors import quoted
+from linserve.options import Options
+from linserve.tables.table import Column, Source, Table
+from linserve.tables.typed import TypedTable
+from linserve.terms.inputs import Input, InputType
+from linserve.terms.names import Names
+from linserve.terms.notes import Note
+from linserve.training.mapping import Mapper
+from linserve.training.plan.plan import Plan, make_plan
+
+
+def plan_with_inputs(
+    source: Source, options: Options, max_terms: int, mapper: Mapper, inputs: Sequence[Input] | None
+) -> tuple[Plan, Table]:
+    """As `make_plan`, but "." stands for `inputs`, which keep their order and types, and still accept gaps.
+
+    They are not put into `features`, because a column that is named there is spared the defaults for rare levels.
+    """
+    if inputs is None:
+        return make_plan(source, options, max_terms, mapper)
+    names = Names(source.names, "missing_column")
+    kept = {names.require(column.name, "an input of the version in like"): column for column in inputs}
+    plan, table = make_plan(_WithInputs(source, kept), options, max_terms, mapper)
+    if options.missing == "drop" or plan.algorithm == "deming":
+        return plan, table
+    imputed = {name for name, column in kept.items() if column.imputed}
+    accepting = tuple(
+        replace(column, imputed=True) if column.name in imputed and not table.columns[column.name].missing else column
+        for column in plan.inputs
+    )
+    return replace(plan, inputs=accepting), table
+
+
+@dataclass(frozen=True)
+class _WithInputs:
+    """A source whose usable columns are exactly `inputs`."""
+
+    source: Source
+    inputs: Mapping[str, Input]
+
+    @property
+    def names(self) -> Sequence[str]:
+        return list(dict.fromkeys([*self.inputs, *self.source.names]))
+
+    def read(
+        self,
+        required: Sequence[str],
+        optional: Sequence[str] = (),
+        *,
+        types: Mapping[str, InputType] | None = None,
+        as_typed: Sequence[str] = (),
+        target: str | None = None,
+    ) -> Table:
+        wanted = [*required, *(name for name in optional if name in self.inputs)]
+        known = {name: self.inputs[name].type for name in wanted if name in self.inputs}
+        table = self.source.read(wanted, types={**known, **(types or {})}, as_typed=as_typed, target=target)
+        assert isinstance(table, TypedTable)
+        columns = {name: replace(column, left_out=None) for name, column in table.columns.items()}
+        return replace(table, columns=columns | {name: _unused(name) for name in optional if name not in columns})
+
+
+def _unused(name: str) -> Column:
+    message = f"{quoted(name)} was left out: the version in like does not use it. Name it in features to use it."
+    return Column(name, "category", 0, math.nan, math.nan, left_out=Note("column_left_out", message, name))
