@@ -5,6 +5,7 @@ key with `//`, a `..` step or a control character. Such keys are reached through
 path-style client copies into the URL as it stands, and signs with the rest.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -41,8 +42,7 @@ class Keys:
 
     def head(self, key: str) -> Entry:
         client, path = self._locate(key)
-        found = retried(lambda: client.head(path))
-        return Entry(key, found["size"], found["e_tag"])
+        return _entry(retried(lambda: client.head(path)))._replace(key=key)
 
     def read(self, entry: Entry, piece_size: int) -> Iterator[bytes]:
         """The bytes of the version that was listed, with one request for each piece."""
@@ -57,11 +57,12 @@ class Keys:
     def files(self, prefix: str, recursive: bool, wanted: Callable[[str], bool]) -> list[Entry]:
         """The `wanted` objects under `prefix`, which is empty or ends in a slash, sorted and without folder markers."""
         entries = self._list(prefix, recursive)
-        folders = {entry.key.rpartition("/")[0] for entry in entries}
+        folders = {entry.key[: slash.start()] for entry in entries for slash in re.finditer("/", entry.key)}
 
         def is_marker(entry: Entry) -> bool:
             if entry.key.endswith(("/", HADOOP_MARKER)) or len(entry.key) <= len(prefix):
                 return True
+            # An empty `a` may be the marker `a/` as obstore lists it, or a marker that was written with no slash.
             return not entry.size and (entry.key in folders or not self._exists(entry.key))
 
         return sorted(entry for entry in entries if wanted(entry.key) and not is_marker(entry))
@@ -81,17 +82,23 @@ class Keys:
         return open_bucket(f"{self._bucket}/{quote(folder)}", None, self._timeout, path_style=True), name
 
     def _list(self, prefix: str, recursive: bool) -> list[Entry]:
+        """The objects under `prefix`. Unless it is `recursive`, each folder is an entry too, ending in a slash."""
         from obstore.exceptions import InvalidPathError
 
-        def listing() -> Sequence["ObjectMeta"]:
-            if recursive:
-                return self._client.list(prefix).collect()
-            return self._client.list_with_delimiter(prefix)["objects"]
+        def folders() -> Sequence[str]:
+            return self._client.list_with_delimiter()["common_prefixes"]
 
-        if "//" not in f"/{prefix}":
-            with suppress(InvalidPathError):
-                return [Entry(found["path"], found["size"], found["e_tag"]) for found in retried(listing)]
+        with suppress(InvalidPathError):
+            # obstore would give the key `/a` as `a`.
+            if "//" not in f"/{prefix}" and (prefix or not recursive or "" not in retried(folders)):
+                return retried(lambda: self._list_paths(prefix, recursive))
         return list(self._list_verbatim(prefix, recursive))
+
+    def _list_paths(self, prefix: str, recursive: bool) -> list[Entry]:
+        if recursive:
+            return [_entry(found) for found in self._client.list(prefix).collect()]
+        level = self._client.list_with_delimiter(prefix)
+        return [*map(_entry, level["objects"]), *(Entry(f"{path}/", 0, None) for path in level["common_prefixes"])]
 
     def _list_verbatim(self, prefix: str, recursive: bool) -> Iterator[Entry]:
         """ListObjectsV2, with obstore only to sign it."""
@@ -101,6 +108,8 @@ class Keys:
             for found in page.iterfind("{*}Contents"):
                 key, size = unquote_plus(found.findtext("{*}Key", "")), int(found.findtext("{*}Size", ""))
                 yield Entry(key, size, found.findtext("{*}ETag"))
+            for folder in page.iterfind("{*}CommonPrefixes"):
+                yield Entry(unquote_plus(folder.findtext("{*}Prefix", "")), 0, None)
             if not (token := page.findtext("{*}NextContinuationToken")):
                 return
             query["continuation-token"] = token
@@ -121,3 +130,7 @@ class Keys:
                 raise GenericError(f"status code: {error.code}: {error.read().decode(errors='replace')}") from None
         except (OSError, HTTPException, ParseError) as error:
             raise GenericError(str(error)) from None
+
+
+def _entry(found: "ObjectMeta") -> Entry:
+    return Entry(found["path"], found["size"], found["e_tag"])
