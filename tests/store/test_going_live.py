@@ -9,8 +9,9 @@ import linserve
 from linserve.model.card import RowCounts
 from linserve.options import parse_options
 from linserve.publishing import publish
-from tests.store.helpers import codes, note
-from tests.store.simulation import held_back
+from linserve.store.format.version_file import version_key
+from tests.store.helpers import codes, note, rewrite
+from tests.store.simulation import FAULTY, SOUND, on_synthetic
 
 
 def houses(rows=300, seed=0, **changes):
@@ -30,6 +31,14 @@ def train(store, data, **options):
 
 def shuffled(name):
     return lambda columns: np.random.default_rng(1).permutation(columns[name]).tolist()
+
+
+def scaled(name, factor, offset=0):
+    return lambda columns: [factor * value + offset for value in columns[name]]
+
+
+def above(cut):
+    return lambda columns: (columns["price"] + np.random.default_rng(1).normal(0, 80, 300) > cut).tolist()
 
 
 def dear(yes, no):
@@ -56,6 +65,13 @@ HELD = {
     "too strong a penalty": ({}, {}, {"algorithm": "ridge", "alpha": 1}, "clearly worse than version 1: on the same"),
     "a shuffled target": ({}, {"price": shuffled("price")}, {}, "clearly worse"),
     "a shuffled key input": ({}, {"area": shuffled("area")}, {}, "clearly worse"),
+    "prices in thousands": ({}, {"seed": 5, "price": scaled("price", 0.001)}, {}, "rows stored with that version"),
+    "prices doubled": ({}, {"price": scaled("price", 2)}, {}, "rows stored with that version"),
+    "a logged target": ({}, {"price": lambda c: np.log(np.add(c["price"], 99)).tolist()}, {}, "rows stored with"),
+    "the key input in square feet": ({}, {"seed": 5, "area": scaled("area", 10.76)}, {}, "take 'area' in other units"),
+    "a lesser input in months": ({}, {"seed": 5, "age": scaled("age", 12)}, {}, "take 'age' in other units"),
+    "an input in Fahrenheit": ({}, {"seed": 5, "age": scaled("age", 1.8, 32)}, {}, "take 'age' in other units"),
+    "flipped labels": ({"price": above(190)}, {"price": lambda c: [not x for x in above(190)(c)]}, {}, "rows stored"),
 }
 
 
@@ -76,7 +92,11 @@ LIVE = {
     "a new level": ({"city": lambda c: ["Arles"] * 5 + c["city"][5:]}, {}),
     "levels in capitals": ({"city": lambda c: [city.upper() for city in c["city"]]}, {}),
     "newly imputed": ({"age": lambda c: [None] * 3 + c["age"][3:]}, {"missing": "impute"}),
-    "prices have doubled": ({"price": lambda c: [2 * price for price in c["price"]]}, {}),
+    "prices up by a tenth": ({"seed": 5, "price": scaled("price", 1.1)}, {}),
+    "larger houses": (
+        {"area": scaled("area", 3), "price": lambda c: np.add(c["price"], np.divide(c["area"], 0.75))},
+        {},
+    ),
     "a further term": ({}, {"features": [".", "area^2"]}),
     "another algorithm": ({}, {"algorithm": "lasso"}),
     "nothing held out": ({}, {"test_size": 0}),
@@ -88,6 +108,33 @@ def test_an_ordinary_retrain_goes_live(folder, new, options):
     train(folder, houses())
     card = train(folder, houses(**new), **options)
     assert (card.live, folder.state("houses").live) == (True, 2), card.notes
+
+
+@pytest.mark.parametrize("rows", [12, 60, 3000])
+@pytest.mark.parametrize("noise", [0, 1, 300])
+def test_prices_up_by_a_tenth_go_live_however_little_they_vary(folder, rows, noise):
+    def prices(level):
+        return lambda c: level * (50_000 + np.multiply(c["area"], 2) + np.random.default_rng(0).normal(0, noise, rows))
+
+    train(folder, houses(rows, price=prices(1)), features="area")
+    assert train(folder, houses(rows, seed=5, price=prices(1.1)), features="area").live
+    assert not train(folder, houses(rows, seed=6, price=prices(0.001)), features="area").live
+
+
+def test_a_trend_is_not_extrapolated_to_the_live_rows(folder):
+    def month(start, slope):
+        days, columns = np.arange(300) % 30, houses(seed=start)
+        price = np.add(columns["price"], slope * (days - 15))
+        return columns | {"price": price, "sold": (np.datetime64("2024-01-01") + start + days).astype(str).tolist()}
+
+    train(folder, month(0, 0))
+    assert train(folder, month(150, 2)).live
+
+
+def test_a_live_version_whose_sample_is_damaged_is_still_compared(folder):
+    train(folder, houses(), solver="gradient")
+    rewrite(folder, version_key("houses", 1), lambda data: data[:-8])
+    assert "on the same" in note(train(folder, houses(), algorithm="ridge", alpha=1), "held_back")
 
 
 def test_a_first_version_goes_live_whatever_its_faults(folder):
@@ -140,15 +187,16 @@ def test_reordered_columns_keep_the_live_order(folder):
 
 @pytest.mark.parametrize("keep_sample", [True, False])
 @pytest.mark.parametrize("test_size", [0, 0.2])
-def test_a_model_trained_apart_is_judged_by_its_sample_or_its_card(folder, keep_sample, test_size):
+def test_a_model_trained_apart_is_judged_on_its_own_rows_or_on_the_live_ones(folder, keep_sample, test_size):
     def save(data, **options):
         model = linserve.train(data, target="price", test_size=test_size, **options)
         return folder.save(model if keep_sample else replace(model, sample=None), "houses")
 
-    save(houses())
-    assert save(houses(330, seed=1, city=lambda c: ["Arles"] * 3 + c["city"][3:])).live
-    worse = save(houses(330, seed=1, city=lambda c: ["Arles"] * 3 + c["city"][3:]), algorithm="ridge", alpha=1)
-    assert ("on the same" if keep_sample else "it explains") in note(worse, "held_back")
+    train(folder, houses(), test_size=test_size)
+    later = houses(330, seed=1, city=lambda c: ["Arles"] * 3 + c["city"][3:])
+    worse = save(later, algorithm="ridge", alpha=1)
+    assert ("on the same" if keep_sample else "rows stored with that version") in note(worse, "held_back")
+    assert save(later).live
 
 
 @pytest.mark.parametrize("cuts", [[190], [130, 250]], ids=["two classes", "three classes"])
@@ -177,7 +225,7 @@ def test_a_model_is_compared_with_the_version_that_is_live_when_it_is_saved(fold
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["linear", "logistic"])
 def test_simulated_retrains_go_live_and_simulated_faults_do_not(algorithm):
-    noisy, clear = held_back(algorithm, 30, 3, trials=10), held_back(algorithm, 1000, 1, trials=5)
-    for kind in ("same rows, another order and seed", "a tenth more rows"):
-        assert noisy[kind] == clear[kind] == 0
-    assert clear["shuffled target"] == clear["key input shuffled"] == clear["key input left out"] == 5
+    noisy, clear = on_synthetic(30, 0.1, 10, [algorithm]), on_synthetic(1000, 0.5, 5, [algorithm])
+    assert noisy["Same rows, new order"] == noisy["A tenth more rows"] == (0, 10)
+    assert {clear[kind] for kind in SOUND if kind in clear} == {(0, 5)}
+    assert {clear[kind] for kind in FAULTY if kind in clear} == {(5, 5)}

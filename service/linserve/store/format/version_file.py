@@ -1,6 +1,7 @@
 """A version as one object: a sealed header, then sections that can each be read and checked alone."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -32,11 +33,14 @@ class Versions:
         return VersionFile(self.backend, name, version)
 
     def live(self, state: State) -> Model | None:
-        """The live version as a server holds it; None if there is none, or it is damaged."""
+        """The live version with its sample, if that is readable; None if there is none, or it cannot be served."""
+        model = None
         if state.live is not None:
             with suppress(Damaged):
-                return self.open(state.name, state.live).model(training_data=False)
-        return None
+                file = self.open(state.name, state.live)
+                model = file.model(training_data=False)
+                model = replace(model, sample=file.sample())
+        return model
 
     def claim(self, model: Model) -> bool:
         """Write a model under the name and number on its card, unless that number is taken."""

@@ -1,152 +1,186 @@
-"""Is a new model clearly worse than the live one? Noise must not count, so each test asks for strong evidence."""
+"""Is a new model clearly worse than the live one? Noise must not count, so each test asks for strong evidence.
+
+Every test compares per-row losses of predictions, under the new model's loss. The best constant is the baseline.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from linserve.model import Card, Model
-from linserve.model.card import INTERCEPT
+from linserve.errors import listed
+from linserve.model import Model
+from linserve.store.promotion.losses import Loss, StoredRows, loss_of, term_count
+from linserve.store.promotion.units import converted, is_rescaled
 from linserve.terms.inputs import Vector
-from linserve.terms.levels import Recoding
-from linserve.terms.losses import loss_and_slope
 
-# A difference matters when the ratio of costs passes MARGIN, and is believed at SIGMAS standard errors.
+# A difference matters when the ratio of losses passes MARGIN, and is believed at SIGMAS standard errors.
 MARGIN = 1.1
 SIGMAS = 2.5
 # A model that explains under this share of what the live one did has lost much of the signal.
 COLLAPSE = 0.6
+# A model is useless where it keeps under this share of the live one's gain over a constant. A weak signal is itself
+# less than MARGIN, so that test has a smaller one.
+USELESS, USELESS_MARGIN = 0.25, 1.05
+# Other units are the cause of an excess loss when converting them removes this share of it.
+MENDED = 0.75
 MIN_ROWS = 5
 
 
-class Rivalry(NamedTuple):
-    """Each row's loss under the fit that never saw it, the new model as stored, and the live version."""
+class ExplainedDeviance(NamedTuple):
+    """D², the share of the null model's loss that a model removes, and the variance of its Fisher's z."""
 
-    unseen: Vector
-    final: Vector
-    live: Vector
-
-
-class Skill(NamedTuple):
-    """The share of the target that a model explains, and the degrees of freedom behind that figure."""
-
-    explained: float
-    freedom: int
+    share: float
+    variance: float
 
 
+@np.errstate(all="ignore")
 def shortfall(model: Model, live: Model) -> str | None:
-    """The evidence, as a clause, or None. The two models have the same inputs, target and classes."""
-    rivalry = _rivalry_on_sample(model, live)
-    if rivalry is not None and (worse := _head_to_head(rivalry, live.card)):
-        return worse
-    return _by_cards(model, live.card, only_collapse=rivalry is not None)
+    """The evidence, as a clause, or None. The two models have the same inputs, target and kind of answer."""
+    loss = loss_of(model.card)
+    new, old = (_usable_rows(owner, loss, model, live) for owner in (model, live))
+    optimism = _optimism(live, old, loss)
+    return (
+        (new and old and _input_in_other_units(model, live, new, old, loss, optimism))
+        or (new and _worse_on_new_rows(model, live, new, loss, optimism))
+        or (old and _worse_on_old_rows(model, live, new, old, loss, optimism))
+        or (new and old and _explains_less(model, live, new, old, loss))
+        or None
+    )
 
 
-def _head_to_head(rivalry: Rivalry, live: Card) -> str | None:
-    usable = np.isfinite(rivalry.unseen) & np.isfinite(rivalry.final) & np.isfinite(rivalry.live)
-    if (rows := int(usable.sum())) < MIN_ROWS:
-        return None
-    floor = _negligible_cost(live)
-    unseen, final, old = (losses[usable] + floor for losses in (rivalry.unseen, rivalry.final, rivalry.live))
-    if 1 / MARGIN < final.mean() / old.mean() < MARGIN:
+def _usable_rows(owner: Model, loss: Loss, *models: Model) -> StoredRows | None:
+    rows = StoredRows.of(owner)
+    rows = rows and rows.scored_by(loss, *models)
+    return rows if rows and len(rows.y) >= MIN_ROWS else None
+
+
+def _worse_on_new_rows(model: Model, live: Model, new: StoredRows, loss: Loss, optimism: float) -> str | None:
+    """Compare on the new model's held-out rows, or on all its rows if there are too few."""
+    rows = new.where(new.held_out) if new.held_out.sum() >= MIN_ROWS else new
+    floor = loss.floor(loss.of_constant(new.y))
+    predictions = rows.honest, rows.predicted_by(model), rows.predicted_by(live)
+    unseen, stored, before = (loss.per_row(each, rows.y) for each in predictions)
+    if 1 / MARGIN < (stored.mean() + floor) / (before.mean() + floor) < MARGIN:
         # As stored, the two fit these rows alike: all that sets `unseen` apart is not having trained on them.
         return None
-    ratio = unseen.mean() / (old.mean() * _optimism(live))
-    # The standard error of log(ratio), by the delta method.
-    std_error = np.std(unseen / unseen.mean() - old / old.mean(), ddof=1) / math.sqrt(rows)
-    if ratio > MARGIN and math.log(ratio) > SIGMAS * std_error:
-        costs = rivalry.unseen[usable].mean(), rivalry.live[usable].mean()
-        return f"on the same {rows:,} rows its cost is {costs[0]:.3g} against {costs[1]:.3g}"
+    if _clearly_above(unseen + floor, optimism * (before + floor), MARGIN):
+        return f"on the same {len(rows.y):,} rows its cost is {unseen.mean():.3g} against {before.mean():.3g}"
     return None
 
 
-def _optimism(live: Card) -> float:
-    """How many times better the live version may look for having trained on the rows it is scored on."""
-    rows, terms = live.rows.used, _terms(live) + 1
-    # Least squares has cost s^2 (1 - p/n) on its own n rows, and s^2 / (1 - p/m) on new ones when fitted to m.
-    expected = 1 / (max(1 - terms / rows, 0.1) * max(1 - terms / (0.8 * rows), 0.1)) if rows else 1.0
-    train, test = live.metrics.train.get("cost"), (live.metrics.test or {}).get("cost")
-    floor = _negligible_cost(live)
-    return max(expected, (test + floor) / (train + floor)) if train is not None and test is not None else expected
+def _worse_on_old_rows(
+    model: Model, live: Model, new: StoredRows | None, old: StoredRows, loss: Loss, optimism: float
+) -> str | None:
+    """Is it useless on the rows that callers know? A model fitted to a target in other units is good only on its own.
 
-
-def _negligible_cost(live: Card) -> float:
-    """A cost too small to matter, so that two all but perfect fits are not compared by their rounding errors."""
-    if live.classes:
-        # Training rows flatter a log loss by about this much, even when the loss itself is near 0.
-        return 0.03 + (_terms(live) + 1) / (live.rows.used or math.inf)
-    r2, cost = live.metrics.train.get("r2"), live.metrics.train.get("cost")
-    if r2 is not None and cost and r2 < 1:
-        return float(1e-6 * cost / (1 - r2))
-    return 1e-12 * max((c.estimate**2 for c in live.coefficients), default=0.0) or 1e-300
-
-
-def _by_cards(model: Model, live: Card, only_collapse: bool) -> str | None:
-    """Compare each model's skill on its own rows.
-
-    This is what catches a scrambled target or input, on which the live version does even worse than the new one.
+    Relations drift, so a model with rows of its own may be worse here. One without them has no other test.
     """
-    card = model.card
-    new, old = _skill(card), _skill(live)
-    # With an intercept of 0, r2 is measured from zero, so it cannot be set beside the usual one.
-    if new is None or old is None or (card.options.get("intercept") == 0) != (live.options.get("intercept") == 0):
+    predictions, null = old.predicted_by(model), loss.of_constant(old.y)
+    now, before = loss.after_drift(predictions, old.y), loss.per_row(old.predicted_by(live), old.y)
+    if new:
+        # A trend over one month need not hold for the month before, and nobody will ask about that month again.
+        now = min(now, loss.after_drift(old.within(new).predicted_by(model), old.y), key=np.sum)
+    gain, floor = max(null.mean() - optimism * before.mean(), 0), loss.floor(null)
+    is_useless = now.mean() > null.mean() - USELESS * gain
+    if new and is_useless and is_rescaled(old.y, new.y * loss.limited(old.y.mean() / new.y.mean())):
+        # A long tail can hide any difference in losses, but not this.
+        is_worse = now.mean() > USELESS_MARGIN * before.mean()
+    else:
+        margin = USELESS_MARGIN if is_useless else MARGIN
+        is_worse = (is_useless or not new) and _clearly_above(now + floor, optimism * (before + floor), margin)
+    if not is_worse:
         return None
-    gap = math.atanh(math.sqrt(old.explained)) - math.atanh(math.sqrt(new.explained))  # Fisher's z.
-    clear = gap > SIGMAS * math.sqrt(1 / new.freedom + 1 / old.freedom + _tail_variance(model))
-    matters = new.explained < COLLAPSE * old.explained or (
-        not only_collapse and 1 - new.explained > MARGIN * (1 - old.explained)
+    return (
+        f"on the {len(old.y):,} rows stored with that version its cost is {loss.per_row(predictions, old.y).mean():.3g}"
+        f" against {before.mean():.3g}, where a constant has {null.mean():.3g}"
+        + (", so check that the target and the inputs mean what they did" if is_useless else "")
     )
-    if clear and matters:
-        return f"it explains {new.explained:.1%} of the variation in its target, against {old.explained:.1%}"
+
+
+def _input_in_other_units(
+    model: Model, live: Model, new: StoredRows, old: StoredRows, loss: Loss, optimism: float
+) -> str | None:
+    """Does it predict the old rows better once their inputs are converted to the new rows' scale?
+
+    If the inputs have only moved, as when houses are larger, converting them makes it worse.
+    """
+    numbers = [index for index, column in enumerate(model.card.inputs) if column.type == "number"]
+    suspects = [index for index in numbers if is_rescaled(old.cells[:, index], new.cells[:, index])]
+    if not suspects:
+        return None
+    cells = old.cells.copy()
+    for index in suspects:
+        cells[:, index] = converted(cells[:, index], new.cells[:, index])
+    as_converted = old._replace(cells=cells).predicted_by(model)
+    kept = np.isfinite(loss.per_row(as_converted, old.y))
+    rows, floor = old.where(kept), loss.floor(loss.of_constant(old.y))
+    predictions = rows.predicted_by(model), as_converted[kept], rows.predicted_by(live)
+    unconverted, mended, before = (loss.per_row(each, rows.y) + floor for each in predictions)
+    if not _clearly_above(unconverted, mended, MARGIN):
+        return None
+    # Converting also moves the mean prediction, which can cancel part of a drift by chance.
+    if unconverted.mean() - mended.mean() < MENDED * (unconverted.mean() - optimism * before.mean()):
+        return None
+    if loss.after_drift(predictions[1], rows.y).sum() > loss.after_drift(predictions[0], rows.y).sum():
+        return None
+    names = [model.card.inputs[index].name for index in suspects]
+    now, then = (np.nanmean(each.cells[:, suspects[0]]) for each in (new, old))
+    return (
+        f"it seems to take {listed(names, 3)} in other units ({listed(names[:1])} averages {now:.4g}, not {then:.4g})"
+    )
+
+
+def _explains_less(model: Model, live: Model, new: StoredRows, old: StoredRows, loss: Loss) -> str | None:
+    """Compare each model on its own rows. This catches a scrambled input, on which the live version does no better."""
+    now, before = _explained(model, new, loss), _explained(live, old, loss)
+    if now is None or before is None or now.share >= COLLAPSE * before.share:
+        return None
+    if _fisher_z(before.share) - _fisher_z(now.share) > SIGMAS * math.sqrt(now.variance + before.variance):
+        return f"it explains {now.share:.1%} of the variation in its target, against {before.share:.1%}"
     return None
 
 
-def _tail_variance(model: Model) -> float:
-    """What heavy tails add to the variance of Fisher's z, so that one wild row is not taken for a lost signal."""
-    sample = model.sample
-    if sample is None or model.card.classes or not len(sample.target):
-        return 0.0
-    losses, _ = loss_and_slope(sample.scores, sample.target, None)
-    # z moves by half the log of the cost, and a squared normal error over its mean has variance 2.
-    return max(float(np.var(losses / losses.mean())) - 2, 0) / (4 * len(losses)) if losses.any() else 0.0
-
-
-def _skill(card: Card) -> Skill | None:
+def _explained(model: Model, rows: StoredRows, loss: Loss) -> ExplainedDeviance | None:
     """From the training rows, allowing for the number of terms; with many terms, from the held-out rows."""
-    train, test, rows, terms = card.metrics.train, card.metrics.test, card.rows.used, _terms(card)
-    held_out = test is not None and 4 * terms > rows
-    metrics = test if test is not None and held_out else train
-    freedom = card.rows.test - 2 if held_out else rows - terms - 2
+    used, terms = model.card.rows.used, term_count(model.card)
+    if 4 * terms > used and rows.held_out.any():
+        rows = rows.where(rows.held_out)
+        predictions, freedom, inflation = rows.honest, len(rows.y) - 2, 1.0
+    else:
+        predictions, freedom = rows.predicted_by(model), min(used - terms, len(rows.y)) - 2
+        inflation = (used - 1) / max(used - terms - 1, 1)
     if freedom < MIN_ROWS:
         return None
-    if not card.classes and metrics.get("r2") is not None:
-        left = 1 - metrics["r2"]
-    elif card.classes and train.get("null_deviance") and train.get("deviance") and train.get("cost"):
-        null_cost = train["cost"] * train["null_deviance"] / train["deviance"]
-        left = math.exp(min(2 * (metrics["cost"] - null_cost), 0))  # 1 less Cox and Snell's r2.
-    else:
-        return None
-    if not held_out:
-        left *= (rows - 1) / (rows - terms - 1)
-    return Skill(min(max(1 - left, 0.0), 1 - 1e-6), freedom)
+    floor = loss.floor(null := loss.of_constant(rows.y))
+    losses, null = loss.per_row(predictions, rows.y) + floor, null + floor
+    # 1 / freedom holds for normal errors. The jackknife also allows for heavy tails and rare classes.
+    without_each = _fisher_z(1 - (losses.sum() - losses) / (null.sum() - null))
+    variance = max(1 / freedom, (len(losses) - 1) * float(np.var(without_each)))
+    return ExplainedDeviance(max(1 - inflation * float(losses.sum() / null.sum()), 0.0), variance)
 
 
-def _terms(card: Card) -> int:
-    return sum(c.estimate != 0 and c.term != INTERCEPT for c in card.coefficients)
+def _fisher_z(explained: float | Vector) -> Vector:
+    """atanh of the multiple correlation, whose variance hardly depends on its size."""
+    return np.asarray(np.arctanh(np.sqrt(np.clip(np.nan_to_num(explained), 0, 1 - 1e-6))))
 
 
-def _rivalry_on_sample(model: Model, live: Model) -> Rivalry | None:
-    """Score both models on the new one's sample: on its held-out rows, or on all if there are too few."""
-    sample = model.sample
-    if sample is None or not model.card.inputs:
-        return None
-    rows = sample.held_out if sample.held_out.sum() >= MIN_ROWS else np.ones(len(sample.row), bool)
-    cells = np.column_stack([sample.columns[column.name][rows] for column in model.card.inputs])
-    live_cells = cells.copy()
-    for codes, own, other in zip(live_cells.T, model.card.inputs, live.card.inputs, strict=True):
-        if own.type == "category":
-            codes[:] = Recoding(own.levels, other.levels)(codes)
-    classes = len(model.card.classes) if model.card.classes else None
-    with np.errstate(all="ignore"):
-        scores = sample.scores[rows], model.predictor.scores(cells), live.predictor.scores(live_cells)
-        return Rivalry(*(loss_and_slope(each, sample.target[rows], classes)[0] for each in scores))
+def _clearly_above(losses: Vector, others: Vector, margin: float) -> bool:
+    """A paired test on the logarithm of the ratio of means, with its standard error by the delta method."""
+    if len(losses) < MIN_ROWS:
+        return False
+    ratio = losses.mean() / others.mean()
+    std_error = np.std(losses / losses.mean() - others / others.mean(), ddof=1) / math.sqrt(len(losses))
+    return bool(ratio > margin and math.log(ratio) > SIGMAS * std_error)
+
+
+def _optimism(live: Model, old: StoredRows | None, loss: Loss) -> float:
+    """How many times better the live version may look for having trained on the rows it is scored on."""
+    used, terms = live.card.rows.used, term_count(live.card) + 1
+    # Least squares has loss s^2 (1 - p/n) on its own n rows, and s^2 / (1 - p/m) on new ones when fitted to m.
+    expected = 1 / (max(1 - terms / used, 0.1) * max(1 - terms / (0.8 * used), 0.1)) if used else 1.0
+    if old is None or not old.held_out.any():
+        return expected
+    rows, floor = old.where(old.held_out), loss.floor(loss.of_constant(old.y))
+    unseen, stored = (loss.per_row(each, rows.y).mean() + floor for each in (rows.honest, rows.predicted_by(live)))
+    return max(expected, float(unseen / stored))

@@ -1,0 +1,107 @@
+"""Per-row losses of a model's predictions on a version's stored rows."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from linserve.model import Card, Model
+from linserve.model.card import INTERCEPT
+from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.levels import Recoding
+from linserve.terms.losses import loss_and_slope, probabilities
+
+# A numeric target may be this many times larger or smaller than before, as prices are after a few years.
+DRIFT = 1.25
+
+
+class Loss(NamedTuple):
+    """All that the gate knows about a kind of model. Predictions are (rows, outputs), in the target's own units.
+
+    `predict` turns scores into predictions, and `constant` gives the best prediction for every y alike.
+    `per_row(predictions, y)` is 0 for a perfect prediction, as a unit deviance is. A loss below `negligible` does not
+    matter, and `drift` is the factor by which predictions may be rescaled.
+    """
+
+    predict: Callable[[Matrix], Matrix]
+    per_row: Callable[[Matrix, Vector], Vector]
+    constant: Callable[[Vector], Vector]
+    negligible: float
+    drift: float
+
+    def of_constant(self, y: Vector) -> Vector:
+        """The null model's loss on each row."""
+        return self.per_row(np.tile(self.constant(y), (len(y), 1)), y)
+
+    def floor(self, null_losses: Vector) -> float:
+        """What is added to both sides of a ratio, so that nearly perfect fits are not compared by their rounding."""
+        return max(self.negligible, 1e-6 * float(null_losses.mean()), 1e-300)
+
+    def limited(self, factor: float) -> float:
+        """The nearest factor that `drift` allows."""
+        return float(np.clip(np.nan_to_num(factor, nan=1), 1 / self.drift, self.drift))
+
+    def after_drift(self, predictions: Matrix, y: Vector) -> Vector:
+        """The losses, with the predictions rescaled toward y by at most `drift` if that lowers them."""
+        first = predictions[:, 0]
+        factor = self.limited(first @ y / (first @ first))
+        return min(self.per_row(predictions, y), self.per_row(factor * predictions, y), key=np.sum)
+
+
+def loss_of(card: Card) -> Loss:
+    """The gate's only use of a model's family."""
+    if card.classes is None:
+        return Loss(lambda s: s, lambda p, y: loss_and_slope(p, y, None)[0], lambda y: y.mean(keepdims=True), 0, DRIFT)
+    classes = len(card.classes)
+    return Loss(
+        probabilities,
+        lambda p, y: -np.log(np.maximum(p[np.arange(len(y)), y.astype(np.intp)], 1e-15)),
+        lambda y: np.bincount(y.astype(np.intp), minlength=classes) / len(y),
+        # Training rows flatter a log loss by about this much, even when the loss itself is near 0.
+        negligible=0.03 + (term_count(card) + 1) / (card.rows.used or math.inf),
+        drift=1,
+    )
+
+
+def term_count(card: Card) -> int:
+    return sum(c.estimate != 0 and c.term != INTERCEPT for c in card.coefficients)
+
+
+class StoredRows(NamedTuple):
+    """Rows of a version's sample. `honest` predicts a `held_out` row by the fit that never saw it."""
+
+    owner: Card
+    cells: Matrix
+    y: Vector
+    honest: Matrix
+    held_out: np.ndarray
+
+    @staticmethod
+    def of(model: Model) -> "StoredRows | None":
+        sample, card = model.sample, model.card
+        if sample is None or not card.inputs:
+            return None
+        cells = np.column_stack([sample.columns[column.name] for column in card.inputs])
+        return StoredRows(card, cells, sample.target, loss_of(card).predict(sample.scores), sample.held_out)
+
+    def where(self, kept: np.ndarray) -> "StoredRows":
+        return StoredRows(self.owner, self.cells[kept], self.y[kept], self.honest[kept], self.held_out[kept])
+
+    def within(self, other: "StoredRows") -> "StoredRows":
+        """These rows, with each date or number clipped to its range in `other`."""
+        is_level = [column.type == "category" for column in self.owner.inputs]
+        clipped = np.clip(self.cells, np.fmin.reduce(other.cells), np.fmax.reduce(other.cells))
+        return self._replace(cells=np.where(is_level | np.isnan(clipped), self.cells, clipped))
+
+    def predicted_by(self, model: Model) -> Matrix:
+        """The predictions of a model with the same inputs in the same order. A row that it refuses is not finite."""
+        cells = self.cells.copy()
+        for codes, own, other in zip(cells.T, self.owner.inputs, model.card.inputs, strict=True):
+            if own.levels != other.levels:
+                codes[:] = Recoding(own.levels, other.levels)(codes)
+        return loss_of(model.card).predict(model.predictor.scores(cells))
+
+    def scored_by(self, loss: Loss, *models: Model) -> "StoredRows":
+        """The rows on which each of these models has a finite loss."""
+        return self.where(np.isfinite(sum(loss.per_row(self.predicted_by(model), self.y) for model in models)))
