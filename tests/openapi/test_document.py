@@ -1,3 +1,4 @@
+import csv
 import re
 import subprocess
 import sys
@@ -7,13 +8,14 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
+import linserve
 from linserve.options import Options, fields_of
 from linserve.server.app import create_app
 from linserve.server.openapi import shapes
 from linserve.server.openapi.operations import SECTIONS
 from linserve.server.settings import Settings
 from linserve.training.evaluation import Evaluation
-from tests.support.server import eventually
+from tests.support.server import Server, eventually
 
 # What pages load for themselves is no part of the API.
 PAGE_FILES = re.compile(r"\w+ /(docs|console)/.*")
@@ -91,6 +93,59 @@ def test_every_example_runs_and_its_reply_fits_the_schema(server, document):
             ran += 1
     assert ran > len(operations(document))
     assert server.get("/v1/models").json()["models"] == ["churn", "houses", "houses-area"]
+
+
+OWN_TABLE = {
+    'size, "net"': [1.234, 1.301, 1.172, 1.255, 1.21, 1.234] * 2,
+    "sold": [f"{day}/02/2024" for day in range(13, 25)],
+    "città": ["a;b", "c"] * 6,
+    "due": [f"2024-03-{day}" for day in (11, 14, 12, 19, 17, 16, 21, 18, 25, 22, 29, 23)],
+    "late": [True, False, False] * 4,
+}
+OWN_MODELS = {
+    "dates": {"target": "due", "decimal": ",", "date_format": "%d/%m/%Y"},
+    "classes": {"target": "late", "features": ["città"]},
+    "shares": {"target": "late", "features": ['size, "net"'], "algorithm": "ridge", "alpha": 1, "decimal": ","},
+}
+
+
+def test_the_examples_follow_the_store_and_run_on_its_own_models(tmp_path):
+    store = linserve.Store(tmp_path / "store")
+    store.save(linserve.train(X=[[1], [2]], y=[3, 5]), "a-draft", "never")
+    with Server(tmp_path / "store") as server:
+        for name, options in OWN_MODELS.items():
+            table = (
+                OWN_TABLE if name != "dates" else OWN_TABLE | {"due": [f"{d[8:]}/03/2024" for d in OWN_TABLE["due"]]}
+            )
+            assert server.post("/train", json={"name": name, "data": table} | options).status_code == 201
+            document, answers = server.get("/openapi.json").json(), []
+            for method, path, operation in operations(document):
+                if method == "get" or "403" not in operation["responses"] or path == "/evaluate":
+                    for address, arguments in examples(document, path, operation) if "{job_id}" not in path else ():
+                        reply = server.request(method, address, **arguments)
+                        assert reply.ok, (method, address, arguments, reply.text)
+                        answers += [reply.json()] if path in ("/predict", "/invocations") else []
+            # As CSV too, the row is read as the same values.
+            assert {answer["model"] for answer in answers} == {name}
+            assert len({answer["predictions"][0] for answer in answers}) == 1
+            server.delete(f"/models/{name}?force=true")
+
+
+def test_on_an_empty_store_the_examples_name_the_model_that_the_first_training_example_makes(tmp_path):
+    with Server(tmp_path) as server:
+        document = server.get("/openapi.json").json()
+        training = next(examples(document, "/train", document["paths"]["/train"]["post"]))
+        for address, arguments in (training, *examples(document, "/predict", document["paths"]["/predict"]["post"])):
+            assert server.post(address, **arguments).ok
+
+
+def test_every_csv_body_has_an_example_with_a_header_and_rows(document):
+    parts = [p for *_, each in operations(document) for p in (each.get("requestBody"), *each["responses"].values())]
+    bodies = [part["content"]["text/csv"] for part in parts if part and "text/csv" in part.get("content", ())]
+    assert len(bodies) >= 5
+    for body in bodies:
+        header, *rows = csv.reader((body.get("example") or body["examples"]["CSV"]["value"]).splitlines())
+        assert {len(row) for row in rows} == {len(header)}
 
 
 @pytest.mark.parametrize(("target", "ending"), [("y", "succeeded"), ("absent", "failed")])

@@ -22,11 +22,15 @@ blueprint = Blueprint("openapi", __name__)
 
 @blueprint.get("/openapi.json")
 def schema() -> Response:
-    if __name__ not in current_app.extensions:
-        from linserve.server.openapi.document import describe
+    from linserve.server.openapi.document import describe
+    from linserve.server.openapi.subjects import subjects_of
 
-        current_app.extensions[__name__] = describe(current_app, current().settings)
-    return json_reply(current_app.extensions[__name__] | {"servers": [{"url": request.script_root or "/"}]})
+    subjects = subjects_of(current())
+    described, document = current_app.extensions.get(__name__, (None, {}))
+    if described != subjects:
+        document = describe(current_app, current().settings, subjects)
+        current_app.extensions[__name__] = subjects, document
+    return json_reply(document | {"servers": [{"url": request.script_root or "/"}]})
 
 
 @blueprint.get("/docs")

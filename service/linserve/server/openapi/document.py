@@ -1,7 +1,7 @@
 """An app's routes as an OpenAPI 3.1 document."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from http import HTTPStatus
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from linserve.options import NAME_PATTERN, fields_of
 from linserve.options.declaration import Count
 from linserve.server import access, protocols
 from linserve.server.http.replies import JSON
-from linserve.server.openapi.examples import Example
+from linserve.server.openapi.examples import CSV_REPLY, Request, Subject, requests_for
 from linserve.server.openapi.operations import CSV, SECTIONS, Content, Operation
 from linserve.server.openapi.shapes import Error
 from linserve.server.settings import Settings
@@ -30,9 +30,9 @@ VARIABLES = {
     "job_id": (str, "The id in a 202 reply from /train."),
 }
 INTRODUCTION = (
-    "Train linear models and predict with them. The examples use the models that `python models/train.py` makes; "
-    "those that change anything touch only a model called demo. Every error is JSON, with a sentence in `error` and a "
-    "stable `code`."
+    "Train linear models and predict with them. The examples name this server's live models. Those that change "
+    "anything touch only a model called demo, which the examples of POST /train make: run one of them first if the "
+    "store is empty. Every error is JSON, with a sentence in `error` and a stable `code`."
 )
 TOKEN = (
     "The admin token, or the read token for routes that change nothing. "
@@ -40,7 +40,8 @@ TOKEN = (
 )
 
 
-def describe(app: Flask, settings: Settings) -> Json:
+def describe(app: Flask, settings: Settings, subjects: Sequence[Subject]) -> Json:
+    """`subjects` are the models that the examples name."""
     schemas = _Schemas()
     views = {
         f"{method} {rule.rule}": app.view_functions[rule.endpoint]
@@ -52,7 +53,8 @@ def describe(app: Flask, settings: Settings) -> Json:
         for route, operation in operations.items():
             method, rule = route.split()
             level = _access_level(method, rule, views[route])
-            described = _operation(operation, rule, level, schemas) | _security(level, settings)
+            examples = requests_for(operation.examples, subjects)
+            described = _operation(operation, rule, level, examples, schemas) | _security(level, settings)
             heading = {"operationId": "_".join(re.findall(r"\w+", route.lower())), "tags": [section]}
             paths.setdefault(VARIABLE.sub(r"{\1}", rule), {})[method.lower()] = heading | described
     token = {"type": "http", "scheme": "bearer", "description": TOKEN}
@@ -95,39 +97,41 @@ def _security(level: str, settings: Settings) -> Json:
     return {"security": [{"token": []}, *([] if is_needed else [{}])]}
 
 
-def _operation(operation: Operation, rule: str, level: str, schemas: _Schemas) -> Json:
+def _operation(operation: Operation, rule: str, level: str, examples: Mapping[str, Request], schemas: _Schemas) -> Json:
     summary, _, details = operation.text.partition(". ")
     refusals = (*operation.refusals, *{"public": (), "read": (401,), "admin": (401, 403)}[level])
     replies = {**{status: {JSON: Error} for status in refusals}, **operation.replies}
     described = {
         "summary": summary.removesuffix("."),
         "description": details,
-        "parameters": list(_parameters(operation, rule, schemas)),
+        "parameters": list(_parameters(operation, rule, examples, schemas)),
         "responses": {
-            str(status): {"description": HTTPStatus(status).phrase, "content": _content(replies[status], (), schemas)}
+            str(status): {"description": HTTPStatus(status).phrase, "content": _content(replies[status], {}, schemas)}
             for status in sorted(replies)
         },
     }
     if operation.body:
         is_required = not isinstance(None, operation.body[JSON])
-        content = _content(operation.body, operation.examples, schemas)
+        content = _content(operation.body, examples, schemas)
         described["requestBody"] = {"required": is_required, "content": content}
     return described
 
 
-def _content(content: Content, examples: Sequence[Example], schemas: _Schemas) -> Json:
+def _content(content: Content, examples: Mapping[str, Request], schemas: _Schemas) -> Json:
     described = {media: {"schema": schemas.of(shape)} for media, shape in content.items()}
-    for example in examples:
+    for summary, example in examples.items():
         media = described[CSV if isinstance(example.body, str) else JSON]
-        media.setdefault("examples", {})[example.summary] = {"value": example.body}
+        media.setdefault("examples", {})[summary] = {"value": example.body}
+    if CSV in described and not examples:
+        described[CSV]["example"] = CSV_REPLY
     return described
 
 
-def _parameters(operation: Operation, rule: str, schemas: _Schemas) -> Iterator[Json]:
+def _parameters(operation: Operation, rule: str, examples: Mapping[str, Request], schemas: _Schemas) -> Iterator[Json]:
     def parameter(name: str, place: str, schema: Json, text: str) -> Json:
         described = {"name": name, "in": place, "required": place == "path", "description": text, "schema": schema}
         # An example with no value leaves the parameter out. Examples of one name belong together.
-        values = {e.summary: {"value": e.parameters[name]} if name in e.parameters else {} for e in operation.examples}
+        values = {key: {"value": e.parameters[name]} if name in e.parameters else {} for key, e in examples.items()}
         return described | ({"examples": values} if any(values.values()) else {})
 
     for name in VARIABLE.findall(rule):
