@@ -1,6 +1,8 @@
 """One worker's loaded models, over a real folder store that another process changes."""
 
+import gc
 import shutil
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -113,6 +115,19 @@ def test_pinned_versions_share_a_bounded_cache_that_spares_the_live_one(make, fo
     assert [value(service, reference, may_block=False) for reference in ("houses", "houses@4", "houses@5")] == [6, 4, 5]
     with pytest.raises(cache.WouldBlock):
         value(service, "houses@3", may_block=False)
+
+
+def test_retired_versions_are_freed_however_many_promotions_there_are(make, folder, monkeypatch):
+    monkeypatch.setattr(cache, "SPARE_VERSIONS", 2)
+    service, served = make(), weakref.WeakSet()
+    for version in range(1, 21):
+        Store(folder).save(constant(version), promote="always")
+        service.changes.announce("houses")
+        assert value(service) == version
+        served.add(service.models.find("houses"))
+    service.models.sync()
+    gc.collect()
+    assert sorted(model.card.version for model in served) == [18, 19, 20]
 
 
 def test_a_damaged_version_leaves_the_last_one_serving_until_it_is_mended(make, folder, monkeypatch):

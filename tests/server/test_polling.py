@@ -11,19 +11,10 @@ from linserve.server.context import Service
 from linserve.server.settings import Settings
 from linserve.store import Store
 from linserve.store.watch import Watch
-from tests.support.fake_s3 import FakeS3
-from tests.support.minio import use_s3
 from tests.support.server import Server, eventually
 from tests.support.traffic import constant, predicted, save_versions
 
 BUCKET = "s3://bucket/store"
-
-
-@pytest.fixture
-def fake_s3(monkeypatch):
-    with FakeS3() as server:
-        use_s3(monkeypatch, server.server_port)
-        yield server
 
 
 @pytest.fixture

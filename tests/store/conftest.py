@@ -3,7 +3,6 @@ import secrets
 import pytest
 
 from linserve.store import Store
-from tests.support.fake_s3 import FakeS3
 from tests.support.minio import Minio, use_s3
 
 
@@ -18,13 +17,6 @@ def bucket(minio, monkeypatch):
     """An empty store on MinIO."""
     use_s3(monkeypatch, minio.port)
     return Store(minio.location(secrets.token_hex(8)))
-
-
-@pytest.fixture
-def fake_s3(monkeypatch):
-    with FakeS3() as server:
-        use_s3(monkeypatch, server.server_port)
-        yield server
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """Writers that meet, and readers that follow them."""
 
+import gc
 import shutil
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -132,3 +134,15 @@ def test_a_store_made_anew_is_not_mistaken_for_the_old_one(folder):
     new = folder.states()["houses"]
     assert (new.versions, folder.models()[0].target) == ((1,), "rent")
     assert new.origin != old.origin
+
+
+def test_listing_leaves_little_in_memory_for_each_version(folder):
+    fill(folder, 40)
+    Store(folder.location).versions("houses")
+    tracemalloc.start()
+    try:
+        assert len(folder.versions("houses")) == 40
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 40 * 1536
+    finally:
+        tracemalloc.stop()

@@ -60,7 +60,8 @@ class Watch:
         """Every model that has a log, deleted ones included, in order of name."""
         with self._lock:
             self._latest = latest = self.updated(self._latest)
-        return {name: latest.unreadable.get(name) or latest.states[name] for name in sorted(latest.names)}
+        found: dict[str, State | Unreadable] = {**latest.states, **latest.unreadable}
+        return dict(sorted(found.items())) if latest.unreadable else found
 
     def resume(self, catalogue: Catalogue) -> None:
         """Carry on from a poll, which may be another process's. A model that it saw is a fault if it vanishes."""

@@ -7,7 +7,6 @@ store has been silent. If the result cannot be shared, as on a full disk, each w
 
 import fcntl
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -22,6 +21,7 @@ from linserve.server import logs
 from linserve.server.models.changes import SLOTS, Changes
 from linserve.server.models.shared_value import SharedValue
 from linserve.server.models.snapshot import StoreSnapshot
+from linserve.server.processes.run_folder import claim, shared_file
 from linserve.store import State, Store
 from linserve.store.watch import Catalogue
 
@@ -51,12 +51,10 @@ class Poller:
         self._changes = changes
         self._interval = interval or (FOLDER_INTERVAL if store.backend.is_disk else S3_INTERVAL)
         self._sweep_every = 1 if store.backend.is_disk else S3_SWEEP_EVERY
-        self._lock_file, poll_file, states_file = (
-            os.open(run_dir / name, os.O_RDWR | os.O_CREAT, 0o600) for name in ("poll.lock", "poll", "states")
-        )
+        self._lock_file = shared_file(run_dir / "poll.lock")
         # The states are large and seldom change, so they are shared apart, and a poll names them by their checksum.
-        self._shared_poll = SharedValue[tuple[_Poll, int]](poll_file)
-        self._shared_states = SharedValue[Mapping[str, State]](states_file)
+        self._shared_poll = SharedValue[tuple[_Poll, int]](shared_file(run_dir / "poll"))
+        self._shared_states = SharedValue[Mapping[str, State]](shared_file(run_dir / "states"))
         self._polling, self._sharing = threading.Lock(), threading.Lock()
         unseen = Unavailable("The store has not answered yet. Try again shortly.", "store_unavailable")
         self._last = _Poll(0, Catalogue(), unseen, [-1] * SLOTS, 0, monotonic(), -self._interval)
@@ -95,11 +93,8 @@ class Poller:
         with ExitStack() as stack:
             if is_locked := self._polling.acquire(blocking=False):
                 stack.callback(self._polling.release)
-                try:
-                    fcntl.lockf(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if is_locked := claim(self._lock_file):
                     stack.callback(fcntl.lockf, self._lock_file, fcntl.LOCK_UN)
-                except (BlockingIOError, PermissionError):
-                    is_locked = False
             yield is_locked
 
     def _poll_after(self, last: _Poll) -> _Poll:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from linserve.model import Card, Model
 from linserve.model.parts import Sample
 from linserve.store.backends.base import Backend, Damaged
@@ -23,7 +25,8 @@ class Versions:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.header = lru_cache(maxsize=10_000)(self._header)
+        # As JSON text, a header takes a quarter of the memory that its dicts do.
+        self._cached_header = lru_cache(maxsize=10_000)(self._header_text)
 
     def numbers(self, name: str) -> list[int]:
         stems = (file.removesuffix(".linserve") for file in self.backend.list(f"models/{name}/versions"))
@@ -50,9 +53,13 @@ class Versions:
     def remove(self, name: str, version: int) -> None:
         self.backend.delete(version_key(name, version))
 
-    def _header(self, name: str, version: int, origin: str) -> dict[str, Any]:
-        # The log's `origin` keeps the cache apart from a store that was emptied and numbers from 1 again.
-        return self.open(name, version).header
+    def header(self, name: str, version: int, origin: str) -> dict[str, Any]:
+        """A version's header, cached. The log's `origin` tells it from that of an emptied store's version."""
+        header: dict[str, Any] = msgspec.json.decode(self._cached_header(name, version, origin))
+        return header
+
+    def _header_text(self, name: str, version: int, origin: str) -> bytes:
+        return msgspec.json.encode(self.open(name, version).header)
 
 
 def version_key(name: str, version: int) -> str:
