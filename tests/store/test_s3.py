@@ -7,6 +7,7 @@ import sys
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -14,10 +15,12 @@ import pytest
 
 from linserve.errors import Invalid, Unavailable
 from linserve.model.parts import Memory
+from linserve.s3 import open_bucket
+from linserve.s3.keys import Keys
 from linserve.store import Store
 from linserve.store.backends import s3
 from tests.store.helpers import fill, model, refused
-from tests.support.minio import PASSWORD, USER, Minio, free_port, use_s3
+from tests.support.minio import BUCKET, PASSWORD, USER, Minio, free_port, use_s3
 
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
@@ -123,3 +126,14 @@ def test_a_write_whose_reply_is_lost_counts_once(bucket, minio, monkeypatch):
         assert bucket.rollback("houses").version == 2
         assert (bucket.state("houses").versions, bucket.state("houses").live) == ((1, 2, 3), 2)
     assert len(lost) == 11
+
+
+@pytest.mark.external
+def test_a_real_service_accepts_the_signature_of_a_verbatim_listing(bucket):
+    """The scripted S3 checks no signature, so ordinary keys are listed here in the way that keys with `//` are."""
+    names = ["signed/a b+é&.csv", "signed/deeper/c.csv"]
+    for name in names:
+        open_bucket(BUCKET, None, timedelta(seconds=5)).put(name, b"x")
+    listed = Keys(BUCKET, timedelta(seconds=5))._list_verbatim
+    assert [entry.key for entry in listed("signed/", recursive=True)] == names
+    assert [entry.key for entry in listed("signed/", recursive=False)] == [names[0], "signed/deeper/"]

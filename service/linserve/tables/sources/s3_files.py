@@ -8,17 +8,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from linserve.errors import Invalid, NotFound, Unavailable, quoted
-from linserve.s3 import cause_of, open_bucket, require_s3
+from linserve.s3 import cause_of, require_s3
+from linserve.s3.keys import Entry, Keys
 from linserve.tables import limits
 
-if TYPE_CHECKING:
-    from obstore.store import S3Store
-
 SCHEME = "s3://"
-URL = re.compile(rf"{SCHEME}([A-Za-z0-9][\w.-]*)/((?:[^/]+/)*[^/]+)")
+URL = re.compile(rf"{SCHEME}([A-Za-z0-9][\w.-]*)/(.*[^/])")
 # Each range is a request of its own, so that one time limit suits objects of any size.
 RANGE_BYTES = 16 * limits.MIB
 RANGE_TIME = timedelta(seconds=30)
@@ -27,37 +24,35 @@ RANGE_TIME = timedelta(seconds=30)
 @dataclass(frozen=True, order=True)
 class S3Object:
     bucket: str
-    key: str
-    size: int
-    tag: str | None
+    entry: Entry
 
     def __str__(self) -> str:
-        return f"{SCHEME}{self.bucket}/{self.key}"
+        return f"{SCHEME}{self.bucket}/{self.entry.key}"
 
     def pieces(self) -> Iterator[bytes]:
         """The bytes of the version that was listed."""
-        with _reading(self.bucket, str(self)) as client:
-            for start in range(0, self.size, RANGE_BYTES):
-                span = start, min(start + RANGE_BYTES, self.size)
-                yield bytes(client.get(self.key, options={"range": span, "if_match": self.tag}).bytes())
+        with _reading(self.bucket, str(self)) as keys:
+            yield from keys.read(self.entry, RANGE_BYTES)
 
 
 def objects_named(url: str) -> list[S3Object]:
-    """The objects that a URL matches, by the rules for paths, in order of their keys."""
+    """The objects that a URL matches, by the rules for paths, in order of their keys.
+
+    As in the S3 console, the `//` in a key is a folder with an empty name, which `*` and `**` match like any other.
+    """
     if not (found := URL.fullmatch(url)) or {".", ".."} & set(url.split("/")):
         raise Invalid(f"{quoted(url, 200)} is not of the form s3://bucket/folder/*.csv.", "unreadable_file")
     bucket, pattern = found.groups()
     steps = pattern.split("/")
-    with _reading(bucket, quoted(url, 200)) as client:
-        if glob.has_magic(pattern):
-            listed = client.list("/".join(takewhile(lambda step: not glob.has_magic(step), steps))).collect()
-        else:
-            listed = [client.head(pattern)]
-    objects = sorted(S3Object(bucket, entry["path"], entry["size"], entry["e_tag"]) for entry in listed)
-    matches = [o for o in objects if o.key == pattern] or [o for o in objects if _matches(o.key.split("/"), steps)]
+    fixed = list(takewhile(lambda step: not glob.has_magic(step), steps))
+    with _reading(bucket, quoted(url, 200)) as keys:
+        if fixed == steps:
+            return [S3Object(bucket, keys.head(pattern))]
+        prefix, recursive = "".join(f"{step}/" for step in fixed), fixed != steps[:-1] or steps[-1] == "**"
+        matches = keys.files(prefix, recursive, lambda key: key == pattern or _matches(key.split("/"), steps))
     if not matches:
         raise NotFound(f"There is no file {quoted(url, 200)}.", "file_not_found")
-    return matches
+    return [S3Object(bucket, entry) for entry in [entry for entry in matches if entry.key == pattern] or matches]
 
 
 def _matches(names: list[str], steps: list[str]) -> bool:
@@ -70,12 +65,12 @@ def _matches(names: list[str], steps: list[str]) -> bool:
 
 
 @contextmanager
-def _reading(bucket: str, label: str) -> Iterator["S3Store"]:
+def _reading(bucket: str, label: str) -> Iterator[Keys]:
     require_s3(f"Reading {label}")
     from obstore.exceptions import BaseError
 
     try:
-        yield open_bucket(bucket, None, RANGE_TIME)
+        yield Keys(bucket, RANGE_TIME)
     except FileNotFoundError:
         raise NotFound(f"There is no file {label}.", "file_not_found") from None
     except (BaseError, OSError, ValueError) as error:
