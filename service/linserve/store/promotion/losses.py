@@ -45,7 +45,7 @@ class Loss(NamedTuple):
     def after_drift(self, predictions: Matrix, y: Vector) -> Vector:
         """The losses, with the predictions rescaled toward y by at most `drift` if that lowers them."""
         first = predictions[:, 0]
-        factor = self.limited(first @ y / (first @ first))
+        factor = self.limited(float(np.vdot(first, y) / np.vdot(first, first)))
         return min(self.per_row(predictions, y), self.per_row(factor * predictions, y), key=np.sum)
 
 
