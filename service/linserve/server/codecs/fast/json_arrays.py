@@ -2,13 +2,19 @@
 
 import math
 import re
+import sys
 import threading
 from typing import Any
 
 import numpy as np
-import simdjson
+import orjson
 
 from linserve.terms.inputs import Matrix
+
+# pysimdjson has no wheels for later Pythons, and installing linserve must not need a compiler.
+HAS_SIMDJSON = sys.version_info < (3, 14)
+if HAS_SIMDJSON:
+    import simdjson
 
 # Below this many bytes, setting simdjson up costs more than it saves.
 BULK_FROM = 1000
@@ -26,6 +32,22 @@ _thread = threading.local()
 
 def numbers(text: bytes | bytearray) -> Matrix | None:
     """A JSON array of numbers, or of equally long arrays of numbers, in its own shape."""
+    return by_simdjson(text) if HAS_SIMDJSON else by_orjson(text)
+
+
+def by_orjson(text: bytes | bytearray) -> Matrix | None:
+    """`numbers` by way of Python objects, which is several times slower."""
+    # numpy would take true, null and "1" for numbers.
+    if text.translate(None, b"[],-+.0123456789eE \t\r\n"):
+        return None
+    try:
+        values = np.array(orjson.loads(text), np.float64)
+    except ValueError:
+        return None
+    return values if values.size and values.ndim in (1, 2) else None
+
+
+def by_simdjson(text: bytes | bytearray) -> Matrix | None:
     arrays = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
     try:
         outer: Any = _parser(len(text)).parse(text)
@@ -80,7 +102,7 @@ def _first_row(text: bytes, start: int) -> list[re.Match[bytes]]:
     return []
 
 
-def _parser(size: int) -> simdjson.Parser:
+def _parser(size: int) -> "simdjson.Parser":
     """A parser belongs to one document at a time, so each thread has its own."""
     if size > PARSER_KEPT_UP_TO:
         return simdjson.Parser()
