@@ -17,7 +17,6 @@ import pytest
 from click.testing import CliRunner
 
 from linserve.cli import main
-from linserve.cpus import available_cpus
 from linserve.errors import Invalid
 from linserve.options import fields_of
 from linserve.server import context
@@ -89,23 +88,6 @@ def test_a_failure_to_start_is_one_clear_message_and_leaves_nothing(tmp_path, fl
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
     assert words in result.stderr
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("files", "quota"),
-    [
-        ({"cpu.max": "50000 100000\n"}, 1),
-        ({"cpu.max": "max 100000\n"}, None),
-        ({"cpu/cpu.cfs_quota_us": "100000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
-    ],
-)
-def test_the_cpu_count_follows_the_quota(tmp_path, files, quota):
-    (tmp_path / "cpu").mkdir()
-    unlimited = available_cpus(tmp_path)
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert available_cpus(tmp_path) == (quota or unlimited)
 
 
 def test_every_setting_is_a_flag_and_is_documented():

@@ -1,13 +1,12 @@
 """How much memory a child process holds, and how much it may hold."""
 
-from pathlib import Path
-
 import psutil
+
+from linserve import cgroups
 
 MIB = 1 << 20
 # Left free for each other process of the server.
 RESERVE = 96 * MIB
-CGROUP_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")
 
 
 def held_by(pid: int) -> int:
@@ -19,12 +18,11 @@ def held_by(pid: int) -> int:
     return int(usage.rss - getattr(usage, "shared", 0))
 
 
-def default_limit(workers: int, cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+def default_limit(workers: int) -> int:
     """What the container or the machine has left beside the serving processes, and at least half of it all.
 
     A container that reaches its own limit is killed whole, predictions and all, so a job must stop sooner.
     """
-    files = (cgroup / name for name in CGROUP_LIMITS)
-    stated = [file.read_text().strip() for file in files if file.exists()]
-    total = min([int(psutil.virtual_memory().total), *(int(text) for text in stated if text.isdigit())])
+    machine = int(psutil.virtual_memory().total)
+    total = min(machine, cgroups.memory_limit() or machine)
     return max(total // 2, total * 9 // 10 - RESERVE * (workers + 2))
