@@ -1,3 +1,4 @@
+import tracemalloc
 from contextlib import closing
 
 import numpy as np
@@ -5,8 +6,10 @@ import pytest
 
 import linserve
 from linserve.server.app import create_app
-from linserve.server.monitoring.sampling import MOST_ROWS, Sampler
-from linserve.server.monitoring.stability import edges_of, histogram, seen_once, stability_index
+from linserve.server.models.cache import Identity, Loaded
+from linserve.server.monitoring.drift import MOST_FULL_SAMPLES, Drift
+from linserve.server.monitoring.sampling import FEWEST_ROWS, MOST_ROWS, Sampler
+from linserve.server.monitoring.stability import edges_of, histogram, refusal_index, seen_once, stability_index
 from linserve.server.settings import Settings
 from linserve.store import Store
 from tests.support.server import eventually
@@ -108,6 +111,9 @@ def test_drift_is_shared_by_workers_and_names_the_shifted_input(shared_server):
         "min_rows": 500,
         "inputs": {"area": 0, "city": 0},
         "prediction": 0,
+        "requests": 12,
+        "refused": {"area": 0, "city": 0},
+        "time_inputs": [],
     }
     shifted = after(20, 40, 1600)
     assert shifted["inputs"]["city"] == 0 < 0.25 < min(shifted["inputs"]["area"], shifted["prediction"])
@@ -149,3 +155,71 @@ def test_time_passing_is_not_drift_but_dates_from_before_training_are(tmp_path):
         assert drifted("later", dated("2025-01-01", 7, 1)) == set()
         assert drifted("larger", dated("2025-01-01", 7, 1, shift=40)) == {"area", "prediction"}
         assert drifted("epoch", dated("1970-01-01", 1, 1)) == {"sold", "prediction"}
+
+
+@pytest.fixture
+def served(tmp_path):
+    """Serves a model, sends it each batch of rows, and returns the client."""
+    with closing(create_app(Settings(store=str(tmp_path)))) as app:
+
+        def serve(model, batches, name="homes"):
+            client = app.test_client()
+            Store(tmp_path).save(model, name)
+            client.put(f"/models/{name}/aliases/live", json={"version": 1})
+            for rows in batches:
+                client.post(f"/predict?model={name}", json={"instances": rows})
+            eventually(lambda: client.get(f"/models/{name}/drift").json["requests"] == len(batches))
+            return client
+
+        yield serve
+
+
+def test_a_stray_refusal_is_not_drift_and_more_refusals_are_more_drift():
+    assert refusal_index(1, 2) == refusal_index(2, 2) == refusal_index(50, 10**6) == 0
+    indexes = [refusal_index(refused, 10_000) for refused in (10, 100, 200, 450, 10_000)]
+    assert 0 < indexes[0] < indexes[1] < 0.1 < indexes[2] < 0.25 < indexes[3] < indexes[4] < 20
+
+
+def test_a_year_is_time_only_while_live_rows_are_of_the_present(served):
+    def in_years(sold, built, seed):
+        rng = np.random.default_rng(seed)
+        years = zip(homes(600, seed), rng.choice(sold, 600).tolist(), rng.choice(built, 600).tolist(), strict=True)
+        return [row | {"sold": s, "built": b, "price": row["price"] + 30 * (s - 2010) + b / 9} for row, s, b in years]
+
+    past, old = range(2010, 2025), range(1900, 2020)
+    model = linserve.train(in_years(past, old, 0), target="price")
+
+    def drifted(name, rows):
+        found = served(model, [rows], name).get(f"/models/{name}/drift").json
+        indexes = found["inputs"] | {"prediction": found["prediction"]}
+        return {feature for feature, value in indexes.items() if value > 0.1}, found["time_inputs"]
+
+    assert drifted("replayed", in_years(past, old, 1)) == (set(), [])
+    assert drifted("this-year", in_years([2024], old, 1)) == (set(), ["sold"])
+    assert drifted("next-years", in_years([2025, 2026], old, 1)) == (set(), ["sold"])
+    assert drifted("new-houses", in_years([2025], range(2000, 2015), 1)) == ({"built"}, ["sold"])
+    assert drifted("back-dated", in_years([2011], old, 1)) == ({"sold", "prediction"}, [])
+    assert drifted("mistyped", in_years([20250], old, 1))[0] == {"sold", "prediction"}
+    page = served(model, [in_years([2030], old, 1)]).get("/console/models/homes/drift").text
+    assert "later dates and years are ignored" in page
+
+
+def test_samples_of_many_models_are_small_and_the_busiest_is_counted_first(tmp_path, monkeypatch):
+    store, model = Store(tmp_path / "store"), linserve.train(homes(100, 0), target="price")
+    store.save(model, "busy")
+    drift = Drift(store, tmp_path, 3600)
+    models = [Loaded(Identity(name, 1, "origin"), model, None) for name in [*map(str, range(300)), "busy"]]
+    tracemalloc.start()
+    for loaded in models:
+        drift.observe(loaded, np.zeros((1000, 2)), np.zeros((1000, 1)))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1.5 * 3 * 8 * (MOST_FULL_SAMPLES * MOST_ROWS + 300 * FEWEST_ROWS)
+
+    for _ in range(10_000):
+        drift.observe(models[-1], np.zeros((1, 2)), np.zeros((1, 1)))
+    monkeypatch.setattr("linserve.server.monitoring.drift.FLUSH_BUDGET", 0)
+    drift.flush()
+    assert [(found.identity.name, found.rows) for found in drift.measures(m.identity for m in models)] == [
+        ("busy", 11_000)
+    ]

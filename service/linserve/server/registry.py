@@ -50,16 +50,19 @@ def list_versions(name: str) -> Response:
 def show_drift(ref: str) -> Response:
     service = current()
     loaded = service.models.loaded(ref, may_block=True)
-    identity, rows, indexes = service.drift.measure(loaded)
+    drift, names = service.drift.measure(loaded), [column.name for column in loaded.model.card.inputs]
     return json_reply(
         {
-            "model": identity.name,
-            "version": identity.version,
+            "model": drift.identity.name,
+            "version": drift.identity.version,
             "window_seconds": service.settings.drift_window,
-            "rows": rows,
+            "rows": drift.rows,
             "min_rows": MIN_ROWS,
-            "inputs": {column.name: indexes.get(column.name) for column in loaded.model.card.inputs},
-            "prediction": indexes.get(PREDICTION),
+            "inputs": {name: drift.indexes.get(name) for name in names},
+            "prediction": drift.indexes.get(PREDICTION),
+            "requests": drift.requests,
+            "refused": {name: drift.refused.get(name, 0) for name in names},
+            "time_inputs": drift.time_inputs,
         }
     )
 

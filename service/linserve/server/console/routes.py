@@ -120,9 +120,9 @@ def versions(ref: str) -> Response:
 @page
 def drift(ref: str) -> Response:
     service, reference = current(), _shown_version(ref)
-    _, rows, indexes = service.drift.measure(service.models.loaded(str(reference), may_block=True))
-    ranked = sorted(indexes.items(), key=lambda item: (item[0] != PREDICTION, -item[1]))
-    figures = {"rows": rows, "min_rows": MIN_ROWS, "window": service.settings.drift_window, "indexes": ranked}
+    found = service.drift.measure(service.models.loaded(str(reference), may_block=True))
+    ranked = sorted(found.indexes, key=lambda name: (name != PREDICTION, -found.indexes[name]))
+    figures = {"drift": found, "ranked": ranked, "min_rows": MIN_ROWS, "window": service.settings.drift_window}
     return _model_page("drift.html", ref, service.store.card(reference), **figures)
 
 

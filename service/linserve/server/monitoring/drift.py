@@ -5,67 +5,87 @@ which all workers add to. No live value is ever written down.
 """
 
 import fcntl
+import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
 
 from linserve.errors import LinserveError
-from linserve.model import Model
-from linserve.model.parts import Sample
 from linserve.server.models.cache import Identity, Loaded
-from linserve.server.monitoring.sampling import Sampler
-from linserve.server.monitoring.stability import BINS, edges_of, histogram, seen_once, stability_index
+from linserve.server.monitoring.baseline import Baseline
+from linserve.server.monitoring.sampling import FEWEST_ROWS, MOST_ROWS, Sampler
+from linserve.server.monitoring.stability import refusal_index
+from linserve.server.processes.run_folder import restore
 from linserve.store import Store
 from linserve.terms.inputs import Matrix
+from linserve.terms.names import fold
 
 MIN_ROWS = 500
+# An input with this many refusals has an index even under MIN_ROWS, as when every request is refused.
+MIN_REFUSALS = 10
 PREDICTION = "(prediction)"
 # The window moves on in this many steps.
 STEPS = 6
-# With very many models in use, the rest wait for the next flush and go on sampling.
-FLUSHING_TURN = 0.02
+# Seconds of CPU for one flush. With very many models in use, the rest wait for the next and go on sampling.
+FLUSH_BUDGET = 0.1
+# While more versions than this wait for a flush, each further one keeps a small sample.
+MOST_FULL_SAMPLES = 32
 
 
-class Baseline(msgspec.Struct):
-    """A version's training histogram. Its edges derive from training rows, so they never leave the server.
+class Traffic(Sampler):
+    """What this process has seen of one version since its last flush. `refused` counts requests by input."""
 
-    `dates` has the earliest and the middle training value of each date input, by position.
-    """
-
-    features: list[str]
-    dates: dict[int, tuple[float, float]]
-    edges: list[list[float]]
-    counts: list[list[float]]
-    once: list[list[float]]
+    def __init__(self, inputs: int, expected_rows: int, most_rows: int) -> None:
+        super().__init__(inputs, expected_rows, most_rows)
+        self.since = time.monotonic()
+        self.requests = 0
+        self.refused: Counter[str] = Counter()
 
 
 class Step(msgspec.Struct):
-    """`counts` estimate the histogram of all `rows`; `squares` sums the squared weights of the sampled ones."""
+    """One part of the window. `counts` estimate those of all `sampled_from` rows from a weighted sample of them.
+
+    `squares` sums the sampled rows' squared weights.
+    """
 
     number: int
-    rows: int
-    squares: float
-    counts: bytes
+    rows: int = 0
+    requests: int = 0
+    refused: dict[str, int] = {}
+    sampled_from: int = 0
+    squares: float = 0
+    counts: bytes = b""
 
 
-class Record(msgspec.Struct):
-    identity: Identity
-    baseline: Baseline | None
-    steps: list[Step]
+class Window(msgspec.Struct):
+    """A version's file. `has_looked` says whether the store has been asked for a training sample, which it may lack."""
+
+    inputs: list[str]
+    has_looked: bool = False
+    baseline: Baseline | None = None
+    steps: list[Step] = []
 
 
 class Measure(NamedTuple):
-    """`indexes` has each input and the prediction. It is empty under MIN_ROWS, or with no training sample."""
+    """`requests` were answered, with `rows` in all, or else `refused` for an input's value.
+
+    `indexes` has each input and the prediction. Under MIN_ROWS, or with no training sample, it has only the inputs
+    with MIN_REFUSALS. For the `time_inputs`, later values are ignored.
+    """
 
     identity: Identity
     rows: int
+    requests: int
+    refused: dict[str, int]
     indexes: dict[str, float]
+    time_inputs: list[str]
 
 
 class Drift:
@@ -73,84 +93,130 @@ class Drift:
         self._store = store
         self._run_dir = run_dir
         self._window = window
-        self._samplers: dict[Loaded, Sampler] = {}
+        self._traffic: dict[Loaded, Traffic] = {}
+        # The rows of each version in the last flush, from which its next sample's rate is set.
+        self._expected_rows: dict[Identity, int] = {}
         self._sampling = threading.Lock()
         self._swept = 0
 
     def observe(self, loaded: Loaded, cells: Matrix, scores: Matrix) -> None:
-        count, sampler = len(cells), self._samplers.get(loaded)
+        """Count an answered request."""
+        count, traffic = len(cells), self._traffic.get(loaded)
         # Most requests are only counted, without the lock. At worst a flush then misses one of them.
-        if sampler is not None and sampler.rows + count <= sampler.next:
-            sampler.rows += count
+        if traffic is not None and traffic.rows + count <= traffic.next:
+            traffic.rows += count
+            traffic.requests += 1
             return
         with self._sampling:
-            sampler = self._samplers.get(loaded)
-            if sampler is None:
-                sampler = self._samplers[loaded] = Sampler(cells.shape[1])
-            sampler.offer(cells, scores)
+            traffic = self._traffic_of(loaded)
+            traffic.offer(cells, scores)
+            traffic.requests += 1
+
+    def count_refusal(self, loaded: Loaded, column: str | None) -> None:
+        """Count a refused request against the input that its error names, if it names one."""
+        names = [each.name for each in loaded.model.card.inputs]
+        if column is not None and column not in names:
+            column = next((name for name in names if fold(name) == fold(column)), None)
+        if column is not None:
+            with self._sampling:
+                traffic = self._traffic_of(loaded)
+                traffic.refused[column] += 1
+                traffic.requests += 1
 
     def flush(self) -> None:
-        """Add this process's samples to the shared counts, longest waiting first."""
-        deadline = time.monotonic() + FLUSHING_TURN
-        for loaded in list(self._samplers):
-            self._flush(loaded)
-            if time.monotonic() > deadline:
+        """Add this process's samples to the shared counts. The busiest and longest waiting versions go first."""
+        now, deadline = time.monotonic(), time.thread_time() + FLUSH_BUDGET
+        waiting = self._traffic.copy()
+        flushed = {}
+        for loaded in sorted(waiting, key=lambda key: (waiting[key].since - now) * waiting[key].requests):
+            flushed[loaded.identity] = self._flush(loaded)
+            if time.thread_time() > deadline:
                 break
+        self._expected_rows = flushed
         if self._swept != self._step():
             self._swept = self._step()
-            self._sweep()
+            self._remove_old_files()
 
     def measure(self, loaded: Loaded) -> Measure:
         self._flush(loaded)
-        return self._measure(_read(self._path(loaded.identity)) or Record(loaded.identity, None, []))
+        return self._measure(loaded.identity, self._read(loaded.identity) or Window([]))
 
     def measures(self, identities: Iterable[Identity]) -> Iterator[Measure]:
-        """One for each of these versions that has predicted lately."""
-        records = (_read(self._path(identity)) for identity in sorted(identities))
-        return (self._measure(record) for record in records if record)
+        """One for each of these versions that has been asked to predict lately."""
+        windows = ((identity, self._read(identity)) for identity in sorted(identities))
+        return (self._measure(identity, window) for identity, window in windows if window)
 
-    def _flush(self, loaded: Loaded) -> None:
+    def _traffic_of(self, loaded: Loaded) -> Traffic:
+        if loaded not in self._traffic:
+            most_rows = MOST_ROWS if len(self._traffic) < MOST_FULL_SAMPLES else FEWEST_ROWS
+            expected_rows = self._expected_rows.get(loaded.identity, 0)
+            self._traffic[loaded] = Traffic(len(loaded.model.card.inputs), expected_rows, most_rows)
+        return self._traffic[loaded]
+
+    def _flush(self, loaded: Loaded) -> int:
+        """Returns the number of rows. Without the disk they are dropped, a fault that is reported elsewhere."""
         with self._sampling:
-            sampler = self._samplers.pop(loaded, None)
-            if sampler is None or not sampler.kept:
-                return
-            self._samplers[loaded] = Sampler(len(loaded.model.card.inputs), expected_rows=sampler.rows)
-        path = self._path(loaded.identity)
-        # Without the store or the disk, a sample is dropped: both faults are reported elsewhere.
+            traffic = self._traffic.pop(loaded, None)
+        if traffic is None:
+            return 0
         with suppress(LinserveError, OSError):
-            record = _read(path) or Record(loaded.identity, self._baseline(loaded), [])
-            step = self._counted(loaded.model, sampler, record.baseline)
-            with (self._run_dir / "drift.lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                record = _read(path) or record
-                record.steps = _added(self._recent(record.steps), step)
-                path.with_suffix(".new").write_bytes(msgspec.msgpack.encode(record))
-                path.with_suffix(".new").replace(path)
+            if not self._add(loaded, traffic, None):
+                self._add(loaded, traffic, self._new_window(loaded))
+        return traffic.rows
 
-    def _baseline(self, loaded: Loaded) -> Baseline | None:
-        sample = self._store.sample(loaded.identity.reference)
-        return _baseline_of(loaded.model, sample) if sample else None
+    def _add(self, loaded: Loaded, traffic: Traffic, new: Window | None) -> bool:
+        """Add to the version's file. If that needs a `new` window and none is given, do nothing and say so."""
+        if new:
+            restore(self._run_dir)
+        with suppress(FileNotFoundError), _locked(self._path(loaded.identity), create=new is not None) as file:
+            window = _decoded(file.read())
+            if window is None or not window.has_looked:
+                if new is None:
+                    return False
+                window = msgspec.structs.replace(new, steps=window.steps if window else [])
+            window.steps = self._recent(window.steps)
+            if not window.steps or window.steps[-1].number < self._step():
+                window.steps.append(Step(self._step()))
+            _add_to_step(window.steps[-1], loaded, traffic, window.baseline)
+            file.truncate(os.pwrite(file.fileno(), msgspec.msgpack.encode(window), 0))
+            return True
+        return False
 
-    def _counted(self, model: Model, sampler: Sampler, baseline: Baseline | None) -> Step:
-        weight, counts = sampler.rows / sampler.kept, np.empty(0)
-        if baseline:
-            cells, scores = sampler.sample()
-            values = _timeless(model, cells, baseline.dates) if baseline.dates else _features(cells, scores)
-            counts = weight * histogram(values, np.array(baseline.edges))
-        return Step(self._step(), sampler.rows, weight * sampler.rows, counts.tobytes())
+    def _new_window(self, loaded: Loaded) -> Window:
+        """It reads the store, so no lock is held meanwhile. In an outage, rows are counted but not binned."""
+        window = Window([column.name for column in loaded.model.card.inputs])
+        with suppress(LinserveError):
+            sample = self._store.sample(loaded.identity.reference)
+            window.baseline, window.has_looked = Baseline.of(loaded.model, sample) if sample else None, True
+        return window
 
-    def _measure(self, record: Record) -> Measure:
-        steps, baseline = self._recent(record.steps), record.baseline
-        rows = sum(step.rows for step in steps)
-        if rows < MIN_ROWS or baseline is None:
-            return Measure(record.identity, rows, {})
-        live = np.sum([np.frombuffer(step.counts) for step in steps], axis=0).reshape(-1, BINS)
-        # Kish's effective size: as much as this many equally weighted rows would tell.
-        effective = rows**2 / sum(step.squares for step in steps)
-        indexes = stability_index(np.array(baseline.counts), live, effective, np.array(baseline.once))
-        return Measure(record.identity, rows, dict(zip(baseline.features, indexes.tolist(), strict=True)))
+    def _read(self, identity: Identity) -> Window | None:
+        with suppress(OSError), _locked(self._path(identity), create=False) as file:
+            return _decoded(file.read())
+        return None
 
-    def _sweep(self) -> None:
+    def _measure(self, identity: Identity, window: Window) -> Measure:
+        steps = self._recent(window.steps)
+        rows, requests = sum(step.rows for step in steps), sum(step.requests for step in steps)
+        refused: Counter[str] = Counter()
+        for step in steps:
+            refused.update(step.refused)
+        indexes: dict[str, float] = {}
+        time_inputs = []
+        sampled = [step for step in steps if step.counts]
+        if window.baseline and sampled and rows + refused.total() >= MIN_ROWS:
+            # Kish's effective size: as much as this many equally weighted rows would tell.
+            effective = sum(step.sampled_from for step in sampled) ** 2 / sum(step.squares for step in sampled)
+            counts = np.frombuffer(b"".join(step.counts for step in sampled)).reshape(len(sampled), -1).sum(axis=0)
+            figures, held_still = window.baseline.compare(counts, effective)
+            indexes = dict(zip([*window.inputs, PREDICTION], figures.tolist(), strict=True))
+            time_inputs = [window.inputs[position] for position in held_still]
+        for name, count in refused.items():
+            if name in indexes or count >= MIN_REFUSALS:
+                indexes[name] = indexes.get(name, 0.0) + refusal_index(count, requests)
+        return Measure(identity, rows, requests, dict(refused), indexes, time_inputs)
+
+    def _remove_old_files(self) -> None:
         for path in self._run_dir.glob("drift-*"):
             with suppress(OSError):
                 if path.stat().st_mtime < time.time() - 2 * self._window:
@@ -160,53 +226,35 @@ class Drift:
         return int(time.monotonic() * STEPS / self._window)
 
     def _recent(self, steps: list[Step]) -> list[Step]:
-        return [step for step in steps if step.number > self._step() - STEPS]
+        oldest = self._step() - STEPS
+        return [step for step in steps if step.number > oldest]
 
-    def _path(self, identity: Identity) -> Path:
-        return self._run_dir / f"drift-{identity.reference}-{identity.origin}.counts"
-
-
-def _baseline_of(model: Model, sample: Sample) -> Baseline:
-    inputs = model.card.inputs
-    cells = np.empty((len(sample.row), len(inputs)))
-    for position, column in enumerate(inputs):
-        cells[:, position] = sample.columns[column.name]
-    if model.card.options.get("test_data") and not sample.held_out.all():
-        cells = cells[~sample.held_out]
-    known = {at: cells[np.isfinite(cells[:, at]), at] for at, column in enumerate(inputs) if column.type == "date"}
-    dates = {at: (float(days.min()), float(np.median(days))) for at, days in known.items() if len(days)}
-    # Scored afresh even without dates, since the sample's held-out rows carry another fit's scores.
-    values = _timeless(model, cells, dates)
-    edges = np.array([edges_of(feature) for feature in values.T])
-    once = np.zeros((len(edges), BINS))
-    for position in (position for position, column in enumerate(inputs) if column.levels):
-        once[position] = seen_once(cells[:, position], edges[position])
-    names = [*(column.name for column in inputs), PREDICTION]
-    return Baseline(names, dates, edges.tolist(), histogram(values, edges).tolist(), once.tolist())
+    def _path(self, identity: Identity) -> str:
+        return f"{self._run_dir}/drift-{identity.reference}-{identity.origin}.counts"
 
 
-def _timeless(model: Model, cells: Matrix, dates: dict[int, tuple[float, float]]) -> Matrix:
-    """The features with the clock stopped, since time passing is not drift. A gap or too early a date still shows."""
-    cells = cells.copy()
-    for position, (earliest, middle) in dates.items():
-        cells[cells[:, position] >= earliest, position] = middle
-    return _features(cells, model.predictor.scores(cells))
+def _add_to_step(step: Step, loaded: Loaded, traffic: Traffic, baseline: Baseline | None) -> None:
+    step.rows += traffic.rows
+    step.requests += traffic.requests
+    for name, count in traffic.refused.items():
+        step.refused[name] = step.refused.get(name, 0) + count
+    if baseline and traffic.kept:
+        weight = traffic.rows / traffic.kept
+        counts = weight * baseline.count(loaded.model, *traffic.sample())
+        step.counts = (counts + np.frombuffer(step.counts) if step.counts else counts).tobytes()
+        step.sampled_from += traffic.rows
+        step.squares += weight * traffic.rows
 
 
-def _features(cells: Matrix, scores: Matrix) -> Matrix:
-    """The inputs, then the prediction: the score, or with several the class that wins."""
-    return np.column_stack([cells, scores[:, 0] if scores.shape[1] == 1 else scores.argmax(axis=1)])
+@contextmanager
+def _locked(path: str, create: bool) -> Iterator[BinaryIO]:
+    with os.fdopen(os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o600), "r+b", buffering=0) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file
 
 
-def _added(steps: list[Step], new: Step) -> list[Step]:
-    if not steps or steps[-1].number < new.number:
-        return [*steps, new]
-    last = steps[-1]
-    counts = np.frombuffer(last.counts) + np.frombuffer(new.counts)
-    return [*steps[:-1], Step(last.number, last.rows + new.rows, last.squares + new.squares, counts.tobytes())]
-
-
-def _read(path: Path) -> Record | None:
-    with suppress(OSError):
-        return msgspec.msgpack.decode(path.read_bytes(), type=Record)
+def _decoded(content: bytes) -> Window | None:
+    """None for a file that is new, or was cut short by a full disk or a kill."""
+    with suppress(msgspec.DecodeError):
+        return msgspec.msgpack.decode(content, type=Window)
     return None

@@ -21,13 +21,14 @@ class Sampler:
     `rows` counts the rows offered, and `next` is the number of the next one to keep.
     """
 
-    def __init__(self, inputs: int, expected_rows: int = 0) -> None:
+    def __init__(self, inputs: int, expected_rows: int = 0, most_rows: int = MOST_ROWS) -> None:
         self.rows = 0
         self._weight = max(1, expected_rows // STEADY_ROWS)
         self.next = 0
-        self._room = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // max(inputs, 1)))
+        self._room = min(most_rows, max(FEWEST_ROWS, MOST_CELLS // max(inputs, 1)))
         self.kept = 0
-        self._pieces: list[tuple[Matrix, Matrix]] = []
+        # Plain bytes: an array for each request would be ten times the size, and might keep a request's buffer alive.
+        self._cells, self._scores = bytearray(), bytearray()
 
     def offer(self, cells: Matrix, scores: Matrix) -> None:
         start = self.rows
@@ -43,13 +44,16 @@ class Sampler:
         else:
             chosen = self._chosen() - start
             cells, scores = cells[chosen], scores[chosen]
-        self._pieces.append((cells, scores))
-        self.kept += len(cells)
+        self._keep(cells, scores)
 
     def sample(self) -> tuple[Matrix, Matrix]:
-        """The kept rows' cells and scores."""
-        cells, scores = zip(*self._pieces, strict=True)
-        return np.concatenate(cells), np.concatenate(scores)
+        """The kept rows' cells and scores, of which there must be some. No more may be offered afterwards."""
+        return np.frombuffer(self._cells).reshape(self.kept, -1), np.frombuffer(self._scores).reshape(self.kept, -1)
+
+    def _keep(self, cells: Matrix, scores: Matrix) -> None:
+        self._cells += np.asarray(cells, float).tobytes()
+        self._scores += np.asarray(scores, float).tobytes()
+        self.kept += len(cells)
 
     def _gap(self) -> int:
         """How many rows on the next kept one is."""
@@ -66,6 +70,7 @@ class Sampler:
         if self.kept:
             cells, scores = self.sample()
             kept = np.frombuffer(random.randbytes(len(cells)), np.uint8) < 128
-            self._pieces, self.kept = [(cells[kept], scores[kept])], int(kept.sum())
+            self._cells, self._scores, self.kept = bytearray(), bytearray(), 0
+            self._keep(cells[kept], scores[kept])
         self._weight *= 2
         self.next = start - 1 + self._gap()

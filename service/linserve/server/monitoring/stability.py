@@ -4,6 +4,8 @@ Arrays in, arrays out. A *histogram* has a row per feature and BINS columns: bel
 bins within it, above it, and last the missing values.
 """
 
+import math
+
 import numpy as np
 
 from linserve.terms.inputs import Matrix, Vector
@@ -13,6 +15,10 @@ BINS = INNER_BINS + 3
 ROWS_PER_BIN = 20
 # Standard deviations that an index must stand above what chance alone gives: about one in a million.
 SIGNIFICANT = 4.75
+# The share that stands in for none at all, since the index takes logarithms.
+EMPTY_SHARE = 1e-4
+# This many refusals are put down to someone trying a request by hand.
+STRAY_REFUSALS = 2
 
 
 def edges_of(values: Vector) -> Vector:
@@ -68,6 +74,15 @@ def stability_index(training: Matrix, live: Matrix, live_rows: float, once: Matr
     variance = 2 / (9 * freedom)
     beyond_chance = index > chance * (1 - variance + SIGNIFICANT * np.sqrt(variance)) ** 3
     return np.where(beyond_chance, index - chance, 0.0)
+
+
+def refusal_index(refused: int, requests: int) -> float:
+    """What refused values add to an input's index: they are a bin of their own, which no training row is in.
+
+    It passes 0.1 when about 2% of requests are refused, and 0.25 at about 4%.
+    """
+    share = (refused - STRAY_REFUSALS) / requests
+    return share * math.log(share / (1 - share) / EMPTY_SHARE) if share > EMPTY_SHARE else 0.0
 
 
 def _excusing_new_levels(shares: Matrix, once: Matrix, rows: float) -> Matrix:
