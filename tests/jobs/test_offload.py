@@ -1,15 +1,19 @@
 import operator
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+from linserve import cgroups
 from linserve.errors import Busy, Invalid, LinserveError, TooLarge, Unavailable
 from linserve.options import parse_options
 from linserve.server.processes import memory
@@ -81,7 +85,7 @@ def test_callers_beyond_the_slots_wait_and_then_are_refused(run_dir):
 
 
 def test_a_call_that_takes_too_much_memory_is_stopped(run_dir, monkeypatch):
-    monkeypatch.setattr(memory, "default_limit", lambda workers: slots() * memory.MIB)
+    monkeypatch.setattr("linserve.server.processes.offload._memory_share", lambda: memory.MIB)
     with pytest.raises(TooLarge, match="more than 1 MiB"):
         offload(run_dir, time.sleep, 60)
 
@@ -101,14 +105,34 @@ def test_the_process_ends_with_the_one_that_started_it(run_dir):
     eventually(lambda: is_gone(pid))
 
 
-@pytest.mark.parametrize("file", memory.CGROUP_LIMITS)
+def test_a_deleted_run_folder_is_made_again_and_private(run_dir):
+    folder = run_dir / "run"
+    folder.mkdir()
+    assert offload(folder, abs, -1) == 1
+    shutil.rmtree(folder)
+    assert Path(offload(folder, tempfile.mkdtemp)).is_relative_to(folder)
+    assert folder.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("kind", ["link", "open to all"])
+def test_a_folder_that_has_taken_the_run_folders_place_is_not_used(run_dir, kind):
+    (run_dir / "theirs").mkdir()
+    if kind == "link":
+        (run_dir / "run").symlink_to("theirs")
+    else:
+        (run_dir / "theirs").rename(run_dir / "run").chmod(0o777)
+    with pytest.raises(Unavailable, match="no longer private"):
+        offload(run_dir / "run", abs, -1)
+    assert not list((run_dir / "run").iterdir())
+
+
 @pytest.mark.parametrize(("limit", "left"), [(2000, 1416), (512, 256)])
-def test_the_default_memory_limit_leaves_a_container_room_to_serve(tmp_path, file, limit, left):
-    (tmp_path / "memory").mkdir()
-    (tmp_path / file).write_text(f"{limit * memory.MIB}\n")
-    assert memory.default_limit(2, tmp_path) == left * memory.MIB
+def test_the_default_memory_limit_leaves_a_container_room_to_serve(monkeypatch, limit, left):
+    monkeypatch.setattr(cgroups, "memory_limit", lambda: limit * memory.MIB)
+    assert memory.default_limit(2) == left * memory.MIB
 
 
-def test_without_a_container_limit_the_machine_sets_the_default(tmp_path):
-    (tmp_path / "memory.max").write_text("max\n")
-    assert 0.49 < memory.default_limit(2, tmp_path) / psutil.virtual_memory().total < 0.9
+@pytest.mark.parametrize("limit", [None, 2**63 - 4096])
+def test_without_a_container_limit_the_machine_sets_the_default(monkeypatch, limit):
+    monkeypatch.setattr(cgroups, "memory_limit", lambda: limit)
+    assert 0.49 < memory.default_limit(2) / psutil.virtual_memory().total < 0.9

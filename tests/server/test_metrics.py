@@ -1,12 +1,14 @@
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from linserve.server.app import create_app
-from linserve.server.monitoring.shared_counters import Tally
+from linserve.server.monitoring import label_slots, metrics
+from linserve.server.monitoring.shared_counters import PAGE, SharedCounters
 from linserve.server.settings import Settings
 from linserve.store import Store
 from tests.support.server import eventually
@@ -15,34 +17,91 @@ from tests.support.traffic import ONE_ROW, constant, save_versions
 
 def totals(folder):
     sums = {}
-    for key, numbers in Tally(folder).read():
+    for key, numbers in SharedCounters(folder).read():
         sums[key] = sums.get(key, 0) + sum(numbers)
     return sums
 
 
-def test_a_new_process_carries_on_in_a_killed_ones_file(tmp_path):
+def test_a_new_process_carries_on_in_a_killed_ones_pages(tmp_path):
     script = (
-        "import os, pathlib; from linserve.server.monitoring.shared_counters import Tally\n"
-        "tally = Tally(pathlib.Path())\n"
-        "for n in range(1000): tally.series(('pages', str(n)), 22)[21] += 1\n"
+        "import os, pathlib; from linserve.server.monitoring.shared_counters import SharedCounters\n"
+        "counters = SharedCounters(pathlib.Path())\n"
+        "for n in range(1000): counters.series(('pages', str(n)), 22)[21] += 1\n"
         "os.kill(os.getpid(), 9)"
     )
-    with closing(Tally(tmp_path)) as survivor:
-        survivor.series(("pages", "0"), 22)[0] += 10
-        for _ in range(3):
-            assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == -9
+    SharedCounters(tmp_path).series(("pages", "0"), 22)[0] += 10
+    for _ in range(3):
+        assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == -9
     assert totals(tmp_path) == {("pages", str(n)): 3 if n else 13 for n in range(1000)}
-    assert len(list(tmp_path.iterdir())) == 2
+    assert (tmp_path / "counters").stat().st_size == (1 + 4) * PAGE
 
 
 def test_threads_lose_no_count(tmp_path):
     def count(_):
         for n in range(50_000):
-            tally.series((str(n % 50),), 1)[0] += 1
+            counters.series((str(n % 50),), 1)[0] += 1
 
-    with closing(Tally(tmp_path)) as tally, ThreadPoolExecutor(8) as pool:
+    counters = SharedCounters(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
         list(pool.map(count, range(8)))
     assert set(totals(tmp_path).values()) == {8000}
+
+
+def predict(counted, name, version, rows=1):
+    metrics.VersionMetrics(counted, name, version).predicted(rows, 0, time.monotonic())
+
+
+def rows_of(counted):
+    return {labels: numbers[0] for labels, numbers in counted.totals()[metrics.PREDICTIONS].items()}
+
+
+def test_counters_take_no_more_room_however_many_models_and_versions_pass(tmp_path):
+    counted = metrics.Metrics(tmp_path, models=3)
+    for number in range(1, 2001):
+        predict(counted, "promoted", number, rows=number)
+        predict(counted, f"m{number}", 1)
+    promoted = {("promoted", str(version)): version for version in range(1981, 2001)}
+    assert rows_of(counted) == promoted | {("m1", "1"): 1, ("m2", "1"): 1, ("(other)", ""): 1998}
+    assert counted.totals()[metrics.PREDICT_SECONDS][("promoted",)][:-1].sum() == 2000
+    assert (tmp_path / "counters").stat().st_size == PAGE
+
+
+def test_an_idle_models_slot_passes_on_without_its_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(metrics, "RETRY", 0)
+    one, another = (metrics.Metrics(tmp_path, models=1) for _ in range(2))
+    old, new = metrics.VersionMetrics(one, "old", 1), metrics.VersionMetrics(another, "new", 1)
+    old.predicted(5, 0, time.monotonic())
+    old.failed("missing_value", time.monotonic())
+    new.predicted(7, 0, time.monotonic())
+    assert rows_of(one) == {("old", "1"): 5, ("(other)", ""): 7}
+
+    with monkeypatch.context() as later:
+        later.setattr(label_slots, "IDLE", 0)
+        new.predicted(1, 0, time.monotonic())
+    old.predicted(2, 0, time.monotonic())
+    predict(one, "new", 1)
+    assert rows_of(one) == {("new", "1"): 2, ("(other)", ""): 9}
+    assert not one.totals()[metrics.PREDICT_ERRORS]
+
+
+def test_series_stop_growing_with_the_models_and_the_total_stays_true(tmp_path):
+    with closing(create_app(Settings(store=str(tmp_path), metrics_models=2))) as app:
+        client = app.test_client()
+
+        def series_after(names):
+            for name in names:
+                Store(tmp_path).save(constant(1, name))
+                client.put(f"/models/{name}/aliases/live", json={"version": 1})
+                assert client.post(f"/predict?model={name}", json=ONE_ROW).status_code == 200
+            return [line for line in client.get("/metrics").text.splitlines() if 'model="' in line]
+
+        few, many = series_after("xyz"), series_after("abcdefg")
+    assert len(few) == len(many)
+    assert [line for line in many if line.startswith("linserve_predictions_total")] == [
+        'linserve_predictions_total{model="(other)",version=""} 8.0',
+        'linserve_predictions_total{model="x",version="1"} 1.0',
+        'linserve_predictions_total{model="y",version="1"} 1.0',
+    ]
 
 
 def test_totals_are_the_requests_sent(shared_server):

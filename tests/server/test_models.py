@@ -141,7 +141,7 @@ def test_a_damaged_version_leaves_the_last_one_serving_until_it_is_mended(make, 
     assert service.ready()
     with pytest.raises(Unavailable):
         value(service, "houses@2")
-    assert loads.count == service.metrics.tally.series((LOAD_FAILURES, "houses"), 1)[0] == 1
+    assert loads.count == service.metrics.counters.series((LOAD_FAILURES, "houses"), 1)[0] == 1
 
     mend()
     monkeypatch.setattr(cache, "RETRY", 0)
@@ -156,7 +156,7 @@ def test_a_damaged_log_leaves_the_model_serving(make, folder):
     max((folder / "models/houses/log").iterdir()).write_bytes(b"garbage")
     service.models.sync()
     assert value(service) == 1
-    assert service.metrics.tally.series((LOAD_FAILURES, "houses"), 1)[0] == 1
+    assert service.metrics.counters.series((LOAD_FAILURES, "houses"), 1)[0] == 1
 
 
 def test_readiness_waits_for_the_first_poll_of_the_store_and_outlasts_a_worker(make, folder):

@@ -1,7 +1,5 @@
 """The Flask app, which is the whole service."""
 
-import os
-import threading
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,10 +14,9 @@ from linserve.server.context import Service, current
 from linserve.server.http.bodies import read_body
 from linserve.server.http.replies import Answer, as_response, failure
 from linserve.server.jobs import routes as jobs
-from linserve.server.jobs.supervisor import Supervisor
 from linserve.server.predict import query_of
 from linserve.server.probes import PROBES
-from linserve.server.processes.run_folder import run_folder, try_lock
+from linserve.server.processes.run_folder import run_folder
 from linserve.server.protocols import metadata
 from linserve.server.protocols.call import Call, Route
 from linserve.server.settings import Settings, read_settings
@@ -38,25 +35,19 @@ def create_app(settings: Settings | None = None) -> Flask:
     service = Service(settings, cleanup.enter_context(run_folder()))
     cleanup.callback(service.close)
     app = app_for(service)
-    supervisor = Supervisor(settings, service.run_dir)
-    starting = threading.Lock()
 
     @app.before_request
     def start_supervisor() -> None:
-        # Processes forked from one app share its run folder, and the first to need the supervisor runs it.
+        # Of the processes forked from one app, the first to need the supervisor runs it.
         if request.blueprint == jobs.blueprint.name:
-            with starting:
-                if (lock := try_lock(service.run_dir / "supervisor.lock")) is not None:
-                    cleanup.callback(os.close, lock)
-                    cleanup.callback(supervisor.stop)
-                    supervisor.start()
+            service.supervisor.start()
 
     app.close = weakref.finalize(app, cleanup.close)  # type: ignore[attr-defined]
     return app
 
 
 def app_for(service: Service) -> Flask:
-    """The routes over `service`. The caller owns its run folder and its job supervisor."""
+    """The routes over `service`. The caller owns its run folder, and starts its job supervisor."""
     app = Flask("linserve.server", static_folder=None)
     app.extensions["linserve"] = service
     app.url_map.merge_slashes = False

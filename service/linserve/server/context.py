@@ -14,6 +14,7 @@ from flask import current_app
 
 from linserve.server import logs
 from linserve.server.access import Access
+from linserve.server.jobs.supervisor import Supervisor
 from linserve.server.jobs.threads import Threads
 from linserve.server.models.changes import Changes
 from linserve.server.models.resolver import Models
@@ -43,10 +44,11 @@ class Service:
         self.store = Store(settings.store)
         self.access = Access(settings)
         self.changes = Changes(run_dir)
-        self.metrics = Metrics(run_dir)
+        self.metrics = Metrics(run_dir, settings.metrics_models)
         self.drift = Drift(self.store, run_dir, settings.drift_window)
         self.models = Models(self.store, settings, self.changes, self.metrics, run_dir)
         self.predictions = Predictions(settings, run_dir, self.access, self.models, self.metrics, self.drift)
+        self.supervisor = Supervisor(settings, run_dir)
         self.threads = Threads()
         self.owner = os.getpid()
         self._started = False
@@ -60,7 +62,7 @@ class Service:
             if not self._started:
                 self._started = True
                 self._id_prefix = os.urandom(6).hex()
-                self.metrics.reserve()
+                self.metrics.start()
                 for work, pause in ((self.models.sync_if_due, SYNC_TICK), (self.drift.flush, TICK)):
                     threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
                 deadline = time.monotonic() + FIRST_LOOK
@@ -69,7 +71,7 @@ class Service:
 
     def close(self) -> None:
         self._closed.set()
-        self.metrics.tally.close()
+        self.supervisor.close()
 
     def ready(self) -> bool:
         return self.why_unready() is None

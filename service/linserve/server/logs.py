@@ -1,15 +1,21 @@
 """The server's log: one event a line, as JSON unless it goes to a terminal.
 
 Fields hold names, numbers and codes. The text of a request's error or of an exception may quote a caller's values,
-so it is never logged.
+so it is never logged. Logging never waits for a reader: see `log_writer`.
 """
 
 import json
 import logging
 import sys
 import traceback
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from typing import Any, TextIO
+
+from linserve.server.log_writer import NonBlockingHandler
+
+STDERR_FD = 2
 
 logger = logging.getLogger("linserve")
 
@@ -25,7 +31,7 @@ def crash_fields(error: BaseException) -> dict[str, Any]:
     return {"exception": type(error).__name__, "stack": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}
 
 
-class Lines(logging.Formatter):
+class EventFormatter(logging.Formatter):
     """Formats linserve's events, and the plain messages of gunicorn and uvicorn."""
 
     def __init__(self, as_json: bool) -> None:
@@ -45,9 +51,23 @@ class Lines(logging.Formatter):
 
 
 def handler() -> logging.Handler:
-    lines = logging.StreamHandler(sys.stderr)
-    lines.setFormatter(Lines(as_json=not sys.stderr.isatty()))
-    return lines
+    """This process's one writer to standard error."""
+    return _handler_for(sys.stderr)
+
+
+@cache
+def _handler_for(stream: TextIO) -> logging.Handler:
+    # A file has no reader to wait for, and what is written straight to it survives a kill.
+    is_file = stream.seekable() and not stream.isatty()
+    writer = logging.StreamHandler(stream) if is_file else NonBlockingHandler(STDERR_FD)
+    writer.setFormatter(EventFormatter(as_json=not stream.isatty()))
+    return writer
+
+
+def count_drops(count: Callable[[int], None]) -> None:
+    """Have `count` called with the number of lines, whenever this process drops some."""
+    if isinstance(writer := handler(), NonBlockingHandler):
+        writer.on_drop = count
 
 
 def configure() -> None:

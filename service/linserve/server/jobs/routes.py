@@ -16,7 +16,6 @@ from linserve.server.context import current
 from linserve.server.http.replies import json_reply
 from linserve.server.jobs.records import ID, Job, JobRecords, new_id, no_such_job
 from linserve.server.jobs.submission import Submission, gather
-from linserve.server.jobs.supervisor import ask
 from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.processes.offload import offload
 
@@ -106,7 +105,7 @@ def _cancel_elsewhere(job_id: str) -> Job:
 
 
 def _ask(method: str, *args: object, wait: float = 0) -> Any:
-    return ask(current().run_dir, method, *args, wait=wait)
+    return current().supervisor.ask(method, *args, wait=wait)
 
 
 def _located(value: object, status: int, path: str) -> Response:

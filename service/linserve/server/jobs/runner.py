@@ -1,4 +1,4 @@
-"""The supervisor's hold on its trainer: start it, follow a job through it, and kill it at a limit."""
+"""Running jobs in the trainer process, which is killed at a time or memory limit and then replaced."""
 
 import math
 import signal
@@ -6,7 +6,9 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -16,10 +18,10 @@ from linserve.server.jobs.records import Job
 from linserve.server.jobs.submission import Submission
 from linserve.server.jobs.trainer import Advanced, Retrying, Storing, Trained, trainer
 from linserve.server.processes import memory
-from linserve.server.processes.children import HUNG_UP, Channel, spawn
+from linserve.server.processes.channels import HUNG_UP, channel_of
+from linserve.server.processes.children import Child, Stopped, supervise
 from linserve.server.settings import Settings
 
-CHECK_EVERY = 0.02
 # Importing the libraries is not charged to a job's time limit, nor is storing. Each has this long.
 ALLOWANCE = 120
 # A trainer that holds more than this after a job is replaced, since allocators rarely give memory back.
@@ -29,7 +31,7 @@ CANCELLED = Conflict("The job was cancelled.", "job_cancelled")
 
 @dataclass
 class Entry:
-    """A job in this server's hands. `halt` is a reason to stop it, and `storing` the name it has leave to save."""
+    """An unfinished job. `halt` is a reason to stop it, and `storing` the name that it has been allowed to save."""
 
     job: Job
     submission: Submission
@@ -52,9 +54,16 @@ class Runner:
         """Train one job, keeping its progress up to date."""
         self.refresh()
         self._has_worked = True
+        self._deadline = time.monotonic() + ALLOWANCE
+        on_message, reason_to_stop = partial(self._on_message, entry), partial(self._reason_to_stop, entry)
         try:
             self._channel.send((entry.submission, entry.folder))
-            return self._follow(entry)
+            return cast(
+                Trained | LinserveError, supervise(self._channel, self._process.pid, on_message, reason_to_stop)
+            )
+        except Stopped as stop:
+            self.kill()
+            return _in_doubt(stop.reason, entry)
         except HUNG_UP:
             return self._death(entry)
 
@@ -66,47 +75,38 @@ class Runner:
             self._start()
 
     def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        self._process.stop()
         self._channel.close()
 
     def _start(self) -> None:
         self._has_worked = False
         ours, theirs = socket.socketpair()
         with theirs:
-            self._process = spawn(trainer, self._settings, theirs.fileno(), fds=[theirs.fileno()])
-        self._channel = Channel(ours.detach())
+            self._process = Child(trainer, theirs, self._settings)
+        self._channel = channel_of(ours)
 
-    def _follow(self, entry: Entry) -> Trained | LinserveError:
-        deadline = time.monotonic() + ALLOWANCE
-        while True:
-            message = self._channel.recv() if self._channel.poll(CHECK_EVERY) else None
-            if isinstance(message, Trained | LinserveError):
-                return message
-            if reason := self._reason_to_stop(entry, deadline):
-                self.kill()
-                return _in_doubt(reason, entry)
-            if isinstance(message, Advanced):
-                if entry.job.progress is None:
-                    deadline = time.monotonic() + (self._settings.train_timeout or math.inf)
-                entry.job = replace(entry.job, progress=message.progress)
-            elif isinstance(message, Storing):
-                entry.storing = message.name
-                deadline = max(deadline, time.monotonic() + ALLOWANCE)
-                self._channel.send(True)
-            elif isinstance(message, Retrying):
-                entry.storing = None
+    def _on_message(self, entry: Entry, message: Advanced | Storing | Retrying) -> None:
+        if isinstance(message, Advanced):
+            if entry.job.progress is None:
+                self._deadline = time.monotonic() + (self._settings.train_timeout or math.inf)
+            entry.job = replace(entry.job, progress=message.progress)
+        elif isinstance(message, Storing):
+            entry.storing = message.name
+            self._deadline = max(self._deadline, time.monotonic() + ALLOWANCE)
+            self._channel.send(True)
+        else:
+            entry.storing = None
 
-    def _reason_to_stop(self, entry: Entry, deadline: float) -> LinserveError | None:
+    def _reason_to_stop(self, entry: Entry, held: int) -> LinserveError | None:
         if entry.halt and (entry.storing is None or (entry.halt is not CANCELLED and self._out_of_grace())):
             return entry.halt
-        if time.monotonic() > deadline:
+        if time.monotonic() > self._deadline:
             return TooLarge(
                 f"Training was stopped at train_timeout ({self._settings.train_timeout:g} seconds). "
                 "Raise that setting, or train on less data.",
                 "train_timeout",
             )
-        if memory.held_by(self._process.pid) > self._memory:
+        if held > self._memory:
             return TooLarge(
                 f"Training was stopped at train_memory ({self._memory // memory.MIB:,} MiB). "
                 "Raise that setting, use fewer terms, or send CSV or Parquet, which are read in blocks.",

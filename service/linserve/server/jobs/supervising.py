@@ -1,6 +1,5 @@
 """The supervisor process: answer the workers, run the queue, tidy up, and stop in order."""
 
-import os
 import signal
 import socket
 import threading
@@ -13,7 +12,8 @@ from linserve.errors import LinserveError
 from linserve.server.jobs.queue import Queue
 from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.uploads import discard, is_abandoned, spools_in
-from linserve.server.processes.children import HUNG_UP, Channel, accept, attempt
+from linserve.server.processes.channels import HUNG_UP, accept_through, acknowledged
+from linserve.server.processes.children import attempt, exit_now
 from linserve.server.settings import Settings
 from linserve.store import Store
 
@@ -22,7 +22,7 @@ REMOVE_OLD_EVERY = 3600
 LAST_RECORDS = 2
 
 
-def serve_jobs(settings: Settings, run_dir: Path, listener: socket.socket, grace: float) -> None:
+def serve_jobs(settings: Settings, run_dir: Path, requests: socket.socket, grace: float) -> None:
     """Return after SIGTERM and the grace period, or after SIGHUP, which says that the server has died."""
     records = JobRecords(Store(settings.store))
     queue = Queue(settings, run_dir, records)
@@ -30,7 +30,7 @@ def serve_jobs(settings: Settings, run_dir: Path, listener: socket.socket, grace
     signal.signal(signal.SIGTERM, lambda *_: _thread(queue.close, grace))
     signal.signal(signal.SIGHUP, lambda *_: _thread(queue.close, 0))
     heartbeat = _thread(queue.heartbeat.run)
-    _thread(_listen, listener, queue)
+    _thread(_listen, requests, queue)
     _thread(_tidy, run_dir, queue, records, left_behind)
     queue.run()
     queue.heartbeat.close()
@@ -42,20 +42,20 @@ def _thread(function: Callable[..., None], *args: object) -> threading.Thread:
 
     def guarded() -> None:
         if attempt(function, *args) is not None:
-            os._exit(1)
+            exit_now(1)
 
     thread = threading.Thread(target=guarded, daemon=True)
     thread.start()
     return thread
 
 
-def _listen(listener: socket.socket, queue: Queue) -> None:
+def _listen(requests: socket.socket, queue: Queue) -> None:
     while True:
-        _thread(_answer, accept(listener), queue)
+        _thread(_answer, accept_through(requests), queue)
 
 
-def _answer(channel: Channel, queue: Queue) -> None:
-    with channel, suppress(*HUNG_UP):
+def _answer(accepted: socket.socket, queue: Queue) -> None:
+    with suppress(*HUNG_UP), acknowledged(accepted) as channel:
         method, args = channel.recv()
         channel.send(attempt(getattr(queue, method), *args))
 

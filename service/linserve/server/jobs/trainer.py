@@ -1,5 +1,6 @@
 """The trainer process, which fits one job at a time and stays warm between them."""
 
+import socket
 import tempfile
 import threading
 import time
@@ -12,7 +13,8 @@ from linserve.model import Card, Model
 from linserve.options import parse_options
 from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.submission import Submission
-from linserve.server.processes.children import HUNG_UP, Channel, attempt, give_way
+from linserve.server.processes.channels import HUNG_UP, Channel, channel_of
+from linserve.server.processes.children import Outcome, attempt, lower_priority
 from linserve.server.settings import Settings
 from linserve.store import Store
 from linserve.tables import Upload
@@ -42,17 +44,17 @@ class Trained(NamedTuple):
     card: dict[str, Any]
 
 
-def trainer(settings: Settings, channel_fd: int) -> None:
-    """Each task is a submission and its folder. The last message about it is `Trained` or a LinserveError."""
-    give_way(5)
-    with Channel(channel_fd) as channel, suppress(*HUNG_UP):
+def trainer(connection: socket.socket, settings: Settings) -> None:
+    """Each task is a submission and its folder. Its outcome is `Trained` or a LinserveError."""
+    lower_priority(5)
+    with channel_of(connection) as channel, suppress(*HUNG_UP):
         reporter = _Reporter(channel)
         store = _AskingStore(settings.store, reporter)
         attempt(JobRecords(store).check_store)
         attempt(_warm_up, channel)
         while True:
             submission, folder = channel.recv()
-            reporter.send(attempt(_train, submission, folder, store, reporter, settings.max_terms))
+            reporter.send(Outcome(attempt(_train, submission, folder, store, reporter, settings.max_terms)))
 
 
 def _warm_up(channel: Channel) -> None:
@@ -102,7 +104,7 @@ class _Reporter:
 
 
 class _AskingStore(Store):
-    """Saves only with the supervisor's leave, so that a job is either cancelled or stored, never both."""
+    """Saves only with the supervisor's permission, so that a job is either cancelled or stored, never both."""
 
     def __init__(self, location: str, reporter: _Reporter) -> None:
         super().__init__(location)

@@ -17,6 +17,7 @@ from linserve.errors import LinserveError, Malformed, TooLarge, Unavailable
 from linserve.server.http.bodies import SentBody
 from linserve.server.http.compression import Stream, decompressed
 from linserve.server.jobs.submission import Submission
+from linserve.server.processes.run_folder import restore
 from linserve.tables import Upload
 
 CHUNK = 256 << 10
@@ -28,7 +29,7 @@ class Spool:
     """The folder of one request's files. A worker locks it while in use, so a dead worker's can be told apart."""
 
     def __init__(self, run_dir: Path, name: str) -> None:
-        self.folder = spools_in(run_dir) / name
+        self.folder = spools_in(restore(run_dir)) / name
         self.handed_over = False
 
     def __enter__(self) -> "Spool":

@@ -1,9 +1,10 @@
 """How one process of a server tells the others that a model changed, that the store answered, or that it stops."""
 
-import mmap
 import os
 import zlib
 from pathlib import Path
+
+from linserve.server.processes.run_folder import shared_memory
 
 ANY_MODEL, STORE_SEEN, STOPPING, FIRST_NAME, SLOTS = 0, 1, 2, 3, 512
 
@@ -16,12 +17,7 @@ class Changes:
     """
 
     def __init__(self, run_dir: Path) -> None:
-        with (run_dir / "changes").open("a+b") as file:
-            # Real bytes, since touching a hole in a mapped file on a full disk kills the process.
-            if not file.tell():
-                file.write(bytes(8 * SLOTS))
-                file.flush()
-            self.stamps = memoryview(mmap.mmap(file.fileno(), 8 * SLOTS)).cast("Q")
+        self.stamps = memoryview(shared_memory(run_dir / "changes", 8 * SLOTS)).cast("Q")
 
     @staticmethod
     def slot(name: str) -> int:

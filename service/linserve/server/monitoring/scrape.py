@@ -1,6 +1,5 @@
 """GET /metrics: every process's counts added up, and gauges worked out on the spot."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -18,17 +17,15 @@ from prometheus_client.utils import floatToGoString
 from linserve.options import Algorithm
 from linserve.server.context import Service
 from linserve.server.monitoring import metrics as names
-from linserve.server.monitoring.drift import PREDICTION
+from linserve.server.monitoring.drift import PREDICTION, Measure
+from linserve.server.monitoring.metrics import Series
 from linserve.server.monitoring.shared_counters import Key
 from linserve.store import LIVE
-from linserve.terms.inputs import Vector
 from linserve.version import __version__
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-# What bounds a model's series: its most recently used versions, and its most drifted inputs.
-MOST_VERSIONS, MOST_FEATURES = 20, 20
-
-Series = dict[Key, Vector]
+# A model has series for this many of its inputs, the most drifted.
+MOST_FEATURES = 20
 
 
 def scrape(service: Service) -> bytes:
@@ -39,22 +36,24 @@ class _Scrape(Collector):
     def __init__(self, service: Service) -> None:
         self._service = service
         self._snapshot = service.models.snapshot()
-        self._aliases = list(service.models.aliases(self._snapshot))
-        self._live = {identity for alias, identity, _ in self._aliases if alias == LIVE}
-        self._counts: dict[str, Series] = defaultdict(dict)
-        self._last_used: dict[Key, float] = defaultdict(float)
-        for key, numbers in service.metrics.tally.read():
-            series, labels = self._counts[key[0]], key[1:]
-            series[labels] = series.get(labels, 0) + np.array(numbers)
-            if key[0] == names.PREDICTIONS:
-                self._last_used[labels] = max(self._last_used[labels], numbers[1])
+        self._most_models = service.settings.metrics_models
+        self._counts = service.metrics.totals()
+        # Models in use come first. Any room that is left goes to the others, which have only gauges and zeros.
+        names_in_use = [name for (name,) in self._counts[names.PREDICT_SECONDS] if name in self._snapshot.states]
+        self._shown = set(list(dict.fromkeys([*names_in_use, *sorted(self._snapshot.states)]))[: self._most_models])
+        aliases = list(service.models.aliases(self._snapshot))
+        self._all_live = {identity for alias, identity, _ in aliases if alias == LIVE}
+        self._live = {identity for identity in self._all_live if identity.name in self._shown}
+        self._aliases = [(alias, identity, when) for alias, identity, when in aliases if identity.name in self._shown]
 
     def collect(self) -> Iterator[Metric]:
         yield from self._requests()
         yield from self._predictions()
         yield from self._training()
         yield from self._models()
-        yield self._drift()
+        yield from self._drift()
+        about = "Log lines dropped because standard error was not being read."
+        yield _counter(names.LOG_DROPS, about, (), self._series(names.LOG_DROPS, [()]))
         yield from _resources(self._service.owner)
 
     def _requests(self) -> Iterator[Metric]:
@@ -70,12 +69,10 @@ class _Scrape(Collector):
         yield _histogram(names.PREDICT_SECONDS, about, ("model",), seconds, names.BUCKETS)
 
         live = [(identity.name, str(identity.version)) for identity in self._live]
-        shown = {*live, *self._recent_versions(), ("", "")}
-        rows = {key: n for key, n in self._series(names.PREDICTIONS, live).items() if key in shown}
+        rows = self._of_stored_models(self._series(names.PREDICTIONS, live))
         yield _counter(names.PREDICTIONS, "Rows predicted.", ("model", "version"), rows)
 
-        zeros = [(*key, "internal_error") for key in live]
-        errors = {key: n for key, n in self._series(names.PREDICT_ERRORS, zeros).items() if key[:2] in shown}
+        errors = self._of_stored_models(self._series(names.PREDICT_ERRORS, [(*key, "internal_error") for key in live]))
         about = "Failed prediction requests. The model is empty if the request failed before one was found."
         yield _counter(names.PREDICT_ERRORS, about, ("model", "version", "code"), errors)
 
@@ -99,39 +96,38 @@ class _Scrape(Collector):
                 created.add_metric((identity.name, alias), datetime.fromisoformat(when).timestamp())
         yield from (versions, created)
 
-        failures = self._of_stored_models(
-            self._series(names.LOAD_FAILURES, [(name,) for name in self._snapshot.states])
-        )
+        failures = self._of_stored_models(self._series(names.LOAD_FAILURES, [(name,) for name in self._shown]))
+        failures = dict(nlargest(self._most_models, failures.items(), key=lambda item: item[1][0]))
         yield _counter(names.LOAD_FAILURES, "Failed attempts to read a version or a model's log.", ("model",), failures)
         age = monotonic() - self._snapshot.synced
         yield GaugeMetricFamily("linserve_store_sync_age_seconds", "Time since the store last answered.", age)
 
-    def _drift(self) -> Metric:
+    def _drift(self) -> Iterator[Metric]:
+        """These go to the most drifted models, whether or not they have other series, so that no alert is missed."""
         about = "Population stability index of the live version's recent inputs and predictions against training."
-        family = GaugeMetricFamily("linserve_feature_drift", about, labels=("model", "feature"))
-        for identity, _, indexes in self._service.drift.measures(self._live):
-            shown = nlargest(MOST_FEATURES + 1, indexes, key=lambda name: (name == PREDICTION, indexes[name]))
-            for feature in shown:
-                family.add_metric((identity.name, feature), indexes[feature])
-        return family
+        drift = GaugeMetricFamily("linserve_feature_drift", about, labels=("model", "feature"))
+        about = "Share of the live version's recent requests that were refused for this input's value."
+        refused = GaugeMetricFamily("linserve_feature_refused_ratio", about, labels=("model", "feature"))
+        measures = self._service.drift.measures(self._all_live)
+        for measure in nlargest(self._most_models, measures, key=self._drift_rank):
+            name, indexes = measure.identity.name, measure.indexes
+            for feature in nlargest(MOST_FEATURES + 1, indexes, key=lambda key: (key == PREDICTION, indexes[key])):
+                drift.add_metric((name, feature), indexes[feature])
+            for feature in nlargest(MOST_FEATURES, measure.refused, key=measure.refused.__getitem__):
+                refused.add_metric((name, feature), measure.refused[feature] / measure.requests)
+        yield from (drift, refused)
+
+    def _drift_rank(self, measure: Measure) -> tuple[float, bool]:
+        return max(measure.indexes.values(), default=-1), measure.identity.name in self._shown
 
     def _series(self, name: str, zeros: Iterable[Key], size: int = 1) -> Series:
         """A metric's series. `zeros` exist before their first count, which `increase` would otherwise miss."""
         return dict.fromkeys(zeros, np.zeros(size)) | self._counts[name]
 
     def _of_stored_models(self, series: Series) -> Series:
-        return {key: numbers for key, numbers in series.items() if self._is_stored(key[0])}
-
-    def _is_stored(self, name: str) -> bool:
-        return name in self._snapshot.states or name in self._snapshot.unreadable or self._snapshot.outage is not None
-
-    def _recent_versions(self) -> Iterator[Key]:
-        by_model = defaultdict(list)
-        for key in self._last_used:
-            by_model[key[0]].append(key)
-        for name, keys in by_model.items():
-            if self._is_stored(name):
-                yield from nlargest(MOST_VERSIONS, keys, key=self._last_used.__getitem__)
+        """The series without those of deleted models."""
+        stored = {"", names.OTHER, *self._snapshot.states, *self._snapshot.unreadable}
+        return {key: numbers for key, numbers in series.items() if key[0] in stored or self._snapshot.outage}
 
 
 def _counter(name: str, about: str, labels: Key, series: Series) -> Metric:

@@ -1,7 +1,7 @@
-"""Child processes that end with their parent, and the local sockets that reach them.
+"""A supervised child process: how it starts, is watched through a task, is stopped, and ends with its parent.
 
-Children are fresh interpreters, because polars and obstore hang after a fork. What travels over these
-sockets is pickled, which is safe only because they live in the server's private run folder.
+The job supervisor, the trainer and the side processes are all of this kind. Each is a fresh interpreter, because polars
+and obstore hang after a fork.
 """
 
 import logging
@@ -13,67 +13,118 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from linserve.errors import LinserveError, TooLarge
 from linserve.server import logs
-
-if TYPE_CHECKING:
-    Channel: TypeAlias = Connection[Any, Any]
-else:
-    Channel = Connection
+from linserve.server.processes import memory
+from linserve.server.processes.channels import Channel
+from linserve.server.processes.run_folder import SHARED_FILES
 
 Result = TypeVar("Result")
 
-# What a channel raises when the process at its other end has gone.
-HUNG_UP = (EOFError, OSError)
-# The kernel allows 104 bytes on macOS and 108 on Linux.
-LONGEST_SOCKET_PATH = 100
+CHECK_EVERY = 0.02
 
 
-def spawn(main: Callable[..., None], *args: object, fds: Sequence[int] = ()) -> subprocess.Popen[bytes]:
-    """Run `main(*args)` in a new process, which gets SIGHUP when this one has died.
+class Child(subprocess.Popen[bytes]):
+    """`main(connection, *args)` in a new process, which gets SIGHUP when this one has died.
 
     It has a process group of its own, so that Ctrl-C reaches only the server, which then stops it in order.
     """
-    child = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"import {__name__} as child; child.run()", f"linserve-{main.__name__}"],
-        stdin=subprocess.PIPE,
-        pass_fds=fds,
-        process_group=0,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-    )
-    assert child.stdin is not None
-    # The arguments may hold tokens, so they stay off the command line.
-    with suppress(BrokenPipeError), child.stdin as pipe:
-        pickle.dump(os.getpid(), pipe)
-        pickle.dump((main, args), pipe)
-    return child
+
+    def __init__(self, main: Callable[..., None], connection: socket.socket, *args: object) -> None:
+        shared_files = dict(SHARED_FILES)
+        super().__init__(
+            [sys.executable, "-P", "-c", f"import {__name__} as child; child.run()", f"linserve-{main.__name__}"],
+            stdin=subprocess.PIPE,
+            pass_fds=[connection.fileno(), *shared_files.values()],
+            process_group=0,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+        assert self.stdin is not None
+        # The arguments may hold tokens, so they stay off the command line.
+        with suppress(BrokenPipeError), self.stdin as pipe:
+            pickle.dump((os.getpid(), shared_files, connection.fileno()), pipe)
+            pickle.dump((main, args), pipe)
+
+    def stop(self, grace: float = 0) -> None:
+        """Send SIGTERM, then SIGKILL after `grace` seconds, and return when it has ended."""
+        if grace:
+            self.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.wait(grace)
+        self.kill()
+        self.wait()
+
+
+class Outcome(NamedTuple):
+    """A child's last message about a task: what `attempt` gave."""
+
+    value: Any
+
+
+class Stopped(Exception):
+    """`supervise` has killed the child."""
+
+    def __init__(self, reason: LinserveError) -> None:
+        self.reason = reason
+
+
+def supervise(
+    channel: Channel,
+    pid: int,
+    on_message: Callable[[Any], None],
+    reason_to_stop: Callable[[int], LinserveError | None],
+) -> Any:
+    """Follow a child through a task, and return the value of its `Outcome`.
+
+    `reason_to_stop` is given the bytes that the child holds, every CHECK_EVERY seconds and before each other message.
+    """
+    while True:
+        message = channel.recv() if channel.poll(CHECK_EVERY) else None
+        if isinstance(message, Outcome):
+            return message.value
+        if reason := reason_to_stop(memory.held_by(pid)):
+            os.kill(pid, signal.SIGKILL)
+            raise Stopped(reason)
+        if message is not None:
+            on_message(message)
 
 
 def run() -> None:
-    """The child's side of `spawn`."""
+    """The child's side of `Child`."""
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    threading.Thread(target=_follow, args=(pickle.load(sys.stdin.buffer),), daemon=True).start()
+    parent, shared_files, connection = pickle.load(sys.stdin.buffer)
+    when_orphaned(parent, lambda: os.kill(os.getpid(), signal.SIGHUP))
+    SHARED_FILES.update(shared_files)
     logs.configure()
     main, args = pickle.load(sys.stdin.buffer)
-    main(*args)
-    # Tearing the interpreter down would wait on library threads, and nothing is left to save.
-    os._exit(0)
+    main(socket.socket(fileno=connection), *args)
+    exit_now(0)
 
 
-def _follow(parent: int) -> None:
-    # A pipe from the parent would not do: gunicorn's forked workers would hold it open.
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os.kill(os.getpid(), signal.SIGHUP)
+def when_orphaned(parent: int, action: Callable[[], None]) -> None:
+    """Call `action` on a thread of its own once `parent` has died."""
+
+    def watch() -> None:
+        # A pipe from the parent would not do: gunicorn's forked workers would hold it open.
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        action()
+
+    threading.Thread(target=watch, name="parent-watch", daemon=True).start()
 
 
-def give_way(niceness: int) -> None:
+def exit_now(status: int) -> NoReturn:
+    """End this process without tearing the interpreter down, which would wait for other threads."""
+    logs.handler().flush()
+    os._exit(status)
+
+
+def lower_priority(niceness: int) -> None:
     """Put this process behind the serving ones, for the CPU and for the kernel's out-of-memory killer."""
     os.nice(niceness)
     # A service manager signals every process at once, but work in hand has a grace period.
@@ -95,42 +146,8 @@ def attempt(function: Callable[..., Result], *args: object) -> Result | Linserve
         return LinserveError(f"An unexpected {type(error).__name__} occurred. See the server's log.", "internal_error")
 
 
-def unless_fault(outcome: object) -> object:
+def result_of(outcome: object) -> object:
     """What `attempt` gave in another process, raised here if it is a fault."""
     if isinstance(outcome, LinserveError):
         raise outcome
     return outcome
-
-
-def listen(path: Path) -> socket.socket:
-    path.unlink(missing_ok=True)
-    with _address(path) as address:
-        return socket.create_server(address, family=socket.AF_UNIX, backlog=1024)
-
-
-def accept(listener: socket.socket) -> Channel:
-    return _channel(listener.accept()[0])
-
-
-def connect(path: Path) -> Channel:
-    with socket.socket(socket.AF_UNIX) as client, _address(path) as address:
-        client.connect(address)
-        return _channel(client)
-
-
-def _channel(connected: socket.socket) -> Channel:
-    connected.setblocking(True)
-    return Connection(connected.detach())
-
-
-@contextmanager
-def _address(path: Path) -> Iterator[str]:
-    """A name for `path` that is short enough for a socket, however deep its folder lies."""
-    if len(bytes(path)) <= LONGEST_SOCKET_PATH:
-        yield str(path)
-        return
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        yield f"/proc/self/fd/{folder}/{path.name}"
-    finally:
-        os.close(folder)

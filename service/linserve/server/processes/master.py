@@ -14,12 +14,11 @@ from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
 from threadpoolctl import threadpool_limits
 
-from linserve.errors import Invalid, quoted
+from linserve.errors import Invalid, Unavailable, quoted
 from linserve.server import logs
 from linserve.server.context import Service
 from linserve.server.http.asgi import Lane
-from linserve.server.jobs.supervisor import Supervisor
-from linserve.server.processes.run_folder import run_folder
+from linserve.server.processes.run_folder import restore, run_folder
 from linserve.server.processes.worker import Worker
 from linserve.server.settings import Settings
 
@@ -39,15 +38,14 @@ def serve(settings: Settings, cpus: int, greet: Callable[[Service, str], None]) 
     with run_folder() as run_dir:
         service = Service(settings, run_dir)
         master = _Master(_Application(service, listener.detach(), workers, lambda: greet(service, url)))
-        supervisor = Supervisor(settings, run_dir)
-        supervisor.start()
+        service.supervisor.start()
         logs.event("started", url=url, workers=workers)
         # What exists now is never collected, so workers share its pages rather than copy them.
         gc.freeze()
         try:
             master.run()
         finally:
-            supervisor.stop()
+            service.supervisor.close()
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
@@ -86,6 +84,15 @@ class _Master(Arbiter):  # type: ignore[misc]
             logs.event("stopping", graceful=graceful)
         super().stop(graceful)
 
+    def spawn_worker(self) -> None:
+        """Each worker needs a file in the run folder. Without the folder, the others serve on until the next try."""
+        try:
+            restore(self.app.service.run_dir)
+        except Unavailable as error:
+            logs.event("worker_not_started", logging.ERROR, code=error.code, reason=error.message)
+        else:
+            super().spawn_worker()
+
     def spawn_workers(self) -> None:
         """All at once: gunicorn's pause between workers is for apps that each worker imports anew."""
         for _ in range(self.num_workers - len(self.WORKERS)):
@@ -95,7 +102,7 @@ class _Master(Arbiter):  # type: ignore[misc]
 class _Logger(Logger):  # type: ignore[misc]
     def setup(self, cfg: Any) -> None:
         super().setup(cfg)
-        self.error_log.handlers = logging.getLogger("asyncio").handlers = [logs.handler()]
+        self.error_log.handlers = logging.getLogger().handlers = [logs.handler()]
 
 
 def _listen(host: str, port: int) -> socket.socket:

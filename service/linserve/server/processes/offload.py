@@ -13,25 +13,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from linserve.cpus import available_cpus
+from linserve.cpus import usable_cpus
 from linserve.errors import Busy, LinserveError, TooLarge, Unavailable
 from linserve.server.processes import memory
-from linserve.server.processes.children import (
-    HUNG_UP,
-    Channel,
-    accept,
-    attempt,
-    connect,
-    give_way,
-    listen,
-    spawn,
-    unless_fault,
-)
-from linserve.server.processes.run_folder import try_lock
+from linserve.server.processes.channels import HUNG_UP, Channel, channel_of, connect, listen
+from linserve.server.processes.children import Child, Outcome, Stopped, attempt, lower_priority, result_of, supervise
+from linserve.server.processes.run_folder import restore, try_lock
 
 Result = TypeVar("Result")
 
@@ -55,7 +46,7 @@ class _Question(NamedTuple):
 
 def slots() -> int:
     """How many calls may run at once: half the CPUs, from 2 to 8."""
-    return max(2, min(8, available_cpus() // 2))
+    return max(2, min(8, usable_cpus() // 2))
 
 
 def offload(
@@ -72,15 +63,17 @@ def offload(
     limits = limits or Limits()
     started = time.monotonic()
     try:
-        with _slot(run_dir, limits.queue) as path:
+        with _slot(restore(run_dir), limits.queue) as path:
             started = time.monotonic()
             outcome = _call(path, (function, args, limits, callback is not None), callback)
+    except Stopped as stop:
+        raise stop.reason from None
     except HUNG_UP:
-        raise _loss(time.monotonic() - started, limits) from None
-    return cast(Result, unless_fault(outcome))
+        raise _why_it_ended(time.monotonic() - started, limits) from None
+    return cast(Result, result_of(outcome))
 
 
-def _loss(seconds: float, limits: Limits) -> LinserveError:
+def _why_it_ended(seconds: float, limits: Limits) -> LinserveError:
     if seconds >= limits.call:
         return TooLarge(f"The request was stopped after {limits.call:g} seconds. Send fewer rows.", "timeout")
     return Unavailable(
@@ -90,9 +83,9 @@ def _loss(seconds: float, limits: Limits) -> LinserveError:
 
 
 @contextmanager
-def _slot(run_dir: Path, patience: float) -> Iterator[Path]:
+def _slot(run_dir: Path, timeout: float) -> Iterator[Path]:
     """The socket of a side process that no other caller is using."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         for number in range(slots()):
             if (lock := try_lock(run_dir / f"side-{number}.lock")) is not None:
@@ -114,60 +107,64 @@ def _call(path: Path, call: object, callback: Callable[[Any], object] | None) ->
             channel = stack.enter_context(_start(path))
             pid = channel.recv()
         channel.send(call)
-        while isinstance(message := _next_message(channel, pid), _Question) and callback:
-            channel.send(attempt(callback, message.about))
-        return message
+
+        def answer(question: _Question) -> None:
+            assert callback is not None
+            channel.send(attempt(callback, question.about))
+
+        return supervise(channel, pid, answer, _over_memory)
 
 
 def _start(path: Path) -> Channel:
     with listen(path) as listener:
-        child = spawn(side, listener.fileno(), path.with_suffix(".tmp"), fds=[listener.fileno()])
-        threading.Thread(target=child.wait, daemon=True).start()
+        threading.Thread(target=Child(side, listener, path.with_suffix(".tmp")).wait, daemon=True).start()
         return connect(path)
 
 
-def _next_message(channel: Channel, pid: int) -> object:
-    """Wait for a question or the outcome, unless the process takes more than its share of memory."""
-    while not channel.poll(0.05):
-        if memory.held_by(pid) > (limit := memory.default_limit(available_cpus()) // slots()):
-            os.kill(pid, signal.SIGKILL)
-            raise TooLarge(
-                f"The request needs more than {limit // memory.MIB:,} MiB of memory. "
-                "Send fewer rows, or send them as CSV or Parquet.",
-                "out_of_memory",
-            )
-    return channel.recv()
+@cache
+def _memory_share() -> int:
+    return memory.default_limit(usable_cpus()) // slots()
 
 
-def side(listener_fd: int, scratch: Path) -> None:
+def _over_memory(held: int) -> LinserveError | None:
+    if held <= _memory_share():
+        return None
+    return TooLarge(
+        f"The request needs more than {_memory_share() // memory.MIB:,} MiB of memory. "
+        "Send fewer rows, or send them as CSV or Parquet.",
+        "out_of_memory",
+    )
+
+
+def side(listener: socket.socket, scratch: Path) -> None:
     """The side process: one call for each connection, until it is idle or has grown large."""
-    give_way(2)
+    lower_priority(2)
     # Whatever the slot's last process left behind when it was killed goes now.
     shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(exist_ok=True)
     tempfile.tempdir = str(scratch)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    with socket.socket(fileno=listener_fd) as listener, suppress(TimeoutError):
+    with listener, suppress(TimeoutError):
         listener.settimeout(Limits().idle)
         while memory.held_by(os.getpid()) < BLOATED:
-            with accept(listener) as channel, suppress(*HUNG_UP):
-                listener.settimeout(_answer(channel).idle)
+            with channel_of(listener.accept()[0]) as channel, suppress(*HUNG_UP):
+                listener.settimeout(_answer(channel, scratch).idle)
 
 
-def _answer(channel: Channel) -> Limits:
+def _answer(channel: Channel, scratch: Path) -> Limits:
     # The greeting tells the caller that this process is not just leaving.
     channel.send(os.getpid())
     function, args, limits, calls_back = channel.recv()
+    scratch.mkdir(exist_ok=True)
     if calls_back:
         args = (*args, partial(_ask_caller, channel))
     # The alarm ends the process even inside a library call, and even if the caller has died.
     signal.setitimer(signal.ITIMER_REAL, limits.call)
     outcome = attempt(function, *args)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    channel.send(outcome)
+    channel.send(Outcome(outcome))
     return cast(Limits, limits)
 
 
 def _ask_caller(channel: Channel, about: object) -> object:
     channel.send(_Question(about))
-    return unless_fault(channel.recv())
+    return result_of(channel.recv())

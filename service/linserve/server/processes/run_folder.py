@@ -5,6 +5,7 @@ through an inherited descriptor. Anything else is made by name, after `restore`.
 """
 
 import fcntl
+import mmap
 import os
 import shutil
 import stat
@@ -63,6 +64,15 @@ def shared_file(path: Path) -> int:
     if path not in SHARED_FILES:
         SHARED_FILES[path] = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     return SHARED_FILES[path]
+
+
+def shared_memory(path: Path, size: int) -> mmap.mmap:
+    """A `shared_file` as memory, which starts as zeros."""
+    file = shared_file(path)
+    # Real bytes, since touching a hole in a mapped file on a full disk kills the process.
+    if not os.fstat(file).st_size:
+        os.pwrite(file, bytes(size), 0)
+    return mmap.mmap(file, size)
 
 
 def close_shared_files(run_dir: Path) -> None:
