@@ -69,7 +69,7 @@ def test_a_single_input_takes_a_flat_sequence(values):
         (np.ones((2, 2, 2)), "not_a_number"),
         (np.ones((2, 2), bool), "not_a_number"),
         (np.ones((2, 2), complex), "not_a_number"),
-        (np.array([["1", "2"]]), "not_a_number"),
+        (np.array([["1", "two"]]), "not_a_number"),
         (np.array([[1, np.nan]]), "missing_value"),
         (np.ma.array([[1.0, 2.0]], mask=[[0, 1]]), "missing_value"),
         ({"area": [1, 2], "Rooms": [1]}, "wrong_length"),

@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linserve.tables import Upload, open_source
-from linserve.tables.convert.dates import DateFormats
+from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
 from linserve.tables.formats.values import piece_of_values
 from linserve.tables.infer.profile import Profile
+from linserve.tables.infer.profiling import add_piece, finish_profile
 from tests.support.tables import column, limited, read, refusal
 
 
@@ -140,9 +141,7 @@ def test_levels_merge_by_case_and_sort_as_r_does():
     assert result.notes == ["levels_merged"]
 
 
-@pytest.mark.parametrize(
-    ("other", "noted"), [("Le Mans.", True), ("Le  mans", True), ("\uff2c\uff45 Mans", True), ("Le Mans+", False)]
-)
+@pytest.mark.parametrize(("other", "noted"), [("Le Mans.", True), ("Le  mans", True), ("Le Mans+", False)])
 def test_levels_that_look_alike_stay_apart_with_a_note(other, noted):
     result = read(f"x,n\nLe Mans,1\n{other},2\nLe Mans,3\nA,4\na,5\n", ["x"])
     assert len(result.columns["x"].levels) == 4
@@ -219,8 +218,8 @@ def test_formatted_amounts_come_back_correctly_rounded(cents, marks, dress):
 def test_profiles_of_parts_merge_into_the_profile_of_the_whole(cells):
     def profile(part):
         result = Profile()
-        result.add(piece_of_values(part), Markers(()), DateFormats())
-        result.finish(DateFormats())
+        add_piece(result, piece_of_values(part), Markers(()), DateFormats())
+        finish_profile(result, DateFormats())
         return pickle.loads(pickle.dumps(result))
 
     merged = profile(cells[1:])

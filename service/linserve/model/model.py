@@ -84,7 +84,7 @@ class Model:
 
     @cached_property
     def reader(self) -> RowReader:
-        return RowReader(self.card.inputs, self.card.options.get("missing_values") or ())
+        return RowReader(self.card.inputs, carried_reading(self.card.options))
 
     @cached_property
     def labels(self) -> NDArray[Any]:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, listed, quoted
-from linserve.model.values import Unknown, date_cell, described, level_cell, not_a_level, number_cell
+from linserve.model.values import Unknown, date_cell, described, level_cell, not_a_level, number_cell, read_texts
 from linserve.tables.convert.markers import Markers
+from linserve.tables.read_options import Carried
 from linserve.terms.inputs import UNSEEN, Input, Matrix
 from linserve.terms.levels import LevelMatcher
 from linserve.terms.names import fold
@@ -25,18 +26,23 @@ PLAIN_NUMBERS = frozenset({int, float})
 
 
 class RowReader:
-    """Each method returns the cells and a warning per input with unseen levels.
+    """Each method returns the cells and any warnings. Text means what it would in a file.
 
     None, NaN and the `missing_values` that the model was trained with become missing cells. Those, and
     infinities, are left for `predict` to accept or refuse.
     """
 
-    def __init__(self, inputs: Sequence[Input], missing_values: Sequence[str] = ()) -> None:
+    def __init__(self, inputs: Sequence[Input], reading: Carried) -> None:
         self.inputs = tuple(inputs)
         self.names = [column.name for column in inputs]
         self.numeric = all(column.type == "number" for column in inputs)
-        self._markers = Markers(missing_values)
-        self._is_number = np.array([column.type == "number" for column in inputs], bool)
+        self._reading, markers = reading, Markers(reading.missing_values)
+        self._markers = [markers.of(column.name) for column in inputs]
+        # For each number that marks a gap, the inputs in which it does.
+        self._marked: dict[float, NDArray[np.bool_]] = {}
+        for index, (column, own) in enumerate(zip(inputs, self._markers, strict=True)):
+            for number in own.numbers if column.type == "number" else ():
+                self._marked.setdefault(number, np.zeros(len(inputs), bool))[index] = True
         self.matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
 
     def rows(self, rows: Values, unknown: Unknown = "error") -> Read:
@@ -90,14 +96,9 @@ class RowReader:
 
     def unmarked(self, cells: Matrix) -> Matrix:
         """The cells with NaN for each number that marks a missing value, as -200 may."""
-        for marker in self._markers.numbers:
-            cells = np.where((cells == marker) & self._is_number, np.nan, cells)
+        for marker, columns in self._marked.items():
+            cells = np.where((cells == marker) & columns, np.nan, cells)
         return cells
-
-    def _is_marker(self, value: object) -> bool:
-        if isinstance(value, str):
-            return value.strip().lower() in self._markers.words
-        return isinstance(value, Real) and not isinstance(value, bool) and value in self._markers.numbers
 
     def _ordered(self, rows: Sequence[Any]) -> list[Any]:
         """Each row as its values in the order of the inputs."""
@@ -129,16 +130,24 @@ class RowReader:
     def _read(self, columns: Iterable[Values], unknown: Unknown) -> Read:
         converted: list[Values] = []
         warnings: list[Note] = []
-        for column, values in zip(self.inputs, columns, strict=True):
-            if self._markers.words:
-                values = [None if self._is_marker(value) else value for value in _as_list(values)]
+        with_text: dict[str, list[Any]] = {}
+        for column, markers, values in zip(self.inputs, self._markers, columns, strict=True):
+            if column.type == "number" and (plain := _plain_column(values)) is not None:
+                converted.append(plain)
+                continue
+            values = _as_list(values)
+            if markers.words:
+                values = [None if _is_marker(value, markers) else value for value in values]
             if column.type == "category":
-                converted.append(self._codes(column, _as_list(values), unknown, warnings))
-            elif column.type == "date":
-                converted.append([date_cell(value, row, column) for row, value in enumerate(_as_list(values))])
+                converted.append(self._codes(column, values, unknown, warnings))
             else:
-                converted.append(_numbers(column, values))
-        return np.ascontiguousarray(np.array(converted, np.float64).T), warnings
+                cell_of = date_cell if column.type == "date" else number_cell
+                converted.append(cells := [cell_of(value, row, column) for row, value in enumerate(values)])
+                if str in map(type, cells):
+                    with_text[column.name] = cells
+        if with_text:
+            warnings += read_texts(with_text, self.inputs, self._reading)
+        return self.unmarked(np.ascontiguousarray(np.array(converted, np.float64).T)), warnings
 
     def _codes(self, column: Input, values: Sequence[Any], unknown: Unknown, warnings: list[Note]) -> list[float]:
         matcher = self.matchers[column.name]
@@ -173,8 +182,9 @@ def _require_rows(count: int) -> None:
 def _as_list(values: Values) -> Sequence[Any]:
     if not isinstance(values, np.ndarray):
         return values
+    kind = values.dtype.kind
     # Nanoseconds would come back as integers.
-    listed_values: list[Any] = (values.astype("M8[us]") if values.dtype.kind == "M" else values).tolist()
+    listed_values: list[Any] = (values.astype(f"{kind}8[us]") if kind in "Mm" else values).tolist()
     return listed_values
 
 
@@ -186,10 +196,13 @@ def _plain_numbers(values: Values, each: Iterable[Any]) -> Matrix | None:
         return None
 
 
-def _numbers(column: Input, values: Values) -> Values:
+def _plain_column(values: Values) -> Values | None:
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "fiu":
         return values
-    plain = _plain_numbers(values, values)
-    return (
-        plain if plain is not None else [number_cell(value, row, column) for row, value in enumerate(_as_list(values))]
-    )
+    return _plain_numbers(values, values)
+
+
+def _is_marker(value: object, markers: Markers) -> bool:
+    if isinstance(value, str):
+        return markers.marks(value.strip())
+    return isinstance(value, Real) and not isinstance(value, bool) and value in markers.numbers

@@ -29,7 +29,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """How to read a table. What is left unset is found from the file."""
 
     missing_values: Annotated[
-        tuple[str, ...], about("Further markers of a missing cell, such as -200; numbers match by value.")
+        tuple[str, ...], about("Further markers of a missing cell, such as -200, or wind=-200 for one column.")
     ] = ()
     separator: Annotated[str | None, about("The character between cells, or 'tab'.", default="found from the file")] = (
         None
@@ -43,6 +43,14 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
     date_format: Annotated[
         str | None, about("How dates are written, such as %d/%m/%Y.", default="found from the file")
+    ] = None
+    century_start: Annotated[
+        Annotated[int, Meta(ge=1000, le=2900)] | None,
+        about("The earliest year that two digits may mean, such as 1930.", default="found from the file"),
+    ] = None
+    percent: Annotated[
+        Literal["points", "fraction"] | None,
+        about("Whether 25% is read as 25 (points) or as 0.25 (fraction).", default="points"),
     ] = None
 
 

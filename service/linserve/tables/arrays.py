@@ -19,9 +19,9 @@ from linserve.tables import limits
 from linserve.tables.data import Arrays
 from linserve.tables.extent import Extent, extent_of, merged, number_columns
 from linserve.tables.infer.usable import judged
-from linserve.tables.table import Place, Source, Table
+from linserve.tables.table import Expected, Place, Source, Table, type_given
 from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
-from linserve.terms.inputs import InputType, Matrix
+from linserve.terms.inputs import Matrix
 
 # A stripe stays in the processor's cache for the pass. The fingerprint depends on its size.
 STRIPE_CELLS = 2**18
@@ -106,11 +106,11 @@ class ArraySource(Struct, frozen=True):
         required: Sequence[str],
         optional: Sequence[str] = (),
         *,
-        types: Mapping[str, InputType] | None = None,
+        types: Mapping[str, Expected] | None = None,
         as_typed: Sequence[str] = (),
         target: str | None = None,
     ) -> Table:
-        not_numbers = {*as_typed, *(name for name, kind in (types or {}).items() if kind != "number")}
+        not_numbers = {*as_typed, *(name for name, kind in (types or {}).items() if type_given(kind) != "number")}
         if self.reading.missing_values or not_numbers - {Arrays.target}:
             return self.general().read(required, optional, types=types, as_typed=as_typed, target=target)
         if not_numbers or not is_numeric(self.y):

@@ -9,10 +9,16 @@ UNSET = Reading()
 
 
 class Carried(Reading, frozen=True, kw_only=True):
-    """The `usual` mark and format are not overrides: they apply only where a table does not show its own."""
+    """The `usual` mark and format are not overrides: they apply only where a table does not show its own.
+
+    `is_legacy` says that the model is from a release that read a worksheet's cells as they are stored, 0.25 for
+    25%, and put every two-digit year in 1970 to 2069.
+    """
 
     usual_decimal: Literal[".", ","] | None = None
     usual_date_format: str | None = None
+    usual_percent: Literal["points", "fraction"] | None = None
+    is_legacy: bool = False
 
 
 def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Carried:
@@ -22,7 +28,14 @@ def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Carri
     """
     fields = {name: getattr(given, name) for name in Reading.__struct_fields__}
     fields["missing_values"] = tuple(dict.fromkeys((*(trained.get("missing_values") or ()), *given.missing_values)))
-    return Carried(**fields, usual_decimal=trained.get("decimal"), usual_date_format=trained.get("date_format"))
+    return Carried(
+        **fields,
+        usual_decimal=trained.get("decimal"),
+        usual_date_format=trained.get("date_format"),
+        usual_percent=trained.get("percent"),
+        # A card lists every option that its release had. An appended model may go back to an older one.
+        is_legacy=bool(trained) and ("percent" not in trained or bool(trained.get("append"))),
+    )
 
 
 def as_carried(reading: Reading) -> Carried:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import msgspec
@@ -13,21 +13,24 @@ import numpy as np
 from linserve.errors import listed
 from linserve.options import Reading
 from linserve.tables import limits
-from linserve.tables.convert.dates import ORDER_FORMATS, DateFormats, check_date_format
+from linserve.tables.convert.date_text import ORDER_FORMATS, DateFormats
+from linserve.tables.convert.dates import check_date_format
 from linserve.tables.convert.markers import Markers
+from linserve.tables.convert.units import PERCENT
 from linserve.tables.formats.frames import ColumnsPart, FramePart
 from linserve.tables.formats.parts import Heading, Part, Wanted
 from linserve.tables.formats.totals import check_no_sums
 from linserve.tables.holding import Holder, LocalHolder
 from linserve.tables.infer.column_types import Roles, Typist
-from linserve.tables.infer.forms import Form, forms_of
+from linserve.tables.infer.forms import Form, as_stored, forms_of
+from linserve.tables.infer.sentinels import find_sentinels
 from linserve.tables.infer.survey import KeptChunk, Survey, survey
 from linserve.tables.numeric import Plain, plain_columns
 from linserve.tables.read_options import Carried
 from linserve.tables.spool import Spool
-from linserve.tables.table import Place, Table
+from linserve.tables.table import Expected, Place, type_given
 from linserve.tables.typed import TypedTable, no_rows
-from linserve.terms.inputs import InputType
+from linserve.terms.inputs import Input
 from linserve.terms.names import fold
 from linserve.terms.notes import Note
 
@@ -56,14 +59,15 @@ class HeadedSource(ABC):
         required: Sequence[str],
         optional: Sequence[str] = (),
         *,
-        types: Mapping[str, InputType] | None = None,
+        types: Mapping[str, Expected] | None = None,
         as_typed: Sequence[str] = (),
         target: str | None = None,
-    ) -> Table:
+    ) -> TypedTable:
         names = list(dict.fromkeys([*required, *optional]))
-        fixed: dict[str, InputType] = {**(types or {}), **dict.fromkeys(as_typed, "category")}
+        fixed: dict[str, Expected] = dict(types or {})
+        fixed |= {name: "category" for name in as_typed if type_given(fixed.get(name)) != "category"}
         # One column at least is surveyed, which finds the rows.
-        plain = self._plain([name for name in names[:-1] if fixed.get(name, "number") == "number"])
+        plain = self._plain([name for name in names[:-1] if type_given(fixed.get(name, "number")) == "number"])
         found, holder = self._hold(self._with_types(Wanted([name for name in names if name not in plain]), fixed))
         forms = self._forms(found, fixed)
         if not found.rows:
@@ -72,6 +76,15 @@ class HeadedSource(ABC):
         typist = Typist(found, holder, roles, self.markers, self.formats)
         typed = typist.columns(forms, plain)
         columns = {name: typed[name] for name in names}
+        # A fitted model has its markers already, and so has a column for which the user lists any.
+        unmarked = [c for c in columns.values() if typist.is_kept(c) and self.markers.of(c.name) is self.markers]
+        if sentinels := find_sentinels(
+            [c for c in unmarked if not isinstance(fixed.get(c.name), Input)], typist.blocks, holder
+        ):
+            markers = (*self.reading.missing_values, *(sentinel.marker for sentinel in sentinels))
+            marked = replace(self, reading=msgspec.structs.replace(self.reading, missing_values=markers))
+            again = marked.read(required, optional, types=types, as_typed=as_typed, target=target)
+            return msgspec.structs.replace(again, notes=[*again.notes, *(sentinel.note for sentinel in sentinels)])
         notes = [*found.notes, *self._extra_columns(), *typist.notes]
         reading = self._resolved(found, forms)
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])
@@ -96,17 +109,19 @@ class HeadedSource(ABC):
         """Those of these columns that need no survey."""
         return {}
 
-    def _with_types(self, wanted: Wanted, types: Mapping[str, InputType]) -> Wanted:
+    def _with_types(self, wanted: Wanted, types: Mapping[str, Expected]) -> Wanted:
         if self.reading.date_format is not None:
             check_date_format(self.reading.date_format)
         verbatim, numbers, dates = (
-            {name for name in wanted.names if types.get(name) == kind} for kind in ("category", "number", "date")
+            {name for name in wanted.names if type_given(types.get(name)) == kind}
+            for kind in ("category", "number", "date")
         )
+        stored = {name for name in wanted.names if name in types and as_stored(types[name], self.reading)}
         return wanted._replace(
-            verbatim=verbatim, numbers=numbers, dates=dates, digits_may_be_dates=self.formats.all_digits
+            verbatim=verbatim, numbers=numbers, dates=dates, stored=stored, digits_may_be_dates=self.formats.all_digits
         )
 
-    def _forms(self, found: Survey, types: Mapping[str, InputType]) -> dict[str, Form]:
+    def _forms(self, found: Survey, types: Mapping[str, Expected]) -> dict[str, Form]:
         return forms_of(found.profiles, types, self.reading, {part.reading.separator for part in self.parts})
 
     def _extra_columns(self) -> list[Note]:
@@ -117,8 +132,11 @@ class HeadedSource(ABC):
     def _resolved(self, found: Survey, forms: Mapping[str, Form]) -> Reading:
         marks = {form.decimal for form in forms.values()} - {None}
         orders = {form.order for name, form in forms.items() if form.order and found.profiles[name].counts["unordered"]}
+        percent = self.reading.percent or self.reading.usual_percent
         return msgspec.structs.replace(
             self.parts[0].reading,
+            century_start=self.reading.century_start,
+            percent=percent or ("points" if any(form.unit == PERCENT for form in forms.values()) else None),
             missing_values=self.reading.missing_values,
             decimal=self.reading.decimal or (marks.pop() if len(marks) == 1 else None),
             date_format=self.reading.date_format or (ORDER_FORMATS[orders.pop()] if len(orders) == 1 else None),
@@ -136,7 +154,7 @@ class PartSource(HeadedSource):
     def spool(self) -> Spool:
         return Spool(self.stack, np.inf if self.in_memory else limits.MEMORY_BYTES)
 
-    def surveyed(self, wanted: Wanted, types: Mapping[str, InputType], spool: Spool) -> tuple[Survey, dict[str, Form]]:
+    def surveyed(self, wanted: Wanted, types: Mapping[str, Expected], spool: Spool) -> tuple[Survey, dict[str, Form]]:
         found = survey(self.parts, self._with_types(wanted, types), self.markers, self.formats, spool)
         return found, self._forms(found, types)
 
@@ -147,7 +165,7 @@ class PartSource(HeadedSource):
 
     def _plain(self, names: Sequence[str]) -> Mapping[str, Plain]:
         part = self.parts[0]
-        if len(self.parts) > 1 or self.markers.numbers or not isinstance(part, ColumnsPart | FramePart):
+        if len(self.parts) > 1 or self.markers.words or not isinstance(part, ColumnsPart | FramePart):
             return {}
         columns = dict(zip(part.header.names, part.columns, strict=True))
         return plain_columns({name: columns[name] for name in names})

@@ -6,8 +6,15 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from linserve.options import Reading
-from linserve.terms.inputs import InputType, Matrix
+from linserve.terms.inputs import Input, InputType, Mark, Matrix
 from linserve.terms.notes import Note
+
+# What a column must be: of a type, or as a fitted model's input, with its unit and century too.
+Expected = InputType | Input
+
+
+def type_given(expected: Expected | None) -> InputType | None:
+    return expected.type if isinstance(expected, Input) else expected
 
 
 class Column(msgspec.Struct, frozen=True, gc=False):
@@ -28,6 +35,12 @@ class Column(msgspec.Struct, frozen=True, gc=False):
     boolean: bool = False
     unit: str | None = None
     left_out: Note | None = None
+    century_start: int | None = None
+    decimal: Mark | None = None
+
+    def input(self) -> Input:
+        """The column as a model's input that accepts no gaps."""
+        return Input(self.name, self.type, self.levels, False, self.unit, self.century_start, self.decimal)
 
 
 class Place(NamedTuple):
@@ -48,7 +61,7 @@ class Block(Protocol):
     def rows(self) -> int: ...
 
     def cells(self, names: Sequence[str]) -> Matrix:
-        """Those columns as cells (see `features.inputs`), never infinite. It may be a read-only view."""
+        """Those columns as cells (see `terms.inputs`), never infinite. It may be a read-only view."""
 
 
 class Table(Protocol):
@@ -90,7 +103,7 @@ class Source(Protocol):
         required: Sequence[str],
         optional: Sequence[str] = (),
         *,
-        types: Mapping[str, InputType] | None = None,
+        types: Mapping[str, Expected] | None = None,
         as_typed: Sequence[str] = (),
         target: str | None = None,
     ) -> Table:

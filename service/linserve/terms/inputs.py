@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 Matrix = NDArray[np.float64]
 Vector = NDArray[np.float64]
 InputType = Literal["number", "category", "date"]
+Mark = Literal[".", ","]
 
 UNSEEN = -1.0
 
@@ -22,7 +23,9 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A column that a model needs.
 
     `levels` are sorted, and a boolean column has "false" and "true". `imputed` says that a missing value
-    is accepted. `unit` is the currency or unit that the training file wrote beside each number.
+    is accepted. `unit` is the currency or unit that the training file wrote beside each number; it is "seconds"
+    for times. `century_start` is the earliest year that two digits mean, if not 1970. `decimal` is set when the
+    training file wrote the likes of 0,750 for 750, which would otherwise show the other decimal mark.
     """
 
     name: str
@@ -30,6 +33,8 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     levels: tuple[str, ...] = ()
     imputed: bool = False
     unit: str | None = None
+    century_start: int | None = None
+    decimal: Mark | None = None
 
     @property
     def slots(self) -> int:

@@ -1,9 +1,10 @@
 """Which spellings are one level of a category, and which level a value means."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime
 from decimal import Decimal
+from unicodedata import normalize
 
 import numpy as np
 
@@ -12,12 +13,19 @@ from linserve.terms.inputs import UNSEEN, Vector
 BOOLEAN_LEVELS = ("false", "true")
 # Short enough to pass for codes, but "No" and "no" in one column are never two things.
 SHORT_WORDS = frozenset({"no", "ok"})
+# Full-width Latin letters and half-width katakana. Other compatibility forms, such as ², mean something of their own.
+OTHER_WIDTH = re.compile(r"[\u3000\uff00-\uffef]+")
 NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 
 
 def level_key(text: str) -> str:
-    """The key under which spellings are one level: trimmed, and caseless unless a code of one or two letters."""
-    trimmed = unicodedata.normalize("NFC", text).strip()
+    """The key under which spellings are one level: `_caseless`, and whatever the width of their characters."""
+    return _caseless(text if text.isascii() else OTHER_WIDTH.sub(lambda run: normalize("NFKC", run[0]), text))
+
+
+def _caseless(text: str) -> str:
+    """Trimmed, and caseless unless a code of one or two letters."""
+    trimmed = normalize("NFC", text).strip()
     folded = trimmed.casefold()
     if folded == trimmed or folded in SHORT_WORDS or sum(map(str.isalpha, trimmed)) > 2:
         return folded
@@ -25,13 +33,14 @@ def level_key(text: str) -> str:
 
 
 class LevelMatcher:
-    """Finds a value's level: exactly, then by `level_key`, then by numeric value.
+    """Finds a value's level: exactly, then ignoring case, then width too, then by numeric value.
 
     A value that fits two levels equally well, as 1 fits "01" and "001", matches neither.
     """
 
     def __init__(self, levels: Sequence[str]) -> None:
         self.exact = {level: code for code, level in enumerate(levels)}
+        self._by_case = _index(levels, _caseless)
         self._by_key = _index(levels, level_key)
         self._by_value = _index(("0", "1") if tuple(levels) == BOOLEAN_LEVELS else levels, _numeric_value)
 
@@ -42,9 +51,13 @@ class LevelMatcher:
         if code is None:
             code = self.exact.get(text.strip())
         if code is None:
+            code = self._by_case.get(_caseless(text))
+        if code is None:
             code = self._by_key.get(level_key(text))
         if code is None:
             code = self._by_value.get(_numeric_value(text))
+        if code is None and isinstance(value, datetime):
+            code = self.exact.get(value.isoformat().removesuffix("T00:00:00"))
         return code
 
 

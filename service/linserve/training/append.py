@@ -14,7 +14,7 @@ from linserve.options import Options, Reading, parse_fields
 from linserve.options.declaration import PartialOptions
 from linserve.solvers.summary import Summary
 from linserve.tables import carried_reading, sort_levels
-from linserve.tables.table import Source, Table
+from linserve.tables.table import Expected, Source, Table
 from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher, Recoding
 from linserve.terms.names import Names, fold
@@ -80,7 +80,7 @@ class Past:
         spelled = [names.require(column.name, "an input of the live version") for column in learned.inputs]
         target = names.require(card.target, "the live version's target")
         weights = options.weights and names.require(options.weights, "the live version's weights")
-        types = {name: column.type for name, column in zip(spelled, learned.inputs, strict=True)}
+        types: dict[str, Expected] = dict(zip(spelled, learned.inputs, strict=True))
         types[target] = Target.of(card).input.type
         if weights:
             types[weights] = "number"

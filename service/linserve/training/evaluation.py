@@ -9,7 +9,7 @@ from linserve.errors import Invalid, quoted
 from linserve.model import Model
 from linserve.options import Reading
 from linserve.tables import bound_to, carried_reading, open_source
-from linserve.tables.table import Source, Table
+from linserve.tables.table import Expected, Source, Table
 from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS
 from linserve.terms.names import Names
@@ -45,7 +45,7 @@ def read_labelled(
 ) -> tuple[Table, RowReader]:
     """The columns that a model needs, typed as it types them. Rows are weighted if the table has the weights."""
     names = Names(source.names, "missing_column")
-    types = {names.require(column.name, "an input of the model"): column.type for column in inputs}
+    types: dict[str, Expected] = {names.require(column.name, "an input of the model"): column for column in inputs}
     target_name = names.require(target.name, "the model's target")
     types[target_name] = target.input.type
     if weights := weights and names.get(weights):

@@ -4,9 +4,12 @@ A release that reads only format 1 ignores what it does not know. So a model is 
 beyond the lists here, which never grow.
 """
 
+from typing import Any
+
 import msgspec
 
 from linserve.model import Model
+from linserve.tables.convert.markers import Markers, float32_twin
 
 ALGORITHMS = {"linear", "ridge", "lasso", "elastic_net", "deming", "logistic"}
 INPUT_TYPES = {"number", "category", "date"}
@@ -19,4 +22,10 @@ def oldest_format(model: Model) -> int:
     is_plain = card.algorithm in ALGORITHMS and all(
         column["type"] in INPUT_TYPES and column.keys() <= INPUT_FIELDS for column in inputs
     )
-    return 1 if is_plain else 2
+    return 1 if is_plain and not _reads_cells_anew(card.options) else 2
+
+
+def _reads_cells_anew(options: dict[str, Any]) -> bool:
+    """Format 1's readers take a worksheet's 25% for 0.25, and miss a marker for one column or in 32 bits."""
+    markers = Markers(options.get("missing_values") or ())
+    return bool(options.get("percent") or markers.by_column or any(map(float32_twin, markers.numbers)))

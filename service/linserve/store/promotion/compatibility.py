@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from linserve.errors import listed, quoted
 from linserve.model import Model
+from linserve.tables.convert.units import same_unit
 from linserve.terms.encoding import Factor, Term
 from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher
@@ -35,7 +36,7 @@ def breakages(model: Model, live: Model) -> Iterator[str]:
     for now, before in _pairs(model, live):
         if now.type != before.type:
             yield f"{quoted(now.name)} is a {now.type}, not a {before.type}"
-        elif now.unit and before.unit and now.unit != before.unit:
+        elif now.unit and before.unit and not same_unit(now.unit, before.unit):
             yield f"{quoted(now.name)} is in {quoted(now.unit)}, not {quoted(before.unit)}"
     for column, values, share in _refused(model, live):
         if share >= RARE_SHARE:

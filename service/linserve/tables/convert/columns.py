@@ -10,7 +10,7 @@ import xxhash
 
 from linserve.errors import Invalid, quoted
 from linserve.tables import limits
-from linserve.tables.convert.dates import DateFormats
+from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
 from linserve.tables.convert.pieces import complaint, figures, levels, spelled
 from linserve.tables.extent import Extent, extent_of, merged
@@ -73,15 +73,15 @@ class Settler:
     def _column(
         self, name: str, chunks: Sequence[KeptChunk], blocks: Sequence[KeptBlock], spool: Spool
     ) -> Outcome | Invalid:
-        form, found, _ = self.rules[name]
+        (form, found, _), markers = self.rules[name], self.markers.of(name)
         digest, extents = xxhash.xxh3_128(), []
         for chunk, block in zip(chunks, blocks, strict=True):
             kept = chunk.pieces.pop(name)
             piece = kept.fetch()
             if form.type == "category":
-                cells = levels(piece, lambda text: found.codes.get(text, np.nan), self.markers)
+                cells = levels(piece, lambda text: found.codes.get(text, np.nan), markers)
             else:
-                cells = figures(piece, form, self.markers, self.formats)
+                cells = figures(piece, form, markers, self.formats)
             extent = extent_of(cells[:, None])
             if np.isinf(extent.low[0]) or np.isinf(extent.high[0]):
                 return self._refusal(name, chunk, piece, cells)
@@ -105,7 +105,7 @@ def for_hashing(cells: Matrix, has_gaps: bool) -> Matrix:
 
 def typed_levels(names: Sequence[str], markers: Markers, chunks: Sequence[KeptChunk]) -> dict[str, Counter[str] | None]:
     """The numbers and dates among each category's cells, counted as text; None when there are too many."""
-    return {name: _typed_levels(name, markers, chunks) for name in names}
+    return {name: _typed_levels(name, markers.of(name), chunks) for name in names}
 
 
 def _typed_levels(name: str, markers: Markers, chunks: Sequence[KeptChunk]) -> Counter[str] | None:

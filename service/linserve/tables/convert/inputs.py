@@ -1,7 +1,6 @@
 """A table read as a fitted model's inputs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice, zip_longest
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.pieces import REFUSED, complaint, figures, is_nested, levels, text_at
 from linserve.tables.formats.parts import Piece, Positions, Wanted, columns_of
 from linserve.tables.formats.values import series_of_values
+from linserve.tables.infer.forms import form_warnings
 from linserve.tables.infer.survey import KeptChunk, per_part
 from linserve.tables.source import PartSource
 from linserve.tables.typed import fault_at
@@ -50,21 +50,15 @@ class InputReader:
         empty_rows = bool(inputs) and all(column.imputed for column in inputs)
         names = [column.name for column in inputs]
         self._wanted = Wanted(names, predicting=True, empty_rows=empty_rows, faulty_rows=faulty_rows)
-        types = {column.name: column.type for column in inputs}
+        types = {column.name: column for column in inputs}
         self._survey, self._forms = source.surveyed(self._wanted, types, source.spool())
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
         self._unseen: dict[str, dict[str, None]] = {}
         self.names = source.all_names
         self.rows = self._survey.rows
-        gaps = [note for note in self._survey.notes if note.code == "empty_rows_skipped"]
-        self.notes = [note for note in self._survey.notes if note.code != "empty_rows_skipped"]
-        self._warnings = gaps[:1]
-        for column in inputs:
-            self._check_unit(column)
-            if (form := self._forms[column.name]).assumed:
-                way = f"the {form.order} first" if form.type == "date" else f"{form.decimal!r} as the decimal mark"
-                message = f"{quoted(column.name)} can be read two ways, and was read with {way}, as in training."
-                self._warnings.append(Note("read_as_in_training", message, column.name))
+        skipped = {note.code: note for note in reversed(self._survey.notes) if _skips_rows(note)}
+        self.notes = [note for note in self._survey.notes if note.code not in skipped]
+        self._warnings = [*skipped.values(), *(note for c in inputs for note in form_warnings(c, self._forms[c.name]))]
 
     @property
     def warnings(self) -> list[Note]:
@@ -110,15 +104,6 @@ class InputReader:
             blank = pl.Series([None]).clear(frame.height)
             yield pl.DataFrame({name: _as_type(own.get(name, blank), dtype) for name, dtype in types.items()})
 
-    def _check_unit(self, column: Input) -> None:
-        """Numbers in another unit than the model's are refused. Its own unit may be left off."""
-        form = self._forms[column.name]
-        if form.unit is not None and form.unit != column.unit and (column.unit is not None or form.unit == "%"):
-            self._forms[column.name] = replace(form, unit=column.unit)
-        elif form.unit is not None and column.unit is None:
-            message = f"{quoted(column.name)} is in {quoted(form.unit)} here, and had no unit in training."
-            self._warnings.append(Note("unit_removed", message, column.name))
-
     def _block(self, chunk: KeptChunk) -> InputBlock:
         pieces = {name: kept.fetch() for name, kept in chunk.pieces.items()}
         cells = np.empty((chunk.rows, len(self._inputs)), order="F")
@@ -135,9 +120,10 @@ class InputReader:
         return InputBlock(cells, chunk.positions, np.flatnonzero(faulty).tolist(), fault)
 
     def _cells(self, column: Input, piece: Piece) -> Vector:
+        markers = self._source.markers.of(column.name)
         if column.type == "category":
-            return levels(piece, partial(self._code, column), self._source.markers)
-        return figures(piece, self._forms[column.name], self._source.markers, self._source.formats)
+            return levels(piece, partial(self._code, column), markers)
+        return figures(piece, self._forms[column.name], markers, self._source.formats)
 
     def _code(self, column: Input, text: str) -> float:
         if (code := self._matchers[column.name].code(text)) is not None:
@@ -181,6 +167,11 @@ class InputReader:
             advice = f"{suggestion(text, column.levels)} Set unknown to average to score it at the average effect."
             return f"is {quoted(text)}, a level that the model has not seen. {advice}", "unknown_category"
         return complaint(piece, row, self._forms[column.name], self._source.formats)
+
+
+def _skips_rows(note: Note) -> bool:
+    """Whether rows of the table have no prediction."""
+    return note.code.endswith(("_row_skipped", "_rows_skipped")) and note.code != "title_rows_skipped"
 
 
 def _as_type(series: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -1,5 +1,6 @@
 """The ways a cell says that its value is missing."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from operator import not_
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from linserve.terms.inputs import Vector
 from linserve.terms.levels import NUMBER
+from linserve.terms.names import fold
 
 SPREADSHEET_ERRORS = (
     "#n/a",
@@ -22,23 +24,36 @@ SPREADSHEET_ERRORS = (
     "#error!",
 )
 TRANSLATED_ERRORS = ("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#n/d", "#¡div/0!", "#¡valor!", "#н/д")
-STANDARD = frozenset({"na", "n/a", "nan", "-nan", "nat", "<na>", "null", "\\n", "?"}).union(
-    SPREADSHEET_ERRORS, TRANSLATED_ERRORS
+# As SAS, Stata and statistical offices write a gap. A dash is not among them, since in accounts it is a zero.
+DOTS = (".", "..", "...", "…", ":")
+STANDARD = frozenset({"na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "null", "\\n", "?"}).union(
+    DOTS, SPREADSHEET_ERRORS, TRANSLATED_ERRORS
 )
 
 
 class Markers:
-    """The user's own `missing_values`, which hold in every column."""
+    """The user's own `missing_values`. Each holds in every column, but one such as `wind=-999` only in that one."""
 
     def __init__(self, given: Sequence[str]) -> None:
+        self._given = given
         self.words = {marker.strip().lower() for marker in given}
-        self.numbers = [float(word) for word in self.words if NUMBER.fullmatch(word) or word.lstrip("+-") == "inf"]
+        numbers = [float(word) for word in self.words if NUMBER.fullmatch(word) or word.lstrip("+-") == "inf"]
+        self.numbers = [*numbers, *(twin for number in numbers if (twin := float32_twin(number)) is not None)]
+        self.by_column: dict[str, list[str]] = defaultdict(list)
+        for name, _, marker in (marker.rpartition("=") for marker in given):
+            if name:
+                self.by_column[fold(name)].append(marker)
+
+    def of(self, column: str) -> "Markers":
+        """Those that hold in this column."""
+        own = self.by_column and self.by_column.get(fold(column))
+        return Markers([*self._given, *own]) if own else self
 
     def blank(self, texts: Sequence[str]) -> NDArray[np.bool_]:
         """Which trimmed texts are empty, or one of the user's markers."""
-        return np.fromiter(map(self._marks if self.words else not_, texts), bool, len(texts))
+        return np.fromiter(map(self.marks if self.words else not_, texts), bool, len(texts))
 
-    def _marks(self, text: str) -> bool:
+    def marks(self, text: str) -> bool:
         return not text or text.lower() in self.words or bool(NUMBER.fullmatch(text) and float(text) in self.numbers)
 
     def cleared(self, values: Vector) -> Vector:
@@ -46,6 +61,13 @@ class Markers:
         if self.numbers and (marked := np.isin(values, self.numbers)).any():
             return np.where(marked, np.nan, values)
         return values
+
+
+def float32_twin(number: float) -> float | None:
+    """What a number becomes in 32 bits, as -999.9 becomes -999.9000244140625, unless someone might write that."""
+    with np.errstate(over="ignore"):
+        twin = float(np.float32(number))
+    return None if float(f"{twin:.10g}") == twin else twin
 
 
 def standard_markers(texts: Sequence[str]) -> NDArray[np.bool_]:

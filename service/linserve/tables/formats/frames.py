@@ -33,7 +33,9 @@ def piece_of_series(series: pl.Series) -> Piece:
         values = days.cast(pl.Float64).to_numpy()
         return Piece(values if dtype == pl.Date else values / MICROSECONDS_PER_DAY, kind="date")
     if dtype == pl.Duration:
-        return Piece(series.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6)
+        return Piece(series.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6, kind="duration")
+    if dtype == pl.Time:
+        return text_piece(series.dt.to_string("%H:%M:%S%.f"))
     if dtype.is_numeric() and not dtype.is_decimal():
         values = series.cast(pl.Float64).to_numpy()
         # Long codes would lose their last digits.

@@ -19,7 +19,7 @@ from linserve.terms.notes import Note
 NO_TEXT = -1
 # Up to this many cells, a Python dictionary is done before a call to polars has started.
 FEW_CELLS = 2000
-Kind = Literal["number", "point", "comma", "date", "category", "nested"]
+Kind = Literal["number", "point", "comma", "date", "duration", "category", "nested"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +73,7 @@ class Wanted(NamedTuple):
 
     `verbatim` columns keep their text, and `numbers` and `dates` are known to hold those. When `predicting`, a totals
     row is a row like any other. `empty_rows` keeps rows of bare separators, and `faulty_rows` those of a wrong length.
+    A worksheet gives its `stored` columns without their number formats: 0.25 for 25%, and a time as a date.
     """
 
     names: Sequence[str]
@@ -83,6 +84,7 @@ class Wanted(NamedTuple):
     predicting: bool = False
     empty_rows: bool = False
     faulty_rows: bool = False
+    stored: Collection[str] = ()
 
 
 class Heading(Protocol):

@@ -6,14 +6,17 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 import fastexcel
 import numpy as np
 import polars as pl
 
-from linserve.errors import Invalid, Malformed, TooLarge, listed, quoted, suggestion
+from linserve.errors import Invalid, LinserveError, Malformed, TooLarge, listed, quoted, suggestion
 from linserve.options import Reading
 from linserve.tables import limits
+from linserve.tables.formats.cell_formats import SHOWN, as_shown, column_index, shown_rows, unmistakable
 from linserve.tables.formats.frames import piece_of_series
 from linserve.tables.formats.grid import Grid, chunks_of, without_empty_rows
 from linserve.tables.formats.header import check_not_data, find_header, header_of, title_notes
@@ -24,6 +27,18 @@ from linserve.terms.names import Names
 from linserve.terms.notes import Note
 
 CELL_ADDRESS = re.compile(rb""" r=["']([A-Z]{1,3})([0-9]{1,9})["']""")
+UNREADABLE = (
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+    ExpatError,
+    EOFError,
+    RuntimeError,
+    OSError,
+    KeyError,
+    ValueError,
+)
 
 
 class SheetPart:
@@ -36,11 +51,13 @@ class SheetPart:
             self._first_row = at + 1
             body = self._load(schema_sample_rows=None)
             body = self._with_exact_numbers(body) if body.height else pl.DataFrame(schema=body.schema)
+            shown = self._shown(content, body)
         check_not_data(rows[at], self.label)
         kept = [j for j, cell in enumerate(rows[at]) if cell.strip() or body[:, j].null_count() < body.height]
         self.header = header_of([rows[at][j] for j in kept], self.label)
         self._frame = body[:, kept]
         self._frame.columns = self.header.names
+        self._as_shown = [shown[j].alias(name) for j, name in zip(kept, self.header.names, strict=True) if j in shown]
         self.reading = Reading(sheet=self._sheet)
         self.notes = title_notes(self.label, rows[:at])
         if sheet is None and len(names := self._book.sheet_names) > 1:
@@ -48,15 +65,16 @@ class SheetPart:
             self.notes += (Note("sheet_chosen", message),)
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
-        return chunks_of(self._grids(), wanted, lambda _, series: piece_of_series(series))
+        return chunks_of(self._grids(wanted), wanted, lambda _, series: piece_of_series(series))
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
-        return (grid.frame for grid in self._grids())
+        return (grid.frame for grid in self._grids(wanted))
 
-    def _grids(self) -> Iterator[Grid]:
+    def _grids(self, wanted: Wanted) -> Iterator[Grid]:
+        whole = self._frame.with_columns(series for series in self._as_shown if series.name not in wanted.stored)
         step = limits.block_rows(self._frame.width)
         for start in range(0, self._frame.height, step):
-            frame, first = self._frame.slice(start, step), self._first_row + 1 + start
+            frame, first = whole.slice(start, step), self._first_row + 1 + start
             grid = Grid(frame, Positions(self.label, range(first, first + frame.height), "sheet row"), {})
             if (grid := without_empty_rows(grid)).frame.height:
                 yield grid
@@ -86,6 +104,23 @@ class SheetPart:
     def _load(self, **options: Any) -> pl.DataFrame:
         return pl.DataFrame(self._book.load_sheet(self._sheet, header_row=None, skip_rows=self._first_row, **options))
 
+    def _shown(self, content: Content, body: pl.DataFrame) -> dict[int, pl.Series]:
+        """The columns that have percentages or times, as text, by their index. Durations alone stay as they are."""
+        with content.open() as stream, zipfile.ZipFile(stream) as archive:
+            if not body.height or not (found := shown_rows(archive, self._sheet)):
+                return {}
+        sheet = self._book.load_sheet(self._sheet, header_row=None, skip_rows=self._first_row, dtypes="float")
+        numbers, spans, shown = sheet.to_polars(), self._load(dtypes="duration"), {}
+        for j, column in enumerate(sheet.selected_columns):
+            rows = {kind: np.array(found[column.absolute_index][kind], np.intp) - self._first_row for kind in SHOWN}
+            rows = {kind: own[(own >= 0) & (own < body.height)] for kind, own in rows.items()}
+            if any(map(len, rows.values())) and body.dtypes[j] != pl.Duration:
+                seconds = spans[:, j].dt.total_milliseconds().cast(pl.Float64).to_numpy() / 1e3
+                texts = body[:, j].cast(pl.String)
+                texts = texts.str.replace(r"\.0$", "") if body.dtypes[j].is_float() else texts
+                shown[j] = as_shown(texts, numbers[:, j].to_numpy(), seconds, rows)
+        return shown
+
     def _with_exact_numbers(self, body: pl.DataFrame) -> pl.DataFrame:
         """fastexcel rounds the numbers of a mixed column to nine decimals, so they are read again and spelled out."""
         texts = [series for series in body if series.dtype == pl.String]
@@ -98,7 +133,7 @@ class SheetPart:
             # Only a true number also reads as a date. A fourth decimal keeps 1.234 from passing for thousands.
             is_number = rounded.is_not_null() & ((rounded != exact) | dates[series.name].is_not_null())
             rows = np.flatnonzero((is_number & (exact != exact.floor())).fill_null(False).to_numpy())
-            spelled = [re.sub(r"^(-?[0-9]{1,3}\.[0-9]{3})$", r"\g<1>0", repr(x)) for x in exact.gather(rows)]
+            spelled = [unmistakable(repr(x)) for x in exact.gather(rows)]
             body = body.with_columns(series.scatter(rows, spelled) if spelled else series)
         return body
 
@@ -106,7 +141,9 @@ class SheetPart:
     def _parsing(self) -> Iterator[None]:
         try:
             yield
-        except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError):
+        except LinserveError:
+            raise
+        except UNREADABLE:
             message = f"{self.label} is a zip archive, but not an xlsx workbook that can be read. Save it as CSV."
             raise Malformed(message, "malformed_file") from None
 
@@ -127,7 +164,7 @@ def _check_size(content: Content) -> None:
                     if addresses := CELL_ADDRESS.findall(tail + piece):
                         letters, numbers = zip(*addresses, strict=True)
                         rows = max(rows, *map(int, set(numbers)))
-                        columns = max(columns, *map(_column_number, set(letters)))
+                        columns = max(columns, *(column_index(each.decode()) + 1 for each in set(letters)))
                     tail = piece[-20:]
             if rows * columns > limits.MAX_SHEET_CELLS:
                 message = (
@@ -135,7 +172,3 @@ def _check_size(content: Content) -> None:
                     f"{limits.MAX_SHEET_CELLS:,} cells. Clear any stray cells far from the table, or save it as CSV."
                 )
                 raise TooLarge(message, "table_too_large")
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))

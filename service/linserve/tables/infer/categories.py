@@ -37,7 +37,7 @@ def levels_of(name: str, texts: Counter[str], as_typed: bool, is_target: bool) -
     notes = []
     if merged := [group for level in levels if len(group := sorted(set(map(_composed, spellings[level])))) > 1]:
         message = (
-            f"In {quoted(name)}, spellings that differ only in case are one level, such as {listed(merged[0])}. "
+            f"In {quoted(name)}, spellings that differ in case or width are one level, such as {listed(merged[0])}. "
             "List the column in categorical to keep them apart."
         )
         notes.append(Note("levels_merged", message, name))
@@ -48,7 +48,7 @@ def levels_of(name: str, texts: Counter[str], as_typed: bool, is_target: bool) -
 
 
 def _look_alike(levels: Sequence[str]) -> tuple[str, ...]:
-    """The first two that differ only in closing punctuation, in spacing or in the width of their letters."""
+    """The first two that differ only in closing punctuation, in spacing or in a form such as ²."""
     seen: dict[str, str] = {}
     for level in levels:
         key = level_key(" ".join(unicodedata.normalize("NFKC", level).rstrip(".,;。").split()))

@@ -1,4 +1,4 @@
-"""Surveyed columns are typed: what all parts must agree on is decided here, and what they held is merged."""
+"""Decide each column's levels across all files, convert it, and say whether it is usable."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 import xxhash
+from msgspec.structs import replace
 
 from linserve.errors import Invalid, TooLarge, quoted
 from linserve.tables import limits
+from linserve.tables.convert.century import USUAL_START, start_around, years_of
 from linserve.tables.convert.columns import KeptBlock, Outcome, Rule, Settler, typed_levels
-from linserve.tables.convert.dates import DateFormats
+from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
+from linserve.tables.convert.units import SECONDS
 from linserve.tables.extent import merged
 from linserve.tables.holding import Holder
 from linserve.tables.infer.categories import Levels, boolean_levels, levels_of
+from linserve.tables.infer.counters import find_counters
 from linserve.tables.infer.forms import Form
 from linserve.tables.infer.survey import Survey
 from linserve.tables.infer.usable import judged, leaving_out, names_an_identifier
@@ -56,14 +60,25 @@ class Typist:
             assert isinstance(block, KeptBlock)
             rows = slice(block.start, block.start + block.rows)
             block.columns.update({name: each.cells[rows] for name, each in plain.items()})
-        return {name: self._judged(each.column, each.digest) for name, each in plain.items()} | {
+        columns = {name: self._judged(each.column, each.digest) for name, each in plain.items()} | {
             name: self._column(name, rule, [part[name] for part in parts]) if isinstance(rule, Rule) else rule
             for name, rule in decided.items()
         }
+        return columns | self._counters(columns)
 
     def fingerprint(self) -> str:
         """It covers the columns that a model can use, in any order."""
         return xxhash.xxh3_128_hexdigest(b"".join(n.encode() + digest for n, digest in sorted(self._digests.items())))
+
+    def _counters(self, columns: Mapping[str, Column]) -> dict[str, Column]:
+        """The optional columns that only number the rows, as left out."""
+        inputs = {name: c for name, c in columns.items() if name != self._roles.target and self.is_kept(c)}
+        counters = find_counters(inputs, self._found.rows, partial(leading_cells, self.blocks))
+        names = [name for name in counters if name not in self._roles.required]
+        for name in names:
+            del self._digests[fold(name)]
+        reason = "it only numbers the rows. Name it in features to use it"
+        return {name: replace(columns[name], left_out=leaving_out(name, reason)) for name in names}
 
     def _texts(self, categories: Sequence[str]) -> dict[str, Counter[str]]:
         """The counted spellings of each category that has not too many."""
@@ -107,7 +122,7 @@ class Typist:
                 raise part
             outcomes.append(part)
         column = self._judged(self._described(name, rule, outcomes), b"".join(part.digest for part in outcomes))
-        if self._is_kept(column):
+        if self.is_kept(column):
             self.notes += [*rule.levels.notes, *self._form_notes(name, rule.form)]
         return column
 
@@ -115,12 +130,12 @@ class Typist:
         """A column that is kept also joins the fingerprint."""
         name = column.name
         column = judged(column, self._found.rows, name in self._roles.unnamed, partial(leading_cells, self.blocks))
-        if self._is_kept(column):
+        if self.is_kept(column):
             kind = "\0".join((column.type, *column.levels)).encode()
             self._digests[fold(name)] = xxhash.xxh3_128_digest(kind + digest)
         return column
 
-    def _is_kept(self, column: Column) -> bool:
+    def is_kept(self, column: Column) -> bool:
         return column.name in self._roles.required or not column.left_out
 
     def _described(self, name: str, rule: Rule, outcomes: Sequence[Outcome]) -> Column:
@@ -128,21 +143,41 @@ class Typist:
         if rule.form.type == "category":
             boolean = rule.form.boolean and name not in self._roles.as_typed
             return Column(name, "category", missing, np.nan, np.nan, False, rule.levels.levels, boolean)
-        return Column(name, rule.form.type, missing, low, high, whole, unit=rule.form.unit)
+        form = rule.form
+        if form.type == "date":
+            has_short_years = bool(self._found.profiles[name].short_years)
+            start = form.century_start if has_short_years else _century_around(low, high)
+            return Column(
+                name, "date", missing, low, high, whole, century_start=None if start == USUAL_START else start
+            )
+        unit, decimal = None if form.fraction else form.unit, form.decimal if form.zero_groups else None
+        return Column(name, "number", missing, low, high, whole, unit=unit, decimal=decimal)
 
     def _form_notes(self, name: str, form: Form) -> list[Note]:
         counts = self._found.profiles[name].counts
         found = []
-        if form.unit:
+        if form.fraction:
+            found.append(("unit_removed", "was read as fractions, so that 25% is 0.25"))
+        elif form.unit == SECONDS and counts["time"]:
+            found.append(("unit_removed", "was read as times, and counts seconds, so that 09:30 is 34,200"))
+        elif form.unit:
             found.append(("unit_removed", f"was read as numbers in {quoted(form.unit)}"))
         if form.type == "number" and counts["either"] and (form.decimal == "," or counts["either_comma"]):
             found.append(("decimal_mark", f"was read with {form.decimal!r} as its decimal mark"))
         if form.type == "date":
             order = f", with the {form.order} first" if form.order and counts["unordered"] else ""
             found.append(("date_column", f"was read as dates{order}, and counts days since 1970-01-01"))
+            if self._found.profiles[name].short_years and (start := form.century_start):
+                words = f"has two-digit years, read as {start} to {start + 99}. Set century_start to change that"
+                found.append(("two_digit_years", words))
         if form.type == "category" and counts["padded"] and name not in self._roles.fixed:
             found.append(("codes_as_text", "has leading zeros, so its values were read as codes, not numbers"))
         return [Note(code, f"{quoted(name)} {words}.", name) for code, words in found]
+
+
+def _century_around(low: float, high: float) -> int | None:
+    """The century for two-digit years in later tables, where dates written in full begin before the usual one."""
+    return start_around(*years_of(np.array([low, high])).tolist()) if low < 0 else None
 
 
 def _unread(name: str, reason: str) -> Column:

@@ -1,63 +1,98 @@
-"""From the profiles of a whole table, the one way in which each column is read."""
+"""From what a table's columns hold, the one way in which each is read. Files, frames and JSON rows all come here."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from linserve.tables.convert.dates import ORDER_FORMATS, Order, order_of
-from linserve.tables.convert.markers import STANDARD
-from linserve.tables.convert.numbers import POINT_CURRENCIES, Mark
-from linserve.tables.infer.profile import VARIETY, Profile
+from linserve.errors import quoted
+from linserve.tables.convert.century import USUAL_START, find_century_start
+from linserve.tables.convert.date_text import ORDER_FORMATS, Order, order_of
+from linserve.tables.convert.number_text import POINT_CURRENCIES
+from linserve.tables.convert.times import parse_time
+from linserve.tables.convert.units import PERCENT, SECONDS, same_unit
+from linserve.tables.infer.profile import Profile
+from linserve.tables.infer.type_rules import is_boolean, type_of
 from linserve.tables.read_options import Carried
-from linserve.terms.inputs import InputType
-from linserve.terms.levels import BOOLEAN_LEVELS
+from linserve.tables.table import Expected, type_given
+from linserve.terms.inputs import Input, InputType, Mark
+from linserve.terms.notes import Note
 
 Choice = TypeVar("Choice")
 
 
 @dataclass(frozen=True)
 class Form:
-    """`decimal` and `order` are None when the table does not show them. A cell that needs one is then refused.
+    """`decimal`, `order` and `century_start` are None when the table does not show them. A cell that needs one is
+    then refused. `assumed` says that some cell needed a mark or an order, and that it came from the training table.
 
-    `assumed` says that some cell needed one, and that it was taken from the training table.
+    Every number but a zero has the `unit`. A `fraction` is a percentage read as 0.25. With `zero_groups`, 0,750 is
+    750. With `unclear_clock`, 59:30 may be hours or minutes, and is refused.
     """
 
     type: InputType
     decimal: Mark | None = None
     unit: str | None = None
     order: Order | None = None
+    century_start: int | None = USUAL_START
     boolean: bool = False
     assumed: bool = False
+    fraction: bool = False
+    zero_groups: bool = False
+    unclear_clock: bool = False
 
 
 def forms_of(
     profiles: Mapping[str, Profile],
-    types: Mapping[str, InputType],
+    expected: Mapping[str, Expected],
     reading: Carried,
-    separators: Collection[str | None],
+    separators: Collection[str | None] = (),
 ) -> dict[str, Form]:
     """A column's own cells decide first, then the other columns, then what is usual for this model."""
-    kinds = {name: types.get(name) or _type_of(profile) for name, profile in profiles.items()}
-    marks = {name: _own_mark(profiles[name]) for name, kind in kinds.items() if kind == "number"}
-    orders = {name: _own_order(profiles[name]) for name, kind in kinds.items() if kind == "date"}
+    inputs = {name: column for name, column in expected.items() if isinstance(column, Input)}
+    types = {name: type_given(expected.get(name)) or type_of(profile) for name, profile in profiles.items()}
+    marks = {name: _own_mark(profiles[name], inputs.get(name)) for name in types if types[name] == "number"}
+    orders = {name: _own_order(profiles[name]) for name in types if types[name] == "date"}
     table_mark, usual_mark = _agreed(marks.values(), reading.usual_decimal)
     table_order, usual_order = _agreed(orders.values(), order_of(reading.usual_date_format))
     forms = {}
     for name, profile in profiles.items():
         if name in marks:
-            unit = _shared_unit(profile)
-            mark = reading.decimal or marks[name] or table_mark or _likely_mark(profile, unit, separators)
-            forms[name] = Form(
-                "number", mark, unit, assumed=usual_mark and not reading.decimal and profile.counts["either"] > 0
-            )
+            mark = reading.decimal or marks[name] or table_mark or _likely_mark(profile, separators)
+            form = _number_form(profile, mark, inputs.get(name), reading)
+            assumed = usual_mark and not reading.decimal and profile.counts["either"] > 0
+            forms[name] = replace(form, assumed=True) if assumed else form
         elif name in orders:
-            forms[name] = Form(
-                "date", order=orders[name] or table_order, assumed=usual_order and profile.counts["unordered"] > 0
-            )
+            order = orders[name] or table_order
+            start = _century_start(profile, order, expected.get(name), reading)
+            assumed = usual_order and profile.counts["unordered"] > 0
+            forms[name] = Form("date", order=order, century_start=start, assumed=assumed)
         else:
-            forms[name] = Form("category", boolean=_is_boolean(profile))
+            forms[name] = Form("category", boolean=is_boolean(profile))
     return forms
+
+
+def form_warnings(fitted: Input, form: Form) -> list[Note]:
+    """What a caller should know about the way in which an input was read."""
+    name, notes = quoted(fitted.name), []
+    if form.unit not in (None, PERCENT, SECONDS) and fitted.unit is None:
+        message = f"{name} is in {quoted(form.unit)} here, and had no unit in training."
+        notes.append(Note("unit_removed", message, fitted.name))
+    if form.assumed:
+        way = f"the {form.order} first" if form.type == "date" else f"{form.decimal!r} as the decimal mark"
+        message = f"{name} can be read two ways, and was read with {way}, as in training."
+        notes.append(Note("read_as_in_training", message, fitted.name))
+    return notes
+
+
+def as_stored(expected: Expected, reading: Carried) -> bool:
+    """Whether a model learned this column as a worksheet stores it: 0.25 for 25%, and a time as a date in 1899."""
+    if not reading.is_legacy or reading.percent is not None:
+        return False
+    if not isinstance(expected, Input):
+        return reading.usual_percent is None
+    is_shown = any(level.endswith(PERCENT) or parse_time(level) is not None for level in expected.levels)
+    return expected.unit not in (PERCENT, SECONDS) and not is_shown
 
 
 def _agreed(by_column: Iterable[Choice | None], usual: Choice | None) -> tuple[Choice | None, bool]:
@@ -66,48 +101,39 @@ def _agreed(by_column: Iterable[Choice | None], usual: Choice | None) -> tuple[C
     return (shown.pop() if len(shown) == 1 else None, False) if shown else (usual, usual is not None)
 
 
-def _type_of(profile: Profile) -> InputType:
-    counts = profile.counts
-    unit = _shared_unit(profile)
-    numbers = counts["number"] + (profile.units[unit] if unit else 0)
-    figures = max(numbers, counts["date"])
-    others = counts["word"] + counts["number"] + counts["date"] + profile.units.total() - figures
-    if counts["declared"]:
-        return "category"
-    if counts["date"] > numbers:
-        return "date" if figures >= others else "category"
-    if counts["padded"] and not (counts["point"] or counts["comma"] or counts["either"]):
-        return "category"
-    # 1A and 1B are labels, where 1K and 1M are amounts.
-    if len(profile.units) > 1 and "A" in profile.units and all(len(letter) == 1 for letter in profile.units):
-        return "category"
-    if not others:
-        return "number"
-    # Many different words are a scheme of codes, some of them all digits. So is one label such as 4wd.
-    if len(profile.words) >= VARIETY and others > figures / 10:
-        return "category"
-    if unit and len(profile.numbers) <= len(profile.words):
-        return "category"
-    # A few words, however often they occur, do not turn varied measurements into categories.
-    varied = len(profile.numbers) >= VARIETY and len(profile.words) <= 3 and len(profile.units) <= 1
-    return "number" if figures >= others or varied else "category"
+def _number_form(profile: Profile, mark: Mark | None, fitted: Input | None, reading: Carried) -> Form:
+    counts, unit = profile.counts, profile.unit
+    percent = reading.percent or ("fraction" if reading.usual_percent == "fraction" else None)
+    if fitted is not None and unit is not None:
+        # Another unit than the model's is refused. So is a percentage or a time where it learned plain numbers,
+        # whose scale is not known.
+        unknown_scale = counts["time"] or (unit == PERCENT and percent is None)
+        if not same_unit(unit, fitted.unit) and (fitted.unit is not None or unknown_scale):
+            unit = fitted.unit
+    other_mark = "zero_group_comma" if mark == "." else "zero_group_point"
+    grouped = bool(counts["either"] or (fitted and fitted.decimal))
+    return Form(
+        "number",
+        mark,
+        unit,
+        fraction=unit == PERCENT and percent == "fraction" and not (fitted and fitted.unit),
+        zero_groups=mark is not None and counts[other_mark] > 0 and grouped,
+        unclear_clock=counts["two_fields"] > 0 and counts["one_digit_hours"] > 0,
+    )
 
 
-def _shared_unit(profile: Profile) -> str | None:
-    unit, cells = min(profile.units.items(), key=lambda item: (-item[1], item[0]), default=(None, 0))
-    return unit if cells > profile.counts["number"] else None
-
-
-def _own_mark(profile: Profile) -> Mark | None:
+def _own_mark(profile: Profile, fitted: Input | None) -> Mark | None:
     point, comma = profile.counts["point"], profile.counts["comma"]
-    return "," if comma > point else "." if point else None
+    if fitted is not None and fitted.decimal is not None:
+        point, comma = point - profile.counts["zero_group_point"], comma - profile.counts["zero_group_comma"]
+    return "," if comma > point else "." if point else fitted.decimal if fitted else None
 
 
-def _likely_mark(profile: Profile, unit: str | None, separators: Collection[str | None]) -> Mark | None:
+def _likely_mark(profile: Profile, separators: Collection[str | None]) -> Mark | None:
     """With nothing else to go by, 1.234 has a decimal point, except where decimal commas are at home."""
-    if unit in POINT_CURRENCIES:
+    if profile.unit in POINT_CURRENCIES:
         return "."
-    doubtful = profile.counts["either_comma"] or ";" in separators or unit == "€"
+    doubtful = profile.counts["either_comma"] or ";" in separators or profile.unit == "€"
     return "." if profile.counts["either"] and not doubtful else None
 
 
@@ -116,8 +142,10 @@ def _own_order(profile: Profile) -> Order | None:
     return best if most > next_most else None
 
 
-def _is_boolean(profile: Profile) -> bool:
-    if profile.texts is None or profile.counts["number"] or len(profile.texts) > VARIETY:
-        return False
-    words = {text.lower() for text in profile.texts} - STANDARD
-    return bool(words) and words <= set(BOOLEAN_LEVELS)
+def _century_start(profile: Profile, order: Order | None, expected: Expected | None, reading: Carried) -> int | None:
+    if reading.century_start:
+        return reading.century_start
+    if isinstance(expected, Input):
+        return expected.century_start or USUAL_START
+    years = {year for first, year in profile.short_years if first == (order or "day")}
+    return find_century_start(years) if years and not reading.is_legacy else USUAL_START

@@ -8,13 +8,16 @@ import msgspec
 import numpy as np
 
 from linserve.errors import Invalid, LinserveError, quoted, suggestion
-from linserve.tables.convert.dates import DateFormats
+from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
 from linserve.tables.formats.parts import Kind, Part, Piece, Positions, Wanted
 from linserve.tables.infer.profile import Profile
+from linserve.tables.infer.profiling import add_piece, finish_profile
 from linserve.tables.spool import Kept, Spool, fetch
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
+
+SETS_OF_NAMES = ("verbatim", "numbers", "dates", "stored")
 
 
 class KeptPiece(NamedTuple):
@@ -64,7 +67,7 @@ def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: Dat
             for name, profile in result.profiles.items():
                 piece = chunk.pieces[spelling[name]]
                 if not (name in wanted.verbatim and wanted.predicting):
-                    profile.add(piece, markers, formats, parse=name not in wanted.verbatim)
+                    add_piece(profile, piece, markers.of(name), formats, parse=name not in wanted.verbatim)
                 pieces[name] = _kept(piece, spool)
             result.chunks.append(KeptChunk(result.rows, chunk.positions, pieces, chunk.faults))
             result.rows += chunk.rows
@@ -72,7 +75,7 @@ def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: Dat
             result.by_part.append(own_chunks)
     for name, profile in result.profiles.items():
         is_declared = profile.counts["declared"] and name not in wanted.numbers and name not in wanted.dates
-        profile.finish(formats, parse=not (name in wanted.verbatim or is_declared))
+        finish_profile(profile, formats, parse=not (name in wanted.verbatim or is_declared))
     return result
 
 
@@ -87,14 +90,8 @@ def per_part(parts: Sequence[Part], wanted: Wanted) -> Iterator[tuple[Part, dict
                 message = f"{part.label or 'The table'} has no column {quoted(name)}. {hint}"
                 raise Invalid(message, "missing_column" if wanted.predicting else "unknown_column", column=name)
             spelling[name] = own
-        verbatim, numbers, dates = (
-            {spelling[name] for name in chosen} for chosen in (wanted.verbatim, wanted.numbers, wanted.dates)
-        )
-        yield (
-            part,
-            spelling,
-            wanted._replace(names=[*spelling.values()], verbatim=verbatim, numbers=numbers, dates=dates),
-        )
+        sets = {field: {spelling[name] for name in getattr(wanted, field)} for field in SETS_OF_NAMES}
+        yield part, spelling, wanted._replace(names=[*spelling.values()], **sets)  # type: ignore[arg-type]
 
 
 def _kept(piece: Piece, spool: Spool) -> KeptPiece:

@@ -67,6 +67,10 @@ def _is_identifier(column: Column, present: int, sample: Callable[[str], Vector]
     return distinct == len(values) or (certain and _nearly_unique(distinct, len(values)))
 
 
+def words_of(name: str) -> list[str]:
+    """A name's words in lower case, whether spaces, signs or capitals part them."""
+    return re.findall(r"[^\W_]+|[#№]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
 def _last_word(name: str) -> str:
-    words = re.findall(r"[^\W_]+|[#№]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    return words[-1].casefold() if words else ""
+    return "".join(words_of(name)[-1:])

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from linserve.errors import quoted
 from linserve.options import Options
-from linserve.tables.table import Column, Source, Table
+from linserve.tables.table import Column, Expected, Source, Table
 from linserve.tables.typed import TypedTable
-from linserve.terms.inputs import Input, InputType
+from linserve.terms.inputs import Input
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
 from linserve.training.mapping import Mapper
@@ -55,7 +55,7 @@ class _WithInputs:
         required: Sequence[str],
         optional: Sequence[str] = (),
         *,
-        types: Mapping[str, InputType] | None = None,
+        types: Mapping[str, Expected] | None = None,
         as_typed: Sequence[str] = (),
         target: str | None = None,
     ) -> Table:

@@ -67,7 +67,8 @@ class Like:
     @property
     def reading(self) -> Reading:
         """The reading options, with the version's decimal mark and date order for an ambiguous table."""
-        return carried_reading(self.card.options | {"missing_values": ()}, self.options)
+        usual = {name: self.card.options.get(name) for name in ("decimal", "date_format", "percent")}
+        return carried_reading(usual, self.options)
 
     def for_table(self, options: Options, columns: Sequence[str]) -> tuple[Options, tuple[Input, ...] | None]:
         """The options for a table with these columns, and the inputs to keep: None if they are chosen afresh.

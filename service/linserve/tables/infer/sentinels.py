@@ -1,0 +1,82 @@
+"""Numbers such as -999, which stand for a missing value though nobody has said so."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linserve.errors import quoted
+from linserve.tables.convert.markers import float32_twin
+from linserve.tables.extent import Extent, extent_of, merged
+from linserve.tables.holding import Holder
+from linserve.tables.table import Block, Column
+from linserve.terms.notes import Note
+
+NINES = [f"{'9' * digits}{end}" for digits in range(1, 10) for end in ("9", "8", "7", "9.9", "9.99", "9.999")]
+SIZES = [*NINES, *(digit * count for digit in "78" for count in (3, 4, 5)), "32767", "32768"]
+SPELLINGS = ["-9", "-9.9", "-9.99", "-9.999", "65535", "2147483647", "-2147483648", *SIZES, *(f"-{x}" for x in SIZES)]
+# Each usual code by its value, in 64 bits and in 32.
+CODES = {value: text for text in SPELLINGS for value in (float(text), float32_twin(float(text))) if value is not None}
+# A code is this many times further from the other values than they are from each other.
+FAR = 2
+
+
+class Sentinel(NamedTuple):
+    """`low` and `high` bound the column's other values."""
+
+    column: str
+    text: str
+    rows: int
+    low: float
+    high: float
+
+    @property
+    def marker(self) -> str:
+        """As `missing_values` lists it."""
+        return f"{self.column}={self.text}"
+
+    @property
+    def note(self) -> Note:
+        message = (
+            f"{quoted(self.column)} is {self.text} in {self.rows:,} {'row' if self.rows == 1 else 'rows'}, far outside "
+            f"its other values ({self.low:g} to {self.high:g}), so that was read as missing. "
+            f"If it is a real value, set missing_values to {quoted(self.column + '=none')}."
+        )
+        return Note("missing_code", message, self.column)
+
+
+def find_sentinels(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) -> list[Sentinel]:
+    """The codes that are far outside their columns and recur. Only a column that ends in a code is looked into."""
+    names = [c.name for c in columns if c.type == "number" and (c.low in CODES or c.high in CODES)]
+    if not names:
+        return []
+    extents, counts = zip(*holder.map_blocks(partial(_apart, names), blocks), strict=True)
+    rest, cells = merged(extents), sum(counts, Counter[tuple[int, str]]())
+    found = [
+        Sentinel(names[index], text, rows, float(rest.low[index]), float(rest.high[index]))
+        for (index, text), rows in sorted(cells.items())
+    ]
+    far = list(filter(_is_far, found))
+    # One row is enough where the same code, or the same column, has more.
+    return [one for one in far if sum(s.rows for s in far if one.text == s.text or one.column == s.column) > 1]
+
+
+def _apart(names: Sequence[str], block: Block) -> tuple[Extent, Counter[tuple[int, str]]]:
+    """The extent of the values that are not codes, and how often each column holds each code."""
+    cells = block.cells(names)
+    is_code = np.isin(cells, list(CODES))
+    codes = Counter(zip(is_code.nonzero()[1].tolist(), map(CODES.__getitem__, cells[is_code].tolist()), strict=True))
+    return extent_of(np.where(is_code, np.nan, cells)), codes
+
+
+def _is_far(sentinel: Sentinel) -> bool:
+    value, low, high = float(sentinel.text), sentinel.low, sentinel.high
+    if not low < high:
+        return False
+    if value < 0:
+        return low >= 0 or (low - value > FAR * (high - low) and value < (FAR + 1) * low)
+    # Prices and plans end in nines too, but then so do the others.
+    is_price = f"{low:g}".endswith("9") and f"{high:g}".endswith("9") and low < 1900
+    return value - high > FAR * (high - low) and value > (FAR + 1) * high and not is_price
