@@ -54,7 +54,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: "{{ $labels.feature }} of {{ $labels.model }} has moved away from the training data."
+            summary: "{{ $labels.feature }} of {{ $labels.model }} has moved away from the training data, or is being refused."
         - alert: LinserveStoreStale
           expr: max by (namespace, job) (linserve_store_sync_age_seconds) > 60
           for: 2m
