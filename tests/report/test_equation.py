@@ -113,6 +113,14 @@ def test_the_printed_equation_gives_the_model_s_answer(case):
         assert scores[0] == approx(answers, rel=0, abs=2e-5 * np.ptp(answers))
 
 
+def test_a_level_that_has_no_coefficient_counts_at_the_average_effect():
+    known = TABLE.assign(y=A + 9 * IN_NICE + NOISE)
+    model = linserve.train(known, target="y", features="a,city", missing="impute")
+    [(_, right)], _ = printed(model)
+    shift = np.diff(model.predict([{"a": 1, "city": "Lyon"}, {"a": 1, "city": None}]))[0]
+    assert number(re.search(r"(\S+) × city=\(missing\)", right)[1]) == approx(shift, abs=1e-3)
+
+
 def test_without_a_sample_the_equation_still_gives_the_answer():
     model = fitted("large offset")
     [(_, right)], words = printed(replace(model, sample=None))

@@ -15,6 +15,7 @@ import linserve
 from linserve.cli import main
 from linserve.model.card import INTERCEPT, Coefficient
 from linserve.report import content_policy, make_report
+from linserve.report.effects import Effects
 from linserve.terms.inputs import Input
 from tests.report.reading import Page
 from tests.support.handmade import make_model, numeric_inputs
@@ -113,6 +114,14 @@ def test_three_classes_are_measured_against_a_reference_class_that_has_no_rows()
     assert re.findall(r"log-odds of (\w+) against low =", text) == ["mid", "top"]
     assert "interval The log-odds of mid against low (intercept) −" in text
     assert "Each extra unit of x multiplies the odds of top against low by" in text
+
+
+def test_sampled_rows_that_the_fit_dropped_are_left_out():
+    model = linserve.train({"x": X, "z": Z, "y": X + Z + NOISE}, target="y")
+    columns = {"x": np.where(np.arange(120) < 20, np.nan, X), "z": Z}
+    effects = Effects(replace(model, sample=replace(model.sample, columns=columns)))
+    assert len(effects.sample.row) == 100
+    assert effects.deviation("x") == pytest.approx(X[20:].std())
 
 
 def test_the_effects_plot_tells_long_terms_apart():

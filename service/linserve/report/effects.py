@@ -8,6 +8,7 @@ import numpy as np
 
 from linserve.model import Card, Model
 from linserve.model.card import Coefficient, Label
+from linserve.model.parts import Sample
 from linserve.terms.encoding import Term
 from linserve.terms.inputs import Matrix, Vector
 
@@ -23,13 +24,13 @@ class Slot(NamedTuple):
 class Effects:
     """A coefficient's *effect* is its estimate times the standard deviation of what it multiplies.
 
-    Deviations come from `cells`, the model's sample. Without one they are all 1, and effects are not `comparable`.
+    Deviations come from `cells`, the inputs of `sample`. Without one they are all 1, and effects are not `comparable`.
     `coefficients` are the card's, less those of the `reference` class, which are all 0.
     """
 
     def __init__(self, model: Model) -> None:
-        card, sample = model.card, model.sample
-        self.model = model
+        card, sample = model.card, _fitted_rows(model)
+        self.model, self.sample = model, sample
         self.cells = None if sample is None else np.column_stack([sample.columns[c.name] for c in card.inputs])
         self.comparable = sample is not None
         self.reference = reference_class(card)
@@ -76,6 +77,19 @@ class Effects:
             variances = square - mean**2
         deviations: Vector = np.nan_to_num(np.sqrt(variances), posinf=0)
         return deviations
+
+
+def _fitted_rows(model: Model) -> Sample | None:
+    """The model's sample, less any rows that were dropped for a missing cell."""
+    if (sample := model.sample) is None:
+        return None
+    kept = np.ones(len(sample.row), bool)
+    for column in model.card.inputs:
+        kept &= column.imputed | ~np.isnan(sample.columns[column.name])
+    if not kept.any():
+        return None
+    columns = {name: cells[kept] for name, cells in sample.columns.items()}
+    return Sample(sample.row[kept], columns, sample.target[kept], sample.scores[kept], sample.held_out[kept])
 
 
 def reference_class(card: Card) -> Label | None:

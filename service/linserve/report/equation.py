@@ -50,9 +50,10 @@ class Equations:
         self._encoding = effects.model.predictor.encoding
         self._origins = _date_origins(effects.model)
         self._coefficients: dict[Label | msgspec.UnsetType, list[Coefficient]] = defaultdict(list)
-        for coefficient in effects.coefficients:
+        averaged = _averaged_levels(effects.model)
+        for coefficient in effects.coefficients + averaged:
             self._coefficients[coefficient.label].append(coefficient)
-        self._slopes = [c for c in effects.slopes if c.estimate]
+        self._slopes = [c for c in effects.slopes if c.estimate] + averaged
         self._factors: dict[Term, list[tuple[str, ...]]] = {}
         labels = list(self._coefficients)
         room = OPENING_TERMS if len(labels) == 1 else OPENING_TERMS // 2
@@ -115,6 +116,20 @@ class Equations:
 
     def _origin(self, coefficient: Coefficient) -> int:
         return self._origins.get(self._effects.slots[coefficient.term].term.plain_input or "", 0)
+
+
+def _averaged_levels(model: Model) -> list[Coefficient]:
+    """The levels that have no coefficient on the card and are scored at their category's average effect."""
+    card, weights = model.card, model.parameters.weights
+    listed = {c.term for c in card.coefficients}
+    labels = card.classes if card.classes and weights.shape[1] > 1 else [msgspec.UNSET]
+    return [
+        Coefficient(term, weight, label=label)
+        for slot, term in enumerate(model.predictor.encoding.slot_labels)
+        if term not in listed
+        for label, weight in zip(labels, weights[slot].tolist(), strict=True)
+        if weight
+    ]
 
 
 def _date_origins(model: Model) -> dict[str, int]:

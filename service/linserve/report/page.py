@@ -57,7 +57,7 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
         sentences=sentences(effects),
         coefficients=_table_rows(effects),
         plots=plots,
-        sample=model.sample,
+        sample=effects.sample,
         show_rows=show_rows,
         options=_chosen_options(card.options),
     )

@@ -56,7 +56,9 @@ def _sentence(effects: Effects, coefficient: Coefficient, name: str, terms: list
             levels = (*column.levels, MISSING_LEVEL)
             cause = _words("{} being {}", name, levels[effects.slots[coefficient.term].level])
             listed = {c.term for c in effects.slopes}
-            baseline = next((n for n, label in enumerate(encoding.labels(terms[0])) if label not in listed), None)
+            shares = effects.model.parameters.shares[encoding.spans[encoding.terms.index(terms[0])]]
+            unlisted = (n for n, label in enumerate(encoding.labels(terms[0])) if label not in listed)
+            baseline = next((n for n in unlisted if shares[n]), None)
             cause += "" if baseline is None else _words(" rather than {}", levels[baseline])
         case _:
             through = Markup(", ").join(_words("{}", term) for term in terms[:4]) + (", …" if terms[4:] else "")

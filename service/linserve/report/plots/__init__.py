@@ -14,7 +14,7 @@ def draw_plots(effects: Effects, show_rows: bool) -> list[Drawn]:
 def _plots(effects: Effects, show_rows: bool) -> Iterator[Plot]:
     """A plot that is not handed the sample cannot show a row."""
     model, card = effects.model, effects.model.card
-    sample = model.sample if show_rows else None
+    sample = effects.sample if show_rows else None
     if sample is not None:
         yield from fitted.plots(model, sample)
     if card.classes:
