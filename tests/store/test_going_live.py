@@ -171,6 +171,14 @@ def test_losing_a_rare_level_is_noted_but_goes_live(folder):
     assert "'city' no longer accepts 'Arles', found in 0.67%" in note(card, "rare_values_refused")
 
 
+def test_gaps_that_no_fitted_row_had_count_as_rare_unless_impute_was_asked_for(folder):
+    train(folder, houses(age=lambda c: [None] * 60 + c["age"][60:]))
+    assert train(folder, houses(seed=1), like="houses").live
+    assert "'age' no longer accepts a missing value" in note(train(folder, houses(seed=2)), "rare_values_refused")
+    assert train(folder, houses(), missing="impute").live
+    assert "no longer accepts a missing value" in note(train(folder, houses(seed=3)), "held_back")
+
+
 def test_no_level_counts_as_rare_when_the_live_version_does_not_know_its_rows(folder):
     known = linserve.train(houses(city=lambda c: ["Arles"] * 2 + c["city"][2:]), target="price")
     folder.save(known.with_card(rows=RowCounts(0, 0, 0)), "houses")

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from linserve.errors import listed, quoted
 from linserve.model import Model
 from linserve.tables.convert.units import same_unit
-from linserve.terms.encoding import Factor, Term
+from linserve.terms.encoding import Term
 from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher
 from linserve.terms.notes import Note
@@ -60,23 +62,33 @@ def _refused(model: Model, live: Model) -> Iterator[tuple[str, str, float]]:
             continue
         matcher = LevelMatcher(now.levels)
         slots = [slot for slot, level in enumerate(before.levels) if matcher.code(level) is None]
-        lost = [listed(before.levels[slot] for slot in slots)] if slots else []
+        lost = {listed(before.levels[slot] for slot in slots): _level_share(live, before, slots)} if slots else {}
         if before.imputed and not now.imputed:
-            slots.append(len(before.levels))
-            lost.append("a missing value")
+            lost["a missing value"] = _gap_share(live, before)
         if lost:
-            yield now.name, " or ".join(lost), _share(live, before, slots)
+            yield now.name, " or ".join(lost), sum(lost.values())
 
 
-def _share(live: Model, column: Input, slots: list[int]) -> float:
-    """The share of training rows in these slots of a category, or missing from a number; 1 if it is not known."""
-    parameters, is_category = live.parameters, column.type == "category"
-    term = Term((column.name if is_category else Factor(column.name, "missing"),))
+def _level_share(live: Model, column: Input, slots: list[int]) -> float:
+    """The share of training rows at these levels; 1 if it is not known."""
+    parameters, term = live.parameters, Term((column.name,))
     # An imported model reports no rows, and its shares are stand-ins.
     if term not in parameters.terms or not live.card.rows.used:
         return 1.0
-    span = live.predictor.encoding.spans[parameters.terms.index(term)]
-    return float((parameters.shares if is_category else parameters.means)[span][slots].sum())
+    return float(parameters.shares[live.predictor.encoding.spans[parameters.terms.index(term)]][slots].sum())
+
+
+def _gap_share(live: Model, column: Input) -> float:
+    """The share of training rows, dropped ones too, that lack this input; 1 if it is not known.
+
+    It is also 1 when the user asked for every input to accept gaps, since callers may then send any.
+    """
+    card = live.card
+    # A card from release 0.2.0 has options only as resolved, and auto imputes only the inputs that have gaps.
+    given = card.options if card.given_options is None else card.given_options
+    if live.sample is None or (given.get("missing") == "impute" and all(each.imputed for each in card.inputs)):
+        return 1.0
+    return float(np.isnan(live.sample.columns[column.name]).mean())
 
 
 def _by_name(model: Model) -> dict[str, Input]:
