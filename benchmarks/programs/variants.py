@@ -6,32 +6,36 @@ Both sides of a comparison then run in one process: two processes of the same co
 import sys
 
 from linserve.cli import run
-from linserve.server.http.asgi import Lane
+from linserve.server.http import dispatch
 from linserve.server.http.replies import Answer
 from linserve.server.monitoring.drift import Drift
-from linserve.server.predict import Predictions
 
 
-async def switch_or_serve(lane, scope, receive, send):
+def switch():
     global spare
-    if scope["path"] != "/switch":
-        await serve(lane, scope, receive, send)
-        return
     in_use = getattr(owner, name)
     setattr(owner, name, spare)
     spare = in_use
-    while (await receive()).get("more_body"):
-        pass
-    await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
-    await send({"type": "http.response.body", "body": b"{}"})
+    return {}
+
+
+def app_with_switch(service):
+    app = app_for(service)
+    app.add_url_rule("/switch", view_func=switch, methods=["POST"])
+    return app
+
+
+def empty_answer(service, protocol, call, read_body, memory):
+    read_body(service.predictions.max_body)
+    return Answer(200, b"{}")
 
 
 VARIANTS = {
-    "empty": (Predictions, "answer", lambda predictions, route, call, may_block: Answer(200, b"{}")),
+    "empty": (dispatch, "answer_prediction", empty_answer),
     "no-drift": (Drift, "observe", lambda drift, loaded, cells, scores: None),
 }
 
 if __name__ == "__main__":
     owner, name, spare = VARIANTS[sys.argv.pop(1)]
-    serve, Lane.__call__ = Lane.__call__, switch_or_serve
+    app_for, dispatch.app_for = dispatch.app_for, app_with_switch
     run()

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from linserve.server.protocols import ROUTES
+from linserve.server.protocols import PREDICTION_RULES
 from tests.deploy.tools import DEPLOY, ROOT, read_yaml, run, tool
 
 RULES = read_yaml("prometheus/alerts.yaml")
@@ -104,4 +104,4 @@ def test_each_alert_is_in_the_manual():
 def test_rules_and_dashboard_cover_every_prediction_route():
     text = "".join((DEPLOY / name).read_text() for name in ("prometheus/alerts.yaml", "grafana/linserve.json"))
     (pattern,) = set(re.findall(r'route=~\\?"([^"\\]+)', text))
-    assert [route.rule for route in ROUTES if not re.fullmatch(pattern, route.rule)] == []
+    assert [rule for rule in PREDICTION_RULES if not re.fullmatch(pattern, rule)] == []

@@ -85,7 +85,24 @@ def test_tokens(tmp_path, way):
         assert statuses("GET", "/readyz") == statuses("GET", "/metrics") == [200] * 5
         assert server.post("/predict").headers["WWW-Authenticate"] == "Bearer"
         assert {event["route"] for event in server.events("request")} >= {"/predict", "/models"}
+        assert not server.events("no_admin_token")
         assert "secret" not in server.log + server.output + server.get("/metrics").text
+
+
+def test_whoever_may_not_read_may_not_write(make_app, tmp_path):
+    save_versions(Store(tmp_path), 2)
+    app = make_app(read_token="read-secret")
+    client = app.test_client()
+    for rule in app.url_map.iter_rules():
+        for method in rule.methods - {"GET", "HEAD", "OPTIONS"}:
+            assert client.open(re.sub("<[^>]*>", "houses", rule.rule), method=method).status_code == 401, rule
+    assert client.post("/models/houses/rollback", headers=READER | {"Via": "1.1 proxy"}).status_code == 403
+    assert client.post("/models/houses/rollback", headers=READER).json["version"] == 1
+
+
+def test_the_log_says_at_start_up_when_changes_need_no_token(shared_server):
+    (event,) = shared_server.events("no_admin_token")
+    assert "LINSERVE_ADMIN_TOKEN" in event["message"]
 
 
 def test_with_a_read_token_only_probes_and_static_pages_are_open(make_app):

@@ -1,4 +1,4 @@
-"""The same requests through the direct lane and through plain Flask."""
+"""The same requests through `linserve serve` and through plain Flask."""
 
 import gzip
 import http.client
@@ -64,7 +64,7 @@ def test_probes(server, path, status):
         ("POST", "/predict?model=houses@staging", BODY, (404, "unknown_alias")),
         ("POST", "/predict?model=../houses", BODY, (422, "invalid_name")),
         ("POST", "/predict", b'{"instances": [[1, "Oslo"]]}', (422, "unknown_category")),
-        ("POST", "/predict?model=nobody&model=houses", BODY, (422, "invalid_name")),
+        ("POST", "/predict?model=nobody&model=houses", BODY, (422, "invalid_option")),
         ("POST", "/predict?missing_values=-200&missing_values=-9", b"area,city\n-200,Nice\n", (422, "missing_value")),
         ("GET", "/models/nobody", None, (404, "unknown_model")),
         ("GET", "/models/%00%ff/versions", None, (422, "invalid_name")),

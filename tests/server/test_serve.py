@@ -248,7 +248,8 @@ def test_sigterm_goes_unready_drains_and_leaves_nothing(tmp_path):
         assert server.process.wait(30) == 0
         assert all(is_gone(process.pid) for process in family)
         assert not list(server.tmp.iterdir())
-        assert [json.loads(line)["event"] for line in server.log.splitlines()] == ["started", "stopping"]
+        events = [json.loads(line)["event"] for line in server.log.splitlines()]
+        assert events == ["no_admin_token", "started", "stopping"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -33,6 +33,12 @@ def test_a_csv_body_is_bound_by_its_header(rule, headers, body):
     assert send(rule, NUMBERS, body, headers).cells.tolist() == [[1.5, 2], [3, 4]]
 
 
+@pytest.mark.parametrize("header", [b"kind", b"KIND"])
+def test_another_separator_in_a_cell_is_text(header):
+    model = make_model([Input("kind", "category", ("a;b", "c|d"))])
+    assert send(PREDICT, model, header + b"\na;b\nc|d\n", CSV).cells.tolist() == [[0], [1]]
+
+
 def test_options_for_a_csv_body_come_from_the_query():
     reply = answer(PREDICT, MIXED, b"area,city\n1,Nice\n2,Metz\n", CSV, unknown="average", interval="0.9")
     expected = answer(PREDICT, MIXED, {"instances": [[1, "Nice"], [2, "Metz"]], "unknown": "average", "interval": 0.9})
@@ -97,3 +103,14 @@ def test_the_training_markers_mean_missing_in_json_as_they_do_in_csv(rows, input
     ):
         assert_array_equal(reply.cells, [[1.5, np.nan]] * rows)
     assert refusal(PREDICT, model, {"instances": [[-200, row[1]]] * rows})["code"] == "missing_value"
+
+
+@pytest.mark.parametrize("classes", [None, ["a", "b", "c"]])
+def test_a_large_table_comes_in_pieces_that_join_into_the_same_text(classes, monkeypatch):
+    model = make_model([AREA, ROOMS], classes=classes)
+    request = (PREDICT, model, {"instances": [[row, 2] for row in range(50)], "explain": True}, {"accept": "text/csv"})
+    whole = send(*request)
+    monkeypatch.setattr("linserve.server.codecs.replies.LARGE_REPLY", 0)
+    monkeypatch.setattr("linserve.server.codecs.replies.PIECE_BYTES", 500)
+    streamed = send(*request)
+    assert (streamed.body, len(streamed.pieces) > 5) == (whole.body, True)

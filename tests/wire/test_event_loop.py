@@ -1,4 +1,4 @@
-"""Which requests a handler answers on an event loop, and which it leaves for a thread or a side process."""
+"""Which requests are answered on an event loop, and which are left for a thread or a side process."""
 
 import json
 from contextlib import closing
@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from linserve.server.budget import Reservation
+from linserve.server.codecs.call import LARGE, Call
 from linserve.server.context import Service
+from linserve.server.http.endpoint import answer_prediction
 from linserve.server.models.cache import WouldBlock
-from linserve.server.protocols import ROUTES, Call
-from linserve.server.protocols.call import LARGE
+from linserve.server.protocols import native
 from linserve.server.settings import Settings
 from linserve.store import Store
 from linserve.terms.inputs import Input
-from tests.support.calls import HANDLERS, INFER, INVOCATIONS, PREDICT, V1, send
+from tests.support.calls import INFER, INVOCATIONS, PREDICT, V1, send
 from tests.support.handmade import AREA, CITY, ROOMS, make_model
 
 CSV = {"content-type": "text/csv"}
@@ -24,9 +26,7 @@ MANY = LARGE // 30
 
 
 def on_the_loop(rule, model, body, headers=None):
-    content = body if isinstance(body, bytes) else json.dumps(body).encode()
-    path = {"name": model.card.name} if "<name>" in rule else {}
-    return HANDLERS[rule](Call(content, headers or {}, {}, path, may_block=False), lambda _: model)
+    return send(rule, model, body, headers, may_block=False)
 
 
 def tensor(shape, data, name="x"):
@@ -80,12 +80,16 @@ def test_a_small_body_that_asks_for_much_work_is_left(wish):
     assert len(send(PREDICT, model, many | wish).cells) == 5000
 
 
-def test_a_bug_in_watching_drift_is_answered_and_not_raised_into_the_http_parser(tmp_path, monkeypatch):
+def test_a_bug_in_watching_drift_is_answered_and_not_raised_into_the_connection(tmp_path, monkeypatch):
     Store(tmp_path / "store").save(NUMBERS)
     service = Service(Settings(store=str(tmp_path / "store")), tmp_path)
-    call = Call(b'{"instances": [[1, 2]]}', {}, {"model": NUMBERS.card.name}, {})
+
+    def answered(may_block):
+        call, memory = Call(b"", {}, (("model", "houses"),), {}, may_block), Reservation(service.predictions.budget)
+        return answer_prediction(service, native.PROTOCOL, call, lambda _: b'{"instances": [[1, 2]]}', memory)
+
     with closing(service):
-        assert service.predictions.answer(ROUTES[0], call, True).status == 200
+        assert answered(may_block=True).status == 200
         monkeypatch.setattr(service.drift, "observe", lambda *_: 1 / 0)
-        answer = service.predictions.answer(ROUTES[0], call, False)
+        answer = answered(may_block=False)
     assert (answer.status, answer.fault["code"]) == (500, "internal_error")

@@ -11,7 +11,7 @@ import pytest
 
 from linserve import Store, __version__
 from tests.support.handmade import AREA, CITY, make_model
-from tests.support.server import WAYS, Server
+from tests.support.server import WAYS, Server, eventually
 
 FIRST, SECOND = make_model([AREA, CITY]), make_model([AREA, CITY], seed=1)
 ROWS = [[1.5, "Nice"], [3, "Lyon"]]
@@ -41,7 +41,9 @@ def server(request, tmp_path_factory):
         ("/v1/models/houses:predict", FIRST),
         ("/v1/models/houses/versions/2:predict", SECOND),
         ("/v1/models/houses/labels/staging:predict", SECOND),
+        ("/v1/models/Houses:predict", FIRST),
         ("/invocations", FIRST),
+        ("/invocations/", FIRST),
         ("/invocations?model=houses@2", SECOND),
     ],
 )
@@ -50,7 +52,15 @@ def test_each_route_reaches_the_version_it_names(server, path, model):
     assert reply.json()["predictions"] == model.predict(ROWS).tolist()
 
 
-@pytest.mark.parametrize(("path", "model"), [("houses", FIRST), ("houses/versions/2", SECOND)])
+@pytest.mark.parametrize(
+    ("path", "model"),
+    [
+        ("houses", FIRST),
+        ("houses/versions/2", SECOND),
+        ("houses/versions/staging", SECOND),
+        ("HOUSES/versions/v0.1.0", FIRST),
+    ],
+)
 def test_v2_reaches_the_version_it_names(server, path, model):
     body = gzip.compress(json.dumps({"inputs": TENSORS}).encode())
     reply = server.post(f"/v2/models/{path}/infer", data=body, headers={"Content-Encoding": "gzip"})
@@ -82,7 +92,10 @@ def test_metadata_describes_the_models(server):
     assert server.get("/v2").json()["version"] == server.get("/version").text == __version__
     for probe in ("/v2/health/live", "/v2/health/ready", "/ping", "/health"):
         assert server.get(probe).json() == {"live": True, "ready": True}
-    assert server.get("/v1/models").json() == {"models": ["houses"]}
+    assert server.get("/v2/").json() == server.get("/v2").json()
+    assert server.get("/v2/models/Houses/versions/1.0/ready").json() == {"name": "Houses", "ready": True}
+    assert server.get("/v2/models/houses/versions/stagin/ready").status_code == 404
+    assert server.get("/v1/models").json() == server.get("/v2/models").json() == {"models": ["houses"]}
     assert server.get("/v1/models/houses/labels/staging").json()["model_version_status"][0]["version"] == "2"
     assert server.get("/v2/models/houses/versions/2/ready").json() == {"name": "houses", "ready": True}
     assert server.get("/v2/models/houses/versions/9/ready").status_code == 404
@@ -90,6 +103,19 @@ def test_metadata_describes_the_models(server):
     assert server.post("/v2/repository/index").json() == [
         {"name": "houses", "version": "1", "state": "READY", "reason": ""}
     ]
+
+
+def test_version_labels_mean_the_live_version_until_they_are_aliases(server):
+    def answering(label):
+        reply = server.post(f"/v2/models/Iris.Model/versions/{label}/infer", json={"inputs": TENSORS}).json()
+        return reply.get("code") or f"{reply['model_name']} {reply['model_version']}"
+
+    for model in (FIRST, SECOND):
+        Store(server.store).save(model, "iris-model", "always")
+    eventually(lambda: answering("v0.1.0") == "Iris.Model 2")
+    server.put("/models/iris-model/aliases/v0-1-0", json={"version": 1})
+    assert [answering("v0.1.0"), answering("v0.2.0")] == ["Iris.Model 1", "unknown_alias"]
+    server.delete("/models/iris-model?force=true")
 
 
 def test_answering_json_imports_no_heavy_library():

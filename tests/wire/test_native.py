@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from linserve.server.codecs.declaration import PredictReply
-from linserve.server.protocols import Call, native
 from linserve.terms.inputs import Input
 from tests.support.calls import PREDICT, answer, refusal, send
 from tests.support.handmade import (
@@ -164,7 +163,7 @@ def test_options_come_from_the_query_too_but_may_not_disagree():
     ],
 )
 def test_the_named_model_is_the_one_looked_up(body, query, expected):
-    native.predict(Call(body, {}, query, {}), {expected: NUMBERS}.__getitem__)
+    assert send(PREDICT, NUMBERS, body, **query).reference == expected
 
 
 def test_an_unseen_level_may_score_at_the_average_with_a_warning():
@@ -198,7 +197,7 @@ def test_the_full_reply_adds_up_and_fits_its_declaration(classes):
 
 
 def test_a_reply_too_large_to_build_is_refused(monkeypatch):
-    monkeypatch.setattr("linserve.server.codecs.replies.MAX_EXTRA_FIGURES", 10)
+    monkeypatch.setattr("linserve.server.predict.MAX_EXTRA_FIGURES", 10)
     error = refusal(PREDICT, NUMBERS, {"instances": [[1, 2]] * 6, "explain": True})
     assert error["status"] == 413
     assert "at most 5 rows" in error["error"]

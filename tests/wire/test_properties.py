@@ -1,4 +1,4 @@
-"""The quick readers agree with the careful one, and no body gets past both as anything but our own error."""
+"""The quick readers agree with the general one, and no body gets past both as anything but our own error."""
 
 import json
 from contextlib import suppress
@@ -13,7 +13,7 @@ from linserve.errors import LinserveError
 from linserve.server.codecs.fast.csv_rows import plain_cells
 from linserve.server.codecs.fast.json_arrays import numbers, objects
 from linserve.server.codecs.fast.json_rows import quick_reader
-from linserve.tables import Upload, read_cells
+from linserve.server.codecs.rows import MAX_ENVELOPE
 from tests.support.calls import INFER, INVOCATIONS, PREDICT, V1, send
 from tests.support.handmade import AGE, AREA, CITY, FLOOR, GARDEN, ROOMS, SOLD, make_model
 
@@ -31,7 +31,7 @@ values = st.recursive(
 @given(
     st.lists(scalars, min_size=2, max_size=2), st.sampled_from(["array", "object", "bare"]), st.sampled_from([1, 400])
 )
-def test_what_the_quick_reader_accepts_the_careful_one_reads_the_same(model, pair, form, count):
+def test_what_the_quick_reader_accepts_the_general_one_reads_the_same(model, pair, form, count):
     row = dict(zip(model.reader.names, pair, strict=False))
     rows = [{"array": list(row.values()), "object": row, "bare": pair[0]}[form]] * count
     for read in (quick_reader(model).matrix, quick_reader(model).json):
@@ -64,15 +64,57 @@ lines = st.tuples(
 )
 
 
+OTHER_NAMES = ["sold", "sold", "note", "", " ", "1.5", "AREA", "a;b", "#", "Unnamed: 0", '"']
+
+
 @pytest.mark.parametrize(
     "inputs", [[CITY, AREA], [FLOOR], [AREA], [AREA, SOLD]], ids=["mixed", "level", "number", "date"]
 )
-@settings(seeded, max_examples=60)
-@given(st.lists(lines, min_size=1, max_size=3), st.sampled_from(["\n", "\r\n"]))
-def test_what_the_quick_csv_reader_accepts_the_full_one_reads_the_same(inputs, rows, ending):
-    body = ending.join(["city,area,floor,sold", *map(",".join, rows)]).encode()
-    if (cells := plain_cells(make_model(inputs), body)) is not None:
-        assert_array_equal(cells, read_cells(Upload(body, "body"), inputs)[0])
+@settings(seeded, max_examples=150)
+@given(
+    st.lists(lines, min_size=1, max_size=4),
+    st.sampled_from(OTHER_NAMES),
+    st.permutations(range(4)),
+    st.integers(1, 4),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_what_the_quick_csv_reader_accepts_the_full_one_reads_the_same(inputs, rows, other, order, width, ending):
+    header = ["city", "area", "floor", other]
+    needed = [place for place in order if header[place] in [column.name for column in inputs]]
+    places = [place for place in order if place in needed or place in order[:width]]
+    body = ending.join(",".join(line[place] for place in places) for line in [header, *rows]).encode()
+    if (cells := plain_cells(model := make_model(inputs), body)) is not None:
+        # Any option for reading takes a body to the full reader.
+        assert_array_equal(cells, send(PREDICT, model, body, {"content-type": "text/csv"}, encoding="utf-8").cells)
+
+
+def outcome(*request):
+    try:
+        reply = send(*request)
+    except LinserveError as error:
+        return error.code
+    return reply.body
+
+
+@pytest.mark.parametrize("text", ["area,age,\n1,2,3", "area,age,\n1,2,", ",area,age\n0,1,2", "area,,age\n1,2,3"])
+def test_the_case_of_a_header_does_not_decide_whether_a_table_is_read(text):
+    model, headers = make_model([AREA, AGE]), {"content-type": "text/csv"}
+    assert outcome(PREDICT, model, text.encode(), headers) == outcome(PREDICT, model, text.upper().encode(), headers)
+
+
+@pytest.mark.parametrize("rule", [PREDICT, V1, INVOCATIONS])
+@seeded
+@given(
+    st.sampled_from(MODELS),
+    st.lists(st.lists(st.sampled_from([1, 2.5]) | scalars, min_size=1, max_size=2), max_size=2),
+    st.dictionaries(st.sampled_from(["explain", "unknown", "tags"]), st.sampled_from([True, "average", [1], "]:"])),
+    st.randoms(use_true_random=False),
+)
+def test_a_request_gets_the_same_answer_with_or_without_the_cached_envelope(rule, model, rows, others, random):
+    members = [("instances", rows), *others.items()]
+    random.shuffle(members)
+    body = json.dumps(dict(members)).encode()
+    assert outcome(rule, model, body) == outcome(rule, model, b" " * MAX_ENVELOPE + body)
 
 
 @seeded

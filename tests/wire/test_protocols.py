@@ -31,6 +31,7 @@ def framed(request, content):
     "inputs",
     [
         [tensor(ROWS, [3, 2])],
+        [tensor(ROWS, [-1, 2])],
         [tensor([1.5, 2, 3, 4, 5, 6], [3, 2], datatype="FP32")],
         [
             tensor([2, 4, 6], [3], "rooms", "INT64"),
@@ -111,8 +112,10 @@ def test_v2_parameters_carry_the_prediction_options():
         ([tensor([1, 2], [1, 1, 2])], 422, "invalid_tensor"),
         ([tensor([1, 2], [1, 2], datatype="FLOAT")], 422, "invalid_tensor"),
         ([tensor([], [2**31, 0])], 422, "no_rows"),
+        ([tensor([1, 2, 3], [-1, 2])], 422, "wrong_length"),
+        ([tensor([1, 2], [-1, -1])], 422, "wrong_length"),
         ([], 422, "missing_column"),
-        ([tensor([1, 2], [-1, 2])], 400, "invalid_request"),
+        ([tensor([1, 2], [-2, 2])], 400, "invalid_request"),
         ([tensor(None, [1, 2])], 400, "invalid_request"),
         ([[1, 2]], 400, "invalid_request"),
     ],
@@ -150,6 +153,10 @@ def test_v2_refuses_a_wrong_header_length(length):
         {"instances": ROWS},
         {"instances": [{"area": area, "rooms": rooms} for area, rooms in ROWS]},
         {"instances": [{"area": [1.5], "Rooms": [2]}, {"area": [3, 5], "Rooms": [4, 6]}]},
+        {"instances": [[{"area": area, "Rooms": rooms} for area, rooms in ROWS]]},
+        {"instances": {"area": [1.5, 3, 5], "Rooms": [2, 4, 6]}},
+        {"instances": ROWS, "request_id": "r1", "tags": ["a"]},
+        {"trace": {"hops": [1]}, "instances": ROWS, "params": {"temperature": 1}, "parameters": {"content_type": "pd"}},
         {"inputs": ROWS},
         {"inputs": {"features": ROWS}},
         {"inputs": {"Rooms": [2, 4, 6], "area": [[1.5], [3], [5]]}},
@@ -175,6 +182,10 @@ def test_mlflow_frames(body):
     assert answer(INVOCATIONS, NUMBERS, body)["predictions"] == EXPECTED
 
 
+def test_options_after_the_rows_count_though_another_array_follows_them():
+    assert send(INVOCATIONS, NUMBERS, {"inputs": ROWS, "model": "other", "tags": [1]}).reference == "other"
+
+
 def test_mlflow_params_carry_the_prediction_options():
     reply = answer(INVOCATIONS, NUMBERS, {"inputs": ROWS, "params": {"interval": 0.8}})
     assert reply["intervals"] == NUMBERS.interval(ROWS, 0.8).tolist()
@@ -184,7 +195,7 @@ def test_mlflow_params_carry_the_prediction_options():
     ("body", "code"),
     [
         ({"inputs": ROWS, "instances": ROWS}, "invalid_request"),
-        ({"inputs": ROWS, "params": {"intervall": 0.9}}, "unknown_option"),
+        ({"inputs": ROWS, "params": {"interval": 90}}, "invalid_option"),
         ({"dataframe_split": {"columns": ["area", "Rooms"], "data": [[1, 2], [3]]}}, "wrong_length"),
         ({"dataframe_split": {"columns": ["area", "area", "Rooms"], "data": [[1, 2, 3]]}}, "duplicate_column"),
         ({"dataframe_split": {"columns": ["area", "beds"], "data": [[1, 2]]}}, "missing_column"),

@@ -22,10 +22,13 @@ def import_command(file: str, store: str, as_json: bool, **flags: Any) -> None:
 
     FILE holds a fitted linear regressor or logistic classifier, alone or in a pipeline. Loading it runs the code
     in it, so import only files you trust. Exits 3 when the version is stored but held back from going live.
+    A name such as Iris.Model is stored as iris-model, and other servers' URLs take either.
     """
     from linserve.interop.importing import from_sklearn
     from linserve.store import Store
+    from linserve.store.references import stored_name
 
+    flags["name"] = flags["name"] and stored_name(flags["name"])
     options, registry = parse_options(given(flags)), Store(store)
     card = registry.save(from_sklearn(file, options.target), options.name, options.promote)
     if as_json:

@@ -56,7 +56,8 @@ def _example(service: "Service", url: str) -> str:
                 body: dict[str, Any] = {"model": name, "instances": [example_row(model)]}
                 return _curl(f"{url}/predict", body, settings.read_token and "LINSERVE_READ_TOKEN")
     body = {"name": "line", "X": [[1], [2], [3], [4]], "y": [3.1, 4.9, 7.2, 8.8]}
-    return _curl(f"{url}/train", body, settings.admin_token and "LINSERVE_ADMIN_TOKEN")
+    token = "LINSERVE_ADMIN_TOKEN" if settings.admin_token else settings.read_token and "LINSERVE_READ_TOKEN"
+    return _curl(f"{url}/train", body, token)
 
 
 def _curl(url: str, body: dict[str, Any], token_variable: str | None) -> str:

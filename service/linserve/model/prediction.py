@@ -36,7 +36,6 @@ class PredictOptions(msgspec.Struct, frozen=True):
 
 
 PLAIN = PredictOptions()
-Asks = PredictOptions
 
 
 class Prediction(msgspec.Struct, gc=False):

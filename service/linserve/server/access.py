@@ -1,11 +1,13 @@
 """Who may do what.
 
 A route needs read access for GET and an admin for every other method, unless its view is marked otherwise.
+Whoever may not read may not write either.
 """
 
 import hashlib
 import hmac
 import ipaddress
+import logging
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -13,6 +15,7 @@ from typing import Any, TypeVar
 from flask import current_app, request
 
 from linserve.errors import Forbidden, Unauthorized
+from linserve.server import logs
 from linserve.server.settings import Settings
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -36,6 +39,7 @@ class Access:
 
     def check_admin(self, headers: Headers, peer: str | None) -> None:
         if not self._admin:
+            self.check_read(headers)
             if reason := _why_not_local(headers, peer):
                 raise Forbidden(
                     f"With no admin token set, only a direct local caller may do this, and {reason}. Start the server "
@@ -48,6 +52,15 @@ class Access:
             raise Forbidden("The read token does not allow this. Send the admin token.", "admin_required")
         if not is_admin:
             raise _unauthorized("admin")
+
+    def warn_if_open(self) -> None:
+        """Say at start-up when changes need no admin token."""
+        if not self._admin:
+            message = (
+                f"Changes need {'only the read' if self._read else 'no'} token from a local caller, and a proxy on "
+                "this machine can look like one. Behind any proxy, set LINSERVE_ADMIN_TOKEN."
+            )
+            logs.event("no_admin_token", logging.WARNING, message=message)
 
     def _tokens_held(self, headers: Headers) -> list[bool]:
         """Whether the caller sent the admin token, and whether the read token."""

@@ -10,15 +10,16 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from linserve.errors import LinserveError, quoted, suggestion
 from linserve.server import access, console, logs, openapi, protocols, registry
+from linserve.server.budget import Reservation
+from linserve.server.codecs.call import Call
 from linserve.server.context import Service, current
 from linserve.server.http.bodies import read_body
+from linserve.server.http.endpoint import answer_prediction, query_of
 from linserve.server.http.replies import Answer, as_response, failure
 from linserve.server.jobs import routes as jobs
-from linserve.server.predict import query_of
 from linserve.server.probes import PROBES
 from linserve.server.processes.run_folder import run_folder
-from linserve.server.protocols import metadata
-from linserve.server.protocols.call import Call, Route
+from linserve.server.protocols.protocol import Route, WireProtocol
 from linserve.server.settings import Settings, read_settings
 
 UNMATCHED = "unmatched"
@@ -50,17 +51,22 @@ def app_for(service: Service) -> Flask:
     """The routes over `service`. The caller owns its run folder, and starts its job supervisor."""
     app = Flask("linserve.server", static_folder=None)
     app.extensions["linserve"] = service
+    service.access.warn_if_open()
     app.url_map.merge_slashes = False
     app.before_request(_begin)
     app.after_request(_end)
     app.register_error_handler(Exception, _error_reply)
 
-    for route in protocols.ROUTES:
-        app.add_url_rule(route.rule, f"predict {route.rule}", _prediction_view(route), methods=["POST"])
+    for protocol in protocols.PROTOCOLS:
+        predicting = Route(protocol.rules, _prediction_view(protocol), protocol.operation, "POST")
+        for rules, view, _, method in (predicting, *protocol.routes):
+            for rule in rules:
+                # The other servers' routes take a trailing slash too.
+                app.add_url_rule(rule, f"{method} {rule}", view, methods=[method], strict_slashes=False)
     for path, probe in PROBES.items():
         app.add_url_rule(path, f"probe {path}", _probe_view(probe))
     app.add_url_rule("/metrics", view_func=metrics)
-    for blueprint in (registry.blueprint, jobs.blueprint, console.blueprint, metadata.blueprint, openapi.blueprint):
+    for blueprint in (registry.blueprint, jobs.blueprint, console.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
     return app
 
@@ -72,17 +78,15 @@ def metrics() -> Response:
     return Response(scrape(current()), content_type=CONTENT_TYPE)
 
 
-def _prediction_view(route: Route) -> Callable[..., Response]:
-    # Public to Flask's guard only: `admit` checks access, so that a refusal has the protocol's own error body.
+def _prediction_view(protocol: WireProtocol) -> Callable[..., Response]:
+    # Public to Flask's guard only: the endpoint checks access, so that a refusal has the protocol's own error body.
     @access.public
     def predict(**path: str) -> Response:
-        predictions, headers = current().predictions, access.request_headers()
-        try:
-            predictions.admit(headers)
-            call = Call(read_body(predictions.limit), headers, query_of(request.query_string), path)
-        except LinserveError as error:
-            return as_response(predictions.refuse(route, error))
-        return as_response(predictions.answer(route, call, may_block=True))
+        service, call = current(), Call(b"", access.request_headers(), query_of(request.query_string), path)
+        memory = Reservation(service.predictions.budget)
+        response = as_response(answer_prediction(service, protocol, call, read_body, memory))
+        response.call_on_close(memory.release)
+        return response
 
     return predict
 

@@ -47,7 +47,7 @@ class Service:
         self.metrics = Metrics(run_dir, settings.metrics_models)
         self.drift = Drift(self.store, run_dir, settings.drift_window)
         self.models = Models(self.store, settings, self.changes, self.metrics, run_dir)
-        self.predictions = Predictions(settings, run_dir, self.access, self.models, self.metrics, self.drift)
+        self.predictions = Predictions(settings, run_dir, self.models, self.metrics, self.drift)
         self.supervisor = Supervisor(settings, run_dir)
         self.threads = Threads()
         self.owner = os.getpid()

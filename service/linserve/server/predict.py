@@ -1,111 +1,144 @@
-"""A prediction request from its bytes to its answer. Flask's view and the direct lane both call this."""
+"""The one path of a served prediction: a version is chosen, the rows are scored, and the outcome is observed.
 
-from collections.abc import Mapping
-from functools import lru_cache
-from io import BytesIO
+It knows no transport. Each one passes a call and the codec of its wire format, and turns errors into its own form.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import monotonic
-from urllib.parse import parse_qs
+from typing import TypeVar
 
 from linserve.errors import LinserveError, TooLarge
 from linserve.model import Model
-from linserve.server.access import Access, Headers
-from linserve.server.http.compression import decompressed
-from linserve.server.http.replies import Answer, failure
+from linserve.model.prediction import PredictOptions, predict
+from linserve.model.rows import Read
+from linserve.server.budget import UNCOUNTED, MemoryBudget, Reservation
+from linserve.server.codecs.call import LARGE, LARGE_MATRIX, LARGE_REPLY, Call, Codec, DecodedRequest, PredictResult
+from linserve.server.codecs.paths import labelled_version
 from linserve.server.models.cache import Loaded, WouldBlock
 from linserve.server.models.resolver import Models
 from linserve.server.monitoring.drift import Drift
 from linserve.server.monitoring.metrics import PREDICT_ERRORS, Metrics
 from linserve.server.processes.offload import offload
-from linserve.server.protocols.call import LARGE, LARGE_MATRIX, Call, FindModel, Handler, Reply, Route
 from linserve.server.settings import Settings
+
+Reply = TypeVar("Reply")
+
+# The memory budget of a worker, in bodies of the largest size.
+BODIES_HELD = 4
+# Probabilities and contributions multiply a body's size, so the limit on bytes does not bound them.
+MAX_EXTRA_FIGURES = 10_000_000
+# About 20 ms of an event loop's time.
+WORK_ON_LOOP = 20_000_000
+BYTES_IN_ARRAY, BYTES_AS_TEXT = 8, 21
 
 
 class Predictions:
-    def __init__(
-        self, settings: Settings, run_dir: Path, access: Access, models: Models, metrics: Metrics, drift: Drift
-    ) -> None:
-        self.limit = settings.max_predict_bytes
+    def __init__(self, settings: Settings, run_dir: Path, models: Models, metrics: Metrics, drift: Drift) -> None:
+        self.max_body = settings.max_predict_bytes
+        self.budget = MemoryBudget(BODIES_HELD * max(self.max_body, 16 * LARGE))
         self._run_dir = run_dir
-        self._access = access
         self._models = models
         self._metrics = metrics
         self._drift = drift
 
-    def admit(self, headers: Headers) -> None:
-        """Refuse, before its body is read, a request that the headers already rule out."""
-        self._access.check_read(headers)
-        declared = headers.get("content-length", "")
-        if declared.isdecimal() and int(declared) > self.limit:
-            raise self._too_large()
+    def predict(self, codec: Codec[Reply], call: Call, memory: Reservation) -> Reply:
+        """The encoded reply to `call`. The caller releases `memory` once that has been sent.
 
-    def answer(self, route: Route, call: Call, may_block: bool) -> Answer:
-        """The answer to an admitted call whose body is as it was sent, read up to just past `limit`.
-
-        Unless it `may_block`, it raises WouldBlock in place of waiting for the store or for another process.
+        Unless the call `may_block`, it raises WouldBlock in place of waiting or of long work. Nothing has been
+        counted then, and the call is to be repeated on a thread.
         """
-        started = monotonic()
-        used: Loaded | None = None
-
-        def find(reference: str | None) -> Model:
-            nonlocal used
-            used = self._models.loaded(reference, may_block)
-            return used.model
-
+        started, size = monotonic(), len(call.body)
+        chosen: list[Loaded] = []
         try:
-            if "content-encoding" in call.headers:
-                call = self._decompressed(call, may_block)
-            if len(call.body) > self.limit:
-                raise self._too_large()
-            if len(call.body) > LARGE_MATRIX and not may_block:
+            if size > UNCOUNTED or size > self.max_body:
+                self.check_size(size)
+                memory.grow_to(size)
+            if size > LARGE and call.may_block:
+                ask = partial(self._choose_for_side_process, chosen)
+                request = offload(self._run_dir, _read_all, codec.decode, call, callback=ask)
+            elif size > LARGE_MATRIX:
                 raise WouldBlock
-            call.may_block = may_block
-            large = may_block and len(call.body) > LARGE
-            reply = self._elsewhere(route.handler, call, find) if large else route.handler(call, find)
-            if used is not None:
-                used.metrics.predicted(len(reply.cells), started, monotonic())
-                self._drift.observe(used, reply.cells, reply.scores)
+            else:
+                request = codec.decode(call)
+                chosen.append(self.choose(request.options.model, request.version_label, call.may_block))
+            (loaded,) = chosen
+            model, options = loaded.model, request.options
+            cells, warnings = request.read(model)
+            is_trivial = len(cells) == 1 and options.interval is None
+            reply_bytes = 0 if is_trivial else _reserve_reply(model, len(cells), options, call.may_block, memory)
+            prediction = predict(model, cells, options)
+            reply = codec.encode(request, PredictResult(model, prediction, warnings, reply_bytes))
+            loaded.metrics.predicted(len(cells), started, monotonic())
+            self._drift.observe(loaded, cells, prediction.scores)
         except WouldBlock:
             raise
         except Exception as error:
-            return self.refuse(route, error, used)
-        return Answer(200, reply.body, reply.content_type, reply.headers)
+            call.model = chosen[0].model if chosen else None
+            self.observe_failure(error, *chosen)
+            raise
+        return reply
 
-    def refuse(self, route: Route, error: Exception, used: Loaded | None = None) -> Answer:
-        answer = failure(error, route.error_body)
-        assert answer.fault is not None
-        if used is None:
-            self._metrics.count(PREDICT_ERRORS, "", "", answer.fault["code"])
+    def choose(self, reference: str | None, version_label: str | None = None, may_block: bool = True) -> Loaded:
+        """The version that answers for a reference, or for the default model."""
+        if reference and version_label:
+            reference = labelled_version(reference, version_label, self._models.aliases_of(reference, may_block))
+        return self._models.loaded(reference, may_block)
+
+    def check_size(self, size: int) -> None:
+        if size > self.max_body:
+            raise TooLarge(
+                f"The body is larger than max_predict_bytes ({self.max_body:,} bytes, also once decompressed). "
+                "Send fewer rows at a time, or raise that setting.",
+                "body_too_large",
+            )
+
+    def observe_failure(self, error: Exception, loaded: Loaded | None = None) -> None:
+        """Count a failed request. A transport calls it for one that it refuses before `predict`."""
+        code, column = (error.code, error.column) if isinstance(error, LinserveError) else ("internal_error", None)
+        if loaded is None:
+            self._metrics.count(PREDICT_ERRORS, "", "", code)
         else:
-            used.metrics.failed(answer.fault["code"], monotonic())
-            answer.fault.update(model=used.model.card.name, version=used.model.card.version)
-        return answer
+            loaded.metrics.failed(code, monotonic())
+            self._drift.count_refusal(loaded, column)
 
-    def _elsewhere(self, handler: Handler, call: Call, find: FindModel) -> Reply:
-        """The side process has no store. It says which model the body names, and is then sent this worker's copy."""
+    def _choose_for_side_process(self, chosen: list[Loaded], wanted: tuple[str | None, str | None]) -> Model:
+        """The side process has no store, so it is sent this worker's copy of the model."""
+        chosen.append(self.choose(*wanted))
+        return Model(chosen[0].model.card, chosen[0].model.parameters)
 
-        def find_bare(reference: str | None) -> Model:
-            model = find(reference)
-            return Model(model.card, model.parameters)
 
-        return offload(self._run_dir, handler, call, callback=find_bare)
+def _read_all(
+    decode: Callable[[Call], DecodedRequest], call: Call, choose: Callable[[tuple[str | None, str | None]], Model]
+) -> DecodedRequest:
+    """Runs in a side process. The request goes back with its cells in place of the parsed body."""
+    request = decode(call)
+    rows = request.read(choose((request.options.model, request.version_label)))
+    request.read = partial(_already_read, rows)
+    return request
 
-    def _decompressed(self, call: Call, may_block: bool) -> Call:
-        if len(call.body) > self.limit:
-            return call
-        most = self.limit if may_block else min(self.limit, LARGE_MATRIX)
-        body = decompressed(BytesIO(call.body), call.headers["content-encoding"]).read(most + 1)
-        return Call(body, call.headers, call.query, call.path)
 
-    def _too_large(self) -> LinserveError:
-        return TooLarge(
-            f"The body is larger than max_predict_bytes ({self.limit:,} bytes, also once decompressed). "
-            "Send fewer rows at a time, or raise that setting.",
-            "body_too_large",
+def _already_read(rows: Read, _: Model) -> Read:
+    return rows
+
+
+def _reserve_reply(model: Model, rows: int, options: PredictOptions, may_block: bool, memory: Reservation) -> int:
+    """Check and reserve the memory that scoring and replying take. Returns about how long the reply will be."""
+    classes, names = model.card.classes or (), model.reader.names if options.explain else ()
+    extra = len(classes) + len(names) * len(model.parameters.intercept)
+    if rows * extra > MAX_EXTRA_FIGURES:
+        message = (
+            f"The reply would hold {rows * extra:,} probabilities and contributions, and the limit is "
+            f"{MAX_EXTRA_FIGURES:,}. Send at most {MAX_EXTRA_FIGURES // extra:,} rows at a time."
         )
-
-
-@lru_cache(maxsize=128)
-def query_of(text: bytes) -> Mapping[str, str]:
-    """A repeated key's values become one list, which an option that takes a single value then refuses."""
-    return {key: ",".join(dict.fromkeys(values)) for key, values in parse_qs(text.decode(errors="replace")).items()}
+        raise TooLarge(message, "reply_too_large")
+    figures = rows * (extra + (1 if options.interval is None else 3))
+    words = max(map(len, map(str, classes)), default=0) + sum(map(len, names))
+    reply_bytes = figures * BYTES_AS_TEXT + rows * words
+    if not may_block and (
+        reply_bytes > LARGE_REPLY or (options.interval is not None and model.predictor.spread_work(rows) > WORK_ON_LOOP)
+    ):
+        raise WouldBlock
+    memory.grow_to(figures * BYTES_IN_ARRAY + min(reply_bytes, LARGE_REPLY))
+    return reply_bytes

@@ -15,6 +15,7 @@ from linserve.server.http.bodies import read_fields
 from linserve.server.http.replies import json_reply, request_id
 from linserve.server.monitoring.drift import MIN_ROWS, PREDICTION
 from linserve.store import parse_reference
+from linserve.store.listing import Listed
 
 blueprint = Blueprint("registry", __name__)
 
@@ -31,9 +32,41 @@ class Deletion(msgspec.Struct):
     force: Annotated[bool, about("Confirms that a whole model is to be deleted.")] = False
 
 
+class ModelList(msgspec.Struct):
+    models: list[Listed]
+
+
+class VersionList(msgspec.Struct):
+    versions: list[Listed]
+
+
+class Deleted(msgspec.Struct):
+    name: str
+    deleted: list[int]
+
+
+class DriftReport(msgspec.Struct):
+    """Population stability indexes of recent rows against the training rows; null under `min_rows` rows.
+
+    `refused` counts the `requests` that failed on each input's value, and raises that input's index. Later values of
+    the `time_inputs` are ignored.
+    """
+
+    model: str
+    version: int
+    window_seconds: float
+    rows: int
+    min_rows: int
+    inputs: dict[str, float | None]
+    prediction: float | None
+    requests: int
+    refused: dict[str, int]
+    time_inputs: list[str]
+
+
 @blueprint.get("/models")
 def list_models() -> Response:
-    return json_reply({"models": current().store.models()})
+    return json_reply(ModelList(current().store.models()))
 
 
 @blueprint.get("/models/<ref>")
@@ -43,7 +76,7 @@ def show_model(ref: str) -> Response:
 
 @blueprint.get("/models/<name>/versions")
 def list_versions(name: str) -> Response:
-    return json_reply({"versions": current().store.versions(name)})
+    return json_reply(VersionList(current().store.versions(name)))
 
 
 @blueprint.get("/models/<ref>/drift")
@@ -52,18 +85,18 @@ def show_drift(ref: str) -> Response:
     loaded = service.models.loaded(ref, may_block=True)
     drift, names = service.drift.measure(loaded), [column.name for column in loaded.model.card.inputs]
     return json_reply(
-        {
-            "model": drift.identity.name,
-            "version": drift.identity.version,
-            "window_seconds": service.settings.drift_window,
-            "rows": drift.rows,
-            "min_rows": MIN_ROWS,
-            "inputs": {name: drift.indexes.get(name) for name in names},
-            "prediction": drift.indexes.get(PREDICTION),
-            "requests": drift.requests,
-            "refused": {name: drift.refused.get(name, 0) for name in names},
-            "time_inputs": drift.time_inputs,
-        }
+        DriftReport(
+            model=drift.identity.name,
+            version=drift.identity.version,
+            window_seconds=service.settings.drift_window,
+            rows=drift.rows,
+            min_rows=MIN_ROWS,
+            inputs={name: drift.indexes.get(name) for name in names},
+            prediction=drift.indexes.get(PREDICTION),
+            requests=drift.requests,
+            refused={name: drift.refused.get(name, 0) for name in names},
+            time_inputs=list(drift.time_inputs),
+        )
     )
 
 
@@ -93,7 +126,7 @@ def delete(ref: str) -> Response:
     with _changing(reference.name, "deleted") as logged:
         versions = current().store.delete(reference, force)
         logged.update(alias=reference.alias, versions=versions)
-    return json_reply({"name": reference.name, "deleted": versions})
+    return json_reply(Deleted(reference.name, versions))
 
 
 @contextmanager

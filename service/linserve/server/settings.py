@@ -40,7 +40,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_queued_jobs: Annotated[Size, about("The most training jobs that may wait.")] = 16
     train_timeout: Annotated[Seconds, about("Seconds after which a training job is stopped.")] = 3600
     train_memory: Annotated[Size | None, about("Bytes of memory at which a training job is stopped.")] = None
-    upload_timeout: Annotated[Period, about("Seconds of silence after which a half-sent request is dropped.")] = 30
+    upload_timeout: Annotated[Period, about("Seconds after which a stalled request or reply is dropped.")] = 30
     keep_alive: Annotated[Size, about("Seconds that an idle connection stays open.")] = 650
     drain_delay: Annotated[Seconds, about("Seconds to keep serving, unready, after SIGTERM.")] = 0
     drift_window: Annotated[Period, about("Seconds of recent predictions that drift is measured on.")] = 3600

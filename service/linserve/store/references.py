@@ -39,6 +39,11 @@ def checked_name(name: object) -> str:
     return name
 
 
+def stored_name(foreign: str) -> str:
+    """Another server's name for a model or version, as a name here: Iris.Model becomes iris-model."""
+    return re.sub(r"[.+ ]", "-", foreign.lower())
+
+
 def checked_alias(alias: object) -> str:
     if not isinstance(alias, str) or not _NAME.match(alias) or re.fullmatch("[0-9]+", alias):
         raise Invalid(

@@ -6,33 +6,28 @@ import msgspec
 from msgspec import Meta
 
 from linserve.model.card import Label
+from linserve.model.prediction import PredictOptions
 from linserve.model.values import Unknown
 from linserve.options.declaration import about
 from linserve.terms.notes import Note
 
 Value = float | str | bool | None
+Row = dict[str, Value]
+Rows = list[Row | list[Value] | Value]
 # With more than two classes, a figure of an explanation has an entry per class.
 Effect = float | list[float]
 
 
-class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
+class RequestOptions(PredictOptions, frozen=True, kw_only=True):
     """Each may stand in the JSON body or in the query string."""
 
     model: Annotated[
         str | None, about("A model: houses, houses@3 or houses@staging.", default="the default or only model")
     ] = None
-    interval: Annotated[
-        Annotated[float, Meta(gt=0, lt=1)] | None, about("The level of a prediction interval to add, such as 0.95.")
-    ] = None
-    explain: Annotated[bool, about("Add the baseline and each input's contribution.")] = False
-    threshold: Annotated[
-        Annotated[float, Meta(ge=0, le=1)] | None,
-        about("With two classes, the probability above which the second is chosen.", default="0.5"),
-    ] = None
     unknown: Annotated[Unknown, about("Refuse an unseen category, or score it at the average effect.")] = "error"
 
 
-class PredictRequest(PredictOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class PredictRequest(RequestOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Rows to predict, and what to add to the answer."""
 
     instances: Annotated[

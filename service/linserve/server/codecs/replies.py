@@ -1,102 +1,117 @@
-"""Scoring a request's cells, and writing the answer as JSON or CSV."""
+"""Encoding predictions as JSON or CSV. A large reply is made piece by piece, so it is never in memory whole."""
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
 import orjson
 from numpy.typing import NDArray
-from werkzeug.datastructures import MIMEAccept
-from werkzeug.http import parse_accept_header
 
-from linserve.errors import TooLarge
 from linserve.model import Model
-from linserve.model.prediction import Asks, Prediction, predict
+from linserve.model.prediction import Prediction
+from linserve.server.codecs.call import LARGE_REPLY, PredictResult
 from linserve.server.codecs.declaration import PredictReply
-from linserve.server.models.cache import WouldBlock
-from linserve.server.protocols.call import Reply
 from linserve.tables import safe_text
-from linserve.terms.inputs import Matrix
 from linserve.terms.levels import spelled
 from linserve.terms.notes import Note
 
-# Probabilities and contributions multiply a body's size, so the limit on bytes does not bound them.
-MAX_EXTRA_FIGURES = 10_000_000
-# Each is about 20 ms of an event loop's time.
-FIGURES_ON_LOOP, WORK_ON_LOOP = 200_000, 20_000_000
+Body = bytes | Iterator[bytes]
+
 # From this many numbers on, orjson's writing straight from the array beats making a list first.
 BULK_FROM = 16
-
-encode = msgspec.json.Encoder().encode
-
-
-def score(model: Model, cells: Matrix, asks: Asks, may_block: bool) -> Prediction:
-    classes, per_row = model.card.classes, 0
-    if classes or asks.explain:
-        per_row = len(classes or ()) + asks.explain * cells.shape[1] * len(model.parameters.intercept)
-        if len(cells) * per_row > MAX_EXTRA_FIGURES:
-            message = (
-                f"The reply would hold {len(cells) * per_row:,} probabilities and contributions, and the limit is "
-                f"{MAX_EXTRA_FIGURES:,}. Send at most {MAX_EXTRA_FIGURES // per_row:,} rows at a time."
-            )
-            raise TooLarge(message, "reply_too_large")
-    if not may_block and (
-        len(cells) * (1 + per_row) > FIGURES_ON_LOOP
-        or (asks.interval is not None and model.predictor.spread_work(len(cells)) > WORK_ON_LOOP)
-    ):
-        raise WouldBlock
-    return predict(model, cells, asks)
+# Each piece takes about a millisecond to encode.
+PIECE_BYTES = 256 << 10
 
 
-def figures(values: NDArray[Any]) -> Any:
-    """An array as something that `encode` writes as a JSON array."""
-    if values.size < BULK_FROM or values.dtype.kind == "O":
-        return values.tolist()
-    return msgspec.Raw(_json_array(values))
+class NamedRows:
+    """An array whose rows are encoded as objects, with a key for each column."""
+
+    def __init__(self, names: Sequence[str], values: NDArray[np.float64]) -> None:
+        self.names = names
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> "NamedRows":
+        return NamedRows(self.names, self.values[rows])
 
 
-def reply_of(model: Model, answer: Prediction, warnings: Sequence[Note]) -> PredictReply:
+def _encodable(array: NDArray[Any] | NamedRows) -> Any:
+    if isinstance(array, NamedRows):
+        return [dict(zip(array.names, row, strict=True)) for row in array.values.tolist()]
+    if array.size < BULK_FROM or array.dtype.kind == "O":
+        return array.tolist()
+    return msgspec.Raw(_json_array(array))
+
+
+# JSON for any value, which may hold arrays.
+encode = msgspec.json.Encoder(enc_hook=_encodable).encode
+
+
+def reply_of(model: Model, prediction: Prediction, warnings: Sequence[Note]) -> PredictReply:
+    """The reply of /predict. Where it declares lists it holds arrays, which `encode` writes as lists."""
     card = model.card
-    reply = PredictReply(card.name, card.version, figures(answer.predictions))
-    if answer.probabilities is not None:
-        reply.classes, reply.probabilities = card.classes, figures(answer.probabilities)
-    if answer.intervals is not None:
-        reply.intervals = figures(answer.intervals)
-    if answer.contributions is not None:
-        baseline, contributions = answer.explanation()
+    reply: Any = PredictReply(card.name, card.version, prediction.predictions)  # type: ignore[arg-type]
+    if prediction.probabilities is not None:
+        reply.classes, reply.probabilities = card.classes, prediction.probabilities
+    reply.intervals = prediction.intervals
+    if prediction.contributions is not None:
+        baseline, contributions = prediction.explanation()
         reply.baseline = baseline if isinstance(baseline, float) else baseline.tolist()
-        reply.contributions = [dict(zip(model.reader.names, row, strict=True)) for row in contributions.tolist()]
+        reply.contributions = NamedRows(model.reader.names, contributions)
     if warnings:
         reply.warnings = list(warnings)
-    return reply
+    return reply  # type: ignore[no-any-return]
 
 
-def prefers_csv(accept: str) -> bool:
-    return parse_accept_header(accept, MIMEAccept).best_match(("application/json", "text/csv")) == "text/csv"
+def json_body(reply: object, result: PredictResult) -> Body:
+    """`reply`, which holds the arrays of `result`, as JSON."""
+    return _json_pieces(reply, result) if result.reply_bytes > LARGE_REPLY else encode(reply)
 
 
-def csv_reply(model: Model, cells: Matrix, answer: Prediction, warnings: Sequence[Note]) -> Reply:
-    """A line per row. What has no place in a table, the model's version and any warnings, goes in headers."""
-    columns = answer.columns(model)
-    header = b",".join(map(_text_cell, columns))
-    if model.card.classes is None:
-        lines = _number_lines(columns)
-    else:
-        written = {label: _text_cell(spelled(label)) + b"," for label in model.card.classes}
-        labels = columns.pop("prediction").tolist()
-        lines = [written[label] + line for label, line in zip(labels, _number_lines(columns), strict=True)]
-    headers = [("linserve-model", f"{model.card.name}@{model.card.version}")]
-    if warnings:
-        headers.append(("linserve-warnings", str(len(warnings))))
-    return Reply(b"\n".join([header, *lines, b""]), cells, answer.scores, "text/csv; charset=utf-8", tuple(headers))
+def csv_body(result: PredictResult) -> Body:
+    """A header, and a line for each row."""
+    columns, classes = result.prediction.columns(result.model), result.model.card.classes
+    header = b",".join(map(_text_cell, columns)) + b"\n"
+    labels = columns.pop("prediction") if classes else None
+    cell_of = {label: _text_cell(spelled(label)) + b"," for label in classes or ()}
+
+    def lines_of(rows: slice) -> bytes:
+        # The rows of a JSON matrix are lines of CSV already, and far quicker to write.
+        lines = _json_array(np.column_stack([column[rows] for column in columns.values()]))[2:-2].split(b"],[")
+        if labels is not None:
+            lines = [cell_of[label] + line for label, line in zip(labels[rows].tolist(), lines, strict=True)]
+        return b"\n".join([*lines, b""])
+
+    if result.reply_bytes > LARGE_REPLY:
+        return chain([header], map(lines_of, _blocks(len(result.prediction.predictions), result)))
+    return header + lines_of(slice(None))
 
 
-def _number_lines(columns: Mapping[str, NDArray[Any]]) -> list[bytes]:
-    """The rows of a JSON matrix are lines of CSV already, and far quicker to write."""
-    return _json_array(np.column_stack(list(columns.values())))[2:-2].split(b"],[")
+def _json_pieces(reply: object, result: PredictResult) -> Iterator[bytes]:
+    arrays = []
+
+    def leave_gap(array: Any) -> msgspec.Raw:
+        arrays.append(array)
+        return msgspec.Raw(b"[\0]")  # JSON has no zero bytes of its own.
+
+    first, *following = msgspec.json.encode(reply, enc_hook=leave_gap).split(b"\0")
+    yield first
+    for array, after in zip(arrays, following, strict=True):
+        for rows in _blocks(len(array), result):
+            yield (b"," if rows.start else b"") + encode(array[rows])[1:-1]
+        yield after
+
+
+def _blocks(length: int, result: PredictResult) -> Iterator[slice]:
+    step = math.ceil(length * PIECE_BYTES / result.reply_bytes)
+    return (slice(start, start + step) for start in range(0, length, step))
 
 
 def _json_array(values: NDArray[Any]) -> bytes:

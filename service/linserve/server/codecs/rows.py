@@ -1,75 +1,60 @@
-"""Reading a request whose JSON holds rows under one key, as the native, V1 and MLflow protocols do."""
+"""Decoding a request whose JSON holds rows under one key, as the native, V1 and MLflow protocols do."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
-
-import msgspec
 
 from linserve.errors import Invalid, LinserveError, Malformed, listed
 from linserve.model import Model
 from linserve.model.rows import Read, RowReader
 from linserve.model.values import Unknown, described
+from linserve.server.codecs.call import Call, DecodedRequest, Query
+from linserve.server.codecs.declaration import RequestOptions
 from linserve.server.codecs.fast.json_rows import quick_reader
-from linserve.server.codecs.requests import OPTIONS, Pairs, Wishes, check_keys, decode, known_options, wishes_of
-from linserve.server.protocols.call import Call, FindModel
-from linserve.terms.inputs import Matrix
-from linserve.terms.notes import Note
+from linserve.server.codecs.json_bodies import decode_object
+from linserve.server.codecs.options import OPTIONS, check_keys, request_options, url_options
 
 MAX_ENVELOPE = 400
+KEY_AFTER_ARRAY = re.compile(rb'\]\s*,\s*"')
 
-Form = Callable[[RowReader, Any, Unknown], Read]
+RowsReader = Callable[[RowReader, Any, Unknown], Read]
 
 
 @dataclass(frozen=True, eq=False)
-class Dialect:
-    """`forms` maps each key that may hold the rows to its reader. Each must read an array as plain rows.
+class JsonLayout:
+    """Where a protocol's JSON keeps its rows and options.
 
-    `options_key` names an object of further options, `ignored` keys are allowed and mean nothing here, and
-    `constant` gives the value of NaN and Infinity.
+    `readers` maps each key that may hold the rows to its reader. Each must read an array as plain rows.
+    `options_key` names an object of further options, a `strict` layout refuses unknown keys, and `constant` gives
+    the value of NaN and Infinity.
     """
 
-    forms: Mapping[str, Form]
+    readers: Mapping[str, RowsReader]
     options_key: str | None = None
-    ignored: tuple[str, ...] = ()
+    strict: bool = False
     constant: Callable[[str], float] = float
 
 
-class Rows(msgspec.Struct, gc=False):
-    """A request once read. `key` is where its rows were."""
-
-    model: Model
-    cells: Matrix
-    wishes: Wishes
-    key: str = ""
-    warnings: Sequence[Note] = ()
-
-
-def read_json(dialect: Dialect, call: Call, outside: Pairs, find: FindModel) -> Rows:
-    """`outside` holds the options from the path and the query string."""
-    body = call.body
-    # What surrounds the outermost brackets repeats from one request to the next, so its meaning is cached. If
-    # it is a valid request whose rows are the array put in their place, and they parse too, so is the whole body.
+def decode_rows(layout: JsonLayout, call: Call) -> DecodedRequest:
+    """The request, whose `reply_form` is the key that held the rows."""
+    body, (in_url, label) = call.body, url_options(call) if call.query or call.path else ((), None)
+    # The envelope, which is what surrounds the outermost brackets, repeats from one request to the next, so its
+    # meaning is cached. That holds for the whole body if the brackets enclose one array, and not several members.
     start, end = body.find(b"["), body.rfind(b"]") + 1
-    size = len(body) - end + start + (sum(len(value) for _, value in outside) if outside else 0)
+    size = len(body) - end + start + (sum(len(value) for _, value in in_url) if in_url else 0)
     if 0 < start < end and size < MAX_ENVELOPE:
-        envelope = _envelope(dialect, body[:start], body[end:], outside)
-        if envelope is not None:
-            key, wishes = envelope
-            model = find(wishes.model)
-            reader, text = quick_reader(model), body[start:end]
-            if (cells := reader.matrix(text)) is None:
-                call.before_parsing(len(body))
-                cells = reader.json(text)
-            if cells is not None:
-                return Rows(model, cells, wishes, key)
+        envelope = _envelope(layout, body[:start], body[end:], in_url)
+        text = body[start:end]
+        if envelope and not (b":" in text and KEY_AFTER_ARRAY.search(text, text.find(b"]"))):
+            key, options = envelope
+            return DecodedRequest(options, partial(_read_array, layout, call, key, options, text), key, label)
     call.before_parsing(len(body))
-    request = decode(body, dialect.constant)
-    key, wishes = _understand(dialect, request, outside)
-    model = find(wishes.model)
-    cells, warnings = dialect.forms[key](model.reader, request[key], wishes.unknown)
-    return Rows(model, cells, wishes, key, warnings)
+    request = decode_object(body, layout.constant)
+    key, options = _key_and_options(layout, request, in_url)
+    read, rows = layout.readers[key], request[key]
+    return DecodedRequest(options, lambda model: read(model.reader, rows, options.unknown), key, label)
 
 
 def plain_rows(reader: RowReader, value: Any, unknown: Unknown) -> Read:
@@ -79,28 +64,35 @@ def plain_rows(reader: RowReader, value: Any, unknown: Unknown) -> Read:
     return reader.rows(value, unknown)
 
 
+def _read_array(layout: JsonLayout, call: Call, key: str, options: RequestOptions, text: bytes, model: Model) -> Read:
+    reader = quick_reader(model)
+    if (cells := reader.matrix(text)) is None:
+        call.before_parsing(len(call.body))
+        cells = reader.json(text)
+    if cells is not None:
+        return cells, ()
+    return layout.readers[key](model.reader, decode_object(call.body, layout.constant)[key], options.unknown)
+
+
 @lru_cache(maxsize=1024)
-def _envelope(dialect: Dialect, before: bytes, after: bytes, outside: Pairs) -> tuple[str, Wishes] | None:
+def _envelope(layout: JsonLayout, before: bytes, after: bytes, in_url: Query) -> tuple[str, RequestOptions] | None:
     try:
-        request = decode(before + b"[]" + after, dialect.constant)
-        key, wishes = _understand(dialect, request, outside)
+        request = decode_object(before + b"[]" + after, layout.constant)
+        key, options = _key_and_options(layout, request, in_url)
     except LinserveError:
         return None
-    return (key, wishes) if request[key] == [] else None
+    return (key, options) if request[key] == [] else None
 
 
-def _understand(dialect: Dialect, request: dict[str, Any], outside: Pairs) -> tuple[str, Wishes]:
-    options_keys = [dialect.options_key] if dialect.options_key else []
-    check_keys(request, [*dialect.forms, *OPTIONS, *options_keys, *dialect.ignored])
-    keys = [key for key in dialect.forms if key in request]
+def _key_and_options(layout: JsonLayout, request: dict[str, Any], in_url: Query) -> tuple[str, RequestOptions]:
+    if layout.strict:
+        check_keys(request, [*layout.readers, *OPTIONS])
+    keys = [key for key in layout.readers if key in request]
     if len(keys) != 1:
-        needed = ("exactly one of " if len(dialect.forms) > 1 else "") + listed(dialect.forms)
-        raise Malformed(f"The request needs {needed}, holding the rows to predict.", "invalid_request")
-    pairs = outside + known_options(request)
-    for name in options_keys:
-        inner = request.get(name) or {}
-        if not isinstance(inner, dict):
-            raise Malformed(f"{name} is {described(inner)}, but it must be an object.", "invalid_request")
-        check_keys(inner, OPTIONS)
-        pairs += known_options(inner)
-    return keys[0], wishes_of(pairs)
+        needed = ("exactly one of " if len(layout.readers) > 1 else "") + listed(layout.readers)
+        found = f" It has {listed(request)}." if request else ""
+        raise Malformed(f"The request needs {needed}, holding the rows to predict.{found}", "invalid_request")
+    inner = (layout.options_key and request.get(layout.options_key)) or {}
+    if not isinstance(inner, dict):
+        raise Malformed(f"{layout.options_key} is {described(inner)}, but it must be an object.", "invalid_request")
+    return keys[0], request_options(in_url, request, inner)

@@ -1,16 +1,21 @@
-"""Reading a request whose body is a file, such as CSV or Parquet."""
+"""Decoding a request whose body is a file, such as CSV or Parquet."""
 
 import re
-from collections.abc import Mapping
+
+import msgspec
 
 from linserve.errors import Malformed
+from linserve.model import Model
+from linserve.model.rows import Read
 from linserve.options import Reading, parse_fields
+from linserve.server.codecs.call import Call, DecodedRequest
 from linserve.server.codecs.fast.csv_rows import plain_cells
-from linserve.server.codecs.requests import known_options, wishes_of
-from linserve.server.codecs.rows import Rows
+from linserve.server.codecs.fields import merged_fields
+from linserve.server.codecs.options import request_options, url_options
 from linserve.server.models.cache import WouldBlock
-from linserve.server.protocols.call import Call, FindModel
 from linserve.tables import Upload, carried_reading, read_cells
+from linserve.tables.read_options import UNSET
+from linserve.terms.names import fold
 
 READING = Reading.__struct_fields__
 JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
@@ -31,23 +36,32 @@ def is_table(call: Call) -> bool:
     return "json" not in kind and not JSON_START.match(call.body) and b"\n" in call.body.rstrip()
 
 
-def read_table(call: Call, find: FindModel) -> Rows:
+def decode_table(call: Call) -> DecodedRequest:
     call.before_parsing(len(call.body))
-    wishes = wishes_of(known_options(call.query))
-    reading = _reading(call.query)
-    model = find(wishes.model)
-    if reading is None and (cells := plain_cells(model, call.body)) is not None:
-        return Rows(model, cells, wishes)
-    if not call.may_block:
-        # The full reader may first have to import polars.
-        raise WouldBlock
-    upload = Upload(call.body, "Request body")
-    cells, warnings = read_cells(
-        upload, model.card.inputs, carried_reading(model.card.options, reading or Reading()), wishes.unknown
-    )
-    return Rows(model, cells, wishes, warnings=warnings)
+    in_url, label = url_options(call)
+    options = request_options(in_url)
+    given = merged_fields(Reading, (pair for pair in call.query if pair[0] in READING))
+    reading = parse_fields(Reading, given) if given else UNSET
+
+    def read(model: Model) -> Read:
+        if not given and (cells := plain_cells(model, call.body)) is not None:
+            return cells, ()
+        if not call.may_block:
+            # The full reader may first have to import polars.
+            raise WouldBlock
+        upload = Upload(call.body, "Request body")
+        carried = carried_reading(model.card.options, reading)
+        if carried.separator is None and _is_comma_separated(model, call.body):
+            carried = msgspec.structs.replace(carried, separator=",")
+        return read_cells(upload, model.card.inputs, carried, options.unknown)
+
+    return DecodedRequest(options, read, version_label=label)
 
 
-def _reading(query: Mapping[str, str]) -> Reading | None:
-    given = {name: query[name] for name in READING if name in query}
-    return parse_fields(Reading, given) if given else None
+def _is_comma_separated(model: Model, body: bytes) -> bool:
+    """Whether the first line, split at commas, names every input. Other separators in the cells are then just text.
+
+    A lone column of numbers is left to be sniffed, since its commas may be decimal marks.
+    """
+    names = [fold(name.strip(' "\r')) for name in body.partition(b"\n")[0].decode("utf-8-sig", "replace").split(",")]
+    return set(map(fold, model.reader.names)) <= set(names) and not (len(names) == 1 and model.reader.numeric)

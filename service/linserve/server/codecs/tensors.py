@@ -35,7 +35,7 @@ class Tensor(msgspec.Struct, omit_defaults=True):
     """`data` is row-major, flat or nested; it is absent when the tensor follows the JSON as bytes."""
 
     name: str
-    shape: list[Size]
+    shape: list[Annotated[int, Meta(ge=-1, le=2**31)]]
     datatype: str
     parameters: TensorParameters | None = None
     data: Any = None
@@ -53,7 +53,9 @@ def read_values(tensors: list[Tensor], binary: memoryview) -> list[Values]:
             raise _malformed(tensor, f"declares {size} bytes, but only {len(binary)} follow the JSON")
         else:
             found, binary = _from_bytes(tensor, binary[:size]), binary[size:]
-        if len(found) != math.prod(tensor.shape):
+        if tensor.shape[0] == -1:  # As in numpy, and so in MLServer: as many rows as the values fill.
+            tensor.shape[0] = len(found) // max(1, math.prod(tensor.shape[1:]))
+        if len(found) != math.prod(tensor.shape) or -1 in tensor.shape:
             message = f"Tensor {quoted(tensor.name)} has {len(found)} values, which does not fit shape {tensor.shape}."
             raise Invalid(message, "wrong_length")
         values.append(found)

@@ -1,1 +1,1 @@
-"""HTTP itself: connections, bodies, replies and the ASGI front."""
+"""HTTP itself: connections, request bodies and replies."""

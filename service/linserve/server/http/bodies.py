@@ -1,14 +1,15 @@
 """Reading a bounded request body in a Flask view."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from flask import request
 from werkzeug.exceptions import ClientDisconnected
 
-from linserve.errors import Malformed, TooLarge, listed
+from linserve.errors import Malformed, TooLarge
 from linserve.options import parse_fields
-from linserve.server.http.fields import set_once
+from linserve.server.codecs.fields import merged_fields
+from linserve.server.codecs.json_bodies import decode_object
 
 Declared = TypeVar("Declared", bound=msgspec.Struct)
 
@@ -49,15 +50,6 @@ def read_fields(declaration: type[Declared]) -> Declared:
     body = read_body(MAX_FIELDS_BYTES)
     if len(body) > MAX_FIELDS_BYTES:
         raise TooLarge(f"This route takes a body of at most {MAX_FIELDS_BYTES:,} bytes.", "body_too_large")
-    way_out = f"Send an object, or a query, with {listed(declaration.__struct_fields__)}."
-    try:
-        fields = msgspec.json.decode(body.strip() or b"{}")
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        raise Malformed(f"The body is not JSON. {way_out}", "malformed_json") from None
-    if not isinstance(fields, dict):
-        raise Malformed(f"The body is not a JSON object. {way_out}", "invalid_request")
-    given: dict[str, Any] = {}
-    for name, value in (*request.args.items(multi=True), *fields.items()):
-        if value != "":
-            set_once(given, declaration, name, value)
-    return parse_fields(declaration, given)
+    example = "{" + ", ".join(f'"{name}": ...' for name in declaration.__struct_fields__) + "}"
+    members = decode_object(body.strip() or b"{}", example=example)
+    return parse_fields(declaration, merged_fields(declaration, request.args.items(multi=True), members.items()))

@@ -1,11 +1,11 @@
 """Request bodies that are sent with a Content-Encoding."""
 
+import gzip
 import zlib
 from typing import Protocol
 
 from linserve.errors import Malformed, quoted
 
-WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 CHUNK = 64 << 10
 
 
@@ -13,48 +13,47 @@ class Stream(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
-def decompressed(sent: Stream, content_encoding: str, *, joined: bool = False) -> Stream:
-    """The body without its coding. Only as much is unpacked as is read, so the reader's limit bounds the work.
-
-    With `joined`, it may be several streams end to end, and padded with zeros, as a gzip file may. Each costs some
-    Python, however little it holds, which is too much for an event loop.
-    """
+def decompressed(sent: Stream, content_encoding: str) -> Stream:
+    """The body without its coding. Only as much is unpacked as is read, so the reader's limit bounds the work."""
     coding = content_encoding.strip().lower()
     if coding in ("", "identity"):
         return sent
-    if coding not in WINDOW_BITS:
-        raise Malformed(f"Content-Encoding {quoted(coding)} is not supported. Use gzip or deflate.", "bad_encoding")
-    return _Inflating(sent, coding, joined)
+    if coding in ("gzip", "x-gzip"):
+        return _Checked(gzip.GzipFile(fileobj=sent, mode="rb"), coding)  # type: ignore[call-overload]
+    if coding == "deflate":
+        return _Checked(_ZlibFile(sent), coding)
+    raise Malformed(f"Content-Encoding {quoted(coding)} is not supported. Use gzip or deflate.", "bad_encoding")
 
 
-class _Inflating:
-    def __init__(self, sent: Stream, coding: str, joined: bool) -> None:
-        self._sent = sent
+class _Checked:
+    """A decompressing stream whose faults are raised as Malformed."""
+
+    def __init__(self, stream: Stream, coding: str) -> None:
+        self._stream = stream
         self._coding = coding
-        self._joined = joined
-        self._zlib = zlib.decompressobj(WINDOW_BITS[coding])
-        self._unread = b""
 
     def read(self, size: int, /) -> bytes:
-        """`size` bytes, or fewer only at the end of a body that has proved whole."""
-        pieces = []
-        while size and (packed := self._unread or self._sent.read(CHUNK)):
-            if self._zlib.eof:
-                if not self._joined:
-                    raise self._broken()
-                self._unread = b""
-                if not (packed := packed.lstrip(b"\0")):
-                    continue
-                self._zlib = zlib.decompressobj(WINDOW_BITS[self._coding])
-            try:
-                pieces.append(self._zlib.decompress(packed, size))
-            except zlib.error:
-                raise self._broken() from None
-            self._unread = self._zlib.unused_data or self._zlib.unconsumed_tail
-            size -= len(pieces[-1])
-        if size and not self._zlib.eof:
-            raise self._broken()
-        return b"".join(pieces)
+        try:
+            return self._stream.read(size)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            message = f"The body is not one whole {self._coding} stream, as Content-Encoding says."
+            raise Malformed(message, "bad_encoding") from None
 
-    def _broken(self) -> Malformed:
-        return Malformed(f"The body is not one whole {self._coding} stream, as Content-Encoding says.", "bad_encoding")
+
+class _ZlibFile:
+    """As GzipFile, for the zlib format, which HTTP calls deflate. The standard library has no such reader."""
+
+    def __init__(self, sent: Stream) -> None:
+        self._sent = sent
+        self._zlib = zlib.decompressobj()
+
+    def read(self, size: int, /) -> bytes:
+        pieces = []
+        while size and (packed := self._zlib.unconsumed_tail or self._sent.read(CHUNK)):
+            pieces.append(self._zlib.decompress(packed, size))
+            size -= len(pieces[-1])
+            if self._zlib.unused_data:
+                raise zlib.error
+        if size and not self._zlib.eof:
+            raise EOFError
+        return b"".join(pieces)

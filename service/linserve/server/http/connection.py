@@ -1,153 +1,282 @@
-"""One HTTP connection: uvicorn's protocol, with the limits that it lacks and a short way for predictions."""
+"""One HTTP/1.1 connection of `linserve serve`: its requests are answered in order, with back-pressure and time-outs.
+
+It takes the place of uvicorn's protocol, which reads a pipeline without limit, waits for ever on a stalled client,
+drops a half-closed one, and spends more on a task and its ASGI messages than a prediction costs.
+"""
 
 import asyncio
 import logging
+import socket
+from collections.abc import Iterator
 from time import monotonic
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
-import httptools
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn import Config
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE
+from uvicorn.server import ServerState
 
-from linserve.errors import LinserveError
+from linserve.errors import LinserveError, TooLarge
 from linserve.server import logs
-from linserve.server.http.asgi import Lane, Target
+from linserve.server.budget import Reservation
+from linserve.server.http.dispatch import Dispatcher, PendingResponse, Response, response_of
+from linserve.server.http.parser import BodyPending, HttpRequest, RequestParser
 from linserve.server.http.replies import failure
-from linserve.server.models.cache import WouldBlock
 
-MAX_HEAD_BYTES = 64 << 10
-SWEEP = 0.5
-NOT_HTTP = "The request is not valid HTTP/1.1. Use http://, and percent-encode spaces and non-ASCII letters in the URL."
-FRAMING = (b"content-length", b"transfer-encoding")
+# Seconds between two calls of `sweep`, and the longest that a pipeline runs before other connections have a turn.
+SWEEP, TURN = 0.5, 0.002
+# Bytes that are parsed at a time, which bounds the queue of requests; and bytes of an upload that may wait for Flask.
+PARSED_AT_ONCE, READ_AHEAD = 16 << 10, 256 << 10
+# Bytes that may wait unsent in the kernel. With its usual megabytes, a slow reader would look like a stalled one.
+UNSENT_IN_KERNEL = 256 << 10
+# Only Linux has it.
+TCP_QUICKACK = getattr(socket, "TCP_QUICKACK", None)
 
 
-class Connection(HttpToolsProtocol):
-    """uvicorn waits for ever on a request that is half sent, and keeps headers of any size.
+class Connection(asyncio.Protocol):
+    """Each event calls `_advance`, which does whatever has become possible.
 
-    Its task and ASGI messages also cost more than a prediction. So one that arrives whole is held back from uvicorn,
-    and answered as soon as it is parsed. Any other is handed over where uvicorn would have taken it.
+    The socket is read only once all that came before has been parsed, more is parsed only when the first request
+    needs it, and the next request is answered only while the client keeps up with the replies.
     """
 
     everyone: ClassVar[set["Connection"]] = set()
-    silence = 0.0
-    _head: Any = None
-    _head_bytes = 0
-    _may_hold = False
-    _held: Target | None = None
+
+    def __init__(self, config: Config, server_state: ServerState, **_: Any) -> None:
+        self._dispatcher: Dispatcher = config.loaded_app
+        self._server = server_state
+        self._keep_alive = config.timeout_keep_alive
+        self._memory = Reservation(self._dispatcher.service.predictions.budget)
+        self._parser = RequestParser(self._memory)
+        self._requests = self._parser.requests
+        self._unparsed: bytes | memoryview = b""
+        self._input_ended = self._read_paused = self._write_paused = self._awaits_turn = False
+        self._is_retiring = server_state.lame_duck
+        # The task that is answering the first request, and the event by which it hears of news.
+        self._task: asyncio.Task[None] | None = None
+        self._changed = asyncio.Event()
+        # The last reply, once the client has broken the protocol or stalled.
+        self._refusal: Response | None = None
+        self._read_silence = self._write_silence = 0.0
+        self._unsent = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        self._transport = transport
+        self._socket = transport.get_extra_info("socket")
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_IN_KERNEL)
+        self._server.connections.add(self)  # type: ignore[arg-type]
         self.everyone.add(self)
-        self._lane: Lane = self.app
-        self._body: list[bytes] = []
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._server.connections.discard(self)
         self.everyone.discard(self)
-        super().connection_lost(exc)
+        self._advance()
 
     def data_received(self, data: bytes) -> None:
-        # Only the first request of a pipeline, so that the rest take turns with other connections.
-        self._may_hold = not self.flow.write_paused and (self.cycle is None or self.cycle.response_complete)
-        try:
-            self.parser.feed_data(data)
-            if self._held:
-                self._hand_over()
-        except httptools.HttpParserUpgrade as offer:
-            self._decline_upgrade(data[offer.args[0] :])
-        except httptools.HttpParserError:
-            self._refuse(400, NOT_HTTP, "malformed_http")
-        scope = self.scope
-        if scope is not None and "path" in scope:
-            self.silence = 0.0
+        if self._input_ended:
             return
-        # Headers must arrive whole within the time-out, so that a trickle of them holds nothing.
-        if scope is not self._head:
-            self._head, self._head_bytes, self.silence = scope, 0, 0.0
-        else:  # Not the first piece, which may hold earlier requests too.
-            self._head_bytes += len(data)
-        if self._head_bytes > MAX_HEAD_BYTES:
-            self._refuse(431, f"The request's headers are over {MAX_HEAD_BYTES:,} bytes.", "headers_too_large")
+        self._unparsed = b"".join((self._unparsed, data)) if self._unparsed else data
+        self._advance()
+        is_partial = self._parser.in_head or (self._requests and not self._requests[-1].has_ended)
+        if is_partial and TCP_QUICKACK and not self._transport.is_closing():
+            # Without TCP_NODELAY a client holds the rest back until this part is acknowledged, which Linux would
+            # put off for 40 ms. An even value acknowledges now, and leaves later acknowledgements to the replies.
+            self._socket.setsockopt(socket.IPPROTO_TCP, TCP_QUICKACK, 2)
 
-    def on_headers_complete(self) -> None:
-        parser, may_hold, self._may_hold = self.parser, self._may_hold, False
-        is_plain = parser.get_http_version() == "1.1" and not (self.expect_100_continue or parser.should_upgrade())
-        if may_hold and is_plain and parser.get_method() == b"POST" and parser.should_keep_alive():
-            self._held = self._lane.target(self.url) if monotonic() < self.deadline else None
-        if not self._held:
-            super().on_headers_complete()
+    def eof_received(self) -> bool:
+        """A client that has closed its sending side still gets its replies."""
+        self._input_ended = True
+        self._advance()
+        return True
 
-    def on_body(self, body: bytes) -> None:
-        if self._held:
-            self._body.append(body)
-        else:
-            super().on_body(body)
+    def pause_writing(self) -> None:
+        self._write_paused = True
 
-    def on_message_complete(self) -> None:
-        if self._held:
-            try:
-                self._answer(self._held)
-                return
-            except WouldBlock:
-                self._hand_over()
-        super().on_message_complete()
+    def resume_writing(self) -> None:
+        self._write_paused, self._write_silence = False, 0.0
+        # The transport may be in the middle of a write.
+        self._next_turn()
 
-    def _answer(self, target: Target) -> None:
-        status, headers, body = self._lane.answer_now(target, self.headers, b"".join(self._body))
-        self._held, self._body, self.scope["path"] = None, [], target.route.rule
-        lines = [b"%b: %b\r\n" % header for header in self.server_state.default_headers + headers]
-        self.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
+    def retire(self, within: float) -> None:
+        """uvicorn calls it when draining begins: the next reply closes the connection."""
+        self._is_retiring = True
 
-    def _hand_over(self) -> None:
-        body, self._held, self._body = b"".join(self._body), None, []
-        super().on_headers_complete()
-        if body:
-            super().on_body(body)
+    def shutdown(self) -> None:
+        """uvicorn calls it when it stops accepting."""
+        self._is_retiring = True
+        if not self._requests:
+            self._transport.close()
 
-    def _decline_upgrade(self, rest: bytes) -> None:
-        """Java's client offers HTTP/2 by default, and httptools then skips the body. A second parser reads it."""
-        cycle, parser = self.cycle, self.parser
-
-        def finish() -> None:
-            self.parser = parser
-            self.on_message_complete()
-
-        cycle.more_body = True
-        cycle.message_event.clear()
-        self.parser = httptools.HttpRequestParser(SimpleNamespace(on_body=self.on_body, on_message_complete=finish))
-        framing = b"".join(b"%b: %b\r\n" % header for header in self.headers if header[0] in FRAMING)
-        self.data_received(b"POST / HTTP/1.1\r\n%b\r\n%b" % (framing, rest))
-
-    def on_response_complete(self) -> None:
-        """As uvicorn's, without a timer for each request: `sweep` closes idle connections."""
-        if not self.transport.is_closing():
-            self.flow.resume_reading()
-            if self.pipeline:
-                self._start_asgi_task(*self.pipeline.pop())
-
-    def sweep(self, upload_timeout: float) -> None:
+    def sweep(self, timeout: float) -> None:
         """Let SWEEP seconds pass, and drop the connection if its client has kept the server waiting too long."""
-        cycle = self.cycle
-        in_head = self.scope is not None and "path" not in self.scope
-        answering = cycle is not None and not cycle.response_complete
-        in_body = answering and cycle.more_body and not (self.flow.read_paused or cycle.waiting_for_100_continue)
-        if answering and not (in_body or self.flow.write_paused):
-            self.silence = 0.0
-            return
-        self.silence += SWEEP
-        if (in_head or in_body) and self.silence > upload_timeout:
-            self._refuse(408, f"The request stalled for {upload_timeout:g} seconds. Send it again.", "request_timeout")
-        elif self.silence > self.timeout_keep_alive + upload_timeout:
-            self.transport.abort()  # Closing waits for a reply to be read, and this client reads nothing.
-        elif self.silence > self.timeout_keep_alive and not (in_head or answering):
-            self.transport.close()
+        unsent, parser = self._transport.get_write_buffer_size(), self._parser
+        self._write_silence = self._write_silence + SWEEP if 0 < unsent == self._unsent else 0.0
+        self._unsent = unsent
+        request = self._requests[0] if self._requests else None
+        is_our_turn = unsent or self._unparsed or (request and (request.has_ended or _awaits_continue(request)))
+        self._read_silence = 0.0 if is_our_turn or parser.has_progressed else self._read_silence + SWEEP
+        parser.has_progressed = False
+        if self._write_silence >= timeout:
+            logs.event("connection_dropped", logging.WARNING, code="reply_timeout")
+            self._transport.abort()  # Closing would wait for the reply to be read.
+        elif not (request or parser.in_head):
+            if self._read_silence >= self._keep_alive:
+                self._transport.close()
+        elif self._read_silence >= timeout and not self._input_ended:
+            message = f"The request stalled for {timeout:g} seconds. Send it again."
+            self._end_input(LinserveError(message, "request_timeout"), 408)
+            self._advance()
 
-    def _refuse(self, status: int, message: str, code: str) -> None:
-        if self.transport.is_closing():
-            return
-        logs.event("connection_dropped", logging.WARNING, status=status, code=code)
-        body = failure(LinserveError(message, code)).body
-        head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % len(body)
-        if self.cycle is not None:
-            self.cycle.disconnected = True
-        self.transport.write(STATUS_LINE[status] + head + body)
-        self.transport.close()
+    def _advance(self) -> None:
+        requests, transport, turn_ends = self._requests, self._transport, monotonic() + TURN
+        while not (self._awaits_turn or transport.is_closing()):
+            request = requests[0] if requests else None
+            if self._unparsed and not (request and (request.has_ended or (self._task and request.size > READ_AHEAD))):
+                self._parse()
+            elif request is None:
+                if self._input_ended:
+                    self._close()
+                break
+            elif self._input_ended and not (request.has_ended or self._unparsed):
+                request.has_ended = request.is_cut_off = True
+            elif self._task or self._write_paused or (not request.is_answered and not self._answer(request)):
+                break
+            elif not self._write_paused:
+                if self._memory.size:
+                    self._memory.release()
+                if not request.has_ended:
+                    request.take_pieces()  # The rest of a refused body is read and dropped.
+                    break
+                requests.popleft()
+                if not request.keep_alive or (self._is_retiring and not requests):
+                    transport.close()
+                elif not (requests or self._unparsed or self._input_ended):
+                    break
+                elif monotonic() > turn_ends:
+                    self._next_turn()
+        if self._task:
+            self._changed.set()
+        if transport.is_closing():
+            if not self._task:
+                self._memory.release()
+                requests.clear()
+        elif self._read_paused != bool(self._unparsed):
+            self._read_paused = not self._read_paused
+            (transport.pause_reading if self._read_paused else transport.resume_reading)()
+
+    def _next_turn(self) -> None:
+        def take_turn() -> None:
+            self._awaits_turn = False
+            self._advance()
+
+        if not self._awaits_turn:
+            self._awaits_turn = True
+            asyncio.get_running_loop().call_soon(take_turn)
+
+    def _parse(self) -> None:
+        data, self._unparsed = self._unparsed, b""
+        if len(data) > PARSED_AT_ONCE:
+            data, self._unparsed = memoryview(data)[:PARSED_AT_ONCE], memoryview(data)[PARSED_AT_ONCE:]
+        try:
+            self._parser.feed(data)
+        except LinserveError as error:
+            self._end_input(error, 431 if isinstance(error, TooLarge) else 400)
+
+    def _end_input(self, error: LinserveError, status: int) -> None:
+        """Read no more. The requests that arrived whole are answered, and then the client is told why."""
+        logs.event("connection_dropped", logging.WARNING, status=status, code=error.code)
+        self._unparsed, self._input_ended = b"", True
+        self._refusal = response_of(failure(error, status=status), self._dispatcher.service.request_id(None))
+
+    def _close(self) -> None:
+        if self._refusal:
+            status, lines, body = self._refusal
+            assert isinstance(body, bytes)
+            self._transport.write(b"%b%bconnection: close\r\n\r\n%b" % (STATUS_LINE[status], lines, body))
+        self._transport.close()
+
+    def _answer(self, request: HttpRequest) -> bool:
+        """Reply to the request if that takes no waiting. Otherwise wait for its body, or start a task."""
+        try:
+            response = self._dispatcher.respond(request, self._transport, self._read)
+        except BodyPending:
+            self._ask_for_body(request)
+            return False
+        if isinstance(response, tuple):
+            self._send(request, response)
+            return True
+        self._task = asyncio.get_running_loop().create_task(self._answer_later(request, response))
+        self._server.tasks.add(self._task)
+        self._task.add_done_callback(self._server.tasks.discard)
+        return False
+
+    async def _answer_later(self, request: HttpRequest, pending: PendingResponse) -> None:
+        try:
+            if pieces := self._send(request, await pending):
+                await self._stream(pieces, chunked=request.is_http_1_1)
+        except Exception as error:
+            logs.event("work_crashed", logging.ERROR, **logs.crash_fields(error))
+            self._transport.abort()
+        finally:
+            self._task = None
+            self._advance()
+
+    def _send(self, request: HttpRequest, response: Response) -> Iterator[bytes] | None:
+        """Write the response. A body that comes in pieces is returned, to be streamed after its head."""
+        if self._transport.is_closing():
+            return None
+        status, lines, body = (request.is_cut_off and self._refusal) or response
+        # A client that is refused before it was asked for the body may or may not send it.
+        is_unsure = not request.has_ended and _awaits_continue(request)
+        request.is_answered = True
+        if not request.keep_alive or self._is_retiring or request.is_cut_off or is_unsure:
+            request.keep_alive = False
+            lines += b"connection: close\r\n"
+        for header in self._server.default_headers:
+            lines += b"%b: %b\r\n" % header
+        if isinstance(body, bytes):
+            self._transport.write(b"".join((STATUS_LINE[status], lines, b"\r\n", body)))
+            return None
+        framing = b"transfer-encoding: chunked\r\n" if request.is_http_1_1 else b""
+        self._transport.write(b"".join((STATUS_LINE[status], lines, framing, b"\r\n")))
+        return body
+
+    async def _stream(self, pieces: Iterator[bytes], chunked: bool) -> None:
+        """Each piece is made only once the client has taken the last, and other connections go in between."""
+        transport = self._transport
+        for piece in filter(None, pieces):
+            transport.writelines((b"%x\r\n" % len(piece), piece, b"\r\n") if chunked else (piece,))
+            await asyncio.sleep(0)
+            while self._write_paused and not transport.is_closing():
+                await self._change()
+            if transport.is_closing():
+                return
+        if chunked:
+            transport.write(b"0\r\n\r\n")
+
+    async def _read(self) -> bytes:
+        """More of the first request's body, once there is some or it has ended."""
+        request = self._requests[0]
+        while not (request.pieces or request.has_ended):
+            if self._transport.is_closing():
+                request.has_ended = request.is_cut_off = True
+            else:
+                self._ask_for_body(request)
+                await self._change()
+        self._next_turn()
+        return request.take_pieces()
+
+    async def _change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
+
+    def _ask_for_body(self, request: HttpRequest) -> None:
+        if "expect" in request.headers and _awaits_continue(request):
+            del request.headers["expect"]
+            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+
+def _awaits_continue(request: HttpRequest) -> bool:
+    """Whether the client is holding its body back until it is told to go on."""
+    if request.is_answered or request.size:
+        return False
+    return request.is_http_1_1 and request.headers.get("expect", "").lower() == "100-continue"

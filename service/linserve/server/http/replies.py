@@ -1,8 +1,8 @@
 """JSON replies, and the one place where a fault becomes a status and a body."""
 
 import json
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import msgspec
 from flask import Response, g
@@ -27,11 +27,14 @@ STATUSES: dict[type, int] = {
 STATUS_HEADERS = {401: (("www-authenticate", "Bearer"),), 429: (("retry-after", "5"),), 503: (("retry-after", "2"),)}
 
 
-class Answer(NamedTuple):
-    """A reply that either way in can send. For a failure, `fault` holds what the log should say of it."""
+class Answer(msgspec.Struct, gc=False):
+    """An HTTP reply, which Flask or the connection itself can send. A large body comes in pieces.
+
+    For a failure, `fault` holds what the log should say of it.
+    """
 
     status: int
-    body: bytes
+    body: bytes | Iterator[bytes]
     content_type: str = JSON
     headers: tuple[tuple[str, str], ...] = ()
     fault: dict[str, Any] | None = None

@@ -6,8 +6,7 @@ The library opens any string it is given as a path. So a table leaves this modul
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,8 @@ import msgspec
 
 from linserve.errors import Invalid, Malformed, quoted
 from linserve.options import Options, Reading, fields_of, parse_fields, parse_options
-from linserve.server.http.fields import set_once
+from linserve.server.codecs.fields import merged_fields
+from linserve.server.codecs.json_bodies import json_faults
 from linserve.tables import Arrays, Records, Upload
 
 TABLES = ("data", "test_data")
@@ -27,6 +27,7 @@ HEAD_BYTES = 4096
 ROWS = re.compile(rb"\{|\[\s*[\[{]")
 JSON_LINES = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\{")
 NULL = msgspec.Raw(b"null")
+JSON_ADVICE = "Write a missing number as null, and send a file with curl --data-binary, not -d."
 HOW_TO_SEND = (
     "Send the file as the body (curl --data-binary @houses.csv), as a form's file (curl -F data=@houses.csv), "
     'or as JSON rows under "data".'
@@ -68,14 +69,12 @@ class Submission:
         return reference or None
 
     def _given(self) -> dict[str, Any]:
-        given = gather(self.fields)
+        files: dict[str, list[Upload]] = {}
         for key, upload in self.files:
             if key not in TABLES:
                 raise Invalid(f"The form has a file called {quoted(key)}. Call it data or test_data.", "unknown_option")
-            given.setdefault(key, []).append(upload)
-        for key, value in self._in_body().items():
-            set_once(given, Options, key, value)
-        return given
+            files.setdefault(key, []).append(upload)
+        return gather(self.fields, (files | self._in_body()).items())
 
     def _in_body(self) -> dict[str, Any]:
         if self.body is None:
@@ -91,20 +90,13 @@ class Submission:
         return {"data": Upload(self.body, "Request body")}
 
 
-def gather(fields: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    """Text fields by name. Only an option that takes a list may be repeated, and a blank one is unset."""
-    declared = fields_of(Options)
-    given: dict[str, Any] = {}
-    for key, text in fields:
-        if not text and (key in declared or key in TABLES):
-            continue
+def gather(texts: Iterable[tuple[str, str]], members: Iterable[tuple[str, Any]] = ()) -> dict[str, Any]:
+    """The fields of a query, a form and a body, by name. Text in a table's place is refused."""
+    texts = [(key, text) for key, text in texts if text or key not in TABLES]
+    for key, _ in texts:
         if key in TABLES + ARRAYS:
             raise _not_a_table(key, "text")
-        if key in declared and declared[key].is_list:
-            given.setdefault(key, []).append(text)
-        else:
-            set_once(given, Options, key, text)
-    return given
+    return merged_fields(Options, texts, members)
 
 
 def _take_table(given: dict[str, Any]) -> Any:
@@ -121,7 +113,7 @@ def _take_table(given: dict[str, Any]) -> Any:
 def _table(key: str, sent: msgspec.Raw | list[Upload] | None) -> Any:
     if not isinstance(sent, msgspec.Raw):
         return sent
-    with _json_faults():
+    with json_faults(lambda: JSON_ADVICE):
         value = msgspec.json.decode(sent)
     if not isinstance(value, list | dict):
         raise _not_a_table(key, "text" if isinstance(value, str) else "a single value")
@@ -133,31 +125,17 @@ def _table(key: str, sent: msgspec.Raw | list[Upload] | None) -> Any:
 def _json_request(body: Path) -> dict[str, Any] | None:
     """The members of a JSON request, its tables still undecoded. None when the body is itself a table."""
     text = body.read_bytes().removeprefix(codecs.BOM_UTF8)
-    with _json_faults():
+    with json_faults(lambda: JSON_ADVICE):
         try:
             members = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-        except msgspec.DecodeError as error:
-            if "trailing characters" in str(error) and JSON_LINES.match(text):
+        except msgspec.DecodeError:
+            if JSON_LINES.match(text):
                 return None
             raise
         if _is_columns(members):
             return None
         present = {key: raw for key, raw in members.items() if raw != NULL or key not in TABLES + ARRAYS}
         return {key: raw if key in TABLES + ARRAYS else _option(key, raw) for key, raw in present.items()}
-
-
-@contextmanager
-def _json_faults() -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        raise Malformed("The JSON is nested too deeply. A table is a list of flat rows.", "malformed_json") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Malformed(
-            f"The body is not valid JSON: {error}. Write a missing number as null, and send a file with "
-            "curl --data-binary, not -d.",
-            "malformed_json",
-        ) from None
 
 
 def _is_columns(members: dict[str, msgspec.Raw]) -> bool:

@@ -132,7 +132,7 @@ def _disk() -> Iterator[None]:
 def _body(limit: int) -> IO[bytes]:
     if (request.content_length or 0) > limit:
         raise _over(limit)
-    plain = decompressed(_Limited(SentBody(), limit), request.content_encoding or "", joined=True)
+    plain = decompressed(_Limited(SentBody(), limit), request.content_encoding or "")
     return cast(IO[bytes], _Limited(plain, limit))
 
 

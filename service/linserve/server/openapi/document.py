@@ -13,7 +13,8 @@ from linserve.options.declaration import Count
 from linserve.server import access, protocols
 from linserve.server.http.replies import JSON
 from linserve.server.openapi.examples import CSV_REPLY, Request, Subject, requests_for
-from linserve.server.openapi.operations import CSV, SECTIONS, Content, Operation
+from linserve.server.openapi.operation import CSV, Content, Operation
+from linserve.server.openapi.operations import SECTIONS
 from linserve.server.openapi.shapes import Error
 from linserve.server.settings import Settings
 from linserve.version import __version__
@@ -84,7 +85,7 @@ class _Schemas:
 
 def _access_level(method: str, rule: str, view: Callable[..., Any]) -> str:
     # These apply the read rule themselves, so as to refuse in their own form.
-    if rule in ("/docs", *(route.rule for route in protocols.ROUTES)):
+    if rule in ("/docs", *protocols.PREDICTION_RULES):
         return "read"
     return access.level_of(view, method)
 
@@ -92,7 +93,7 @@ def _access_level(method: str, rule: str, view: Callable[..., Any]) -> str:
 def _security(level: str, settings: Settings) -> Json:
     if level == "public":
         return {}
-    is_needed = settings.admin_token if level == "admin" else settings.read_token
+    is_needed = settings.read_token or (level == "admin" and settings.admin_token)
     # Where it is optional a token may still show more, such as the training rows in a report.
     return {"security": [{"token": []}, *([] if is_needed else [{}])]}
 
@@ -118,7 +119,7 @@ def _operation(operation: Operation, rule: str, level: str, examples: Mapping[st
 
 
 def _content(content: Content, examples: Mapping[str, Request], schemas: _Schemas) -> Json:
-    described = {media: {"schema": schemas.of(shape)} for media, shape in content.items()}
+    described: Json = {media: {"schema": schemas.of(shape)} for media, shape in content.items()}
     for summary, example in examples.items():
         media = described[CSV if isinstance(example.body, str) else JSON]
         media.setdefault("examples", {})[summary] = {"value": example.body}

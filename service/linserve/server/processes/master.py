@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from linserve.errors import Invalid, Unavailable, quoted
 from linserve.server import logs
 from linserve.server.context import Service
-from linserve.server.http.asgi import Lane
+from linserve.server.http.dispatch import Dispatcher
 from linserve.server.processes.run_folder import restore, run_folder
 from linserve.server.processes.worker import Worker
 from linserve.server.settings import Settings
@@ -51,7 +51,7 @@ def serve(settings: Settings, cpus: int, greet: Callable[[Service, str], None]) 
 class _Application(BaseApplication):  # type: ignore[misc]
     def __init__(self, service: Service, listener_fd: int, workers: int, greet: Callable[[], None]) -> None:
         self.service = service
-        self._lane = Lane(service)
+        self._dispatcher = Dispatcher(service)
         settings = service.settings
         self._options = {
             "bind": f"fd://{listener_fd}",
@@ -72,8 +72,8 @@ class _Application(BaseApplication):  # type: ignore[misc]
         for name, value in self._options.items():
             self.cfg.set(name, value)
 
-    def load(self) -> Lane:
-        return self._lane
+    def load(self) -> Dispatcher:
+        return self._dispatcher
 
 
 class _Master(Arbiter):  # type: ignore[misc]

@@ -1,16 +1,14 @@
-"""Prediction over HTTP: each protocol is a decoder and an encoder around the one prediction path."""
+"""The wire protocols in which predictions are asked for over HTTP. Each is one file, and one entry in PROTOCOLS."""
 
 from linserve.server.protocols import mlflow, native, open_inference, tensorflow
-from linserve.server.protocols.call import Call, FindModel, Handler, Reply, Route
+from linserve.server.protocols.protocol import WireProtocol
 
-ROUTES = (
-    Route("/predict", native.predict),
-    Route("/v2/models/<name>/infer", open_inference.infer),
-    Route("/v2/models/<name>/versions/<version>/infer", open_inference.infer),
-    Route("/v1/models/<name>:predict", tensorflow.predict),
-    Route("/v1/models/<name>/versions/<version>:predict", tensorflow.predict),
-    Route("/v1/models/<name>/labels/<alias>:predict", tensorflow.predict),
-    Route("/invocations", mlflow.invoke, mlflow.error_body),
+PROTOCOLS = (
+    native.PROTOCOL,
+    open_inference.PROTOCOL,
+    tensorflow.PROTOCOL,
+    mlflow.PROTOCOL,
 )
+PREDICTION_RULES = {rule: protocol for protocol in PROTOCOLS for rule in protocol.rules}
 
-__all__ = ["ROUTES", "Call", "FindModel", "Handler", "Reply", "Route"]
+__all__ = ["PREDICTION_RULES", "PROTOCOLS", "WireProtocol"]

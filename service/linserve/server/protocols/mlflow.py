@@ -1,17 +1,23 @@
-"""MLflow's `/invocations`."""
+"""MLflow's scoring server: `/invocations`, its probes and its version."""
 
 from typing import Any
+
+from flask import Response
+from msgspec import Struct
 
 from linserve.errors import Invalid, LinserveError, Malformed
 from linserve.model.rows import Read, RowReader
 from linserve.model.values import Unknown, described
-from linserve.server.codecs.replies import encode, reply_of, score
-from linserve.server.codecs.requests import outside_options
-from linserve.server.codecs.rows import Dialect, plain_rows, read_json
-from linserve.server.codecs.tabular import is_table, read_table
-from linserve.server.http.replies import status_of
-from linserve.server.protocols.call import Call, FindModel, Reply
-from linserve.server.protocols.tensorflow import read_inputs, read_instances
+from linserve.server.codecs.call import Call, DecodedRequest
+from linserve.server.codecs.declaration import PredictReply, RequestOptions, Row, Value
+from linserve.server.codecs.rows import JsonLayout, decode_rows, plain_rows
+from linserve.server.codecs.tabular import decode_table, is_table
+from linserve.server.http.replies import JSON, status_of
+from linserve.server.openapi import examples
+from linserve.server.openapi.operation import CSV, HEAVY, TEXT, Operation, ok
+from linserve.server.protocols.protocol import Route, WireProtocol, encode_json, readiness_route
+from linserve.server.protocols.tensorflow import InstancesRequest, read_instances
+from linserve.version import __version__
 
 ERROR_CODES = {
     401: "UNAUTHENTICATED",
@@ -23,10 +29,25 @@ ERROR_CODES = {
 }
 
 
-def invoke(call: Call, find: FindModel) -> Reply:
-    rows = read_table(call, find) if is_table(call) else read_json(DIALECT, call, outside_options(call), find)
-    answer = score(rows.model, rows.cells, rows.wishes.asks, call.may_block)
-    return Reply(encode(reply_of(rows.model, answer, rows.warnings)), rows.cells, answer.scores)
+class SplitFrame(Struct):
+    data: list[list[Value]]
+    columns: list[str] | None = None
+
+
+class MLflowRequest(InstancesRequest):
+    """Exactly one of `dataframe_split`, `dataframe_records`, `instances` and `inputs`. Unknown keys are ignored."""
+
+    dataframe_split: SplitFrame | None = None
+    dataframe_records: list[Row] | None = None
+    params: RequestOptions | None = None
+
+
+def decode(call: Call) -> DecodedRequest:
+    return decode_table(call) if is_table(call) else decode_rows(LAYOUT, call)
+
+
+def server_version() -> Response:
+    return Response(__version__, content_type=TEXT)
 
 
 def error_body(error: LinserveError) -> dict[str, Any]:
@@ -54,12 +75,31 @@ def _read_split(reader: RowReader, frame: Any, unknown: Unknown) -> Read:
     return reader.rows(data if in_order else [[row[position] for position in positions] for row in data], unknown)
 
 
-DIALECT = Dialect(
+LAYOUT = JsonLayout(
     {
         "dataframe_split": _read_split,
         "dataframe_records": plain_rows,
         "instances": read_instances,
-        "inputs": read_inputs,
+        "inputs": read_instances,
     },
     "params",
+)
+PROTOCOL = WireProtocol(
+    "MLflow",
+    ["/invocations"],
+    Operation(
+        "Predict from a frame. An error also has MLflow's error_code and message.",
+        ok(PredictReply),
+        HEAVY,
+        {JSON: MLflowRequest, CSV: str},
+        (RequestOptions,),
+        examples.MLFLOW,
+    ),
+    decode,
+    encode_json,
+    [
+        readiness_route("/ping", "/health"),
+        Route(["/version"], server_version, Operation("The server's version.", {200: {TEXT: str}})),
+    ],
+    error_body,
 )

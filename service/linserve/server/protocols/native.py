@@ -2,28 +2,56 @@
 
 import math
 
-from linserve.server.codecs.replies import csv_reply, encode, prefers_csv, reply_of, score
-from linserve.server.codecs.requests import OPTIONS, check_keys
-from linserve.server.codecs.rows import Dialect, plain_rows, read_json
-from linserve.server.codecs.tabular import READING, is_table, read_table
-from linserve.server.protocols.call import Call, FindModel, Reply
+from werkzeug.datastructures import MIMEAccept
+from werkzeug.http import parse_accept_header
+
+from linserve.options import Reading
+from linserve.server.codecs.call import Call, DecodedRequest, PredictResult
+from linserve.server.codecs.declaration import PredictReply, PredictRequest, RequestOptions
+from linserve.server.codecs.options import OPTIONS, check_keys
+from linserve.server.codecs.replies import csv_body
+from linserve.server.codecs.rows import JsonLayout, decode_rows, plain_rows
+from linserve.server.codecs.tabular import READING, decode_table, is_table
+from linserve.server.http.replies import JSON, Answer
+from linserve.server.openapi import examples
+from linserve.server.openapi.operation import CSV, HEAVY, Operation
+from linserve.server.protocols.protocol import WireProtocol, encode_json
 
 # Only null means missing here, so NaN is refused as Infinity is, even where the model imputes.
-NATIVE = Dialect({"instances": plain_rows}, constant=lambda _: math.inf)
+LAYOUT = JsonLayout({"instances": plain_rows}, strict=True, constant=lambda _: math.inf)
 
 
-def predict(call: Call, find: FindModel) -> Reply:
-    query = call.query
-    if is_table(call):
-        check_keys(query, OPTIONS + READING)
-        rows = read_table(call, find)
-    elif query:
-        check_keys(query, OPTIONS)
-        rows = read_json(NATIVE, call, tuple(query.items()), find)
-    else:
-        rows = read_json(NATIVE, call, (), find)
-    answer = score(rows.model, rows.cells, rows.wishes.asks, call.may_block)
+def decode(call: Call) -> DecodedRequest:
+    as_table = is_table(call)
+    if call.query:
+        check_keys(dict(call.query), OPTIONS + READING if as_table else OPTIONS)
+    request = decode_table(call) if as_table else decode_rows(LAYOUT, call)
     accept = call.headers.get("accept", "")
-    if "csv" in accept and prefers_csv(accept):
-        return csv_reply(rows.model, rows.cells, answer, rows.warnings)
-    return Reply(encode(reply_of(rows.model, answer, rows.warnings)), rows.cells, answer.scores)
+    request.reply_form = parse_accept_header(accept, MIMEAccept).best_match((JSON, CSV)) if "csv" in accept else JSON
+    return request
+
+
+def encode(request: DecodedRequest, result: PredictResult) -> Answer:
+    if request.reply_form != CSV:
+        return encode_json(request, result)
+    # What has no place in a table goes in headers.
+    headers = [("linserve-model", f"{result.model.card.name}@{result.model.card.version}")]
+    if result.warnings:
+        headers.append(("linserve-warnings", str(len(result.warnings))))
+    return Answer(200, csv_body(result), "text/csv; charset=utf-8", tuple(headers))
+
+
+PROTOCOL = WireProtocol(
+    "Predict",
+    ["/predict"],
+    Operation(
+        "Predict. An option may stand in the body or in the query. The options for reading apply to CSV.",
+        {200: {JSON: PredictReply, CSV: str}},
+        HEAVY,
+        {JSON: PredictRequest, CSV: str},
+        (RequestOptions, Reading),
+        examples.PREDICT,
+    ),
+    decode,
+    encode,
+)

@@ -1,25 +1,45 @@
-"""`/infer` of the Open Inference Protocol, which KServe V2, MLServer and Triton speak."""
+"""The Open Inference Protocol, which KServe V2, MLServer and Triton speak: `/infer`, metadata and health."""
 
 import re
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
+from flask import Response
 from numpy.typing import NDArray
 
-from linserve.errors import Invalid, Malformed, quoted, suggestion
+from linserve.errors import Invalid, LinserveError, Malformed, quoted, suggestion
 from linserve.model import Model
 from linserve.model.prediction import Prediction
 from linserve.model.rows import Read, RowReader, Values
 from linserve.model.values import Unknown
+from linserve.server.access import public, reads
+from linserve.server.codecs import replies
+from linserve.server.codecs.call import LARGE_REPLY, Call, DecodedRequest, PredictResult
 from linserve.server.codecs.fast.json_arrays import BULK_FROM, numbers
-from linserve.server.codecs.replies import encode, figures, score
-from linserve.server.codecs.requests import decode, known_options, outside_options, reference, wishes_of
+from linserve.server.codecs.json_bodies import decode_object
+from linserve.server.codecs.options import request_options, url_options
+from linserve.server.codecs.replies import json_body
 from linserve.server.codecs.tensors import DATATYPES, Tensor, TensorParameters, read_values, to_bytes
-from linserve.server.protocols.call import Call, FindModel, Reply
+from linserve.server.context import current
+from linserve.server.http.replies import JSON, Answer, json_reply
+from linserve.server.openapi import examples
+from linserve.server.openapi.operation import BINARY, HEAVY, Bytes, Operation, about_a_model, ok
+from linserve.server.protocols.protocol import (
+    Health,
+    ModelReady,
+    Route,
+    WireProtocol,
+    model_at,
+    names_route,
+    readiness_route,
+)
 from linserve.terms.names import fold
+from linserve.version import __version__
 
 JSON_LENGTH = "inference-header-content-length"
+EXAMPLE = '{"inputs": [{"name": "x", "shape": [1, 2], "datatype": "FP64", "data": [1, 2]}]}'
+MODEL_RULES = ["/v2/models/<name>", "/v2/models/<name>/versions/<version>"]
 DATA = re.compile(rb'"data"\s*:\s*(?=\[)')
 # KServe's runtimes give their one output this name, and the shape [N] where MLServer's is [N, 1].
 KSERVE_OUTPUT = "output-0"
@@ -47,29 +67,72 @@ class InferReply(msgspec.Struct, omit_defaults=True):
     parameters: dict[str, str] | None = None
 
 
+class ServerMetadata(msgspec.Struct):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class TensorMetadata(msgspec.Struct):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+class ModelMetadata(msgspec.Struct):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+class IndexEntry(msgspec.Struct, omit_defaults=True):
+    name: str
+    state: Literal["READY", "UNAVAILABLE"]
+    reason: str
+    version: str | None = None
+
+
+class ReplyForm(NamedTuple):
+    """What a request says about its reply. `name` is the model's name as the URL spells it."""
+
+    name: str
+    id: str | None
+    outputs: list[RequestedOutput] | None
+    all_binary: bool
+
+
 _decode = msgspec.json.Decoder(InferRequest).decode
 
 
-def infer(call: Call, find: FindModel) -> Reply:
-    model = find(reference(call.path))
+def decode(call: Call) -> DecodedRequest:
     length = _json_length(call)
     request = _request(call, call.body[:length])
-    if not _is_matrix(model.reader, request.inputs):
-        call.before_parsing(len(call.body))
-    parameters = request.parameters or {}
-    wishes = wishes_of(outside_options(call) + known_options(parameters))
-    values = read_values(request.inputs, memoryview(call.body)[length:])
-    cells, warnings = _cells(model.reader, request.inputs, values, wishes.unknown)
-    answer = score(model, cells, wishes.asks, call.may_block)
-    outputs, binary = _outputs(model, answer, request.outputs, parameters.get("binary_data_output") is True)
-    reply = InferReply(model.card.name, str(model.card.version), outputs, request.id)
-    if warnings:
-        reply.parameters = {"warnings": " ".join(note.message for note in warnings)}
-    head = encode(reply)
+    parameters, (in_url, label) = request.parameters or {}, url_options(call)
+    options = request_options(in_url, parameters)
+
+    def read(model: Model) -> Read:
+        if not _is_matrix(model.reader, request.inputs):
+            call.before_parsing(len(call.body))
+        values = read_values(request.inputs, memoryview(call.body)[length:])
+        return _cells(model.reader, request.inputs, values, options.unknown)
+
+    form = ReplyForm(call.path["name"], request.id, request.outputs, parameters.get("binary_data_output") is True)
+    return DecodedRequest(options, read, form, label)
+
+
+def encode(request: DecodedRequest, result: PredictResult) -> Answer:
+    form: ReplyForm = request.reply_form
+    outputs, binary = _outputs(result.prediction, form.outputs, form.all_binary)
+    reply = InferReply(form.name.partition("@")[0], str(result.model.card.version), outputs, form.id)
+    if result.warnings:
+        reply.parameters = {"warnings": " ".join(note.message for note in result.warnings)}
     if not binary:
-        return Reply(head, cells, answer.scores)
-    headers = ((JSON_LENGTH, str(len(head))),)
-    return Reply(b"".join([head, *binary]), cells, answer.scores, "application/octet-stream", headers)
+        return Answer(200, json_body(reply, result))
+    pieces = [replies.encode(reply), *binary]
+    body = iter(pieces) if result.reply_bytes > LARGE_REPLY else b"".join(pieces)
+    return Answer(200, body, BINARY, ((JSON_LENGTH, str(len(pieces[0]))),))
 
 
 def _json_length(call: Call) -> int:
@@ -91,7 +154,7 @@ def _request(call: Call, text: bytes) -> InferRequest:
     except (ValueError, RecursionError):
         pass
     call.before_parsing(len(text))
-    plain = decode(text)
+    plain = decode_object(text, example=EXAMPLE)
     try:
         request = msgspec.convert(plain, InferRequest)
         (request.id or "").encode()
@@ -157,7 +220,7 @@ def _as_rows(flat: Values, width: int) -> Values:
 
 
 def _outputs(
-    model: Model, answer: Prediction, requested: list[RequestedOutput] | None, all_binary: bool
+    answer: Prediction, requested: list[RequestedOutput] | None, all_binary: bool
 ) -> tuple[list[Tensor], list[bytes]]:
     """The tensors asked for, and the bytes of those that are to follow the JSON."""
     available = {"predict": answer.predictions[:, None]}
@@ -179,8 +242,8 @@ def _outputs(
             raise Invalid(message, "unknown_output")
         if any(tensor.name == output.name for tensor in tensors):
             raise Invalid(f"Output {quoted(output.name)} is asked for twice. Keep one.", "unknown_output")
-        wish = output.parameters.binary_data if output.parameters else None
-        as_bytes = all_binary if wish is None else wish
+        asked = output.parameters.binary_data if output.parameters else None
+        as_bytes = all_binary if asked is None else asked
         tensors.append(_tensor(output.name, available[output.name], binary if as_bytes else None))
     return tensors, binary
 
@@ -190,8 +253,78 @@ def _tensor(name: str, values: NDArray[Any], binary: list[bytes] | None) -> Tens
     parameters = TensorParameters("np")
     tensor = Tensor(name, list(values.shape), DATATYPES[values.dtype.kind], parameters)
     if binary is None:
-        tensor.data = figures(values.ravel())
+        tensor.data = values.ravel()
     else:
         binary.append(to_bytes(values))
         parameters.binary_data_size = len(binary[-1])
     return tensor
+
+
+def server_metadata() -> Response:
+    return json_reply(ServerMetadata("linserve", __version__, ["binary_tensor_data"]))
+
+
+@public
+def server_live() -> Response:
+    return json_reply(Health(live=True, ready=current().ready()))
+
+
+def model_metadata(**path: str) -> Response:
+    model = model_at(path)
+    card = model.card
+    inputs = [TensorMetadata(each.name, "FP64" if each.type == "number" else "BYTES", [-1]) for each in card.inputs]
+    outputs = [TensorMetadata("predict", DATATYPES[model.labels.dtype.kind] if card.classes else "FP64", [-1, 1])]
+    if card.classes:
+        outputs.append(TensorMetadata("predict_proba", "FP64", [-1, len(card.classes)]))
+    return json_reply(ModelMetadata(path["name"], [str(card.version)], "linserve", inputs, outputs))
+
+
+def model_ready(**path: str) -> Response:
+    model_at(path)
+    return json_reply(ModelReady(path["name"], True))
+
+
+@reads
+def repository_index() -> Response:
+    return json_reply([_index_entry(name) for name in current().models.names()])
+
+
+def _index_entry(name: str) -> IndexEntry:
+    try:
+        return IndexEntry(name, "READY", "", str(current().models.find(name).card.version))
+    except LinserveError as error:
+        return IndexEntry(name, "UNAVAILABLE", error.message)
+
+
+PROTOCOL = WireProtocol(
+    "Open Inference (KServe V2, MLServer, Triton)",
+    [f"{rule}/infer" for rule in MODEL_RULES],
+    Operation(
+        "Predict from tensors. Binary tensors follow the JSON, whose length is then in the header "
+        "Inference-Header-Content-Length.",
+        {200: {JSON: InferReply, BINARY: Bytes}},
+        HEAVY,
+        {JSON: InferRequest},
+        examples=examples.INFER,
+    ),
+    decode,
+    encode,
+    [
+        Route(MODEL_RULES, model_metadata, about_a_model("A model's tensors.", ok(ModelMetadata))),
+        Route(
+            [f"{rule}/ready" for rule in MODEL_RULES],
+            model_ready,
+            about_a_model("Whether a model answers.", ok(ModelReady)),
+        ),
+        names_route("/v2/models"),
+        Route(
+            ["/v2/repository/index"],
+            repository_index,
+            Operation("Each model's live version.", ok(list[IndexEntry]), (503,)),
+            "POST",
+        ),
+        Route(["/v2"], server_metadata, Operation("The server's name, version and extensions.", ok(ServerMetadata))),
+        Route(["/v2/health/live"], server_live, Operation("Whether the server is running.", ok(Health))),
+        readiness_route("/v2/health/ready"),
+    ],
+)

@@ -1,18 +1,36 @@
-"""`:predict`, as KServe V1 and TensorFlow Serving speak it."""
+"""KServe V1 and TensorFlow Serving: `:predict`, and a model's status."""
 
 from typing import Any
 
 import msgspec
+from flask import Response
+from msgspec import Struct
 
 from linserve.errors import Invalid
 from linserve.model.rows import Read, RowReader
 from linserve.model.values import Unknown
-from linserve.server.codecs.declaration import PredictReply
-from linserve.server.codecs.replies import encode, reply_of, score
-from linserve.server.codecs.requests import outside_options
-from linserve.server.codecs.rows import Dialect, plain_rows, read_json
-from linserve.server.protocols.call import Call, FindModel, Reply
+from linserve.server.codecs.call import Call, DecodedRequest, PredictResult
+from linserve.server.codecs.declaration import PredictReply, RequestOptions, Rows, Value
+from linserve.server.codecs.replies import json_body, reply_of
+from linserve.server.codecs.rows import JsonLayout, decode_rows, plain_rows
+from linserve.server.http.replies import JSON, Answer, json_reply
+from linserve.server.openapi import examples
+from linserve.server.openapi.operation import HEAVY, Operation, about_a_model, ok
+from linserve.server.protocols.protocol import ModelReady, Route, WireProtocol, model_at, names_route
 from linserve.terms.names import fold
+
+MODEL_RULES = ["/v1/models/<name>", "/v1/models/<name>/versions/<version>", "/v1/models/<name>/labels/<alias>"]
+
+
+class InstancesRequest(Struct):
+    instances: Rows | dict[str, list[Value]] | None = None
+    inputs: Rows | dict[str, list[Value]] | None = None
+
+
+class TensorFlowRequest(InstancesRequest):
+    """Exactly one of `instances` and `inputs`: rows, or an object of columns. Unknown keys are ignored."""
+
+    parameters: RequestOptions | None = None
 
 
 class ColumnarReply(PredictReply, kw_only=True):
@@ -21,27 +39,42 @@ class ColumnarReply(PredictReply, kw_only=True):
     outputs: Any
 
 
-def predict(call: Call, find: FindModel) -> Reply:
-    rows = read_json(DIALECT, call, outside_options(call), find)
-    answer = score(rows.model, rows.cells, rows.wishes.asks, call.may_block)
-    reply = reply_of(rows.model, answer, rows.warnings)
-    if rows.key == "inputs":
+class VersionStatus(Struct):
+    version: str
+    state: str
+    status: dict[str, str]
+
+
+class ModelStatus(ModelReady):
+    model_version_status: list[VersionStatus]
+
+
+def decode(call: Call) -> DecodedRequest:
+    return decode_rows(LAYOUT, call)
+
+
+def encode(request: DecodedRequest, result: PredictResult) -> Answer:
+    reply = reply_of(result.model, result.prediction, result.warnings)
+    if request.reply_form == "inputs":
         reply = ColumnarReply(*msgspec.structs.astuple(reply), outputs=reply.predictions)
-    return Reply(encode(reply), rows.cells, answer.scores)
+    return Answer(200, json_body(reply, result))
+
+
+def model_status(**path: str) -> Response:
+    status = VersionStatus(str(model_at(path).card.version), "AVAILABLE", {"error_code": "OK", "error_message": ""})
+    return json_reply(ModelStatus(path["name"], True, [status]))
 
 
 def read_instances(reader: RowReader, value: Any, unknown: Unknown) -> Read:
-    """Rows, among which an object of arrays stands for as many rows as its arrays are long."""
-    if isinstance(value, list) and any(map(_is_columns, value)):
+    """Rows, one tensor under any name, an object of columns, or an object that is one row.
+
+    Among rows, KServe takes an object of arrays, or an array of objects, for a frame of several rows.
+    """
+    if isinstance(value, list) and any(_is_columns(each) or _is_records(each) for each in value):
         rows: list[Any] = []
-        for instance in value:
-            rows += _transposed(instance, len(rows)) if _is_columns(instance) else [instance]
+        for each in value:
+            rows += _transposed(each, len(rows)) if _is_columns(each) else each if _is_records(each) else [each]
         value = rows
-    return plain_rows(reader, value, unknown)
-
-
-def read_inputs(reader: RowReader, value: Any, unknown: Unknown) -> Read:
-    """A tensor, one tensor under any name, an object of columns, or an object that is one row."""
     if not isinstance(value, dict):
         return plain_rows(reader, value, unknown)
     if not any(isinstance(column, list) for column in value.values()):
@@ -55,6 +88,10 @@ def read_inputs(reader: RowReader, value: Any, unknown: Unknown) -> Read:
 
 def _is_columns(instance: Any) -> bool:
     return isinstance(instance, dict) and bool(instance) and all(isinstance(v, list) for v in instance.values())
+
+
+def _is_records(instance: Any) -> bool:
+    return isinstance(instance, list) and bool(instance) and all(isinstance(row, dict) for row in instance)
 
 
 def _transposed(columns: dict[str, list[Any]], row: int) -> list[dict[str, Any]]:
@@ -72,4 +109,21 @@ def _flat(column: Any) -> Any:
     return column
 
 
-DIALECT = Dialect({"instances": read_instances, "inputs": read_inputs}, "parameters", ("signature_name",))
+LAYOUT = JsonLayout({"instances": read_instances, "inputs": read_instances}, "parameters")
+PROTOCOL = WireProtocol(
+    "KServe V1 and TensorFlow Serving",
+    [f"{rule}:predict" for rule in MODEL_RULES],
+    Operation(
+        "Predict from instances or inputs. The reply to inputs repeats the predictions as outputs.",
+        ok(PredictReply),
+        HEAVY,
+        {JSON: TensorFlowRequest},
+        examples=examples.TENSORFLOW,
+    ),
+    decode,
+    encode,
+    [
+        Route(MODEL_RULES, model_status, about_a_model("Whether a model answers.", ok(ModelStatus))),
+        names_route("/v1/models"),
+    ],
+)

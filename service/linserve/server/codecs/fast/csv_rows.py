@@ -5,6 +5,7 @@ Nothing here refuses anything. None means "not certain", and the full table read
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,8 @@ from linserve.server.codecs.fast.json_arrays import numbers
 from linserve.terms.inputs import Matrix, Vector
 from linserve.terms.names import fold
 
+WORD = re.compile(r"[^\W\d]")
+
 
 def plain_cells(model: Model, body: bytes) -> Matrix | None:
     reader = model.reader
@@ -24,14 +27,20 @@ def plain_cells(model: Model, body: bytes) -> Matrix | None:
         return None
     try:
         names = next(csv.reader([header.decode()]))
-        if len(set(map(fold, names))) != len(names):
+        if not _is_plain_header(names):
             return None
         position = {name: index for index, name in enumerate(names)}
         places = [position[name] for name in reader.names]
         cells = _numeric_lines(lines, len(names), places) if reader.numeric else None
         return reader.unmarked(_mixed_lines(reader, lines, len(names), places) if cells is None else cells)
-    except (ValueError, KeyError, csv.Error):
+    except (ValueError, LookupError, csv.Error):
         return None
+
+
+def _is_plain_header(names: list[str]) -> bool:
+    """Distinct names that start with a letter. Only the first may be blank, as over the index that pandas writes."""
+    named = names if names[0] else names[1:]
+    return all(map(WORD.match, named)) and len(set(map(fold, names))) == len(names)
 
 
 def _numeric_lines(lines: bytes, width: int, places: list[int]) -> Matrix | None:

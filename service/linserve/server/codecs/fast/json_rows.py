@@ -1,6 +1,6 @@
 """Well-formed JSON rows go from bytes to cells without a Python object per value where that can be avoided.
 
-Nothing here refuses anything. None means "not certain", and the careful path then reads the same bytes.
+Nothing here refuses anything. None means "not certain", and the general path then reads the same bytes.
 """
 
 import re

@@ -1,0 +1,53 @@
+"""A prediction request's options, gathered from its path, its query string and its body."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from linserve.errors import Invalid, quoted, suggestion
+from linserve.model.values import described
+from linserve.options import parse_fields
+from linserve.server.codecs.call import Call, Query
+from linserve.server.codecs.declaration import RequestOptions
+from linserve.server.codecs.fields import merged_fields
+from linserve.server.codecs.paths import model_in_path
+
+OPTIONS = RequestOptions.__struct_fields__
+LONGEST_CACHED = 200
+
+
+def check_keys(keys: Iterable[str], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise Invalid(f"The request has an unknown key {quoted(key)}. {suggestion(key, known)}", "unknown_option")
+
+
+def url_options(call: Call) -> tuple[Query, str | None]:
+    """The options in the path and the query string, and the path's version label. Other keys are ignored."""
+    query = tuple(pair for pair in call.query if pair[0] in OPTIONS) if call.query else ()
+    if not call.path:
+        return query, None
+    reference, label = model_in_path(**call.path)
+    return (("model", reference), *query), label
+
+
+def request_options(in_url: Query, *objects: Mapping[str, Any]) -> RequestOptions:
+    """The options of the URL and of the body's `objects`, whose other keys are ignored. They may not disagree."""
+    pairs: list[tuple[str, Any]] = list(in_url)
+    for each in filter(None, objects):
+        pairs += [(name, each[name]) for name in OPTIONS if name in each]
+    flat: list[Any] = []
+    size = 0
+    for name, value in pairs:
+        if type(value) in (list, dict):
+            raise Invalid(f"{name} cannot be {described(value)}. Give a single value.", "invalid_option")
+        flat += name, value
+        size += len(value) if isinstance(value, str) else 0
+    return (_parsed if size < LONGEST_CACHED else _parsed.__wrapped__)(*flat)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _parsed(*names_and_values: Any) -> RequestOptions:
+    """The pairs are flat so that the cache tells true from 1."""
+    pairs = zip(names_and_values[::2], names_and_values[1::2], strict=True)
+    return parse_fields(RequestOptions, merged_fields(RequestOptions, (), pairs))
