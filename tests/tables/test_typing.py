@@ -1,16 +1,21 @@
 import pickle
+import re
 from datetime import UTC, date, datetime
 
+import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+import linserve
 from linserve.tables import Upload, open_source
+from linserve.tables.convert.century import find_century_start, in_century
 from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
 from linserve.tables.formats.values import piece_of_values
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.profiling import add_piece, finish_profile
+from linserve.terms.levels import LevelMatcher
 from tests.support.tables import column, limited, read, refusal
 
 
@@ -34,6 +39,18 @@ def day(*parts):
         (["１２", "−3"], [12, -3]),
         (["1", "", "NA", "n/a", "NaN", "null", "?", "#DIV/0!", "2"], [1, *[None] * 7, 2]),
         (["007.5", "010.0"], [7.5, 10]),
+        (["..", "62", "..", ".", "...", ":", "27"], [None, 62, None, None, None, None, 27]),
+        (["1 year", "2 years", "3 yrs.", "4 Years"], [1, 2, 3, 4]),
+        (["1,200.5 sq. ft.", "900 sq ft", "850 sqft", "700 Square Feet"], [1200.5, 900, 850, 700]),
+        (["1 inch", "2 inches", "3 in"], [1, 2, 3]),
+        (["1 bedroom", "3 bedrooms"], [1, 3]),
+        (["1 Jahr", "2 Jahre"], [1, 2]),
+        (["5,4 l/100km", "7 l/100km"], [5.4, 7]),
+        (["8GB", "16GB", "8GB", "16 gb"], [8, 16, 8, 16]),
+        (["0,750", "1,250"], [0.75, 1.25]),
+        (["0,750", "1,250", "1,250,000"], [750, 1250, 1250000]),
+        (["09:30", "9:30 PM", "12:00:01 am", "2pm"], [34200, 77400, 1, 50400]),
+        (["30:02:00", "-1:00:00", "3:45.5", "-1 day, 23:00:00", "PT1H30M"], [108120, -3600, 225.5, -3600, 5400]),
     ],
 )
 def test_numbers(cells, values):
@@ -49,6 +66,14 @@ def test_numbers(cells, values):
         (["1 kg", "2 kg", "3"], "not_a_number", 4),
         (["1.5", "2.5", "3,5"], "not_a_number", 4),
         ([*map(str, range(40)), *["unknown"] * 60], "not_a_number", 42),
+        (["1 m", "2 m", "3 M"], "not_a_number", 4),
+        (["1 year", "2 years", "3 months"], "not_a_number", 4),
+        ([f"{n} {'bushels' if n % 4 else 'pecks'}" for n in range(1, 20)], "not_a_number", 5),
+        (["1", "2", "unknown", "1", "2", "unknown"], "not_a_number", 4),
+        ([*"-" * 9, "3", "14", "15", "92"], "not_a_number", 2),
+        ([*["suppressed"] * 30, *map(str, range(15))], "not_a_number", 2),
+        (["1.5", "2.5", "0,750"], "not_a_number", 4),
+        (["1:02:10", "59:30"], "ambiguous_number", 3),
         (["950", "1,234"], "ambiguous_number", 3),
         (["1.5", "inf"], "not_finite", 3),
         (["1", "1e999"], "not_finite", 3),
@@ -96,6 +121,110 @@ def test_dates(spelling):
     ]
 
 
+@pytest.mark.parametrize(
+    ("date", "spellings"),
+    [
+        ((1967, 4, 2), ["02APR1967", "2apr1967", "02APR67", "02APR1967:00:00:00"]),
+        ((2019, 5, 1), ["May-19", "May '19", "05/2019", "2019M05", "2019 May"]),
+        ((2013, 7, 1), ["2013Q3", "2013-Q3", "2013 q3", "Q3 2013", "3Q2013"]),
+        ((2024, 9, 15), ["15 Sept 2024", "September 15th, 2024", "15. 9. 2024"]),
+    ],
+)
+def test_other_spellings_of_a_date(date, spellings):
+    assert [column([text] * 2) for text in spellings] == [[day(*date)] * 2] * len(spellings)
+
+
+@pytest.mark.parametrize(
+    "years",
+    [range(1952, 1998, 3), range(1952, 1960), range(1995, 2006), range(1930, 2006, 5), range(2018, 2036), [1969, 2024]],
+)
+def test_two_digit_years_fall_in_the_century_that_keeps_them_together(years):
+    start = find_century_start({year % 100 for year in years}, this_year=2026)
+    assert [start + (year - start) % 100 for year in years] == list(years)
+
+
+def test_years_that_may_be_past_or_future_need_century_start():
+    years = [date.today().year + ahead for ahead in (10, 12, 15)]
+    cells = [f"13/01/{year % 100:02}" for year in years]
+    assert "century_start" in refusal(column, cells).message
+    assert column(cells, century_start=years[0] - 110) == [day(year - 100, 1, 13) for year in years]
+
+
+@given(st.dates(date(1900, 3, 1), date(2099, 12, 31)), st.integers(1850, 2050))
+def test_a_date_keeps_its_day_and_month_in_another_century(given_date, start):
+    year = start + (given_date.year - start) % 100
+    assume((given_date.month, given_date.day) != (2, 29))
+    moved = in_century(np.array([day(*given_date.timetuple()[:3], 6)]), start)
+    assert moved.tolist() == [day(year, given_date.month, given_date.day, 6)]
+
+
+@pytest.mark.parametrize(
+    ("others", "codes", "is_code"),
+    [
+        ([10, 37, 88], [-999, -999], True),
+        ([-12.5, 3, 21], [-99.9, -99.9], True),
+        ([0, 2500, 4000], [-999, -999], True),
+        ([1, 2, 5], [98, 99], True),
+        ([1990, 2001, 2020], [9999, 9999], True),
+        ([0.5, 2.5], [np.float32(-999.9).item()] * 2, True),
+        ([10, 37, 88], [-999], False),
+        ([18, 45, 80], [99, 99], False),
+        ([-700, 20, 800], [-999, -999], False),
+        ([199, 249, 299], [999, 999], False),
+        ([0, 0], [999, 999], False),
+    ],
+)
+def test_a_code_that_recurs_far_outside_the_data_is_refused(others, codes, is_code):
+    cells = [*others, *codes]
+    assert column(cells, missing_values=("x=none",)) == cells
+    for table in ({"x": np.array(cells), "n": np.arange(len(cells)) % 2}, "x\n" + "\n".join(map(str, cells))):
+        if is_code:
+            markers = re.search("set missing_values to (\\S+),", refusal(read, table).message)[1].split(",")
+            assert read(table, missing_values=tuple(markers)).values["x"] == [*others, *[None] * len(codes)]
+        else:
+            assert read(table).values["x"] == cells
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_counter"),
+    [
+        *((name, range(1, 9), True) for name in ("Order", "instant", "S.No", "obs")),
+        *((name, range(30), True) for name in ("X", "Lfd", "Equation")),
+        ("obs", [n for n in range(101, 140) if n % 7], True),
+        ("setting", range(1, 13), False),
+        *((name, range(1, 61), False) for name in ("x", "dose", "week", "time_s")),
+        ("season", range(1961, 2021), False),
+        ("wavelength", range(400, 700), False),
+        ("order", [3, 1, 2, 5, 4], False),
+    ],
+)
+def test_a_row_counter_is_left_out(name, cells, is_counter):
+    table = {name: list(cells), "z": [n % 3 for n in cells], "y": [n / 2 for n in cells]}
+    assert list(read(table, ["y"], target="y").left_out) == [name] * is_counter
+    assert name in [c.name for c in linserve.train(table, target="y", features=[name]).card.inputs]
+
+
+def test_a_counter_yields_to_a_date_but_stays_as_the_only_input():
+    weeks = {"week": [1, 2, 3, 4], "y": [0.5, 2, 1, 3]}
+    assert list(read(weeks | {"on": [date(2024, 1, d) for d in (1, 8, 15, 22)]}, ["y"], target="y").left_out) == [
+        "week"
+    ]
+    assert not read({"Order": weeks["week"], "y": weeks["y"]}, ["y"], target="y").left_out
+
+
+def test_times_with_a_slip_are_left_out_unless_they_are_asked_for():
+    table = {"at": ["13:30", "10:30", "9.12"], "z": [1, 5, 2]}
+    assert "'9.12'" in read(table).left_out["at"]
+    assert refusal(read, table, ["at"]).row == 2
+
+
+def test_full_width_letters_are_the_same_level():
+    assert column(["male", "\uff4d\uff41\uff4c\uff45", "male", "m²", "m2"]) == ["male", "male", "male", "m²", "m2"]
+    both = LevelMatcher(["male", "\uff4d\uff41\uff4c\uff45"])
+    assert [both.code(text) for text in ("MALE", "\uff2d\uff41\uff4c\uff45")] == [0, 1]
+    assert LevelMatcher(["female", "male"]).code("\uff2d\uff41\uff4c\uff45") == 1
+
+
 def test_times_are_fractions_of_a_day_in_utc():
     cells = ["2024-03-01T18:00:00", "2024-03-01 20:00+02:00", "1 Mar 2024 6:00 PM", "2024-03-01T18:00:00.000Z"]
     assert column(cells) == [day(2024, 3, 1, 18)] * 4
@@ -118,6 +247,20 @@ def test_date_format_settles_the_order_and_reads_bare_digits():
         ["1.10", "1.1", "a", "b", "c"],
         ["A", "a"],
         ["1A", "1B", "2A", "2B"],
+        ["1Story", "2Story", "1Story", "1.5Fin", "SLvl"],
+        ["2WD", "4WD", "2WD"],
+        ["3G", "4G", "5G"],
+        ["1. Single", "2. Married", "2. Married"],
+        ["1st", "2nd", "3rd"],
+        ["0", "1", "2", "3+", "3+"],
+        ["2", "3", "9", "10"] * 2 + ["J", "Q", "K"] * 2,
+        ["< 1 year", "1 year", "2 years", "5 years", "10+ years"] * 2,
+        ["1:20", "1:40", "1:20", "1:40"],
+        ["2009-10", "2010-11", "2011-12"],
+        ["2014", "2014Q1", "2014Q2"],
+        ["May-01", "May-17", "May-31", "Jun-01"],
+        ["May 19", "Jun 19"],
+        [f"{n} {street} Street" for n, street in enumerate(["Oak", "Elm", "Ash", "Fir", "Yew", "Bay", "Box"] * 3)],
     ],
 )
 def test_text_stays_as_it_is(cells):

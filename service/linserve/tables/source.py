@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import msgspec
@@ -23,12 +23,12 @@ from linserve.tables.formats.totals import check_no_sums
 from linserve.tables.holding import Holder, LocalHolder
 from linserve.tables.infer.column_types import Roles, Typist
 from linserve.tables.infer.forms import Form, as_stored, forms_of
-from linserve.tables.infer.sentinels import find_sentinels
+from linserve.tables.infer.sentinels import check_no_sentinels
 from linserve.tables.infer.survey import KeptChunk, Survey, survey
 from linserve.tables.numeric import Plain, plain_columns
 from linserve.tables.read_options import Carried
 from linserve.tables.spool import Spool
-from linserve.tables.table import Expected, Place, type_given
+from linserve.tables.table import Expected, Place, Table, type_given
 from linserve.tables.typed import TypedTable, no_rows
 from linserve.terms.inputs import Input
 from linserve.terms.names import fold
@@ -62,7 +62,7 @@ class HeadedSource(ABC):
         types: Mapping[str, Expected] | None = None,
         as_typed: Sequence[str] = (),
         target: str | None = None,
-    ) -> TypedTable:
+    ) -> Table:
         names = list(dict.fromkeys([*required, *optional]))
         fixed: dict[str, Expected] = dict(types or {})
         fixed |= {name: "category" for name in as_typed if type_given(fixed.get(name)) != "category"}
@@ -78,13 +78,7 @@ class HeadedSource(ABC):
         columns = {name: typed[name] for name in names}
         # A fitted model has its markers already, and so has a column for which the user lists any.
         unmarked = [c for c in columns.values() if typist.is_kept(c) and self.markers.of(c.name) is self.markers]
-        if sentinels := find_sentinels(
-            [c for c in unmarked if not isinstance(fixed.get(c.name), Input)], typist.blocks, holder
-        ):
-            markers = (*self.reading.missing_values, *(sentinel.marker for sentinel in sentinels))
-            marked = replace(self, reading=msgspec.structs.replace(self.reading, missing_values=markers))
-            again = marked.read(required, optional, types=types, as_typed=as_typed, target=target)
-            return msgspec.structs.replace(again, notes=[*again.notes, *(sentinel.note for sentinel in sentinels)])
+        check_no_sentinels([c for c in unmarked if not isinstance(fixed.get(c.name), Input)], typist.blocks, holder)
         notes = [*found.notes, *self._extra_columns(), *typist.notes]
         reading = self._resolved(found, forms)
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])

@@ -27,8 +27,8 @@ MOMENT = (
 )
 # Every date matches this, which lets a column pass over other text quickly.
 DATE_LIKE = (
-    rf"(?i)^[0-9]{{1,4}}[-/.年][0-9]{{1,2}}[-/.月]|^{YEAR}-[0-9]{{2}}$|^{DAY}/{YEAR}$|[0-9].*{MONTH}|{MONTH}.*[0-9]"
-    rf"|^{YEAR}[-/ ]?[qm][0-9]|^(?:q[1-4]|[1-4]q)[-/ ]?{YEAR}$"
+    rf"(?i)^[0-9]{{1,4}}[-/.年][- ]?[0-9]{{1,2}}[-/.月]|^{YEAR}-[0-9]{{2}}$|^{DAY}/{YEAR}$"
+    rf"|[0-9].*{MONTH}|{MONTH}.*[0-9]|^{YEAR}[-/ ]?[qm][0-9]|^(?:q[1-4]|[1-4]q)[-/ ]?{YEAR}$"
 )
 # These replacements, in turn, leave a date's fields with one dash between them. A quarter becomes its first month.
 TO_DASHED = (

@@ -31,7 +31,7 @@ class TextReader:
         for name, profile in profiles.items():
             is_date = fitted[name].type == "date"
             for text, count in texts[name].items():
-                parsed = parse_date(text, reading.usual_date_format) if is_date else parse_number(text)
+                parsed = parse_date(text, reading.usual_date_format) if is_date else _parse_amount(text)
                 self._parsed[name, text] = parsed
                 if isinstance(parsed, Number) and parsed.unit:
                     profile.units[parsed.unit] += count
@@ -47,6 +47,12 @@ class TextReader:
             case Date() as date:
                 return _date(date, self.forms[name])
         return math.nan
+
+
+def _parse_amount(text: str) -> Number | None:
+    """2013Q1 is a date, and not a number with a unit."""
+    number = parse_number(text)
+    return None if number and number.unit and number.unit[0].isalpha() and parse_date(text) else number
 
 
 def _sorts(text: str, parsed: Number | Date | None) -> list[str]:

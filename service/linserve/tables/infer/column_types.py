@@ -119,6 +119,8 @@ class Typist:
             if isinstance(part, Invalid):
                 if optional and (unnamed or names_an_identifier(name)):
                     return _unread(name, "it looks like an identifier")
+                if optional and rule.form.unit == SECONDS and self._found.profiles[name].counts["time"]:
+                    return _unread(name, f"not all of its times can be read. {part.message.removesuffix('.')}")
                 raise part
             outcomes.append(part)
         column = self._judged(self._described(name, rule, outcomes), b"".join(part.digest for part in outcomes))

@@ -17,7 +17,7 @@ COUNTER_WORD = re.compile(
 QUANTITY_WORD = re.compile(
     r"(t|time|trend|period|second|sec|minute|min|hour|hr|day|week|wk|month|quarter|year|yr|age|step|epoch|iteration"
     r"|cycle|trial|session|round|generation|dose|level|size|length|distance|depth|height|weight|temp|temperature"
-    r"|speed|load|degree|angle|percent|percentile)s?"
+    r"|speed|load|degree|angle|count|percent|percentile)s?"
 )
 # In a smaller table, 1 to n under an unknown name may well be the settings of an experiment.
 FEWEST_ROWS = 25

@@ -44,10 +44,11 @@ class Profile:
 
     @property
     def unit(self) -> str | None:
-        """The commonest spelling of a unit, if more numbers have that unit than have none."""
+        """The commonest unit in its commonest spelling, if more numbers have it than have none."""
         if not self.units:
             return None
-        unit = min(self.units, key=lambda unit: (-self.units[unit], unit))
+        commonest = sorted(self.units, key=lambda unit: (-self.units[unit], unit))[:VARIETY]
+        unit = min(commonest, key=lambda unit: -self._cells_in(unit))
         return unit if self._cells_in(unit) > self.counts["number"] else None
 
     @property

@@ -71,7 +71,8 @@ def _sort(profile: Profile, texts: list[str], weights: np.ndarray, formats: Date
     if parse and not wordy and any(map(HOLDS_A_DIGIT.search, texts)):
         series = pl.Series(texts, dtype=pl.String)
         spellings, date = Spellings(series), np.zeros(len(texts), bool)
-        if formats.given is not None or not spellings.number.all():
+        # 2013Q1 would pass for a number with a unit.
+        if formats.given is not None or not spellings.number.all() or spellings.units.count():
             date = _add_dates(profile, Dates(series, formats), weights)
         _add_numbers(profile, series, spellings, weights * (spellings.number & ~date))
         word &= ~(spellings.number | date)

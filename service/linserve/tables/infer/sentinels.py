@@ -1,4 +1,4 @@
-"""Numbers such as -999, which stand for a missing value though nobody has said so."""
+"""Numbers such as -999, which may stand for a missing value and would ruin a fit."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linserve.errors import quoted
+from linserve.errors import Invalid, listed, quoted
 from linserve.tables.convert.markers import float32_twin
 from linserve.tables.extent import Extent, extent_of, merged
 from linserve.tables.holding import Holder
 from linserve.tables.table import Block, Column
-from linserve.terms.notes import Note
 
 NINES = [f"{'9' * digits}{end}" for digits in range(1, 10) for end in ("9", "8", "7", "9.9", "9.99", "9.999")]
 SIZES = [*NINES, *(digit * count for digit in "78" for count in (3, 4, 5)), "32767", "32768"]
@@ -32,23 +31,24 @@ class Sentinel(NamedTuple):
     low: float
     high: float
 
-    @property
-    def marker(self) -> str:
-        """As `missing_values` lists it."""
-        return f"{self.column}={self.text}"
 
-    @property
-    def note(self) -> Note:
-        message = (
-            f"{quoted(self.column)} is {self.text} in {self.rows:,} {'row' if self.rows == 1 else 'rows'}, far outside "
-            f"its other values ({self.low:g} to {self.high:g}), so that was read as missing. "
-            f"If it is a real value, set missing_values to {quoted(self.column + '=none')}."
-        )
-        return Note("missing_code", message, self.column)
+def check_no_sentinels(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) -> None:
+    """Refuse a code that recurs far outside its column. Only the user knows whether it is a gap, a cap or a value."""
+    if not (found := _find(columns, blocks, holder)):
+        return
+    first, *others = found
+    name, rows = first.column, f"{first.rows:,} {'row' if first.rows == 1 else 'rows'}"
+    more = f" So are {listed(f'{each.column}={each.text}' for each in others)}." if others else ""
+    message = (
+        f"{quoted(name)} is {first.text} in {rows}, far outside its other values ({first.low:g} to {first.high:g})."
+        f"{more} If that means missing, set missing_values to {','.join(dict.fromkeys(each.text for each in found))}, "
+        f"or to {quoted(f'{name}={first.text}')} for one column alone. If it is real, list {quoted(f'{name}=none')}."
+    )
+    raise Invalid(message, "ambiguous_number", column=name)
 
 
-def find_sentinels(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) -> list[Sentinel]:
-    """The codes that are far outside their columns and recur. Only a column that ends in a code is looked into."""
+def _find(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) -> list[Sentinel]:
+    """Only a column whose lowest or highest value is a code is looked into."""
     names = [c.name for c in columns if c.type == "number" and (c.low in CODES or c.high in CODES)]
     if not names:
         return []

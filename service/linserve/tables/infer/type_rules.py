@@ -15,6 +15,7 @@ from linserve.terms.levels import BOOLEAN_LEVELS
 FEW = 12
 # So many words can be ways to say "missing".
 STRAY_WORDS = 3
+PERIOD = r"[0-9]{4}(-? ?[qm][0-9]+)?"
 
 
 def type_of(profile: Profile) -> InputType:
@@ -63,9 +64,11 @@ def _holds_labels(profile: Profile, others: int) -> bool:
     if profile.counts["time"] and not others:
         # Ratios, such as 1:20 and 50:50.
         return all(re.fullmatch(r"[1-9][0-9]*:(?!00)[0-9]{2}", text) for text in texts) and _recur(texts)
-    # The rest are classes if they too hold a digit and recur, as "10+ years" does. A slip of the pen is rare.
+    # The rest are classes if they recur, and are several or hold a digit, as "10+ years" does. One word is more
+    # likely to mean "missing", and a slip of the pen does not recur.
     rest = {text: count for text, count in texts.items() if not _is_amount(text, unit)}
-    return 0 < len(rest) <= FEW and all(re.search("[0-9]", text) for text in rest) and _recur(rest)
+    is_scale = len(rest) > 2 or any(re.search("[0-9]", text) for text in rest)
+    return is_scale and len(rest) <= FEW and _recur(rest)
 
 
 def _is_amount(text: str, unit: str | None) -> bool:
@@ -86,8 +89,10 @@ def _mostly_placeholders(profile: Profile) -> bool:
 
 
 def _only_resembles_dates(profile: Profile) -> bool:
-    """Seasons such as 2010-11, and days without a year, from May-01 to May-31."""
+    """Years among their quarters, seasons such as 2010-11, and days without a year, from May-01 to May-31."""
     texts = [text.lower() for text in profile.texts or () if text.lower() not in STANDARD]
+    if profile.counts["number"] and texts and all(re.fullmatch(PERIOD, text) for text in texts):
+        return True
     if len(texts) > 1 and all(re.fullmatch(r"[0-9]{4}-[0-9]{2}", text) for text in texts):
         return all((int(text[:4]) + 1) % 100 == int(text[5:]) for text in texts)
     if texts and all(re.fullmatch(rf"{MONTH}[a-z]*-[0-9]{{2}}", text) for text in texts):
