@@ -146,7 +146,9 @@ def test_nested_categories_with_many_levels_match_their_group_means():
     frame["y"] = np.sin(town) + rng.normal(size=len(town))
     model = linserve.train(frame, target="y")
     assert model.predict(frame) == approx(frame.groupby("town").y.transform("mean").to_numpy(), abs=1e-9)
-    assert note_codes(model).count("redundant_term") == 29
+    (note,) = model.card.notes
+    assert (note.code, note.column) == ("redundant_term", "town")
+    assert note.message.startswith("29 terms are redundant")
 
 
 def test_a_named_constant_is_redundant():

@@ -71,6 +71,22 @@ def test_held_out_metrics_are_those_of_a_fit_to_the_other_rows(target, average):
     )
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("target", ["won", "grade"])
+def test_auc_counts_tied_scores_as_half(target, weights):
+    """One category gives only four distinct scores, so a large share of all pairs are ties."""
+    frame = mixed_table(6)
+    model = linserve.train(frame, target=target, features="city", weights=weights)
+    chances = model.predict_proba(frame)
+    expected = metrics.roc_auc_score(
+        frame[target],
+        chances[:, 1] if target == "won" else chances,
+        multi_class="ovr",
+        sample_weight=weights and frame.w,
+    )
+    assert linserve.evaluate(model, frame)["auc"] == approx(expected)
+
+
 @pytest.mark.parametrize("labels", [(False, True), (0, 1), ("no", "yes"), (-1, 7), ("01", "10")])
 def test_labels_come_back_as_they_went_in(labels):
     frame = mixed_table(4)

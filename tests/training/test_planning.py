@@ -69,15 +69,23 @@ def test_auto_drops_up_to_a_tenth_of_the_rows_and_else_imputes(gaps, used, note)
     assert model.card.rows.used == used
     assert note_codes(model) == [note]
     assert f"'a' ({gaps})" in model.card.notes[0].message
-    assert [column.imputed for column in model.card.inputs] == [used == 100, False]
+    assert [column.imputed for column in model.card.inputs] == [True, False]
 
 
-def test_a_level_that_occurs_only_in_dropped_rows_is_not_an_input_level():
+def test_a_level_that_occurs_only_in_dropped_rows_is_accepted_but_has_no_coefficient():
     frame = FRAME.copy()
     frame.loc[0, ["city", "y"]] = "Arles", np.nan
     model = linserve.train(frame, target="y", features="city")
-    assert model.card.inputs[0].levels == ("Lille", "Lyon", "Nice", "Paris")
+    assert model.card.inputs[0].levels == ("Arles", "Lille", "Lyon", "Nice", "Paris")
+    assert [c.term for c in model.card.coefficients] == ["(intercept)", "city=Lyon", "city=Nice", "city=Paris"]
     assert note_codes(model) == ["rows_without_target"]
+
+
+def test_notes_that_differ_only_in_their_column_become_one():
+    frame = FRAME[["a", "y"]].assign(p=1, q=2, r=3, s=4, id=range(100))
+    constants, identifier = linserve.train(frame, target="y").card.notes
+    assert constants.message == "'p' was left out: it is constant. The same goes for 'q', 'r', 's'."
+    assert (constants.column, identifier.column) == (None, "id")
 
 
 def test_a_target_with_few_whole_values_is_a_regression_with_a_note():

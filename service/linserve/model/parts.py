@@ -54,7 +54,8 @@ class Sample:
 
     `columns` maps each input to its cells, `target` holds a class as its index in the card's `classes`,
     and `row` counts from 0. `scores` (rows, outputs) come from the stored model, except that a `held_out`
-    row has the score of the fit that never saw it. Rows of a separate test table come last.
+    row has the score of the fit that never saw it. Rows of a separate test table come last. Rows that the fit
+    dropped as incomplete, or set aside as singletons, are sampled too.
     """
 
     row: NDArray[np.int64]

@@ -113,7 +113,7 @@ class Options(Reading, frozen=True, kw_only=True):
     weights: Annotated[str | None, about("A column of row weights, as in R's lm.")] = None
     missing: Annotated[
         Literal["auto", "drop", "impute"],
-        about("What to do with incomplete rows. auto drops up to a tenth of the rows, and else imputes."),
+        about("What to do with incomplete rows. auto imputes if they are many or differ in the target, else drops."),
     ] = "auto"
     test_size: Annotated[
         Annotated[float, Meta(ge=0, lt=1)] | None,

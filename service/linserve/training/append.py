@@ -15,17 +15,20 @@ from linserve.options.declaration import PartialOptions
 from linserve.solvers.summary import Summary
 from linserve.tables import carried_reading, sort_levels
 from linserve.tables.table import Expected, Source, Table
+from linserve.terms.formula import parse_features
 from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher, Recoding
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
-from linserve.training.append_state import Learned, recall, recalled_folds
+from linserve.training.append_state import Learned, recall, recalled_counts, recalled_folds, recalled_rows
 from linserve.training.design.layout import Layout
 from linserve.training.design.rows import Rows, Target, located
 from linserve.training.like.options import inheritable, inherited_options
 from linserve.training.mapping import Mapper
 from linserve.training.plan.missing_values import cover
 from linserve.training.plan.plan import Plan
+from linserve.training.plan.planner import named_columns
+from linserve.training.plan.singletons import EarlierRows, without_singletons
 from linserve.training.sample import pick_rows
 
 # What may differ from one appended table to the next.
@@ -88,28 +91,36 @@ class Past:
         table = source.read(list(types), types=types, as_typed=as_typed, target=target)
         if table.fingerprint in card.provenance.fingerprints:
             raise Conflict(f"These rows are already part of {card.name}@{card.version}.", "already_appended")
-        # Only the inputs that had gaps are imputed under auto, so ask for that unless every one was.
-        some_only = options.missing == "impute" and not all(column.imputed for column in learned.inputs)
         with located(table):
             coverage = cover(table, spelled, target, replace(options, weights=weights), mapper)
-        gaps = {old.name for old, new in zip(learned.inputs, spelled, strict=True) if new in coverage.gapped}
-        inputs = tuple(
-            _widened(old, new, old.imputed or (old.name in gaps if some_only else new.imputed))
-            for old, new in zip(learned.inputs, coverage.inputs, strict=True)
-        )
-        note = Note("appended", f"Version {card.version} had {card.rows.used:,} rows, and this adds {coverage.used:,}.")
-        plan = Plan(
-            options=options,
-            algorithm=card.algorithm,
-            target=Target.of(card),
-            inputs=inputs,
-            written=learned.written,
-            gapped=frozenset({*learned.gapped, *gaps}),
-            used=coverage.used,
-            notes=[note, *table.notes, *coverage.notes],
-        )
-        plan.check_size(max_terms)
-        return plan, table
+            gaps = {old.name for old, new in zip(learned.inputs, spelled, strict=True) if new in coverage.gapped}
+            inputs = tuple(
+                _widened(old, new, old.imputed or (table.columns[new.name].missing > 0 and learned.can_impute(old)))
+                for old, new in zip(learned.inputs, coverage.inputs, strict=True)
+            )
+            added = f"Version {card.version} had {card.rows.used:,} rows, and this adds {coverage.used:,}."
+            products = parse_features(options.features, Names([column.name for column in inputs]), max_terms)
+            plan = Plan(
+                options=options,
+                algorithm=card.algorithm,
+                target=Target.of(card),
+                inputs=inputs,
+                written=learned.written,
+                gapped=frozenset({*learned.gapped, *gaps}),
+                named=frozenset(named_columns(products)),
+                labelled=coverage.labelled,
+                used=coverage.used,
+                notes=[Note("appended", added), *table.notes, *coverage.notes],
+            )
+            plan.check_size(max_terms)
+            return without_singletons(plan, table, mapper, self._earlier_rows(plan)), table
+
+    def _earlier_rows(self, plan: Plan) -> EarlierRows:
+        assert self.model.memory is not None
+        card, arrays = self.model.card, self.model.memory.arrays
+        set_aside = recalled_rows(arrays, card.rows.read)
+        counts = recalled_counts(self.learned, arrays, plan.inputs)
+        return EarlierRows(card.rows.used, counts, set_aside and self._recoded(set_aside, plan))
 
     def folds(self, layout: Layout) -> dict[int, Summary]:
         assert self.model.memory is not None
@@ -123,6 +134,10 @@ class Past:
         cells = np.column_stack([sample.columns[column.name] for column in plan.inputs])
         learned = np.flatnonzero(~sample.held_out if self.model.card.options["test_data"] else sample.row >= 0)
         rows = Rows(cells, sample.target, None, sample.row).take(learned[pick_rows(len(learned), wanted, 0)])
+        return self._recoded(rows, plan)
+
+    def _recoded(self, rows: Rows, plan: Plan) -> Rows:
+        """Changes the rows' cells to the plan's level codes, in place."""
         for codes, old, new in zip(rows.cells.T, self.learned.inputs, plan.inputs, strict=True):
             if old.levels:
                 codes[:] = Recoding(old.levels, new.levels)(codes)

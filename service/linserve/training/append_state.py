@@ -1,6 +1,6 @@
 """What a version remembers of its rows, so that `append` can add to them without the old data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from linserve.model.parts import Memory
 from linserve.solvers.summary import Summary
-from linserve.terms.encoding import Encoding, Term
-from linserve.terms.inputs import Input
+from linserve.terms.encoding import Encoding, Factor, Term
+from linserve.terms.inputs import Input, Vector
+from linserve.terms.levels import Recoding
 from linserve.training.design.layout import Layout
+from linserve.training.design.rows import Rows, level_slots
 from linserve.training.problem import Problem
 
 APPENDABLE = ("linear", "ridge", "lasso", "elastic_net")
@@ -40,6 +42,11 @@ class Learned(msgspec.Struct, frozen=True):
     fills: dict[str, float]
     y_shift: float
     folds: tuple[Fold, ...]
+    rare_gaps: dict[str, int] = {}
+
+    def can_impute(self, column: Input) -> bool:
+        """The summaries lack the mean of a number that only ever entered them as a power, logarithm or product."""
+        return column.type == "category" or Term((Factor(column.name),)) in self.terms
 
 
 def remember(problem: Problem) -> Memory | None:
@@ -55,14 +62,42 @@ def remember(problem: Problem) -> Memory | None:
         fills=layout.encoding.fills,
         y_shift=layout.y_shift,
         folds=tuple(Fold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in problem.folds.items()),
+        rare_gaps=plan.rare_gaps,
     )
-    arrays = {f"root{number}": summary.root for number, summary in problem.folds.items()}
+    arrays: dict[str, Any] = {f"root{number}": summary.root for number, summary in problem.folds.items()}
     arrays |= {f"bounds{number}": s.bounds for number, s in problem.folds.items() if s.bounds is not None}
+    if rows := plan.set_aside:
+        arrays |= {"aside_cells": rows.cells, "aside_y": rows.y, "aside_row": rows.row + problem.split.first_row}
+        arrays |= {} if rows.weights is None else {"aside_weights": rows.weights}
     return Memory(msgspec.structs.asdict(learned), arrays | {"shift": layout.shift})
 
 
 def recall(memory: Memory) -> Learned:
     return msgspec.convert(memory.layout, Learned)
+
+
+def recalled_rows(arrays: Mapping[str, Any], first_row: int) -> Rows | None:
+    """The rows that were set aside as singletons, which a later row can join. They are numbered from `first_row`."""
+    if "aside_row" not in arrays:
+        return None
+    cells, y = arrays["aside_cells"].copy(), arrays["aside_y"]
+    return Rows(cells, y, arrays.get("aside_weights"), arrays["aside_row"] - first_row)
+
+
+def recalled_counts(learned: Learned, arrays: Mapping[str, Any], inputs: Sequence[Input]) -> dict[str, Vector]:
+    """The summarised rows in each slot of the widened `inputs` (see `level_slots`), with 2 for several."""
+    encoding = Encoding(learned.inputs, learned.terms, learned.fills)
+    occurs = np.any([arrays[f"root{fold.number}"][:, 1:-1].any(axis=0) for fold in learned.folds], axis=0)
+    span = dict(zip(encoding.terms, encoding.spans, strict=True))
+    counts: dict[str, Vector] = {}
+    for old, new in zip(learned.inputs, inputs, strict=True):
+        if old.type == "category":
+            codes = Recoding(old.levels, new.levels)(np.append(np.arange(len(old.levels)), np.nan)[: old.slots])
+            slots = level_slots(new, codes)[occurs[span[Term((old.name,))]]]
+            counts[old.name] = 2 * np.bincount(slots, minlength=len(new.levels) + 1).astype(np.float64)
+        else:
+            counts[old.name] = np.array([2.0, learned.rare_gaps.get(old.name, 2 * (old.name in learned.gapped))])
+    return counts
 
 
 @np.errstate(over="ignore", invalid="ignore")

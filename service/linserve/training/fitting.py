@@ -3,7 +3,7 @@
 from collections import defaultdict
 from contextlib import nullcontext, suppress
 from functools import cached_property, partial
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 from msgspec import Struct
@@ -20,9 +20,10 @@ from linserve.training.append import Past
 from linserve.training.design.basis import Basis
 from linserve.training.design.batches import BatchMaker, TableBatches
 from linserve.training.design.designer import Designer
+from linserve.training.design.intervals import with_intervals
 from linserve.training.design.layout import make_layout
-from linserve.training.design.rows import RowReader, Rows
-from linserve.training.design.summaries import Summaries, Summariser
+from linserve.training.design.rows import NO_ROWS, Rows
+from linserve.training.design.summaries import Summaries, Summariser, check_finite
 from linserve.training.mapping import Mapper, one_blas_thread
 from linserve.training.methods import fit
 from linserve.training.plan.plan import Plan
@@ -34,7 +35,6 @@ SMALL = 2e7
 # numpy and SciPy each have a BLAS whose idle threads spin, which slows the other's, and all else, by more than threads
 # gain on any but a large factorisation. Neither starts them for a tiny table.
 UNTHREADED_CELLS, THREADED_WORK = 2_000, 8e9
-NO_ROWS = np.zeros(0, np.int64)
 
 
 class Solved(Struct, frozen=True, dict=True):
@@ -43,28 +43,40 @@ class Solved(Struct, frozen=True, dict=True):
 
     @cached_property
     def parameters(self) -> Parameters:
-        return self.problem.basis.parameters(self.fit.intercept, self.fit.weights, self.fit.spread)
+        parameters, spread = self.predictor.parameters, self.fit.spread
+        return with_intervals(parameters, spread, self.problem.basis) if spread else parameters
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.problem.basis.encoding, self.parameters)
+        """It gives scores, but no intervals."""
+        basis = self.problem.basis
+        return Predictor(basis.encoding, basis.parameters(self.fit.intercept, self.fit.weights))
 
 
 class Fits(Struct, frozen=True):
-    """`trial` is None when no row is held out, and the reason when the other rows cannot be fitted."""
+    """`trial` is None when no row is held out, and the reason when the other rows cannot be fitted.
+
+    `sampled` are some of the fitted rows, and `skipped` a like share of those that were dropped or set aside.
+    """
 
     stored: Solved
     trial: Solved | Invalid | None
     sampled: Rows
+    skipped: list[Rows]
 
 
 class Fitter:
     def __init__(self, plan: Plan, table: Table, split: Split, mapper: Mapper, past: Past | None) -> None:
         self._plan, self._table, self._split, self._mapper = plan, table, split, mapper
-        self.reader = RowReader(table, plan.inputs, plan.target, plan.options.weights)
-        first = next(rows for block in table.blocks for rows in mapper.map(self.reader, [block]) if len(rows))
+        self.reader = plan.reader(table)
+        usable = (rows for block in table.blocks for rows in mapper.map(self.reader, [block]))
+        # An append may bring only rows that are set aside.
+        first = next(rows for rows in chain(usable, [plan.set_aside]) if rows)
         self._layout = make_layout(plan, table, first, past.learned.fills if past else {})
-        self._remembered = past.folds(self._layout) if past else {}
+        self._remembered = list(past.folds(self._layout).items()) if past else []
+        if plan.rejoined:
+            summariser = self._summariser(replace(split, test_size=0.0), precise=True)
+            self._remembered += summariser.by_group(plan.rejoined).items()
         if plan.ranges_depend_on_means and not past:
             self._layout = make_layout(plan, table, first, self._means())
 
@@ -88,20 +100,22 @@ class Fitter:
         summaries = self._summaries(split, precise, sampled_rows)
         stored = self._solve(summaries, precise, None)
         trial: Solved | Invalid | None = None
-        if max(summaries.groups) >= split.folds:
+        if max(summaries.groups, default=0) >= split.folds:
             try:
                 trial = self._solve(summaries, precise, stored.problem.basis)
             except Invalid as error:
                 trial = error
-        return Fits(stored, trial, summaries.sampled)
+        return Fits(stored, trial, summaries.sampled, summaries.skipped)
+
+    def _summariser(self, split: Split, precise: bool, sampled_rows: NDArray[np.int64] = NO_ROWS) -> Summariser:
+        with_bounds = self._plan.options.scale == "minmax"
+        return Summariser(self.reader, self._layout, split, precise, with_bounds, sampled_rows)
 
     def _summaries(self, split: Split, precise: bool, sampled_rows: NDArray[np.int64] = NO_ROWS) -> Summaries:
-        with_bounds = self._plan.options.scale == "minmax"
-        summariser = Summariser(self.reader, self._layout, split, precise, with_bounds, sampled_rows)
-        summaries = summariser.over(self._table, self._mapper)
+        summaries = self._summariser(split, precise, sampled_rows).over(self._table, self._mapper)
         # The old rows are now measured from the new ones, which may be very far away.
-        for remembered in self._remembered.values():
-            summariser.check_finite(remembered)
+        for _, remembered in self._remembered:
+            check_finite(remembered, self._layout)
         return summaries
 
     def _solve(self, summaries: Summaries, precise: bool, stored: Basis | None) -> Solved:
@@ -127,7 +141,7 @@ class Fitter:
 
     def _folds(self, summaries: Summaries, is_trial: bool) -> dict[int, Summary]:
         parts: dict[int, list[Summary]] = defaultdict(list)
-        for group, summary in [*self._remembered.items(), *summaries.groups.items()]:
+        for group, summary in [*self._remembered, *summaries.groups.items()]:
             if group in summaries.split.groups(is_trial):
                 parts[group % summaries.split.folds].append(summary)
         if not parts:

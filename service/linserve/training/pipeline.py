@@ -22,6 +22,7 @@ from linserve.training.fitting import Fits, Fitter, Solved
 from linserve.training.like.inputs import plan_with_inputs
 from linserve.training.like.options import Like
 from linserve.training.mapping import Mapper
+from linserve.training.notes import merged
 from linserve.training.plan.plan import Plan
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.sample import pick_rows, sample_of, sample_size
@@ -72,7 +73,7 @@ def train_model(
         split = Split(options.seed, _test_size(plan), plan.folds, before.read)
         with located(table):
             fitter = Fitter(plan, table, split, mapper, past)
-            sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.used))
+            sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.labelled))
             fits = fitter.fit(pick_rows(table.rows, sampled_share * table.rows, options.seed))
             if options.test_data is None:
                 test = on_held_out_rows(fits, table, fitter.reader, mapper)
@@ -83,6 +84,7 @@ def train_model(
         fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
 
     problem, fit = fits.stored.problem, fits.stored.fit
+    notes = [*plan.notes, *fit_notes(problem, fit, sample.target, options.algorithm == "auto"), *test.notes]
     card = Card(
         name=options.name,
         created=timestamp(),
@@ -99,7 +101,7 @@ def train_model(
         given_options=past.given_options(given) if past else given_options_of(options, plan),
         loss_history=fit.history,
         validation=fit.validation,
-        notes=[*plan.notes, *fit_notes(problem, fit, sample.target, options.algorithm == "auto"), *test.notes],
+        notes=merged(notes),
         provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4)),
     )
     return Model(card, fits.stored.parameters, sample, remember(problem))
@@ -127,18 +129,26 @@ def _train_metrics(stored: Solved, table: Table, reader: RowReader, mapper: Mapp
 
 
 def _sample(fits: Fits, test: Measurement, earlier: Rows | None) -> Sample:
-    """The remembered rows, then this table's, then those of a separate test table."""
-    problem = fits.stored.problem
+    """The remembered rows, then this table's, then those of a separate test table.
+
+    Rows that the fit skipped are among them, since requests will be like those too.
+    """
+    problem, predictor = fits.stored.problem, fits.stored.predictor
     own, is_separate = fits.sampled, problem.plan.options.test_data is not None
+    if fits.skipped:
+        skipped = Rows.join(fits.skipped)
+        own = Rows.join([own, skipped.where(np.isfinite(predictor.scores(skipped.cells).sum(axis=1)))])
+        own = own.take(own.row.argsort())
     parts = [
         earlier,
         Rows(own.cells, own.y, None, own.row + problem.split.first_row),
         test.sampled if is_separate else None,
     ]
     rows = Rows.join([Rows(part.cells, part.y, None, part.row) for part in parts if part is not None])
-    scores, held_out = checked_scores(fits.stored.predictor, rows), np.zeros(len(rows), bool)
-    if test.sampled is not None and len(test.sampled):
-        last = np.ones(len(test.sampled), bool) if is_separate else problem.split.held_out(own.row)
-        held_out[-len(last) :] = last
+    scores, held_out = checked_scores(predictor, rows), np.zeros(len(rows), bool)
+    if test.sampled:
+        measured = test.sampled if is_separate else own
+        places = np.arange(len(measured)) if is_separate else own.row.searchsorted(test.sampled.row)
+        held_out[len(rows) - len(measured) + places] = True
         scores[held_out] = test.scores
     return sample_of(problem.plan.inputs, rows, scores, held_out)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from linserve.training.progress import Reporter
 from linserve.training.validation.split import Split
 
 Columns = NDArray[np.intp]
+
+EXPLAINED_TERMS = 5
 
 
 class NeedsPrecision(Exception):
@@ -87,7 +90,7 @@ class Problem(Struct, frozen=True, dict=True):
 
     def batches(self, columns: Columns) -> Batches:
         basis = self.basis
-        return self.make_batches(Designer(basis.encoding, basis.slots[columns], basis.shift))
+        return self.make_batches(Designer(basis.encoding, basis.slots[columns], basis.shift, self.plan.stand_ins))
 
     def scaling(
         self, basis: Basis, columns: Columns | slice = slice(None), kind: str | None = None, rows: Summary | None = None
@@ -137,15 +140,23 @@ class Problem(Struct, frozen=True, dict=True):
             raise NeedsPrecision
 
     def redundancy_notes(self, redundant: Mapping[int, list[int]]) -> list[Note]:
-        notes = []
-        for column, others in redundant.items():
-            labels = self.basis.labels
-            cause = (
-                f"is determined by {listed(labels[j] for j in others)}" if others else "is constant in the rows used"
-            )
-            message = f"The term {quoted(labels[column])} {cause}, so it is redundant and its estimate is 0."
-            notes.append(Note("redundant_term", message, self.basis.term(column).inputs[0]))
-        return notes
+        """One note for all the `redundant` columns, each of which is mapped to the columns that determine it."""
+        if not redundant:
+            return []
+        labels = self.basis.labels
+        causes = [
+            f"{quoted(labels[column])} is "
+            + (f"determined by {listed((labels[j] for j in others), 5)}" if others else "constant in the rows used")
+            for column, others in islice(redundant.items(), EXPLAINED_TERMS)
+        ]
+        if len(redundant) == 1:
+            message = f"The term {causes[0]}, so it is redundant and its estimate is 0."
+        else:
+            message = f"{len(redundant):,} terms are redundant, so their estimates are 0: {'; '.join(causes)}."
+        if rest := [labels[column] for column in redundant][EXPLAINED_TERMS:]:
+            message += f" So too for {listed(rest, 20)}."
+        inputs = {self.basis.term(column).inputs[0] for column in redundant}
+        return [Note("redundant_term", message, inputs.pop() if len(inputs) == 1 else None)]
 
     def constant_notes(self) -> list[Note]:
         return self.redundancy_notes({column: [] for column in self.basis.system.constant})

@@ -6,17 +6,20 @@ from functools import cached_property, reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.model.parts import Parameters, Spread
+from linserve.model.parts import Parameters
 from linserve.solvers.summary import Summary
 from linserve.solvers.system import Root, System
 from linserve.terms.encoding import Encoding, Factor, Term
-from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.inputs import Input, Matrix, Vector
 from linserve.training.design.layout import Layout, gap_patterns
 from linserve.training.plan.plan import Plan
 
 
 class Basis:
-    """All of it comes from `summary`, the rows that this fit learns from, so nothing leaks in from other rows."""
+    """All of it comes from `summary`, the rows that this fit learns from, so nothing leaks in from other rows.
+
+    `slots` are those that the fit estimates. `unseen` marks the slots of levels that its rows lack.
+    """
 
     def __init__(self, plan: Plan, layout: Layout, summary: Summary) -> None:
         self._plan, self._layout, self._summary = plan, layout, summary
@@ -25,12 +28,14 @@ class Basis:
         self.encoding = layout.encoding if is_same else Encoding(plan.inputs, plan.terms, self.fills)
         width = self.encoding.width
         self.shift = layout.shift[:width]
-        self._shares, self._unseen, left_out = np.ones(width), np.zeros(width, bool), np.zeros(width, bool)
+        self._shares, self.unseen, left_out = np.ones(width), np.zeros(width, bool), np.zeros(width, bool)
         for index in self.encoding.level_terms:
             term, span = plan.terms[index], self.encoding.spans[index]
             self._shares[span] = self._means[layout.span[Term(term.categories)]].clip(0)
-            self._unseen[span] = ~self._occurring(term, set())
+            self.unseen[span] = ~self._occurring(term, set())
             left_out[span] = ~self._occurring(term, plan.baselines[index])
+        for name in plan.rare_gaps:
+            left_out[layout.span[Term((Factor(name, "missing"),))]] = True
         self.slots = (~left_out).nonzero()[0]
         self._estimates_all = len(self.slots) == width
 
@@ -70,16 +75,44 @@ class Basis:
             return weights
         full = np.zeros((self.encoding.width, weights.shape[1]))
         full[self.slots] = weights
+        return self.averaged(full)
+
+    def averaged(self, values: Matrix) -> Matrix:
+        """`values` has a row per slot. Each unseen level's rows are overwritten with the mean over its category."""
         for index in self.encoding.level_terms:
             span = self.encoding.spans[index]
-            full[span][self._unseen[span]] = self._shares[span] @ full[span]
-        return full
+            if not self.unseen[span].any():
+                continue
+            shares = [self._level_shares(name) for name in self.encoding.terms[index].categories]
+            table = values[span].reshape(*map(len, shares), values.shape[1])
+            for axis, share in enumerate(shares):
+                by_level = np.moveaxis(table, axis, 0)
+                by_level[share == 0] = np.tensordot(share, by_level, 1)
+        return values
 
-    def parameters(self, intercept: Vector, weights: Matrix, spread: Spread | None) -> Parameters:
+    @cached_property
+    def unfitted_gaps(self) -> list[Input]:
+        """The inputs that had gaps in the table, but have no coefficient for a gap."""
+        plan = self._plan
+        # Under missing=impute every input is imputed, whether or not it had gaps.
+        imputes_all = not plan.drops_incomplete and all(column.imputed for column in plan.inputs)
+        return [
+            column
+            for column in plan.inputs
+            if column.imputed and (self._lacks_gap_term(column) if column.name in plan.gapped else not imputes_all)
+        ]
+
+    def parameters(self, intercept: Vector, weights: Matrix) -> Parameters:
         means = self.system.means if self._estimates_all else self._filled(self._shifted_means[None], np.ones(1))[0]
         return Parameters(
-            self._plan.terms, self.fills, intercept, self.all_weights(weights), means + self.shift, self._shares, spread
+            self._plan.terms, self.fills, intercept, self.all_weights(weights), means + self.shift, self._shares
         )
+
+    def _lacks_gap_term(self, column: Input) -> bool:
+        return not self._level_shares(column.name)[-1] if column.levels else column.name in self._plan.rare_gaps
+
+    def _level_shares(self, name: str) -> Vector:
+        return self._means[self._layout.span[Term((name,))]]
 
     @cached_property
     def _shifted_means(self) -> Vector:
@@ -104,7 +137,7 @@ class Basis:
     def _occurring(self, term: Term, without_first: set[str]) -> NDArray[np.bool_]:
         masks = []
         for name in term.categories:
-            occurs = self._means[self._layout.span[Term((name,))]] != 0
+            occurs = self._level_shares(name) != 0
             occurs[occurs.argmax()] &= name not in without_first
             masks.append(occurs)
         return np.ravel(reduce(np.logical_and.outer, masks))

@@ -1,25 +1,39 @@
 """Rows of cells become the batches that solvers take."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import scipy
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.errors import quoted
 from linserve.solvers.design import Batch, Design
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.inputs import Matrix, Vector
-from linserve.training.design.rows import RowFault, Rows
+from linserve.training.design.rows import RowFault, Rows, level_slots
 
 # Up to this many level columns, in all or for each term, dense arithmetic is quicker than sparse.
 FEW_LEVELS = 32
 FEW_LEVELS_EACH = 6
 
 
+class StandIn(NamedTuple):
+    """A row whose input at `position` is in one of the `replaced` slots is fitted as if it were in `slot`."""
+
+    position: int
+    replaced: NDArray[np.bool_]
+    slot: int
+
+
 class Designer:
     """Builds the columns of the chosen `slots` of an encoding, each less its entry in `shift`."""
 
-    def __init__(self, encoding: Encoding, slots: NDArray[np.intp], shift: Vector) -> None:
-        self._encoding = encoding
+    def __init__(
+        self, encoding: Encoding, slots: NDArray[np.intp], shift: Vector, stand_ins: Sequence[StandIn] = ()
+    ) -> None:
+        self._encoding, self._stand_ins = encoding, stand_ins
         self._numeric = slots
         self._level_terms: list[int] = []
         if encoding.level_terms:
@@ -44,9 +58,17 @@ class Designer:
             dense = np.subtract(dense, self._shift, out=None if dense is rows.cells else dense)
         design = Design(dense)
         if self._level_count:
-            design = Design(design.dense, self._levels(rows), self._order)
+            design = Design(design.dense, self._levels(self._standing_in(rows)), self._order)
             design = Design(design.to_array()) if self._is_dense else design
         return Batch(design, rows.y - y_shift, rows.weights, rows.row)
+
+    def _standing_in(self, rows: Rows) -> Rows:
+        if not self._stand_ins:
+            return rows
+        cells = rows.cells.copy()
+        for position, replaced, slot in self._stand_ins:
+            cells[replaced[level_slots(self._encoding.inputs[position], cells[:, position])], position] = slot
+        return replace(rows, cells=cells)
 
     def _levels(self, rows: Rows) -> object:
         encoding = self._encoding

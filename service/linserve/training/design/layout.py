@@ -15,7 +15,7 @@ from msgspec import Struct
 from linserve.tables.table import Table
 from linserve.terms.encoding import Encoding, Factor, Term
 from linserve.terms.inputs import Vector
-from linserve.training.design.designer import Designer, numbers
+from linserve.training.design.designer import Designer, StandIn, numbers
 from linserve.training.design.rows import Rows
 from linserve.training.plan.plan import Plan
 
@@ -29,10 +29,11 @@ class Layout(Struct, frozen=True, dict=True):
     encoding: Encoding
     shift: Vector
     y_shift: float
+    stand_ins: tuple[StandIn, ...]
 
     @cached_property
     def designer(self) -> Designer:
-        return Designer(self.encoding, np.arange(self.encoding.width), self.shift)
+        return Designer(self.encoding, np.arange(self.encoding.width), self.shift, self.stand_ins)
 
     @cached_property
     def span(self) -> dict[Term, slice]:
@@ -58,7 +59,7 @@ def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float
     # Shifting copies every row, which a large table is spared when its columns lie around zero already.
     if plan.used * len(numeric) < MANY_CELLS or (np.abs(middle) > 2 * (inner[-1] - inner[0])).any():
         shift[numeric] = middle
-    return Layout(encoding, shift, float(_middle(probe.y)))
+    return Layout(encoding, shift, float(_middle(probe.y)), plan.stand_ins)
 
 
 def gap_patterns(term: Term, gapped: Collection[str]) -> Iterator[tuple[tuple[str, ...], Term]]:
@@ -74,12 +75,12 @@ def gap_patterns(term: Term, gapped: Collection[str]) -> Iterator[tuple[tuple[st
 
 
 def _extra_terms(plan: Plan) -> Iterator[Term]:
-    if not plan.encoding.level_terms and plan.options.missing != "impute":
+    if not plan.encoding.level_terms and not any(column.imputed for column in plan.inputs):
         return
     for column in plan.inputs:
         if column.type == "category":
             yield Term((column.name,))
-        elif plan.options.missing == "impute":
+        elif column.imputed or not plan.drops_incomplete:
             yield Term((Factor(column.name),))
     for term in plan.written:
         if term.categories:

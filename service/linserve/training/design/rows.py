@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, listed, quoted
@@ -18,6 +19,7 @@ from linserve.terms.levels import BOOLEAN_LEVELS
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
 
+NO_ROWS = np.zeros(0, np.int64)
 COUNTED_AS = {"date": "days since 1970-01-01", "boolean": "1 for true and 0 for false"}
 
 
@@ -83,6 +85,17 @@ class Rows(Struct, frozen=True):
         return Rows(*map(joined, ("cells", "y", "weights", "row")))
 
 
+def level_slots(column: Input, cells: Vector) -> NDArray[np.intp]:
+    """Each cell's level, with a gap in the slot after the last. A number counts as a single level."""
+    slots: NDArray[np.intp] = np.nan_to_num(cells, nan=len(column.levels)) if column.levels else np.isnan(cells)
+    return slots.astype(np.intp)
+
+
+def responses(y: Vector, classes: Vector | None) -> Matrix:
+    """The target as columns of numbers: itself, or an indicator for each of `classes`."""
+    return y[:, None] if classes is None else np.equal.outer(y, classes).astype(np.float64)
+
+
 class Target(Struct, frozen=True, dict=True):
     """The column to predict and its sorted classes, if any. `kind` is set for a regression on other than numbers."""
 
@@ -118,8 +131,17 @@ class Target(Struct, frozen=True, dict=True):
         return Input(self.name, "date" if self.kind == "date" else "number")
 
     def encode(self, cells: Vector, row: NDArray[np.int64]) -> Vector:
+        y, is_known = self.codes(cells)
+        if is_known is not None and not is_known.all():
+            classes = listed(self.classes or BOOLEAN_LEVELS, 20)
+            problem = f"{quoted(self.name)} is none of the model's classes, which are {classes}."
+            raise RowFault(int(row[is_known.argmin()]), problem, "unknown_class", self.name)
+        return y
+
+    def codes(self, cells: Vector) -> tuple[Vector, NDArray[np.bool_] | None]:
+        """The cells as `y`, and which of them are among the classes; None when any number will do."""
         if self.classes is None and self.kind != "boolean":
-            return cells
+            return cells, None
         is_number = self.input.type == "number"
         if is_number and self.classes == (0, 1):
             cells = np.where((cells == 0) | (cells == 1), cells, UNSEEN)
@@ -127,17 +149,24 @@ class Target(Struct, frozen=True, dict=True):
             values = np.array(self.classes, float)
             nearest = np.searchsorted(values, cells).clip(max=len(values) - 1)
             cells = np.where(values[nearest] == cells, nearest, UNSEEN)
-        if len(unknown := row[cells == UNSEEN]):
-            classes = listed(self.classes or BOOLEAN_LEVELS, 20)
-            problem = f"{quoted(self.name)} is none of the model's classes, which are {classes}."
-            raise RowFault(int(unknown[0]), problem, "unknown_class", self.name)
-        return cells
+        return cells, cells != UNSEEN
 
 
 class RowReader:
-    """Keeps the rows that have a target, a positive weight and every input that is not imputed."""
+    """Keeps the rows that have a target, a positive weight and every input that is not imputed.
 
-    def __init__(self, table: Table, inputs: Sequence[Input], target: Target, weights: str | None) -> None:
+    With `complete` it needs the imputed inputs too. It skips the rows that are numbered in `without`.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        inputs: Sequence[Input],
+        target: Target,
+        weights: str | None,
+        complete: bool = False,
+        without: NDArray[np.int64] = NO_ROWS,
+    ) -> None:
         self._cells = CellReader(table, inputs)
         self.target = target
         self._target_cells = CellReader(table, [target.input]) if target.input.type == "category" else None
@@ -145,24 +174,40 @@ class RowReader:
         self._target_name = names.require(target.name, "target")
         self._weights = weights and names.require(weights, "weights")
         gapped = {fold(column.name) for column in table.columns.values() if column.missing}
-        self._needed = [i for i, c in enumerate(inputs) if not c.imputed and fold(c.name) in gapped] if gapped else []
-        self._keeps_all = not gapped and not weights
+        needed = (at for at, c in enumerate(inputs) if (complete or not c.imputed) and fold(c.name) in gapped)
+        self._needed = list(needed) if gapped else []
+        self._without = without
+        self._keeps_all = not gapped and not weights and not len(without)
 
     def __call__(self, block: Block) -> Rows:
+        return self.with_skipped(NO_ROWS, block)[0]
+
+    def among(self, numbers: NDArray[np.int64], block: Block) -> Rows:
+        return self(block).among(numbers)
+
+    def with_skipped(self, numbers: NDArray[np.int64], block: Block) -> tuple[Rows, Rows | None]:
+        """The rows that are kept, and those among `numbers` that are skipped although they have a target and weight."""
         cells = self._cells.cells(block)
-        y = self._target_cells.cells(block) if self._target_cells else block.cells([self._target_name])
+        y = (self._target_cells.cells(block) if self._target_cells else block.cells([self._target_name]))[:, 0]
         row = np.arange(block.start, block.start + block.rows)
         if self._keeps_all:
-            return Rows(cells, self.target.encode(y[:, 0], row), None, row)
-        keep = ~np.isnan(y[:, 0])
+            return Rows(cells, self.target.encode(y, row), None, row), None
+        labelled = ~np.isnan(y)
         weights = None
         if self._weights is not None:
             weights = block.cells([self._weights])[:, 0]
             if len(negative := row[weights < 0]):
                 problem = f"the weight in {quoted(self._weights)} is negative. Weights are 0 or more."
                 raise RowFault(int(negative[0]), problem, "negative_weight", self._weights)
-            keep &= weights > 0
+            labelled &= weights > 0
+        keep = labelled & ~np.isin(row, self._without) if len(self._without) else labelled
         if self._needed:
-            keep &= ~np.isnan(cells[:, self._needed]).any(axis=1)
-        rows = Rows(cells, y[:, 0], weights, row).where(keep)
-        return Rows(rows.cells, self.target.encode(rows.y, rows.row), rows.weights, rows.row)
+            keep = keep & ~np.isnan(cells[:, self._needed]).any(axis=1)
+        rows = Rows(cells, y, weights, row)
+        kept = rows.where(keep)
+        kept = replace(kept, y=self.target.encode(kept.y, kept.row))
+        if not len(numbers) or keep is labelled:
+            return kept, None
+        skipped = rows.where(labelled & ~keep).among(numbers)
+        y, is_known = self.target.codes(skipped.y)
+        return kept, replace(skipped, y=y).where(np.ones(len(y), bool) if is_known is None else is_known)

@@ -19,12 +19,16 @@ MOST_SQUARES = np.finfo(float).max / 1e6
 
 
 class Summaries(Struct, frozen=True):
-    """A summary for each group of `split` that has rows, `counts` of rows by block and group, and the sampled rows."""
+    """A summary for each group of `split` that has rows, `counts` of rows by block and group.
+
+    `sampled` are some of the summarised rows, and `skipped` the sampled rows that the fit leaves out.
+    """
 
     split: Split
     groups: dict[int, Summary]
     counts: list[list[int]]
     sampled: Rows
+    skipped: list[Rows]
 
 
 class Summariser(Struct, frozen=True):
@@ -37,20 +41,23 @@ class Summariser(Struct, frozen=True):
 
     def over(self, table: Table, mapper: Mapper) -> Summaries:
         groups: dict[int, Summary] = {}
-        counts, sampled = [], []
-        for found, rows in mapper.map(self, table.blocks, "summarising"):
+        counts, sampled, skipped = [], [], []
+        for found, rows, others in mapper.map(self, table.blocks, "summarising"):
             for group, summary in found.items():
                 groups[group] = merge([groups[group], summary]) if group in groups else summary
             counts.append([found[group].rows if group in found else 0 for group in self.split.groups()])
             sampled.append(rows)
+            skipped += [others] if others else []
         for summary in groups.values():
-            self.check_finite(summary)
-        return Summaries(self.split, groups, counts, Rows.join(sampled))
+            check_finite(summary, self.layout)
+        return Summaries(self.split, groups, counts, Rows.join(sampled), skipped)
 
-    def __call__(self, block: Block) -> tuple[dict[int, Summary], Rows]:
-        rows = self.reader(block)
-        found = {group: self._summarise(rows, members) for group, members in self.split.members(rows.row)}
-        return found, rows.among(self.sampled_rows)
+    def __call__(self, block: Block) -> tuple[dict[int, Summary], Rows, Rows | None]:
+        rows, skipped = self.reader.with_skipped(self.sampled_rows, block)
+        return self.by_group(rows), rows.among(self.sampled_rows), skipped
+
+    def by_group(self, rows: Rows) -> dict[int, Summary]:
+        return {group: self._summarise(rows, members) for group, members in self.split.members(rows.row)}
 
     def _summarise(self, rows: Rows, members: NDArray[np.intp]) -> Summary:
         layout = self.layout
@@ -69,16 +76,17 @@ class Summariser(Struct, frozen=True):
         assert summary is not None
         return summary
 
-    @np.errstate(all="ignore")
-    def check_finite(self, summary: Summary) -> None:
-        if summary.trace * (1 + self.layout.y_shift * self.layout.y_shift) < MOST_SQUARES:
-            return
-        squares = summary.squares
-        squares[-1] += squares[0] * self.layout.y_shift * self.layout.y_shift
-        finite = squares < MOST_SQUARES
-        if not finite.all():
-            encoding, column = self.layout.encoding, int(finite.argmin())
-            name = "the weights" if column == 0 else "the target"
-            if 0 < column <= encoding.width:
-                name = quoted(encoding.terms[encoding.term_of[column - 1]])
-            raise Invalid(f"The values of {name} are too large to square and sum. Use a larger unit.", "overflow")
+
+@np.errstate(all="ignore")
+def check_finite(summary: Summary, layout: Layout) -> None:
+    if summary.trace * (1 + layout.y_shift * layout.y_shift) < MOST_SQUARES:
+        return
+    squares = summary.squares
+    squares[-1] += squares[0] * layout.y_shift * layout.y_shift
+    finite = squares < MOST_SQUARES
+    if not finite.all():
+        encoding, column = layout.encoding, int(finite.argmin())
+        name = "the weights" if column == 0 else "the target"
+        if 0 < column <= encoding.width:
+            name = quoted(encoding.terms[encoding.term_of[column - 1]])
+        raise Invalid(f"The values of {name} are too large to square and sum. Use a larger unit.", "overflow")

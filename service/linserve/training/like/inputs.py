@@ -14,7 +14,8 @@ from linserve.terms.inputs import Input
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
 from linserve.training.mapping import Mapper
-from linserve.training.plan.plan import Plan, make_plan
+from linserve.training.plan.plan import Plan
+from linserve.training.plan.planner import make_plan
 
 
 def plan_with_inputs(
@@ -28,7 +29,7 @@ def plan_with_inputs(
         return make_plan(source, options, max_terms, mapper)
     names = Names(source.names, "missing_column")
     kept = {names.require(column.name, "an input of the version in like"): column for column in inputs}
-    plan, table = make_plan(_WithInputs(source, kept), options, max_terms, mapper)
+    plan, table = make_plan(_WithInputs(source, kept), options, max_terms, mapper, keep=kept)
     if options.missing == "drop" or plan.algorithm == "deming":
         return plan, table
     imputed = {name for name, column in kept.items() if column.imputed}

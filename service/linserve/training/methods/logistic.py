@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from linserve.errors import Invalid, listed, quoted
 from linserve.model.card import Validation
-from linserve.solvers.design import Batches
+from linserve.solvers.design import Batch, Batches
 from linserve.solvers.losses import class_weights
 from linserve.solvers.newton.fit import fit_logistic
 from linserve.solvers.newton.path import ALPHAS, cross_validate_logistic
@@ -16,6 +16,8 @@ from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import total
 from linserve.terms.inputs import Matrix
 from linserve.terms.notes import Note
+from linserve.training.design.designer import Designer
+from linserve.training.design.rows import responses
 from linserve.training.problem import Columns, Fit, Problem, Underdetermined
 from linserve.training.progress import Progress
 from linserve.training.validation.choose_alpha import best_of, validation_of
@@ -27,9 +29,8 @@ def logistic(problem: Problem) -> Fit:
     try:
         return _unpenalised(problem)
     except Separated as found:
-        columns = problem.factorisation.kept[found.columns].tolist()
-        cause = f"The classes are separated by {listed(problem.basis.labels[j] for j in columns)}"
-        column = problem.basis.term(columns[0]).inputs[0] if columns else None
+        culprits = _separating_terms(problem, problem.factorisation.kept[found.columns].tolist())
+        cause, column = f"The classes are separated by {listed(culprits)}", next(iter(culprits.values()), None)
     except Underdetermined:
         cause, column = "With more terms than rows, the classes can always be separated", None
     if problem.plan.alpha == 0:
@@ -51,6 +52,26 @@ def classified_batches(problem: Problem, columns: Columns) -> tuple[Batches, int
         if not weights.all():
             raise Invalid(f"Every row of the class {quoted(classes[weights.argmin()])} is held out.", "too_few_rows")
     return batches, len(classes)
+
+
+def _separating_terms(problem: Problem, columns: list[int]) -> dict[str, str]:
+    """The labels to blame for a separation, each with its input. `columns` are those that the solver blames.
+
+    A baseline has no column, so the solver blames the other levels for it. A level that lacks a class is named instead.
+    """
+    basis, encoding = problem.basis, problem.basis.encoding
+    blamed = basis.slots[columns].tolist()
+    is_level = np.array([not term.factors for term in encoding.terms])[encoding.term_of]
+    if len(slots := is_level.nonzero()[0]):
+        batches = problem.make_batches(Designer(encoding, slots, basis.shift, problem.plan.stand_ins))
+        (counts,) = total(batches, partial(_class_counts, problem.plan.target.count or 0))
+        if lacking := slots[counts.any(axis=1) & ~counts.all(axis=1)].tolist():
+            blamed = [*(slot for slot in blamed if not is_level[slot]), *lacking]
+    return {encoding.slot_labels[slot]: encoding.terms[encoding.term_of[slot]].inputs[0] for slot in blamed}
+
+
+def _class_counts(classes: int, batch: Batch) -> tuple[Matrix]:
+    return (batch.X.transpose_dot(responses(batch.y, np.arange(float(classes)))),)
 
 
 def _unpenalised(problem: Problem) -> Fit:

@@ -1,0 +1,63 @@
+"""Prediction intervals for the levels and gaps that a model accepts but has no coefficient for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from linserve.model.parts import Parameters, Spread
+from linserve.solvers.summary import triangular
+from linserve.terms.encoding import Encoding, Factor, Term
+from linserve.terms.inputs import Input, Matrix
+from linserve.training.design.basis import Basis
+
+
+def with_intervals(parameters: Parameters, spread: Spread, basis: Basis) -> Parameters:
+    """`spread` covers the estimated slots. A level that scores at the average effect gets the average's leverage."""
+    if basis.unseen.any():
+        factor, centres = np.zeros((basis.encoding.width, len(spread.slots))), np.zeros(basis.encoding.width)
+        factor[spread.slots], centres[spread.slots] = spread.inverse_factor, spread.centres
+        slots = np.union1d(spread.slots, basis.unseen.nonzero()[0])
+        spread = replace(spread, slots=slots, centres=centres[slots], inverse_factor=basis.averaged(factor)[slots])
+    if not basis.unfitted_gaps or not spread.residual_std:
+        return replace(parameters, spread=spread)
+    return _widened_at_gaps(parameters, spread, basis)
+
+
+def _widened_at_gaps(parameters: Parameters, spread: Spread, basis: Basis) -> Parameters:
+    """A missing input may have had any of its values, so the variance of its effect joins the interval's.
+
+    That variance rides on the gap's indicator, as further columns of the spread's factor. An indicator that the model
+    lacks is added with a weight of 0, so no prediction moves.
+    """
+    indicators = [Term((c.name if c.type == "category" else Factor(c.name, "missing"),)) for c in basis.unfitted_gaps]
+    terms = tuple(dict.fromkeys([*parameters.terms, *indicators]))
+    encoding = Encoding(basis.encoding.inputs, terms, parameters.fills)
+    span = dict(zip(terms, encoding.spans, strict=True))
+    gap_slots = [span[term].stop - 1 for term in indicators]
+    root = triangular(_effects(parameters, basis, basis.unfitted_gaps)) / spread.residual_std
+
+    slots, fitted = np.union1d(spread.slots, gap_slots), spread.inverse_factor.shape[1]
+    factor, centres = np.zeros((len(slots), fitted + len(root))), np.zeros(len(slots))
+    own = slots.searchsorted(spread.slots)
+    factor[own, :fitted], centres[own] = spread.inverse_factor, spread.centres
+    factor[slots.searchsorted(gap_slots), fitted:] = root.T
+    added = encoding.width - basis.encoding.width
+    return replace(
+        parameters,
+        terms=terms,
+        weights=np.pad(parameters.weights, ((0, added), (0, 0))),
+        means=np.pad(parameters.means, (0, added)),
+        shares=np.concatenate([parameters.shares, ~encoding.is_level[basis.encoding.width :]]),
+        spread=replace(spread, slots=slots, centres=centres, inverse_factor=factor),
+    )
+
+
+def _effects(parameters: Parameters, basis: Basis, inputs: list[Input]) -> Matrix:
+    """A column per input, whose cross-products are the covariances of the inputs' effects over the fitted rows."""
+    system, weights = basis.system, parameters.weights[basis.slots, 0]
+    position = {column.name: at for at, column in enumerate(inputs)}
+    loadings = np.zeros((len(weights), len(inputs)))
+    for column, weight in enumerate(weights.tolist()):
+        loadings[column, [position[name] for name in basis.term(column).inputs if name in position]] = weight
+    effects: Matrix = (system.X @ loadings - np.outer(system.ones, system.means @ loadings)) / system.total**0.5
+    return effects

@@ -1,0 +1,204 @@
+"""Options and a table's columns decide the algorithm, the inputs and the terms."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from linserve.errors import Invalid, listed, quoted, suggestion
+from linserve.model.card import Label
+from linserve.options import Algorithm, Options, check_applicable
+from linserve.tables.table import Column, Source, Table
+from linserve.terms.encoding import Factor, Term
+from linserve.terms.formula import EVERY, Product, build_terms, column_list, parse_features
+from linserve.terms.inputs import Vector
+from linserve.terms.names import Names
+from linserve.terms.notes import Note
+from linserve.training.design.rows import Target, located
+from linserve.training.mapping import Mapper
+from linserve.training.plan.counts import MAX_CLASSES
+from linserve.training.plan.missing_values import cover
+from linserve.training.plan.plan import Plan
+from linserve.training.plan.singletons import without_singletons
+from linserve.training.plan.sparse_categories import harmful_categories
+
+# The squares of smaller values, and of their rounding errors, underflow.
+LEAST_EXPONENT = -130
+
+
+def make_plan(
+    source: Source, options: Options, max_terms: int, mapper: Mapper, keep: Collection[str] = ()
+) -> tuple[Plan, Table]:
+    """The columns in `keep` are not left out for having few rows a level."""
+    names = Names(source.names)
+    if options.target is None:
+        raise Invalid(f"Name the column to predict as target. {suggestion('', source.names)}", "missing_option")
+    target = names.require(options.target, "target")
+    options = replace(
+        options,
+        target=target,
+        weights=options.weights and names.require(options.weights, "weights"),
+        exclude=tuple(column_list(options.exclude, names, "exclude")),
+        categorical=tuple(column_list(options.categorical, names, "categorical")),
+    )
+    products = parse_features(options.features, names, max_terms)
+    named = named_columns(products)
+    _check_roles(named, target, options)
+    features = frozenset(named)
+    taken = {target, options.weights, *options.exclude}
+    candidates = [name for name in source.names if name not in taken] if any(EVERY in p for p in products) else []
+    # Naming a column as categorical says that it is wanted, whatever it looks like.
+    named |= dict.fromkeys(name for name in options.categorical if name in candidates)
+    table = _read_columns(source, [*named], [name for name in candidates if name not in named], target, options)
+
+    required = {*named, target, options.weights}
+    left_out = {c.name: c.left_out for c in table.columns.values() if c.left_out and c.name not in required}
+    categories = {column.name for column in table.columns.values() if column.type == "category"}
+
+    def planned() -> Plan:
+        terms = build_terms(products, [name for name in candidates if name not in left_out], categories, max_terms)
+        return _plan_terms(terms, table, target, options, features, list(left_out.values()), mapper)
+
+    with located(table):
+        plan = planned()
+        if harmful := harmful_categories(plan, table, categories - required - set(keep), max_terms, mapper):
+            left_out |= harmful
+            plan = planned()
+        plan.check_size(max_terms)
+        return without_singletons(plan, table, mapper), table
+
+
+def named_columns(products: Sequence[Product]) -> dict[str, None]:
+    """The columns that `features` names itself, and not through ".", in order."""
+    return dict.fromkeys(f.input for factors in products for f in factors if f != EVERY)
+
+
+def _plan_terms(
+    terms: list[Term],
+    table: Table,
+    target: str,
+    options: Options,
+    named: frozenset[str],
+    left_out: list[Note],
+    mapper: Mapper,
+) -> Plan:
+    names = list(dict.fromkeys([p if isinstance(p, str) else p.input for term in terms for p in term.parts]))
+    _check_inputs(table, names, left_out)
+    _check_sizes(table, [*terms, Term((Factor(target),))])
+    algorithm = _algorithm(table.columns[target], options)
+    options = replace(options, algorithm=algorithm)
+    if algorithm == "deming":
+        options = _deming_options(options, terms)
+    coverage = cover(table, names, target, options, mapper)
+    return Plan(
+        options=replace(options, missing="impute" if coverage.imputes else "drop"),
+        algorithm=algorithm,
+        target=_target(table.columns[target], coverage.targets, options),
+        inputs=coverage.inputs,
+        written=tuple(terms),
+        gapped=coverage.gapped,
+        named=named,
+        labelled=coverage.labelled,
+        used=coverage.used,
+        notes=[*table.notes, *left_out, *coverage.notes],
+    )
+
+
+def _read_columns(source: Source, required: list[str], optional: list[str], target: str, options: Options) -> Table:
+    weights = [options.weights] if options.weights else []
+    return source.read(
+        list(dict.fromkeys([*required, target, *weights])),
+        optional,
+        types=dict.fromkeys(weights, "number"),
+        as_typed=[name for name in options.categorical if name == target or name in required],
+        target=target,
+    )
+
+
+def _check_roles(features: Collection[str], target: str, options: Options) -> None:
+    clashes = [
+        (target, "the target", "a feature", target in features),
+        (target, "the target", "the weights", target == options.weights),
+        (options.weights, "the weights", "categorical", options.weights in options.categorical),
+        *((name, "a feature", "excluded", name in features) for name in options.exclude),
+    ]
+    for name, one, other, clash in clashes:
+        if clash:
+            raise Invalid(f"The column {quoted(name)} cannot be both {one} and {other}.", "invalid_option", column=name)
+
+
+def _check_inputs(table: Table, names: Sequence[str], left_out: Sequence[Note]) -> None:
+    if not names:
+        reasons = "".join(f" {note.message}" for note in left_out[:5])
+        raise Invalid(f"The table has no usable column to predict from.{reasons}", "no_usable_columns")
+    for name in names:
+        if table.columns[name].missing == table.rows:
+            raise Invalid(
+                f"The column {quoted(name)} is empty, so it cannot be a feature.", "empty_column", column=name
+            )
+
+
+def _check_sizes(table: Table, terms: Sequence[Term]) -> None:
+    if not any(column.low > -1 and column.high < 1 for column in table.columns.values()):
+        return
+    sizes = {name: max(-column.low, column.high) for name, column in table.columns.items()}
+    exponents = {name: math.log10(size) for name, size in sizes.items() if size > 0}
+    for term in terms:
+        if sum(f.power * exponents.get(f.input, 0) for f in term.factors if f.function == "value") < LEAST_EXPONENT:
+            message = f"The values of {quoted(term)} are too small to square and sum. Use a smaller unit."
+            raise Invalid(message, "underflow", column=term.inputs[0])
+
+
+def _algorithm(target: Column, options: Options) -> Algorithm:
+    is_text = target.type == "category"
+    if options.algorithm == "auto":
+        is_binary = target.type == "number" and target.whole and (target.low, target.high) == (0, 1)
+        algorithm: Algorithm = "logistic" if is_text or is_binary else "linear"
+        check_applicable(options, algorithm)
+        return algorithm
+    if is_text and options.algorithm != "logistic" and target.levels and not target.boolean:
+        raise Invalid(
+            f"Algorithm {options.algorithm} predicts numbers, but the target {quoted(target.name)} holds "
+            f"{listed(target.levels, 3)}. Use algorithm logistic, which takes alpha and l1_ratio for a penalty.",
+            "target_not_numeric",
+            column=target.name,
+        )
+    return options.algorithm
+
+
+def _deming_options(options: Options, terms: Sequence[Term]) -> Options:
+    if len(terms) != 1 or terms[0].categories:
+        message = f"Deming regression takes one numeric feature, not {listed(terms)}. Name it in features."
+        raise Invalid(message, "invalid_option")
+    if options.intercept != "fit" or options.missing == "impute":
+        message = "Deming regression always fits its intercept and drops incomplete rows. Remove intercept and missing."
+        raise Invalid(message, "inapplicable_option")
+    return replace(options, missing="drop")
+
+
+def _target(column: Column, values: Vector, options: Options) -> Target:
+    if options.algorithm == "logistic":
+        return Target(column.name, _classes(column, values, options))
+    return Target(column.name, kind="boolean" if column.boolean else "date" if column.type == "date" else None)
+
+
+def _classes(target: Column, values: Vector, options: Options) -> tuple[Label, ...]:
+    if target.type == "date":
+        message = f"The target {quoted(target.name)} holds dates. Use algorithm linear, or list it in categorical."
+        raise Invalid(message, "invalid_option", column=target.name)
+    if len(values) > MAX_CLASSES:
+        way_out = "Group the rare ones" if target.type == "category" else "Use algorithm linear"
+        message = f"The target {quoted(target.name)} has more than {MAX_CLASSES} classes. {way_out}, or pick another."
+        raise Invalid(message, "too_many_classes", column=target.name)
+    classes: tuple[Label, ...]
+    if target.type == "category":
+        levels = [target.levels[int(code)] for code in values]
+        classes = tuple(level == "true" for level in levels) if target.boolean else tuple(levels)
+    else:
+        classes = tuple(int(value) if target.whole and abs(value) < 2**53 else value for value in values.tolist())
+    if len(classes) < 2:
+        message = f"The target {quoted(target.name)} is {listed(classes)} in every usable row; a classifier needs two."
+        raise Invalid(message, "one_class", column=target.name)
+    if len(classes) > 2 and options.intercept not in ("fit", 0):
+        raise Invalid("With more than two classes, intercept is fit or 0.", "inapplicable_option")
+    return classes

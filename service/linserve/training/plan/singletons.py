@@ -1,0 +1,153 @@
+"""Singletons: levels that occur in one row.
+
+A coefficient for such a level would fit its row exactly. That gives the row's target away, and in a classifier it
+separates the classes. So the level gets none, and scores at the average effect. An unpenalised fit learns nothing else
+from the row, which is therefore set aside without moving any other coefficient (Correia 2015).
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from linserve.errors import listed
+from linserve.tables.table import Block, Table
+from linserve.terms.encoding import MISSING_LEVEL
+from linserve.terms.inputs import Input, Matrix, Vector
+from linserve.terms.notes import Note
+from linserve.training.design.designer import StandIn
+from linserve.training.design.rows import NO_ROWS, RowReader, Rows, level_slots
+from linserve.training.mapping import Mapper
+from linserve.training.plan.plan import FEWEST_ROWS, Plan
+
+# The largest share of the rows to set aside. A penalised fit does learn from them, so it can spare fewer.
+MOST_SET_ASIDE, MOST_SET_ASIDE_PENALISED = 0.5, 0.1
+
+
+class EarlierRows(Struct, frozen=True):
+    """For `append`: the `used` rows of the live version, and those of them that it `set_aside`, numbered below 0.
+
+    `counts` has the other rows in each slot of an input (see `level_slots`). Any count above 1 means several.
+    """
+
+    used: int
+    counts: Mapping[str, Vector]
+    set_aside: Rows | None
+
+
+class _SlotCounts(Struct, frozen=True):
+    """Counts the rows in each slot of `inputs`, which are the first that `reader` reads, and in each class."""
+
+    reader: RowReader
+    inputs: Sequence[Input]
+
+    def __call__(self, block: Block) -> list[Matrix]:
+        return self.of(self.reader(block))
+
+    def of(self, rows: Rows) -> list[Matrix]:
+        """For each input and then the target, the counts and the sums of the rows' numbers, which identify one row."""
+        slots = [level_slots(column, cells) for column, cells in zip(self.inputs, rows.cells.T, strict=False)]
+        sizes = [max(len(column.levels), 1) + 1 for column in self.inputs]
+        if classes := self.reader.target.count:
+            slots, sizes = [*slots, rows.y.astype(np.intp)], [*sizes, classes]
+        return [
+            np.array([np.bincount(each, None, size), np.bincount(each, rows.row, size)], np.float64)
+            for each, size in zip(slots, sizes, strict=True)
+        ]
+
+
+def without_singletons(plan: Plan, table: Table, mapper: Mapper, earlier: EarlierRows | None = None) -> Plan:
+    """The plan with no coefficient for a level, or a gap, that one row has in a column that `features` does not name.
+
+    Setting a row aside can leave another alone in its level, so the search repeats. If it would take too many rows, or
+    a whole class, they all stay and are fitted as rows of the commonest level. A number's only gap counts as the mean.
+    """
+    earlier = earlier or EarlierRows(0, {}, None)
+    positions = [
+        at for at, c in enumerate(plan.inputs) if c.name not in plan.named and (c.levels or c.name in plan.gapped)
+    ]
+    if not positions or earlier.used + plan.used < FEWEST_ROWS:
+        return plan
+    inputs = [plan.inputs[at] for at in positions]
+    count = partial(_count, plan, table, mapper, earlier, positions)
+    most = (MOST_SET_ASIDE_PENALISED if plan.alpha else MOST_SET_ASIDE) * (earlier.used + plan.used)
+    counts = everything = count(NO_ROWS)
+    numbers = NO_ROWS
+    labels: list[str] = []
+    while len(alone := _rows_alone(inputs, counts)):
+        numbers, labels = np.union1d(numbers, alone), [*labels, *_labels(inputs, counts)]
+        if len(numbers) <= most:
+            counts = count(numbers)
+        if len(numbers) > most or (plan.target.classes and not counts[-1][0].all()):
+            counts, numbers, labels = everything, NO_ROWS, _labels(inputs, everything)
+            break
+
+    stand_ins, rare_gaps = [], {}
+    for at, column, (rows, _) in zip(positions, inputs, counts, strict=False):
+        if not column.levels and rows[-1] <= 1:
+            rare_gaps[column.name] = int(rows[-1])
+        elif column.levels and (rows == 1).any():
+            stand_ins.append(StandIn(at, rows == 1, int(rows.argmax())))
+    waiting = earlier.set_aside
+    set_aside = [] if waiting is None else [waiting.among(numbers)]
+    blocks = [block for block in table.blocks if np.diff(numbers.searchsorted([block.start, block.start + block.rows]))]
+    set_aside += mapper.map(partial(plan.reader(table).among, numbers), blocks)
+    gaps = [f"{name}={MISSING_LEVEL}" for name, rows in rare_gaps.items() if rows]
+    return replace(
+        plan,
+        set_aside=Rows.join(set_aside) if len(numbers) else None,
+        rejoined=None if waiting is None else waiting.where(~np.isin(waiting.row, numbers)),
+        stand_ins=tuple(stand_ins),
+        rare_gaps=rare_gaps,
+        notes=[*plan.notes, *_notes([*labels, *gaps], len(numbers))],
+    )
+
+
+def _count(
+    plan: Plan, table: Table, mapper: Mapper, earlier: EarlierRows, positions: list[int], without: NDArray[np.int64]
+) -> list[Matrix]:
+    """`_SlotCounts` of the inputs at `positions`, over all the usable rows but those numbered in `without`."""
+    inputs = [plan.inputs[at] for at in positions]
+    # Gaps in the other inputs decide which rows are usable, so those are read too.
+    others = [c for at, c in enumerate(plan.inputs) if c.imputed and plan.drops_incomplete and at not in positions]
+    reader = RowReader(table, [*inputs, *others], plan.target, plan.options.weights, plan.drops_incomplete, without)
+    counter = _SlotCounts(reader, inputs)
+    counts = reduce(_added, mapper.map(counter, table.blocks, "counting levels"))
+    if (rows := earlier.set_aside) is not None:
+        counts = _added(
+            counts, counter.of(replace(rows, cells=rows.cells[:, positions]).where(~np.isin(rows.row, without)))
+        )
+    for column, (rows_in, _) in zip(inputs, counts, strict=False):
+        rows_in += earlier.counts.get(column.name, 0)
+    return counts
+
+
+def _added(one: list[Matrix], other: list[Matrix]) -> list[Matrix]:
+    return list(map(np.add, one, other))
+
+
+def _rows_alone(inputs: Sequence[Input], counts: list[Matrix]) -> NDArray[np.int64]:
+    found = (numbers[rows == 1] for column, (rows, numbers) in zip(inputs, counts, strict=False) if column.levels)
+    return np.concatenate([NO_ROWS, *found]).astype(np.int64)
+
+
+def _labels(inputs: Sequence[Input], counts: list[Matrix]) -> list[str]:
+    return [
+        f"{column.name}={level}"
+        for column, (rows, _) in zip(inputs, counts, strict=False)
+        if column.levels
+        for level, count in zip((*column.levels, MISSING_LEVEL), rows.tolist(), strict=True)
+        if count == 1
+    ]
+
+
+def _notes(labels: list[str], set_aside: int) -> list[Note]:
+    if not labels:
+        return []
+    message = f"A level that only one row has gets no coefficient, and scores at the average effect: {listed(labels)}."
+    if set_aside:
+        message += f" The metrics leave out {'that row' if set_aside == 1 else f'those {set_aside:,} rows'}."
+    return [Note("singleton_levels", f"{message} Name a column in features to fit all its levels.")]
