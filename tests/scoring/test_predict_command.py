@@ -149,7 +149,8 @@ def test_one_row_of_the_training_files_kind_just_works(run):
     text = "\n".join(["sold;x;y", *lines, "01/01/2024;-200;1"])
     assert run("-", "--target=y", "--name=m", "--missing-values=-200", text=text, command="train").exit_code == 0
     assert float(rows_of(run("m", text="sold;x\n01/02/2024;1,125\n"))[0]["prediction"]) == pytest.approx(33.25)
-    assert "missing" in run("m", text="sold;x\n01/02/2024;-200\n").stderr
+    # The marker is a gap, which counts as the mean x of 3.1.
+    assert float(rows_of(run("m", text="sold;x\n01/02/2024;-200\n"))[0]["prediction"]) == pytest.approx(37.2)
 
 
 @pytest.mark.parametrize(

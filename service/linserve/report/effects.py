@@ -84,8 +84,8 @@ def _fitted_rows(model: Model) -> Sample | None:
     if (sample := model.sample) is None:
         return None
     kept = np.ones(len(sample.row), bool)
-    for column in model.card.inputs:
-        kept &= column.imputed | ~np.isnan(sample.columns[column.name])
+    for column in model.card.inputs if model.card.options.get("missing") == "drop" else ():
+        kept &= ~np.isnan(sample.columns[column.name])
     if not kept.any():
         return None
     columns = {name: cells[kept] for name, cells in sample.columns.items()}

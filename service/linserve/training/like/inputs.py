@@ -69,5 +69,5 @@ class _WithInputs:
 
 
 def _unused(name: str) -> Column:
-    message = f"{quoted(name)} was left out: the version in like does not use it. Name it in features to use it."
+    message = f"{quoted(name)} was left out: the version in like does not use it. For other inputs, give features."
     return Column(name, "category", 0, math.nan, math.nan, left_out=Note("column_left_out", message, name))
