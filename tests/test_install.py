@@ -44,3 +44,12 @@ def test_an_installed_copy_trains_and_serves(origin, tmp_path):
     installed = {path.name for path in (tmp_path / "env").glob("lib/*/site-packages/*")}
     assert "linserve" in installed
     assert not {"service", "models", "tests", "pandas", "obstore"} & installed
+
+
+@pytest.mark.external
+@pytest.mark.parametrize("platform", ["x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "aarch64-apple-darwin"])
+@pytest.mark.parametrize("python", ["3.11", "3.14"])
+def test_installing_needs_no_compiler(python, platform):
+    target = ["--python-version", python, "--python-platform", platform, "--only-binary", ":all:"]
+    needs = ["pyproject.toml", "--extra=s3", "--extra=cluster", "--constraint=requirements/constraints.txt"]
+    subprocess.run([*UV, "pip", "compile", *needs, *target], check=True, cwd=ROOT)

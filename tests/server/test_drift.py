@@ -174,6 +174,35 @@ def served(tmp_path):
         yield serve
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("city", "Lille"), ("city", None), ("area", None), ("area", "large")], ids=str
+)
+def test_refused_values_count_in_the_api_the_metrics_and_the_console(served, name, value):
+    batches = [homes(10, seed) for seed in range(1, 101)]
+    for rows in batches[:31]:
+        rows[3][name] = value
+    client = served(linserve.train(homes(1000, 0), target="price"), batches)
+    found = client.get("/models/homes/drift").json
+    (other,) = {"area", "city"} - {name}
+    assert (found["rows"], found["refused"]) == (690, {name: 31, other: 0})
+    assert found["inputs"][name] > 0.25 > found["inputs"][other] == found["prediction"] == 0
+    text = client.get("/metrics").text
+    assert f'linserve_feature_drift{{feature="{name}",model="homes"}} {found["inputs"][name]}\n' in text
+    assert f'linserve_feature_refused_ratio{{feature="{name}",model="homes"}} 0.31\n' in text
+    page = client.get("/console/models/homes/drift").text
+    row = next(row for row in page.split("<tr>") if f">{name}</th>" in row)
+    assert "31 (31%)" in row
+    assert ">shifted<" in row
+
+
+def test_an_input_for_which_every_request_is_refused_has_drifted(served):
+    client = served(linserve.train(homes(100, 0), target="price"), [[{"area": 90, "city": "Lille"}]] * 12)
+    found = client.get("/models/homes/drift").json
+    assert found["inputs"]["city"] > 0.25
+    assert found["inputs"]["area"] is found["prediction"] is None
+    assert ">shifted<" in client.get("/console/models/homes/drift").text
+
+
 def test_a_stray_refusal_is_not_drift_and_more_refusals_are_more_drift():
     assert refusal_index(1, 2) == refusal_index(2, 2) == refusal_index(50, 10**6) == 0
     indexes = [refusal_index(refused, 10_000) for refused in (10, 100, 200, 450, 10_000)]

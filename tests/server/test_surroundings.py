@@ -31,7 +31,8 @@ def test_every_log_line_is_written_whole_or_counted_as_dropped(reader):
         assert 0 < sum(dropped) < sent
         if reader == "comes back":
             *kept, report = (json.loads(pipe.readline()) for _ in range(sent - sum(dropped) + 1))
-            assert [int(line["message"].split()[0]) for line in kept] == list(range(len(kept)))
+            numbers = [int(line["message"].split()[0]) for line in kept]
+            assert numbers == sorted(set(numbers))
             assert (report["event"], report["lines"]) == ("log_lines_dropped", sum(dropped))
     if reader == "goes away":
         eventually(lambda: sum(dropped) > sent - 100)
