@@ -42,6 +42,10 @@ def test_an_import_is_an_ordinary_version(run):
     assert_allclose(joblib.load("out.joblib").predict(TABLE), scored["predictions"])
 
 
+def test_another_servers_name_is_stored_as_its_urls_are_read(run):
+    assert json.loads(run("import in.joblib --name Iris.Model --json").stdout)["name"] == "iris-model"
+
+
 def test_an_export_comes_back_with_its_target(run):
     linserve.train(TABLE[NUMBERS].assign(price=PRICES).dropna(), target="price", store="store")
     run("export default -o out.joblib")
@@ -70,7 +74,7 @@ def test_going_live_follows_the_rules_of_training(run):
         ("text.csv", "joblib.dump"),
         ("cut.joblib", "joblib.dump"),
         ("pca.joblib", "PCA cannot be imported"),
-        ("in.joblib --name Houses", "lower-case"),
+        ("in.joblib --name houses/2", "lower-case"),
     ],
 )
 def test_a_refused_import_stores_nothing(run, tmp_path, arguments, says):

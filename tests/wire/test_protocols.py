@@ -206,3 +206,12 @@ def test_mlflow_params_carry_the_prediction_options():
 )
 def test_mlflow_refusals(body, code):
     assert refusal(INVOCATIONS, NUMBERS, body)["code"] == code
+
+
+def test_v2_json_and_binary_outputs_are_the_same_in_pieces(monkeypatch):
+    outputs = [{"name": "contributions"}, {"name": "predict", "parameters": {"binary_data": True}}]
+    request = {"inputs": [tensor(ROWS, [3, 2])], "outputs": outputs, "parameters": {"explain": True}}
+    whole = send(INFER, NUMBERS, request)
+    monkeypatch.setattr("linserve.server.codecs.replies.LARGE_REPLY", 0)
+    streamed = send(INFER, NUMBERS, request)
+    assert (streamed.body, streamed.headers, len(streamed.pieces) > 1) == (whole.body, whole.headers, True)

@@ -72,7 +72,7 @@ def reply_of(model: Model, prediction: Prediction, warnings: Sequence[Note]) -> 
 
 def json_body(reply: object, result: PredictResult) -> Body:
     """`reply`, which holds the arrays of `result`, as JSON."""
-    return _json_pieces(reply, result) if result.reply_bytes > LARGE_REPLY else encode(reply)
+    return json_pieces(reply, result) if result.reply_bytes > LARGE_REPLY else encode(reply)
 
 
 def csv_body(result: PredictResult) -> Body:
@@ -94,7 +94,8 @@ def csv_body(result: PredictResult) -> Body:
     return header + lines_of(slice(None))
 
 
-def _json_pieces(reply: object, result: PredictResult) -> Iterator[bytes]:
+def json_pieces(reply: object, result: PredictResult) -> Iterator[bytes]:
+    """As `json_body`, with each array encoded a block of rows at a time."""
     arrays = []
 
     def leave_gap(array: Any) -> msgspec.Raw:

@@ -61,12 +61,14 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._transport = transport
-        self._socket = transport.get_extra_info("socket")
+        # uvloop's own stand-in would build a socket object for each option that is set.
+        self._socket = socket.socket(fileno=transport.get_extra_info("socket").fileno())
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_IN_KERNEL)
         self._server.connections.add(self)  # type: ignore[arg-type]
         self.everyone.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._socket.detach()
         self._server.connections.discard(self)
         self.everyone.discard(self)
         self._advance()

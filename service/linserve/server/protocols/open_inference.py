@@ -1,6 +1,7 @@
 """The Open Inference Protocol, which KServe V2, MLServer and Triton speak: `/infer`, metadata and health."""
 
 import re
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -14,12 +15,11 @@ from linserve.model.prediction import Prediction
 from linserve.model.rows import Read, RowReader, Values
 from linserve.model.values import Unknown
 from linserve.server.access import public, reads
-from linserve.server.codecs import replies
-from linserve.server.codecs.call import LARGE_REPLY, Call, DecodedRequest, PredictResult
+from linserve.server.codecs.call import Call, DecodedRequest, PredictResult
 from linserve.server.codecs.fast.json_arrays import BULK_FROM, numbers
 from linserve.server.codecs.json_bodies import decode_object
 from linserve.server.codecs.options import request_options, url_options
-from linserve.server.codecs.replies import json_body
+from linserve.server.codecs.replies import json_body, json_pieces
 from linserve.server.codecs.tensors import DATATYPES, Tensor, TensorParameters, read_values, to_bytes
 from linserve.server.context import current
 from linserve.server.http.replies import JSON, Answer, json_reply
@@ -128,11 +128,14 @@ def encode(request: DecodedRequest, result: PredictResult) -> Answer:
     reply = InferReply(form.name.partition("@")[0], str(result.model.card.version), outputs, form.id)
     if result.warnings:
         reply.parameters = {"warnings": " ".join(note.message for note in result.warnings)}
+    head = json_body(reply, result)
     if not binary:
-        return Answer(200, json_body(reply, result))
-    pieces = [replies.encode(reply), *binary]
-    body = iter(pieces) if result.reply_bytes > LARGE_REPLY else b"".join(pieces)
-    return Answer(200, body, BINARY, ((JSON_LENGTH, str(len(pieces[0]))),))
+        return Answer(200, head)
+    if isinstance(head, bytes):
+        return Answer(200, b"".join([head, *binary]), BINARY, ((JSON_LENGTH, str(len(head))),))
+    # JSON that is too large to hold is encoded twice: first to learn its length.
+    length = sum(map(len, head))
+    return Answer(200, chain(json_pieces(reply, result), binary), BINARY, ((JSON_LENGTH, str(length)),))
 
 
 def _json_length(call: Call) -> int:
