@@ -56,8 +56,8 @@ encode = msgspec.json.Encoder(enc_hook=_encodable).encode
 
 def reply_of(model: Model, prediction: Prediction, warnings: Sequence[Note]) -> PredictReply:
     """The reply of /predict. Where it declares lists it holds arrays, which `encode` writes as lists."""
-    card = model.card
-    reply: Any = PredictReply(card.name, card.version, prediction.predictions)  # type: ignore[arg-type]
+    card, values = model.card, prediction.predictions
+    reply: Any = PredictReply(card.name, card.version, values.tolist() if len(values) == 1 else values)  # type: ignore[arg-type]
     if prediction.probabilities is not None:
         reply.classes, reply.probabilities = card.classes, prediction.probabilities
     reply.intervals = prediction.intervals

@@ -17,6 +17,7 @@ from linserve.server.codecs.json_bodies import decode_object
 from linserve.server.codecs.options import OPTIONS, check_keys, request_options, url_options
 
 MAX_ENVELOPE = 400
+QUOTE = ord('"')
 KEY_AFTER_ARRAY = re.compile(rb'\]\s*,\s*"')
 
 RowsReader = Callable[[RowReader, Any, Unknown], Read]
@@ -47,7 +48,7 @@ def decode_rows(layout: JsonLayout, call: Call) -> DecodedRequest:
     if 0 < start < end and size < MAX_ENVELOPE:
         envelope = _envelope(layout, body[:start], body[end:], in_url)
         text = body[start:end]
-        if envelope and not (b":" in text and KEY_AFTER_ARRAY.search(text, text.find(b"]"))):
+        if envelope and not (QUOTE in text and KEY_AFTER_ARRAY.search(text, text.find(b"]"))):
             key, options = envelope
             return DecodedRequest(options, partial(_read_array, layout, call, key, options, text), key, label)
     call.before_parsing(len(body))

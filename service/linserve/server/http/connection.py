@@ -25,7 +25,7 @@ from linserve.server.http.replies import failure
 # Seconds between two calls of `sweep`, and the longest that a pipeline runs before other connections have a turn.
 SWEEP, TURN = 0.5, 0.002
 # Bytes that are parsed at a time, which bounds the queue of requests; and bytes of an upload that may wait for Flask.
-PARSED_AT_ONCE, READ_AHEAD = 16 << 10, 256 << 10
+PARSED_AT_ONCE, READ_AHEAD = 64 << 10, 256 << 10
 # Bytes that may wait unsent in the kernel. With its usual megabytes, a slow reader would look like a stalled one.
 UNSENT_IN_KERNEL = 256 << 10
 # Only Linux has it.
@@ -78,8 +78,7 @@ class Connection(asyncio.Protocol):
             return
         self._unparsed = b"".join((self._unparsed, data)) if self._unparsed else data
         self._advance()
-        is_partial = self._parser.in_head or (self._requests and not self._requests[-1].has_ended)
-        if is_partial and TCP_QUICKACK and not self._transport.is_closing():
+        if self._parser.in_message and TCP_QUICKACK and not self._transport.is_closing():
             # Without TCP_NODELAY a client holds the rest back until this part is acknowledged, which Linux would
             # put off for 40 ms. An even value acknowledges now, and leaves later acknowledgements to the replies.
             self._socket.setsockopt(socket.IPPROTO_TCP, TCP_QUICKACK, 2)
@@ -120,7 +119,7 @@ class Connection(asyncio.Protocol):
         if self._write_silence >= timeout:
             logs.event("connection_dropped", logging.WARNING, code="reply_timeout")
             self._transport.abort()  # Closing would wait for the reply to be read.
-        elif not (request or parser.in_head):
+        elif not (request or parser.in_message):
             if self._read_silence >= self._keep_alive:
                 self._transport.close()
         elif self._read_silence >= timeout and not self._input_ended:

@@ -58,7 +58,7 @@ class RequestParser:
 
     def __init__(self, memory: Reservation) -> None:
         self.requests: deque[HttpRequest] = deque()
-        self.in_head = self.has_progressed = False
+        self.in_message = self.has_progressed = False
         self._memory = memory
         self._parser = httptools.HttpRequestParser(self)
         self._head_bytes = 0
@@ -74,22 +74,21 @@ class RequestParser:
                 data = self._head_without_upgrade() + data[offer.args[0] :]
             except httptools.HttpParserError:
                 raise Malformed(NOT_HTTP, "malformed_http") from None
-        if self._head_bytes > MAX_HEAD_BYTES:
+        if self._head_bytes >= MAX_HEAD_BYTES:
             raise TooLarge(f"The request's headers are over {MAX_HEAD_BYTES:,} bytes.", "headers_too_large")
 
     def on_message_begin(self) -> None:
         self._url = b""
         self._headers: dict[str, str] = {}
-        self.in_head = self.has_progressed = True
+        self.in_message = self.has_progressed = True
 
     def on_url(self, url: bytes) -> None:
         self._url += url
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self.in_head:  # Otherwise it is a trailer.
-            headers, key, text = self._headers, name.lower().decode(), value.rstrip().decode("latin-1")
-            # A repeated header is one list, as it is under WSGI.
-            headers[key] = f"{headers[key]},{text}" if key in headers else text
+        headers, key, text = self._headers, name.lower().decode(), value.rstrip().decode("latin-1")
+        # A repeated header is one list, as it is under WSGI.
+        headers[key] = f"{headers[key]},{text}" if key in headers else text
 
     def on_headers_complete(self) -> None:
         if not self._url.isascii():
@@ -99,7 +98,8 @@ class RequestParser:
         keep_alive = is_1_1 and parser.should_keep_alive()
         self._last = HttpRequest(parser.get_method(), self._url, self._headers, is_1_1, keep_alive, self._memory, [])
         self.requests.append(self._last)
-        self.in_head, self.has_progressed, self._head_bytes = False, True, 0
+        self._headers = {}  # Trailers go here, and are dropped.
+        self.has_progressed, self._head_bytes = True, 0
 
     def on_body(self, body: bytes) -> None:
         self._last.pieces.append(body)
@@ -107,7 +107,7 @@ class RequestParser:
         self.has_progressed, self._head_bytes = True, 0
 
     def on_message_complete(self) -> None:
-        self._last.has_ended = True
+        self._last.has_ended, self.in_message = True, False
         del self._last
 
     def _head_without_upgrade(self) -> bytes:
