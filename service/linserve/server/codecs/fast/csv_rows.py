@@ -22,8 +22,9 @@ WORD = re.compile(r"[^\W\d]")
 def plain_cells(model: Model, body: bytes) -> Matrix | None:
     reader = model.reader
     header, _, lines = body.rstrip().partition(b"\n")
-    # After a training file with decimal commas, 1.234 may mean a thousand and more.
-    if not lines or model.card.options.get("decimal") == ",":
+    # After a training file with decimal commas, 1.234 may mean a thousand and more. After one whose rows of
+    # totals were skipped, the full reader skips them again.
+    if not lines or model.card.options.get("decimal") == "," or model.card.options.get("totals") == "skip":
         return None
     try:
         names = next(csv.reader([header.decode()]))
