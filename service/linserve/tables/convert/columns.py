@@ -1,4 +1,4 @@
-"""The work that typing does on one part's rows. It needs no other part, so it can run wherever the part is held."""
+"""Convert one file's columns to cells. It needs no other file, so it can run on a cluster's worker."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -20,6 +20,7 @@ SPELLINGS = ["-9", "-9.9", "-9.99", "-9.999", "65535", "2147483647", "-214748364
 CODES = {value: text for text in SPELLINGS for value in (float(text), float32_twin(float(text))) if value is not None}
 # A code is this many times further from the other values than they are from each other.
 FAR = 2
+FIRST_ROWS = 1000
 
 
 class Sentinel(NamedTuple):
@@ -48,8 +49,16 @@ def check_no_sentinels(columns: Collection[Column], blocks: Sequence[Block], hol
 
 
 def _find(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) -> list[Sentinel]:
-    """Only a column whose lowest or highest value is a code is looked into."""
-    names = [c.name for c in columns if c.type == "number" and (c.low in CODES or c.high in CODES)]
+    """Only a column that ends in a code, and whose first rows do not come near it, is looked through."""
+    suspects = [c for c in columns if c.type == "number" and (c.low in CODES or c.high in CODES)]
+    if not suspects:
+        return []
+    ((first, _),) = holder.map_blocks(partial(_apart, [c.name for c in suspects], rows=FIRST_ROWS), blocks[:1])
+    names = [
+        column.name
+        for column, low, high in zip(suspects, first.low, first.high, strict=True)
+        if not low < high or any(_is_far(end, low, high) for end in (column.low, column.high) if end in CODES)
+    ]
     if not names:
         return []
     extents, counts = zip(*holder.map_blocks(partial(_apart, names), blocks), strict=True)
@@ -58,25 +67,26 @@ def _find(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) 
         Sentinel(names[index], text, rows, float(rest.low[index]), float(rest.high[index]))
         for (index, text), rows in sorted(cells.items())
     ]
-    far = list(filter(_is_far, found))
+    far = [s for s in found if s.low < s.high and _is_far(float(s.text), s.low, s.high) and not _is_price(s)]
     # One row is enough where the same code, or the same column, has more.
     return [one for one in far if sum(s.rows for s in far if one.text == s.text or one.column == s.column) > 1]
 
 
-def _apart(names: Sequence[str], block: Block) -> tuple[Extent, Counter[tuple[int, str]]]:
+def _apart(names: Sequence[str], block: Block, rows: int | None = None) -> tuple[Extent, Counter[tuple[int, str]]]:
     """The extent of the values that are not codes, and how often each column holds each code."""
-    cells = block.cells(names)
+    cells = block.cells(names)[:rows]
     is_code = np.isin(cells, list(CODES))
     codes = Counter(zip(is_code.nonzero()[1].tolist(), map(CODES.__getitem__, cells[is_code].tolist()), strict=True))
     return extent_of(np.where(is_code, np.nan, cells)), codes
 
 
-def _is_far(sentinel: Sentinel) -> bool:
-    value, low, high = float(sentinel.text), sentinel.low, sentinel.high
-    if not low < high:
-        return False
+def _is_far(value: float, low: float, high: float) -> bool:
     if value < 0:
         return low >= 0 or (low - value > FAR * (high - low) and value < (FAR + 1) * low)
-    # Prices and plans end in nines too, but then so do the others.
-    is_price = f"{low:g}".endswith("9") and f"{high:g}".endswith("9") and low < 1900
-    return value - high > FAR * (high - low) and value > (FAR + 1) * high and not is_price
+    return value - high > FAR * (high - low) and value > (FAR + 1) * high
+
+
+def _is_price(sentinel: Sentinel) -> bool:
+    """Prices end in nines too, but then so do the other values. Years do only by chance."""
+    ends_in_nine = all(f"{end:g}".endswith("9") for end in (sentinel.low, sentinel.high))
+    return ends_in_nine and sentinel.low < 1900 and not sentinel.text.startswith("-")

@@ -1,4 +1,4 @@
-"""The one pass over a table's parts: each column is profiled, and its pieces are kept for typing."""
+"""The one pass over a table's files, which profiles each column and keeps its raw values for converting."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
