@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
 from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from linserve.errors import quoted
 from linserve.tables.convert.century import USUAL_START, find_century_start
@@ -21,8 +23,7 @@ from linserve.terms.notes import Note
 Choice = TypeVar("Choice")
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(Struct, frozen=True):
     """`decimal`, `order` and `century_start` are None when the table does not show them. A cell that needs one is
     then refused. `assumed` says that some cell needed a mark or an order, and that it came from the training table.
 

@@ -40,7 +40,7 @@ def add_piece(profile: Profile, piece: Piece, markers: Markers, formats: DateFor
         if len(profile.numbers) < VARIETY and piece.kind != "date":
             # Without text beside them, a few are enough to show that the numbers vary.
             some = values[:VARIETY] if piece.codes is None else np.unique(values)[:VARIETY]
-            profile.numbers.update(number for number in some.tolist() if number == number)
+            profile.numbers.update((some if present == len(values) else some[~np.isnan(some)]).tolist())
     if piece.codes is not None:
         weights = np.bincount(piece.codes - NO_TEXT, minlength=len(piece.texts) + 1)[1:]
         used = (weights > 0) & ~markers.blank(piece.texts)
