@@ -87,8 +87,9 @@ class Rows(Struct, frozen=True):
 
 def level_slots(column: Input, cells: Vector) -> NDArray[np.intp]:
     """Each cell's level, with a gap in the slot after the last. A number counts as a single level."""
-    slots: NDArray[np.intp] = np.nan_to_num(cells, nan=len(column.levels)) if column.levels else np.isnan(cells)
-    return slots.astype(np.intp)
+    # fmin takes the other operand in place of a NaN.
+    slots: NDArray[np.intp] = (np.fmin(cells, len(column.levels)) if column.levels else np.isnan(cells)).astype(np.intp)
+    return slots
 
 
 def responses(y: Vector, classes: Vector | None) -> Matrix:

@@ -61,7 +61,7 @@ def make_plan(
 
     with located(table):
         plan = planned()
-        if harmful := harmful_categories(plan, table, categories - required - set(keep), max_terms, mapper):
+        if harmful := harmful_categories(plan, table, categories.difference(required, keep), max_terms, mapper):
             left_out |= harmful
             plan = planned()
         plan.check_size(max_terms)

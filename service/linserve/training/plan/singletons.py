@@ -53,9 +53,11 @@ class _SlotCounts(Struct, frozen=True):
         sizes = [max(len(column.levels), 1) + 1 for column in self.inputs]
         if classes := self.reader.target.count:
             slots, sizes = [*slots, rows.y.astype(np.intp)], [*sizes, classes]
+        counts = [np.bincount(each, minlength=size) for each, size in zip(slots, sizes, strict=True)]
+        # Only a count of 1 needs its sum, and most blocks have none.
         return [
-            np.array([np.bincount(each, None, size), np.bincount(each, rows.row, size)], np.float64)
-            for each, size in zip(slots, sizes, strict=True)
+            np.array([count, np.bincount(each, rows.row, len(count)) if 1 in count else 0 * count], np.float64)
+            for each, count in zip(slots, counts, strict=True)
         ]
 
 

@@ -37,7 +37,8 @@ def harmful_categories(
     plan: Plan, table: Table, optional: Collection[str], max_terms: int, mapper: Mapper
 ) -> dict[str, Note]:
     """Those of the `optional` columns to leave out, each with its reason. One input always stays."""
-    sparse = _sparse(plan, optional)
+    if not (sparse := _sparse(plan, optional)):
+        return {}
     reasons: dict[str, str] = {}
     for name in sorted(sparse, key=sparse.__getitem__, reverse=True):
         if _without(plan, reasons).encoding.width > max_terms and _without(plan, [*reasons, name]).written:
