@@ -25,7 +25,7 @@ from linserve.training.design.layout import Layout
 from linserve.training.design.rows import Rows, Target, located
 from linserve.training.like.options import inheritable, inherited_options
 from linserve.training.mapping import Mapper
-from linserve.training.plan.missing_values import cover
+from linserve.training.plan.missing_values import handle_missing
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.planner import named_columns
 from linserve.training.plan.singletons import EarlierRows, without_singletons
@@ -92,13 +92,13 @@ class Past:
         if table.fingerprint in card.provenance.fingerprints:
             raise Conflict(f"These rows are already part of {card.name}@{card.version}.", "already_appended")
         with located(table):
-            coverage = cover(table, spelled, target, replace(options, weights=weights), mapper)
-            gaps = {old.name for old, new in zip(learned.inputs, spelled, strict=True) if new in coverage.gapped}
+            handling = handle_missing(table, spelled, target, replace(options, weights=weights), mapper)
+            gaps = {old.name for old, new in zip(learned.inputs, spelled, strict=True) if new in handling.gapped}
             inputs = tuple(
                 _widened(old, new, old.imputed or (table.columns[new.name].missing > 0 and learned.can_impute(old)))
-                for old, new in zip(learned.inputs, coverage.inputs, strict=True)
+                for old, new in zip(learned.inputs, handling.inputs, strict=True)
             )
-            added = f"Version {card.version} had {card.rows.used:,} rows, and this adds {coverage.used:,}."
+            added = f"Version {card.version} had {card.rows.used:,} rows, and this adds {handling.used:,}."
             products = parse_features(options.features, Names([column.name for column in inputs]), max_terms)
             plan = Plan(
                 options=options,
@@ -108,9 +108,9 @@ class Past:
                 written=learned.written,
                 gapped=frozenset({*learned.gapped, *gaps}),
                 named=frozenset(named_columns(products)),
-                labelled=coverage.labelled,
-                used=coverage.used,
-                notes=[Note("appended", added), *table.notes, *coverage.notes],
+                labelled=handling.labelled,
+                used=handling.used,
+                notes=[Note("appended", added), *table.notes, *handling.notes],
             )
             plan.check_size(max_terms)
             return without_singletons(plan, table, mapper, self._earlier_rows(plan)), table

@@ -17,7 +17,7 @@ from linserve.training.plan.informative_gaps import gaps_are_informative
 MOST_DROPPED = 0.1
 
 
-class Coverage(Struct, frozen=True):
+class MissingHandling(Struct, frozen=True):
     """`inputs` accept every level and gap that the table has, even in rows that are not `used`.
 
     `gapped` names those that have missing cells in the used rows, and `targets` are the target's values there.
@@ -32,7 +32,9 @@ class Coverage(Struct, frozen=True):
     notes: list[Note]
 
 
-def cover(table: Table, names: Sequence[str], target: str, options: Options, mapper: Mapper) -> Coverage:
+def handle_missing(
+    table: Table, names: Sequence[str], target: str, options: Options, mapper: Mapper
+) -> MissingHandling:
     inputs = [
         replace(column.input(), imputed=True) if column.missing or options.missing == "impute" else column.input()
         for column in map(table.columns.__getitem__, names)
@@ -55,7 +57,7 @@ def cover(table: Table, names: Sequence[str], target: str, options: Options, map
     notes = _unlabelled_notes(table, census, target, options.weights)
     if gaps:
         notes.append(_gaps_note(census, gaps, imputes, target if are_informative else None))
-    return Coverage(
+    return MissingHandling(
         tuple(inputs), frozenset(gaps if imputes else ()), imputes, labelled.rows, used.rows, used.targets, notes
     )
 

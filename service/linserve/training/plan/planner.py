@@ -17,7 +17,7 @@ from linserve.terms.notes import Note
 from linserve.training.design.rows import Target, located
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import MAX_CLASSES
-from linserve.training.plan.missing_values import cover
+from linserve.training.plan.missing_values import handle_missing
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.singletons import without_singletons
 from linserve.training.plan.sparse_categories import harmful_categories
@@ -89,18 +89,18 @@ def _plan_terms(
     options = replace(options, algorithm=algorithm)
     if algorithm == "deming":
         options = _deming_options(options, terms)
-    coverage = cover(table, names, target, options, mapper)
+    handling = handle_missing(table, names, target, options, mapper)
     return Plan(
-        options=replace(options, missing="impute" if coverage.imputes else "drop"),
+        options=replace(options, missing="impute" if handling.imputes else "drop"),
         algorithm=algorithm,
-        target=_target(table.columns[target], coverage.targets, options),
-        inputs=coverage.inputs,
+        target=_target(table.columns[target], handling.targets, options),
+        inputs=handling.inputs,
         written=tuple(terms),
-        gapped=coverage.gapped,
+        gapped=handling.gapped,
         named=named,
-        labelled=coverage.labelled,
-        used=coverage.used,
-        notes=[*table.notes, *left_out, *coverage.notes],
+        labelled=handling.labelled,
+        used=handling.used,
+        notes=[*table.notes, *left_out, *handling.notes],
     )
 
 
