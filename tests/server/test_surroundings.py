@@ -41,7 +41,7 @@ def test_every_log_line_is_written_whole_or_counted_as_dropped(reader):
 
 
 class UnreadLog(Server):
-    """Its standard error is a pipe, of which only the first line is read."""
+    """Its standard error is a pipe, which is read only until it gives the address."""
 
     def start(self):
         os.mkfifo(self.folder / "stderr")
@@ -49,7 +49,7 @@ class UnreadLog(Server):
         spawning.start()
         self.pipe = (self.folder / "stderr").open()
         spawning.join()
-        self.url = json.loads(self.pipe.readline())["url"]
+        self.url = next(event["url"] for event in map(json.loads, self.pipe) if event["event"] == "started")
         self.port = int(self.url.rpartition(":")[2])
         eventually(lambda: self.get("/readyz").ok)
         return self

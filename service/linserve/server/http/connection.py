@@ -7,6 +7,7 @@ drops a half-closed one, and spends more on a task and its ASGI messages than a 
 import asyncio
 import logging
 import socket
+import sys
 from collections.abc import Iterator
 from time import monotonic
 from typing import Any, ClassVar
@@ -28,6 +29,8 @@ SWEEP, TURN = 0.5, 0.002
 PARSED_AT_ONCE, READ_AHEAD = 64 << 10, 256 << 10
 # Bytes that may wait unsent in the kernel. With its usual megabytes, a slow reader would look like a stalled one.
 UNSENT_IN_KERNEL = 256 << 10
+# By number, since Pythons built against old system headers, such as conda's, lack the name.
+TCP_NOTSENT_LOWAT = 0x201 if sys.platform == "darwin" else 25
 # Only Linux has it.
 TCP_QUICKACK = getattr(socket, "TCP_QUICKACK", None)
 
@@ -63,7 +66,7 @@ class Connection(asyncio.Protocol):
         self._transport = transport
         # uvloop's own stand-in would build a socket object for each option that is set.
         self._socket = socket.socket(fileno=transport.get_extra_info("socket").fileno())
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_IN_KERNEL)
+        self._socket.setsockopt(socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_IN_KERNEL)
         self._server.connections.add(self)  # type: ignore[arg-type]
         self.everyone.add(self)
 
