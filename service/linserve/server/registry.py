@@ -22,10 +22,15 @@ blueprint = Blueprint("registry", __name__)
 
 class Promotion(msgspec.Struct):
     version: Annotated[Count | None, about("The version that the alias is to point to.", default="required")] = None
+    from_version: Annotated[
+        Annotated[int, msgspec.Meta(ge=0, le=10**9)] | None,
+        about("The version that it points to now, or 0 for none; anything else is a conflict."),
+    ] = None
 
 
 class Rollback(msgspec.Struct):
     from_version: Annotated[Count | None, about("The version to leave; any other live one is a conflict.")] = None
+    to_version: Annotated[Count | None, about("The version to return to; any other is a conflict.")] = None
 
 
 class Deletion(msgspec.Struct):
@@ -102,20 +107,20 @@ def show_drift(ref: str) -> Response:
 
 @blueprint.put("/models/<name>/aliases/<alias>")
 def move_alias(name: str, alias: str) -> Response:
-    version = read_fields(Promotion).version
-    if version is None:
+    promotion = read_fields(Promotion)
+    if promotion.version is None:
         raise Invalid('Say which version the alias is to point to, as in {"version": 2}.', "missing_option")
     with _changing(name, "alias_moved") as logged:
-        card = current().store.promote(name, version, alias)
+        card = current().store.promote(name, promotion.version, alias, from_version=promotion.from_version)
         logged.update(alias=alias, version=card.version)
     return json_reply(card)
 
 
 @blueprint.post("/models/<name>/rollback")
 def roll_back(name: str) -> Response:
-    from_version = read_fields(Rollback).from_version
+    rollback = read_fields(Rollback)
     with _changing(name, "rolled_back") as logged:
-        card = current().store.rollback(name, from_version)
+        card = current().store.rollback(name, rollback.from_version, to_version=rollback.to_version)
         logged.update(version=card.version)
     return json_reply(card)
 

@@ -72,16 +72,32 @@ class State:
         waiting = _less(self.waiting, {version})
         return replace(moved, history=history[-MAX_HISTORY:], waiting=waiting, rolled_back=False)
 
-    def after_rollback(self, from_version: int | None) -> "State":
+    def expecting(self, alias: str, version: int | None) -> "State":
+        """This state, if the alias points to `version`. 0 means that it points nowhere, and None accepts any."""
+        if version not in (None, found := self.aliases.get(alias, 0)):
+            raise Conflict(
+                f"The {alias} version of {quoted(self.name)} is {found or 'unset'}, not {version or 'unset'}, "
+                "so nothing was changed.",
+                "version_mismatch",
+            )
+        return self
+
+    def after_rollback(self, from_version: int | None, to_version: int | None = None) -> "State":
+        after = self._rolled_back(from_version)
+        if to_version not in (None, after.live):
+            raise Conflict(
+                f"A rollback of {quoted(self.name)} would now return to version {after.live}, not {to_version}, "
+                "so nothing was changed.",
+                "version_mismatch",
+            )
+        return after
+
+    def _rolled_back(self, from_version: int | None) -> "State":
         live = self.resolve(Reference(self.name))
         if self.salvaged:
             # The change to undo is the unreadable one, and salvaging has left it out already.
             return replace(self, rolled_back=True)
-        if from_version is not None and from_version != live:
-            raise Conflict(
-                f"The live version of {quoted(self.name)} is {live}, not {from_version}, so nothing was rolled back.",
-                "version_mismatch",
-            )
+        self.expecting(LIVE, from_version)
         if not (history := self._way_back):
             raise Conflict(
                 f"No stored version of {quoted(self.name)} was live before version {live}. Promote one by its number.",

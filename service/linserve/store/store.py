@@ -111,15 +111,24 @@ class Store:
         """
         return self._writer.save(*arriving(model, name, promote), extends)
 
-    def promote(self, name: str, version: int, alias: str = LIVE) -> Card:
-        """Point an alias to a version, and return that version's card."""
-        number, alias = _whole(version, "version"), checked_alias(alias)
-        return self._move(name, alias, f"promote {number} to {alias}", lambda state: state.promoted(number, alias))
+    def promote(self, name: str, version: int, alias: str = LIVE, *, from_version: int | None = None) -> Card:
+        """Point an alias to a version, and return that version's card.
 
-    def rollback(self, name: str, from_version: int | None = None) -> Card:
-        """Make live the version that was live before. `from_version` names the one to leave, so a retry is safe."""
+        With `from_version`, this is a Conflict unless the alias still points there; 0 means that it is not set.
+        """
+        number, alias = _whole(version, "version"), checked_alias(alias)
         leaving = None if from_version is None else _whole(from_version, "from_version")
-        return self._move(name, LIVE, "rollback", lambda state: state.after_rollback(leaving))
+        action = f"promote {number} to {alias}"
+        return self._move(name, alias, action, lambda state: state.expecting(alias, leaving).promoted(number, alias))
+
+    def rollback(self, name: str, from_version: int | None = None, *, to_version: int | None = None) -> Card:
+        """Make live the version that was live before.
+
+        This is a Conflict unless it leaves `from_version` and returns to `to_version`, so a retry is safe.
+        """
+        leaving = None if from_version is None else _whole(from_version, "from_version")
+        returning = None if to_version is None else _whole(to_version, "to_version")
+        return self._move(name, LIVE, "rollback", lambda state: state.after_rollback(leaving, returning))
 
     def delete(self, ref: str | Reference, force: bool = False) -> list[int]:
         """Delete `name@3`, the alias in `name@staging`, or with `force` a whole model. Returns the versions deleted."""
