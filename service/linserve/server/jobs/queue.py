@@ -52,12 +52,12 @@ class Queue:
                 "queue_full",
             )
 
-    def submit(self, submission: Submission, folder: Path, wait: float) -> Job:
+    def submit(self, submission: Submission, folder: Path, wait: float, name: str | None = None) -> Job:
         """Queue a job, named as its folder is, and wait for it. Raise its error if it fails in that time.
 
-        Only a job that outlasts the wait gets a record, since nobody ever learns another's id.
+        Only a job that outlasts the wait gets a record. Until then, only this server can list or cancel it.
         """
-        entry = Entry(Job(folder.name), submission, folder)
+        entry = Entry(Job(folder.name, name), submission, folder)
         if not wait:
             self.check_room()
             self.heartbeat.write(entry)
@@ -78,11 +78,15 @@ class Queue:
 
     def status(self, job_id: str) -> Job | None:
         """The job, if it is this server's and the store does not yet have its last word."""
-        entry = self.heartbeat.followed.get(job_id)
+        entry = self._entries().get(job_id)
         return None if entry is None else entry.job
 
+    def jobs(self) -> list[Job]:
+        """Every job for which `status` would answer."""
+        return [entry.job for entry in self._entries().values()]
+
     def cancel(self, job_id: str) -> Job | None:
-        entry = self.heartbeat.followed.get(job_id)
+        entry = self._entries().get(job_id)
         if entry is None:
             return None
         self._halt(entry, CANCELLED)
@@ -127,6 +131,9 @@ class Queue:
             version=card.get("version"),
             live=card.get("live"),
         )
+
+    def _entries(self) -> dict[str, Entry]:
+        return self._unfinished | self.heartbeat.followed
 
     def _admit(self, entry: Entry) -> None:
         with self._changed:

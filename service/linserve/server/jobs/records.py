@@ -7,6 +7,7 @@ them readable at every moment, and writes a third when the job ends.
 import re
 import secrets
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Self
 
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 
 from linserve.errors import LinserveError, NotFound, Unavailable, quoted
 from linserve.store import Store
+from linserve.store.backends.base import each
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -28,14 +30,22 @@ SILENCE = timedelta(seconds=30)
 KEPT = timedelta(days=7)
 
 
+class DamagedJob(Unavailable):
+    """A job's record cannot be decoded."""
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 
 
 class Job(msgspec.Struct, frozen=True):
-    """`updated` is when its owner last vouched for it."""
+    """`updated` is when its owner last vouched for it.
+
+    `name` is the model's. It is None when it stands in a large JSON body, which only the trainer reads.
+    """
 
     id: str
+    name: str | None = None
     status: Status = "queued"
     progress: dict[str, Any] | None = None
     model: dict[str, Any] | None = None
@@ -53,6 +63,25 @@ class Job(msgspec.Struct, frozen=True):
     def orphaned(self) -> Self:
         message = "The server that had this job stopped. Check the model's versions, then send it again if need be."
         return self.failed(Unavailable(message, "job_lost"))
+
+
+class ListedJob(msgspec.Struct, frozen=True):
+    """A job without its card. `version` and `live` are those of the version that it stored, when it did."""
+
+    id: str
+    name: str | None
+    status: Status
+    progress: dict[str, Any] | None
+    version: int | None
+    live: bool | None
+    error: dict[str, Any] | None
+    created: datetime
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        card = job.model or {}
+        name, version, live = card.get("name", job.name), card.get("version"), card.get("live")
+        return cls(job.id, name, job.status, job.progress, version, live, job.error, job.created)
 
 
 def new_id() -> str:
@@ -76,6 +105,19 @@ class JobRecords:
         if job is not None and not job.has_ended and now() - job.updated > SILENCE:
             return job.orphaned()
         return job
+
+    def recent(self, ended: int) -> list[Job]:
+        """Every job whose end is not recorded, and the last `ended` of the others. Damaged records are left out."""
+        names = {name for name in self._backend.list(FOLDER) if RECORD.fullmatch(name)}
+        ids = {name.partition(".")[0] for name in names}
+        finished = sorted((job_id for job_id in ids if f"{job_id}.{END}" in names), reverse=True)
+
+        def readable(job_id: str) -> Job | None:
+            with suppress(DamagedJob):
+                return self.read(job_id)
+            return None
+
+        return list(filter(None, each(self._backend, readable, [*ids.difference(finished), *finished[:ended]])))
 
     def check_store(self) -> None:
         """Raise if the store is out. Only a process that has used a folder can tell that it has vanished."""
@@ -109,7 +151,7 @@ class JobRecords:
         try:
             return None if content is None else msgspec.json.decode(content, type=Job)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise Unavailable(
+            raise DamagedJob(
                 f"The record of job {job_id} is damaged. The model's versions show whether it succeeded.",
                 "damaged_job",
             ) from None

@@ -1,8 +1,10 @@
-"""POST /train and /evaluate, and GET and DELETE /jobs/ID."""
+"""POST /train and /evaluate, GET /jobs, and GET and DELETE /jobs/ID."""
 
 import re
 import time
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
 
 import msgspec
 from flask import Blueprint, Response, request
@@ -11,10 +13,11 @@ from msgspec.structs import replace
 from linserve.errors import Conflict
 from linserve.model import Model
 from linserve.options import Options, Reading, parse_fields
+from linserve.options.declaration import about
 from linserve.server.access import is_admin, reads
 from linserve.server.context import current
 from linserve.server.http.replies import json_reply
-from linserve.server.jobs.records import ID, Job, JobRecords, new_id, no_such_job
+from linserve.server.jobs.records import ID, Job, JobRecords, ListedJob, new_id, no_such_job
 from linserve.server.jobs.submission import Submission, gather
 from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.processes.offload import offload
@@ -28,8 +31,25 @@ WITHHELD = "The job failed. The reason may quote training data, so it is shown o
 blueprint = Blueprint("jobs", __name__)
 
 
+class JobListing(msgspec.Struct):
+    ended: Annotated[
+        Annotated[int, msgspec.Meta(ge=0, le=100)], about("How many jobs that have ended to list, the latest first.")
+    ] = 10
+
+
+class JobList(msgspec.Struct):
+    """The unfinished jobs in the order that they came, and then those that have ended, the latest first."""
+
+    jobs: list[ListedJob]
+
+
 @blueprint.post("/train")
 def train() -> Response:
+    return start_training(receive)
+
+
+def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
+    """Answer the current request with a card or a job. `receiver` puts its tables into a folder, as `receive` does."""
     service = current()
     parse_fields(Options, gather(request.args.items(multi=True)))
     patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else min(service.settings.train_wait, LONGEST_WAIT)
@@ -37,11 +57,10 @@ def train() -> Response:
         # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")
         JobRecords(service.store).check_store()
-        submission = receive(spool.folder, service.settings.max_train_bytes)
-        if submission.is_light:
-            submission.for_training()
+        submission = receiver(spool.folder, service.settings.max_train_bytes)
+        name = submission.for_training()[1].name if submission.is_light else None
         with service.threads.waiting(patience) as wait:
-            job: Job = _ask("submit", submission, spool.folder, wait, wait=wait)
+            job: Job = _ask("submit", submission, spool.folder, wait, name, wait=wait)
         spool.handed_over = True
     if job.model is not None:
         return _located(job.model, 201, f"/models/{job.model['name']}@{job.model['version']}")
@@ -59,12 +78,20 @@ def evaluate() -> Response:
         return json_reply(offload(service.run_dir, _evaluate, service.models.find(reference), submission))
 
 
+@blueprint.get("/jobs")
+def list_jobs() -> Response:
+    count = parse_fields(JobListing, request.args).ended
+    # This server's own jobs are asked for first: one that it lets go of meanwhile is in the store by then.
+    own: list[Job] = _ask("jobs")
+    by_id = {job.id: job for job in (*JobRecords(current().store).recent(count), *own)}
+    jobs = sorted(by_id.values(), key=lambda job: job.created)
+    unfinished, ended = [job for job in jobs if not job.has_ended], [job for job in reversed(jobs) if job.has_ended]
+    return json_reply(JobList([ListedJob.of(_for_caller(job)) for job in (*unfinished, *ended[:count])]))
+
+
 @blueprint.get("/jobs/<job_id>")
 def show_job(job_id: str) -> Response:
-    job = _find(job_id)
-    if not is_admin():
-        job = replace(job, error=job.error and {"error": WITHHELD, "code": job.error["code"]})
-    return json_reply(job)
+    return json_reply(_for_caller(_find(job_id)))
 
 
 @blueprint.delete("/jobs/<job_id>")
@@ -86,6 +113,10 @@ def _evaluate(model: Model, submission: Submission) -> Any:
     from linserve.training import evaluate_model
 
     return msgspec.to_builtins(evaluate_model(model, *submission.for_evaluating()))
+
+
+def _for_caller(job: Job) -> Job:
+    return job if is_admin() else replace(job, error=job.error and {"error": WITHHELD, "code": job.error["code"]})
 
 
 def _find(job_id: str) -> Job:

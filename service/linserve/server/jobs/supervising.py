@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from linserve.errors import LinserveError
+from linserve.server.jobs import kept_uploads
 from linserve.server.jobs.queue import Queue
 from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.uploads import discard, is_abandoned, spools_in
@@ -69,6 +70,7 @@ def _tidy(run_dir: Path, queue: Queue, records: JobRecords, left_behind: list[Pa
             # In this order, because a worker lets go of a folder only once the queue has it.
             if is_abandoned(folder) and not queue.holds(folder.name):
                 discard(folder)
+        kept_uploads.remove_old(run_dir)
         if time.monotonic() > removal_due:
             removal_due = time.monotonic() + REMOVE_OLD_EVERY
             with suppress(LinserveError):

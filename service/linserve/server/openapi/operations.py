@@ -6,6 +6,7 @@ from linserve.model import Card
 from linserve.options import Options
 from linserve.server import registry
 from linserve.server.http.replies import JSON
+from linserve.server.jobs.routes import JobList, JobListing
 from linserve.server.openapi import examples, shapes
 from linserve.server.openapi.operation import (
     BINARY,
@@ -45,6 +46,7 @@ OWN_SECTIONS: dict[str, dict[str, Operation]] = {
             (shapes.EvaluateOptions,),
             examples.EVALUATE,
         ),
+        "GET /jobs": Operation("List the training jobs.", ok(JobList), (422, 503), query=(JobListing,)),
         "GET /jobs/<job_id>": Operation("Follow a training job.", ok(shapes.Job), (404, 503)),
         "DELETE /jobs/<job_id>": Operation(
             "Cancel a training job. 202 means that the replica which runs it has yet to act.",

@@ -54,13 +54,22 @@ def judge(model: Model, live: Model | None, state: State, promote: str) -> Model
     else:
         reasons = list(_objections(model, live, state))
     if reasons:
-        name, version = model.card.name, model.card.version
-        way_out = (
-            f"To make it live, run `linserve promote {name}@{version}`, "
-            f'or PUT {{"version": {version}}} to /models/{name}/aliases/live.'
-        )
-        notes.append(Note(HELD_BACK, f"Version {version} is stored but not live: {'; '.join(reasons)}. {way_out}"))
+        reason = f"Version {model.card.version} is stored but not live: {'; '.join(reasons)}."
+        notes.append(Note(HELD_BACK, reason + _how_to_promote(model.card)))
     return model.with_card(live=not reasons, notes=notes)
+
+
+def held_back_reason(card: Card) -> str | None:
+    """Why a version is held back, without the commands that would promote it. None if it is not."""
+    messages = (note.message for note in card.notes if note.code == HELD_BACK)
+    return next((message.removesuffix(_how_to_promote(card)) for message in messages), None)
+
+
+def _how_to_promote(card: Card) -> str:
+    return (
+        f" To make it live, run `linserve promote {card.name}@{card.version}`, "
+        f'or PUT {{"version": {card.version}}} to /models/{card.name}/aliases/live.'
+    )
 
 
 def _damage_notes(state: State, live: Model | None) -> Iterator[Note]:
