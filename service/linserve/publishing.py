@@ -12,10 +12,10 @@ from linserve.store import Store
 from linserve.store.writer import LIVE_MOVED
 from linserve.tables import bound_to
 from linserve.training import train_model
-from linserve.training.append import Past
+from linserve.training.append import AppendBase
+from linserve.training.executor import LOCAL, Executor
 from linserve.training.like.options import Like
 from linserve.training.progress import Reporter
-from linserve.training.site import LOCAL, Site
 
 
 def publish(
@@ -26,7 +26,7 @@ def publish(
     like: Model | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
-    site: Site = LOCAL,
+    site: Executor = LOCAL,
 ) -> Card:
     """The card of the stored version. Its `live` is false, and a note says why, when it was held back.
 
@@ -55,8 +55,8 @@ def publish(
             past = _live(store, options.name)
 
 
-def _live(store: Store, name: str) -> Past:
+def _live(store: Store, name: str) -> AppendBase:
     try:
-        return Past.of(store.load(name))
+        return AppendBase.of(store.load(name))
     except NotFound as error:
         raise NotFound(f"append needs a live version. {error}", error.code) from error

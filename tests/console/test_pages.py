@@ -8,7 +8,7 @@ import pytest
 
 import linserve
 from linserve.errors import Invalid
-from linserve.options import Algorithm, Options, fields_of, parse_options
+from linserve.options import AlgorithmName, Options, fields_of, parse_options
 from linserve.server.console.form import carried_over, option_groups
 from linserve.store import Store
 from tests.report.reading import Page
@@ -168,7 +168,7 @@ def test_the_form_offers_each_option_exactly_where_training_accepts_it():
     controls = {field.name: applies for group in option_groups().values() for field, applies in group}
     assert {*controls, "name", "target", "exclude", "categorical"} == set(fields_of(Options))
     values = {"alpha": 1, "folds": 3, "l1_ratio": 0.5, "variance_ratio": 2, "confidence": 0.9, "epochs": 5, "seed": 1}
-    for algorithm in get_args(Algorithm):
+    for algorithm in get_args(AlgorithmName):
         for solver in ("exact", "gradient")[: 1 if algorithm == "deming" else 2]:
             for name, value in values.items():
                 try:

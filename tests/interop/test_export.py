@@ -17,8 +17,8 @@ from sklearn.linear_model import LinearRegression
 
 import linserve
 from linserve import to_sklearn
-from linserve.terms.encoding import Factor
 from linserve.terms.inputs import Input
+from linserve.terms.transforms import IsMissing, Log
 from tests.interop.samples import houses, prices
 from tests.support.handmade import (
     AREA,
@@ -38,8 +38,8 @@ MAYBE_SOLD = Input("sold", "date", imputed=True)
 MODELS = {
     "numbers": make_model([AREA, ROOMS], [term(ROOMS), term(AREA)]),
     "a date": make_model([SOLD]),
-    "a date with gaps": make_model([MAYBE_SOLD], [term(MAYBE_SOLD), term(Factor("sold", "missing"))]),
-    "a product alone": make_model([CITY, AREA], [term(CITY, Factor("area", "log", 3))]),
+    "a date with gaps": make_model([MAYBE_SOLD], [term(MAYBE_SOLD), term(IsMissing("sold"))]),
+    "a product alone": make_model([CITY, AREA], [term(CITY, Log("area", 3))]),
     "odd names": make_model([Input("a__b", "category", ("01", "1", "NA")), Input("remainder", "number", imputed=True)]),
     "every kind": every_kind(),
     "two classes": every_kind(classes=[False, True]),

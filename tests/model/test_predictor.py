@@ -44,7 +44,14 @@ def test_scores_equal_the_one_hot_product(model, order):
 def test_one_row_predicts_as_it_does_in_a_batch(model):
     cells = random_cells(model.card.inputs, 100, seed=2)
     batch, alone = predict(model, cells), [predict(model, row[None]) for row in cells]
-    assert_array_equal(np.concatenate([one.predictions for one in alone]), batch.predictions)
+    predictions = np.concatenate([one.predictions for one in alone])
+    # Python's logarithms and powers may differ from numpy's in the last bit.
+    if model.card.classes or all(
+        term.plain_input or term.categories == (str(term),) for term in model.parameters.terms
+    ):
+        assert_array_equal(predictions, batch.predictions)
+    else:
+        assert_allclose(predictions, batch.predictions, rtol=0, atol=1e-13)
     assert_allclose(np.vstack([one.scores for one in alone]), batch.scores, atol=1e-12)
     if model.card.classes:
         assert_allclose(np.vstack([one.probabilities for one in alone]), batch.probabilities, atol=1e-14)

@@ -82,7 +82,7 @@ def spoiled():
     return lines
 
 
-@pytest.mark.parametrize(("line", "words"), [(31, "logarithm"), (32, "6 cells"), (33, "'big'")])
+@pytest.mark.parametrize(("line", "words"), [(31, "above 0"), (32, "6 cells"), (33, "'big'")])
 def test_a_bad_row_stops_it_and_nothing_is_written(run, tmp_path, line, words):
     lines = FRAME.write_csv().splitlines()
     lines[line - 1] = spoiled()[line - 1]

@@ -7,11 +7,12 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import ElasticNet
 
 from linserve.errors import Invalid
+from linserve.families import Gaussian, classifier_of
 from linserve.solvers.descent import descend as gradient
 from linserve.solvers.descent import rows as gradient_rows
 from linserve.solvers.descent import steps as gradient_steps
 from linserve.solvers.descent.descend import Schedule, descend
-from linserve.solvers.newton.fit import fit_logistic
+from linserve.solvers.newton.fit import fit_glm
 from linserve.solvers.objective import Penalty, Scaling
 from tests.support.arrays import batches_of, dummies, inputs, labels, scaled, standard, unscaled
 
@@ -23,7 +24,14 @@ def run(X, y, scaling, classes=None, penalty=NONE, weights=None, block=None, lev
     shares = np.ones(len(y)) / len(y) if weights is None else weights / weights.sum()
     moments = None if wide else z.T @ (z * shares[:, None])
     batches = batches_of(X, y, weights, block, levels)
-    return descend(batches, scaling, classes, penalty, Schedule(**schedule), moments=moments)
+    return descend(
+        batches,
+        scaling,
+        classifier_of(classes) if classes else Gaussian(),
+        penalty,
+        Schedule(**schedule),
+        moments=moments,
+    )
 
 
 def textbook(X, y, scaling, classes, penalty, weights, rate, epochs, batch_size):
@@ -106,7 +114,7 @@ def test_untuned_descent_finds_the_logistic_answer(classes, penalty, batch_size)
     weights = np.linspace(1, 3, 150)
     descent = run(X, y, unscaled(X), classes, penalty, weights, batch_size=batch_size)
     assert descent.converged
-    exact = fit_logistic(batches_of(X, y, weights), unscaled(X), classes, penalty)
+    exact = fit_glm(batches_of(X, y, weights), unscaled(X), classifier_of(classes), penalty)
     assert_allclose(descent.theta, exact.theta, atol=1e-5)
 
 

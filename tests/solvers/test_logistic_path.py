@@ -5,8 +5,9 @@ from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from linserve.solvers.newton.fit import fit_logistic
-from linserve.solvers.newton.path import cross_validate_logistic
+from linserve.families import classifier_of
+from linserve.solvers.newton.fit import fit_glm
+from linserve.solvers.newton.path import cross_validate_glm
 from linserve.solvers.objective import Penalty
 from tests.support.arrays import batches_of, inputs, labels, scaled, standard
 
@@ -14,8 +15,14 @@ from tests.support.arrays import batches_of, inputs, labels, scaled, standard
 def curve_of(X, y, l1_ratio=0.0, block=None):
     folds = np.arange(len(y)) % 5
     batches, classes = batches_of(X, y, block=block), int(max(y)) + 1
-    return cross_validate_logistic(
-        batches, lambda fold: standard(X[folds != fold]), standard(X), classes, l1_ratio, folds.take, 5
+    return cross_validate_glm(
+        batches,
+        lambda fold: standard(X[folds != fold]),
+        standard(X),
+        classifier_of(classes),
+        l1_ratio,
+        lambda batch: folds[batch.row],
+        5,
     )
 
 
@@ -33,7 +40,7 @@ def test_held_out_costs_match_scikit_learn(classes, l1_ratio, rows):
         peer = LogisticRegression(C=1 / (alpha * (~held).sum()), l1_ratio=l1_ratio, solver=solver, random_state=0)
         peer.set_params(tol=1e-8, max_iter=10_000).fit(Z[~held], y[~held])
         assert curve.costs[1, index] == pytest.approx(log_loss(y[held], peer.predict_proba(Z[held])), abs=3e-5)
-        exact = fit_logistic(batches_of(X, y), standard(X), classes, Penalty(alpha, l1_ratio))
+        exact = fit_glm(batches_of(X, y), standard(X), classifier_of(classes), Penalty(alpha, l1_ratio))
         assert_allclose(curve.thetas[index], exact.theta, atol=1e-3)
 
 

@@ -3,8 +3,9 @@ import pytest
 from scipy.optimize import linprog
 from sklearn.datasets import load_iris
 
-from linserve.solvers.newton import objective as logistic_problem
-from linserve.solvers.newton.fit import fit_logistic
+from linserve.families import classifier_of
+from linserve.solvers.newton import objective
+from linserve.solvers.newton.fit import fit_glm
 from linserve.solvers.newton.separation import Separated
 from linserve.solvers.objective import Penalty
 from tests.support.arrays import batches_of, dummies, inputs, labels, unscaled
@@ -14,7 +15,7 @@ def culprits(X, y, levels=0, fixed_intercept=None):
     """The separating columns, or None for a fit that converged."""
     batches = batches_of(X, y, block=len(y) // 3 + 1, levels=levels)
     try:
-        fit = fit_logistic(batches, unscaled(X, fixed_intercept), int(max(y)) + 1, Penalty())
+        fit = fit_glm(batches, unscaled(X, fixed_intercept), classifier_of(int(max(y)) + 1), Penalty())
     except Separated as separated:
         return sorted(separated.columns)
     assert fit.converged
@@ -54,7 +55,7 @@ def test_only_the_columns_that_separate_are_named(rows):
 @pytest.mark.parametrize("held", [5001, 0])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_level_that_lacks_a_class_separates(monkeypatch, classes, held):
-    monkeypatch.setattr(logistic_problem, "MAX_HELD_UNPENALISED", held)
+    monkeypatch.setattr(objective, "MAX_HELD_UNPENALISED", held)
     rng = np.random.default_rng(1)
     X = np.hstack([dummies(rng, 3000, 4), inputs(rng, 3000, 2)])
     y = labels(rng, X, classes)

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from linserve.errors import Unavailable
 from linserve.model.card import Epoch
-from linserve.model.parts import Memory, Sample
+from linserve.model.parts import AppendState, Sample
 from linserve.store import Store
 from linserve.store.format import envelope, sections
 from linserve.store.format.version_file import VersionFile, version_key
@@ -24,7 +24,7 @@ def with_training_data(plain, rows):
     cells = random_cells(plain.card.inputs, rows)
     columns = {column.name: cells[:, index] for index, column in enumerate(plain.card.inputs)}
     sample = Sample(np.arange(rows), columns, cells[:, 0], plain.predictor.scores(cells), np.arange(rows) % 5 == 0)
-    memory = Memory({"shift": -math.inf, "names": ["é\n"]}, {"root": np.asfortranarray(cells)})
+    memory = AppendState({"shift": -math.inf, "names": ["é\n"]}, {}, {"root": np.asfortranarray(cells)})
     return replace(plain, sample=sample, memory=memory)
 
 
@@ -64,7 +64,7 @@ def test_a_figure_that_is_not_finite_does_not_spoil_a_card(folder):
 
 def test_what_could_not_be_read_back_is_not_stored(folder):
     with pytest.raises(TypeError, match="object"):
-        folder.save(replace(model(), memory=Memory({}, {"code": np.array([print])})))
+        folder.save(replace(model(), memory=AppendState({}, {}, {"code": np.array([print])})))
     with pytest.raises(msgspec.ValidationError):
         folder.save(model().with_card(algorithm="forest"))
     assert folder.names() == []

@@ -4,9 +4,10 @@ import numpy as np
 
 from linserve.model import Card, Model
 from linserve.model.card import Metrics, Provenance, RowCounts
-from linserve.model.parts import Parameters, Spread
-from linserve.terms.encoding import Encoding, Factor, Term
+from linserve.model.parts import IntervalModel, Parameters
+from linserve.terms.encoding import Encoding, Term
 from linserve.terms.inputs import Input
+from linserve.terms.transforms import Category, Factor, IsMissing, Log, Power
 
 AREA = Input("area", "number")
 ROOMS = Input("Rooms", "number")
@@ -18,7 +19,7 @@ FLOOR = Input("floor", "category", ("1", "2", "10"), imputed=True)
 
 
 def term(*parts):
-    return Term(tuple(p if isinstance(p, Factor) else p.name if p.levels else Factor(p.name) for p in parts))
+    return Term(tuple(p if isinstance(p, Factor) else Category(p.name) if p.levels else Power(p.name) for p in parts))
 
 
 def numeric_inputs(count):
@@ -45,7 +46,8 @@ def design(encoding, cells, values=True):
     matrix = np.zeros((len(cells), encoding.width))
     for each, span in zip(encoding.terms, encoding.spans, strict=True):
         value = encoding.values(each, cells) if values else None
-        matrix[np.arange(len(cells)), span.start + encoding.slots(each, cells)] = 1 if value is None else value
+        ((slots, _),) = encoding.slots(each, cells) or [(0, None)]
+        matrix[np.arange(len(cells)), span.start + slots] = 1 if value is None else value
     return matrix
 
 
@@ -61,7 +63,7 @@ def make_model(inputs, terms=None, classes=None, name="houses", algorithm=None, 
     algorithm = algorithm or ("logistic" if classes else "linear")
     slots = np.array([slot for span in encoding.spans for slot in range(span.start, span.stop)[-3:]])
     factor = np.triu(rng.normal(size=(len(slots), len(slots)))) / 20
-    spread = Spread(slots, means[slots], factor, 1 / 200, 1.5, 17) if algorithm == "linear" else None
+    spread = IntervalModel(slots, means[slots], factor, 1 / 200, 1.5, 17) if algorithm == "linear" else None
     weights = rng.normal(size=(encoding.width, outputs))
     parameters = Parameters(terms, fills, rng.normal(size=outputs) - means @ weights, weights, means, shares, spread)
     card = Card(
@@ -85,13 +87,13 @@ def every_kind(**options):
     """A model with each type of input and each kind of term."""
     inputs = [AREA, ROOMS, AGE, SOLD, CITY, GARDEN, FLOOR]
     more = [
-        term(Factor("area", power=2)),
-        term(Factor("Rooms", "log")),
-        term(Factor("age", "missing")),
+        term(Power("area", power=2)),
+        term(Log("Rooms")),
+        term(IsMissing("age")),
         term(AREA, AGE),
         term(CITY, AREA),
         term(CITY, FLOOR),
-        term(GARDEN, Factor("age", "missing"), FLOOR, CITY),
+        term(GARDEN, IsMissing("age"), FLOOR, CITY),
     ]
     return make_model(inputs, [*map(term, inputs), *more], **options)
 

@@ -1,6 +1,7 @@
 """Seeded random tables, and ways to read a card."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,11 @@ def by_term(model, field="estimate"):
 
 def note_codes(model):
     return [note.code for note in model.card.notes]
+
+
+def numbered(row):
+    """Rows of which a split needs only the numbers."""
+    return SimpleNamespace(row=row)
 
 
 def held_out_rows(model):

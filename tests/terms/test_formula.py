@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linserve.errors import LinserveError, TooLarge
-from linserve.terms.encoding import Factor
 from linserve.terms.formula import build_terms, column_list, parse_features
 from linserve.terms.names import Names, fold
+from linserve.terms.transforms import Log, Power
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 SYNTAX = st.text("ab,:*^2(). log", min_size=1, max_size=12)
@@ -17,7 +17,10 @@ SYNTAX = st.text("ab,:*^2(). log", min_size=1, max_size=12)
 
 def terms(features, columns=("a", "b", "city"), limit=100):
     products = parse_features(features, Names(columns), limit)
-    return [str(term) for term in build_terms(products, columns, {"city"}, limit)]
+    return [
+        str(term)
+        for term in build_terms(products, columns, dict.fromkeys(columns, "number") | {"city": "category"}, limit)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -39,11 +42,11 @@ def test_a_column_name_wins_over_the_syntax():
     columns = ["x", "x^2", "price, net", "a:b", "log(x)"]
     products = parse_features(["x^2,price, net,log(x),a:b:x,log(price, net)"], Names(columns), 100)
     assert products == [
-        (Factor("x^2"),),
-        (Factor("price, net"),),
-        (Factor("log(x)"),),
-        (Factor("a:b"), Factor("x")),
-        (Factor("price, net", "log"),),
+        (Power("x^2"),),
+        (Power("price, net"),),
+        (Power("log(x)"),),
+        (Power("a:b"), Power("x")),
+        (Log("price, net"),),
     ]
 
 
@@ -61,7 +64,7 @@ def test_an_explosion_of_terms_is_refused_before_it_is_built():
 @quick
 @given(st.lists(SYNTAX.map(str.strip).filter(bool), min_size=1, max_size=4, unique_by=fold))
 def test_any_column_can_be_named_as_it_stands(columns):
-    assert parse_features(columns, Names(columns), 100) == [(Factor(name),) for name in columns]
+    assert parse_features(columns, Names(columns), 100) == [(Power(name),) for name in columns]
     assert column_list(columns, Names(columns), "exclude") == columns
 
 

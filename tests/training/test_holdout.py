@@ -6,8 +6,8 @@ from pytest import approx
 from sklearn import metrics
 
 import linserve
-from linserve.training.validation.split import Split
-from tests.support.problems import held_out_rows, mixed_table, note_codes
+from linserve.training.validation.random_folds import RandomSplit
+from tests.support.problems import held_out_rows, mixed_table, note_codes, numbered
 
 OPTIONS = {"target": "y", "features": "a,b,city"}
 
@@ -69,11 +69,11 @@ def test_evaluating_refuses_a_class_that_the_model_lacks():
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("share", [0.03, 0.2, 0.25])
 def test_the_split_is_even_and_does_not_follow_a_period_in_the_data(seed, share):
-    row, split = np.arange(140_000), Split(seed, share, 5)
-    held_out, fold = split.held_out(row), split.fold(row)
+    row, split = np.arange(140_000), RandomSplit(seed, share, 5)
+    held_out, fold = split.held_out(numbered(row)), split.fold(numbered(row))
     for period in (2, 5, 7, 10):
         assert held_out.reshape(-1, period).mean(axis=0) == approx(share, abs=0.012)
     assert np.bincount(fold[held_out]) / held_out.sum() == approx(0.2, abs=0.03)
     assert held_out.mean() == approx(share, abs=0.002)
-    assert np.array_equal(split.group(row[777::3]), split.group(row)[777::3])
-    assert not np.array_equal(held_out, Split(seed + 1, share, 5).held_out(row))
+    assert np.array_equal(split.bucket(numbered(row[777::3])), split.bucket(numbered(row))[777::3])
+    assert not np.array_equal(held_out, RandomSplit(seed + 1, share, 5).held_out(numbered(row)))

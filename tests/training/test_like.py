@@ -18,7 +18,7 @@ from sklearn.preprocessing import PolynomialFeatures
 import linserve
 from linserve.cli import main
 from linserve.errors import Invalid, LinserveError, NotFound
-from linserve.options import Algorithm, Options, fields_of, parse_fields
+from linserve.options import AlgorithmName, Options, fields_of, parse_fields
 from linserve.training.like.options import inherited_options
 from tests.store.make_fixture import MODELS, table
 from tests.store.test_old_stores import FIXTURES
@@ -54,7 +54,7 @@ VALUES = (True, False, 3, 1950, 0.3, "floor", ",", "cp1252", "%d/%m/%Y", [1, 1, 
 CONTEXTS = [
     {},
     {"solver": "gradient"},
-    *({"algorithm": algorithm, "features": "area"} for algorithm in get_args(Algorithm)),
+    *({"algorithm": algorithm, "features": "area"} for algorithm in get_args(AlgorithmName)),
 ]
 
 

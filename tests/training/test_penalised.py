@@ -12,8 +12,8 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncod
 
 import linserve
 from linserve.cli.display import print_card
-from linserve.training.validation.split import Split
-from tests.support.problems import figures, mixed_table, with_gaps
+from linserve.training.validation.random_folds import RandomSplit
+from tests.support.problems import figures, mixed_table, numbered, with_gaps
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "none": FunctionTransformer}
 FEATURES = ["a", "b", "c", "city"]
@@ -43,7 +43,7 @@ def test_a_given_alpha_matches_scikit_learn(algorithm, l1_ratio, scale):
 def test_the_validation_curve_is_that_of_pipelines_fitted_to_each_fold(algorithm, l1_ratio):
     frame = with_gaps(mixed_table(1), ["a"], 0.3)
     model = linserve.train(frame, target="y", features=FEATURES, algorithm=algorithm, folds=3)
-    curve, fold = model.card.validation, Split(0, 0, 3).fold(np.arange(len(frame)))
+    curve, fold = model.card.validation, RandomSplit(0, 0, 3).fold(numbered(np.arange(len(frame))))
     best = int(np.argmin(curve.cost))
     assert model.card.options["alpha"] == curve.alphas[best]
     for index in (10, best):

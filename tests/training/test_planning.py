@@ -18,7 +18,7 @@ FRAME = mixed_table(0, 100)
         ({"features": "a,log(cty)"}, "unknown_column", "Did you mean 'city'"),
         *(({"features": text}, "unknown_column", "separated by commas") for text in ("a+b", "a**2", "sqrt(a)", "-1")),
         ({"features": "log(city)"}, "bad_term", "holds categories"),
-        ({"features": "log(c)"}, "outside_domain", "above 0"),
+        ({"features": "log(c)"}, "out_of_domain", "above 0"),
         ({"features": "a,y"}, "invalid_option", "both the target and a feature"),
         ({"features": "a", "exclude": "a"}, "invalid_option", "both a feature and excluded"),
         ({"weights": "c"}, "negative_weight", "row"),

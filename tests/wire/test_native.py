@@ -105,7 +105,7 @@ def test_a_bad_row_is_named_in_small_and_large_bodies(before, row, code, column)
         ("sold", 19813, "not_a_date", "ISO"),
         ("sold", "31/02/2024", "not_a_date", "holds dates"),
         ("age", float("nan"), "not_finite", "finite"),
-        ("Rooms", 0, "out_of_domain", "logarithm"),
+        ("Rooms", 0, "out_of_domain", "above 0"),
         ("area", 1e300, "overflow", "too large"),
     ],
 )

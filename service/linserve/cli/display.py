@@ -199,7 +199,7 @@ def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Cal
     rows = [[str(c.label)] * by_class + [c.term, text] for c, text in zip(shown, estimates, strict=True)]
     if any(c.std_error is not None for c in shown):
         level = f"{100 * card.options['confidence']:g}%"
-        header += ["std error", "z" if card.classes else "t", "p-value", f"{level} low", f"{level} high"]
+        header += ["std error", card.family.statistic, "p-value", f"{level} low", f"{level} high"]
         for row, c in zip(rows, shown, strict=True):
             row += [figure(c.std_error), figure(c.statistic, 3), _plain(p_value(c.p_value)).replace(" ", "")]
             row += ["", ""] if c.low is None or c.high is None else map(_plain, interval_ends(c.low, c.high))

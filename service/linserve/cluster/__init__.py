@@ -4,12 +4,12 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 
 from linserve.errors import Invalid
-from linserve.training.site import LOCAL, Site
+from linserve.training.executor import LOCAL, Executor
 
 __all__ = ["site_at"]
 
 
-def site_at(address: str | None) -> AbstractContextManager[Site]:
+def site_at(address: str | None) -> AbstractContextManager[Executor]:
     """The cluster whose scheduler has that address; or, with none, this process."""
     if address is None:
         return nullcontext(LOCAL)

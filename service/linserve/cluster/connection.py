@@ -13,18 +13,18 @@ from distributed.comm.core import CommClosedError
 from linserve.cluster.mapping import ClusterMapper
 from linserve.cluster.source import open_on
 from linserve.errors import Invalid, Unavailable, listed, quoted
-from linserve.training.site import Site
+from linserve.training.executor import Executor
 from linserve.version import __version__
 
 WAIT_SECONDS = 10
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Site]:
+def connected(address: str) -> Iterator[Executor]:
     with _client(address) as client:
         try:
             _check_workers(client, address)
-            yield Site(partial(open_on, client), lambda report: nullcontext(ClusterMapper(client, report)))
+            yield Executor(partial(open_on, client), lambda report: nullcontext(ClusterMapper(client, report)))
         except KilledWorker as error:
             message = (
                 f"Workers of the cluster at {quoted(address)} died {error.allowed_failures + 1} times on one task. "

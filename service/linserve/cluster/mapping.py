@@ -9,9 +9,9 @@ from typing import Any
 
 from distributed import Client, Future
 
+from linserve.arrays import Matrix
 from linserve.cluster import tasks
 from linserve.cluster.waiting import Pending
-from linserve.terms.inputs import Matrix
 from linserve.training.mapping import Mapper, Result
 from linserve.training.progress import Reporter, unreported
 

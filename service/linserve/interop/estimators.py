@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid
 from linserve.interop.heads import labels_of
 from linserve.model import Model
@@ -20,7 +21,6 @@ from linserve.model.values import Unknown
 from linserve.options import parse_options
 from linserve.tables import Arrays
 from linserve.tables.arrays import input_names
-from linserve.terms.inputs import Matrix, Vector
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
 from linserve.training import train_model

@@ -7,20 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 
+from linserve.arrays import Matrix
+from linserve.errors import Invalid, quoted
 from linserve.interop.probing import check_agreement, level_values, probes
 from linserve.model import Model
 from linserve.tables.arrays import input_names
-from linserve.terms.encoding import Encoding, Factor, Term
-from linserve.terms.inputs import Input, Matrix
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS, NUMBER, LevelMatcher, spelled
+from linserve.terms.transforms import Category, Factor, IsMissing, Log, Power
 
-Part = Factor | str
+Part = Factor | Category
+EXPORTED = (Power, Log, IsMissing, Category)
+ESTIMATORS = {"gaussian": LinearRegression, "binomial": LogisticRegression, "multinomial": LogisticRegression}
 
 
 class Branch(NamedTuple):
@@ -37,6 +43,7 @@ def to_sklearn(model: Model) -> Any:
 
     It holds the coefficients, levels and stand-ins for missing numbers, and nothing else of the training data.
     """
+    _check_exportable(model)
     encoding, batches = model.predictor.encoding, probes(model, {})
     if model.reader.numeric and np.array_equal(np.sort(encoding.plain_columns), np.arange(len(encoding.inputs))):
         exported = first = _estimator(model, np.argsort(encoding.plain_columns).tolist())
@@ -55,13 +62,19 @@ def to_sklearn(model: Model) -> Any:
     return exported
 
 
+def _check_exportable(model: Model) -> None:
+    others = [str(part) for term in model.parameters.terms for part in term.parts if type(part) not in EXPORTED]
+    if others or model.card.family.name not in ESTIMATORS:
+        what = f"the term {quoted(others[0])}" if others else f"the family {model.card.family.name}"
+        raise Invalid(f"A model with {what} cannot be exported to scikit-learn.", "unsupported_export")
+
+
 def _estimator(model: Model, slots: Sequence[int]) -> Any:
     coef, intercept = np.ascontiguousarray(model.parameters.weights[slots].T), np.array(model.parameters.intercept)
-    if model.card.classes is None:
-        estimator = LinearRegression()
+    estimator = ESTIMATORS[model.card.family.name]()
+    if not is_classifier(estimator):
         estimator.coef_, estimator.intercept_ = coef[0].copy(), intercept[0]
     else:
-        estimator = LogisticRegression()
         estimator.coef_, estimator.intercept_, estimator.classes_ = coef, intercept, model.labels.copy()
     estimator.n_features_in_ = len(slots)
     # scikit-learn has no place for the target's name, and importing looks for it here.
@@ -76,7 +89,7 @@ def _branches(encoding: Encoding) -> list[Branch]:
     products: dict[Term, int] = {}
     for term, span in zip(encoding.terms, encoding.spans, strict=True):
         match _multiplicands(term):
-            case [Factor() as factor] if _input(encoding, factor).type == "number":
+            case [Factor() as factor] if encoding.column(factor).type == "number":
                 kind = f"imputed {factor.function}" if factor.input in encoding.fills else factor.function
                 alike.setdefault(kind, {})[factor] = span.start
             case [part]:
@@ -99,7 +112,7 @@ def _products(encoding: Encoding, starts: dict[Term, int]) -> Branch:
     picks, slots = [], []
     for term, start in starts.items():
         factors = _multiplicands(term)
-        sizes = [_input(encoding, part).slots if isinstance(part, str) else 1 for part in factors]
+        sizes = [encoding.column(part).slots if isinstance(part, Category) else 1 for part in factors]
         for choice in product(*(enumerate(parts[part].slots, offsets[part]) for part in factors)):
             picks.append([column for column, _ in choice] + [0] * (depth - len(choice)))
             slot = 0
@@ -117,16 +130,13 @@ def _products(encoding: Encoding, starts: dict[Term, int]) -> Branch:
 
 def _multiplicands(term: Term) -> list[Part]:
     """The term's parts, with a power written out as a repeated factor."""
-    return [each for p in term.parts for each in ([p] if isinstance(p, str) else [replace(p, power=1)] * p.power)]
-
-
-def _input(encoding: Encoding, part: Part) -> Input:
-    return encoding.inputs[encoding.position[part if isinstance(part, str) else part.input]]
+    parts = (part for part in term.parts if isinstance(part, Part))
+    return [each for p in parts for each in ([p] if isinstance(p, Category) else [replace(p, power=1)] * p.power)]
 
 
 def _part(encoding: Encoding, part: Part, sparse: bool) -> Branch:
-    column = _input(encoding, part)
-    if isinstance(part, str):
+    column = encoding.column(part)
+    if isinstance(part, Category):
         steps, slots = _category_steps(column, sparse)
     else:
         steps, slots = _factor_steps(part, column, encoding.fills.get(column.name)), [0]
@@ -135,12 +145,12 @@ def _part(encoding: Encoding, part: Part, sparse: bool) -> Branch:
 
 def _factor_steps(factor: Factor, column: Input, fill: float | None) -> list[Any]:
     steps = _date_steps() if column.type == "date" else [_call(np.asarray, dtype=float)]
-    if factor.function == "missing":
+    if type(factor) is IsMissing:
         return [*steps, _call(np.isnan)]
     if fill is not None:
         # A date's fill may fall within a day, which the made-up row cannot say.
         steps.append(SimpleImputer(strategy="constant", fill_value=fill) if column.type == "date" else SimpleImputer())
-    return [*steps, _call(np.log)] if factor.function == "log" else steps
+    return [*steps, _call(np.log)] if type(factor) is Log else steps
 
 
 def _date_steps() -> list[Any]:

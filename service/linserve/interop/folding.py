@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from linserve.arrays import Vector
 from linserve.errors import Invalid, quoted
 from linserve.interop.algebra import ONE, Monomial, Polynomial
 from linserve.interop.heads import Head
 from linserve.interop.tracing import Trace
 from linserve.model.parts import Parameters
-from linserve.terms.encoding import Encoding, Factor, Term
-from linserve.terms.inputs import Input, Vector
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.inputs import Input
+from linserve.terms.transforms import Category, IsMissing, Power
 
 
 def inputs_of(trace: Trace, keep_unused: bool) -> dict[int, Input]:
@@ -72,8 +74,8 @@ def _codes(column: Input) -> dict[str | None, int]:
 
 def _term(monomial: Monomial, inputs: dict[int, Input]) -> Term:
     tested = (inputs[position] for position, _ in monomial.levels)
-    tests = [column.name if column.type == "category" else Factor(column.name, "missing") for column in tested]
-    return Term((*(Factor(inputs[position].name, power=power) for position, power in monomial.powers), *tests))
+    tests = [Category(column.name) if column.type == "category" else IsMissing(column.name) for column in tested]
+    return Term((*(Power(inputs[position].name, power=power) for position, power in monomial.powers), *tests))
 
 
 def _stand_in_averages(encoding: Encoding, reference: Sequence[float]) -> tuple[Vector, Vector]:

@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 from sklearn import linear_model, multiclass, svm
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
 from linserve.interop.tracing import unsupported
 from linserve.model.card import Label
-from linserve.options import Algorithm
-from linserve.terms.inputs import Matrix, Vector
+from linserve.options import AlgorithmName
 
-KINDS: dict[Algorithm, str] = {
+KINDS: dict[AlgorithmName, str] = {
     "linear": "LinearRegression HuberRegressor QuantileRegressor TheilSenRegressor Lars LarsCV SGDRegressor "
     "OrthogonalMatchingPursuit OrthogonalMatchingPursuitCV",
     "ridge": "Ridge RidgeCV BayesianRidge ARDRegression LinearSVR",
@@ -20,8 +20,8 @@ KINDS: dict[Algorithm, str] = {
     "elastic_net": "ElasticNet ElasticNetCV",
     "logistic": "LogisticRegression LogisticRegressionCV SGDClassifier",
 }
-ALGORITHMS: dict[str, Algorithm] = {name: algorithm for algorithm, names in KINDS.items() for name in names.split()}
-SGD_PENALTIES: dict[str | None, Algorithm] = {"l2": "ridge", "l1": "lasso", "elasticnet": "elastic_net"}
+ALGORITHMS: dict[str, AlgorithmName] = {name: algorithm for algorithm, names in KINDS.items() for name in names.split()}
+SGD_PENALTIES: dict[str | None, AlgorithmName] = {"l2": "ridge", "l1": "lasso", "elasticnet": "elastic_net"}
 ONE_VS_REST = (
     "It fits each class against the rest, and those probabilities are not the softmax that linserve serves. "
     "Fit a multinomial LogisticRegression instead."
@@ -31,7 +31,7 @@ ONE_VS_REST = (
 class Head(NamedTuple):
     """`weights` is (columns, outputs) and `intercept` is (outputs,)."""
 
-    algorithm: Algorithm
+    algorithm: AlgorithmName
     weights: Matrix
     intercept: Vector
     classes: list[Label] | None

@@ -15,6 +15,7 @@ from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from linserve.arrays import Matrix
 from linserve.errors import Invalid, LinserveError, Malformed, NotFound, listed, quoted
 from linserve.interop.folding import inputs_of, parameters_of
 from linserve.interop.heads import Head, check_kind, read_head
@@ -27,7 +28,7 @@ from linserve.options import Options, fields_of
 from linserve.tables import Arrays
 from linserve.tables.arrays import input_names
 from linserve.terms.encoding import Encoding
-from linserve.terms.inputs import Input, Matrix
+from linserve.terms.inputs import Input
 from linserve.terms.names import fold
 from linserve.terms.notes import Note
 from linserve.version import __version__

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix
 from linserve.errors import Invalid
 from linserve.model import Model
 from linserve.model.prediction import predict
-from linserve.terms.inputs import Input, Matrix
+from linserve.terms.inputs import Input
 
 # Wide enough for an original that computes in float32.
 TOLERANCE = 1e-6
@@ -24,7 +25,7 @@ def probes(model: Model, ranges: Mapping[str, tuple[float, float]]) -> list[Matr
     """Batches of cells with every level and gap: numbers near each (centre, spread) in `ranges`, then far away."""
     rng = np.random.default_rng(0)
     inputs = model.card.inputs
-    logged = {f.input for term in model.parameters.terms for f in term.factors if f.function == "log"}
+    logged = {f.input for term in model.parameters.terms for f in term.factors if not f.accepts(0.0)}
 
     def draw(column: Input, reach: float, rows: int) -> NDArray[np.float64]:
         if column.type == "category":

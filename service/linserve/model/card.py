@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from linserve.options import Algorithm
+from linserve.families import AnyFamily, Gaussian, classifier_of
+from linserve.options import AlgorithmName
 from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
 
@@ -85,7 +86,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     version: int | None = None
     live: bool = False
     created: str
-    algorithm: Algorithm
+    algorithm: AlgorithmName
+    family: AnyFamily = Gaussian()
     target: str
     target_type: Literal["date", "boolean"] | None = None
     classes: list[Label] | None = None
@@ -100,6 +102,11 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     validation: Validation | None = None
     notes: list[Note] = []
     provenance: Provenance
+
+    def __post_init__(self) -> None:
+        # The cards of format 1 name no family.
+        if self.classes and not self.family.has_classes:
+            msgspec.structs.force_setattr(self, "family", classifier_of(len(self.classes)))
 
     def to_dict(self) -> dict[str, Any]:
         """The card as JSON holds it: lists for tuples, and None for any figure that is not finite."""

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from linserve.arrays import Matrix
 from linserve.errors import Invalid, quoted
 from linserve.model.predictor import Predictor
-from linserve.terms.inputs import Matrix
 
 
 def cell_fault(row: int, column: str, problem: str, code: str) -> Invalid:
@@ -28,8 +28,8 @@ def refusal(predictor: Predictor, cells: Matrix, row: int) -> Invalid:
             return cell_fault(row, column.name, problem, "missing_value")
     for factor in (factor for term in encoding.terms for factor in term.factors):
         value = values[encoding.position[factor.input]]
-        if factor.function == "log" and value <= 0:
-            problem = f"is {value:g}, but the model takes its logarithm, so it must be above 0."
+        if not factor.accepts(value):
+            problem = f"is {value:g}, but the model's term {quoted(factor)} needs {factor.domain}."
             return cell_fault(row, factor.input, problem, "out_of_domain")
     effects = np.abs(predictor.contributions(cells[row : row + 1])[0]).max(axis=1)
     sizes = [abs(value) if not math.isnan(value) else 0.0 for value in values]

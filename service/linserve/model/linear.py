@@ -1,21 +1,28 @@
 """A linear function of a model's slots, computed from cells without ever building the slots."""
 
 import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.terms.encoding import Encoding, Factor, Term
-from linserve.terms.inputs import Matrix, Vector
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.model.one_row import OneRow
+from linserve.terms.encoding import Encoding, Term, corners
+from linserve.terms.transforms import Basis, IsMissing
 
 
 class Lookup(NamedTuple):
-    """A term that is more than a plain column. `table` has an axis per category, then one for the outputs."""
+    """A term that is more than a plain column. `table` has an axis per basis, then one for the outputs.
+
+    Each basis has an extra first entry, for a level that the model does not know.
+    """
 
     term: Term
-    columns: list[int]
+    bases: tuple[Basis, ...]
     table: NDArray[np.float64]
     centre: float
 
@@ -47,27 +54,25 @@ class LinearMap:
         self._fills = _stand_ins(encoding)
         self._single = weights.shape[1] == 1
         self._slope = self.slopes.ravel()
-        self._offset = float(self.intercept[0]) if self._single else math.nan
-        self._flat = self._single and not self._shifted and all(_is_category(entry.term) for entry in self.lookups)
-        self._levels = [(entry.columns[0], entry.table[:, 0].tolist()) for entry in self.lookups if self._flat]
+        self._by_row = self._single and not self._shifted
 
     def _add(self, term: Term, weights: Matrix, shares: Vector, centres: Vector) -> None:
         position = self.encoding.position
         match term.parts:
-            case (Factor(name, "missing", 1),) if name in self.encoding.fills:
+            case (IsMissing(name),) if name in self.encoding.fills:
                 self.when_missing[position[name]] += weights[0]
                 self.intercept -= centres @ weights
-            case _ if term.categories:
-                shape = [category.slots for category in self.encoding.categories(term)]
+            case _ if term.bases:
+                shape = self.encoding.shape(term)
                 table = _with_averages(weights.reshape(*shape, weights.shape[1]), shares.reshape(shape))
-                self.lookups.append(Lookup(term, [position[name] for name in term.categories], table, 0.0))
+                self.lookups.append(Lookup(term, term.bases, table, 0.0))
                 self.intercept -= centres @ weights
             case _:
-                self.lookups.append(Lookup(term, [], weights[0], float(centres[0])))
+                self.lookups.append(Lookup(term, (), weights[0], float(centres[0])))
 
     def __call__(self, cells: Matrix) -> Matrix:
         """The result for each row, (rows, outputs)."""
-        if self._flat and len(cells) == 1 and math.isfinite(score := self._one(cells)):
+        if self._by_row and len(cells) == 1 and math.isfinite(score := self._one_row(cells)):
             return np.array(score, ndmin=2)
         filled, missing = self._filled(cells)
         if self._single and filled.flags.c_contiguous:
@@ -78,8 +83,8 @@ class LinearMap:
         result += self.intercept
         if missing is not None:
             result += missing @ self.when_missing
-        for lookup in self.lookups:
-            result += self._effect(lookup, cells, filled)
+        for effect in self._effects(cells):
+            result += effect
         return result
 
     def by_input(self, cells: Matrix) -> NDArray[np.float64]:
@@ -88,21 +93,16 @@ class LinearMap:
         parts = filled[:, :, None] * self.slopes
         if missing is not None:
             parts += missing[:, :, None] * self.when_missing
-        for lookup in self.lookups:
+        for lookup, effect in zip(self.lookups, self._effects(cells), strict=True):
             names = lookup.term.inputs
-            share = self._effect(lookup, cells, filled) / len(names)
+            share = effect / len(names)
             for name in names:
                 parts[:, self.encoding.position[name]] += share
         return parts
 
-    def _one(self, cells: Matrix) -> float:
-        """One complete row in plain floats, since each numpy call costs more than all the arithmetic."""
-        score = float(np.vdot(cells, self._slope)) + self._offset
-        if self._levels and math.isfinite(score):
-            row = cells.tolist()[0]
-            for column, effects in self._levels:
-                score += effects[int(row[column]) + 1]
-        return score
+    @cached_property
+    def _one_row(self) -> Callable[[Matrix], float]:
+        return OneRow(self.encoding, self._slope, self.intercept.item(), self.lookups).score
 
     def _filled(self, cells: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
         """The cells with their stand-ins and less their centres, and where they were missing, if anywhere."""
@@ -111,25 +111,30 @@ class LinearMap:
             cells, missing = np.where(gaps, self._fills, cells), gaps
         return (cells - self.shift if self._shifted else cells), missing
 
-    def _effect(self, lookup: Lookup, cells: Matrix, filled: Matrix) -> Matrix:
-        effect = lookup.table
-        if lookup.columns:
-            index = filled[:, lookup.columns[0]] + 1
-            for column, size in zip(lookup.columns[1:], effect.shape[1:], strict=False):
-                index = index * size + (filled[:, column] + 1)
-            # Clipping only ever moves the index of a row that the product has already made NaN.
-            effect = effect.reshape(math.prod(effect.shape[:-1]), effect.shape[-1]).take(
-                index.astype(np.intp), axis=0, mode="clip"
-            )
-        if len(lookup.term.parts) == len(lookup.columns):
-            return effect
-        values = self.encoding.values(lookup.term, cells)
-        assert values is not None
-        return (values - lookup.centre)[:, None] * effect
+    def _effects(self, cells: Matrix) -> Iterator[Matrix]:
+        """What each look-up adds to the result."""
+        located: dict[Basis, tuple[Indices, Vector | None]] = {}
+        for term, bases, table, centre in self.lookups:
+            for basis in bases:
+                if basis not in located:
+                    index, fraction = self.encoding.locate(basis, cells)
+                    located[basis] = index + 1, fraction
+            effect = _interpolated(table, [located[basis] for basis in bases]) if bases else table
+            values = self.encoding.values(term, cells) if len(bases) < len(term.parts) else None
+            yield effect if values is None else (values - centre)[:, None] * effect
 
 
-def _is_category(term: Term) -> bool:
-    return len(term.parts) == 1 and isinstance(term.parts[0], str)
+def _interpolated(table: NDArray[np.float64], places: list[tuple[Indices, Vector | None]]) -> Matrix:
+    entries = table.reshape(math.prod(table.shape[:-1]), table.shape[-1])
+    effect = None
+    for index, share in corners((size, *place) for size, place in zip(table.shape, places, strict=False)):
+        # Clipping only ever moves the index of a row that the product has already made NaN.
+        found = entries.take(index, axis=0, mode="clip")
+        if share is not None:
+            found *= share[:, None]
+        effect = found if effect is None else np.add(effect, found, out=effect)
+    assert effect is not None
+    return effect
 
 
 def _stand_ins(encoding: Encoding) -> Vector | None:
@@ -139,7 +144,7 @@ def _stand_ins(encoding: Encoding) -> Vector | None:
 
 
 def _with_averages(weights: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The weights with an extra first entry on each category's axis: the average for an unseen level.
+    """The weights with an extra first entry on each basis's axis: the average for an unseen level.
 
     Only the unseen categories are averaged over, each level by its share of the training rows.
     """

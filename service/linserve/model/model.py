@@ -11,16 +11,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, quoted, suggestion
 from linserve.model.card import Card
-from linserve.model.parts import Memory, Parameters, Sample
+from linserve.model.parts import AppendState, Parameters, Sample
 from linserve.model.prediction import Prediction, PredictOptions, check_options, predict
 from linserve.model.predictor import Predictor
 from linserve.model.rows import ARRAYS, Read, RowReader
 from linserve.model.values import Unknown, described
 from linserve.tables import carried_reading, read_cells
 from linserve.terms.encoding import Encoding
-from linserve.terms.inputs import Matrix, Vector
 
 
 class Explanation(NamedTuple):
@@ -47,7 +47,7 @@ class Model:
     card: Card
     parameters: Parameters
     sample: Sample | None = None
-    memory: Memory | None = None
+    memory: AppendState | None = None
 
     def predict(self, rows: Any, *, threshold: float | None = None, unknown: Unknown = "error") -> NDArray[Any]:
         """A number or a label per row, as in `model.predict([{"area": 100, "city": "Nice"}])`."""
@@ -55,7 +55,7 @@ class Model:
 
     def predict_proba(self, rows: Any, *, unknown: Unknown = "error") -> Matrix:
         """Each row's probability of each of `card.classes`."""
-        if self.card.classes is None:
+        if not self.card.family.has_classes:
             raise Invalid("This model is a regression, so it has no probabilities. Use predict.", "inapplicable_option")
         probabilities = self._answer(rows, PredictOptions(), unknown).probabilities
         assert probabilities is not None
@@ -93,9 +93,9 @@ class Model:
         kinds = set(map(type, classes))
         return np.array(classes, None if len(kinds) == 1 and str not in kinds else object)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle may come from an earlier release, whose cached parts would not work here. They are built again."""
-        vars(self).update({field.name: state[field.name] for field in fields(self)})
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the cached parts, which are built again."""
+        return Model, tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
         card = self.card

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.terms.encoding import Term
-from linserve.terms.inputs import Matrix, Vector
 
 
 @dataclass(frozen=True)
-class Spread:
+class IntervalModel:
     """What prediction intervals need; only unpenalised, converged least squares has it.
 
     With x a row's values in the estimated `slots`, the variance of a new observation is
@@ -45,7 +45,7 @@ class Parameters:
     weights: Matrix
     means: Vector
     shares: Vector
-    spread: Spread | None = None
+    spread: IntervalModel | None = None
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,12 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Memory:
-    """What `append` needs in place of the old rows: a `layout` that is stored as JSON, and named `arrays`.
+class AppendState:
+    """What `append` needs in place of the old rows: a `layout` that is stored as JSON, and named `terms` and `arrays`.
 
     Two versions' memories can reveal an appended row, so they stay out of cards and exports.
     """
 
     layout: Mapping[str, Any]
+    terms: Mapping[str, tuple[Term, ...]]
     arrays: Mapping[str, NDArray[Any]]

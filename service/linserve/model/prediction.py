@@ -8,13 +8,12 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, quoted
 from linserve.model.faults import refusal
 from linserve.model.student import t_critical
 from linserve.options.declaration import about
-from linserve.terms.inputs import Matrix, Vector
 from linserve.terms.levels import spelled
-from linserve.terms.losses import probabilities
 
 if TYPE_CHECKING:
     from linserve.model.model import Model
@@ -82,10 +81,10 @@ def predict(model: "Model", cells: Matrix, options: PredictOptions = PLAIN) -> P
     check_options(model, options)
     predictor = model.predictor
     scores = _finite(predictor.linear(cells), model, cells)
-    if model.card.classes is None:
-        result = Prediction(scores.ravel(), scores)
-    else:
-        result = _classify(scores, model.labels, options.threshold)
+    predictions, probabilities = model.card.family.predict(scores, model.labels, options.threshold)
+    if model.card.family.link.can_overflow:
+        _finite(predictions, model, cells)
+    result = Prediction(predictions, scores, probabilities)
     if options.interval is not None and (spread := model.parameters.spread) is not None:
         half_width = t_critical(options.interval, spread.degrees_of_freedom) * predictor.prediction_std(cells)
         result.intervals = _finite(scores - half_width[:, None] * SIGNS, model, cells)
@@ -108,34 +107,18 @@ def check_options(model: "Model", options: PredictOptions) -> None:
         if not 0 <= options.threshold <= 1:
             message = f"threshold cannot be {quoted(options.threshold)}. It takes a probability from 0 to 1."
             raise Invalid(message, "invalid_option")
-        classes = model.card.classes
-        if classes is None or len(classes) != 2:
-            kind = "is a regression" if classes is None else f"has {len(classes)}"
+        if len(model.labels) != 2:
+            kind = f"has {len(model.labels)}" if len(model.labels) else "is a regression"
             raise Invalid(f"threshold needs a model with two classes, and this one {kind}.", "inapplicable_option")
 
 
 def _why_no_intervals(model: "Model") -> str:
     card = model.card
-    if card.classes is not None:
+    if card.family.has_classes:
         return "it is a classifier. Remove interval, and read the probabilities instead."
     if card.algorithm != "linear":
         return f"its algorithm is {card.algorithm}. Remove interval, or train with algorithm linear."
     return "they need a converged least-squares fit, trained here on more rows than terms. Remove interval."
-
-
-def _classify(scores: Matrix, labels: NDArray[Any], threshold: float | None) -> Prediction:
-    if scores.shape[1] > 1:
-        return Prediction(labels[scores.argmax(axis=1)], scores, probabilities(scores))
-    if len(scores) == 1:
-        # The steps of `probabilities` in plain floats, since numpy's calls cost more than the rest of the request.
-        score = scores.item()
-        against, towards = np.exp((score, -score)).tolist()
-        first, second = 1 / (against + 1), 1 / (towards + 1)
-        chosen = int(score > 0 if threshold is None else second > threshold)
-        return Prediction(labels[chosen : chosen + 1].copy(), scores, np.array((first, second), ndmin=2))
-    chances = probabilities(scores)
-    is_second = scores.ravel() > 0 if threshold is None else chances[:, 1] > threshold
-    return Prediction(labels.take(is_second), scores, np.ascontiguousarray(chances))
 
 
 def _finite(figures: NDArray[np.float64], model: "Model", cells: Matrix) -> NDArray[np.float64]:

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.model.linear import LinearMap
 from linserve.model.parts import Parameters
 from linserve.terms.encoding import Encoding
-from linserve.terms.inputs import Matrix, Vector
 
 # Leverage needs a figure per row and estimated slot; this many are held at a time.
 LEVERAGE_BLOCK = 1 << 20
@@ -39,7 +39,7 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def prediction_std(self, cells: Matrix) -> Vector:
-        """The standard deviation of a new observation around each row's prediction. It needs a `Spread`."""
+        """The standard deviation of a new observation around each row's prediction. It needs an `IntervalModel`."""
         spread = self.parameters.spread
         assert spread is not None
         step = LEVERAGE_BLOCK // (len(spread.slots) + 1)

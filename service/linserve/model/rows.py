@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix
 from linserve.errors import Invalid, listed, quoted
 from linserve.model.values import Unknown, date_cell, described, level_cell, not_a_level, number_cell, read_texts
 from linserve.tables.convert.markers import Markers
 from linserve.tables.read_options import Carried
-from linserve.terms.inputs import UNSEEN, Input, Matrix
+from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.levels import LevelMatcher
 from linserve.terms.names import fold
 from linserve.terms.notes import Note

@@ -1,8 +1,9 @@
 """Training options, declared once. Flags, request validation, OpenAPI, forms and docs derive from them."""
 
+from linserve.options.algorithms import ALGORITHMS
 from linserve.options.declaration import (
     NAME_PATTERN,
-    Algorithm,
+    AlgorithmName,
     Field,
     Options,
     Reading,
@@ -11,8 +12,9 @@ from linserve.options.declaration import (
 from linserve.options.parsing import check_applicable, parse_fields, parse_options
 
 __all__ = [
+    "ALGORITHMS",
     "NAME_PATTERN",
-    "Algorithm",
+    "AlgorithmName",
     "Field",
     "Options",
     "Reading",

@@ -1,10 +1,12 @@
 """What each training option is called, what it accepts and what it means."""
 
 from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args, get_type_hints
 
 import msgspec
 from msgspec import Meta, inspect
+
+from linserve.options.algorithms import ALGORITHMS
 
 DEFAULT_STORE = "models/store"
 MAX_TERMS = 5000
@@ -12,7 +14,10 @@ MAX_TERMS = 5000
 NAME_PATTERN = r"^[a-z0-9_][a-z0-9_-]{0,63}$(?!\n)"
 NAME_RULE = "up to 64 lower-case letters, digits, _ and -, not starting with -"
 
-Algorithm = Literal["linear", "ridge", "lasso", "elastic_net", "deming", "logistic"]
+if TYPE_CHECKING:
+    AlgorithmName = str
+else:
+    AlgorithmName = Literal[tuple(ALGORITHMS)]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 
@@ -65,26 +70,26 @@ class Options(Reading, frozen=True, kw_only=True):
     features: Annotated[
         tuple[str, ...],
         about(
-            "Terms: a column, x^2, log(x), a:b (the product), a*b (a, b and a:b) or . (every usable column).",
+            "Terms: a column, x^2, log(x), curve(x), a:b (the product), a*b (a, b and a:b) or . (every usable column).",
             default="every usable column",
         ),
     ] = ()
     exclude: Annotated[tuple[str, ...], about("Columns to leave out.")] = ()
     categorical: Annotated[tuple[str, ...], about("Columns to treat as categories, exactly as typed.")] = ()
     algorithm: Annotated[
-        Literal["auto"] | Algorithm,
+        Literal["auto"] | AlgorithmName,
         about("The kind of model. auto is logistic for a boolean, 0/1 or text target, otherwise linear."),
     ] = "auto"
     alpha: Annotated[
         Annotated[float, Meta(ge=0, le=1e100)] | Literal["auto"] | None,
         about(
             "Penalty strength; auto picks it by cross-validation.",
-            default="auto for ridge, lasso and elastic net; none for logistic",
+            default="auto for ridge, lasso and elastic net; otherwise none",
         ),
     ] = None
     l1_ratio: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
-        about("The share of the penalty that is L1.", default="0.5 for elastic net, 0 for logistic"),
+        about("The share of the penalty that is L1.", default="0.5 for elastic net, otherwise 0"),
     ] = None
     folds: Annotated[Annotated[int, Meta(ge=2, le=20)] | None, about("Cross-validation folds.", default="5")] = None
     intercept: Annotated[

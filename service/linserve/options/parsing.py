@@ -8,20 +8,19 @@ import msgspec
 from msgspec import inspect
 
 from linserve.errors import Invalid, quoted, suggestion
-from linserve.options.declaration import NAME_RULE, Algorithm, Field, Options, PartialOptions, fields_of
+from linserve.options.algorithms import ALGORITHMS
+from linserve.options.declaration import NAME_RULE, AlgorithmName, Field, Options, PartialOptions, fields_of
 
 Declared = TypeVar("Declared", bound=msgspec.Struct)
 
 # A column's name may hold a comma, so these lists are split only once the header is known.
 COLUMN_LISTS = ("features", "exclude", "categorical")
 DESCENT_OPTIONS = ("learning_rate", "epochs", "batch_size", "shuffle", "initial", "log_every")
-PENALISED = ("ridge", "lasso", "elastic_net", "logistic")
+# For each option that only some algorithms take, those algorithms.
 APPLIES_TO = {
-    "alpha": PENALISED,
-    "folds": PENALISED,
-    "l1_ratio": ("elastic_net", "logistic"),
-    "variance_ratio": ("deming",),
-    "confidence": ("linear", "deming", "logistic"),
+    name: tuple(algorithm.name for algorithm in ALGORITHMS.values() if name in algorithm.options)
+    for each in ALGORITHMS.values()
+    for name in each.options
 }
 BOTH_TESTS = "Give test_size or test_data, not both."
 BOOLEAN_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -51,13 +50,13 @@ def parse_fields(declaration: type[Declared], given: Mapping[str, Any]) -> Decla
     return declaration(**{name: _convert(fields[name], value) for name, value in given.items() if _is_set(value)})
 
 
-def check_applicable(options: Options, algorithm: Algorithm | None) -> None:
+def check_applicable(options: Options, algorithm: AlgorithmName | None) -> None:
     """Refuse an option that would be ignored."""
     for message in inapplicable(options, algorithm).values():
         raise Invalid(message, "inapplicable_option")
 
 
-def inapplicable(options: Options, algorithm: Algorithm | None) -> dict[str, str]:
+def inapplicable(options: Options, algorithm: AlgorithmName | None) -> dict[str, str]:
     """Each option that is set but that the others rule out, with the reason. `algorithm` is None until it is known.
 
     These are refused when they are given, and dropped when `like` would inherit them.
@@ -73,9 +72,9 @@ def inapplicable(options: Options, algorithm: Algorithm | None) -> dict[str, str
             reasons[name] = f"{name} does not apply to algorithm {algorithm}. {way_out}"
     if options.test_data is not None and options.test_size:
         reasons["test_size"] = BOTH_TESTS
+    if algorithm and options.solver == "gradient" and not ALGORITHMS[algorithm].can_descend:
+        reasons["solver"] = f"{ALGORITHMS[algorithm].title} has no gradient solver. Use solver exact."
     if algorithm == "deming":
-        if options.solver == "gradient":
-            reasons["solver"] = "Deming regression has no gradient solver. Use solver exact."
         if options.intercept != "fit":
             reasons["intercept"] = "Deming regression always fits its intercept. Remove intercept."
         if options.missing == "impute":
@@ -83,7 +82,7 @@ def inapplicable(options: Options, algorithm: Algorithm | None) -> dict[str, str
     return reasons
 
 
-def applies(name: str, options: Options, algorithm: Algorithm) -> bool:
+def applies(name: str, options: Options, algorithm: AlgorithmName) -> bool:
     """With an alpha of 0, a penalised algorithm has intervals like any least squares."""
     return algorithm in APPLIES_TO[name] or (name == "confidence" and options.alpha == 0)
 

@@ -16,7 +16,8 @@ from linserve.model import Model
 from linserve.model.card import INTERCEPT, Label
 from linserve.report.effects import reference_class
 from linserve.terms.contrasts import with_baseline
-from linserve.terms.encoding import MISSING_LEVEL, Term
+from linserve.terms.encoding import Term
+from linserve.terms.transforms import MISSING_LEVEL, Category
 
 Level = TypeVar("Level", bound=Label)
 Weights = NDArray[np.float64]
@@ -72,7 +73,7 @@ class CommonBaselines:
 
 
 class _Fit:
-    """A model's weights as a table for each term, with an axis for each of its categories and a last for the outputs.
+    """A model's weights as a table for each term, with an axis for each of its bases and a last for the outputs.
 
     A classifier has an output for each class, so the first of two is all 0. `listed` marks the cells that have a
     coefficient. The intercept is the table of the empty term.
@@ -91,12 +92,15 @@ class _Fit:
         self.levels: dict[str, tuple[str, ...]] = {}
         for term, span in zip(self._encoding.terms, self._encoding.spans, strict=True):
             categories = self._encoding.categories(term)
-            shape = [category.slots for category in categories]
+            shape = self._encoding.shape(term)
             self._tables[term] = weights[1:][span].reshape(*shape, -1)
             self._listed[term] = np.reshape([label in labels for label in self._encoding.labels(term)], shape)
             self.levels |= {c.name: (*c.levels, MISSING_LEVEL)[: c.slots] for c in categories}
         # The categories that have a baseline in each term, or could have: an imported model lists every level.
-        self._relative = dict(zip(self._encoding.terms, with_baseline(self._encoding.terms, True), strict=True))
+        self._relative = {
+            term: {basis.input for basis in bases if type(basis) is Category}
+            for term, bases in zip(self._encoding.terms, with_baseline(self._encoding.terms, True), strict=True)
+        }
         self._by_parts = {frozenset(term.parts): term for term in self._tables}
         self.baselines = {name: self._baseline(name) for name in self.levels}
 
@@ -143,16 +147,16 @@ class _Fit:
         if (old := self.baselines[name]) is not None:
             listed[self.levels[name].index(old)] = listed.any(axis=0)
         listed[new] = False
-        lower = self._by_parts[frozenset(term.parts) - {name}]
-        order = [other for other in term.categories if other != name]
-        moving = moving.transpose(*map(order.index, lower.categories), len(order))
+        lower = self._by_parts[frozenset(term.parts) - {Category(name)}]
+        order = [other for other in term.bases if other != Category(name)]
+        moving = moving.transpose(*map(order.index, lower.bases), len(order))
         lower = self._constant(name) if lower == CONSTANT else lower
         self._tables[lower][:] = _sum(self._tables[lower], moving)
         self._listed[CONSTANT] |= lower == CONSTANT
 
     def _along(self, term: Term, name: str) -> tuple[NDArray[np.bool_], Weights]:
         """Views of the term's `listed` and its table, with the category's axis first."""
-        axis = term.categories.index(name)
+        axis = term.bases.index(Category(name))
         return np.moveaxis(self._listed[term], axis, 0), np.moveaxis(self._tables[term], axis, 0)
 
     def _constant(self, name: str) -> Term:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linserve.arrays import Matrix, Vector
 from linserve.model import Card, Model
 from linserve.model.card import Coefficient, Label
 from linserve.model.parts import Sample
 from linserve.terms.encoding import Term
-from linserve.terms.inputs import Matrix, Vector
+from linserve.terms.inputs import UNSEEN
 
 
 class Slot(NamedTuple):
@@ -66,14 +67,16 @@ class Effects:
     def _deviations(self, term: Term, span: slice, cells: Matrix) -> Vector:
         encoding = self.model.predictor.encoding
         values, shares = encoding.values(term, cells), self.model.parameters.shares[span].clip(0, 1)
-        if values is None:
+        if values is None and len(term.categories) == len(term.bases):
             variances = shares * (1 - shares)
-        elif not term.categories:
+        elif not term.bases and values is not None:
             variances = np.var(values, keepdims=True)
         else:
-            slots = encoding.slots(term, cells)
-            seen = slots >= 0
-            mean, square = (np.bincount(slots[seen], values[seen] ** n, len(shares)) / len(cells) for n in (1, 2))
+            known = (cells[:, [encoding.position[name] for name in term.categories]] != UNSEEN).all(axis=1)
+            mean, square = moments = np.zeros((2, len(shares)))
+            for slots, share in encoding.slots(term, cells[known]):
+                x = (np.ones(len(slots)) if share is None else share) * (1 if values is None else values[known])
+                moments += [np.bincount(slots, x**n, len(shares)) / len(cells) for n in (1, 2)]
             variances = square - mean**2
         deviations: Vector = np.nan_to_num(np.sqrt(variances), posinf=0)
         return deviations

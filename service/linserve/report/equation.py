@@ -13,7 +13,8 @@ from linserve.model.card import INTERCEPT, Coefficient, Label
 from linserve.report.effects import Effects
 from linserve.report.figures import MINUS
 from linserve.report.precision import Precision
-from linserve.terms.encoding import Factor, Term
+from linserve.terms.encoding import Term
+from linserve.terms.transforms import Category, Factor, IsMissing, Transform
 
 # A long equation opens with this many terms, or half as many for each of this many classes.
 OPENING_TERMS = 8
@@ -72,7 +73,7 @@ class Equations:
         """An example of a factor that is 0 or 1, if there is one."""
         for term, factors in self._factors.items():
             for part, name in zip(term.parts, factors[-1], strict=True):
-                if isinstance(part, str) or part.function == "missing":
+                if type(part) in (Category, IsMissing):
                     return name
         return None
 
@@ -83,7 +84,7 @@ class Equations:
     @property
     def fills(self) -> dict[str, str]:
         """What each number in the equations counts as where it is missing."""
-        used = {factor.input for term in self._factors for factor in term.factors if factor.function != "missing"}
+        used = {factor.input for term in self._factors for factor in term.factors if type(factor) is not IsMissing}
         names = (name for name in self._encoding.fills if name in used)
         return {self._variable(name): self._precision.fill(name, self._origins.get(name, 0)) for name in names}
 
@@ -105,9 +106,9 @@ class Equations:
         size = self._precision.multiplier(abs(coefficient.estimate), coefficient.term, self._origin(coefficient))
         return Summand(_sign(coefficient.estimate), size, list(self._factors[term][level]))
 
-    def _names_of(self, part: Factor | str) -> list[str]:
+    def _names_of(self, part: Transform) -> list[str]:
         """A category's indicators, or the one name of a numeric factor."""
-        if isinstance(part, Factor) and part.function != "missing":
+        if isinstance(part, Factor) and type(part) is not IsMissing:
             return [str(msgspec.structs.replace(part, input=self._variable(part.input)))]
         return self._encoding.labels(Term((part,)))
 
@@ -141,7 +142,7 @@ def _date_origins(model: Model) -> dict[str, int]:
     encoding = model.predictor.encoding
     origins = {column.name: 0 for column in encoding.inputs if column.type == "date"}
     compound = (encoding.terms[index] for index in encoding.compound)
-    fixed = {factor.input for term in compound for factor in term.factors if factor.function != "missing"}
+    fixed = {factor.input for term in compound for factor in term.factors if type(factor) is not IsMissing}
     for term, span in zip(encoding.terms, encoding.spans, strict=True):
         if (name := term.plain_input) and name in origins and name not in fixed:
             origins[name] = math.floor(model.parameters.means[span.start])

@@ -14,8 +14,8 @@ from linserve.report.figures import RELIABLE_DIGITS, digits_within, figure
 
 # The rounding error allowed in a prediction, as a share of the predictions' range or, if smaller, their median size.
 TOLERANCE = 1e-5
-# The same in a log-odds, which moves a probability by a quarter as much at most.
-LOG_ODDS_TOLERANCE = 1e-4
+# The same in a logarithm, such as a log-odds, which moves a probability by a quarter as much at most.
+LOG_TOLERANCE = 1e-4
 TABLE_DIGITS = 6
 
 
@@ -52,8 +52,8 @@ class Precision:
 
     def _allowed_error(self) -> float:
         model, cells = self._effects.model, self._effects.cells
-        if model.card.classes or cells is None:
-            return LOG_ODDS_TOLERANCE
+        if model.card.family.link.multiplies or cells is None:
+            return LOG_TOLERANCE
         scores = model.predictor.scores(cells)
         size = float(np.median(np.abs(scores)))
         scale = min(filter(None, (float(np.ptp(scores)), size)), default=0.0)

@@ -10,7 +10,8 @@ from linserve.model.card import Coefficient
 from linserve.report.effects import Effects
 from linserve.report.figures import figure
 from linserve.report.wording import wrappable
-from linserve.terms.encoding import MISSING_LEVEL, Factor, Term
+from linserve.terms.encoding import Term
+from linserve.terms.transforms import MISSING_LEVEL, Category, IsMissing, Log, Power
 
 MOST_SENTENCES = 5
 
@@ -39,20 +40,20 @@ def _by_input(effects: Effects) -> Iterator[tuple[Coefficient, str]]:
 
 
 def _marks_gaps(term: Term) -> bool:
-    return len(term.parts) == 1 and any(factor.function == "missing" for factor in term.factors)
+    return len(term.parts) == 1 and any(type(factor) is IsMissing for factor in term.factors)
 
 
 def _sentence(effects: Effects, coefficient: Coefficient, name: str, terms: list[Term]) -> Markup:
     encoding = effects.model.predictor.encoding
     column, estimate = encoding.inputs[encoding.position[name]], coefficient.estimate
     match [term.parts for term in terms]:
-        case [(Factor(_, "value", 1),)] if column.type == "date":
+        case [(Power(_, 1),)] if column.type == "date":
             cause = _words("Each day later in {}", name)
-        case [(Factor(_, "value", 1),)]:
+        case [(Power(_, 1),)]:
             cause = _words("Each extra unit of {}", name)
-        case [(Factor(_, "log", 1),)]:
+        case [(Log(_, 1),)]:
             cause, estimate = _words("Doubling {}", name), estimate * math.log(2)
-        case [(str(),)]:
+        case [(Category(),)]:
             levels = (*column.levels, MISSING_LEVEL)
             cause = _words("{} being {}", name, levels[effects.slots[coefficient.term].level])
             listed = {c.term for c in effects.slopes}
@@ -69,17 +70,17 @@ def _sentence(effects: Effects, coefficient: Coefficient, name: str, terms: list
 def _outcome(effects: Effects, coefficient: Coefficient, change: float) -> Markup:
     card = effects.model.card
     verb, size = "raises" if change > 0 else "lowers", Markup("<b>{}</b>").format(figure(abs(change)))
-    if card.classes is None:
+    link = card.family.link
+    if link.multiplies is None:
         return _words(verb + " the predicted {} by ", card.target) + size + " days" * (card.target_type == "date")
-    if len(card.classes) == 2:
-        odds = _words("odds that {} is {} by ", card.target, card.classes[1])
-    elif effects.reference is not None:
-        odds = _words("odds of {} against {} by ", coefficient.label, effects.reference)
-    else:
+    if card.family.outputs > 1 and effects.reference is None:
         return _words(verb + " the score of {} by ", coefficient.label) + size
+    # With one output, a classifier's second class is measured against its first.
+    label = coefficient.label if card.family.outputs > 1 else (card.classes or [""])[-1]
+    odds = _words(link.multiplies + " by ", target=card.target, label=label, reference=effects.reference)
     # A ratio near 1 would round to 1, and one far from it overflows.
     if abs(change) > 20:
-        return f"{verb} the log-" + odds + size
+        return f"{verb} the logarithm of the " + odds + size
     if abs(change) < 0.5:
         percent = Markup("<b>{}%</b>").format(figure(100 * abs(math.expm1(change)), 3))
         return f"{verb} the " + odds + percent
@@ -87,6 +88,10 @@ def _outcome(effects: Effects, coefficient: Coefficient, change: float) -> Marku
     return ("multiplies the " if change > 0 else "divides the ") + odds + factor
 
 
-def _words(template: str, *names: object) -> Markup:
+def _words(template: str, *names: object, **named: object) -> Markup:
     """Our own `template` around users' `names`, which are escaped."""
-    return Markup(template).format(*(Markup("<var>{}</var>").format(wrappable(name)) for name in names))
+    return Markup(template).format(*map(_variable, names), **{key: _variable(name) for key, name in named.items()})
+
+
+def _variable(name: object) -> Markup:
+    return Markup("<var>{}</var>").format(wrappable(name))

@@ -10,17 +10,11 @@ from typing import Any
 from markupsafe import Markup
 
 from linserve.model.metric_names import measured
+from linserve.options import ALGORITHMS
 from linserve.report.figures import figure, interval, metric_figure, p_value
 from linserve.terms.levels import spelled
 
-ALGORITHMS = {
-    "linear": "Linear regression",
-    "ridge": "Ridge regression",
-    "lasso": "Lasso",
-    "elastic_net": "Elastic net",
-    "deming": "Deming regression",
-    "logistic": "Logistic regression",
-}
+TITLES = {name: algorithm.title for name, algorithm in ALGORITHMS.items()}
 # XML forbids some of these, and the others would reorder the text around them.
 UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # The characters that fit in a table's column of names on a phone.
@@ -124,5 +118,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "moment": moment,
     "shown": shown,
     "wrappable": wrappable,
-    "algorithm_name": ALGORITHMS.get,
+    "algorithm_name": TITLES.get,
 }

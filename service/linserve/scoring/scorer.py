@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from linserve.arrays import Matrix
 from linserve.errors import Invalid, LinserveError, quoted
 from linserve.model import Model
 from linserve.model.prediction import PLAIN, Prediction, PredictOptions, check_options, predict
@@ -16,7 +17,6 @@ from linserve.tables.convert.inputs import InputBlock, InputReader
 from linserve.tables.open import open_parts
 from linserve.tables.read_options import UNSET
 from linserve.tables.typed import fault_at
-from linserve.terms.inputs import Matrix
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
 

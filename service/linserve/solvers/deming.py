@@ -7,10 +7,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.passes import Changed, total, weights_of
-from linserve.terms.inputs import Matrix, Vector
 
 # A correlation this small is rounding, and its sign would decide which way a near-vertical line leans.
 UNCORRELATED = 1e-14
@@ -27,7 +27,7 @@ class DemingFit(Struct, frozen=True):
     slope_error: float | None
 
 
-class Cloud(NamedTuple):
+class Moments(NamedTuple):
     """Weighted sums of squares and products about `mean`, with x and y each measured in its own `unit`."""
 
     weight: float
@@ -68,7 +68,7 @@ def _points(batch: Batch) -> Matrix:
     return np.stack([batch.X.to_array()[:, 0], batch.y])
 
 
-def _cloud(batches: Batches) -> Cloud:
+def _cloud(batches: Batches) -> Moments:
     lows, highs = zip(*batches.map(_bounds), strict=True)
     low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     unit = np.where(high > low, high - low, 1.0)
@@ -76,7 +76,7 @@ def _cloud(batches: Batches) -> Cloud:
     mean = low + first / weight * unit
     weight, first, second = total(batches, partial(_sums, mean, unit))
     second -= np.outer(first, first) / weight
-    return Cloud(weight, mean + first / weight * unit, unit, second[0, 0], second[1, 1], second[0, 1])
+    return Moments(weight, mean + first / weight * unit, unit, second[0, 0], second[1, 1], second[0, 1])
 
 
 def _bounds(batch: Batch) -> tuple[Vector, Vector]:
@@ -89,7 +89,7 @@ def _sums(centre: Vector, unit: Vector, batch: Batch) -> tuple[float, Vector, Ma
     return weights.sum(), points @ weights, (points * weights) @ points.T
 
 
-def _jackknife(batches: Batches, cloud: Cloud, ratio: float, shift: float) -> tuple[float | None, float | None]:
+def _jackknife(batches: Batches, cloud: Moments, ratio: float, shift: float) -> tuple[float | None, float | None]:
     """Standard errors from the lines that each leave out one row."""
     count, first, second, dominant = total(batches, partial(_left_out, cloud, ratio, shift))
     if count + len(dominant) < 3:
@@ -108,7 +108,7 @@ def _without(row: int, batch: Batch) -> Batch:
     return replace(batch, weights=weights_of(batch) * (batch.row != row))
 
 
-def _left_out(cloud: Cloud, ratio: float, shift: float, batch: Batch) -> tuple[int, Vector, Vector, list[int]]:
+def _left_out(cloud: Moments, ratio: float, shift: float, batch: Batch) -> tuple[int, Vector, Vector, list[int]]:
     """The count, sum and sum of squares of the rows' changes to the line, and the rows that need a fit of their own."""
     points, weights = (_points(batch) - cloud.mean[:, None]) / cloud.unit[:, None], weights_of(batch)
     share = weights / np.maximum(cloud.weight - weights, DOMINANT * cloud.weight)
@@ -119,7 +119,7 @@ def _left_out(cloud: Cloud, ratio: float, shift: float, batch: Batch) -> tuple[i
     return changes.shape[1], changes.sum(axis=1), np.square(changes).sum(axis=1), batch.row[dominant].tolist()
 
 
-def _change(cloud: Cloud, ratio: float, shift: float, moved: Matrix, slope: Any) -> Matrix:
+def _change(cloud: Moments, ratio: float, shift: float, moved: Matrix, slope: Any) -> Matrix:
     """How intercept and slope differ, in the cloud's units, for a line of this slope through the moved mean."""
     run = cloud.unit[0] / cloud.unit[1]
     turn = (slope - cloud.slope(ratio)) * run

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from linserve.terms.inputs import Matrix, Vector
+from linserve.arrays import Matrix, Vector
 
 Result = TypeVar("Result")
 

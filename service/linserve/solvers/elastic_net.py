@@ -8,11 +8,11 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from linserve.solvers.active_set import Careful, Quadratic, coast, minimise, refine
+from linserve.arrays import Matrix, Vector
+from linserve.solvers.active_set import QrQuadratic, Quadratic, minimise, path_segment, refine
 from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
-from linserve.terms.inputs import Matrix, Vector
 
 ALPHAS = 100
 # With many terms, a path comes this many alphas at a time, so that cross-validation can stop once past the best.
@@ -20,7 +20,7 @@ STRETCH = 10
 # Up to this many terms, exact steps along a path are quicker than coordinate descent, and need no scikit-learn.
 FEW_TERMS = 120
 # With more non-zero weights than this, they change too often along a path for looking ahead to pay.
-COASTING_TERMS = 24
+SEGMENT_TERMS = 24
 # Eigenvalues of cross-products are reliable down to this share of their sum. Singular values go further, more slowly.
 RESOLVED = 1e-12
 # A search with a tolerance under this share of the L1 part finds the minimum for an alpha that is as near to its own.
@@ -30,8 +30,8 @@ NEGLIGIBLE = 1e-4
 def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
     """Falling alphas, from one that leaves (nearly) nothing of the weights to one that barely shrinks them."""
     variances = np.square(quadratic.norms)
-    pull = float(np.abs(quadratic.pull).max(initial=0.0))
-    if not pull:
+    largest = float(np.abs(quadratic.Xty).max(initial=0.0))
+    if not largest:
         return np.ones(1)
     depth = 1e-3 if quadratic.is_wide else 1e-4
     # The L1 part is in the target's units and the L2 part is not, so each has its own idea of small and large.
@@ -39,7 +39,7 @@ def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
     least = variances[variances > 0].min()
     top, bottom = 100 * variances.sum(), 1e-2 * depth * least
     if l1_ratio:
-        top = pull / l1_ratio if l1_ratio == 1 else min(pull / l1_ratio, top / (1 - l1_ratio))
+        top = largest / l1_ratio if l1_ratio == 1 else min(largest / l1_ratio, top / (1 - l1_ratio))
         lowest = depth * top * (least / variances.max()) ** 0.5
         bottom = lowest if l1_ratio == 1 else min(lowest, 100 * bottom / (1 - l1_ratio))
     return np.geomspace(top, bottom, ALPHAS)
@@ -57,9 +57,11 @@ def path(quadratic: Quadratic, l1_ratio: float, alphas: Vector, *, as_start: boo
     if len(w) <= FEW_TERMS:
         yield _exact_stretch(quadratic, l1_ratio, alphas, w)
         return
-    follow = partial(_screened_stretch, checked=1 if as_start else STRETCH) if quadratic.is_wide else _descent_stretch
+    stretch_of = (
+        partial(_screened_stretch, checked=1 if as_start else STRETCH) if quadratic.is_wide else _descent_stretch
+    )
     for start in range(0, len(alphas), STRETCH):
-        stretch = follow(quadratic, l1_ratio, alphas[start : start + STRETCH], w)
+        stretch = stretch_of(quadratic, l1_ratio, alphas[start : start + STRETCH], w)
         w = stretch[:, -1].copy()
         yield stretch
 
@@ -70,7 +72,7 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
         return _ridge(quadratic, penalty.l2), True
     if near is None:
         near = np.zeros(quadratic.terms)
-        top = np.abs(quadratic.pull).max(initial=0.0) / penalty.l1_ratio
+        top = np.abs(quadratic.Xty).max(initial=0.0) / penalty.l1_ratio
         if len(near) > FEW_TERMS and top > penalty.alpha:
             alphas = np.geomspace(top, penalty.alpha, 2 + int(min(10 * np.log10(top / penalty.alpha), 40)))
             near = list(path(quadratic, penalty.l1_ratio, alphas, as_start=True))[-1][:, -1]
@@ -82,7 +84,7 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
     is_decided = (quadratic.tolerance <= NEGLIGIBLE * penalty.l1) | (quadratic.norms**2 <= MAX_INFLATION * penalty.l2)
     if converged and is_decided.all():
         return refine(quadratic, penalty, w), True
-    return minimise(Careful(quadratic, w), penalty, w)
+    return minimise(QrQuadratic(quadratic, w), penalty, w)
 
 
 def is_well_conditioned(quadratic: Quadratic, l2: float, columns: NDArray[np.intp], sizes: Vector) -> bool:
@@ -119,7 +121,7 @@ def _ridge_path(quadratic: Quadratic, alphas: Vector) -> Matrix:
         found: Matrix = right.T @ ((quadratic.b @ left * singular)[:, None] / (np.square(singular)[:, None] + alphas))
         return found
     values, vectors = np.linalg.eigh(A @ A.T if quadratic.is_wide else quadratic.gram)
-    along = (quadratic.b if quadratic.is_wide else quadratic.pull) @ vectors
+    along = (quadratic.b if quadratic.is_wide else quadratic.Xty) @ vectors
     shrunk: Matrix = vectors @ (along[:, None] / (values.clip(0)[:, None] + alphas))
     return A.T @ shrunk if quadratic.is_wide else shrunk
 
@@ -130,26 +132,26 @@ def _exact_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vec
     while done < len(alphas):
         stretch[:, done] = w = minimise(quadratic, Penalty(float(alphas[done]), l1_ratio), w)[0]
         done += 1
-        if np.count_nonzero(w) <= COASTING_TERMS and (ahead := coast(quadratic, l1_ratio, alphas[done:], w)).size:
+        if np.count_nonzero(w) <= SEGMENT_TERMS and (ahead := path_segment(quadratic, l1_ratio, alphas[done:], w)).size:
             stretch[:, done : done + ahead.shape[1]] = ahead
             done, w = done + ahead.shape[1], ahead[:, -1]
     return stretch
 
 
 def _screened_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector, checked: int) -> Matrix:
-    """Descend on the likeliest terms, and take in more until the last `checked` alphas pull no other off zero."""
+    """Descend on the likeliest terms, and add more until the KKT conditions hold at the last `checked` alphas."""
     chosen, stretch = np.flatnonzero(w), np.zeros((len(w), len(alphas)))
-    urge = np.abs(quadratic.downhill(w))
-    urge[chosen] = 0.0
-    wanted = np.argsort(-urge)[: FEW_TERMS + len(chosen)]
+    violation = np.abs(quadratic.negative_gradient(w))
+    violation[chosen] = 0.0
+    wanted = np.argsort(-violation)[: FEW_TERMS + len(chosen)]
     while len(wanted):
         chosen = np.union1d(chosen, wanted)
         few = quadratic.narrowed(chosen)
         stretch[chosen] = _descent_stretch(few, l1_ratio, alphas, w[chosen])
-        pulls = quadratic.products(few.b - (few.A @ stretch[chosen, -checked:]).T)
-        urge = (np.abs(pulls) / (l1_ratio * alphas[-checked:, None])).max(axis=0)
-        urge[chosen] = 0.0
-        wanted = np.argsort(-urge)[: min(len(chosen), 2 * np.count_nonzero(urge > 1.001))]
+        gradients = quadratic.products(few.b - (few.A @ stretch[chosen, -checked:]).T)
+        violation = (np.abs(gradients) / (l1_ratio * alphas[-checked:, None])).max(axis=0)
+        violation[chosen] = 0.0
+        wanted = np.argsort(-violation)[: min(len(chosen), 2 * np.count_nonzero(violation > 1.001))]
     return stretch
 
 
@@ -160,7 +162,7 @@ def _descent_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: V
     from sklearn.linear_model import enet_path
 
     A = np.asfortranarray(quadratic.A)
-    gram = {"precompute": False} if quadratic.is_wide else {"precompute": quadratic.gram, "Xy": quadratic.pull}
+    gram = {"precompute": False} if quadratic.is_wide else {"precompute": quadratic.gram, "Xy": quadratic.Xty}
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         config_context(skip_parameter_validation=True),

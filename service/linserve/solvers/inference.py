@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from linserve.terms.inputs import Matrix, Vector
+from linserve.arrays import Matrix, Vector
 
 
 @np.errstate(all="ignore")

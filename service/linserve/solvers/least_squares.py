@@ -7,9 +7,9 @@ import scipy
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.solvers.summary import triangular
 from linserve.solvers.system import System, norms
-from linserve.terms.inputs import Matrix, Vector
 
 # A column is redundant when the columns before it leave less than this share of its norm. The tenth
 # power in NIST's Filip problem, which is real, leaves 5e-8. Cross-products resolve far less than QR does.

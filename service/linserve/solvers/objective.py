@@ -7,7 +7,7 @@ With a fixed intercept that first row is zero and stays zero.
 import numpy as np
 from msgspec import Struct
 
-from linserve.terms.inputs import Matrix, Vector
+from linserve.arrays import Matrix, Vector
 
 
 class Penalty(Struct, frozen=True):

@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 import scipy
 from msgspec import Struct
-from numpy.typing import NDArray
 
+from linserve.arrays import Indices, Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design, Result
 from linserve.solvers.objective import Scaling
-from linserve.terms.inputs import Matrix, Vector
-
-Indices = NDArray[np.intp]
 
 # A piece of this many cells stays in the processor's cache while it is worked on.
 PIECE_CELLS = 2**16

@@ -12,9 +12,9 @@ import scipy
 from msgspec import Struct
 from msgspec.structs import replace
 
+from linserve.arrays import Matrix, Vector
 from linserve.solvers.design import Batch
 from linserve.solvers.passes import weights_of
-from linserve.terms.inputs import Matrix, Vector
 
 # Rows are made dense about this many cells at a time for a QR factorisation, which keeps it in cache.
 QR_CELLS = 1 << 17

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linserve.arrays import Matrix, Vector
 from linserve.solvers.summary import column_squares
-from linserve.terms.inputs import Matrix, Vector
 
 # Centring a constant column leaves rounding noise of up to this share of its norm, after cross-products.
 CONSTANT = 1e-7

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix
 from linserve.cpus import usable_cpus
 from linserve.errors import Invalid, quoted
 from linserve.options import Reading
@@ -21,7 +22,6 @@ from linserve.tables.extent import Extent, extent_of, merged, number_columns
 from linserve.tables.infer.usable import judged
 from linserve.tables.table import Expected, Place, Source, Table, type_given
 from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
-from linserve.terms.inputs import Matrix
 
 # A stripe stays in the processor's cache for the pass. The fingerprint depends on its size.
 STRIPE_CELLS = 2**18

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from linserve.arrays import Matrix
 from linserve.options import Reading
 from linserve.tables.open import open_parts
 from linserve.tables.read_options import UNSET
 from linserve.tables.table import Block, Table
-from linserve.terms.inputs import Input, Matrix
+from linserve.terms.inputs import Input
 from linserve.terms.levels import Recoding
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.tables.table import Column
-from linserve.terms.inputs import Matrix, Vector
 
 # numpy reduces narrow rows slowly, so they are laid side by side up to this width first; or, if few, turned.
 FOLDED_WIDTH = 2048

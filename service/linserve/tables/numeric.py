@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 import xxhash
 
+from linserve.arrays import Vector
 from linserve.tables.arrays import STRIPE_CELLS, is_numeric
 from linserve.tables.convert.columns import for_hashing
 from linserve.tables.extent import extent_of, number_columns
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.table import Column
-from linserve.terms.inputs import Vector
 
 
 class Plain(NamedTuple):

@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from linserve.arrays import Matrix
 from linserve.options import Reading
-from linserve.terms.inputs import Input, InputType, Mark, Matrix
+from linserve.terms.inputs import Input, InputType, Mark
 from linserve.terms.notes import Note
 
 # What a column must be: of a type, or as a fitted model's input, with its unit and century too.

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from msgspec import Struct
 
+from linserve.arrays import Vector
 from linserve.errors import Invalid
 from linserve.options import Reading
 from linserve.tables.infer.usable import SAMPLE_ROWS
 from linserve.tables.table import Block, Column, Place
-from linserve.terms.inputs import Vector
 from linserve.terms.notes import Note
 
 

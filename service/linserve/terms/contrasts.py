@@ -1,15 +1,16 @@
-"""Which categories of a term have a baseline, by R's rule for treatment contrasts."""
+"""Which bases of a term, such as its categories, have a baseline, by R's rule for treatment contrasts."""
 
 from collections.abc import Sequence
 
 from linserve.terms.encoding import Term
+from linserve.terms.transforms import Basis
 
 
-def with_baseline(terms: Sequence[Term], has_intercept: bool) -> list[set[str]]:
-    """For each term, the categories whose first level gets no coefficient there.
+def with_baseline(terms: Sequence[Term], has_intercept: bool) -> list[set[Basis]]:
+    """For each term, the bases whose first column gets no coefficient there.
 
-    A category has a baseline in a term when the model also holds that term without the category. The
-    intercept is the empty term; without one, the first lone category keeps every level and stands in for it.
+    A basis has a baseline in a term when the model also holds that term without the basis. The
+    intercept is the empty term; without one, the first lone basis keeps every column and stands in for it.
     """
     held = {frozenset(term.parts) for term in terms}
     if has_intercept:
@@ -17,7 +18,7 @@ def with_baseline(terms: Sequence[Term], has_intercept: bool) -> list[set[str]]:
     found = []
     for term in terms:
         parts = frozenset(term.parts)
-        found.append({name for name in term.categories if parts - {name} in held})
-        if len(parts) == 1 and term.categories:
+        found.append({basis for basis in term.bases if parts - {basis} in held})
+        if len(parts) == 1 and term.bases:
             held.add(frozenset())
     return found

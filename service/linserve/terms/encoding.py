@@ -1,51 +1,30 @@
 """Terms, and how a matrix of cells turns into their values.
 
-A term is a product of numeric factors and categories. It owns one *slot* per combination of its
-categories' levels, so a purely numeric term has one. A model holds one weight per slot, baselines
-included, and predicts a category by looking its slot up.
+A term is a product of transforms. It owns one *slot* per combination of its bases' columns, such as its categories'
+levels, so a term without a basis has one. A model holds one weight per slot, baselines included.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise, product, starmap
-from typing import Literal
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.terms.inputs import Input, Matrix, Vector
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.terms.inputs import Input
+from linserve.terms.transforms import Basis, Category, Factor, Power, Transform
 
-MISSING_LEVEL = "(missing)"
-
-
-class Factor(msgspec.Struct, frozen=True, order=True, omit_defaults=True, gc=False):
-    """A function of one numeric input: x^power, log(x)^power, or 1 where x is missing and else 0."""
-
-    input: str
-    function: Literal["value", "log", "missing"] = "value"
-    power: int = 1
-
-    def __str__(self) -> str:
-        base = {"value": self.input, "log": f"log({self.input})", "missing": f"{self.input}={MISSING_LEVEL}"}
-        return base[self.function] + (f"^{self.power}" if self.power != 1 else "")
-
-    def of(self, x: Vector, fill: float | None) -> Vector:
-        """The factor's values, with `fill` standing in for a missing x. Outside its domain, not finite."""
-        if self.function == "missing":
-            return np.isnan(x).astype(np.float64)
-        if fill is not None:
-            x = np.where(np.isnan(x), fill, x)
-        with np.errstate(all="ignore"):
-            x = np.log(x) if self.function == "log" else x
-            return x if self.power == 1 else x**self.power
+# Each row's slot, and the share of the row that goes there; None stands for all of it.
+Corner = tuple[Indices, Vector | None]
 
 
 class Term(msgspec.Struct, frozen=True, gc=False):
-    """A product whose parts are numeric factors and the names of categories, in the order written."""
+    """A product of transforms, in the order written."""
 
-    parts: tuple[Factor | str, ...]
+    parts: tuple[Transform, ...]
 
     def __str__(self) -> str:
         return self.plain_input or ":".join(map(str, self.parts))
@@ -55,27 +34,42 @@ class Term(msgspec.Struct, frozen=True, gc=False):
         return tuple(part for part in self.parts if isinstance(part, Factor))
 
     @property
+    def bases(self) -> tuple[Basis, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Basis))
+
+    @property
     def categories(self) -> tuple[str, ...]:
-        return tuple(part for part in self.parts if isinstance(part, str))
+        return tuple(part.input for part in self.parts if type(part) is Category)
 
     @property
     def plain_input(self) -> str | None:
         """The input, if the term is just that number."""
         part = self.parts[0]
-        if type(part) is Factor and len(self.parts) == 1 and part.power == 1 and part.function == "value":
-            return part.input
-        return None
+        return part.input if type(part) is Power and len(self.parts) == 1 and part.power == 1 else None
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(p if isinstance(p, str) else p.input for p in self.parts))
+        return tuple(dict.fromkeys(part.input for part in self.parts))
+
+
+def corners(axes: Iterable[tuple[int, Indices, Vector | None]]) -> list[Corner]:
+    """Where rows lie in a grid, the last axis varying fastest. An axis is its size and what `Basis.locate` gives."""
+    found: list[Corner] = []
+    for size, index, fraction in axes:
+        sides: list[Corner] = [(index, None)] if fraction is None else [(index, 1 - fraction), (index + 1, fraction)]
+        found = [(at * size + side, _times(share, part)) for at, share in found for side, part in sides] or sides
+    return found
+
+
+def _times(first: Vector | None, second: Vector | None) -> Vector | None:
+    return second if first is None else first if second is None else first * second
 
 
 class Encoding:
     """Terms over cells whose columns are `inputs`. `fills` holds the stand-in for each imputed number.
 
     Thousands of terms may each be just an input, so they are handled together: `sources` has each one's column, and
-    -1 for the rest. `compound` lists the indexes of that rest, and `level_terms` those of them that have a category.
+    -1 for the rest. `compound` lists the indexes of that rest, and `basis_terms` those of them that have a basis.
     `is_identity` says that the slots' values are the cells as they stand.
     """
 
@@ -88,10 +82,10 @@ class Encoding:
         self.sources = np.array(sources, np.intp)
         self.is_identity = not fills and sources == list(range(len(self.inputs)))
         self.compound: list[int] = (self.sources < 0).nonzero()[0].tolist()
-        self.level_terms = [index for index in self.compound if self.terms[index].categories]
+        self.basis_terms = [index for index in self.compound if self.terms[index].bases]
         self._sizes = [1] * len(self.terms)
-        for index in self.level_terms:
-            self._sizes[index] = math.prod(category.slots for category in self.categories(self.terms[index]))
+        for index in self.basis_terms:
+            self._sizes[index] = math.prod(self.shape(self.terms[index]))
         self.width = sum(self._sizes)
 
     @cached_property
@@ -103,15 +97,15 @@ class Encoding:
     def term_of(self) -> NDArray[np.intp]:
         """For each slot, the index of its term."""
         terms = np.arange(len(self.terms))
-        return terms.repeat(self._sizes) if self.level_terms else terms
+        return terms.repeat(self._sizes) if self.basis_terms else terms
 
     @cached_property
-    def is_level(self) -> NDArray[np.bool_]:
-        """For each slot, whether its term has a category."""
-        is_level = np.zeros(self.width, bool)
-        for index in self.level_terms:
-            is_level[self.spans[index]] = True
-        return is_level
+    def has_basis(self) -> NDArray[np.bool_]:
+        """For each slot, whether its term has a basis."""
+        has_basis = np.zeros(self.width, bool)
+        for index in self.basis_terms:
+            has_basis[self.spans[index]] = True
+        return has_basis
 
     @cached_property
     def plain_columns(self) -> NDArray[np.intp]:
@@ -130,6 +124,16 @@ class Encoding:
     def categories(self, term: Term) -> list[Input]:
         return [self.inputs[self.position[name]] for name in term.categories]
 
+    def column(self, part: Transform) -> Input:
+        return self.inputs[self.position[part.input]]
+
+    def shape(self, term: Term) -> list[int]:
+        """The size of each of the term's bases."""
+        return [basis.size(self.column(basis)) for basis in term.bases]
+
+    def locate(self, basis: Basis, cells: Matrix) -> tuple[Indices, Vector | None]:
+        return basis.locate(cells[:, self.position[basis.input]], self.column(basis))
+
     def values(self, term: Term, cells: Matrix) -> Vector | None:
         """The product of the term's numeric factors for each row; None when it has none."""
         result = None
@@ -139,17 +143,9 @@ class Encoding:
                 result = x if result is None else result * x
         return result
 
-    def slots(self, term: Term, cells: Matrix) -> NDArray[np.intp]:
-        """Each row's slot within the term's span, the last category varying fastest; -1 if unseen."""
-        slots = np.zeros(len(cells), np.intp)
-        unseen = np.zeros(len(cells), bool)
-        for category in self.categories(term):
-            codes = cells[:, self.position[category.name]]
-            codes = np.where(np.isnan(codes), len(category.levels) if category.imputed else -1, codes)
-            unseen |= codes < 0
-            slots = slots * category.slots + codes.astype(np.intp)
-        slots[unseen] = -1
-        return slots
+    def slots(self, term: Term, cells: Matrix) -> list[Corner]:
+        """The slots, within the term's span, that each row has a share in. Every level must be a known one."""
+        return corners((basis.size(self.column(basis)), *self.locate(basis, cells)) for basis in term.bases)
 
     def labels(self, term: Term) -> list[str]:
         """The name of each of the term's slots, such as "city=Nice:area"."""
@@ -157,8 +153,5 @@ class Encoding:
             return [name]
         return [":".join(parts) for parts in product(*map(self._part_labels, term.parts))]
 
-    def _part_labels(self, part: Factor | str) -> list[str]:
-        if isinstance(part, Factor):
-            return [str(part)]
-        category = self.inputs[self.position[part]]
-        return [f"{part}={level}" for level in (*category.levels, MISSING_LEVEL)[: category.slots]]
+    def _part_labels(self, part: Transform) -> list[str]:
+        return part.labels(self.column(part)) if isinstance(part, Basis) else [str(part)]

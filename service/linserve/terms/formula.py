@@ -2,12 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import combinations, product
 
+from msgspec.structs import replace
+
 from linserve.errors import Invalid, TooLarge, quoted
-from linserve.terms.encoding import Factor, Term
+from linserve.terms.encoding import Term
+from linserve.terms.inputs import InputType
 from linserve.terms.names import Names
+from linserve.terms.transforms import BY_TAG, Category, Factor, Power, Transform
 
 MAX_POWER = 20
 MAX_PARTS = 8
@@ -15,13 +19,15 @@ MAX_PARTS = 8
 MAX_SEPARATORS = 8
 
 # "." until the usable columns are known. No column has an empty name.
-EVERY = Factor("")
-Product = tuple[Factor, ...]
+EVERY = Power("")
+Product = tuple[Transform, ...]
+FUNCTIONS = {tag: kind for tag, kind in BY_TAG.items() if kind.is_written}
+HOLDS = {"number": "numbers", "category": "categories"}
 
 _POWER = re.compile(r"(.+)\^\s*([-+.\d]{1,9})", re.DOTALL)
 # Signs of a formula in R's or Python's syntax.
 _FOREIGN = re.compile(r"[+~(/]|^-|^[01]$")
-_LOG = re.compile(r"log\s*\((.+)\)", re.DOTALL | re.IGNORECASE)
+_CALL = re.compile(rf"({'|'.join(FUNCTIONS)})\s*\((.+)\)", re.DOTALL | re.IGNORECASE)
 
 
 def column_list(entries: Iterable[str], names: Names, role: str) -> list[str]:
@@ -34,7 +40,7 @@ def parse_features(entries: Sequence[str], names: Names, max_terms: int) -> list
     """The products that `entries` ask for; `a*b` gives a, b and a:b."""
 
     def split(text: str, separator: str) -> list[str]:
-        return _split(text, separator, lambda piece: _factor(piece, names))
+        return _split(text, separator, lambda piece: _transform(piece, names))
 
     if not entries:
         return [(EVERY,)]
@@ -50,17 +56,17 @@ def parse_features(entries: Sequence[str], names: Names, max_terms: int) -> list
 
 
 def build_terms(
-    products: Iterable[Product], usable: Sequence[str], categories: Collection[str], max_terms: int
+    products: Iterable[Product], usable: Sequence[str], types: Mapping[str, InputType], max_terms: int
 ) -> list[Term]:
     """Distinct terms in the order written, with "." expanded and categories told from numbers."""
     terms: dict[Hashable, Term] = {}
     for factors in products:
         if factors == (EVERY,):
-            parts = (name if name in categories else Factor(name) for name in usable)
+            parts = (Category(name) if types[name] == "category" else Power(name) for name in usable)
             terms |= {part: Term((part,)) for part in parts}
         else:
-            for each in product(*(map(Factor, usable) if factor == EVERY else [factor] for factor in factors)):
-                term = _term(each, categories)
+            for each in product(*(map(Power, usable) if factor == EVERY else [factor] for factor in factors)):
+                term = _term(each, types)
                 terms.setdefault(frozenset(term.parts) if len(term.parts) > 1 else term.parts[0], term)
                 check_term_count(len(terms), max_terms)
         check_term_count(len(terms), max_terms)
@@ -90,26 +96,30 @@ def _split(text: str, separator: str, is_known: Callable[[str], object]) -> list
     return found
 
 
-def _unwrap(text: str, names: Names) -> tuple[str, bool, str]:
-    """The name inside `log(name)^power`, whether the log is there, and the power as written."""
+def _unwrap(text: str, names: Names) -> tuple[str, type[Transform], str]:
+    """The name inside `function(name)^power`, the function, and the power as written."""
     power = "1"
     if not names.get(text) and (match := _POWER.fullmatch(text)):
         text, power = match[1].strip(), match[2]
-    if not names.get(text) and (match := _LOG.fullmatch(text)):
-        return match[1].strip(), True, power
-    return text, False, power
+    if not names.get(text) and (match := _CALL.fullmatch(text)):
+        return match[2].strip(), FUNCTIONS[match[1].lower()], power
+    return text, Power, power
 
 
-def _factor(text: str, names: Names) -> Factor | None:
-    name, is_log, power = _unwrap(text, names)
+def _transform(text: str, names: Names) -> Transform | None:
+    name, kind, power = _unwrap(text, names)
     column = names.get(name)
     if column is None or not power.isdecimal() or not 1 <= int(power) <= MAX_POWER:
         return None
-    return Factor(column, "log" if is_log else "value", int(power))
+    if issubclass(kind, Factor):
+        return kind(column, int(power))
+    if int(power) != 1:
+        raise Invalid(f"{quoted(kind(column))} has several columns, so it cannot be raised to a power.", "bad_term")
+    return kind(column)
 
 
-def _require(text: str, feature: str, names: Names) -> Factor:
-    if factor := _factor(text, names):
+def _require(text: str, feature: str, names: Names) -> Transform:
+    if factor := _transform(text, names):
         return factor
     if text == ".":
         return EVERY
@@ -117,7 +127,8 @@ def _require(text: str, feature: str, names: Names) -> Factor:
     if not names.get(name) and (not name or _FOREIGN.search(name)):
         raise Invalid(
             f"The feature {quoted(feature)} is neither a column nor a term. Terms are separated by commas, and each "
-            f"is a column, x^2, log(x), a:b or a*b; for no intercept, set intercept to 0. {names.hint(name)}",
+            f"is a column, x^2, {', '.join(f'{tag}(x)' for tag in FUNCTIONS)}, a:b or a*b; "
+            f"for no intercept, set intercept to 0. {names.hint(name)}",
             "unknown_column",
             column=name[:200] or None,
         )
@@ -127,11 +138,16 @@ def _require(text: str, feature: str, names: Names) -> Factor:
     )
 
 
-def _term(factors: Product, categories: Collection[str]) -> Term:
-    powers: Counter[Factor] = Counter()
-    for factor in factors:
-        if factor.input in categories and factor != Factor(factor.input):
-            message = f"{quoted(factor)} needs numbers, but the column {quoted(factor.input)} holds categories."
-            raise Invalid(message, "bad_term", column=factor.input)
-        powers[Factor(factor.input, factor.function)] += factor.power
-    return Term(tuple(f.input if f.input in categories else Factor(f.input, f.function, p) for f, p in powers.items()))
+def _term(parts: Product, types: Mapping[str, InputType]) -> Term:
+    """The product, with a category told from a number and repeated factors gathered into a power."""
+    powers: Counter[Transform] = Counter()
+    for part in parts:
+        kind = types[part.input]
+        if kind == "category" and part == Power(part.input):
+            part = Category(part.input)
+        if kind not in part.takes:
+            needs, holds = HOLDS.get(part.takes[0], f"{part.takes[0]}s"), HOLDS.get(kind, f"{kind}s")
+            message = f"{quoted(part)} needs {needs}, but the column {quoted(part.input)} holds {holds}."
+            raise Invalid(message, "bad_term", column=part.input)
+        powers[replace(part, power=1) if isinstance(part, Factor) else part] += getattr(part, "power", 1)
+    return Term(tuple(replace(part, power=n) if isinstance(part, Factor) else part for part, n in powers.items()))

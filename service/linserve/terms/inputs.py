@@ -8,11 +8,7 @@ the model does not know and scores at the average effect.
 from typing import Literal
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
-Matrix = NDArray[np.float64]
-Vector = NDArray[np.float64]
 InputType = Literal["number", "category", "date"]
 Mark = Literal[".", ","]
 

@@ -8,7 +8,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from linserve.terms.inputs import UNSEEN, Vector
+from linserve.arrays import Vector
+from linserve.terms.inputs import UNSEEN
 
 BOOLEAN_LEVELS = ("false", "true")
 # Short enough to pass for codes, but "No" and "no" in one column are never two things.

@@ -20,8 +20,8 @@ from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher, Recoding
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
-from linserve.training.append_state import Learned, recall, recalled_counts, recalled_folds, recalled_rows
-from linserve.training.design.layout import Layout
+from linserve.training.append_state import StoredPlan, recall, recalled_counts, recalled_folds, recalled_rows
+from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, Target, located
 from linserve.training.like.options import inheritable, inherited_options
 from linserve.training.mapping import Mapper
@@ -36,21 +36,21 @@ PER_TABLE = ("name", "promote", "append", "like", "reset", "test_size", "test_da
 
 
 @dataclass(frozen=True)
-class Past:
+class AppendBase:
     """The live version, which new rows are about to extend."""
 
     model: Model
 
     @staticmethod
-    def of(live: Model) -> "Past":
+    def of(live: Model) -> "AppendBase":
         if live.memory is None:
             name = live.card.name
             message = f"{quoted(name)} cannot be appended to: only exact linear, ridge, lasso and elastic-net fits can."
             raise Invalid(f"{message} Train it again on all the rows.", "not_appendable")
-        return Past(live)
+        return AppendBase(live)
 
     @cached_property
-    def learned(self) -> Learned:
+    def learned(self) -> StoredPlan:
         assert self.model.memory is not None
         return recall(self.model.memory)
 
@@ -122,7 +122,7 @@ class Past:
         counts = recalled_counts(self.learned, arrays, plan.inputs)
         return EarlierRows(card.rows.used, counts, set_aside and self._recoded(set_aside, plan))
 
-    def folds(self, layout: Layout) -> dict[int, Summary]:
+    def folds(self, layout: SummaryLayout) -> dict[int, Summary]:
         assert self.model.memory is not None
         return recalled_folds(self.learned, self.model.memory.arrays, layout)
 

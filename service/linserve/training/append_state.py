@@ -7,16 +7,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from linserve.model.parts import Memory
+from linserve.arrays import Vector
+from linserve.model.parts import AppendState
+from linserve.options import ALGORITHMS
 from linserve.solvers.summary import Summary
-from linserve.terms.encoding import Encoding, Factor, Term
-from linserve.terms.inputs import Input, Vector
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.inputs import Input
 from linserve.terms.levels import Recoding
-from linserve.training.design.layout import Layout
+from linserve.terms.transforms import Basis, Category, Power
+from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, level_slots
 from linserve.training.problem import Problem
 
-APPENDABLE = ("linear", "ridge", "lasso", "elastic_net")
+# The methods that need only summaries.
+APPENDABLE = ("least_squares", "penalised")
 
 
 class Fold(msgspec.Struct, frozen=True):
@@ -28,7 +32,7 @@ class Fold(msgspec.Struct, frozen=True):
     log_weights: float
 
 
-class Learned(msgspec.Struct, frozen=True):
+class StoredPlan(msgspec.Struct, frozen=True):
     """This is stored, so fields may be added with a default but never renamed or removed.
 
     `options` are as they were asked for, where the card has them as resolved: an alpha of auto is chosen again.
@@ -36,9 +40,9 @@ class Learned(msgspec.Struct, frozen=True):
 
     options: dict[str, Any]
     inputs: tuple[Input, ...]
-    written: tuple[Term, ...]
+    written: tuple[Any, ...]
     gapped: tuple[str, ...]
-    terms: tuple[Term, ...]
+    terms: tuple[Any, ...]
     fills: dict[str, float]
     y_shift: float
     folds: tuple[Fold, ...]
@@ -46,14 +50,14 @@ class Learned(msgspec.Struct, frozen=True):
 
     def can_impute(self, column: Input) -> bool:
         """The summaries lack the mean of a number that only ever entered them as a power, logarithm or product."""
-        return column.type == "category" or Term((Factor(column.name),)) in self.terms
+        return column.type == "category" or Term((Power(column.name),)) in self.terms
 
 
-def remember(problem: Problem) -> Memory | None:
+def remember(problem: Problem) -> AppendState | None:
     plan, layout = problem.plan, problem.layout
-    if plan.algorithm not in APPENDABLE or plan.options.solver != "exact":
+    if ALGORITHMS[plan.algorithm].method not in APPENDABLE or plan.options.solver != "exact":
         return None
-    learned = Learned(
+    learned = StoredPlan(
         options=msgspec.structs.asdict(plan.options) | {"test_data": None},
         inputs=plan.inputs,
         written=plan.written,
@@ -69,11 +73,14 @@ def remember(problem: Problem) -> Memory | None:
     if rows := plan.set_aside:
         arrays |= {"aside_cells": rows.cells, "aside_y": rows.y, "aside_row": rows.row + problem.split.first_row}
         arrays |= {} if rows.weights is None else {"aside_weights": rows.weights}
-    return Memory(msgspec.structs.asdict(learned), arrays | {"shift": layout.shift})
+    fields = msgspec.structs.asdict(learned)
+    terms = {name: fields.pop(name) for name in ("written", "terms")}
+    return AppendState(fields, terms, arrays | {"shift": layout.shift})
 
 
-def recall(memory: Memory) -> Learned:
-    return msgspec.convert(memory.layout, Learned)
+def recall(memory: AppendState) -> StoredPlan:
+    without_terms = msgspec.convert({**memory.layout, **dict.fromkeys(memory.terms, ())}, StoredPlan)
+    return msgspec.structs.replace(without_terms, **memory.terms)
 
 
 def recalled_rows(arrays: Mapping[str, Any], first_row: int) -> Rows | None:
@@ -84,7 +91,7 @@ def recalled_rows(arrays: Mapping[str, Any], first_row: int) -> Rows | None:
     return Rows(cells, y, arrays.get("aside_weights"), arrays["aside_row"] - first_row)
 
 
-def recalled_counts(learned: Learned, arrays: Mapping[str, Any], inputs: Sequence[Input]) -> dict[str, Vector]:
+def recalled_counts(learned: StoredPlan, arrays: Mapping[str, Any], inputs: Sequence[Input]) -> dict[str, Vector]:
     """The summarised rows in each slot of the widened `inputs` (see `level_slots`), with 2 for several."""
     encoding = Encoding(learned.inputs, learned.terms, learned.fills)
     occurs = np.any([arrays[f"root{fold.number}"][:, 1:-1].any(axis=0) for fold in learned.folds], axis=0)
@@ -93,7 +100,7 @@ def recalled_counts(learned: Learned, arrays: Mapping[str, Any], inputs: Sequenc
     for old, new in zip(learned.inputs, inputs, strict=True):
         if old.type == "category":
             codes = Recoding(old.levels, new.levels)(np.append(np.arange(len(old.levels)), np.nan)[: old.slots])
-            slots = level_slots(new, codes)[occurs[span[Term((old.name,))]]]
+            slots = level_slots(new, codes)[occurs[span[Term((Category(old.name),))]]]
             counts[old.name] = 2 * np.bincount(slots, minlength=len(new.levels) + 1).astype(np.float64)
         else:
             counts[old.name] = np.array([2.0, learned.rare_gaps.get(old.name, 2 * (old.name in learned.gapped))])
@@ -101,7 +108,7 @@ def recalled_counts(learned: Learned, arrays: Mapping[str, Any], inputs: Sequenc
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def recalled_folds(learned: Learned, arrays: Mapping[str, Any], layout: Layout) -> dict[int, Summary]:
+def recalled_folds(learned: StoredPlan, arrays: Mapping[str, Any], layout: SummaryLayout) -> dict[int, Summary]:
     """The remembered summaries in a new layout. A column that is new was 0 in every old row."""
     place = {key: slot for slot, key in enumerate(_slot_keys(layout.encoding))}
     slots = [place[key] for key in _slot_keys(Encoding(learned.inputs, learned.terms, learned.fills))]
@@ -122,7 +129,12 @@ def recalled_folds(learned: Learned, arrays: Mapping[str, Any], layout: Layout) 
     return folds
 
 
-def _slot_keys(encoding: Encoding) -> Iterator[tuple[frozenset[Any], tuple[str | None, ...]]]:
+def _slot_keys(encoding: Encoding) -> Iterator[tuple[frozenset[Any], tuple[Any, ...]]]:
     for term in encoding.terms:
-        levels = ((*category.levels, None)[: category.slots] for category in encoding.categories(term))
+        levels = (_column_keys(basis, encoding.column(basis)) for basis in term.bases)
         yield from ((frozenset(term.parts), combination) for combination in product(*levels))
+
+
+def _column_keys(basis: Basis, column: Input) -> Sequence[object]:
+    """What stays the same about each of the basis's columns when a category gains levels."""
+    return (*column.levels, None)[: column.slots] if type(basis) is Category else range(basis.size(column))

@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from linserve.arrays import Vector
 from linserve.errors import quoted
 from linserve.model.card import INTERCEPT, Coefficient
 from linserve.options import Options, Reading
 from linserve.options.parsing import applies
 from linserve.solvers.inference import wald
-from linserve.terms.inputs import Vector
 from linserve.terms.notes import Note
+from linserve.training.covariance import standard_errors
 from linserve.training.like.options import inheritable
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit, Problem
@@ -27,10 +28,10 @@ def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     plan = problem.plan
     first, confidence = 0 if plan.lists_intercept else 1, plan.options.confidence or CONFIDENCE
     estimates = np.concatenate([fit.intercept[None], fit.weights])[first:].T.ravel() + 0.0
-    terms, outputs = [INTERCEPT, *problem.basis.labels][first:], fit.weights.shape[1]
+    terms, outputs = [INTERCEPT, *problem.matrix.labels][first:], fit.weights.shape[1]
     statistics: list[Any] = [repeat(None)] * 5
-    if fit.errors is not None:
-        figures = wald(estimates, fit.errors[first:].T.ravel(), fit.degrees_of_freedom, confidence)
+    if (errors := standard_errors(problem, fit)) is not None:
+        figures = wald(estimates, errors[first:].T.ravel(), fit.degrees_of_freedom, confidence)
         statistics = [[figure if math.isfinite(figure) else None for figure in row] for row in figures.tolist()]
     classes = plan.target.classes if outputs > 1 and plan.target.classes else [msgspec.UNSET]
     labels = chain.from_iterable(repeat(label, len(terms)) for label in classes)
@@ -68,7 +69,7 @@ def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: boo
         way_out = "Run more epochs, or use solver exact." if epochs else "Try a larger alpha, or fewer terms."
         notes.append(Note("not_converged", f"{how}, so the coefficients are not the best fit. {way_out}"))
     target, name = plan.target, quoted(plan.target.name)
-    if not np.count_nonzero(problem.basis.system.y):
+    if not np.count_nonzero(problem.matrix.system.y):
         notes.append(Note("constant_target", f"The target {name} is the same in every row.", target.name))
     elif was_auto and plan.algorithm == "linear" and target.kind is None and not np.count_nonzero(sampled_targets % 1):
         values = len(np.unique(sampled_targets))

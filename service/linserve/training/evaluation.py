@@ -14,10 +14,10 @@ from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
-from linserve.training.design.rows import RowReader, Target, located
+from linserve.training.design.rows import LabelledRowReader, Target, located
 from linserve.training.mapping import Mapper, ThreadMapper
 from linserve.training.progress import unreported
-from linserve.training.validation.metrics import Measurer, Tally, held_out_metrics
+from linserve.training.validation.metrics import MeasuredBlocks, Measurer
 
 
 class Evaluation(msgspec.Struct, frozen=True):
@@ -35,14 +35,14 @@ def evaluate_model(model: Model, data: Any, reading: Reading) -> Evaluation:
     data = bound_to(data, card.inputs, card.target)
     with open_source(data, carried_reading(card.options, reading)) as source, ThreadMapper(unreported) as mapper:
         table, reader = read_labelled(source, card.inputs, Target.of(card), card.options.get("weights"))
-        tallies = measure_table(table, Measurer(reader, model.predictor), mapper)
-    metrics = held_out_metrics(tallies, centred=card.options.get("intercept") != 0)
-    return Evaluation(card.name, card.version, sum(t.rows for t in tallies), metrics, measuring_notes(table, tallies))
+        measured = measure_table(table, Measurer(reader, model.predictor), mapper)
+    metrics = card.family.test_metrics(measured.blocks, centred=card.options.get("intercept") != 0)
+    return Evaluation(card.name, card.version, measured.rows, metrics, measuring_notes(table, measured))
 
 
 def read_labelled(
     source: Source, inputs: Sequence[Input], target: Target, weights: str | None
-) -> tuple[Table, RowReader]:
+) -> tuple[Table, LabelledRowReader]:
     """The columns that a model needs, typed as it types them. Rows are weighted if the table has the weights."""
     names = Names(source.names, "missing_column")
     types: dict[str, Expected] = {names.require(column.name, "an input of the model"): column for column in inputs}
@@ -54,24 +54,24 @@ def read_labelled(
     words = [c for c in (*inputs, target.input) if c.type == "category" and not set(c.levels) <= set(BOOLEAN_LEVELS)]
     as_typed = [names.require(column.name, "an input of the model") for column in words]
     table = source.read(list(types), types=types, as_typed=as_typed, target=target_name)
-    return table, RowReader(table, inputs, target, weights)
+    return table, LabelledRowReader(table, inputs, target, weights)
 
 
-def measure_table(table: Table, measurer: Measurer, mapper: Mapper) -> list[Tally]:
+def measure_table(table: Table, measurer: Measurer, mapper: Mapper) -> MeasuredBlocks:
     with located(table):
-        tallies = measurer.over(table, mapper)
-    if not tallies:
+        measured = measurer.over(table, mapper)
+    if not measured.rows:
         target = quoted(measurer.reader.target.name)
         raise Invalid(f"No row of the table to measure on has both {target} and every input.", "no_rows")
-    return tallies
+    return measured
 
 
-def measuring_notes(table: Table, tallies: Sequence[Tally]) -> list[Note]:
+def measuring_notes(table: Table, measured: MeasuredBlocks) -> list[Note]:
     notes = []
-    if skipped := table.rows - sum(tally.rows for tally in tallies):
+    if skipped := table.rows - measured.rows:
         message = f"{skipped:,} of {table.rows:,} rows to measure on lack the target or an input, and were left out."
         notes.append(Note("rows_not_measured", message))
-    if unseen := sum(tally.unseen for tally in tallies):
+    if unseen := measured.unseen:
         message = f"{unseen:,} measured rows have a level unseen in training, and score at the average effect."
         notes.append(Note("unseen_levels", message))
     return notes

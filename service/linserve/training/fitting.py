@@ -16,12 +16,12 @@ from linserve.model.predictor import Predictor
 from linserve.solvers.design import Batches
 from linserve.solvers.summary import Summary, merge
 from linserve.tables.table import Table
-from linserve.training.append import Past
-from linserve.training.design.basis import Basis
+from linserve.training.append import AppendBase
 from linserve.training.design.batches import BatchMaker, TableBatches
 from linserve.training.design.designer import Designer
 from linserve.training.design.intervals import with_intervals
 from linserve.training.design.layout import make_layout
+from linserve.training.design.model_matrix import ModelMatrix
 from linserve.training.design.rows import NO_ROWS, Rows
 from linserve.training.design.summaries import Summaries, Summariser, check_finite
 from linserve.training.mapping import Mapper, one_blas_thread
@@ -44,13 +44,13 @@ class Solved(Struct, frozen=True, dict=True):
     @cached_property
     def parameters(self) -> Parameters:
         parameters, spread = self.predictor.parameters, self.fit.spread
-        return with_intervals(parameters, spread, self.problem.basis) if spread else parameters
+        return with_intervals(parameters, spread, self.problem.matrix) if spread else parameters
 
     @cached_property
     def predictor(self) -> Predictor:
         """It gives scores, but no intervals."""
-        basis = self.problem.basis
-        return Predictor(basis.encoding, basis.parameters(self.fit.intercept, self.fit.weights))
+        matrix = self.problem.matrix
+        return Predictor(matrix.encoding, matrix.parameters(self.fit.intercept, self.fit.weights))
 
 
 class Fits(Struct, frozen=True):
@@ -66,7 +66,7 @@ class Fits(Struct, frozen=True):
 
 
 class Fitter:
-    def __init__(self, plan: Plan, table: Table, split: Split, mapper: Mapper, past: Past | None) -> None:
+    def __init__(self, plan: Plan, table: Table, split: Split, mapper: Mapper, past: AppendBase | None) -> None:
         self._plan, self._table, self._split, self._mapper = plan, table, split, mapper
         self.reader = plan.reader(table)
         usable = (rows for block in table.blocks for rows in mapper.map(self.reader, [block]))
@@ -76,7 +76,7 @@ class Fitter:
         self._remembered = list(past.folds(self._layout).items()) if past else []
         if plan.rejoined:
             summariser = self._summariser(replace(split, test_size=0.0), precise=True)
-            self._remembered += summariser.by_group(plan.rejoined).items()
+            self._remembered += summariser.by_bucket(plan.rejoined).items()
         if plan.ranges_depend_on_means and not past:
             self._layout = make_layout(plan, table, first, self._means())
 
@@ -90,19 +90,19 @@ class Fitter:
             return self._fit(sampled_rows, precise=True)
 
     def _means(self) -> dict[str, float]:
-        summary = merge(list(self._summaries(self._split, False).groups.values()))
-        fills = Basis(self._plan, self._layout, summary).fills
+        summary = merge(list(self._summaries(self._split, False).buckets.values()))
+        fills = ModelMatrix(self._plan, self._layout, summary).fills
         return {name: fills[name] for name in self._layout.encoding.fills}
 
     def _fit(self, sampled_rows: NDArray[np.int64], precise: bool) -> Fits:
-        # A logistic fit seldom needs its folds, and one that does makes hundreds of passes anyway.
-        split = replace(self._split, folds=1) if self._plan.algorithm == "logistic" else self._split
+        # A fit that passes over the rows seldom needs its folds, and one that does makes hundreds of passes anyway.
+        split = self._split if self._plan.family.is_quadratic else replace(self._split, folds=1)
         summaries = self._summaries(split, precise, sampled_rows)
         stored = self._solve(summaries, precise, None)
         trial: Solved | Invalid | None = None
-        if max(summaries.groups, default=0) >= split.folds:
+        if max(summaries.buckets, default=0) >= split.folds:
             try:
-                trial = self._solve(summaries, precise, stored.problem.basis)
+                trial = self._solve(summaries, precise, stored.problem.matrix)
             except Invalid as error:
                 trial = error
         return Fits(stored, trial, summaries.sampled, summaries.skipped)
@@ -118,7 +118,7 @@ class Fitter:
             check_finite(remembered, self._layout)
         return summaries
 
-    def _solve(self, summaries: Summaries, precise: bool, stored: Basis | None) -> Solved:
+    def _solve(self, summaries: Summaries, precise: bool, stored: ModelMatrix | None) -> Solved:
         is_trial = stored is not None
         folds = self._folds(summaries, is_trial)
 
@@ -141,14 +141,14 @@ class Fitter:
 
     def _folds(self, summaries: Summaries, is_trial: bool) -> dict[int, Summary]:
         parts: dict[int, list[Summary]] = defaultdict(list)
-        for group, summary in [*self._remembered, *summaries.groups.items()]:
-            if group in summaries.split.groups(is_trial):
-                parts[group % summaries.split.folds].append(summary)
+        for bucket, summary in [*self._remembered, *summaries.buckets.items()]:
+            if bucket in summaries.split.buckets(is_trial):
+                parts[bucket % summaries.split.folds].append(summary)
         if not parts:
             raise Invalid("Every row is held out.", "too_few_rows")
         return {fold: merge(parts[fold]) for fold in sorted(parts)}
 
     def _batches(self, summaries: Summaries, is_trial: bool, designer: Designer) -> Batches:
-        counts = [sum(by_group[: len(summaries.split.groups(is_trial))]) for by_group in summaries.counts]
+        counts = [sum(by_bucket[: len(summaries.split.buckets(is_trial))]) for by_bucket in summaries.counts]
         make = BatchMaker(self.reader, designer, self._split if is_trial else None)
         return TableBatches(list(compress(self._table.blocks, counts)), make, sum(counts), self._mapper)

@@ -14,38 +14,33 @@ from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays, bound_to
 from linserve.tables.table import Table
-from linserve.training.append import Past
+from linserve.training.append import AppendBase
 from linserve.training.append_state import remember
 from linserve.training.card import coefficients_of, fit_notes, given_options_of, options_of
-from linserve.training.design.rows import RowReader, Rows, located
+from linserve.training.design.rows import LabelledRowReader, Rows, located
+from linserve.training.executor import LOCAL, Executor
 from linserve.training.fitting import Fits, Fitter, Solved
 from linserve.training.like.inputs import plan_with_inputs
 from linserve.training.like.options import Like
 from linserve.training.mapping import Mapper
 from linserve.training.notes import merged
-from linserve.training.plan.plan import Plan
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.sample import pick_rows, sample_of, sample_size
-from linserve.training.site import LOCAL, Site
 from linserve.training.validation.holdout import Measurement, on_held_out_rows, on_test_data
+from linserve.training.validation.least_squares_metrics import least_squares_metrics
 from linserve.training.validation.metrics import Measurer, checked_scores
-from linserve.training.validation.split import Split
-from linserve.training.validation.training_metrics import classifier_metrics, regression_metrics
 from linserve.version import __version__
-
-TEST_SIZE = 0.2
-FEWEST_ROWS_TO_TEST = 50
 
 
 def train_model(
     data: Any,
     options: Options,
     *,
-    past: Past | None = None,
+    past: AppendBase | None = None,
     like: Like | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
-    site: Site = LOCAL,
+    site: Executor = LOCAL,
 ) -> Model:
     """Fit `data`, which is anything that `open_source` takes. With `past`, its rows join those of that version.
 
@@ -70,7 +65,7 @@ def train_model(
         else:
             options, inputs = like.for_table(options, source.names) if like else (options, None)
             plan, table = plan_with_inputs(source, options, max_terms, mapper, inputs)
-        split = Split(options.seed, _test_size(plan), plan.folds, before.read)
+        split = plan.split(before.read)
         with located(table):
             fitter = Fitter(plan, table, split, mapper, past)
             sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.labelled))
@@ -89,6 +84,7 @@ def train_model(
         name=options.name,
         created=timestamp(),
         algorithm=plan.algorithm,
+        family=plan.family,
         target=plan.target.name,
         target_type=plan.target.kind,
         classes=None if plan.target.classes is None else list(plan.target.classes),
@@ -113,19 +109,13 @@ def _check_steps(options: Options, mapper: Mapper) -> None:
         raise Invalid(message, "inapplicable_option")
 
 
-def _test_size(plan: Plan) -> float:
-    if plan.options.test_data is not None:
-        return 0.0
-    if plan.options.test_size is None:
-        return TEST_SIZE if plan.used >= FEWEST_ROWS_TO_TEST else 0.0
-    return plan.options.test_size
-
-
-def _train_metrics(stored: Solved, table: Table, reader: RowReader, mapper: Mapper) -> dict[str, Any]:
-    if stored.problem.plan.target.classes is None:
-        return regression_metrics(stored.problem, stored.fit)
-    tallies = Measurer(reader, stored.predictor, ranks=False).over(table, mapper)
-    return classifier_metrics(stored.problem, stored.fit, tallies)
+def _train_metrics(stored: Solved, table: Table, reader: LabelledRowReader, mapper: Mapper) -> dict[str, Any]:
+    plan, fit = stored.problem.plan, stored.fit
+    if plan.family.is_quadratic:
+        return least_squares_metrics(stored.problem, fit)
+    constant = fit.constant if plan.fixed_intercept is None else fit.intercept
+    measured = Measurer(reader, stored.predictor, constant=constant, ranks=False).over(table, mapper)
+    return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None)
 
 
 def _sample(fits: Fits, test: Measurement, earlier: Rows | None) -> Sample:

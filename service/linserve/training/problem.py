@@ -9,18 +9,19 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, listed, quoted
 from linserve.model.card import Epoch, Validation
-from linserve.model.parts import Spread
+from linserve.model.parts import IntervalModel
 from linserve.solvers.design import Batches
 from linserve.solvers.least_squares import Factorisation, factorise
 from linserve.solvers.objective import Scaling
 from linserve.solvers.summary import Summary, merge
-from linserve.terms.inputs import Matrix, Vector
 from linserve.terms.notes import Note
-from linserve.training.design.basis import Basis
+from linserve.terms.transforms import Category, IsMissing
 from linserve.training.design.designer import Designer
-from linserve.training.design.layout import Layout
+from linserve.training.design.layout import SummaryLayout
+from linserve.training.design.model_matrix import ModelMatrix
 from linserve.training.plan.plan import Plan
 from linserve.training.progress import Reporter
 from linserve.training.validation.split import Split
@@ -38,20 +39,34 @@ class Underdetermined(Invalid):
     """There are more coefficients than rows, which only a penalty can settle."""
 
 
-class Fit(Struct, frozen=True):
-    """Estimates in the data's units, with a row of `weights` for each slot that the basis estimates.
+class InverseHessian(Struct, frozen=True):
+    """`root @ root.T` is the inverse Hessian of the total loss: the covariance of the estimates at a dispersion of 1.
 
-    `errors` has the intercept's row first and NaN where there is none. `free` counts the estimated parameters
-    of an unpenalised fit. `resolved` holds the options that the fit settled, such as a chosen alpha.
+    `root` is (1 + columns, outputs, any): the intercept where every column is at its shift, then the `columns`.
+    """
+
+    columns: Columns
+    root: NDArray[np.float64]
+
+
+class Fit(Struct, frozen=True):
+    """Estimates in the data's units, with a row of `weights` for each slot that the model matrix estimates.
+
+    An unpenalised fit has an `inverse_hessian`, from which standard errors follow, and counts its `free` parameters.
+    A method with standard errors of its own gives `errors`, with the intercept's row first. `constant` holds the
+    scores of the best fit with no terms. `resolved` holds the options that the fit settled, such as a chosen alpha.
     """
 
     intercept: Vector
     weights: Matrix
     converged: bool = True
+    inverse_hessian: InverseHessian | None = None
+    dispersion: float = 1.0
     errors: Matrix | None = None
     degrees_of_freedom: float = np.inf
     free: int | None = None
-    spread: Spread | None = None
+    constant: Vector | None = None
+    spread: IntervalModel | None = None
     history: list[Epoch] = []
     validation: Validation | None = None
     notes: list[Note] = []
@@ -65,22 +80,22 @@ class Problem(Struct, frozen=True, dict=True):
     """
 
     plan: Plan
-    layout: Layout
+    layout: SummaryLayout
     split: Split
     summary: Summary
     make_folds: Callable[[], Mapping[int, Summary]]
     make_batches: Callable[[Designer], Batches]
     can_refine: bool
     report: Reporter
-    stored: Basis | None = None
+    stored: ModelMatrix | None = None
 
     @cached_property
     def folds(self) -> Mapping[int, Summary]:
         return self.make_folds()
 
     @cached_property
-    def basis(self) -> Basis:
-        return Basis(self.plan, self.layout, self.summary)
+    def matrix(self) -> ModelMatrix:
+        return ModelMatrix(self.plan, self.layout, self.summary)
 
     def without_each_fold(self) -> Iterator[tuple[int, Summary]]:
         if len(self.folds) < 2:
@@ -89,20 +104,24 @@ class Problem(Struct, frozen=True, dict=True):
             yield fold, merge([summary for other, summary in self.folds.items() if other != fold])
 
     def batches(self, columns: Columns) -> Batches:
-        basis = self.basis
-        return self.make_batches(Designer(basis.encoding, basis.slots[columns], basis.shift, self.plan.stand_ins))
+        matrix = self.matrix
+        return self.make_batches(Designer(matrix.encoding, matrix.slots[columns], matrix.shift, self.plan.stand_ins))
 
     def scaling(
-        self, basis: Basis, columns: Columns | slice = slice(None), kind: str | None = None, rows: Summary | None = None
+        self,
+        matrix: ModelMatrix,
+        columns: Columns | slice = slice(None),
+        kind: str | None = None,
+        rows: Summary | None = None,
     ) -> Scaling:
-        """The scaling of the basis's columns, measured on its own rows unless other `rows` are given."""
-        system = basis.system if rows is None else basis.system_of(rows)
+        """The scaling of the matrix's columns, measured on its own rows unless other `rows` are given."""
+        system = matrix.system if rows is None else matrix.system_of(rows)
         kind = kind or self.plan.options.scale
         centre, scale = -system.shift, np.ones(len(system.shift))
         if kind == "standard":
             centre, scale = system.means, system.deviations
         elif kind == "minmax":
-            centre, high = basis.bounds(rows)
+            centre, high = matrix.bounds(rows)
             scale = high - centre
         centre = centre if system.fixed_intercept is None else -system.shift
         return Scaling(centre[columns], np.where(scale > 0, scale, 1.0)[columns], system.fixed_intercept)
@@ -110,9 +129,9 @@ class Problem(Struct, frozen=True, dict=True):
     def in_data_units(self, scaling: Scaling, columns: Columns, theta: Matrix) -> tuple[Vector, Matrix]:
         """The intercept, and a row of weights for every estimated slot, from a solver's answer on `columns`."""
         intercept, found = scaling.unscale(theta)
-        weights = np.zeros((len(self.basis.slots), theta.shape[1]))
+        weights = np.zeros((len(self.matrix.slots), theta.shape[1]))
         weights[columns] = found
-        system = self.basis.system
+        system = self.matrix.system
         if system.fixed_intercept is not None:
             return np.full(theta.shape[1], system.fixed_intercept), weights
         return intercept - system.shift @ weights, weights
@@ -120,12 +139,12 @@ class Problem(Struct, frozen=True, dict=True):
     @cached_property
     def varying(self) -> Columns:
         """The columns that a penalised fit can use."""
-        return self.basis.system.lengths.nonzero()[0]
+        return self.matrix.system.lengths.nonzero()[0]
 
     @cached_property
     def factorisation(self) -> Factorisation:
         """The columns that an unpenalised fit can use, and their triangular factor."""
-        system, rows = self.basis.system, self.summary.rows
+        system, rows = self.matrix.system, self.summary.rows
         wanted = len(self.varying) + (system.fixed_intercept is None)
         found = factorise(system, self.summary.has_every_digit) if wanted <= rows + 100 else None
         if found is None or len(found.kept) + (system.fixed_intercept is None) >= rows < wanted:
@@ -143,7 +162,7 @@ class Problem(Struct, frozen=True, dict=True):
         """One note for all the `redundant` columns, each of which is mapped to the columns that determine it."""
         if not redundant:
             return []
-        labels = self.basis.labels
+        labels = self.matrix.labels
         causes = [
             f"{quoted(labels[column])} is "
             + (f"determined by {listed((labels[j] for j in others), 5)}" if others else "constant in the rows used")
@@ -155,12 +174,12 @@ class Problem(Struct, frozen=True, dict=True):
             message = f"{len(redundant):,} terms are redundant, so their estimates are 0: {'; '.join(causes)}."
         if rest := [labels[column] for column in redundant][EXPLAINED_TERMS:]:
             message += f" So too for {listed(rest, 20)}."
-        inputs = {self.basis.term(column).inputs[0] for column in redundant}
+        inputs = {self.matrix.term(column).inputs[0] for column in redundant}
         return [Note("redundant_term", message, inputs.pop() if len(inputs) == 1 else None)]
 
     def constant_notes(self) -> list[Note]:
-        return self.redundancy_notes({column: [] for column in self.basis.system.constant})
+        return self.redundancy_notes({column: [] for column in self.matrix.system.constant})
 
     def is_indicator(self, column: int) -> bool:
         """A 0/1 column is either exactly redundant or far from it, which cross-products can tell apart."""
-        return all(factor.function == "missing" for factor in self.basis.term(column).factors)
+        return all(type(part) in (Category, IsMissing) for part in self.matrix.term(column).parts)

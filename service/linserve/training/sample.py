@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.model.parts import Sample
-from linserve.terms.inputs import Input, Matrix, Vector
+from linserve.terms.inputs import Input
 from linserve.training.design.rows import Rows
 
 SAMPLE_ROWS = 2_000
@@ -48,7 +48,3 @@ class _Columns(Mapping[str, Vector]):
 
     def __len__(self) -> int:
         return len(self._inputs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """As a plain dict, so that a pickled model does not depend on this class."""
-        return dict, (list(self.items()),)

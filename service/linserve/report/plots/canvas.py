@@ -17,11 +17,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 from numpy.typing import NDArray
 
+from linserve.arrays import Vector
 from linserve.report.figures import figure
 from linserve.report.plots.svg import Svg
 from linserve.report.style import light_colours
 from linserve.report.wording import shown, shown_apart, width_of
-from linserve.terms.inputs import Vector
 
 COLOURS = light_colours()
 INK, QUIET, FAINT, LINE, BLUE, ORANGE = (COLOURS[name] for name in ("ink", "quiet", "faint", "line", "blue", "orange"))

@@ -10,15 +10,14 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
+from linserve.families.links import probabilities
 from linserve.model import Card
 from linserve.model.card import Label
 from linserve.model.parts import Sample
 from linserve.report.figures import figure
 from linserve.report.plots.canvas import BLUE, GUIDE, ORANGE, QUIET, Plot, label, legend, series
 from linserve.report.wording import shown, shown_apart, width_of
-from linserve.solvers.losses import per_class
-from linserve.terms.inputs import Matrix, Vector
-from linserve.terms.losses import probabilities
 
 Mask = NDArray[np.bool_]
 
@@ -61,7 +60,7 @@ def confusion(card: Card, sample: Sample | None) -> Iterator[Plot]:
     if tested := (card.metrics.test or {}).get("confusion"):
         counts, rows = np.array(tested, float), "Test rows"
     elif sample is not None:
-        pairs = sample.target.astype(np.intp) * size + per_class(sample.scores).argmax(axis=1)
+        pairs = sample.target.astype(np.intp) * size + probabilities(sample.scores).argmax(axis=1)
         counts, rows = np.bincount(pairs, minlength=size**2).reshape(size, size).astype(float), "Training rows"
     else:
         return

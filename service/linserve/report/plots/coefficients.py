@@ -56,9 +56,8 @@ def _forest(effects: Effects, largest: Sequence[Coefficient], names: Sequence[st
         axes.text(0, place - 0.29, name, transform=across, size=11, bbox=ground, in_layout=False)
     axes.set_ylim(len(largest) - 0.4, -0.8 if above else -0.6)
     axes.locator_params("x", nbins=5)
-    moved = shown(card.target, 20) if not card.classes else "log-odds"
-    if card.classes and len(card.classes) > 2 and effects.reference is None:
-        moved = "score"
+    is_relative = card.family.outputs == 1 or effects.reference is not None
+    moved = card.family.link.scale.format(target=shown(card.target, 20)) if is_relative else "score"
     label(axes, f"change in {moved}" if effects.comparable else "estimate")
 
 

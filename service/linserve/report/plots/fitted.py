@@ -7,13 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from linserve.arrays import Matrix, Vector
 from linserve.model import Model
 from linserve.model.parts import Sample
 from linserve.model.prediction import PredictOptions, predict
 from linserve.report.plots.canvas import BLUE, INK, Plot, identity_line, label, legend, points, series
 from linserve.report.wording import shown, shown_apart
-from linserve.terms.encoding import MISSING_LEVEL
-from linserve.terms.inputs import Input, Matrix, Vector
+from linserve.terms.inputs import Input
+from linserve.terms.transforms import MISSING_LEVEL
 
 MOST_LEVELS = 14
 STEPS = 200
@@ -48,7 +49,7 @@ def plots(model: Model, sample: Sample) -> Iterator[Plot]:
 
 def _fit_at(model: Model, x: Vector, level: float) -> tuple[Vector, Matrix | None]:
     answer = predict(model, x[:, None], PredictOptions(interval=level if model.parameters.spread else None))
-    return answer.scores[:, 0], answer.intervals
+    return answer.predictions, answer.intervals
 
 
 def _across(x: Vector) -> Vector:

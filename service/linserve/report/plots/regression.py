@@ -7,10 +7,10 @@ from statistics import NormalDist
 import numpy as np
 from matplotlib.axes import Axes
 
+from linserve.arrays import Vector
 from linserve.model import Card
 from linserve.model.parts import Sample
 from linserve.report.plots.canvas import FAINT, GUIDE, INK, Plot, identity_line, label, legend, points
-from linserve.terms.inputs import Vector
 
 SMALL_TABLE = 100
 
@@ -21,7 +21,7 @@ def plots(card: Card, sample: Sample) -> Iterator[Plot]:
     if max(len(sample.row), card.rows.used) <= SMALL_TABLE:
         caption = "Each row in the table’s order, joined to its prediction."
         yield Plot("by-row", "Actual and predicted by row", caption, partial(_by_row, card, sample))
-    residuals = sample.target - sample.scores[:, 0]
+    residuals = sample.target - _predicted(card, sample)
     # An exact fit leaves only rounding error, whose shape means nothing.
     if len(residuals) < 3 or np.ptp(residuals) <= 1e-13 * np.abs(sample.target).max():
         return
@@ -32,8 +32,12 @@ def plots(card: Card, sample: Sample) -> Iterator[Plot]:
     yield Plot("qq", "Q-Q plot of the residuals", caption + unweighted, partial(_quantiles, sample, residuals))
 
 
+def _predicted(card: Card, sample: Sample) -> Vector:
+    return card.family.mean(sample.scores)[:, 0]
+
+
 def _against(card: Card, sample: Sample, axes: Axes) -> None:
-    points(axes, sample.scores[:, 0], sample.target, sample.held_out)
+    points(axes, _predicted(card, sample), sample.target, sample.held_out)
     identity_line(axes, "perfect prediction")
     label(axes, f"predicted {card.target}", f"actual {card.target}")
     legend(axes)
@@ -44,7 +48,7 @@ def _by_row(card: Card, sample: Sample, axes: Axes) -> None:
     if card.options.get("test_data"):
         # A separate test table counts its rows from 0 again.
         row[sample.held_out] += card.rows.read
-    predicted = sample.scores[:, 0]
+    predicted = _predicted(card, sample)
     axes.vlines(row, sample.target, predicted, color=FAINT, linewidth=1)
     points(axes, row, sample.target, sample.held_out)
     axes.plot(row, predicted, "_", color=INK, markersize=min(11, 400 / len(row)), markeredgewidth=2, label="predicted")
@@ -54,7 +58,7 @@ def _by_row(card: Card, sample: Sample, axes: Axes) -> None:
 
 
 def _residuals(card: Card, sample: Sample, residuals: Vector, axes: Axes) -> None:
-    points(axes, sample.scores[:, 0], residuals, sample.held_out)
+    points(axes, _predicted(card, sample), residuals, sample.held_out)
     axes.axhline(0, **GUIDE)
     label(axes, f"predicted {card.target}", "actual − predicted")
     legend(axes)

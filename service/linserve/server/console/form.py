@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, get_args
 
 from linserve.model import Card
-from linserve.options import Algorithm, Field, Options, Reading, fields_of
+from linserve.options import AlgorithmName, Field, Options, Reading, fields_of
 from linserve.options.parsing import APPLIES_TO, DESCENT_OPTIONS
 
 # The table of columns and the last step of the form set these.
@@ -56,7 +56,7 @@ def _group(name: str) -> str:
 
 def _applies(name: str) -> list[str]:
     """auto turns out linear or logistic. Deming has one solver, so it is offered no choice."""
-    algorithms = APPLIES_TO.get(name, get_args(Algorithm))
+    algorithms = APPLIES_TO.get(name, get_args(AlgorithmName))
     if name == "solver" or name in DESCENT_OPTIONS:
         algorithms = tuple(algorithm for algorithm in algorithms if algorithm != "deming")
     if "linear" in algorithms:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from linserve.model import Model
-from linserve.terms.encoding import Factor, Term
+from linserve.terms.encoding import Term
 from linserve.terms.inputs import Input
+from linserve.terms.transforms import Power
 
 
 def example_row(model: Model) -> dict[str, float | str]:
@@ -14,12 +15,12 @@ def example_row(model: Model) -> dict[str, float | str]:
         term: float(model.parameters.means[span.start])
         for term, span in zip(encoding.terms, encoding.spans, strict=True)
     }
-    logged = {factor.input for term in encoding.terms for factor in term.factors if factor.function == "log"}
+    logged = {factor.input for term in encoding.terms for factor in term.factors if not factor.accepts(0.0)}
 
     def value(column: Input) -> float | str:
         if column.type == "category":
             return column.levels[0]
-        mean = means.get(Term((Factor(column.name),)), 1.0)
+        mean = means.get(Term((Power(column.name),)), 1.0)
         mean = 1.0 if column.name in logged and mean <= 0 else mean
         return str(np.datetime64(round(mean), "D")) if column.type == "date" else float(f"{mean:.4g}")
 

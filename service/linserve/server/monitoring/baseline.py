@@ -6,10 +6,11 @@ Time passing is not drift, so time is held still before rows are counted: see `T
 import msgspec
 import numpy as np
 
+from linserve.arrays import Matrix, Vector
 from linserve.model import Model
 from linserve.model.parts import Sample
 from linserve.server.monitoring.stability import BINS, edges_of, histogram, seen_once, stability_index
-from linserve.terms.inputs import Input, Matrix, Vector
+from linserve.terms.inputs import Input
 
 # A number input whose training values are all whole, and within these, may be a calendar year.
 FIRST_YEAR, LAST_YEAR = 1800, 2100

@@ -17,6 +17,7 @@ from typing import BinaryIO, NamedTuple
 import msgspec
 import numpy as np
 
+from linserve.arrays import Matrix
 from linserve.errors import LinserveError
 from linserve.server.models.cache import Identity, Loaded
 from linserve.server.monitoring.baseline import Baseline
@@ -24,7 +25,6 @@ from linserve.server.monitoring.sampling import FEWEST_ROWS, MOST_ROWS, Sampler
 from linserve.server.monitoring.stability import refusal_index
 from linserve.server.processes.run_folder import restore
 from linserve.store import Store
-from linserve.terms.inputs import Matrix
 from linserve.terms.names import fold
 
 MIN_ROWS = 500

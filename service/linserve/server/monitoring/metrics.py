@@ -8,10 +8,10 @@ from time import monotonic
 
 import numpy as np
 
+from linserve.arrays import Vector
 from linserve.server import logs
 from linserve.server.monitoring.label_slots import GENERATION, LAST_USED, LabelSlots, Lease, Slot
 from linserve.server.monitoring.shared_counters import Key, Numbers, SharedCounters
-from linserve.terms.inputs import Vector
 
 REQUESTS = "linserve_request_duration_seconds"
 PREDICT_SECONDS = "linserve_predict_duration_seconds"

@@ -6,7 +6,7 @@ import random
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.terms.inputs import Matrix
+from linserve.arrays import Matrix
 
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 1024, 64, 1 << 17
 # What a sample aims for when it knows how many rows to expect. A window adds up thousands of samples.

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 from heapq import nlargest
 from time import monotonic
-from typing import get_args
 
 import numpy as np
 import psutil
@@ -14,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from linserve.options import Algorithm
+from linserve.options import ALGORITHMS
 from linserve.server.context import Service
 from linserve.server.monitoring import metrics as names
 from linserve.server.monitoring.drift import PREDICTION, Measure
@@ -77,7 +76,7 @@ class _Scrape(Collector):
         yield _counter(names.PREDICT_ERRORS, about, ("model", "version", "code"), errors)
 
     def _training(self) -> Iterator[Metric]:
-        algorithms = [(algorithm,) for algorithm in get_args(Algorithm)]
+        algorithms = [(algorithm,) for algorithm in ALGORITHMS]
         seconds = self._series(names.TRAIN_SECONDS, algorithms, len(names.TRAIN_BUCKETS) + 2)
         about = "Time that successful training jobs ran for."
         yield _histogram(names.TRAIN_SECONDS, about, ("algorithm",), seconds, names.TRAIN_BUCKETS)

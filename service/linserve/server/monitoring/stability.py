@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from linserve.terms.inputs import Matrix, Vector
+from linserve.arrays import Matrix, Vector
 
 INNER_BINS = 10
 BINS = INNER_BINS + 3

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from linserve.arrays import Matrix
 from linserve.errors import Invalid
+from linserve.families import Family
 from linserve.solvers.descent.methods import Position, Textbook, Untuned
 from linserve.solvers.descent.surface import Surface
 from linserve.solvers.design import Batches
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.terms.inputs import Matrix
 
 # A fit has converged when `Surface.distance` is at most this.
 TOLERANCE = 1e-7
@@ -56,22 +57,22 @@ class Descent(Struct, frozen=True):
 def descend(
     batches: Batches,
     scaling: Scaling,
-    classes: int | None,
+    family: Family,
     penalty: Penalty,
     schedule: Schedule,
     *,
     moments: Matrix | None,
     progress: Callable[[Logged], None] | None = None,
 ) -> Descent:
-    """`classes` is None for least squares. `moments` is the weighted mean of z z' for z = [1, scaled terms, y].
+    """`moments` is the weighted mean of z z' for z = [1, scaled terms, y].
 
-    A multinomial theta is given in the form that `fit_logistic` gives it.
+    A multinomial theta is given in the form that `fit_glm` gives it.
     """
-    surface = Surface(batches, scaling, classes, penalty, moments)
+    surface = Surface(batches, scaling, family, penalty, moments)
     batch_size = min(schedule.batch_size or surface.rows, surface.rows)
     shuffler = np.random.default_rng(schedule.seed) if schedule.shuffle else None
     rate, theta = schedule.learning_rate, _initial(schedule.initial, surface)
-    if rate and classes is None and rate * surface.steepness(surface.users) > 2:
+    if rate and family.is_quadratic and rate * surface.lipschitz(surface.users) > 2:
         raise _diverges(surface, rate, batch_size)
     method = (
         Textbook(surface, theta, batch_size, shuffler, rate) if rate else Untuned(surface, theta, batch_size, shuffler)

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from linserve.arrays import Matrix
 from linserve.solvers.descent.steps import CompiledSteps, CorrectedSteps, PlainSteps
 from linserve.solvers.descent.surface import Surface
-from linserve.terms.inputs import Matrix
 
 # A descent that outlasts this many epochs is held up by correlated terms, and goes on along decorrelated ones.
 SLOW = 200
@@ -70,7 +70,7 @@ class Untuned:
 
     def __init__(self, surface: Surface, theta: Matrix, batch_size: int, shuffler: np.random.Generator | None) -> None:
         self.position = Position(surface, surface.to_standard(theta))
-        self._surface, self._rate = surface, 1 / surface.steepness(surface.standard)
+        self._surface, self._rate = surface, 1 / surface.lipschitz(surface.standard)
         self._steps = CorrectedSteps(surface, batch_size, shuffler) if batch_size < surface.rows else None
         self._landed, self._streak, self._stride = self.position.point, 0, np.inf
         self._epochs = 0

@@ -6,22 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.solvers.descent.surface import Surface
 from linserve.solvers.design import Batch
-from linserve.solvers.losses import observed
 from linserve.solvers.objective import Scaling
 from linserve.solvers.passes import PIECE_CELLS
-from linserve.terms.inputs import Matrix, Vector
 
 # Rows are shuffled within windows of this many cells, and the windows among themselves, which bounds memory.
 WINDOW_CELLS = 2**24
 
 
-class Piece(NamedTuple):
+class ScaledRows(NamedTuple):
     """Whole mini-batches. Z is [1, scaled terms], with 0 in place of the 1 when the intercept is fixed.
 
     `shares` are the rows' weights in their mini-batch's mean, and `done` is the share of the epoch before this piece.
-    `chosen` is for `Rows.target`.
+    `chosen` is for `EpochRows.target`.
     """
 
     Z: Matrix
@@ -30,7 +29,7 @@ class Piece(NamedTuple):
     done: float
 
 
-class Rows:
+class EpochRows:
     """Each piece but an epoch's shortest is a multiple of `run` rows, which is a multiple of the batch size."""
 
     def __init__(
@@ -49,7 +48,7 @@ class Rows:
         self._factor = np.tile(np.append(1.0, 1 / scaling.scale), (len(self._centre), 1))
         self._loaded = -1
 
-    def epoch(self) -> Iterator[Piece]:
+    def epoch(self) -> Iterator[ScaledRows]:
         rows, done = self._surface.rows, 0
         for start in self._order(-(-rows // self._window)) * self._window:
             stop = min(start + self._window, rows)
@@ -58,12 +57,12 @@ class Rows:
             order = self._order(stop - start)
             for first in range(0, len(order), self._piece):
                 chosen = order[first : first + self._piece]
-                yield Piece(self._Z.take(chosen, axis=0), chosen, self._shares(chosen), done / rows)
+                yield ScaledRows(self._Z.take(chosen, axis=0), chosen, self._shares(chosen), done / rows)
                 done += len(chosen)
 
-    def target(self, piece: Piece) -> Matrix:
+    def target(self, piece: ScaledRows) -> Matrix:
         """What the fitted values of the latest piece are measured against."""
-        return observed(self._y.take(piece.chosen), self._surface.classes)
+        return self._surface.family.observed(self._y.take(piece.chosen))
 
     def _order(self, count: int) -> NDArray[np.int64]:
         return np.arange(count) if self._shuffler is None else self._shuffler.permutation(count)

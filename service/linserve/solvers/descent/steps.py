@@ -10,10 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 import scipy
 
-from linserve.solvers.descent.rows import Piece, Rows
+from linserve.arrays import Matrix, Vector
+from linserve.families import Family
+from linserve.solvers.descent.rows import EpochRows, ScaledRows
 from linserve.solvers.descent.surface import Surface
-from linserve.solvers.losses import expected, shrunk
-from linserve.terms.inputs import Matrix, Vector
+from linserve.solvers.losses import soft_threshold
 
 RUN_ROWS = 64
 # From this size a mini-batch is quicker taken alone than in a run.
@@ -27,16 +28,16 @@ COMPILED_ROWS, COMPILED_CELLS = 20_000, 2**19
 class _Runs:
     """`earlier[i, j]` is 1 where row j's step comes before row i's, and `step[i]` counts the steps before row i."""
 
-    def __init__(self, classes: int | None, batch_size: int, tolerance: float, alone: bool = False) -> None:
+    def __init__(self, family: Family, batch_size: int, tolerance: float, alone: bool = False) -> None:
         self.steps = 1 if alone or batch_size >= LARGE_BATCH else RUN_ROWS // batch_size
-        self.classes, self.tolerance, self.size = classes, tolerance, self.steps * batch_size
+        self.family, self.tolerance, self.size = family, tolerance, self.steps * batch_size
         self.step = (np.arange(self.size) // batch_size)[:, None]
         self.earlier = (self.step > self.step.T).astype(float) if self.steps > 1 else np.zeros((1, 1))
 
     def of(self, Z: Matrix, factor: Matrix) -> Iterator[tuple[slice, Matrix | None]]:
         """Each run's rows and its K: their products, times `factor`."""
         # The product is lower triangular as it comes, and the triangular system has a diagonal of its own.
-        is_ready = factor is self.earlier and self.steps == self.size and self.classes is None
+        is_ready = factor is self.earlier and self.steps == self.size and self.family.is_quadratic
         for start in range(0, len(Z), self.size):
             rows = slice(start, start + self.size)
             if self.steps == 1:
@@ -49,15 +50,15 @@ class _Runs:
 
     def settle(self, K: Matrix | None, scores: Matrix, target: Matrix, gains: Matrix) -> Matrix:
         """The u for these starting scores, where `gains` are rate * share."""
-        if K is not None and self.classes is None:
+        if K is not None and self.family.is_quadratic:
             np.reciprocal(gains[:, 0], out=K.ravel()[:: len(K) + 1])
             solved: Vector = scipy.linalg.blas.dtrsv(K.T, (scores - target)[:, 0], trans=1)
             return solved[:, None]
-        u = gains * (expected(scores, self.classes) - target)
+        u = gains * (self.family.link.mean(scores) - target)
         if K is not None:
             allowed = self.tolerance**2 * np.vdot(u, u)
             for _ in range(self.steps - 1):
-                change, u = u, gains * (expected(scores - K.dot(u), self.classes) - target)
+                change, u = u, gains * (self.family.link.mean(scores - K.dot(u)) - target)
                 change -= u
                 if np.vdot(change, change) <= allowed:
                     break
@@ -72,8 +73,8 @@ class PlainSteps:
         self._offset = surface.users.scaling.fixed_intercept or 0.0
         self._penalised = surface.users.l1.any() or surface.users.l2.any()
         # The L1 term acts after every step, and not linearly, so its steps cannot be taken together.
-        self._runs = _Runs(surface.classes, batch_size, 1e-13, alone=bool(surface.users.l1.any()))
-        self._rows = Rows(surface, surface.users.scaling, batch_size, self._runs.size, shuffler)
+        self._runs = _Runs(surface.family, batch_size, 1e-13, alone=bool(surface.users.l1.any()))
+        self._rows = EpochRows(surface, surface.users.scaling, batch_size, self._runs.size, shuffler)
         self._decay = 1 - rate * surface.users.l2
 
     def epoch(self, theta: Matrix) -> Matrix:
@@ -82,17 +83,17 @@ class PlainSteps:
             theta = self._fading(theta, piece) if fades else self._through(theta, piece)
         return theta
 
-    def _through(self, theta: Matrix, piece: Piece) -> Matrix:
+    def _through(self, theta: Matrix, piece: ScaledRows) -> Matrix:
         runs, gains, pull = self._runs, self._rate * piece.shares[:, None], self._rate * self._users.l1
         target = self._rows.target(piece)
         for rows, K in runs.of(piece.Z, runs.earlier):
             Z = piece.Z[rows]
             scores = Z.dot(theta) + self._offset if self._offset else Z.dot(theta)
             step = Z.T.dot(runs.settle(K, scores, target[rows], gains[rows]))
-            theta = shrunk(self._decay * theta - step, pull) if self._penalised else theta - step
+            theta = soft_threshold(self._decay * theta - step, pull) if self._penalised else theta - step
         return theta
 
-    def _fading(self, theta: Matrix, piece: Piece) -> Matrix:
+    def _fading(self, theta: Matrix, piece: ScaledRows) -> Matrix:
         """The L2 term shrinks the weights, but not the intercept, by one factor at every step."""
         runs, gains, decay = self._runs, self._rate * piece.shares[:, None], self._decay[-1, 0]
         fading = runs.earlier * decay ** np.maximum(runs.step - runs.step.T - 1, 0)
@@ -114,10 +115,12 @@ class CompiledSteps:
     def __init__(self, surface: Surface, rate: float, shuffler: np.random.Generator | None) -> None:
         from sklearn.linear_model import SGDClassifier, SGDRegressor
 
-        self._rows = Rows(surface, surface.users.scaling, 1, max(1, COMPILED_CELLS // surface.shape[0]), shuffler)
+        self._rows = EpochRows(surface, surface.users.scaling, 1, max(1, COMPILED_CELLS // surface.shape[0]), shuffler)
         settings = {"alpha": surface.users.l2[-1, 0], "learning_rate": "constant", "eta0": rate, "shuffle": False}
-        self._estimator = SGDClassifier("log_loss", **settings) if surface.classes else SGDRegressor(**settings)
-        self._classes = {"classes": [0.0, 1.0]} if surface.classes else {}
+        self._estimator = (
+            SGDClassifier("log_loss", **settings) if surface.family.has_classes else SGDRegressor(**settings)
+        )
+        self._classes = {"classes": [0.0, 1.0]} if surface.family.has_classes else {}
         self._estimator.partial_fit(np.zeros((1, surface.shape[0])), [0.0], **self._classes)
 
     @staticmethod
@@ -151,13 +154,13 @@ class CorrectedSteps:
 
     def __init__(self, surface: Surface, batch_size: int, shuffler: np.random.Generator | None) -> None:
         self._surface, self._batch_size = surface, batch_size
-        self._runs = _Runs(surface.classes, batch_size, SETTLED)
-        self._rows = Rows(surface, surface.standard.scaling, batch_size, self._runs.size, shuffler)
+        self._runs = _Runs(surface.family, batch_size, SETTLED)
+        self._rows = EpochRows(surface, surface.standard.scaling, batch_size, self._runs.size, shuffler)
         self._safe_rate = surface.safe_rate(surface.standard, batch_size)
-        self._steepness = surface.steepness(surface.standard)
+        self._lipschitz = surface.lipschitz(surface.standard)
         self.rate = self._safe_rate / 2
         # The rate falls through each epoch, to one that averages over much of the data.
-        self._fall = min(1.0, 4 * batch_size / (surface.rows * self._steepness * self.rate))
+        self._fall = min(1.0, 4 * batch_size / (surface.rows * self._lipschitz * self.rate))
 
     def epoch(self, anchor: Matrix, gradient: Matrix, start: Matrix) -> Matrix:
         """Under L1, weights keep the signs they have at `start`, which makes the penalty smooth."""
@@ -171,11 +174,11 @@ class CorrectedSteps:
         return np.where((end * start > 0) | (standard.l1 == 0), end, 0.0)
 
     def _through(
-        self, piece: Piece, anchor: Matrix, start: Matrix, drift: Matrix, moving: Matrix, change: Matrix
+        self, piece: ScaledRows, anchor: Matrix, start: Matrix, drift: Matrix, moving: Matrix, change: Matrix
     ) -> Matrix:
         surface, runs = self._surface, self._runs_at(self.rate * self._fall**piece.done)
         offset = surface.standard.scaling.fixed_intercept or 0.0
-        target, base = expected(piece.Z @ anchor + offset, surface.classes), piece.Z @ start + offset
+        target, base = surface.family.link.mean(piece.Z @ anchor + offset), piece.Z @ start + offset
         terms = piece.Z if moving.all() else piece.Z * moving.any(axis=1)
         firsts = np.arange(0, len(terms), runs.size)
         rates = self.rate * self._fall ** (piece.done + firsts / surface.rows)
@@ -193,7 +196,7 @@ class CorrectedSteps:
 
     def _runs_at(self, rate: float) -> _Runs:
         """Once the rate is low, a run of steps is settled from the start, and its products are not needed."""
-        steps = int(min((SETTLED - rate / self._safe_rate) / (rate * self._steepness), RUN_ROWS**2 / self._batch_size))
+        steps = int(min((SETTLED - rate / self._safe_rate) / (rate * self._lipschitz), RUN_ROWS**2 / self._batch_size))
         if steps <= self._runs.steps:
             return self._runs
-        return _Runs(self._surface.classes, steps * self._batch_size, SETTLED, alone=True)
+        return _Runs(self._surface.family, steps * self._batch_size, SETTLED, alone=True)

@@ -1,4 +1,4 @@
-"""The objective as descent sees it: its value, its slope, how steep it can be, and how far off its minimum is."""
+"""The objective as descent sees it: its value, gradient and Lipschitz constant, and the distance to its minimum."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -6,9 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 import scipy
 
+from linserve.arrays import Matrix, Vector
+from linserve.families import Family
 from linserve.solvers.design import Batch, Batches
-from linserve.solvers.losses import cost_and_gradient, least_slope, outputs_of, scores_of, shrunk
-from linserve.solvers.newton.hessian import DAMPING, pair_sums, unit_factor
+from linserve.solvers.losses import cost_and_gradient, least_subgradient, scores_of, soft_threshold
+from linserve.solvers.newton.hessian import DAMPING, hessian_sums, unit_factor
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import (
     column_moments,
@@ -20,7 +22,6 @@ from linserve.solvers.passes import (
     weights_of,
     with_intercept,
 )
-from linserve.terms.inputs import Matrix, Vector
 
 # A variance under this share of its mean square has lost too many digits, and is taken again from the rows.
 FAINT = 1e-6
@@ -39,7 +40,7 @@ class Coordinates:
 
     def step(self, theta: Matrix, gradient: Matrix, rate: float) -> Matrix:
         """Down the slope of the cost and the L2 term, and then toward zero for the L1 term."""
-        return shrunk(theta - rate * (gradient + self.l2 * theta), rate * self.l1)
+        return soft_threshold(theta - rate * (gradient + self.l2 * theta), rate * self.l1)
 
 
 class Surface:
@@ -49,30 +50,30 @@ class Surface:
     """
 
     def __init__(
-        self, batches: Batches, scaling: Scaling, classes: int | None, penalty: Penalty, moments: Matrix | None
+        self, batches: Batches, scaling: Scaling, family: Family, penalty: Penalty, moments: Matrix | None
     ) -> None:
-        self.batches, self.classes = batches, classes
-        self.shape = 1 + len(scaling.scale), outputs_of(classes)
-        # The most that a row's loss can curve in its scores.
-        self._bend = 1.0 if classes is None else 0.25 if classes == 2 else 0.5
+        self.batches, self.family = batches, family
+        self.shape = 1 + len(scaling.scale), family.outputs
+        assert family.max_curvature is not None
+        self._max_curvature = family.max_curvature
         self.rows, weight, first = total(batches, _target_sums)
         self.mean_weight = weight / self.rows
         self._level = first / weight if scaling.fixed_intercept is None else scaling.fixed_intercept
         self._moments: Matrix | None = None
-        self._steepness: dict[Coordinates, float] = {}
+        self._lipschitz: dict[Coordinates, float] = {}
         if moments is None:
             centre, variance = column_moments(batches, scaling)
         else:
             centre, moments = self._centred(moments, scaling)
             variance = moments.diagonal()[1:-1]
-        spread = np.sqrt(variance + penalty.l2 / self._bend * np.square(scaling.scale))
+        spread = np.sqrt(variance + penalty.l2 / self._max_curvature * np.square(scaling.scale))
         standard = Scaling(centre, np.where(spread > 0, spread, 1.0), scaling.fixed_intercept)
         if moments is not None:
             sizes = np.concatenate([[1.0], standard.scale, [1.0]])
             self._moments = moments / sizes / sizes[:, None]
         self.users, self.standard = Coordinates(scaling, scaling, penalty), Coordinates(standard, scaling, penalty)
         self.origin = np.zeros(self.shape)
-        if classes is None and scaling.fixed_intercept is None:
+        if family.is_quadratic and scaling.fixed_intercept is None:
             self.origin[0] = self._level
         self.null_cost = self.at(self.origin)[0]
 
@@ -93,12 +94,12 @@ class Surface:
 
     @property
     def needs_rows(self) -> bool:
-        return self._moments is None or self.classes is not None
+        return self._moments is None or not self.family.is_quadratic
 
     def at(self, point: Matrix) -> tuple[float, Matrix]:
         """The cost and its gradient."""
-        if self._moments is None or self.classes is not None:
-            return cost_and_gradient(self.batches, self.standard.scaling, self.classes, point)
+        if self._moments is None or not self.family.is_quadratic:
+            return cost_and_gradient(self.batches, self.standard.scaling, self.family, point)
         residual = np.append(point - self.origin, -1.0)
         product = self._moments @ residual
         if self.standard.scaling.fixed_intercept is not None:
@@ -128,10 +129,10 @@ class Surface:
         """
         slope = gradient + self.standard.l2 * point
         if self.users.l1[-1, 0]:
-            slope = least_slope(point, slope, self.standard.l1)
+            slope = least_subgradient(point, slope, self.standard.l1)
         if self._whitener is not None:
             slope = self._whitener @ slope
-        size = 1.0 if self.classes else (2 * self.null_cost) ** 0.5 + 1e-7 * abs(self._level) or 1.0
+        size = 1.0 if not self.family.is_quadratic else (2 * self.null_cost) ** 0.5 + 1e-7 * abs(self._level) or 1.0
         return float(np.vdot(slope, slope) ** 0.5 / size)
 
     @property
@@ -148,29 +149,29 @@ class Surface:
     def _whitener(self) -> Matrix | None:
         if self._moments is None:
             return None
-        bound = self._bend * self._moments[:-1, :-1] + np.diag(self.standard.l2[:, 0])
+        bound = self._max_curvature * self._moments[:-1, :-1] + np.diag(self.standard.l2[:, 0])
         if self.standard.scaling.fixed_intercept is not None:
             bound[0, 1:] = bound[1:, 0] = 0.0
         # Under L1, dependent terms are in order, and the penalty tells them apart.
         size, factor = unit_factor(bound, DAMPING[2:] if self.users.l1.any() else DAMPING)
         return np.asarray(scipy.linalg.lapack.dtrtri(factor, lower=True)[0] / size)
 
-    def steepness(self, coordinates: Coordinates) -> float:
+    def lipschitz(self, coordinates: Coordinates) -> float:
         """The greatest eigenvalue that the Hessian of the cost and the L2 term can have."""
-        if coordinates not in self._steepness:
-            self._steepness[coordinates] = self._greatest_bend(coordinates)
-        return self._steepness[coordinates]
+        if coordinates not in self._lipschitz:
+            self._lipschitz[coordinates] = self._greatest_curvature(coordinates)
+        return self._lipschitz[coordinates]
 
-    def _greatest_bend(self, coordinates: Coordinates) -> float:
+    def _greatest_curvature(self, coordinates: Coordinates) -> float:
         def product(vector: Vector) -> Vector:
             direction = vector.reshape(-1, 1).copy()
             if coordinates.scaling.fixed_intercept is not None:
                 direction[0] = 0.0
             if coordinates is self.standard:
-                bent = self._moments_times(direction)
+                curved = self._moments_times(direction)
             else:
-                bent = self.users_gradient(self._moments_times(self.to_standard(direction)))
-            return np.ravel(self._bend * bent + coordinates.l2 * direction)
+                curved = self.users_gradient(self._moments_times(self.to_standard(direction)))
+            return np.ravel(self._max_curvature * curved + coordinates.l2 * direction)
 
         return _greatest_eigenvalue(product, self.shape[0]) or 1.0
 
@@ -186,11 +187,11 @@ class Surface:
 
     def safe_rate(self, coordinates: Coordinates, batch_size: int) -> float:
         """A rate at which steps on batches of this size are stable."""
-        steepness = self.steepness(coordinates)
+        lipschitz = self.lipschitz(coordinates)
         if batch_size >= self.rows:
-            return 1 / steepness
-        alone = self._bend * self._longest_rows[int(coordinates is self.standard)] + coordinates.l2.max()
-        return float(1 / (steepness + max(alone - steepness, 0) / batch_size))
+            return 1 / lipschitz
+        alone = self._max_curvature * self._longest_rows[int(coordinates is self.standard)] + coordinates.l2.max()
+        return float(1 / (lipschitz + max(alone - lipschitz, 0) / batch_size))
 
     @cached_property
     def _longest_rows(self) -> Vector:
@@ -221,7 +222,7 @@ def _target_sums(batch: Batch) -> tuple[int, float, float]:
 
 
 def _moment_sums(level: float, batch: Batch) -> tuple[Matrix]:
-    terms = pair_sums(batch.X, np.arange(batch.X.width), np.ones((len(batch.y), 2)), batch.weights)[0]
+    terms = hessian_sums(batch.X, np.arange(batch.X.width), np.ones((len(batch.y), 1)), batch.weights)[0]
     y = batch.y[:, None] - level
     weighted = y * weights_of(batch)[:, None]
     cross = with_intercept(batch.X, weighted)

@@ -1,6 +1,6 @@
-"""Logistic regression, binary and multinomial.
+"""A generalised linear model of any family, with or without a penalty.
 
-Two classes have one output. More have one each: with no penalty the first class's is zero, as in R's multinom, and
+A family may have an output for each class. With no penalty the first class's is then zero, as in R's multinom, and
 with one all are penalised alike and the intercepts sum to zero, as in scikit-learn and glmnet.
 """
 
@@ -11,16 +11,17 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.families import Family
 from linserve.solvers.design import Batch, Batches, HeldBatches
-from linserve.solvers.losses import class_weights
-from linserve.solvers.newton.hessian import Curvature, Held
+from linserve.solvers.losses import constant_scores, target_sums
+from linserve.solvers.newton.hessian import DenseHessian, Hessian
 from linserve.solvers.newton.iterate import minimise
-from linserve.solvers.newton.objective import Problem
-from linserve.solvers.newton.orthogonalise import Basis, are_nearly_dependent, orthogonal_basis
+from linserve.solvers.newton.objective import Objective, make_objective
+from linserve.solvers.newton.orthogonalise import Reparametrisation, are_nearly_dependent, orthogonal_basis
 from linserve.solvers.newton.separation import Separated, Unbounded, dividing_columns, strongest_columns
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import Changed, Indices, only_columns, rescaled, sample_of, total
-from linserve.terms.inputs import Matrix, Vector
+from linserve.solvers.passes import Changed, only_columns, rescaled, sample_of
 
 # A sample's Hessian cuts the error to about 2 * sqrt(coefficients / its rows) with each pass.
 SAMPLE_ROWS_PER_COEFFICIENT = 200
@@ -29,91 +30,91 @@ MAX_SAMPLE_CELLS = 8_000_000
 MAX_CULPRITS_TRIED = 8
 
 
-class LogisticFit(Struct, frozen=True):
-    """`covariance` is the inverse of the total information, in the order of `theta.ravel()`.
+class GlmFit(Struct, frozen=True):
+    """`inverse_root @ inverse_root.T` is the inverse of the total information, in the order of `theta.ravel()`.
 
-    It is zero for entries that are not fitted, and None for a penalised, unconverged or very large fit.
+    Its rows are zero for entries that are not fitted. It is None for a penalised, unconverged or very large fit.
     """
 
     theta: Matrix
     converged: bool
-    covariance: Matrix | None = None
+    inverse_root: Matrix | None = None
 
 
-def fit_logistic(
+def fit_glm(
     batches: Batches,
     scaling: Scaling,
-    classes: int,
+    family: Family,
     penalty: Penalty,
     *,
     start: Matrix | None = None,
     progress: Callable[[int], None] | None = None,
-) -> LogisticFit:
+) -> GlmFit:
     """With no penalty, raises Separated when no finite fit exists. `progress` is given the count of steps."""
-    rows, weights = total(batches, partial(class_weights, classes))
-    problem = Problem(batches, scaling, classes, penalty, rows)
-    sample = _sample(problem)
-    beta = None if start is None else _against_first(problem, rescaled(start, scaling, problem.frame))
-    basis = Basis(problem)
-    if not penalty.alpha and are_nearly_dependent(problem, sample or batches[0]):
-        basis = orthogonal_basis(problem)
-        sample, beta = _sample(basis.problem), None
+    objective, constant, weight = make_objective(batches, scaling, family, penalty)
+    sample = _sample(objective)
+    beta = None if start is None else _against_first(objective, rescaled(start, scaling, objective.unscaled))
+    basis = Reparametrisation(objective)
+    if not penalty.alpha and are_nearly_dependent(objective, sample or batches[0]):
+        basis = orthogonal_basis(objective)
+        sample, beta = _sample(basis.objective), None
     try:
-        solution = minimise(basis.problem, *_start(basis.problem, weights, sample, beta), progress=progress)
+        solution = minimise(basis.objective, *_start(basis.objective, constant, sample, beta), progress=progress)
         if not solution.converged and not penalty.alpha:
-            # Near separation only the few rows in doubt give curvature, and the columns can be dependent on those.
+            # Near separation only the few rows in doubt give hessian, and the columns can be dependent on those.
             beta = basis.original(solution.beta)
-            basis = orthogonal_basis(problem, beta)
-            solution = minimise(basis.problem, basis.own(beta), progress=progress)
+            basis = orthogonal_basis(objective, beta)
+            solution = minimise(basis.objective, basis.own(beta), progress=progress)
     except Unbounded as found:
-        raise Separated(_culprits(problem, basis.original(found.direction))) from None
-    theta = problem.theta(basis.original(solution.beta))
-    if penalty.alpha or not solution.converged or not isinstance(solution.curvature, Held):
-        return LogisticFit(theta, solution.converged)
-    return LogisticFit(theta, True, _covariance(problem, solution.curvature, basis) / weights.sum())
+        raise Separated(_culprits(objective, basis.original(found.direction))) from None
+    theta = objective.theta(basis.original(solution.beta))
+    if penalty.alpha or not solution.converged or not isinstance(solution.hessian, DenseHessian):
+        return GlmFit(theta, solution.converged)
+    return GlmFit(theta, True, _inverse_root(objective, solution.hessian, basis) / weight**0.5)
 
 
-def _against_first(problem: Problem, beta: Matrix) -> Matrix:
-    return beta - beta[:, :1] if problem.classes > 2 and not problem.penalty.alpha else beta
+def _against_first(objective: Objective, beta: Matrix) -> Matrix:
+    return beta - beta[:, :1] if objective.shape[1] > 1 and not objective.penalty.alpha else beta
 
 
-def _sample(problem: Problem) -> Batch | None:
-    """Rows enough to find a good start and Hessian, if that is a small share of all and has every class."""
-    terms, outputs = problem.shape
+def _sample(objective: Objective) -> Batch | None:
+    """Rows enough to find a good start and Hessian, if that is a small share of all and can be fitted."""
+    terms, outputs = objective.shape
     needed = max(5_000, SAMPLE_ROWS_PER_COEFFICIENT * terms * outputs)
-    most = min(problem.rows / 4, MAX_SAMPLE_CELLS / terms)
+    most = min(objective.rows / 4, MAX_SAMPLE_CELLS / terms)
     if needed > most:
         return None
-    sample = sample_of(problem.batches, min(max(needed, SAMPLE_SHARE * problem.rows), most) / problem.rows)
-    return sample if class_weights(problem.classes, sample)[1].all() else None
+    sample = sample_of(objective.batches, min(max(needed, SAMPLE_SHARE * objective.rows), most) / objective.rows)
+    constant = constant_scores(objective.family, *target_sums(objective.family, sample)[1:])
+    return sample if np.isfinite(constant).all() else None
 
 
 def _start(
-    problem: Problem, weights: Vector, sample: Batch | None, given: Matrix | None
-) -> tuple[Matrix, Curvature | None]:
+    objective: Objective, constant: Vector, sample: Batch | None, given: Matrix | None
+) -> tuple[Matrix, Hessian | None]:
     """Where to start, and a guess at the Hessian there: the sample's, when every column varies in it."""
-    beta = problem.null_beta(weights) if given is None else given
+    beta = objective.null_beta(constant) if given is None else given
     if sample is None or not (spans := np.ptp(sample.X.bounds(), axis=0)).all():
         return beta, None
-    small = replace(problem, batches=HeldBatches([sample]), rows=len(sample.y))
-    if not problem.penalty.alpha:
+    small = replace(objective, batches=HeldBatches([sample]), rows=len(sample.y))
+    if not objective.penalty.alpha:
         # A sample can be separated when the whole is not, and a slight ridge keeps its fit finite.
-        scaling = replace(problem.scaling, scale=spans)
-        small = replace(small, scaling=scaling, penalty=Penalty(0.1 / small.rows))
+        scaling = replace(objective.scaling, scale=spans)
+        small = replace(small, scaling=scaling, penalty=Penalty(0.1 * small.unit**2 / small.rows))
     if given is None:
-        beta = _against_first(problem, minimise(small, beta, tolerance=1e-2).beta)
-    return beta, small.curvature_at(beta, np.arange(len(spans)))
+        beta = _against_first(objective, minimise(small, beta, tolerance=1e-2).beta)
+    return beta, small.hessian_at(beta, np.arange(len(spans)))
 
 
-def _culprits(problem: Problem, direction: Matrix) -> list[int]:
+def _culprits(objective: Objective, direction: Matrix) -> list[int]:
     """The columns that each separate the classes; or else the strongest few, if they need no help from the others."""
-    if (alone := dividing_columns(problem)).any():
+    if (alone := dividing_columns(objective)).any():
         return [int(column) for column in np.flatnonzero(alone)]
-    columns = strongest_columns(problem, direction)
+    columns = strongest_columns(objective, direction)
     for count in range(2, min(len(columns), MAX_CULPRITS_TRIED + 1)):
-        kept, frame = np.sort(columns[:count]), problem.frame
-        scaling = replace(frame, centre=frame.centre[kept], scale=frame.scale[kept])
-        fewer = replace(problem, batches=Changed(problem.batches, partial(_narrowed, kept)), scaling=scaling)
+        kept, unscaled = np.sort(columns[:count]), objective.unscaled
+        scaling = replace(unscaled, centre=unscaled.centre[kept], scale=unscaled.scale[kept])
+        fewer = replace(objective, batches=Changed(objective.batches, partial(_narrowed, kept)), scaling=scaling)
         try:
             minimise(fewer, np.zeros(fewer.shape), tolerance=1e-3)
         except Unbounded:
@@ -125,12 +126,9 @@ def _narrowed(columns: Indices, batch: Batch) -> Batch:
     return replace(batch, X=only_columns(batch.X, columns))
 
 
-def _covariance(problem: Problem, curvature: Held, basis: Basis) -> Matrix:
-    free = problem.free.ravel()
-    covariance = np.zeros((len(free), len(free)))
-    covariance[free[:, None] & free] = curvature.inverse(free).ravel()
-    for _ in range(2):
-        side = covariance.reshape(problem.shape[0], -1)
-        side = rescaled(basis.original(side), problem.frame, problem.scaling)
-        covariance = side.reshape(len(free), -1).T
-    return covariance
+def _inverse_root(objective: Objective, hessian: DenseHessian, basis: Reparametrisation) -> Matrix:
+    free = objective.free.ravel()
+    root = np.zeros((len(free), np.count_nonzero(free)))
+    root[free] = hessian.inverse_root(free)
+    by_term = basis.original(root.reshape(objective.shape[0], -1))
+    return rescaled(by_term, objective.unscaled, objective.scaling).reshape(root.shape)

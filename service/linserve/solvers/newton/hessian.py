@@ -1,43 +1,34 @@
-"""The Hessian of the mean log loss: held as a matrix when it is small enough, and else applied by passes.
+"""The Hessian of the mean loss: held as a matrix when it is small enough, and else applied by passes over the rows.
 
-It is a sum over pairs of classes k < l of (e_k - e_l)(e_k - e_l)' (x) sum(w p_k p_l z z'), for z = [1, x - centre].
-That form has no cancellation. Its rows follow `theta.ravel()`.
+With one output it is sum(w h z z'), for z = [1, x - centre] and h the family's curvature. With several, it is a sum
+over pairs k < l of (e_k - e_l)(e_k - e_l)' (x) sum(w p_k p_l z z'), a form that has no cancellation. Its rows follow
+`theta.ravel()`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy
-from numpy.typing import NDArray
 
+from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design
-from linserve.solvers.losses import outputs_of, per_class, scores_of
+from linserve.solvers.losses import scores_of
 from linserve.solvers.objective import Scaling
-from linserve.solvers.passes import (
-    Indices,
-    only_columns,
-    pieces,
-    scaled_gradient,
-    squared,
-    total,
-    weights_of,
-    with_intercept,
-)
-from linserve.terms.inputs import Matrix, Vector
+from linserve.solvers.passes import only_columns, pieces, scaled_gradient, squared, total, weights_of, with_intercept
 
-Mask = NDArray[np.bool_]
-Chances = Callable[[Batch], Matrix]
+# A batch's rows as `Family.curvature` gives them.
+CurvatureOf = Callable[[Batch], Matrix]
 
-# Shares of the diagonal to add, in turn, until a matrix that is singular to rounding has a factor.
+# Shares of the diagonal to add, in rotation, until a matrix that is singular to rounding has a factor.
 DAMPING = (1e-15, 1e-12, 1e-9, 1e-6, 1e-3, 1.0)
 MAX_CONJUGATE_STEPS = 250
 
 
-class Curvature(Protocol):
+class Hessian(Protocol):
     """The Hessian H over some terms. Vectors have an entry for each output of the intercept and of those terms."""
 
     @property
@@ -52,7 +43,7 @@ class Curvature(Protocol):
         """The x, zero outside `active`, for which (H + diag(ridge)) x equals `right` on `active`."""
 
 
-class _Factored(NamedTuple):
+class _Cholesky(NamedTuple):
     ridge: Vector
     active: Mask
     size: Vector
@@ -60,10 +51,10 @@ class _Factored(NamedTuple):
 
 
 @dataclass
-class Held:
+class DenseHessian:
     matrix: Matrix
     columns: Indices
-    _factored: _Factored | None = field(default=None, repr=False)
+    _factored: _Cholesky | None = field(default=None, repr=False)
 
     @property
     def diagonal(self) -> Vector:
@@ -79,14 +70,10 @@ class Held:
             solution[active] = scipy.linalg.lapack.dpotrs(factor, right[active] / size, lower=True)[0] / size
         return solution
 
-    def inverse(self, active: Mask) -> Matrix:
+    def inverse_root(self, active: Mask) -> Matrix:
+        """The R for which R @ R.T is the inverse of the `active` rows and columns."""
         size, factor = self._factor(np.zeros(len(active)), active)
-        if not len(size):
-            return factor
-        lower = scipy.linalg.lapack.dpotri(factor, lower=True)[0] / size / size[:, None]
-        inverse: Matrix = lower + lower.T
-        inverse.flat[:: len(size) + 1] = lower.diagonal()
-        return inverse
+        return np.asarray((scipy.linalg.lapack.dtrtri(factor, lower=True)[0] / size).T) if len(size) else factor
 
     def _factor(self, ridge: Vector, active: Mask) -> tuple[Vector, Matrix]:
         last = self._factored
@@ -97,7 +84,7 @@ class Held:
             if np.count_nonzero(ridge):
                 matrix = matrix.copy()
                 matrix.flat[:: len(matrix) + 1] += ridge[active]
-            last = self._factored = _Factored(ridge, active, *unit_factor(matrix))
+            last = self._factored = _Cholesky(ridge, active, *unit_factor(matrix))
         return last.size, last.factor
 
     @property
@@ -119,46 +106,46 @@ def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[V
     return size, np.eye(len(size))
 
 
-def pair_sums(X: Design, columns: Indices, chances: Matrix, weights: Vector | None) -> Matrix:
-    """For each pair of classes, the sum of w p_k p_l [1, x][1, x]' over these columns."""
+def hessian_sums(X: Design, columns: Indices, curvature: Matrix, weights: Vector | None) -> Matrix:
+    """The sum of w h [1, x][1, x]' over these columns, for the one h or for each pair of outputs."""
     X = only_columns(X, columns)
-    pairs = list(combinations(chances.T, 2))
-    sums = np.zeros((len(pairs), X.width + 1, X.width + 1))
+    factors = list(combinations(curvature.T, 2)) or [(curvature[:, 0],)]
+    sums = np.zeros((len(factors), X.width + 1, X.width + 1))
     for rows, part in pieces(X):
-        for block, (first, second) in zip(sums, pairs, strict=True):
-            spread = first[rows] * second[rows]
-            if weights is not None:
-                spread *= weights[rows]
-            block[0] += with_intercept(part, spread)
-            block[1:, 1:] += part.gram(spread)
+        for block, each in zip(sums, factors, strict=True):
+            h = reduce(np.multiply, (factor[rows] for factor in (*each, weights) if factor is not None))
+            block[0] += with_intercept(part, h)
+            block[1:, 1:] += part.gram(h)
     sums[:, :, 0] = sums[:, 0]
     return sums
 
 
-def held(sums: Matrix, classes: int, centre: Vector, columns: Indices) -> Held:
-    """The Hessian for `pair_sums` that have been divided by the total weight."""
+def dense_hessian(sums: Matrix, outputs: int, centre: Vector, columns: Indices) -> DenseHessian:
+    """The Hessian for `hessian_sums` that have been divided by the total weight."""
     if np.count_nonzero(centre):
         sums[:, 1:] -= centre[columns, None] * sums[:, :1]
         sums[:, :, 1:] -= sums[:, :, :1] * centre[columns]
-    if classes == 2:
-        return Held(sums[0], columns)
+    if outputs == 1:
+        return DenseHessian(sums[0], columns)
     size = sums.shape[1]
-    matrix = np.zeros((size, classes, size, classes))
-    for block, (first, second) in zip(sums, combinations(range(classes), 2), strict=True):
+    matrix = np.zeros((size, outputs, size, outputs))
+    for block, (first, second) in zip(sums, combinations(range(outputs), 2), strict=True):
         matrix[:, first, :, second] = matrix[:, second, :, first] = -block
         matrix[:, first, :, first] += block
         matrix[:, second, :, second] += block
-    return Held(matrix.reshape(size * classes, -1), columns)
+    return DenseHessian(matrix.reshape(size * outputs, -1), columns)
 
 
-class Streamed:
+class StreamedHessian:
     """Every product is a pass over the rows, and systems are solved by conjugate gradients."""
 
-    def __init__(self, batches: Batches, centre: Vector, classes: int, chances: Chances, *, intercept: bool) -> None:
+    def __init__(
+        self, batches: Batches, centre: Vector, outputs: int, curvature_of: CurvatureOf, *, intercept: bool
+    ) -> None:
         self.columns = np.arange(len(centre))
-        self._batches, self._chances, self._outputs = batches, chances, outputs_of(classes)
+        self._batches, self._curvature_of, self._outputs = batches, curvature_of, outputs
         self._frame = Scaling(centre, np.ones(len(centre)))
-        self._weight, first, second = total(batches, partial(_diagonal_sums, chances, self._outputs))
+        self._weight, first, second = total(batches, partial(_diagonal_sums, curvature_of))
         mean = first[1:] / np.maximum(first[0], np.finfo(float).tiny)
         variance = np.maximum(second - mean * first[1:], 1e-12 * second)
         offset = mean - centre[:, None]
@@ -170,7 +157,7 @@ class Streamed:
 
     def times(self, vector: Vector) -> Vector:
         direction = self._frame.unscale(vector.reshape(-1, self._outputs))
-        (product,) = total(self._batches, partial(_product, self._chances, *direction))
+        (product,) = total(self._batches, partial(_product, self._curvature_of, *direction))
         return scaled_gradient(self._frame, product / self._weight).ravel()
 
     def solve(self, ridge: Vector, active: Mask, right: Vector, accuracy: float) -> Vector:
@@ -201,14 +188,17 @@ class Streamed:
         return result.ravel()
 
 
-def _diagonal_sums(chances: Chances, outputs: int, batch: Batch) -> tuple[float, Matrix, Matrix]:
-    p, weights = chances(batch)[:, -outputs:], weights_of(batch)
-    spread = p * np.maximum(1 - p, np.finfo(float).eps * (p < 1)) * weights[:, None]
-    return weights.sum(), with_intercept(batch.X, spread), squared(batch.X).transpose_dot(spread)
+def _diagonal_sums(curvature_of: CurvatureOf, batch: Batch) -> tuple[float, Matrix, Matrix]:
+    h, weights = curvature_of(batch), weights_of(batch)
+    if h.shape[1] > 1:
+        h = h * np.maximum(1 - h, np.finfo(float).eps * (h < 1))
+    h = h * weights[:, None]
+    return weights.sum(), with_intercept(batch.X, h), squared(batch.X).transpose_dot(h)
 
 
-def _product(chances: Chances, intercept: Vector, weights: Matrix, batch: Batch) -> tuple[Matrix]:
-    p, moves = chances(batch), per_class(scores_of(batch.X, intercept, weights))
-    moves -= (p * moves).sum(axis=1, keepdims=True)
-    moves *= p if batch.weights is None else p * batch.weights[:, None]
-    return (with_intercept(batch.X, moves[:, -len(intercept) :]),)
+def _product(curvature_of: CurvatureOf, intercept: Vector, weights: Matrix, batch: Batch) -> tuple[Matrix]:
+    h, moves = curvature_of(batch), scores_of(batch.X, intercept, weights)
+    if h.shape[1] > 1:
+        moves -= (h * moves).sum(axis=1, keepdims=True)
+    moves *= h if batch.weights is None else h * batch.weights[:, None]
+    return (with_intercept(batch.X, moves),)

@@ -1,4 +1,4 @@
-"""One logistic objective, in the coordinates that Newton's method works in.
+"""One penalised objective, in the coordinates that Newton's method works in.
 
 Those are `beta`, the weights on columns as a batch holds them. The user's scaling only sets how hard each weight is
 penalised, so it cannot harm the accuracy of a fit.
@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.families import Family
 from linserve.solvers.design import Batch, Batches
-from linserve.solvers.losses import cost_and_gradient, loss_sums, outputs_of, scores_of
-from linserve.solvers.newton.hessian import Chances, Curvature, Mask, Streamed, held, pair_sums
+from linserve.solvers.losses import constant_scores, cost_and_gradient, loss_sums, scores_of, target_sums
+from linserve.solvers.newton.hessian import CurvatureOf, Hessian, StreamedHessian, dense_hessian, hessian_sums
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import Indices, rescaled, scaled_gradient, total, weights_of
-from linserve.terms.inputs import Matrix, Vector
-from linserve.terms.losses import probabilities
+from linserve.solvers.passes import rescaled, scaled_gradient, total, weights_of
 
 # The most coefficients whose Hessian is held as a matrix. Unpenalised fits need it for their standard errors.
 MAX_HELD = 1_200
@@ -29,21 +29,25 @@ class Point(NamedTuple):
     beta: Matrix
     cost: float
     gradient: Matrix
-    curvature: Curvature | None
+    hessian: Hessian | None
 
 
-class Problem(Struct, frozen=True, dict=True):
-    """`rows` is the count of rows, which only steers how the work is done."""
+class Objective(Struct, frozen=True, dict=True):
+    """`rows` is the count of rows, which only steers how the work is done.
+
+    `unit` is the size against which the Newton decrement is measured, so that the target's units do not matter.
+    """
 
     batches: Batches
     scaling: Scaling
-    classes: int
+    family: Family
     penalty: Penalty
     rows: int
+    unit: float = 1.0
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        return 1 + len(self.scaling.scale), outputs_of(self.classes)
+        return 1 + len(self.scaling.scale), self.family.outputs
 
     @property
     def has_intercept(self) -> bool:
@@ -54,7 +58,7 @@ class Problem(Struct, frozen=True, dict=True):
         return self.rows * (self.shape[0] * self.shape[1]) ** 2 < SMALL
 
     @cached_property
-    def frame(self) -> Scaling:
+    def unscaled(self) -> Scaling:
         """The scaling under which beta is a theta."""
         centre = np.zeros(len(self.scaling.centre)) if self.has_intercept else self.scaling.centre
         return Scaling(centre, np.ones(len(centre)), self.scaling.fixed_intercept)
@@ -64,7 +68,7 @@ class Problem(Struct, frozen=True, dict=True):
         """The entries of beta that move. Adding the same to every class changes nothing, so some stay put."""
         free = np.ones(self.shape, dtype=bool)
         free[0] = self.has_intercept
-        if self.classes > 2:
+        if self.shape[1] > 1:
             free[: 1 if self.penalty.alpha else None, 0] = False
         return free
 
@@ -80,7 +84,7 @@ class Problem(Struct, frozen=True, dict=True):
     def reach(self) -> Matrix:
         """The most that a unit change in each entry of beta moves a row's score."""
         reach = np.ones(self.shape)
-        reach[1:] = np.abs(np.vstack(list(self.batches.map(_bounds))) - self.frame.centre).max(axis=0)[:, None]
+        reach[1:] = np.abs(np.vstack(list(self.batches.map(_bounds))) - self.unscaled.centre).max(axis=0)[:, None]
         return reach
 
     def _for_each_output(self, strengths: Vector) -> Matrix:
@@ -89,19 +93,19 @@ class Problem(Struct, frozen=True, dict=True):
         return spread
 
     def theta(self, beta: Matrix) -> Matrix:
-        theta = rescaled(beta, self.frame, self.scaling)
-        if self.classes > 2 and self.penalty.alpha:
+        theta = rescaled(beta, self.unscaled, self.scaling)
+        if self.shape[1] > 1 and self.penalty.alpha:
             theta[0] -= theta[0].mean()
         return theta
 
-    def null_beta(self, class_weights: Vector) -> Matrix:
-        """The best fit that uses no terms."""
+    def null_beta(self, constant: Vector) -> Matrix:
+        """The best fit that uses no terms, given its `constant_scores`."""
         beta = np.zeros(self.shape)
         if self.has_intercept:
-            beta[0] = np.log(class_weights / class_weights[0])[-self.shape[1] :]
+            beta[0] = constant
         return beta
 
-    def objective(self, point: Point) -> float:
+    def value(self, point: Point) -> float:
         if not self.penalty.alpha:
             return point.cost
         return point.cost + self.penalty.of(point.beta[1:] * self.scaling.scale[:, None])
@@ -111,37 +115,51 @@ class Problem(Struct, frozen=True, dict=True):
 
     def at(self, beta: Matrix, columns: Indices | None = None) -> Point:
         """The cost and gradient and, in the same pass where that can be done, the Hessian over `columns`."""
-        line = self.frame.unscale(beta)
         if columns is None or not self.holds(columns):
-            curvature = None if columns is None else self.curvature(partial(_chances, *line), columns)
-            return Point(beta, *cost_and_gradient(self.batches, self.frame, self.classes, beta), curvature)
-        weight, loss, gradient, sums = total(self.batches, partial(_newton_sums, *line, self.classes, columns))
-        curvature = held(sums / weight, self.classes, self.frame.centre, columns)
-        return Point(beta, float(loss / weight), scaled_gradient(self.frame, gradient / weight), curvature)
+            hessian = None if columns is None else self.hessian_at(beta, columns)
+            return Point(beta, *cost_and_gradient(self.batches, self.unscaled, self.family, beta), hessian)
+        line = self.unscaled.unscale(beta)
+        weight, loss, gradient, sums = total(self.batches, partial(_newton_sums, *line, self.family, columns))
+        hessian = dense_hessian(sums / weight, self.shape[1], self.unscaled.centre, columns)
+        return Point(beta, float(loss / weight), scaled_gradient(self.unscaled, gradient / weight), hessian)
 
-    def curvature_at(self, beta: Matrix, columns: Indices) -> Curvature:
-        return self.curvature(partial(_chances, *self.frame.unscale(beta)), columns)
+    def hessian_at(self, beta: Matrix, columns: Indices) -> Hessian:
+        return self.hessian(partial(curvature_at, *self.unscaled.unscale(beta), self.family), columns)
 
-    def curvature(self, chances: Chances, columns: Indices) -> Curvature:
-        """The Hessian, over `columns` at least, of a fit that gives each row these probabilities."""
+    def hessian(self, curvature_of: CurvatureOf, columns: Indices) -> Hessian:
+        """The Hessian, over `columns` at least, of a fit whose rows have this curvature."""
+        centre, outputs = self.unscaled.centre, self.shape[1]
         if not self.holds(columns):
-            return Streamed(self.batches, self.frame.centre, self.classes, chances, intercept=self.has_intercept)
-        weight, sums = total(self.batches, partial(_curvature_sums, chances, columns))
-        return held(sums / weight, self.classes, self.frame.centre, columns)
+            return StreamedHessian(self.batches, centre, outputs, curvature_of, intercept=self.has_intercept)
+        weight, sums = total(self.batches, partial(_hessian_sums, curvature_of, columns))
+        return dense_hessian(sums / weight, outputs, centre, columns)
+
+
+@np.errstate(all="ignore")
+def make_objective(
+    batches: Batches, scaling: Scaling, family: Family, penalty: Penalty
+) -> tuple[Objective, Vector, float]:
+    """The objective, the scores of its best fit with no terms, and the rows' total weight."""
+    rows, weight, observed = total(batches, partial(target_sums, family))
+    constant, unit = constant_scores(family, weight, observed), 1.0
+    if family.max_curvature is None:
+        unit = family.curvature(constant[None], observed / weight).item() ** 0.5
+    return Objective(batches, scaling, family, penalty, rows, unit), constant, weight
 
 
 def _bounds(batch: Batch) -> Matrix:
     return batch.X.bounds()
 
 
-def _chances(intercept: Vector, weights: Matrix, batch: Batch) -> Matrix:
-    return probabilities(scores_of(batch.X, intercept, weights))
+def curvature_at(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:
+    return family.curvature(scores_of(batch.X, intercept, weights), batch.y)
 
 
-def _curvature_sums(chances: Chances, columns: Indices, batch: Batch) -> tuple[float, Matrix]:
-    return weights_of(batch).sum(), pair_sums(batch.X, columns, chances(batch), batch.weights)
+def _hessian_sums(curvature_of: CurvatureOf, columns: Indices, batch: Batch) -> tuple[float, Matrix]:
+    return weights_of(batch).sum(), hessian_sums(batch.X, columns, curvature_of(batch), batch.weights)
 
 
-def _newton_sums(intercept: Vector, weights: Matrix, classes: int, columns: Indices, batch: Batch) -> tuple[Any, ...]:
+def _newton_sums(intercept: Vector, weights: Matrix, family: Family, columns: Indices, batch: Batch) -> tuple[Any, ...]:
     scores = scores_of(batch.X, intercept, weights)
-    return *loss_sums(scores, classes, batch), pair_sums(batch.X, columns, probabilities(scores), batch.weights)
+    curvature = family.curvature(scores, batch.y)
+    return *loss_sums(scores, family, batch), hessian_sums(batch.X, columns, curvature, batch.weights)

@@ -11,24 +11,23 @@ import scipy
 from msgspec import Struct
 from msgspec.structs import replace
 
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.families import Family
 from linserve.solvers.design import Batch, Design
-from linserve.solvers.losses import scores_of
 from linserve.solvers.newton.hessian import unit_factor
-from linserve.solvers.newton.objective import Problem
-from linserve.solvers.passes import Changed, Indices, weights_of
+from linserve.solvers.newton.objective import Objective, curvature_at
+from linserve.solvers.passes import Changed, weights_of
 from linserve.solvers.summary import triangular
-from linserve.terms.inputs import Matrix, Vector
-from linserve.terms.losses import probabilities
 
 # Columns are left as they are while each keeps this share of its length outside the span of those before it.
 INDEPENDENT = 1e-3
 PROBE_ROWS = 2_000
 
 
-class Basis(Struct, frozen=True):
-    """`problem` has the new columns. `back` turns its beta into the original's, and is None if they are the same."""
+class Reparametrisation(Struct, frozen=True):
+    """`objective` has the new columns. `back` turns its beta into the original's, and is None if they are the same."""
 
-    problem: Problem
+    objective: Objective
     back: Matrix | None = None
 
     def original(self, beta: Matrix) -> Matrix:
@@ -38,47 +37,50 @@ class Basis(Struct, frozen=True):
         return beta if self.back is None else np.linalg.solve(self.back, beta).astype(float)
 
 
-def are_nearly_dependent(problem: Problem, probe: Batch) -> bool:
+def are_nearly_dependent(objective: Objective, probe: Batch) -> bool:
     """Whether the numeric columns are so on some of the probe's rows."""
     probe = probe.take(slice(None, None, 1 + len(probe.y) // max(PROBE_ROWS, 4 * probe.X.dense.shape[1])))
-    rows = _weighted_rows(problem.frame.centre[_dense_places(probe.X)], int(problem.has_intercept), probe)
+    rows = _weighted_rows(objective.unscaled.centre[_dense_places(probe.X)], int(objective.has_intercept), probe)
     rows = rows[:, rows.any(axis=0)]
     return bool(unit_factor(rows.T @ rows)[1].diagonal().min(initial=1.0) < INDEPENDENT)
 
 
-def orthogonal_basis(problem: Problem, beta: Matrix | None = None) -> Basis:
-    """Columns that are orthogonal over all rows or, given a fit, over the rows whose class it leaves in doubt."""
-    places, lead = _dense_places(problem.batches[0].X), int(problem.has_intercept)
-    centre, batches = problem.frame.centre[places], problem.batches
+def orthogonal_basis(objective: Objective, beta: Matrix | None = None) -> Reparametrisation:
+    """Columns that are orthogonal over all rows or, given a fit, over the rows weighted by their curvature."""
+    places, lead = _dense_places(objective.batches[0].X), int(objective.has_intercept)
+    centre, batches = objective.unscaled.centre[places], objective.batches
     if beta is not None:
-        batches = Changed(batches, partial(_weighted_by_doubt, *problem.frame.unscale(beta)))
+        batches = Changed(batches, partial(_weighted_by_curvature, *objective.unscaled.unscale(beta), objective.family))
     factor = np.zeros((lead + len(places),) * 2)
     for part in batches.map(partial(_triangle, centre, lead)):
         factor = triangular(np.concatenate([factor, part]))
     if not len(places) or not factor.diagonal().all():
-        return Basis(problem)
-    turn = scipy.linalg.solve_triangular(factor[lead:, lead:], np.eye(len(places)))
-    return _basis(problem, places, factor[0, 1:] / factor[0, 0] if lead else centre, turn)
+        return Reparametrisation(objective)
+    rotation = scipy.linalg.solve_triangular(factor[lead:, lead:], np.eye(len(places)))
+    return _basis(objective, places, factor[0, 1:] / factor[0, 0] if lead else centre, rotation)
 
 
-def _basis(problem: Problem, places: Indices, centre: Vector, turn: Matrix) -> Basis:
-    back = np.eye(problem.shape[0])
-    back[np.ix_(places + 1, places + 1)] = turn
-    if problem.has_intercept:
-        back[0, places + 1] = -centre @ turn
-    rest = problem.frame.centre.copy()
+def _basis(objective: Objective, places: Indices, centre: Vector, rotation: Matrix) -> Reparametrisation:
+    back = np.eye(objective.shape[0])
+    back[np.ix_(places + 1, places + 1)] = rotation
+    if objective.has_intercept:
+        back[0, places + 1] = -centre @ rotation
+    rest = objective.unscaled.centre.copy()
     rest[places] = 0.0
-    batches = Changed(problem.batches, partial(_turned, centre, turn))
-    return Basis(replace(problem, batches=batches, scaling=replace(problem.frame, centre=rest)), back)
+    batches = Changed(objective.batches, partial(_turned, centre, rotation))
+    return Reparametrisation(
+        replace(objective, batches=batches, scaling=replace(objective.unscaled, centre=rest)), back
+    )
 
 
 def _dense_places(X: Design) -> Indices:
     return np.arange(X.width) if X.order is None else np.argsort(X.order)[: X.dense.shape[1]]
 
 
-def _weighted_by_doubt(intercept: Vector, weights: Matrix, batch: Batch) -> Batch:
-    doubt = 1 - probabilities(scores_of(batch.X, intercept, weights)).max(axis=1)
-    return replace(batch, weights=weights_of(batch) * (doubt + 1e-16))
+def _weighted_by_curvature(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Batch:
+    curvature = curvature_at(intercept, weights, family, batch)
+    size = curvature[:, 0] if family.outputs == 1 else 1 - curvature.max(axis=1)
+    return replace(batch, weights=weights_of(batch) * (size + 1e-16))
 
 
 def _weighted_rows(centre: Vector, lead: int, batch: Batch) -> Matrix:
@@ -90,5 +92,5 @@ def _triangle(centre: Vector, lead: int, batch: Batch) -> Matrix:
     return triangular(_weighted_rows(centre, lead, batch))
 
 
-def _turned(centre: Vector, turn: Matrix, batch: Batch) -> Batch:
-    return replace(batch, X=Design((batch.X.dense - centre) @ turn, batch.X.sparse, batch.X.order))
+def _turned(centre: Vector, rotation: Matrix, batch: Batch) -> Batch:
+    return replace(batch, X=Design((batch.X.dense - centre) @ rotation, batch.X.sparse, batch.X.order))

@@ -1,9 +1,10 @@
-"""Finding out whether an unpenalised logistic fit exists.
+"""Finding out whether an unpenalised fit exists.
 
-A direction's *margins* are how far it moves each row's own class ahead of each other class. The classes are separated
-when some direction has no negative margin and a positive one: the cost then falls along it for ever. Under separation
-every Newton step has a margin of 1 or more, so one smaller step proves that the fit is finite; and the steps turn
-toward a separating direction, which is then checked against every row.
+A direction's *margins* are how far it moves each row the way in which the row's loss falls for ever: its own class
+ahead of each other class, or a count of 0 downward. Any move of a row that has no such way counts as negative. The
+rows are separated when some direction has no negative margin and a positive one. Under separation every Newton step
+has a margin of 1 or more, so one smaller step proves that the fit is finite; and the steps turn toward a separating
+direction, which is then checked against every row.
 """
 
 from functools import partial
@@ -11,13 +12,14 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.families import Binomial, Family
 from linserve.solvers.design import Batch
-from linserve.solvers.losses import per_class, scores_of
-from linserve.solvers.newton.hessian import Held, Mask
-from linserve.solvers.newton.objective import Problem
+from linserve.solvers.losses import scores_of
+from linserve.solvers.newton.hessian import DenseHessian
+from linserve.solvers.newton.objective import Objective
 from linserve.solvers.objective import Scaling
 from linserve.solvers.passes import column_moments
-from linserve.terms.inputs import Matrix, Vector
 
 # A Newton step's margins tend to 0 on rows that overlap, and to 1 or more on rows that are separated.
 TIED = 0.1
@@ -27,7 +29,7 @@ PATIENCE = 3
 
 
 class Separated(Exception):
-    """No finite fit exists. `columns` separate the classes: each of them alone, or else together, strongest first."""
+    """No finite fit exists. `columns` separate the rows: each of them alone, or else together, strongest first."""
 
     def __init__(self, columns: list[int]) -> None:
         super().__init__(columns)
@@ -42,11 +44,11 @@ class Unbounded(Exception):
         self.direction = direction
 
 
-class Watch:
+class SeparationCheck:
     """Looks at the Newton steps of one fit that are slow, or that seem to be the last."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
         self._looks = 0
 
     def is_finite(self, beta: Matrix, step: Matrix) -> bool:
@@ -57,84 +59,94 @@ class Watch:
         self._looks += 1
         if self._looks < PATIENCE:
             return False
-        if self._looks == PATIENCE and (alone := dividing_columns(self._problem)).any():
+        if self._looks == PATIENCE and (alone := dividing_columns(self._objective)).any():
             direction = np.zeros_like(beta)
             direction[1:, -1] = alone
             raise Unbounded(direction)
-        if self._margin_range(beta)[0] > ROUNDING * np.vdot(np.abs(beta), self._problem.reach):
+        if self._margin_range(beta)[0] > ROUNDING * np.vdot(np.abs(beta), self._objective.reach):
             raise Unbounded(beta)
         if least > -TIED:
             self._check_direction(step)
         return False
 
-    def _line(self, direction: Matrix) -> tuple[Vector, Matrix]:
-        frame = self._problem.frame
-        return Scaling(frame.centre, frame.scale).unscale(direction)
+    def _line(self, direction: Matrix) -> tuple[Vector, Matrix, Family]:
+        unscaled = self._objective.unscaled
+        return *Scaling(unscaled.centre, unscaled.scale).unscale(direction), self._objective.family
 
     def _margin_range(self, direction: Matrix) -> tuple[float, float]:
-        least, most = zip(*self._problem.batches.map(partial(_margin_range, *self._line(direction))), strict=True)
+        least, most = zip(*self._objective.batches.map(partial(_margin_range, *self._line(direction))), strict=True)
         return min(least), max(most)
 
     def _check_direction(self, step: Matrix) -> None:
-        """Takes out the part of the step that moves its tied rows, and sees if what remains separates the classes."""
-        problem = self._problem
-        ties = problem.curvature(partial(_tied_classes, *self._line(step)), np.arange(len(step) - 1))
+        """Takes out the part of the step that moves its tied rows, and sees if what remains separates the rows."""
+        objective = self._objective
+        ties = objective.hessian(partial(_tie_curvature, *self._line(step)), np.arange(len(step) - 1))
         diagonal, direction = np.abs(ties.diagonal), step.ravel()
         for _ in range(3):
-            direction = direction - ties.solve(1e-9 * diagonal, problem.free.ravel(), ties.times(direction), 1e-5)
+            direction = direction - ties.solve(1e-9 * diagonal, objective.free.ravel(), ties.times(direction), 1e-5)
         least, most = self._margin_range(direction.reshape(step.shape))
         if most > TIED and least >= -ROUNDING * np.abs(direction) @ np.sqrt(diagonal) - 1e-15:
             raise Unbounded(direction.reshape(step.shape))
 
 
-def dividing_columns(problem: Problem) -> Mask:
-    """The columns that alone put some classes on one side of a value, and the rest on the other."""
-    low, high = np.full((2, problem.classes, problem.shape[0] - 1), [[[np.inf]], [[-np.inf]]])
-    for lows, highs in problem.batches.map(partial(_class_extremes, problem.classes)):
+def dividing_columns(objective: Objective) -> Mask:
+    """The columns that alone put some groups of rows on one side of a value, and the rest on the other."""
+    family, columns = objective.family, objective.shape[0] - 1
+    low, high = np.full((2, max(family.outputs, 3), columns), [[[np.inf]], [[-np.inf]]])
+    for lows, highs in objective.batches.map(partial(_group_extremes, family)):
         low, high = np.minimum(low, lows), np.maximum(high, highs)
-    divides = np.zeros(problem.shape[0] - 1, dtype=bool)
-    for cut in high if problem.has_intercept else [problem.frame.centre]:
+    divides = np.zeros(columns, dtype=bool)
+    for cut in high if objective.has_intercept else [objective.unscaled.centre]:
         below, above = high <= cut, low >= cut
-        divides |= (below | above).all(axis=0) & below.any(axis=0) & above.any(axis=0)
+        if family.outputs > 1:
+            divides |= (below | above).all(axis=0) & below.any(axis=0) & above.any(axis=0)
+        else:
+            divides |= below[1] & above[1] & ((below[0] & above[2]) | (above[0] & below[2]))
     divides &= low.min(axis=0) < high.max(axis=0)
     return divides
 
 
-def strongest_columns(problem: Problem, direction: Matrix) -> list[int]:
+def strongest_columns(objective: Objective, direction: Matrix) -> list[int]:
     """The columns that the direction uses, in falling order of the effect that no other column could take over."""
-    sizes = np.ptp(per_class(direction[1:]), axis=1)
-    effects = sizes * np.sqrt(column_moments(problem.batches, problem.frame)[1])
+    sizes = np.ptp(direction[1:], axis=1) if direction.shape[1] > 1 else np.abs(direction[1:, 0])
+    effects = sizes * np.sqrt(column_moments(objective.batches, objective.unscaled)[1])
     used = effects > 1e-5 * effects.max()
-    even = replace(problem, classes=2)
-    spread = even.curvature_at(np.zeros(even.shape), np.arange(len(sizes)))
-    if isinstance(spread, Held):
-        effects = sizes / np.sqrt(spread.inverse(even.free.ravel()).diagonal()[-len(sizes) :])
+    # At scores of 0 its curvature is the same in every row, so its Hessian is the columns' cross-products.
+    even = replace(objective, family=Binomial())
+    products = even.hessian_at(np.zeros(even.shape), np.arange(len(sizes)))
+    if isinstance(products, DenseHessian):
+        effects = sizes / np.linalg.norm(products.inverse_root(even.free.ravel())[-len(sizes) :], axis=1)
     return [int(column) for column in np.argsort(-effects, kind="stable") if used[column]]
 
 
-def _margins(intercept: Vector, weights: Matrix, batch: Batch) -> Matrix:
-    scores = per_class(scores_of(batch.X, intercept, weights))
-    margins: Matrix = scores[np.arange(len(scores)), batch.y.astype(np.intp)][:, None] - scores
+def _margins(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:
+    """One for each row, or with several outputs for each row and class. Against a row's own class it is 0."""
+    moves = scores_of(batch.X, intercept, weights)
+    if family.outputs == 1:
+        side = family.recession(batch.y)[:, None]
+        return side * moves if side.all() else np.where(side, side * moves, -np.abs(moves))
+    margins: Matrix = moves[np.arange(len(moves)), batch.y.astype(np.intp)][:, None] - moves
     return margins
 
 
-def _margin_range(intercept: Vector, weights: Matrix, batch: Batch) -> tuple[float, float]:
-    if len(intercept) == 1:
-        margins = scores_of(batch.X, intercept, weights)[:, 0] * (2 * batch.y - 1)
-    else:
-        margins = _margins(intercept, weights, batch)[batch.y[:, None] != np.arange(len(intercept))]
+def _margin_range(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> tuple[float, float]:
+    margins = _margins(intercept, weights, family, batch)
+    if family.outputs > 1:
+        margins = margins[batch.y[:, None] != np.arange(family.outputs)]
     return margins.min(), margins.max()
 
 
-def _tied_classes(intercept: Vector, weights: Matrix, batch: Batch) -> Matrix:
-    """Equal chances for a row's class and those tied with it. Their Hessian is zero along directions that keep ties."""
-    tied = _margins(intercept, weights, batch) < TIED
-    chances: Matrix = tied / tied.sum(axis=1, keepdims=True)
-    return chances
+def _tie_curvature(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:
+    """A curvature whose Hessian is zero along just those directions that keep this one's ties."""
+    tied = _margins(intercept, weights, family, batch) < TIED
+    curvature: Matrix = tied / (tied.sum(axis=1, keepdims=True) if family.outputs > 1 else 4)
+    return curvature
 
 
-def _class_extremes(classes: int, batch: Batch) -> tuple[Matrix, Matrix]:
-    low, high = np.full((classes, batch.X.width), np.inf), np.full((classes, batch.X.width), -np.inf)
-    for index in np.unique(batch.y).astype(np.intp):
-        low[index], high[index] = batch.X.take(np.flatnonzero(batch.y == index)).bounds()
+def _group_extremes(family: Family, batch: Batch) -> tuple[Matrix, Matrix]:
+    """Each column's range in each class or, with one output, in the rows whose recession is -1, 0 and 1."""
+    groups: Indices = (batch.y if family.outputs > 1 else family.recession(batch.y) + 1).astype(np.intp)
+    low, high = np.full((2, max(family.outputs, 3), batch.X.width), [[[np.inf]], [[-np.inf]]])
+    for index in np.unique(groups):
+        low[index], high[index] = batch.X.take(np.flatnonzero(groups == index)).bounds()
     return low, high

@@ -10,8 +10,11 @@ import msgspec
 
 from linserve.model import Model
 from linserve.tables.convert.markers import Markers, float32_twin
+from linserve.terms.transforms import Category, IsMissing, Log, Power
 
 ALGORITHMS = {"linear", "ridge", "lasso", "elastic_net", "deming", "logistic"}
+FAMILIES = {"gaussian", "binomial", "multinomial"}
+TRANSFORMS = {Power, Log, IsMissing, Category}
 INPUT_TYPES = {"number", "category", "date"}
 INPUT_FIELDS = {"name", "type", "levels", "imputed", "unit"}
 
@@ -22,6 +25,8 @@ def oldest_format(model: Model) -> int:
     is_plain = card.algorithm in ALGORITHMS and all(
         column["type"] in INPUT_TYPES and column.keys() <= INPUT_FIELDS for column in inputs
     )
+    parts = {type(part) for term in model.parameters.terms for part in term.parts}
+    is_plain &= card.family.name in FAMILIES and parts <= TRANSFORMS
     return 1 if is_plain and not _reads_cells_anew(card.options) else 2
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.model.card import Card
-from linserve.model.parts import Memory, Parameters, Sample, Spread
+from linserve.model.parts import AppendState, IntervalModel, Parameters, Sample
 from linserve.store.format.envelope import to_json
-from linserve.terms.encoding import Factor, Term
+from linserve.terms import codec
 
 
 class Section(NamedTuple):
@@ -63,7 +63,7 @@ def to_card(section: Section) -> Card:
 
 def from_parameters(parameters: Parameters) -> Section:
     fields: dict[str, Any] = {
-        "terms": [[_from_part(part) for part in term.parts] for term in parameters.terms],
+        "terms": list(map(codec.to_parameter_json, parameters.terms)),
         "fills": {name: float(fill) for name, fill in parameters.fills.items()},
         "spread": None,
     }
@@ -85,7 +85,7 @@ def from_parameters(parameters: Parameters) -> Section:
 
 def to_parameters(section: Section) -> Parameters:
     fields, arrays = section
-    spread = fields["spread"] and Spread(
+    spread = fields["spread"] and IntervalModel(
         slots=arrays["slots"].astype(np.intp),
         centres=arrays["centres"],
         inverse_factor=arrays["inverse_factor"],
@@ -94,7 +94,7 @@ def to_parameters(section: Section) -> Parameters:
         degrees_of_freedom=fields["spread"]["degrees_of_freedom"],
     )
     return Parameters(
-        terms=tuple(Term(tuple(map(_to_part, parts))) for parts in fields["terms"]),
+        terms=tuple(map(codec.from_json, fields["terms"])),
         fills=fields["fills"],
         intercept=arrays["intercept"],
         weights=arrays["weights"],
@@ -102,18 +102,6 @@ def to_parameters(section: Section) -> Parameters:
         shares=arrays["shares"],
         spread=spread,
     )
-
-
-def _from_part(part: Factor | str) -> dict[str, Any]:
-    if isinstance(part, str):
-        return {"category": part}
-    return {"input": part.input, "function": part.function, "power": part.power}
-
-
-def _to_part(part: dict[str, Any]) -> Factor | str:
-    if "category" in part:
-        return str(part["category"])
-    return Factor(input=part["input"], function=part["function"], power=part["power"])
 
 
 def from_sample(sample: Sample) -> Section:
@@ -133,9 +121,12 @@ def to_sample(section: Section) -> Sample:
     )
 
 
-def from_memory(memory: Memory) -> Section:
-    return Section(msgspec.to_builtins(memory.layout), memory.arrays)
+def from_memory(memory: AppendState) -> Section:
+    terms = {name: list(map(codec.to_append_json, each)) for name, each in memory.terms.items()}
+    return Section(msgspec.to_builtins(memory.layout) | terms, memory.arrays)
 
 
-def to_memory(section: Section) -> Memory:
-    return Memory(layout=section.fields, arrays=section.arrays)
+def to_memory(section: Section) -> AppendState:
+    layout = dict(section.fields)
+    terms = {name: tuple(map(codec.from_json, layout.pop(name))) for name in ("written", "terms") if name in layout}
+    return AppendState(layout, terms, section.arrays)

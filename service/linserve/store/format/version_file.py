@@ -1,9 +1,10 @@
 """A version as one object: a sealed header, then sections that can each be read and checked alone."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,13 +12,15 @@ from linserve.model import Card, Model
 from linserve.model.parts import Sample
 from linserve.store.backends.base import Backend, Damaged
 from linserve.store.format import sections
-from linserve.store.format.envelope import checksum, damaged, seal, sealed_size, unseal
+from linserve.store.format.envelope import checksum, damaged, seal, sealed_size, too_new, unseal
 from linserve.store.format.oldest import oldest_format
 from linserve.store.listing import headline
 from linserve.store.state import State
 
 # One request of this size brings the header, and usually the card and parameters too.
 _FIRST_READ = 16 << 10
+
+Part = TypeVar("Part")
 
 
 class Versions:
@@ -106,17 +109,24 @@ class VersionFile:
             raise damaged(self._what, f"holds {self.header['name']}@{self.header['version']} instead")
 
     def card(self) -> Card:
-        return sections.to_card(self._section("card"))
+        return self._decoded("card", sections.to_card)
 
     def sample(self) -> Sample | None:
         return sections.to_sample(self._section("sample")) if "sample" in self.header["sections"] else None
 
     def model(self, training_data: bool) -> Model:
-        card, parameters = self.card(), sections.to_parameters(self._section("parameters"))
+        card, parameters = self.card(), self._decoded("parameters", sections.to_parameters)
         if not training_data:
             return Model(card, parameters)
-        memory = sections.to_memory(self._section("memory")) if "memory" in self.header["sections"] else None
+        memory = self._decoded("memory", sections.to_memory) if "memory" in self.header["sections"] else None
         return Model(card, parameters, self.sample(), memory)
+
+    def _decoded(self, part: str, decode: Callable[[sections.Section], Part]) -> Part:
+        """A family or a term that this release does not know is refused, and never served as something else."""
+        try:
+            return decode(self._section(part))
+        except msgspec.ValidationError as error:
+            raise too_new(self._what, f"holds something that this linserve does not know ({error})") from None
 
     def _section(self, part: str) -> sections.Section:
         place = self.header["sections"][part]

@@ -11,6 +11,7 @@ from linserve.terms.encoding import Term
 from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher
 from linserve.terms.notes import Note
+from linserve.terms.transforms import Category
 
 # A rare level comes and goes with any rolling window of data. Holding back for it would stop every retrain.
 RARE_SHARE = 0.01
@@ -71,7 +72,7 @@ def _refused(model: Model, live: Model) -> Iterator[tuple[str, str, float]]:
 
 def _level_share(live: Model, column: Input, slots: list[int]) -> float:
     """The share of training rows at these levels; 1 if it is not known."""
-    parameters, term = live.parameters, Term((column.name,))
+    parameters, term = live.parameters, Term((Category(column.name),))
     # An imported model reports no rows, and its shares are stand-ins.
     if term not in parameters.terms or not live.card.rows.used:
         return 1.0

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linserve.arrays import Matrix, Vector
 from linserve.model import Card, Model
 from linserve.model.card import INTERCEPT
-from linserve.terms.inputs import Matrix, Vector
 from linserve.terms.levels import Recoding
-from linserve.terms.losses import loss_and_slope, probabilities
 
 # A numeric target may be this many times larger or smaller than before, as prices are after a few years.
 DRIFT = 1.25
@@ -51,17 +50,19 @@ class Loss(NamedTuple):
 
 def loss_of(card: Card) -> Loss:
     """The gate's only use of a model's family."""
-    if card.classes is None:
-        return Loss(lambda s: s, lambda p, y: loss_and_slope(p, y, None)[0], lambda y: y.mean(keepdims=True), 0, DRIFT)
-    classes = len(card.classes)
-    return Loss(
-        probabilities,
-        lambda p, y: -np.log(np.maximum(p[np.arange(len(y)), y.astype(np.intp)], 1e-15)),
-        lambda y: np.bincount(y.astype(np.intp), minlength=classes) / len(y),
-        # Training rows flatter a log loss by about this much, even when the loss itself is near 0.
-        negligible=0.03 + (term_count(card) + 1) / (card.rows.used or math.inf),
-        drift=1,
-    )
+    family, link = card.family, card.family.link
+
+    def per_row(predictions: Matrix, y: Vector) -> Vector:
+        return family.loss(link.score(np.clip(predictions, *link.bounds)), y)
+
+    def constant(y: Vector) -> Vector:
+        mean: Vector = family.observed(y).mean(axis=0)
+        return mean
+
+    if not family.has_classes:
+        return Loss(family.mean, per_row, constant, 0, DRIFT)
+    # Training rows flatter a log loss by about this much, even when the loss itself is near 0.
+    return Loss(family.mean, per_row, constant, 0.03 + (term_count(card) + 1) / (card.rows.used or math.inf), 1)
 
 
 def term_count(card: Card) -> int:

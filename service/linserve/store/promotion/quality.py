@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linserve.arrays import Vector
 from linserve.errors import listed
 from linserve.model import Model
 from linserve.store.promotion.losses import Loss, StoredRows, loss_of, term_count
 from linserve.store.promotion.units import converted, is_rescaled
-from linserve.terms.inputs import Vector
 
 # A difference matters when the ratio of losses passes MARGIN, and is believed at SIGMAS standard errors.
 MARGIN = 1.1

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from linserve.terms.inputs import Vector
+from linserve.arrays import Vector
 
 # Just under the ratio of kilometres to miles, the nearest pair of common units.
 LEAST_FACTOR = 1.5

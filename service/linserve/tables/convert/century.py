@@ -5,7 +5,7 @@ from datetime import date
 
 import numpy as np
 
-from linserve.terms.inputs import Vector
+from linserve.arrays import Vector
 
 # The parsers' own window, and that of an input that records no other.
 USUAL_START = 1970

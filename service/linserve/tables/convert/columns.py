@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, quoted
 from linserve.tables import limits
 from linserve.tables.convert.date_text import DateFormats
@@ -20,7 +21,6 @@ from linserve.tables.infer.forms import Form
 from linserve.tables.infer.survey import KeptChunk
 from linserve.tables.spool import Kept, Spool, fetch_into
 from linserve.tables.typed import fault_at
-from linserve.terms.inputs import Matrix, Vector
 
 
 class Rule(NamedTuple):

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from linserve.arrays import Vector
 from linserve.errors import Invalid, quoted
 from linserve.tables.convert.date_text import (
     DATE_LIKE,
@@ -18,7 +19,6 @@ from linserve.tables.convert.date_text import (
     has_short_year,
 )
 from linserve.tables.convert.date_text import DateFormats as DateFormats
-from linserve.terms.inputs import Vector
 
 MICROSECONDS_PER_DAY = 86_400_000_000
 

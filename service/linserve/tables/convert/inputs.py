@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, LinserveError, listed, quoted, suggestion
 from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.pieces import REFUSED, complaint, figures, is_nested, levels, text_at
@@ -17,7 +18,7 @@ from linserve.tables.infer.forms import form_warnings
 from linserve.tables.infer.survey import KeptChunk, per_part
 from linserve.tables.source import PartSource
 from linserve.tables.typed import fault_at
-from linserve.terms.inputs import UNSEEN, Input, Matrix, Vector
+from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.levels import BOOLEAN_LEVELS, LevelMatcher
 from linserve.terms.names import Names
 from linserve.terms.notes import Note

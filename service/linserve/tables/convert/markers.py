@@ -7,7 +7,7 @@ from operator import not_
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.terms.inputs import Vector
+from linserve.arrays import Vector
 from linserve.terms.levels import NUMBER
 from linserve.terms.names import fold
 

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import polars as pl
 
+from linserve.arrays import Vector
 from linserve.tables.convert.number_text import BARE, DRESSED, GRAMMARS, PLAIN_SIGNS, TO_FLOAT, ZERO_GROUP
 from linserve.tables.convert.times import TIME_LIKE, parse_time
 from linserve.tables.convert.units import SECONDS
 from linserve.terms.inputs import Mark as Mark
-from linserve.terms.inputs import Vector
 
 # A number with a decimal part, and one whose mark could also be a thousands separator.
 DECIMAL = re.compile(r"[+-]?(?:[0-9]+[.,][0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")

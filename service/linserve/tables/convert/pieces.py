@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from linserve.arrays import Vector
 from linserve.tables.convert.century import USUAL_START, in_century
 from linserve.tables.convert.complaints import Complaint, complaint_about
 from linserve.tables.convert.date_text import DateFormats, iso_days
@@ -16,7 +17,6 @@ from linserve.tables.convert.times import TWO_FIELDS
 from linserve.tables.convert.units import SECONDS, same_unit
 from linserve.tables.formats.parts import NO_TEXT, Piece
 from linserve.tables.infer.forms import Form
-from linserve.terms.inputs import Vector
 
 # Marks a refused cell. No sound cell is infinite.
 REFUSED = np.inf

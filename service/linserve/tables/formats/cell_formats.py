@@ -12,8 +12,8 @@ from zipfile import ZipFile
 import numpy as np
 import polars as pl
 
+from linserve.arrays import Vector
 from linserve.tables.convert.times import spell_time
-from linserve.terms.inputs import Vector
 
 Shown = Literal["percent", "time"]
 SHOWN: tuple[Shown, ...] = ("percent", "time")

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from linserve.arrays import Vector
 from linserve.errors import LinserveError
 from linserve.options import Reading
 from linserve.tables.convert.markers import Markers
 from linserve.tables.formats.header import Header
 from linserve.tables.table import Place
-from linserve.terms.inputs import Vector
 from linserve.terms.notes import Note
 
 NO_TEXT = -1

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import listed
 from linserve.tables.formats.parts import columns_of
 from linserve.tables.holding import Holder
 from linserve.tables.table import Block, Table
 from linserve.tables.typed import fault_at
-from linserve.terms.inputs import Matrix, Vector
 
 TOTAL = re.compile(
     r"\s*(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|всего|合计|总计|合計|합계) ?:?\s*",

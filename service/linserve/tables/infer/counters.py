@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from linserve.arrays import Vector
 from linserve.tables.infer.usable import words_of
 from linserve.tables.table import Column
-from linserve.terms.inputs import Vector
 
 COUNTER_WORD = re.compile(
     r"(order|instant|obs|observation|rec|record|case|sample|seq|sequence|line|entry|row|rownum|rowno|index|counter|s|sn"

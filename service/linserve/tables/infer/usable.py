@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from msgspec.structs import replace
 
+from linserve.arrays import Vector
 from linserve.errors import quoted
 from linserve.tables.table import Column
-from linserve.terms.inputs import Vector
 from linserve.terms.notes import Note
 
 IDENTIFIER_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "rownames", "pk"}

@@ -9,7 +9,7 @@ from msgspec import Struct
 from linserve.solvers.design import Batch
 from linserve.tables.table import Block
 from linserve.training.design.designer import Designer
-from linserve.training.design.rows import RowReader
+from linserve.training.design.rows import LabelledRowReader
 from linserve.training.mapping import Mapper
 from linserve.training.validation.split import Split
 
@@ -22,13 +22,13 @@ KEPT_BYTES = 448 << 20
 class BatchMaker(Struct, frozen=True):
     """`leave_out` is the split whose held-out rows this fit must not see."""
 
-    reader: RowReader
+    reader: LabelledRowReader
     designer: Designer
     leave_out: Split | None
 
     def __call__(self, block: Block) -> Batch:
         rows = self.reader(block)
-        return self.designer.batch(rows if self.leave_out is None else rows.where(~self.leave_out.held_out(rows.row)))
+        return self.designer.batch(rows if self.leave_out is None else rows.where(~self.leave_out.held_out(rows)))
 
 
 class TableBatches:

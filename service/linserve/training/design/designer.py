@@ -8,10 +8,10 @@ import scipy
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
 from linserve.solvers.design import Batch, Design
 from linserve.terms.encoding import Encoding, Term
-from linserve.terms.inputs import Matrix, Vector
 from linserve.training.design.rows import RowFault, Rows, level_slots
 
 # Up to this many level columns, in all or for each term, dense arithmetic is quicker than sparse.
@@ -35,21 +35,23 @@ class Designer:
     ) -> None:
         self._encoding, self._stand_ins = encoding, stand_ins
         self._numeric = slots
-        self._level_terms: list[int] = []
-        if encoding.level_terms:
-            is_level = encoding.is_level[slots]
-            self._numeric, levels = slots[~is_level], slots[is_level]
-            self._level_terms = np.unique(encoding.term_of[levels]).tolist()
+        self._basis_terms: list[int] = []
+        if encoding.basis_terms:
+            has_basis = encoding.has_basis[slots]
+            self._numeric, levels = slots[~has_basis], slots[has_basis]
+            self._basis_terms = np.unique(encoding.term_of[levels]).tolist()
             self._level_column = np.full(encoding.width, -1, np.int32)
             self._level_column[levels] = np.arange(len(levels))
-            self._order = np.argsort(np.argsort(is_level, kind="stable"))
+            self._order = np.argsort(np.argsort(has_basis, kind="stable"))
         self._level_count = len(slots) - len(self._numeric)
-        self._is_dense = self._level_count <= max(FEW_LEVELS, FEW_LEVELS_EACH * len(self._level_terms))
+        # A row has one entry in a term, or two for each of its bases that has knots.
+        self._entries = sum(2 ** sum(bool(b.knots) for b in encoding.terms[at].bases) for at in self._basis_terms)
+        self._is_dense = self._level_count <= max(FEW_LEVELS, FEW_LEVELS_EACH * self._entries)
         self._shift = shift[self._numeric]
 
     @property
     def bytes_per_row(self) -> int:
-        levels = 8 * self._level_count if self._is_dense else 12 * len(self._level_terms)
+        levels = 8 * self._level_count if self._is_dense else 12 * self._entries
         return 8 * (len(self._shift) + 3) + levels
 
     def batch(self, rows: Rows, y_shift: float = 0.0) -> Batch:
@@ -72,12 +74,14 @@ class Designer:
 
     def _levels(self, rows: Rows) -> object:
         encoding = self._encoding
-        columns = np.empty((len(rows), len(self._level_terms)), np.int32)
-        values = np.empty(columns.shape)
-        for index, position in enumerate(self._level_terms):
+        columns = np.empty((len(rows), self._entries), np.int32)
+        values, entry = np.empty(columns.shape), 0
+        for position in self._basis_terms:
             term = encoding.terms[position]
-            columns[:, index] = self._level_column[encoding.spans[position]][encoding.slots(term, rows.cells)]
-            values[:, index] = _values(encoding, term, rows)
+            column_of, value = self._level_column[encoding.spans[position]], _values(encoding, term, rows)
+            for slots, share in encoding.slots(term, rows.cells):
+                columns[:, entry], values[:, entry] = column_of[slots], value if share is None else value * share
+                entry += 1
         kept = columns >= 0
         if kept.all():
             parts = values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * columns.shape[1]
@@ -87,7 +91,7 @@ class Designer:
 
 
 def numbers(encoding: Encoding, slots: NDArray[np.intp], rows: Rows) -> Matrix:
-    """The values of slots that have no category, in rising order. They may be the rows' own cells."""
+    """The values of slots that have no basis, in rising order. They may be the rows' own cells."""
     if encoding.is_identity and len(slots) == encoding.width:
         return rows.cells
     sources = encoding.plain_columns[slots]
@@ -111,7 +115,7 @@ def term_fault(encoding: Encoding, term: Term, rows: Rows, index: int) -> RowFau
     row = int(rows.row[index])
     for factor in term.factors:
         value = rows.cells[index, encoding.position[factor.input]]
-        if factor.function == "log" and value <= 0:
-            problem = f"{quoted(factor.input)} is {value:g}, but {quoted(factor)} needs a number above 0."
-            return RowFault(row, problem, "outside_domain", factor.input)
+        if not factor.accepts(value):
+            problem = f"{quoted(factor.input)} is {value:g}, but {quoted(factor)} needs {factor.domain}."
+            return RowFault(row, problem, "out_of_domain", factor.input)
     return RowFault(row, f"{quoted(term)} overflows. Use a larger unit or a lower power.", "overflow", term.inputs[0])

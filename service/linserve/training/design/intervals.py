@@ -4,60 +4,64 @@ from dataclasses import replace
 
 import numpy as np
 
-from linserve.model.parts import Parameters, Spread
+from linserve.arrays import Matrix
+from linserve.model.parts import IntervalModel, Parameters
 from linserve.solvers.summary import triangular
-from linserve.terms.encoding import Encoding, Factor, Term
-from linserve.terms.inputs import Input, Matrix
-from linserve.training.design.basis import Basis
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.inputs import Input
+from linserve.terms.transforms import Category, IsMissing
+from linserve.training.design.model_matrix import ModelMatrix
 
 
-def with_intervals(parameters: Parameters, spread: Spread, basis: Basis) -> Parameters:
+def with_intervals(parameters: Parameters, spread: IntervalModel, matrix: ModelMatrix) -> Parameters:
     """`spread` covers the estimated slots. A level that scores at the average effect gets the average's leverage."""
-    if basis.unseen.any():
-        factor, centres = np.zeros((basis.encoding.width, len(spread.slots))), np.zeros(basis.encoding.width)
+    if matrix.unseen.any():
+        factor, centres = np.zeros((matrix.encoding.width, len(spread.slots))), np.zeros(matrix.encoding.width)
         factor[spread.slots], centres[spread.slots] = spread.inverse_factor, spread.centres
-        slots = np.union1d(spread.slots, basis.unseen.nonzero()[0])
-        spread = replace(spread, slots=slots, centres=centres[slots], inverse_factor=basis.averaged(factor)[slots])
-    if not basis.unfitted_gaps or not spread.residual_std:
+        slots = np.union1d(spread.slots, matrix.unseen.nonzero()[0])
+        spread = replace(spread, slots=slots, centres=centres[slots], inverse_factor=matrix.averaged(factor)[slots])
+    if not matrix.unfitted_gaps or not spread.residual_std:
         return replace(parameters, spread=spread)
-    return _widened_at_gaps(parameters, spread, basis)
+    return _widened_at_gaps(parameters, spread, matrix)
 
 
-def _widened_at_gaps(parameters: Parameters, spread: Spread, basis: Basis) -> Parameters:
+def _widened_at_gaps(parameters: Parameters, spread: IntervalModel, matrix: ModelMatrix) -> Parameters:
     """A missing input may have had any of its values, so the variance of its effect joins the interval's.
 
     That variance rides on the gap's indicator, as further columns of the spread's factor. An indicator that the model
     lacks is added with a weight of 0, so no prediction moves.
     """
-    indicators = [Term((c.name if c.type == "category" else Factor(c.name, "missing"),)) for c in basis.unfitted_gaps]
+    indicators = [
+        Term((Category(c.name) if c.type == "category" else IsMissing(c.name),)) for c in matrix.unfitted_gaps
+    ]
     terms = tuple(dict.fromkeys([*parameters.terms, *indicators]))
-    encoding = Encoding(basis.encoding.inputs, terms, parameters.fills)
+    encoding = Encoding(matrix.encoding.inputs, terms, parameters.fills)
     span = dict(zip(terms, encoding.spans, strict=True))
     gap_slots = [span[term].stop - 1 for term in indicators]
-    root = triangular(_effects(parameters, basis, basis.unfitted_gaps)) / spread.residual_std
+    root = triangular(_effects(parameters, matrix, matrix.unfitted_gaps)) / spread.residual_std
 
     slots, fitted = np.union1d(spread.slots, gap_slots), spread.inverse_factor.shape[1]
     factor, centres = np.zeros((len(slots), fitted + len(root))), np.zeros(len(slots))
     own = slots.searchsorted(spread.slots)
     factor[own, :fitted], centres[own] = spread.inverse_factor, spread.centres
     factor[slots.searchsorted(gap_slots), fitted:] = root.T
-    added = encoding.width - basis.encoding.width
+    added = encoding.width - matrix.encoding.width
     return replace(
         parameters,
         terms=terms,
         weights=np.pad(parameters.weights, ((0, added), (0, 0))),
         means=np.pad(parameters.means, (0, added)),
-        shares=np.concatenate([parameters.shares, ~encoding.is_level[basis.encoding.width :]]),
+        shares=np.concatenate([parameters.shares, ~encoding.has_basis[matrix.encoding.width :]]),
         spread=replace(spread, slots=slots, centres=centres, inverse_factor=factor),
     )
 
 
-def _effects(parameters: Parameters, basis: Basis, inputs: list[Input]) -> Matrix:
+def _effects(parameters: Parameters, matrix: ModelMatrix, inputs: list[Input]) -> Matrix:
     """A column per input, whose cross-products are the covariances of the inputs' effects over the fitted rows."""
-    system, weights = basis.system, parameters.weights[basis.slots, 0]
+    system, weights = matrix.system, parameters.weights[matrix.slots, 0]
     position = {column.name: at for at, column in enumerate(inputs)}
     loadings = np.zeros((len(weights), len(inputs)))
     for column, weight in enumerate(weights.tolist()):
-        loadings[column, [position[name] for name in basis.term(column).inputs if name in position]] = weight
+        loadings[column, [position[name] for name in matrix.term(column).inputs if name in position]] = weight
     effects: Matrix = (system.X @ loadings - np.outer(system.ones, system.means @ loadings)) / system.total**0.5
     return effects

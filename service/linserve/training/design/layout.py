@@ -12,9 +12,10 @@ from itertools import combinations
 import numpy as np
 from msgspec import Struct
 
+from linserve.arrays import Vector
 from linserve.tables.table import Table
-from linserve.terms.encoding import Encoding, Factor, Term
-from linserve.terms.inputs import Vector
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.transforms import Basis, Category, IsMissing, Power
 from linserve.training.design.designer import Designer, StandIn, numbers
 from linserve.training.design.rows import Rows
 from linserve.training.plan.plan import Plan
@@ -23,7 +24,7 @@ PROBE_ROWS = 15
 MANY_CELLS = 500_000
 
 
-class Layout(Struct, frozen=True, dict=True):
+class SummaryLayout(Struct, frozen=True, dict=True):
     """`shift` and `y_shift` are typical values, taken off so that an offset such as a timestamp's costs no digits."""
 
     encoding: Encoding
@@ -40,7 +41,7 @@ class Layout(Struct, frozen=True, dict=True):
         return dict(zip(self.encoding.terms, self.encoding.spans, strict=True))
 
 
-def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float]) -> Layout:
+def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float]) -> SummaryLayout:
     """`first` are some usable rows. `fills` are provisional values that earlier summaries already hold."""
     provisional = dict(fills)
     for position, column in enumerate(plan.inputs if plan.gapped else ()):
@@ -52,14 +53,14 @@ def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float
     if (extra := list(_extra_terms(plan))) or provisional:
         encoding = Encoding(plan.inputs, list(dict.fromkeys([*plan.terms, *extra])), provisional)
     probe = first.take(slice(None, None, -(-len(first) // PROBE_ROWS)))
-    numeric = (~encoding.is_level).nonzero()[0]
+    numeric = (~encoding.has_basis).nonzero()[0]
     shift = np.zeros(encoding.width)
     values = np.sort(numbers(encoding, numeric, probe), axis=0)
     middle, inner = values[len(values) // 2], values[1:-1] if len(values) > 2 else values
     # Shifting copies every row, which a large table is spared when its columns lie around zero already.
     if plan.used * len(numeric) < MANY_CELLS or (np.abs(middle) > 2 * (inner[-1] - inner[0])).any():
         shift[numeric] = middle
-    return Layout(encoding, shift, float(_middle(probe.y)), plan.stand_ins)
+    return SummaryLayout(encoding, shift, float(_middle(probe.y)), plan.stand_ins)
 
 
 def gap_patterns(term: Term, gapped: Collection[str]) -> Iterator[tuple[tuple[str, ...], Term]]:
@@ -67,24 +68,25 @@ def gap_patterns(term: Term, gapped: Collection[str]) -> Iterator[tuple[tuple[st
 
     As g(x) = g(provisional) + (g(mean) - g(provisional)) * indicator in a gap, these span the term for any mean.
     """
-    names = list(dict.fromkeys(f.input for f in term.factors if f.input in gapped and f.function != "missing"))
+    names = list(dict.fromkeys(f.input for f in term.factors if f.input in gapped and type(f) is not IsMissing))
     for size in range(1, len(names) + 1):
         for absent in combinations(names, size):
-            rest = (part for part in term.parts if isinstance(part, str) or part.input not in absent)
-            yield absent, Term((*(Factor(name, "missing") for name in absent), *rest))
+            rest = (part for part in term.parts if isinstance(part, Basis) or part.input not in absent)
+            yield absent, Term((*(IsMissing(name) for name in absent), *rest))
 
 
 def _extra_terms(plan: Plan) -> Iterator[Term]:
-    if not plan.encoding.level_terms and not any(column.imputed for column in plan.inputs):
+    if not plan.encoding.basis_terms and not any(column.imputed for column in plan.inputs):
         return
     for column in plan.inputs:
         if column.type == "category":
-            yield Term((column.name,))
+            yield Term((Category(column.name),))
         elif column.imputed or not plan.drops_incomplete:
-            yield Term((Factor(column.name),))
+            yield Term((Power(column.name),))
     for term in plan.written:
-        if term.categories:
-            yield Term(term.categories)
+        if term.bases:
+            yield from (Term((part,)) for part in term.bases)
+            yield Term(term.bases)
         if plan.gapped:
             yield from (pattern for _, pattern in gap_patterns(term, plan.gapped))
 

@@ -10,11 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, listed, quoted
+from linserve.families import Family, Gaussian
 from linserve.model.card import Card, Label
 from linserve.tables import CellReader
 from linserve.tables.table import Block, Table
-from linserve.terms.inputs import UNSEEN, Input, Matrix, Vector
+from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.levels import BOOLEAN_LEVELS
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
@@ -101,12 +103,13 @@ class Target(Struct, frozen=True, dict=True):
     """The column to predict and its sorted classes, if any. `kind` is set for a regression on other than numbers."""
 
     name: str
+    family: Family = Gaussian()
     classes: tuple[Label, ...] | None = None
     kind: Literal["date", "boolean"] | None = None
 
     @staticmethod
     def of(card: Card) -> "Target":
-        return Target(card.target, None if card.classes is None else tuple(card.classes), card.target_type)
+        return Target(card.target, card.family, tuple(card.classes or ()) or None, card.target_type)
 
     @property
     def notes(self) -> list[Note]:
@@ -134,15 +137,25 @@ class Target(Struct, frozen=True, dict=True):
     def encode(self, cells: Vector, row: NDArray[np.int64]) -> Vector:
         y, is_known = self.codes(cells)
         if is_known is not None and not is_known.all():
-            classes = listed(self.classes or BOOLEAN_LEVELS, 20)
-            problem = f"{quoted(self.name)} is none of the model's classes, which are {classes}."
-            raise RowFault(int(row[is_known.argmin()]), problem, "unknown_class", self.name)
+            raise self._fault(float(cells[is_known.argmin()]), int(row[is_known.argmin()]))
         return y
 
+    def _fault(self, cell: float, row: int) -> RowFault:
+        if self._is_coded:
+            classes = listed(self.classes or BOOLEAN_LEVELS, 20)
+            problem = f"{quoted(self.name)} is none of the model's classes, which are {classes}."
+            return RowFault(row, problem, "unknown_class", self.name)
+        problem = f"{quoted(self.name)} is {cell:g}, but the {self.family.name} family needs {self.family.domain}."
+        return RowFault(row, problem, "out_of_domain", self.name)
+
+    @property
+    def _is_coded(self) -> bool:
+        return self.classes is not None or self.kind == "boolean"
+
     def codes(self, cells: Vector) -> tuple[Vector, NDArray[np.bool_] | None]:
-        """The cells as `y`, and which of them are among the classes; None when any number will do."""
-        if self.classes is None and self.kind != "boolean":
-            return cells, None
+        """The cells as `y`, and which of them the family can fit; None when any number will do."""
+        if not self._is_coded:
+            return cells, self.family.accepts(cells)
         is_number = self.input.type == "number"
         if is_number and self.classes == (0, 1):
             cells = np.where((cells == 0) | (cells == 1), cells, UNSEEN)
@@ -153,7 +166,7 @@ class Target(Struct, frozen=True, dict=True):
         return cells, cells != UNSEEN
 
 
-class RowReader:
+class LabelledRowReader:
     """Keeps the rows that have a target, a positive weight and every input that is not imputed.
 
     With `complete` it needs the imputed inputs too. It skips the rows that are numbered in `without`.

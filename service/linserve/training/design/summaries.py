@@ -1,4 +1,4 @@
-"""Map each block to a summary per group of rows, and merge them."""
+"""Map each block to a summary per bucket of rows, and merge them."""
 
 import numpy as np
 from msgspec import Struct
@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from linserve.errors import Invalid, quoted
 from linserve.solvers.summary import Summary, merge, summarise
 from linserve.tables.table import Block, Table
-from linserve.training.design.layout import Layout
-from linserve.training.design.rows import RowReader, Rows
+from linserve.training.design.layout import SummaryLayout
+from linserve.training.design.rows import LabelledRowReader, Rows
 from linserve.training.mapping import Mapper
 from linserve.training.validation.split import Split
 
@@ -19,45 +19,45 @@ MOST_SQUARES = np.finfo(float).max / 1e6
 
 
 class Summaries(Struct, frozen=True):
-    """A summary for each group of `split` that has rows, `counts` of rows by block and group.
+    """A summary for each bucket of `split` that has rows, `counts` of rows by block and bucket.
 
     `sampled` are some of the summarised rows, and `skipped` the sampled rows that the fit leaves out.
     """
 
     split: Split
-    groups: dict[int, Summary]
+    buckets: dict[int, Summary]
     counts: list[list[int]]
     sampled: Rows
     skipped: list[Rows]
 
 
 class Summariser(Struct, frozen=True):
-    reader: RowReader
-    layout: Layout
+    reader: LabelledRowReader
+    layout: SummaryLayout
     split: Split
     precise: bool
     with_bounds: bool
     sampled_rows: NDArray[np.int64]
 
     def over(self, table: Table, mapper: Mapper) -> Summaries:
-        groups: dict[int, Summary] = {}
+        buckets: dict[int, Summary] = {}
         counts, sampled, skipped = [], [], []
         for found, rows, others in mapper.map(self, table.blocks, "summarising"):
-            for group, summary in found.items():
-                groups[group] = merge([groups[group], summary]) if group in groups else summary
-            counts.append([found[group].rows if group in found else 0 for group in self.split.groups()])
+            for bucket, summary in found.items():
+                buckets[bucket] = merge([buckets[bucket], summary]) if bucket in buckets else summary
+            counts.append([found[bucket].rows if bucket in found else 0 for bucket in self.split.buckets()])
             sampled.append(rows)
             skipped += [others] if others else []
-        for summary in groups.values():
+        for summary in buckets.values():
             check_finite(summary, self.layout)
-        return Summaries(self.split, groups, counts, Rows.join(sampled), skipped)
+        return Summaries(self.split, buckets, counts, Rows.join(sampled), skipped)
 
     def __call__(self, block: Block) -> tuple[dict[int, Summary], Rows, Rows | None]:
         rows, skipped = self.reader.with_skipped(self.sampled_rows, block)
-        return self.by_group(rows), rows.among(self.sampled_rows), skipped
+        return self.by_bucket(rows), rows.among(self.sampled_rows), skipped
 
-    def by_group(self, rows: Rows) -> dict[int, Summary]:
-        return {group: self._summarise(rows, members) for group, members in self.split.members(rows.row)}
+    def by_bucket(self, rows: Rows) -> dict[int, Summary]:
+        return {bucket: self._summarise(rows, members) for bucket, members in self.split.members(rows)}
 
     def _summarise(self, rows: Rows, members: NDArray[np.intp]) -> Summary:
         layout = self.layout
@@ -78,7 +78,7 @@ class Summariser(Struct, frozen=True):
 
 
 @np.errstate(all="ignore")
-def check_finite(summary: Summary, layout: Layout) -> None:
+def check_finite(summary: Summary, layout: SummaryLayout) -> None:
     if summary.trace * (1 + layout.y_shift * layout.y_shift) < MOST_SQUARES:
         return
     squares = summary.squares

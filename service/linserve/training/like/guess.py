@@ -7,6 +7,7 @@ so they never grow.
 from typing import Any
 
 from linserve.model import Card, Model
+from linserve.terms.transforms import IsMissing
 
 AS_GIVEN = (
     "target",
@@ -63,7 +64,7 @@ def guess_given_options(model: Model) -> dict[str, Any]:
 def _features(model: Model) -> list[str]:
     """The model's terms, with "." for its inputs when it starts with each of them."""
     inputs = {column.name for column in model.card.inputs}
-    terms = [str(term) for term in model.parameters.terms if all(f.function != "missing" for f in term.factors)]
+    terms = [str(term) for term in model.parameters.terms if all(type(f) is not IsMissing for f in term.factors)]
     if set(terms[: len(inputs)]) != inputs:
         return terms
     return [".", *terms[len(inputs) :]] if len(terms) > len(inputs) else []

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from linserve.errors import Invalid
 from linserve.model import Model
-from linserve.options import Algorithm, Options, Reading, fields_of, parse_fields, parse_options
+from linserve.options import AlgorithmName, Options, Reading, fields_of, parse_fields, parse_options
 from linserve.options.declaration import PartialOptions
 from linserve.options.parsing import inapplicable
 from linserve.tables import carried_reading
@@ -106,7 +106,7 @@ class Like:
 
     def _inapplicable(self, options: Options) -> set[str]:
         """The table decides what auto means, and it most likely decides as it did before."""
-        usual: Algorithm = "logistic" if self.card.classes else "linear"
+        usual: AlgorithmName = "logistic" if self.card.classes else "linear"
         return set(inapplicable(options, usual if options.algorithm == "auto" else options.algorithm))
 
 

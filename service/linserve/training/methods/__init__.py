@@ -1,29 +1,27 @@
-"""One module per way of fitting. Each takes a `Problem` and gives a `Fit`."""
+"""One module per way of fitting. Each takes a `Problem` and gives a `Fit`, and an algorithm names one in METHODS."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from linserve.errors import Invalid
+from linserve.options import ALGORITHMS
 from linserve.solvers.least_squares import resolves_residuals
 from linserve.training.methods.deming import deming
 from linserve.training.methods.descent import descent
+from linserve.training.methods.glm import glm
 from linserve.training.methods.least_squares import least_squares
-from linserve.training.methods.logistic import logistic
 from linserve.training.methods.penalised import penalised
 from linserve.training.problem import Fit, Problem
 
+Method = Callable[[Problem], Fit]
+
+METHODS: dict[str, Method] = {method.__name__: method for method in (least_squares, penalised, deming, glm)}
 OVERFLOW = "The numbers in this fit overflow. Use units, and options, of a more ordinary size."
-EXACT = {
-    "linear": least_squares,
-    "ridge": penalised,
-    "lasso": penalised,
-    "elastic_net": penalised,
-    "deming": deming,
-    "logistic": logistic,
-}
 
 
 def fit(problem: Problem) -> Fit:
-    exact = EXACT[problem.plan.algorithm]
+    exact = METHODS[ALGORITHMS[problem.plan.algorithm].method]
     # An overflow on the way is either mended by the solver or shows in its answer.
     try:
         with np.errstate(all="ignore"):
@@ -32,7 +30,7 @@ def fit(problem: Problem) -> Fit:
         raise Invalid(OVERFLOW, "overflow") from error
     if not np.isfinite(np.concatenate([found.intercept[None], found.weights])).all():
         raise Invalid(OVERFLOW, "overflow")
-    if problem.can_refine and problem.plan.target.classes is None and problem.stored is None:
-        system, line = problem.basis.system, (float(found.intercept[0]), found.weights[:, 0])
+    if problem.can_refine and problem.plan.family.is_quadratic and problem.stored is None:
+        system, line = problem.matrix.system, (float(found.intercept[0]), found.weights[:, 0])
         problem.require_accuracy(lambda: resolves_residuals(system, system.squares(*line)))
     return found

@@ -9,9 +9,9 @@ from linserve.training.problem import Fit, Problem
 
 def deming(problem: Problem) -> Fit:
     if not len(problem.varying):
-        raise Invalid(f"{quoted(problem.basis.labels[0])} is constant, so a line has no slope.", "undefined_slope")
+        raise Invalid(f"{quoted(problem.matrix.labels[0])} is constant, so a line has no slope.", "undefined_slope")
     ratio = problem.plan.options.variance_ratio or 1.0
-    line = fit_deming(problem.batches(problem.varying), ratio, float(problem.basis.shift[0]))
+    line = fit_deming(problem.batches(problem.varying), ratio, float(problem.matrix.shift[0]))
     return Fit(
         np.array([line.intercept]),
         np.array([[line.slope]]),

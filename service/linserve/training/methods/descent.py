@@ -6,13 +6,12 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from linserve.arrays import Matrix
 from linserve.errors import Invalid, listed
 from linserve.model.card import INTERCEPT, Epoch
 from linserve.solvers.descent.descend import MAX_LOGGED_TERMS, Logged, Schedule, descend
-from linserve.solvers.losses import outputs_of
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.terms.inputs import Matrix
-from linserve.training.methods.logistic import classified_batches
+from linserve.training.methods.glm import checked_batches
 from linserve.training.problem import Columns, Fit, Problem
 from linserve.training.progress import Progress
 
@@ -26,14 +25,16 @@ def descent(problem: Problem, exact: Callable[[Problem], Fit]) -> Fit:
         base = exact(problem)
     penalty = Penalty(base.resolved.get("alpha", 0.0), plan.l1_ratio)
     columns = problem.varying if penalty.alpha else problem.factorisation.kept
-    batches, classes = classified_batches(problem, columns) if plan.target.classes else (problem.batches(columns), None)
-    scaling = problem.scaling(problem.basis, columns)
+    batches, constant = (
+        (problem.batches(columns), None) if plan.family.is_quadratic else checked_batches(problem, columns)
+    )
+    scaling = problem.scaling(problem.matrix, columns)
     shuffle = options.shuffle is not False
-    initial = _initial(problem, columns, outputs_of(classes))
+    initial = _initial(problem, columns, plan.family.outputs)
     found = descend(
         batches,
         scaling,
-        classes,
+        plan.family,
         penalty,
         Schedule(
             options.learning_rate, options.epochs, options.batch_size, shuffle, initial, options.log_every, options.seed
@@ -47,7 +48,8 @@ def descent(problem: Problem, exact: Callable[[Problem], Fit]) -> Fit:
         intercept=intercept,
         weights=weights,
         converged=found.converged,
-        errors=base.errors if found.converged else None,
+        inverse_hessian=base.inverse_hessian if found.converged else None,
+        constant=constant,
         spread=base.spread if found.converged else None,
         history=[_entry(problem, scaling, columns, logged) for logged in found.history],
         resolved=base.resolved | {"learning_rate": found.learning_rate, "epochs": found.epochs, "shuffle": shuffle},
@@ -59,7 +61,7 @@ def _initial(problem: Problem, columns: Columns, outputs: int) -> tuple[float, .
     given, fitted = problem.plan.options.initial, problem.plan.fixed_intercept is None
     if not given:
         return ()
-    stored = problem.stored or problem.basis
+    stored = problem.stored or problem.matrix
     names = [INTERCEPT] * fitted + stored.labels
     if len(given) != len(names) * outputs:
         each = f", for each of {outputs} classes in turn" if outputs > 1 else ""
@@ -68,12 +70,12 @@ def _initial(problem: Problem, columns: Columns, outputs: int) -> tuple[float, .
     values = np.reshape(given, (outputs, -1)).T
     by_slot = np.zeros((stored.encoding.width, outputs))
     by_slot[stored.slots] = values[fitted:]
-    return tuple(np.vstack([values[:fitted], by_slot[problem.basis.slots[columns]]]).T.ravel().tolist())
+    return tuple(np.vstack([values[:fitted], by_slot[problem.matrix.slots[columns]]]).T.ravel().tolist())
 
 
 def _moments(problem: Problem, scaling: Scaling, columns: Columns) -> Matrix | None:
     """The weighted mean of z z' for z = [1, scaled terms, y]; None for wide data, where it outgrows the rows."""
-    system = problem.basis.system
+    system = problem.matrix.system
     if len(columns) > problem.summary.rows:
         return None
     scaled = (system.X[:, columns] - np.outer(system.ones, scaling.centre)) / scaling.scale
@@ -82,7 +84,7 @@ def _moments(problem: Problem, scaling: Scaling, columns: Columns) -> Matrix | N
 
 
 def _entry(problem: Problem, scaling: Scaling, columns: Columns, logged: Logged) -> Epoch:
-    if logged.theta is None or len(problem.basis.slots) > MAX_LOGGED_TERMS:
+    if logged.theta is None or len(problem.matrix.slots) > MAX_LOGGED_TERMS:
         return Epoch(logged.epoch, logged.cost)
     table = np.vstack(problem.in_data_units(scaling, columns, logged.theta))
     return Epoch(logged.epoch, logged.cost, table[0 if problem.plan.lists_intercept else 1 :].T.ravel().tolist())

@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from linserve.model.parts import Spread
+from linserve.model.parts import IntervalModel
 from linserve.solvers.least_squares import resolves_residuals
-from linserve.solvers.system import norms
 from linserve.terms.notes import Note
-from linserve.training.problem import Fit, Problem
+from linserve.training.problem import Fit, InverseHessian, Problem
 
 # Residuals under this share of the target's size are rounding error.
 ROUNDING = 2e-15
 
 
 def least_squares(problem: Problem) -> Fit:
-    system, found = problem.basis.system, problem.factorisation
+    system, found = problem.matrix.system, problem.factorisation
     problem.require_accuracy(lambda: resolves_residuals(system, found.squares))
     weights = np.zeros((len(system.shift), 1))
     weights[found.kept, 0] = found.solve()
@@ -30,18 +29,16 @@ def least_squares(problem: Problem) -> Fit:
         notes.append(Note("perfect_fit", f"{message} Check that no input is computed from the target."))
     centres = (system.centre + system.shift)[found.kept]
     deviation = (found.squares / left) ** 0.5
-    spread = Spread(
-        problem.basis.slots[found.kept], centres, found.inverse, has_intercept / system.total, deviation, left
+    spread = IntervalModel(
+        problem.matrix.slots[found.kept], centres, found.inverse, has_intercept / system.total, deviation, left
     )
-    errors = np.full((1 + len(weights), 1), np.nan)
-    errors[1 + found.kept, 0] = deviation * norms(found.inverse.T)
-    if has_intercept:
-        at_zero = centres @ found.inverse
-        errors[0] = deviation * (spread.base + at_zero @ at_zero) ** 0.5
+    root = np.zeros((1 + len(found.kept),) * 2)
+    root[0, 0], root[0, 1:], root[1:, 1:] = spread.base**0.5, -system.centre[found.kept] @ found.inverse, found.inverse
     return Fit(
         system.intercept(weights),
         weights,
-        errors=errors,
+        inverse_hessian=InverseHessian(found.kept, root[:, None]),
+        dispersion=found.squares / left,
         degrees_of_freedom=left,
         free=free,
         spread=spread,

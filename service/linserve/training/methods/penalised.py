@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
+from linserve.arrays import Matrix, Vector
 from linserve.model.card import Validation
 from linserve.solvers.active_set import Quadratic
 from linserve.solvers.elastic_net import STRETCH, alpha_grid, is_well_conditioned, path, solve
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import Summary
-from linserve.terms.inputs import Matrix, Vector
-from linserve.training.design.basis import Basis
+from linserve.training.design.model_matrix import ModelMatrix
 from linserve.training.methods.least_squares import least_squares
 from linserve.training.problem import Fit, Problem
 from linserve.training.progress import Progress
@@ -22,7 +22,7 @@ def penalised(problem: Problem) -> Fit:
     alpha, l1_ratio = problem.plan.alpha, problem.plan.l1_ratio
     if alpha == 0:
         return replace(least_squares(problem), resolved={"alpha": 0.0})
-    quadratic, scale = _quadratic(problem, problem.basis)
+    quadratic, scale = _quadratic(problem, problem.matrix)
     validation = near = None
     if not isinstance(alpha, float):
         alpha, near, validation = _cross_validate(problem, quadratic, scale)
@@ -31,7 +31,7 @@ def penalised(problem: Problem) -> Fit:
     problem.require_accuracy(lambda: _is_accurate(problem, quadratic, penalty, scale, scaled))
     weights = (scaled / scale)[:, None]
     return Fit(
-        problem.basis.system.intercept(weights),
+        problem.matrix.system.intercept(weights),
         weights,
         converged,
         validation=validation,
@@ -41,21 +41,21 @@ def penalised(problem: Problem) -> Fit:
 
 
 def _is_accurate(problem: Problem, quadratic: Quadratic, penalty: Penalty, scale: Vector, scaled: Vector) -> bool:
-    system = problem.basis.system
+    system = problem.matrix.system
     columns = np.array([j for j in np.flatnonzero(scaled).tolist() if not problem.is_indicator(j)], np.intp)
     return is_well_conditioned(quadratic, penalty.l2, columns, system.sizes / (scale * system.total**0.5))
 
 
-def _quadratic(problem: Problem, basis: Basis) -> tuple[Quadratic, Vector]:
+def _quadratic(problem: Problem, matrix: ModelMatrix) -> tuple[Quadratic, Vector]:
     """The cost in the weights of the scaled terms, and their scale."""
-    system, scale = basis.system, problem.scaling(basis).scale
+    system, scale = matrix.system, problem.scaling(matrix).scale
     size = system.total**0.5
     return Quadratic(system.A, system.b / size, 1 / (scale * size), system.lengths), scale
 
 
 def _cross_validate(problem: Problem, quadratic: Quadratic, scale: Vector) -> tuple[float, Vector, Validation]:
     """The alpha with the least mean cost on unseen folds, and the scaled weights near its fit."""
-    l1_ratio, basis = problem.plan.l1_ratio, problem.basis
+    l1_ratio, matrix = problem.plan.l1_ratio, problem.matrix
     alphas = alpha_grid(quadratic, l1_ratio)
     folds = [_fold_costs(problem, fold, rest, alphas) for fold, rest in problem.without_each_fold()]
     costs, scaled = np.zeros((len(folds), 0)), np.zeros((len(scale), 0))
@@ -66,7 +66,7 @@ def _cross_validate(problem: Problem, quadratic: Quadratic, scale: Vector) -> tu
             break
     best = best_of(costs)
     record = validation_of(
-        alphas[: costs.shape[1]], costs, basis.labels, scaled / scale[:, None], basis.system.deviations
+        alphas[: costs.shape[1]], costs, matrix.labels, scaled / scale[:, None], matrix.system.deviations
     )
     return float(alphas[best]), scaled[:, best], record
 
@@ -79,7 +79,7 @@ def _is_past_best(costs: Matrix) -> bool:
 
 def _fold_costs(problem: Problem, fold: int, rest: Summary, alphas: Vector) -> Iterator[Vector]:
     """The cost on one fold of the fits to the other folds, a stretch of alphas at a time."""
-    others = Basis(problem.plan, problem.layout, rest)
+    others = ModelMatrix(problem.plan, problem.layout, rest)
     quadratic, scale = _quadratic(problem, others)
     unseen, learned = others.root_of(problem.folds[fold]), others.system
     for stretch in path(quadratic, problem.plan.l1_ratio, alphas):

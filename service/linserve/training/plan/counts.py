@@ -8,9 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from linserve.arrays import Vector
 from linserve.tables.table import Block, Table
-from linserve.terms.inputs import Input, Vector
-from linserve.training.design.rows import RowReader, Target
+from linserve.terms.inputs import Input
+from linserve.training.design.rows import LabelledRowReader, Target
 from linserve.training.mapping import Mapper
 
 MAX_CLASSES = 20
@@ -40,9 +41,9 @@ class RowCensus(Struct, frozen=True):
         return RowCensus(self.labelled + other.labelled, self.complete + other.complete, self.gaps + other.gaps)
 
 
-def labelled_reader(table: Table, inputs: Sequence[Input], target: str, weights: str | None) -> RowReader:
+def labelled_reader(table: Table, inputs: Sequence[Input], target: str, weights: str | None) -> LabelledRowReader:
     """Reads the labelled rows, gaps and all. The target is left as the table holds it."""
-    return RowReader(table, [replace(column, imputed=True) for column in inputs], Target(target), weights)
+    return LabelledRowReader(table, [replace(column, imputed=True) for column in inputs], Target(target), weights)
 
 
 def count_rows(
@@ -74,7 +75,7 @@ def _values(name: str, block: Block) -> Vector:
     return np.unique(block.cells([name]))
 
 
-def _count_block(reader: RowReader, classify: bool, block: Block) -> RowCensus:
+def _count_block(reader: LabelledRowReader, classify: bool, block: Block) -> RowCensus:
     rows = reader(block)
     gaps = np.isnan(rows.cells)
     labelled, complete = (

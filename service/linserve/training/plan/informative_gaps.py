@@ -6,9 +6,9 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Vector
 from linserve.tables.table import Block, Table
-from linserve.terms.inputs import Vector
-from linserve.training.design.rows import RowReader, responses
+from linserve.training.design.rows import LabelledRowReader, responses
 from linserve.training.mapping import Mapper
 
 # The most often that gaps which fall at random are taken for informative ones.
@@ -17,7 +17,7 @@ FEWEST_ROWS = 5
 
 
 @np.errstate(all="ignore")
-def gaps_are_informative(table: Table, reader: RowReader, classes: Vector | None, mapper: Mapper) -> bool:
+def gaps_are_informative(table: Table, reader: LabelledRowReader, classes: Vector | None, mapper: Mapper) -> bool:
     """Two-sample z tests of the target's mean, or of each class's share, with Bonferroni's correction.
 
     The complete rows are compared with those that lack each of the reader's inputs, and with all incomplete rows. Each
@@ -36,7 +36,9 @@ def gaps_are_informative(table: Table, reader: RowReader, classes: Vector | None
 
 
 @np.errstate(all="ignore")
-def _moments(reader: RowReader, classes: Vector | None, low: float, high: float, block: Block) -> NDArray[np.float64]:
+def _moments(
+    reader: LabelledRowReader, classes: Vector | None, low: float, high: float, block: Block
+) -> NDArray[np.float64]:
     """Counts, sums and sums of squares as (3, groups, responses). The complete rows are the first group."""
     rows = reader(block)
     Y = responses(rows.y if classes is not None else (rows.y - low) / (high - low), classes)

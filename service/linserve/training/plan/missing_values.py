@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from linserve.arrays import Vector
 from linserve.errors import Invalid, listed, quoted
+from linserve.families import family_of
 from linserve.options import Options
 from linserve.tables.table import Table
-from linserve.terms.inputs import Input, Vector
+from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import RowCensus, count_rows, labelled_reader
@@ -40,7 +42,7 @@ def handle_missing(
         for column in map(table.columns.__getitem__, names)
     ]
     gapped = [column for column in inputs if table.columns[column.name].missing]
-    classify = options.algorithm == "logistic"
+    classify = family_of(options.algorithm).has_classes
     census = count_rows(table, gapped, target, options.weights, classify, mapper)
     gaps = {column.name: count for column, count in zip(gapped, census.gaps.tolist(), strict=True) if count}
     labelled, is_auto = census.labelled, options.missing == "auto"

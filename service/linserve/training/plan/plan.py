@@ -7,20 +7,25 @@ from typing import Literal
 from msgspec import Struct
 
 from linserve.errors import quoted
-from linserve.options import Algorithm, Options
+from linserve.families import Family
+from linserve.options import ALGORITHMS, AlgorithmName, Options
 from linserve.tables.table import Table
 from linserve.terms.contrasts import with_baseline
-from linserve.terms.encoding import Encoding, Factor, Term
+from linserve.terms.encoding import Encoding, Term
 from linserve.terms.formula import check_term_count
 from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
+from linserve.terms.transforms import Basis, IsMissing
 from linserve.training.design.designer import StandIn
-from linserve.training.design.rows import NO_ROWS, RowReader, Rows, Target
+from linserve.training.design.rows import NO_ROWS, LabelledRowReader, Rows, Target
+from linserve.training.validation.random_folds import RandomSplit
+from linserve.training.validation.split import Split
 
 FOLDS = 5
+TEST_SIZE = 0.2
+FEWEST_ROWS_TO_TEST = 50
 # A smaller table gets R's fit as it stands: no category is left out for its sparse levels, and no singleton.
 FEWEST_ROWS = 50
-L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5, "logistic": 0.0}
 
 
 class Plan(Struct, frozen=True, dict=True):
@@ -33,7 +38,7 @@ class Plan(Struct, frozen=True, dict=True):
     """
 
     options: Options
-    algorithm: Algorithm
+    algorithm: AlgorithmName
     target: Target
     inputs: tuple[Input, ...]
     written: tuple[Term, ...]
@@ -48,13 +53,24 @@ class Plan(Struct, frozen=True, dict=True):
     rare_gaps: dict[str, int] = {}
 
     @property
+    def family(self) -> Family:
+        return self.target.family
+
+    def split(self, first_row: int = 0) -> Split:
+        """`first_row` is the count of rows that an earlier version has read."""
+        size = 0.0 if self.options.test_data is not None else self.options.test_size
+        if size is None:
+            size = TEST_SIZE if self.used >= FEWEST_ROWS_TO_TEST else 0.0
+        return RandomSplit(self.options.seed, size, self.folds, first_row)
+
+    @property
     def drops_incomplete(self) -> bool:
         return self.options.missing == "drop"
 
-    def reader(self, table: Table) -> RowReader:
+    def reader(self, table: Table) -> LabelledRowReader:
         """Reads the rows to fit."""
         without = NO_ROWS if self.set_aside is None else self.set_aside.row
-        return RowReader(table, self.inputs, self.target, self.options.weights, self.drops_incomplete, without)
+        return LabelledRowReader(table, self.inputs, self.target, self.options.weights, self.drops_incomplete, without)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -62,7 +78,7 @@ class Plan(Struct, frozen=True, dict=True):
         if not self.gapped:
             return self.written
         numbers = (c.name for c in self.inputs if c.type != "category" and c.name in self.gapped)
-        return (*self.written, *(Term((Factor(name, "missing"),)) for name in numbers))
+        return (*self.written, *(Term((IsMissing(name),)) for name in numbers))
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -70,7 +86,7 @@ class Plan(Struct, frozen=True, dict=True):
         return Encoding(self.inputs, self.terms, {})
 
     @cached_property
-    def baselines(self) -> list[set[str]]:
+    def baselines(self) -> list[set[Basis]]:
         return with_baseline(self.terms, self.fixed_intercept is None)
 
     @property
@@ -90,18 +106,16 @@ class Plan(Struct, frozen=True, dict=True):
 
     @property
     def alpha(self) -> float | Literal["auto"] | None:
-        if self.options.alpha is None and self.algorithm in L1_RATIOS and self.algorithm != "logistic":
-            return "auto"
-        return self.options.alpha
+        return ALGORITHMS[self.algorithm].alpha if self.options.alpha is None else self.options.alpha
 
     @property
     def l1_ratio(self) -> float:
-        return L1_RATIOS.get(self.algorithm, 0.0) if self.options.l1_ratio is None else self.options.l1_ratio
+        return ALGORITHMS[self.algorithm].l1_ratio if self.options.l1_ratio is None else self.options.l1_ratio
 
     @property
     def folds(self) -> int:
         """1 when there is sure to be no cross-validation."""
-        if self.algorithm not in L1_RATIOS or isinstance(self.alpha, float):
+        if "folds" not in ALGORITHMS[self.algorithm].options or isinstance(self.alpha, float):
             return 1
         return self.options.folds or FOLDS
 
@@ -110,7 +124,7 @@ class Plan(Struct, frozen=True, dict=True):
             return
         levels = {c.name: len(c.levels) + (c.name in self.gapped) for c in self.inputs if c.type == "category"}
         sizes = (
-            math.prod(max(levels[name] - (name in baselines), 1) for name in term.categories)
+            math.prod(max((len(basis.knots) or levels[basis.input]) - (basis in baselines), 1) for basis in term.bases)
             for term, baselines in zip(self.terms, self.baselines, strict=True)
         )
         widest = max(levels, key=levels.__getitem__, default=None)

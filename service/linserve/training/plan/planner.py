@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Collection, Sequence
+from typing import Literal
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from linserve.arrays import Vector
 from linserve.errors import Invalid, listed, quoted, suggestion
+from linserve.families import family_of
 from linserve.model.card import Label
-from linserve.options import Algorithm, Options, check_applicable
+from linserve.options import AlgorithmName, Options, check_applicable
 from linserve.tables.table import Column, Source, Table
-from linserve.terms.encoding import Factor, Term
+from linserve.terms.encoding import Term
 from linserve.terms.formula import EVERY, Product, build_terms, column_list, parse_features
-from linserve.terms.inputs import Vector
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
+from linserve.terms.transforms import Category, Power
 from linserve.training.design.rows import Target, located
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import MAX_CLASSES
+from linserve.training.plan.knots import with_fitted_transforms
 from linserve.training.plan.missing_values import handle_missing
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.singletons import without_singletons
@@ -53,10 +57,11 @@ def make_plan(
 
     required = {*named, target, options.weights}
     left_out = {c.name: c.left_out for c in table.columns.values() if c.left_out and c.name not in required}
-    categories = {column.name for column in table.columns.values() if column.type == "category"}
+    types = {column.name: column.type for column in table.columns.values()}
+    categories = {name for name, kind in types.items() if kind == "category"}
 
     def planned() -> Plan:
-        terms = build_terms(products, [name for name in candidates if name not in left_out], categories, max_terms)
+        terms = build_terms(products, [name for name in candidates if name not in left_out], types, max_terms)
         return _plan_terms(terms, table, target, options, features, list(left_out.values()), mapper)
 
     with located(table):
@@ -82,15 +87,20 @@ def _plan_terms(
     left_out: list[Note],
     mapper: Mapper,
 ) -> Plan:
-    names = list(dict.fromkeys([p if isinstance(p, str) else p.input for term in terms for p in term.parts]))
+    names = list(dict.fromkeys([part.input for term in terms for part in term.parts]))
     _check_inputs(table, names, left_out)
-    _check_sizes(table, [*terms, Term((Factor(target),))])
+    _check_sizes(table, [*terms, Term((Power(target),))])
     algorithm = _algorithm(table.columns[target], options)
     options = replace(options, algorithm=algorithm)
     if algorithm == "deming":
         options = _deming_options(options, terms)
+    if options.solver == "gradient" and (
+        others := [b for term in terms for b in term.bases if type(b) is not Category]
+    ):
+        message = f"Gradient descent cannot fit the term {quoted(others[0])}. Use solver exact."
+        raise Invalid(message, "inapplicable_option")
     handling = handle_missing(table, names, target, options, mapper)
-    return Plan(
+    plan = Plan(
         options=replace(options, missing="impute" if handling.imputes else "drop"),
         algorithm=algorithm,
         target=_target(table.columns[target], handling.targets, options),
@@ -102,6 +112,7 @@ def _plan_terms(
         used=handling.used,
         notes=[*table.notes, *left_out, *handling.notes],
     )
+    return with_fitted_transforms(plan, table, mapper)
 
 
 def _read_columns(source: Source, required: list[str], optional: list[str], target: str, options: Options) -> Table:
@@ -144,19 +155,19 @@ def _check_sizes(table: Table, terms: Sequence[Term]) -> None:
     sizes = {name: max(-column.low, column.high) for name, column in table.columns.items()}
     exponents = {name: math.log10(size) for name, size in sizes.items() if size > 0}
     for term in terms:
-        if sum(f.power * exponents.get(f.input, 0) for f in term.factors if f.function == "value") < LEAST_EXPONENT:
+        if sum(f.power * exponents.get(f.input, 0) for f in term.factors if type(f) is Power) < LEAST_EXPONENT:
             message = f"The values of {quoted(term)} are too small to square and sum. Use a smaller unit."
             raise Invalid(message, "underflow", column=term.inputs[0])
 
 
-def _algorithm(target: Column, options: Options) -> Algorithm:
+def _algorithm(target: Column, options: Options) -> AlgorithmName:
     is_text = target.type == "category"
     if options.algorithm == "auto":
         is_binary = target.type == "number" and target.whole and (target.low, target.high) == (0, 1)
-        algorithm: Algorithm = "logistic" if is_text or is_binary else "linear"
+        algorithm: AlgorithmName = "logistic" if is_text or is_binary else "linear"
         check_applicable(options, algorithm)
         return algorithm
-    if is_text and options.algorithm != "logistic" and target.levels and not target.boolean:
+    if is_text and not family_of(options.algorithm).has_classes and target.levels and not target.boolean:
         raise Invalid(
             f"Algorithm {options.algorithm} predicts numbers, but the target {quoted(target.name)} holds "
             f"{listed(target.levels, 3)}. Use algorithm logistic, which takes alpha and l1_ratio for a penalty.",
@@ -167,7 +178,7 @@ def _algorithm(target: Column, options: Options) -> Algorithm:
 
 
 def _deming_options(options: Options, terms: Sequence[Term]) -> Options:
-    if len(terms) != 1 or terms[0].categories:
+    if len(terms) != 1 or terms[0].bases:
         message = f"Deming regression takes one numeric feature, not {listed(terms)}. Name it in features."
         raise Invalid(message, "invalid_option")
     if options.intercept != "fit" or options.missing == "impute":
@@ -177,9 +188,12 @@ def _deming_options(options: Options, terms: Sequence[Term]) -> Options:
 
 
 def _target(column: Column, values: Vector, options: Options) -> Target:
-    if options.algorithm == "logistic":
-        return Target(column.name, _classes(column, values, options))
-    return Target(column.name, kind="boolean" if column.boolean else "date" if column.type == "date" else None)
+    family, given = family_of(options.algorithm), asdict(options)
+    if family.has_classes:
+        classes = _classes(column, values, options)
+        return Target(column.name, family.build(given, len(classes)), classes)
+    kind: Literal["boolean", "date"] | None = "boolean" if column.boolean else "date" if column.type == "date" else None
+    return Target(column.name, family.build(given, 0), kind=kind)
 
 
 def _classes(target: Column, values: Vector, options: Options) -> tuple[Label, ...]:

@@ -13,13 +13,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import listed
 from linserve.tables.table import Block, Table
-from linserve.terms.encoding import MISSING_LEVEL
-from linserve.terms.inputs import Input, Matrix, Vector
+from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
+from linserve.terms.transforms import MISSING_LEVEL
 from linserve.training.design.designer import StandIn
-from linserve.training.design.rows import NO_ROWS, RowReader, Rows, level_slots
+from linserve.training.design.rows import NO_ROWS, LabelledRowReader, Rows, level_slots
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import FEWEST_ROWS, Plan
 
@@ -41,7 +42,7 @@ class EarlierRows(Struct, frozen=True):
 class _SlotCounts(Struct, frozen=True):
     """Counts the rows in each slot of `inputs`, which are the first that `reader` reads, and in each class."""
 
-    reader: RowReader
+    reader: LabelledRowReader
     inputs: Sequence[Input]
 
     def __call__(self, block: Block) -> list[Matrix]:
@@ -115,7 +116,9 @@ def _count(
     inputs = [plan.inputs[at] for at in positions]
     # Gaps in the other inputs decide which rows are usable, so those are read too.
     others = [c for at, c in enumerate(plan.inputs) if c.imputed and plan.drops_incomplete and at not in positions]
-    reader = RowReader(table, [*inputs, *others], plan.target, plan.options.weights, plan.drops_incomplete, without)
+    reader = LabelledRowReader(
+        table, [*inputs, *others], plan.target, plan.options.weights, plan.drops_incomplete, without
+    )
     counter = _SlotCounts(reader, inputs)
     counts = reduce(_added, mapper.map(counter, table.blocks, "counting levels"))
     if (rows := earlier.set_aside) is not None:

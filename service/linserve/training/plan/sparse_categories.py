@@ -10,17 +10,18 @@ from functools import cache, partial
 import numpy as np
 from msgspec.structs import replace
 
+from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
 from linserve.model.predictor import Predictor
 from linserve.solvers.least_squares import factorise
 from linserve.solvers.summary import summarise
 from linserve.tables.table import Table
-from linserve.terms.inputs import UNSEEN, Input, Matrix, Vector
+from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.notes import Note
-from linserve.training.design.basis import Basis
 from linserve.training.design.designer import Designer
 from linserve.training.design.layout import make_layout
-from linserve.training.design.rows import Rows, level_slots, responses
+from linserve.training.design.model_matrix import ModelMatrix
+from linserve.training.design.rows import Rows, level_slots
 from linserve.training.design.summaries import check_finite
 from linserve.training.mapping import Mapper, one_blas_thread
 from linserve.training.plan.plan import FEWEST_ROWS, Plan
@@ -101,20 +102,20 @@ def _prediction_error(whole: Plan, table: Table, rows: Rows, suspects: list[str]
     layout = make_layout(plan, table, rows, {})
     summary = summarise(layout.designer.batch(rows, layout.y_shift), precise=False)
     check_finite(summary, layout)
-    basis = Basis(plan, layout, summary)
-    if len(basis.slots) > 2 * len(rows):
+    matrix = ModelMatrix(plan, layout, summary)
+    if len(matrix.slots) > 2 * len(rows):
         return math.inf
-    found = factorise(basis.system, precise=False)
+    found = factorise(matrix.system, precise=False)
     if (freedom := len(rows) - len(found.kept) - 1) < 1:
         return math.inf
 
     shares = np.full(len(rows), 1 / len(rows)) if rows.weights is None else rows.weights / rows.weights.sum()
-    Y = responses(rows.y, np.arange(float(plan.target.count)) if plan.target.count else None)
+    Y = plan.family.observed(rows.y)
     Y = Y - shares @ Y
-    X = Designer(basis.encoding, basis.slots[found.kept], basis.shift).batch(rows).X
-    weights = np.zeros((len(basis.slots), Y.shape[1]))
-    weights[found.kept] = found.inverse @ (found.inverse.T @ X.transpose_dot(basis.system.total * shares[:, None] * Y))
-    predictor = Predictor(basis.encoding, basis.parameters(np.zeros(Y.shape[1]), weights))
+    X = Designer(matrix.encoding, matrix.slots[found.kept], matrix.shift).batch(rows).X
+    weights = np.zeros((len(matrix.slots), Y.shape[1]))
+    weights[found.kept] = found.inverse @ (found.inverse.T @ X.transpose_dot(matrix.system.total * shares[:, None] * Y))
+    predictor = Predictor(matrix.encoding, matrix.parameters(np.zeros(Y.shape[1]), weights))
 
     def squares(cells: Matrix) -> float:
         return float(shares @ np.square(Y - (predictor.scores(cells) - predictor.baseline)).sum(axis=1))

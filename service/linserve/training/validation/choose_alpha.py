@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from linserve.arrays import Matrix, Vector
 from linserve.model.card import Validation
-from linserve.terms.inputs import Matrix, Vector
 
 PATH_TERMS = 20
 TIED = 1e-11

@@ -8,18 +8,18 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix
 from linserve.options import Reading
 from linserve.tables import carried_reading
 from linserve.tables.table import Block, Table
-from linserve.terms.inputs import Matrix
 from linserve.terms.notes import Note
-from linserve.training.design.rows import RowReader, Rows
+from linserve.training.design.rows import LabelledRowReader, Rows
 from linserve.training.evaluation import measure_table, measuring_notes, read_labelled
+from linserve.training.executor import Opener
 from linserve.training.fitting import Fits, Solved
 from linserve.training.mapping import Mapper
 from linserve.training.sample import pick_rows, sample_size
-from linserve.training.site import Opener
-from linserve.training.validation.metrics import Measurer, Tally, checked_scores, held_out_metrics
+from linserve.training.validation.metrics import MeasuredBlocks, Measurer, checked_scores
 
 
 class Measurement(Struct, frozen=True):
@@ -32,18 +32,18 @@ class Measurement(Struct, frozen=True):
     scores: Matrix | None = None
 
 
-def on_held_out_rows(fits: Fits, table: Table, reader: RowReader, mapper: Mapper) -> Measurement:
+def on_held_out_rows(fits: Fits, table: Table, reader: LabelledRowReader, mapper: Mapper) -> Measurement:
     trial, split = fits.trial, fits.stored.problem.split
     if not split.test_size:
         return Measurement()
     if not isinstance(trial, Solved):
         why = f"the rows that are not held out cannot be fitted. {trial}" if trial else "no row was held out."
         return Measurement(notes=[Note("not_measured", f"There are no test metrics, because {why}")])
-    tallies = Measurer(reader, trial.predictor, split).over(table, mapper)
+    measured = Measurer(reader, trial.predictor, split).over(table, mapper)
     notes = []
     if fits.stored.fit.converged and not trial.fit.converged:
         notes.append(Note("test_fit_not_converged", "The fit behind the test metrics did not converge."))
-    return _measurement(trial, tallies, fits.sampled.where(split.held_out(fits.sampled.row)), notes)
+    return _measurement(trial, measured, fits.sampled.where(split.held_out(fits.sampled)), notes)
 
 
 def on_test_data(stored: Solved, usual: Reading, open_source: Opener, mapper: Mapper) -> Measurement:
@@ -51,16 +51,16 @@ def on_test_data(stored: Solved, usual: Reading, open_source: Opener, mapper: Ma
     plan, options = stored.problem.plan, stored.problem.plan.options
     with open_source(options.test_data, carried_reading(asdict(usual), options)) as source:
         table, reader = read_labelled(source, plan.inputs, plan.target, options.weights)
-        tallies = measure_table(table, Measurer(reader, stored.predictor), mapper)
+        measured = measure_table(table, Measurer(reader, stored.predictor), mapper)
         picked = pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed)
         sampled = Rows.join(list(mapper.map(partial(_picked, reader, picked), table.blocks)))
-    return _measurement(stored, tallies, sampled, measuring_notes(table, tallies))
+    return _measurement(stored, measured, sampled, measuring_notes(table, measured))
 
 
-def _picked(reader: RowReader, picked: NDArray[np.int64], block: Block) -> Rows:
+def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) -> Rows:
     return reader(block).among(picked)
 
 
-def _measurement(solved: Solved, tallies: list[Tally], sampled: Rows, notes: list[Note]) -> Measurement:
-    metrics = held_out_metrics(tallies, centred=solved.problem.plan.fixed_intercept != 0)
-    return Measurement(sum(t.rows for t in tallies), metrics, notes, sampled, checked_scores(solved.predictor, sampled))
+def _measurement(solved: Solved, measured: MeasuredBlocks, sampled: Rows, notes: list[Note]) -> Measurement:
+    metrics = solved.problem.plan.family.test_metrics(measured.blocks, centred=solved.problem.plan.fixed_intercept != 0)
+    return Measurement(measured.rows, metrics, notes, sampled, checked_scores(solved.predictor, sampled))

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from linserve.arrays import Matrix, Vector
 from linserve.model import Model
 from linserve.model.rows import RowReader
 from linserve.server.codecs.fast.json_arrays import numbers
-from linserve.terms.inputs import Matrix, Vector
 from linserve.terms.names import fold
 
 WORD = re.compile(r"[^\W\d]")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from linserve.terms.inputs import Matrix
+from linserve.arrays import Matrix
 
 # pysimdjson has no wheels for later Pythons, and installing linserve must not need a compiler.
 HAS_SIMDJSON = sys.version_info < (3, 14)

@@ -16,10 +16,11 @@ from weakref import WeakKeyDictionary
 import msgspec
 import numpy as np
 
+from linserve.arrays import Matrix
 from linserve.model import Model
 from linserve.model.values import days
 from linserve.server.codecs.fast.json_arrays import BULK_FROM, numbers, objects
-from linserve.terms.inputs import Input, Matrix
+from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS
 
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")

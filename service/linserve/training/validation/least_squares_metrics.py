@@ -1,18 +1,14 @@
-"""The metrics of a fit on its own rows, as R's summaries give them."""
+"""The metrics of a fit with a quadratic loss on its own rows, as R's summary of lm gives them."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from linserve.training.problem import Fit, Problem
-from linserve.training.validation.metrics import Tally, confusion_of
 
 
-def regression_metrics(problem: Problem, fit: Fit) -> dict[str, Any]:
+def least_squares_metrics(problem: Problem, fit: Fit) -> dict[str, Any]:
     """From the summary alone, with no pass over the rows."""
-    system = problem.basis.system
+    system = problem.matrix.system
     is_least_squares = fit.free is not None
     if is_least_squares and problem.plan.options.solver == "exact":
         squares = float(problem.factorisation.squares)
@@ -27,7 +23,7 @@ def regression_metrics(problem: Problem, fit: Fit) -> dict[str, Any]:
 
 
 def _statistics(problem: Problem, fit: Fit, squares: float, r2: float | None) -> dict[str, float | None]:
-    system, rows, left = problem.basis.system, problem.summary.rows, fit.degrees_of_freedom
+    system, rows, left = problem.matrix.system, problem.summary.rows, fit.degrees_of_freedom
     slopes = len(problem.factorisation.kept)
     explained = float(system.b @ system.b) - squares
     found: dict[str, float | None] = {"residual_std": (squares / left) ** 0.5}
@@ -38,21 +34,3 @@ def _statistics(problem: Problem, fit: Fit, squares: float, r2: float | None) ->
         deviance = rows * (math.log(2 * math.pi * squares / rows) + 1) - problem.summary.log_weights
         found["aic"] = deviance + 2 * (rows - left + 1)
     return found
-
-
-def classifier_metrics(problem: Problem, fit: Fit, tallies: Sequence[Tally]) -> dict[str, Any]:
-    confusion, fixed = confusion_of(tallies), problem.plan.fixed_intercept
-    actual = confusion.sum(axis=1)
-    if fixed is None:
-        null = np.log(actual / actual.sum())
-    else:
-        scores = np.append(np.zeros(len(actual) - 1), fixed)
-        null = scores - np.logaddexp.reduce(scores)
-    loss = sum(tally.loss for tally in tallies)
-    return {
-        "accuracy": float(confusion.trace() / actual.sum()),
-        "cost": float(loss / actual.sum()),
-        "deviance": 2 * loss,
-        "null_deviance": float(-2 * actual @ null),
-        "aic": 2 * loss + 2 * fit.free if fit.free is not None and fit.converged else None,
-    }

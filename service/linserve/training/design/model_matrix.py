@@ -6,22 +6,24 @@ from functools import cached_property, reduce
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Matrix, Vector
 from linserve.model.parts import Parameters
 from linserve.solvers.summary import Summary
 from linserve.solvers.system import Root, System
-from linserve.terms.encoding import Encoding, Factor, Term
-from linserve.terms.inputs import Input, Matrix, Vector
-from linserve.training.design.layout import Layout, gap_patterns
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.inputs import Input
+from linserve.terms.transforms import Basis, Category, IsMissing, Power
+from linserve.training.design.layout import SummaryLayout, gap_patterns
 from linserve.training.plan.plan import Plan
 
 
-class Basis:
+class ModelMatrix:
     """All of it comes from `summary`, the rows that this fit learns from, so nothing leaks in from other rows.
 
     `slots` are those that the fit estimates. `unseen` marks the slots of levels that its rows lack.
     """
 
-    def __init__(self, plan: Plan, layout: Layout, summary: Summary) -> None:
+    def __init__(self, plan: Plan, layout: SummaryLayout, summary: Summary) -> None:
         self._plan, self._layout, self._summary = plan, layout, summary
         self.fills = {c.name: self._mean(c.name) for c in plan.inputs if c.imputed and c.type != "category"}
         is_same = not self.fills and len(plan.terms) == len(layout.encoding.terms)
@@ -29,13 +31,13 @@ class Basis:
         width = self.encoding.width
         self.shift = layout.shift[:width]
         self._shares, self.unseen, left_out = np.ones(width), np.zeros(width, bool), np.zeros(width, bool)
-        for index in self.encoding.level_terms:
+        for index in self.encoding.basis_terms:
             term, span = plan.terms[index], self.encoding.spans[index]
-            self._shares[span] = self._means[layout.span[Term(term.categories)]].clip(0)
+            self._shares[span] = self._means[layout.span[Term(term.bases)]].clip(0)
             self.unseen[span] = ~self._occurring(term, set())
             left_out[span] = ~self._occurring(term, plan.baselines[index])
         for name in plan.rare_gaps:
-            left_out[layout.span[Term((Factor(name, "missing"),))]] = True
+            left_out[layout.span[Term((IsMissing(name),))]] = True
         self.slots = (~left_out).nonzero()[0]
         self._estimates_all = len(self.slots) == width
 
@@ -79,11 +81,11 @@ class Basis:
 
     def averaged(self, values: Matrix) -> Matrix:
         """`values` has a row per slot. Each unseen level's rows are overwritten with the mean over its category."""
-        for index in self.encoding.level_terms:
+        for index in self.encoding.basis_terms:
             span = self.encoding.spans[index]
             if not self.unseen[span].any():
                 continue
-            shares = [self._level_shares(name) for name in self.encoding.terms[index].categories]
+            shares = [self._level_shares(part) for part in self.encoding.terms[index].bases]
             table = values[span].reshape(*map(len, shares), values.shape[1])
             for axis, share in enumerate(shares):
                 by_level = np.moveaxis(table, axis, 0)
@@ -109,10 +111,12 @@ class Basis:
         )
 
     def _lacks_gap_term(self, column: Input) -> bool:
-        return not self._level_shares(column.name)[-1] if column.levels else column.name in self._plan.rare_gaps
+        return (
+            not self._level_shares(Category(column.name))[-1] if column.levels else column.name in self._plan.rare_gaps
+        )
 
-    def _level_shares(self, name: str) -> Vector:
-        return self._means[self._layout.span[Term((name,))]]
+    def _level_shares(self, part: Basis) -> Vector:
+        return self._means[self._layout.span[Term((part,))]]
 
     @cached_property
     def _shifted_means(self) -> Vector:
@@ -127,18 +131,18 @@ class Basis:
 
     def _mean(self, name: str) -> float:
         span = self._layout.span
-        filled = float(self._means[span[Term((Factor(name),))].start])
+        filled = float(self._means[span[Term((Power(name),))].start])
         if name not in self._plan.gapped:
             return filled
         provisional = self._layout.encoding.fills[name]
-        seen = 1 - float(self._means[span[Term((Factor(name, "missing"),))].start])
+        seen = 1 - float(self._means[span[Term((IsMissing(name),))].start])
         return provisional + (filled - provisional) / seen if seen > 1e-12 else provisional
 
-    def _occurring(self, term: Term, without_first: set[str]) -> NDArray[np.bool_]:
+    def _occurring(self, term: Term, without_first: set[Basis]) -> NDArray[np.bool_]:
         masks = []
-        for name in term.categories:
-            occurs = self._level_shares(name) != 0
-            occurs[occurs.argmax()] &= name not in without_first
+        for part in term.bases:
+            occurs = self._level_shares(part) != 0
+            occurs[occurs.argmax()] &= part not in without_first
             masks.append(occurs)
         return np.ravel(reduce(np.logical_and.outer, masks))
 

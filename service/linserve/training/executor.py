@@ -12,11 +12,11 @@ from linserve.training.progress import Reporter
 Opener = Callable[[Any, Reading], AbstractContextManager[Source]]
 
 
-class Site(NamedTuple):
+class Executor(NamedTuple):
     """`mapper` takes the blocks of the sources that `open` gives."""
 
     open: Opener
     mapper: Callable[[Reporter], AbstractContextManager[Mapper]]
 
 
-LOCAL = Site(open_source, ThreadMapper)
+LOCAL = Executor(open_source, ThreadMapper)

@@ -1,0 +1,61 @@
+"""Logistic regression of two classes: the one score is the log-odds of the second, and the loss is -log p(y)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.families.classification import Classification
+from linserve.families.family import Family
+from linserve.families.links import LOGIT, probabilities
+from linserve.families.multinomial import Multinomial
+
+
+class Binomial(Classification, frozen=True, tag="binomial"):
+    link = LOGIT
+    max_curvature = 0.25
+
+    @classmethod
+    def build(cls, options: Mapping[str, Any], classes: int) -> Family:
+        return classifier_of(classes)
+
+    def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
+        sign = 1 - 2 * y
+        against = sign * scores[:, 0]
+        excess = np.maximum(against, 0)
+        loss = np.log1p(np.exp(-np.abs(against)))
+        loss += excess
+        against -= loss
+        return loss, (sign * np.exp(against))[:, None]
+
+    def curvature(self, scores: Matrix, y: Vector) -> Matrix:
+        odds: Matrix = np.exp(-np.abs(scores))
+        odds /= np.square(1 + odds)
+        return odds
+
+    def recession(self, y: Vector) -> Vector:
+        return 2 * y - 1
+
+    def chosen(self, scores: Matrix) -> Indices:
+        return (scores[:, 0] > 0).astype(np.intp)
+
+    def predict(self, scores: Matrix, labels: NDArray[Any], threshold: float | None) -> tuple[NDArray[Any], Matrix]:
+        if len(scores) == 1:
+            # The steps of `probabilities` in plain floats, since numpy's calls cost more than the rest of a request.
+            score = scores.item()
+            against, towards = np.exp((score, -score)).tolist()
+            first, second = 1 / (against + 1), 1 / (towards + 1)
+            chosen = int(score > 0 if threshold is None else second > threshold)
+            return labels[chosen : chosen + 1].copy(), np.array((first, second), ndmin=2)
+        both = probabilities(scores)
+        is_second = scores.ravel() > 0 if threshold is None else both[:, 1] > threshold
+        return labels.take(is_second), np.ascontiguousarray(both)
+
+    def simulate(self, scores: Matrix, random: np.random.Generator) -> Vector:
+        return (random.logistic(scores[:, 0], size=len(scores)) > 0).astype(float)
+
+
+def classifier_of(classes: int) -> Family:
+    return Multinomial(classes) if classes > 2 else Binomial()

@@ -1,0 +1,115 @@
+"""What every family provides.
+
+`scores` are (rows, outputs). `y` holds each row's target, or the index of its class.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from linserve.arrays import Mask, Matrix, Vector
+from linserve.families.links import Link
+
+
+class Totals(Struct, frozen=True):
+    """Sums over one block of measured rows, from which a family's metrics follow."""
+
+    rows: int
+    weight: float
+    loss: float
+
+
+class Family(Struct, frozen=True, tag_field="name"):
+    """A subclass's tag is its stored name, and its fields are its stored parameters."""
+
+    link: ClassVar[Link]
+    # The targets that `accepts` lets through, in words that follow "needs".
+    domain: ClassVar[str] = "a number"
+    # What a note says of the terms that leave no finite fit. Their names follow it.
+    separation: ClassVar[str] = "The rows whose target is 0 are separated from the rest by"
+    # Whether the target is one of a few classes, so that predictions are labels and come with probabilities.
+    has_classes: ClassVar[bool] = False
+    # Whether the loss is half the squared error, so that a summary of the rows can stand for them.
+    is_quadratic: ClassVar[bool] = False
+    # Whether the dispersion is estimated, which makes tests t and not z.
+    has_dispersion: ClassVar[bool] = False
+    # The most that a row's loss can curve in its scores. Gradient descent needs such a bound.
+    max_curvature: ClassVar[float | None] = None
+
+    @classmethod
+    def build(cls, options: Mapping[str, Any], classes: int) -> "Family":
+        """The family for a target with so many classes. An option sets the field that has its name."""
+        return cls(**{name: options[name] for name in cls.__struct_fields__ if options.get(name) is not None})
+
+    @property
+    def name(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def statistic(self) -> str:
+        """The name of a coefficient's test statistic."""
+        return "t" if self.has_dispersion else "z"
+
+    @property
+    def outputs(self) -> int:
+        """The count of scores in a row."""
+        return 1
+
+    def accepts(self, y: Vector) -> Mask | None:
+        """Which targets are in the family's domain; None if any number is."""
+        return None
+
+    def observed(self, y: Vector) -> Matrix:
+        """What the model estimates, as (rows, outputs)."""
+        return y[:, None]
+
+    def mean(self, scores: Matrix) -> Matrix:
+        """The fitted value of `observed`."""
+        return self.link.mean(scores)
+
+    def start(self, mean: Vector) -> Vector:
+        """The scores of the best constant prediction, given the mean of `observed`."""
+        return self.link.score(mean)
+
+    def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
+        """Half of each row's deviance, which is never negative, and its derivatives in the scores."""
+        raise NotImplementedError
+
+    def loss(self, scores: Matrix, y: Vector) -> Vector:
+        return self.loss_and_gradient(scores, y)[0]
+
+    def curvature(self, scores: Matrix, y: Vector) -> Matrix:
+        """The loss's second derivative, (rows, 1). Several outputs give the p of a Hessian diag(p) - p p'."""
+        raise NotImplementedError
+
+    def recession(self, y: Vector) -> Vector:
+        """With one output: 1 for a row whose loss falls for ever as its score rises, -1 as it drops, and else 0.
+
+        No fit exists when some terms can move only such rows, and each its own way.
+        """
+        return np.zeros(len(y))
+
+    def predict(
+        self, scores: Matrix, labels: NDArray[Any], threshold: float | None
+    ) -> tuple[NDArray[Any], Matrix | None]:
+        """Each row's prediction and, when there are classes, its probability of each."""
+        raise NotImplementedError
+
+    def totals(self, scores: Matrix, y: Vector, weights: Vector, baseline: Matrix, stride: int | None) -> Totals:
+        """`baseline` holds the scores of the model with no terms. Every `stride`th row may be kept for ranking."""
+        raise NotImplementedError
+
+    def test_metrics(self, blocks: Sequence[Any], centred: bool) -> dict[str, Any]:
+        """From the `totals` of rows that a model has not seen. With an intercept of 0, r2 is not `centred`."""
+        raise NotImplementedError
+
+    def training_metrics(self, blocks: Sequence[Any], parameters: int | None) -> dict[str, Any]:
+        """From the `totals` of a model's own rows. `parameters` counts those of a converged, unpenalised fit."""
+        raise NotImplementedError
+
+    def simulate(self, scores: Matrix, random: np.random.Generator) -> Vector:
+        """A random target for each row. The tests of every family draw their tables from this."""
+        raise NotImplementedError

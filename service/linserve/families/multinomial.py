@@ -1,0 +1,48 @@
+"""Logistic regression of three or more classes: each has a score, and the loss is -log p(y) under their softmax."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.families.classification import Classification
+from linserve.families.links import SOFTMAX, probabilities
+
+
+class Multinomial(Classification, frozen=True, tag="multinomial"):
+    classes: int = 3
+
+    link = SOFTMAX
+    max_curvature = 0.5
+
+    @property
+    def outputs(self) -> int:
+        return self.classes
+
+    def observed(self, y: Vector) -> Matrix:
+        return np.eye(self.classes)[y.astype(np.intp)]
+
+    def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
+        own = np.arange(len(y)), y.astype(np.intp)
+        shifted = scores - scores.max(axis=1, keepdims=True)
+        gradient = np.exp(shifted)
+        sums = gradient.sum(axis=1)
+        gradient /= sums[:, None]
+        # Summing the other classes keeps 1 - p(y) accurate when it is tiny.
+        gradient[own] = 0.0
+        gradient[own] = -gradient.sum(axis=1)
+        return np.log(sums) - shifted[own], gradient
+
+    def curvature(self, scores: Matrix, y: Vector) -> Matrix:
+        return probabilities(scores)
+
+    def chosen(self, scores: Matrix) -> Indices:
+        chosen: Indices = scores.argmax(axis=1)
+        return chosen
+
+    def predict(self, scores: Matrix, labels: NDArray[Any], threshold: float | None) -> tuple[NDArray[Any], Matrix]:
+        return labels[self.chosen(scores)], probabilities(scores)
+
+    def simulate(self, scores: Matrix, random: np.random.Generator) -> Vector:
+        return self.chosen(scores + random.gumbel(size=scores.shape)).astype(float)

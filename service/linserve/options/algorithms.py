@@ -1,0 +1,39 @@
+"""The values of the option `algorithm`, one row each. A new family needs only its module and a row here.
+
+Rows name their families and methods, and import neither, so that options are read before numpy starts its threads.
+"""
+
+from typing import Literal, NamedTuple
+
+PENALTY = ("alpha", "folds")
+GLM = (*PENALTY, "l1_ratio", "confidence")
+
+
+class Algorithm(NamedTuple):
+    """`families` are classes in `linserve.families`, of which the first builds the one that suits the target.
+
+    `method` is one of `training.methods`. `options` are those that apply beyond every model's, and `alpha` and
+    `l1_ratio` are their defaults. `can_descend` says whether solver=gradient can fit it.
+    """
+
+    name: str
+    title: str
+    families: tuple[str, ...]
+    method: str = "glm"
+    options: tuple[str, ...] = GLM
+    alpha: Literal["auto"] | None = None
+    l1_ratio: float = 0.0
+    can_descend: bool = False
+
+
+_GAUSSIAN = ("gaussian:Gaussian",)
+_ROWS = (
+    Algorithm("linear", "Linear regression", _GAUSSIAN, "least_squares", ("confidence",), can_descend=True),
+    Algorithm("ridge", "Ridge regression", _GAUSSIAN, "penalised", PENALTY, "auto", 0.0, True),
+    Algorithm("lasso", "Lasso", _GAUSSIAN, "penalised", PENALTY, "auto", 1.0, True),
+    Algorithm("elastic_net", "Elastic net", _GAUSSIAN, "penalised", (*PENALTY, "l1_ratio"), "auto", 0.5, True),
+    Algorithm("deming", "Deming regression", _GAUSSIAN, "deming", ("variance_ratio", "confidence")),
+    Algorithm("logistic", "Logistic regression", ("binomial:Binomial", "multinomial:Multinomial"), can_descend=True),
+    Algorithm("poisson", "Poisson regression", ("poisson:Poisson",)),
+)
+ALGORITHMS = {algorithm.name: algorithm for algorithm in _ROWS}
