@@ -115,3 +115,12 @@ def test_a_newer_format_is_refused_and_never_taken_for_damage(store):
             store.load(name)
         with refused(Unavailable, "newer_format"):
             store.save(model(), name)
+
+
+@pytest.mark.parametrize(("known", "unknown"), [(b'"log"', b'"tan"'), (b'"gaussian"', b'"laplace!"')])
+def test_an_unknown_term_or_family_is_refused_and_never_served_as_another(folder, monkeypatch, known, unknown):
+    with monkeypatch.context() as later_release:
+        later_release.setattr(sections, "to_json", lambda value: envelope.to_json(value).replace(known, unknown))
+        folder.save(every_kind())
+    with refused(Unavailable, "newer_format", "does not know.*Upgrade linserve"):
+        Store(folder.location).load("houses")

@@ -1,0 +1,58 @@
+"""During an upgrade, the last release shares a store with this one. It must serve each model rightly or refuse it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import linserve
+from linserve.options import ALGORITHMS
+from linserve.terms.formula import FUNCTIONS
+from tests.store.make_fixture import INPUTS, MODELS, answers, table
+from tests.support.server import Server
+
+pytestmark = pytest.mark.external
+
+LAST_RELEASE = "aa9a752"
+ITS_ALGORITHMS = {"linear", "ridge", "lasso", "elastic_net", "deming", "logistic"}
+PLAIN = {name: MODELS[name] for name in ("linear", "ridge", "logistic", "multinomial")}
+NEWER = {
+    **{name: {"target": "area", "features": "age", "algorithm": name} for name in ALGORITHMS.keys() - ITS_ALGORITHMS},
+    **{name: {"target": "price", "features": f"{name}(sold)"} for name in FUNCTIONS.keys() - {"log"}},
+}
+
+
+@pytest.fixture(scope="module")
+def last_release(tmp_path_factory):
+    """The environment in which `python -m linserve` is the last release, installed from the repository's history."""
+    source, installed = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
+    archive = subprocess.check_output(["git", "archive", LAST_RELEASE], cwd=Path(__file__).parents[2])
+    subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+    install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--system-certs"]
+    subprocess.run([*install, "--python", sys.executable, "--target", installed, source], check=True)
+    return {"PYTHONPATH": str(installed)}
+
+
+def test_it_serves_and_extends_plain_models_and_refuses_newer_ones(last_release, tmp_path):
+    rows, more, store = table(100, 0), table(30, 1), tmp_path / "store"
+    asked = [{name: row[name] for name in INPUTS} for row in table(8, 2)]
+    models = {name: linserve.train(rows, name=name, store=store, **each) for name, each in (PLAIN | NEWER).items()}
+    with Server(store, env=last_release) as old:
+        for name in PLAIN:
+            reply = old.post("/predict", json={"model": name, "instances": asked}).json()
+            expected = answers(models[name], asked)
+            if expected["labels"]:
+                assert reply["predictions"] == expected["labels"]
+                assert np.array(reply["probabilities"]) == approx(np.array(expected["numbers"]))
+            else:
+                assert reply["predictions"] == approx([numbers[0] for numbers in expected["numbers"]])
+        for name in sorted(NEWER):
+            reply = old.post("/predict", json={"model": name, "instances": asked})
+            assert (reply.status_code, reply.json()["code"]) == (503, "newer_format"), name
+        appended = old.post("/train", json={"name": "linear", "append": True, "data": more})
+        assert appended.ok, appended.text
+    at_once = linserve.train(rows + more, **PLAIN["linear"])
+    assert linserve.Store(store).load("linear@2").predict(asked) == approx(at_once.predict(asked))
