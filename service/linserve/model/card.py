@@ -13,6 +13,7 @@ from linserve.terms.notes import Note
 INTERCEPT = "(intercept)"
 
 Label = bool | int | float | str
+Shape = Literal["flat", "straight", "rising", "falling", "other"]
 
 
 def timestamp() -> str:
@@ -31,6 +32,21 @@ class Coefficient(msgspec.Struct, frozen=True, gc=False):
     low: float | None = None
     high: float | None = None
     label: Label | msgspec.UnsetType = msgspec.field(name="class", default=msgspec.UNSET)
+
+
+class Effect(msgspec.Struct, frozen=True, gc=False):
+    """One term of a model with curves, in place of its many coefficients. `term` names one of the parameters' terms.
+
+    `importance` is the standard deviation of what the term adds to the training rows' scores, and `degrees_of_freedom`
+    its effective count of parameters. A `flat` effect cannot be told from none. A category or pair that is not flat is
+    `other`.
+    """
+
+    term: str
+    inputs: list[str]
+    importance: float
+    degrees_of_freedom: float
+    shape: Shape
 
 
 class RowCounts(msgspec.Struct, frozen=True):
@@ -79,7 +95,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
 
     `target_type` is set when a regression counts a date or a boolean as a number. `options` are as resolved for the
     training table, and `given_options` are what `like` applies again: None if the model was imported, or trained by
-    release 0.2.0 or earlier.
+    release 0.2.0 or earlier. A model with curves has `effects`, the most important first, and `coefficients` only for
+    its intercept and unpenalised terms.
     """
 
     name: str
@@ -93,6 +110,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     classes: list[Label] | None = None
     inputs: tuple[Input, ...]
     coefficients: list[Coefficient]
+    effects: list[Effect] = []
     converged: bool = True
     rows: RowCounts
     metrics: Metrics

@@ -37,6 +37,7 @@ class Parameters:
     `means` is each slot's mean value over the training rows, which `explain` measures from.
     `shares` is the share of training rows that fall in each slot of its term (1 for a numeric term):
     an unseen level scores at the mean of its term's weights under these shares.
+    A model with curves has `std_errors`, shaped as `weights`: a 95% band is each weight plus or minus 1.96 of them.
     """
 
     terms: tuple[Term, ...]
@@ -46,6 +47,7 @@ class Parameters:
     means: Vector
     shares: Vector
     spread: IntervalModel | None = None
+    std_errors: Matrix | None = None
 
 
 @dataclass(frozen=True)

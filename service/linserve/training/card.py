@@ -61,15 +61,16 @@ def given_options_of(given: Options, plan: Plan) -> dict[str, Any]:
     )
 
 
-def fit_notes(problem: Problem, fit: Fit, sampled_targets: Vector, was_auto: bool) -> list[Note]:
-    plan, notes = problem.plan, [*problem.plan.target.notes, *fit.notes, *_unused_options(problem.plan, fit)]
+def fit_notes(plan: Plan, fit: Fit, is_constant: bool, sampled_targets: Vector, was_auto: bool) -> list[Note]:
+    """`is_constant` says that the target is the same in every row."""
+    notes = [*plan.target.notes, *fit.notes, *_unused_options(plan, fit)]
     if not fit.converged:
         epochs = fit.resolved.get("epochs")
         how = f"Descent had not converged after {epochs:,} epochs" if epochs else "The solver did not converge"
         way_out = "Run more epochs, or use solver exact." if epochs else "Try a larger alpha, or fewer terms."
         notes.append(Note("not_converged", f"{how}, so the coefficients are not the best fit. {way_out}"))
     target, name = plan.target, quoted(plan.target.name)
-    if not np.count_nonzero(problem.matrix.system.y):
+    if is_constant:
         notes.append(Note("constant_target", f"The target {name} is the same in every row.", target.name))
     elif was_auto and plan.algorithm == "linear" and target.kind is None and not np.count_nonzero(sampled_targets % 1):
         values = len(np.unique(sampled_targets))

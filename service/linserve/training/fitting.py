@@ -4,30 +4,39 @@ from collections import defaultdict
 from contextlib import nullcontext, suppress
 from functools import cached_property, partial
 from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from linserve.arrays import Vector
 from linserve.errors import Invalid
-from linserve.model.parts import Parameters
+from linserve.model.card import Coefficient, Effect
+from linserve.model.parts import AppendState, Parameters
 from linserve.model.predictor import Predictor
 from linserve.solvers.design import Batches
 from linserve.solvers.summary import Summary, merge
 from linserve.tables.table import Table
+from linserve.terms.notes import Note
 from linserve.training.append import AppendBase
+from linserve.training.append_state import remember
+from linserve.training.card import coefficients_of, fit_notes
 from linserve.training.design.batches import BatchMaker, TableBatches
 from linserve.training.design.designer import Designer
 from linserve.training.design.intervals import with_intervals
 from linserve.training.design.layout import make_layout
 from linserve.training.design.model_matrix import ModelMatrix
-from linserve.training.design.rows import NO_ROWS, Rows
+from linserve.training.design.rows import NO_ROWS
 from linserve.training.design.summaries import Summaries, Summariser, check_finite
+from linserve.training.fitted import Fits
 from linserve.training.mapping import Mapper, one_blas_thread
 from linserve.training.methods import fit
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit, NeedsPrecision, Problem
+from linserve.training.validation.least_squares_metrics import least_squares_metrics
+from linserve.training.validation.metrics import Measurer
 from linserve.training.validation.split import Split
 
 # While rows * columns^2 is under this, QR takes a few milliseconds and there is no need to try cross-products.
@@ -38,8 +47,18 @@ UNTHREADED_CELLS, THREADED_WORK = 2_000, 8e9
 
 
 class Solved(Struct, frozen=True, dict=True):
+    """A fit of the terms as they were written."""
+
     problem: Problem
     fit: Fit
+
+    @property
+    def plan(self) -> Plan:
+        return self.problem.plan
+
+    @property
+    def split(self) -> Split:
+        return self.problem.split
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -52,17 +71,25 @@ class Solved(Struct, frozen=True, dict=True):
         matrix = self.problem.matrix
         return Predictor(matrix.encoding, matrix.parameters(self.fit.intercept, self.fit.weights))
 
+    def coefficients(self) -> list[Coefficient]:
+        return coefficients_of(self.problem, self.fit)
 
-class Fits(Struct, frozen=True):
-    """`trial` is None when no row is held out, and the reason when the other rows cannot be fitted.
+    def effects(self) -> list[Effect]:
+        return []
 
-    `sampled` are some of the fitted rows, and `skipped` a like share of those that were dropped or set aside.
-    """
+    def notes(self, sampled_targets: Vector, was_auto: bool) -> list[Note]:
+        return fit_notes(self.plan, self.fit, not self.problem.matrix.system.y.any(), sampled_targets, was_auto)
 
-    stored: Solved
-    trial: Solved | Invalid | None
-    sampled: Rows
-    skipped: list[Rows]
+    def training_metrics(self, table: Table, mapper: Mapper) -> dict[str, Any]:
+        plan, fit = self.plan, self.fit
+        if plan.family.is_quadratic:
+            return least_squares_metrics(self.problem, fit)
+        constant = fit.constant if plan.fixed_intercept is None else fit.intercept
+        measured = Measurer(plan.reader(table), self.predictor, constant=constant, ranks=False).over(table, mapper)
+        return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None)
+
+    def append_state(self) -> AppendState | None:
+        return remember(self.problem)
 
 
 class Fitter:

@@ -13,13 +13,12 @@ from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays, bound_to
-from linserve.tables.table import Table
 from linserve.training.append import AppendBase
-from linserve.training.append_state import remember
-from linserve.training.card import coefficients_of, fit_notes, given_options_of, options_of
-from linserve.training.design.rows import LabelledRowReader, Rows, located
+from linserve.training.card import given_options_of, options_of
+from linserve.training.design.rows import Rows, located
 from linserve.training.executor import LOCAL, Executor
-from linserve.training.fitting import Fits, Fitter, Solved
+from linserve.training.fitted import Fits
+from linserve.training.fitting import Fitter
 from linserve.training.like.inputs import plan_with_inputs
 from linserve.training.like.options import Like
 from linserve.training.mapping import Mapper
@@ -27,8 +26,7 @@ from linserve.training.notes import merged
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.sample import pick_rows, sample_of, sample_size
 from linserve.training.validation.holdout import Measurement, on_held_out_rows, on_test_data
-from linserve.training.validation.least_squares_metrics import least_squares_metrics
-from linserve.training.validation.metrics import Measurer, checked_scores
+from linserve.training.validation.metrics import checked_scores
 from linserve.version import __version__
 
 
@@ -67,19 +65,19 @@ def train_model(
             plan, table = plan_with_inputs(source, options, max_terms, mapper, inputs)
         split = plan.split(before.read)
         with located(table):
-            fitter = Fitter(plan, table, split, mapper, past)
             sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.labelled))
-            fits = fitter.fit(pick_rows(table.rows, sampled_share * table.rows, options.seed))
+            sampled_rows = pick_rows(table.rows, sampled_share * table.rows, options.seed)
+            fits = Fitter(plan, table, split, mapper, past).fit(sampled_rows)
             if options.test_data is None:
-                test = on_held_out_rows(fits, table, fitter.reader, mapper)
+                test = on_held_out_rows(fits, table, mapper)
             else:
                 test = on_test_data(fits.stored, table.reading, site.open, mapper)
-            train_metrics = _train_metrics(fits.stored, table, fitter.reader, mapper)
+            train_metrics = fits.stored.training_metrics(table, mapper)
             sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
         fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
 
-    problem, fit = fits.stored.problem, fits.stored.fit
-    notes = [*plan.notes, *fit_notes(problem, fit, sample.target, options.algorithm == "auto"), *test.notes]
+    stored, plan, fit = fits.stored, fits.stored.plan, fits.stored.fit
+    notes = [*plan.notes, *stored.notes(sample.target, options.algorithm == "auto"), *test.notes]
     card = Card(
         name=options.name,
         created=timestamp(),
@@ -89,7 +87,8 @@ def train_model(
         target_type=plan.target.kind,
         classes=None if plan.target.classes is None else list(plan.target.classes),
         inputs=plan.inputs,
-        coefficients=coefficients_of(problem, fit),
+        coefficients=stored.coefficients(),
+        effects=stored.effects(),
         converged=fit.converged,
         rows=RowCounts(before.read + table.rows, before.used + plan.used, test.rows),
         metrics=Metrics(train_metrics, test.metrics),
@@ -100,7 +99,7 @@ def train_model(
         notes=merged(notes),
         provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4)),
     )
-    return Model(card, fits.stored.parameters, sample, remember(problem))
+    return Model(card, stored.parameters, sample, stored.append_state())
 
 
 def _check_steps(options: Options, mapper: Mapper) -> None:
@@ -109,29 +108,20 @@ def _check_steps(options: Options, mapper: Mapper) -> None:
         raise Invalid(message, "inapplicable_option")
 
 
-def _train_metrics(stored: Solved, table: Table, reader: LabelledRowReader, mapper: Mapper) -> dict[str, Any]:
-    plan, fit = stored.problem.plan, stored.fit
-    if plan.family.is_quadratic:
-        return least_squares_metrics(stored.problem, fit)
-    constant = fit.constant if plan.fixed_intercept is None else fit.intercept
-    measured = Measurer(reader, stored.predictor, constant=constant, ranks=False).over(table, mapper)
-    return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None)
-
-
 def _sample(fits: Fits, test: Measurement, earlier: Rows | None) -> Sample:
     """The remembered rows, then this table's, then those of a separate test table.
 
     Rows that the fit skipped are among them, since requests will be like those too.
     """
-    problem, predictor = fits.stored.problem, fits.stored.predictor
-    own, is_separate = fits.sampled, problem.plan.options.test_data is not None
+    stored, predictor = fits.stored, fits.stored.predictor
+    own, is_separate = fits.sampled, stored.plan.options.test_data is not None
     if fits.skipped:
         skipped = Rows.join(fits.skipped)
         own = Rows.join([own, skipped.where(np.isfinite(predictor.scores(skipped.cells).sum(axis=1)))])
         own = own.take(own.row.argsort())
     parts = [
         earlier,
-        Rows(own.cells, own.y, None, own.row + problem.split.first_row),
+        Rows(own.cells, own.y, None, own.row + stored.split.first_row),
         test.sampled if is_separate else None,
     ]
     rows = Rows.join([Rows(part.cells, part.y, None, part.row) for part in parts if part is not None])
@@ -141,4 +131,4 @@ def _sample(fits: Fits, test: Measurement, earlier: Rows | None) -> Sample:
         places = np.arange(len(measured)) if is_separate else own.row.searchsorted(test.sampled.row)
         held_out[len(rows) - len(measured) + places] = True
         scores[held_out] = test.scores
-    return sample_of(problem.plan.inputs, rows, scores, held_out)
+    return sample_of(stored.plan.inputs, rows, scores, held_out)

@@ -73,6 +73,8 @@ def from_parameters(parameters: Parameters) -> Section:
         "means": parameters.means,
         "shares": parameters.shares,
     }
+    if parameters.std_errors is not None:
+        arrays["std_errors"] = parameters.std_errors
     if spread := parameters.spread:
         fields["spread"] = {
             "base": float(spread.base),
@@ -101,6 +103,7 @@ def to_parameters(section: Section) -> Parameters:
         means=arrays["means"],
         shares=arrays["shares"],
         spread=spread,
+        std_errors=arrays.get("std_errors"),
     )
 
 

@@ -3,6 +3,7 @@
 To add one, write its module and list it in TRANSFORMS. `features` can then name it by its tag, as in `curve(x)`.
 """
 
+from linserve.terms.transforms.calendar import Hour, Month, Season, Weekday, Year
 from linserve.terms.transforms.category import Category
 from linserve.terms.transforms.curve import Curve
 from linserve.terms.transforms.is_missing import IsMissing
@@ -16,6 +17,11 @@ TRANSFORMS: tuple[type[Transform], ...] = (
     IsMissing,
     Category,
     Curve,
+    Year,
+    Month,
+    Weekday,
+    Hour,
+    Season,
 )
 BY_TAG = {str(kind.__struct_config__.tag): kind for kind in TRANSFORMS}
 
@@ -25,9 +31,13 @@ __all__ = [
     "TRANSFORMS",
     "Basis",
     "Category",
+    "Curve",
     "Factor",
+    "Hour",
     "IsMissing",
     "Log",
     "Power",
+    "Season",
     "Transform",
+    "Weekday",
 ]

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix
+from linserve.errors import Invalid
 from linserve.options import Reading
 from linserve.tables import carried_reading
 from linserve.tables.table import Block, Table
@@ -16,7 +17,7 @@ from linserve.terms.notes import Note
 from linserve.training.design.rows import LabelledRowReader, Rows
 from linserve.training.evaluation import measure_table, measuring_notes, read_labelled
 from linserve.training.executor import Opener
-from linserve.training.fitting import Fits, Solved
+from linserve.training.fitted import Fits, Fitted
 from linserve.training.mapping import Mapper
 from linserve.training.sample import pick_rows, sample_size
 from linserve.training.validation.metrics import MeasuredBlocks, Measurer, checked_scores
@@ -32,23 +33,23 @@ class Measurement(Struct, frozen=True):
     scores: Matrix | None = None
 
 
-def on_held_out_rows(fits: Fits, table: Table, reader: LabelledRowReader, mapper: Mapper) -> Measurement:
-    trial, split = fits.trial, fits.stored.problem.split
+def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:
+    trial, split = fits.trial, fits.stored.split
     if not split.test_size:
         return Measurement()
-    if not isinstance(trial, Solved):
+    if trial is None or isinstance(trial, Invalid):
         why = f"the rows that are not held out cannot be fitted. {trial}" if trial else "no row was held out."
         return Measurement(notes=[Note("not_measured", f"There are no test metrics, because {why}")])
-    measured = Measurer(reader, trial.predictor, split).over(table, mapper)
+    measured = Measurer(trial.plan.reader(table), trial.predictor, split).over(table, mapper)
     notes = []
     if fits.stored.fit.converged and not trial.fit.converged:
         notes.append(Note("test_fit_not_converged", "The fit behind the test metrics did not converge."))
     return _measurement(trial, measured, fits.sampled.where(split.held_out(fits.sampled)), notes)
 
 
-def on_test_data(stored: Solved, usual: Reading, open_source: Opener, mapper: Mapper) -> Measurement:
+def on_test_data(stored: Fitted, usual: Reading, open_source: Opener, mapper: Mapper) -> Measurement:
     """`usual` is how the training table was read."""
-    plan, options = stored.problem.plan, stored.problem.plan.options
+    plan, options = stored.plan, stored.plan.options
     with open_source(options.test_data, carried_reading(asdict(usual), options)) as source:
         table, reader = read_labelled(source, plan.inputs, plan.target, options.weights)
         measured = measure_table(table, Measurer(reader, stored.predictor), mapper)
@@ -61,6 +62,6 @@ def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) 
     return reader(block).among(picked)
 
 
-def _measurement(solved: Solved, measured: MeasuredBlocks, sampled: Rows, notes: list[Note]) -> Measurement:
-    metrics = solved.problem.plan.family.test_metrics(measured.blocks, centred=solved.problem.plan.fixed_intercept != 0)
-    return Measurement(measured.rows, metrics, notes, sampled, checked_scores(solved.predictor, sampled))
+def _measurement(fitted: Fitted, measured: MeasuredBlocks, sampled: Rows, notes: list[Note]) -> Measurement:
+    metrics = fitted.plan.family.test_metrics(measured.blocks, centred=fitted.plan.fixed_intercept != 0)
+    return Measurement(measured.rows, metrics, notes, sampled, checked_scores(fitted.predictor, sampled))
