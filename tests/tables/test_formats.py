@@ -3,17 +3,22 @@ import json
 import random
 import subprocess
 import sys
-from datetime import date, datetime, time
+import zipfile
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
+import arro3.core as arrow
+import arro3.io
 import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
+import xlwt
 
 from linserve.errors import LinserveError
 from linserve.tables import Arrays, Records, Upload, open_source
+from linserve.tables.formats.detect import sheet_names
 from tests.support.tables import limited, read, refusal
 
 COLUMNS = {
@@ -27,7 +32,7 @@ FRAME = pl.DataFrame(COLUMNS)
 ROWS = FRAME.to_dicts()
 
 
-def workbook(*sheets, at=(1, 1)):
+def workbook(*sheets, at=(1, 1), merged=()):
     book = openpyxl.Workbook()
     book.remove(book.active)
     for rows in sheets:
@@ -35,6 +40,8 @@ def workbook(*sheets, at=(1, 1)):
         for i, row in enumerate(rows):
             for j, value in enumerate(row):
                 sheet.cell(at[0] + i, at[1] + j, value)
+        for cells in merged:
+            sheet.merge_cells(cells)
     book.save(content := io.BytesIO())
     return content.getvalue()
 
@@ -168,7 +175,7 @@ def test_nested_columns_are_left_out_and_long_codes_keep_their_digits():
 
 def test_other_types_of_a_frame():
     frame = pl.DataFrame({"d": [Decimal("0.1"), Decimal("2.5")], "t": [time(1), time(2)], "n": [None, None]})
-    assert read(frame).values == {"d": [0.1, 2.5], "t": ["01:00:00", "02:00:00"], "n": [None, None]}
+    assert read(frame).values == {"d": [0.1, 2.5], "t": [3600, 7200], "n": [None, None]}
     zoned = pd.DataFrame({"t": pd.to_datetime(["1970-01-02 08:00+02:00", None]), "c": pd.Categorical([10, 2])})
     assert read(zoned).values == {"t": [1.25, None], "c": ["10", "2"]}
 
@@ -242,3 +249,114 @@ def test_numeric_arrays_need_no_dataframe_library():
         "sys.exit('polars' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+GROUPED = [["farm", "field", "crop"], ["Hill", "a", 1.5], [None, "b", 2.5], ["Vale", None, 4], [None, "c", 8]]
+
+
+@pytest.mark.parametrize("at", [(1, 1), (3, 2)])
+def test_a_merged_cell_holds_for_its_whole_range(at):
+    def moved(cells):
+        return openpyxl.worksheet.cell_range.CellRange(cells)
+
+    ranges = list(map(moved, ["A2:A3", "A4:B4", "A7:C8"]))
+    for each in ranges:
+        each.shift(at[1] - 1, at[0] - 1)
+    result = read(workbook([*GROUPED, [], ["Source: a survey"]], at=at, merged=map(str, ranges)))
+    assert result.values == {
+        "farm": ["Hill", "Hill", "Vale", None],
+        "field": [*"ab", "Vale", "c"],
+        "crop": [1.5, 2.5, 4, 8],
+    }
+
+
+def test_merged_header_cells_name_their_columns():
+    rows = [
+        ["Town", "Men", None, "Women", None],
+        [None, "Age", "Pay", "Age", "Pay"],
+        ["a", 1, 2, 3, 4],
+        ["b", 5, 6, 7, 9],
+    ]
+    result = read(workbook(rows, merged=["A1:A2", "B1:C1", "D1:E1"]))
+    assert list(result.values) == ["Town", "Men Age", "Men Pay", "Women Age", "Women Pay"]
+
+
+@pytest.mark.parametrize("error", [b"#SPILL!", b"#CALC!", b"#GETTING_DATA"])
+def test_a_newer_error_value_is_a_missing_cell(error):
+    source = zipfile.ZipFile(io.BytesIO(workbook([["a", "b"], [1, 2], ["#N/A", 3], [4, 5]])))
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"#N/A", error))
+    assert error in content.getvalue()
+    assert read(content.getvalue()).values == {"a": [1, None, 4], "b": [2, 3, 5]}
+
+
+def test_durations_in_a_sheet_may_stand_beside_text():
+    rows = [["lap", "day"], *([timedelta(hours=n), date(1970, 1, n)] for n in (1, 30)), ["?", date(1970, 1, 3)]]
+    assert read(workbook(rows)).values == {"lap": [3600, 108_000, None], "day": [0, 29, 2]}
+
+
+def test_an_old_workbook_reads_as_a_new_one():
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("crops")
+    formats = [xlwt.easyxf(num_format_str=code) for code in ("0%", "yyyy-mm-dd", "h:mm")]
+    for j, name in enumerate(["farm", "share", "sown", "start"]):
+        sheet.write(0, j, name)
+    for i in (1, 2, 3):
+        for j, value in enumerate([i / 4, date(1970, 1, i), time(i, 30)], 1):
+            sheet.write(i, j, value, formats[j - 1])
+    sheet.write_merge(1, 2, 0, 0, "Hill")
+    sheet.write(3, 0, "Vale")
+    book.save(content := io.BytesIO())
+    expected = "farm,share,sown,start\nHill,25%,1970-01-01,01:30:00\nHill,50%,1970-01-02,02:30:00\n"
+    expected += "Vale,75%,1970-01-03,03:30:00"
+    assert read(content.getvalue()).values == read(expected).values
+    assert sheet_names(Upload(content.getvalue(), "t")) == ["crops"]
+    assert sheet_names(Upload(b"a,b\n1,2\n", "t")) == []
+    assert refusal(read, content.getvalue()[:1000]).code == "malformed_file"
+
+
+def arrow_file(array, **metadata):
+    """A Parquet file with `array` as its column c, as pyarrow would write it."""
+    x = arrow.Array([1.5, 2.5, 4], arrow.DataType.float64())
+    fields = [
+        arrow.Field("x", x.type),
+        arrow.Field("c", array.type, metadata={f"ARROW:extension:{k}": v for k, v in metadata.items()}),
+    ]
+    arro3.io.write_parquet(arrow.Table.from_arrays([x, array], schema=arrow.Schema(fields)), content := io.BytesIO())
+    return content.getvalue()
+
+
+def test_parquet_types_that_polars_lacks_are_read():
+    types = arrow.DataType
+    texts, counts = arrow.Array(["0.25", None, "-3"], types.string()), arrow.Array([0, 86_400_000, None], types.int64())
+    assert read(arrow_file(texts.cast(types.decimal256(76, 38)))).values["c"] == [0.25, None, -3]
+    zoned = read(arrow_file(counts.cast(types.timestamp("ms", tz="+05:30"))))
+    assert (zoned.values, zoned.columns["c"].type) == ({"x": [1.5, 2.5, 4], "c": [0, 1, None]}, "date")
+    documents = arrow.Array(['{"a":1}', "{}", "{}"], types.string())
+    assert read(arrow_file(documents, name="arrow.json", metadata="")).values["x"] == [1.5, 2.5, 4]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("frequency", ["Y", "Q", "M", "2M", "W", "W-MON", "W-THU", "B", "D", "h", "min", "s"])
+def test_a_period_is_the_date_on_which_it_starts(frequency):
+    periods = pd.PeriodIndex(["1965-03-02", "2020-01-01", "2024-11-21"], freq=frequency)
+    expected = periods.year.tolist() if frequency == "Y" else read(pd.DataFrame({"c": periods.start_time})).values["c"]
+    ordinals = arrow.Array(periods.asi8.tolist(), arrow.DataType.int64())
+    content = arrow_file(ordinals, name="pandas.period", metadata=json.dumps({"freq": periods.freqstr}))
+    assert read(content).values["c"] == read(pd.DataFrame({"c": periods})).values["c"] == expected
+
+
+def test_partition_folders_are_columns(tmp_path):
+    folders = ["city=New%20York/year=2023", "city=Nice/year=2024", "city=__HIVE_DEFAULT_PARTITION__/year=2024"]
+    for number, folder in enumerate(folders):
+        (tmp_path / folder).mkdir(parents=True)
+        pl.DataFrame({"x": [number + 0.5]}).write_parquet(tmp_path / folder / "part.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    expected = {"x": [0.5, 1.5, 2.5], "city": ["New York", "Nice", None], "year": [2023, 2024, 2024]}
+    assert read(tmp_path).values == read([str(tmp_path / "**/*.parquet")]).values == expected
+    (tmp_path / folders[0] / "own.csv").write_text("x,Year\n1,1999\n")
+    assert read(tmp_path / folders[0] / "own.csv").values == {"x": [1], "Year": [1999], "city": ["New York"]}
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log/0.json").touch()
+    assert refusal(read, tmp_path).code == "unreadable_file"

@@ -12,7 +12,7 @@ import pytest
 import linserve
 from linserve.store.format.oldest import oldest_format
 from linserve.tables import Upload
-from linserve.tables.formats.cell_formats import shown_by
+from linserve.tables.formats.excel.cell_formats import shown_by
 from tests.support.tables import read, refusal
 
 FRACTIONS = [0.07, 0.125, 0.25, 0.29, 0.58, 1.5]

@@ -46,6 +46,17 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     sheet: Annotated[
         str | None, about("The worksheet, by name or by number from 1.", default="found from the file")
     ] = None
+    header: Annotated[
+        Count | Literal["none"] | None,
+        about(
+            "The row of column names, counted from 1; or none, for column_1, column_2 and so on.",
+            default="found from the file",
+        ),
+    ] = None
+    totals: Annotated[
+        Literal["skip", "keep"] | None,
+        about("Whether rows of totals are skipped, or kept as data.", default="skip; when predicting, as in training"),
+    ] = None
     date_format: Annotated[
         str | None, about("How dates are written, such as %d/%m/%Y.", default="found from the file")
     ] = None

@@ -1,9 +1,11 @@
 """What a model's later tables inherit from the way its training table was read."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from linserve.options import Reading
+from linserve.terms.names import fold
 
 UNSET = Reading()
 
@@ -11,6 +13,7 @@ UNSET = Reading()
 class Carried(Reading, frozen=True, kw_only=True):
     """The `usual` mark and format are not overrides: they apply only where a table does not show its own.
 
+    `usual_header` applies where it fits the model's columns, whose folded names are `usual_names`.
     `is_legacy` says that the model is from a release that read a worksheet's cells as they are stored, 0.25 for
     25%, and put every two-digit year in 1970 to 2069.
     """
@@ -18,6 +21,9 @@ class Carried(Reading, frozen=True, kw_only=True):
     usual_decimal: Literal[".", ","] | None = None
     usual_date_format: str | None = None
     usual_percent: Literal["points", "fraction"] | None = None
+    usual_header: int | Literal["none"] | None = None
+    usual_names: frozenset[str] = frozenset()
+    usual_totals: Literal["skip", "keep"] | None = None
     is_legacy: bool = False
 
 
@@ -33,9 +39,18 @@ def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Carri
         usual_decimal=trained.get("decimal"),
         usual_date_format=trained.get("date_format"),
         usual_percent=trained.get("percent"),
+        usual_header=trained.get("header"),
+        usual_names=_column_names(trained) if trained.get("header") else frozenset(),
+        usual_totals=trained.get("totals"),
         # A card lists every option that its release had. An appended model may go back to an older one.
         is_legacy=bool(trained) and ("percent" not in trained or bool(trained.get("append"))),
     )
+
+
+def _column_names(trained: Mapping[str, Any]) -> frozenset[str]:
+    """The target, the terms, and the names within terms such as log(x):city."""
+    terms = [trained.get("target") or "", *(trained.get("features") or ())]
+    return frozenset(fold(name) for term in terms for name in (term, *re.split(r"[():*]|\^.*", term))) - {""}
 
 
 def as_carried(reading: Reading) -> Carried:

@@ -18,8 +18,8 @@ from linserve.tables.convert.dates import check_date_format
 from linserve.tables.convert.markers import Markers
 from linserve.tables.convert.units import PERCENT
 from linserve.tables.formats.frames import ColumnsPart, FramePart
+from linserve.tables.formats.layout.last_row import check_no_sums
 from linserve.tables.formats.parts import Heading, Part, Wanted
-from linserve.tables.formats.totals import check_no_sums
 from linserve.tables.holding import Holder, LocalHolder
 from linserve.tables.infer.column_types import Roles, Typist
 from linserve.tables.infer.forms import Form, as_stored, forms_of
@@ -83,7 +83,7 @@ class HeadedSource(ABC):
         reading = self._resolved(found, forms)
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])
         table = TypedTable(found.rows, columns, typist.blocks, notes, reading, typist.fingerprint(), locate)
-        if found.chunks[-1].positions.unit != "row":
+        if found.chunks[-1].positions.unit != "row" and reading.totals != "keep":
             check_no_sums(table, [name for name, column in columns.items() if column.type == "number"], holder)
         return table
 
@@ -126,12 +126,14 @@ class HeadedSource(ABC):
     def _resolved(self, found: Survey, forms: Mapping[str, Form]) -> Reading:
         marks = {form.decimal for form in forms.values()} - {None}
         orders = {form.order for name, form in forms.items() if form.order and found.profiles[name].counts["unordered"]}
+        has_totals = any(note.code == "total_row_skipped" for note in found.notes)
         percent = self.reading.percent or self.reading.usual_percent
         return msgspec.structs.replace(
             self.parts[0].reading,
             century_start=self.reading.century_start,
             percent=percent or ("points" if any(form.unit == PERCENT for form in forms.values()) else None),
             missing_values=self.reading.missing_values,
+            totals=self.reading.totals or self.reading.usual_totals or ("skip" if has_totals else None),
             decimal=self.reading.decimal or (marks.pop() if len(marks) == 1 else None),
             date_format=self.reading.date_format or (ORDER_FORMATS[orders.pop()] if len(orders) == 1 else None),
         )

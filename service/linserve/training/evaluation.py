@@ -67,7 +67,7 @@ def measure_table(table: Table, measurer: Measurer, mapper: Mapper) -> MeasuredB
 
 
 def measuring_notes(table: Table, measured: MeasuredBlocks) -> list[Note]:
-    notes = []
+    notes = [note for note in table.notes if note.code.endswith(("_row_skipped", "_rows_skipped"))]
     if skipped := table.rows - measured.rows:
         message = f"{skipped:,} of {table.rows:,} rows to measure on lack the target or an input, and were left out."
         notes.append(Note("rows_not_measured", message))

@@ -20,8 +20,10 @@ from linserve.tables import limits
 from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.numbers import DECIMAL, DOUBTFUL, Mark
 from linserve.tables.formats.dialect import layout_of, long_line, records_of
-from linserve.tables.formats.grid import Grid, chunks_of, without_empty_rows
 from linserve.tables.formats.header import reach
+from linserve.tables.formats.layout.body import Body, Grids
+from linserve.tables.formats.layout.footer import FOOTER_ROWS
+from linserve.tables.formats.layout.grid import Grid, chunks_of
 from linserve.tables.formats.parts import Chunk, Piece, Positions, Wanted, columns_of, text_piece
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.sources.text import Text
@@ -36,10 +38,12 @@ class DelimitedPart:
         self.label = text.content.label
         self._text = text
         self._decimal = reading.decimal
-        self._layout = layout_of(text, reading.separator)
-        self.header = self._layout.header
-        self.notes = (*text.notes, *self._layout.notes)
-        self.reading = Reading(separator=self._layout.separator.replace("\t", "tab"), encoding=text.encoding)
+        self._layout = layout = layout_of(text, reading)
+        self.header = layout.header
+        self.notes = (*text.notes, *layout.head.notes)
+        separator = layout.separator.replace("\t", "tab")
+        self.reading = Reading(separator=separator, encoding=text.encoding, header=layout.head.header)
+        self._body = Body(layout.header, layout.sample, reading, "," if separator == ";" else ".")
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
         marks = self._decimal_marks(wanted)
@@ -50,10 +54,12 @@ class DelimitedPart:
             as_text = name in wanted.verbatim or wanted.digits_may_be_dates
             return text_piece(series) if as_text else _integers(series)
 
-        return chunks_of(self._grids(wanted, {name for name, mark in marks.items() if mark == "."}), wanted, piece)
+        floats = {name for name, mark in marks.items() if mark == "."}
+        return chunks_of(self._body.grids(partial(self._grids, wanted, floats), wanted), wanted, piece)
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
-        return (grid.frame for grid in self._grids(wanted, set()))
+        grids = self._body.grids(partial(self._grids, wanted, set()), wanted)
+        return (grid.frame for grid in grids if grid.frame.height)
 
     def _decimal_marks(self, wanted: Wanted) -> dict[str, Mark]:
         """The columns whose first rows leave no doubt of their decimal mark, so that they parse straight to floats."""
@@ -69,7 +75,7 @@ class DelimitedPart:
                     marks[name] = mark
         return marks
 
-    def _grids(self, wanted: Wanted, floats: set[str]) -> Iterator[Grid]:
+    def _grids(self, wanted: Wanted, floats: set[str]) -> Grids:
         """While a thread parses one stretch, the caller works on the one before, and then the next is read."""
         with self._text.open() as stream, ThreadPoolExecutor(1, "linserve-parse") as parser:
             for _ in range(self._layout.skipped_lines):
@@ -91,7 +97,6 @@ class DelimitedPart:
                     ahead = rest.read() or next_lines(line)
                 if text := ahead:
                     parsed = _begun(parser, partial(self._regular, text, line, floats))
-                grid = grid if wanted.empty_rows else without_empty_rows(grid)
                 if grid.frame.height:
                     yield grid
 
@@ -154,8 +159,9 @@ class DelimitedPart:
                 if len(cells) != width:
                     if 0 < len(cells) < width or reach(cells) > width:
                         faults[line] = self._wrong_length(cells, line)
-                        if not wanted.faulty_rows:
-                            raise faults[line]
+                        # A few such lines may yet turn out to be footnotes.
+                        if len(faults) > FOOTER_ROWS and not wanted.faulty_rows:
+                            raise faults[min(faults)]
                     cells = [*cells, *[""] * width][:width]
                 rows.append(cells)
                 lines.append(line)

@@ -12,23 +12,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from linserve.errors import Invalid, Malformed, NotFound, quoted
+from linserve.errors import Malformed, NotFound, quoted
 from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.arrays import input_names
 from linserve.tables.data import Arrays, Records, Upload
 from linserve.tables.formats.delimited import DelimitedPart
-from linserve.tables.formats.frames import ColumnsPart, FramePart, ParquetPart
+from linserve.tables.formats.frames import ColumnsPart, FramePart
 from linserve.tables.formats.header import header_of
+from linserve.tables.formats.parquet import ParquetPart
+from linserve.tables.formats.partitions import with_partitions
 from linserve.tables.formats.parts import Part
 from linserve.tables.formats.records import json_part, records_part
 from linserve.tables.sources.content import Content, copied, open_file, spooled, unpacked
+from linserve.tables.sources.hive import dataset_files, partitions_of
 from linserve.tables.sources.s3_files import SCHEME, S3Object, objects_named
 from linserve.tables.sources.text import text_of
 
 MANY_COLUMNS, SHORT_COLUMN = 50, 10_000
+ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 UNSUPPORTED = {
-    b"\xd0\xcf\x11\xe0": "an old Excel file, or one with a password",
     b"%PDF-": "a PDF",
     b"\x89PNG": "an image",
     b"\xff\xd8\xff": "an image",
@@ -54,12 +57,26 @@ def parts_of(data: Any, reading: Reading, stack: ExitStack) -> tuple[Sequence[Pa
     items = data if isinstance(data, list | tuple) and data else [data]
     if not all(isinstance(item, str | os.PathLike | Upload | S3Object) for item in items):
         return [_memory_part(data)], True
-    contents = [unpacked(_content(item, stack), stack) for item in list(expanded(items))]
+    files = list(expanded(items))
+    contents = [unpacked(_content(file, stack), stack) for file in files]
     small = sum(content.size for content in contents) < limits.MEMORY_BYTES / 16
     if not small:
         limits.reuse_block_memory()
     parts = [_file_part(content, reading) for content in contents]
-    return parts, small and not any(isinstance(part, ParquetPart) for part in parts)
+    paths = [file.name if isinstance(file, Upload) else str(file) for file in files]
+    partitioned = [with_partitions(part, partitions_of(path)) for part, path in zip(parts, paths, strict=True)]
+    return partitioned, small and not any(isinstance(part, ParquetPart) for part in parts)
+
+
+def sheet_names(upload: Upload) -> list[str]:
+    """A workbook's visible sheets, whether or not they hold tables. Any other file has none."""
+    with ExitStack() as stack:
+        content = unpacked(_content(upload, stack), stack)
+        if not (head := content.head(4)).startswith((ZIP, OLE)):
+            return []
+        from linserve.tables.formats.excel.workbook import visible_sheets
+
+        return visible_sheets(content, is_xls=head == OLE)
 
 
 def _memory_part(data: Any) -> Part:
@@ -115,8 +132,8 @@ def _paths(pattern: str) -> list[Path]:
     """A file of that very name wins over the pattern that its brackets would make."""
     full = os.path.expanduser(pattern) if "\0" not in pattern else ""  # noqa: PTH111
     if os.path.isdir(full):  # noqa: PTH112
-        message = f"{quoted(pattern, 200)} is a folder. Name its files, or give a pattern such as 'folder/*.csv'."
-        raise Invalid(message, "unreadable_file")
+        inside = {path.relative_to(full).as_posix(): path for path in Path(full).rglob("*") if path.is_file()}
+        return dataset_files(inside, pattern)
     if os.path.exists(full):  # noqa: PTH110
         return [Path(full)]
     matches = [path for path in map(Path, sorted(glob.glob(full, recursive=True))) if path.is_file()]  # noqa: PTH207
@@ -142,10 +159,10 @@ def _file_part(content: Content, reading: Reading) -> Part:
     head = content.head(16)
     if head.startswith(b"PAR1") and not head[4:5].isalnum() and head[4:5] not in b",;\t|_ ":
         return ParquetPart(content)
-    if head.startswith(b"PK\x03\x04"):
-        from linserve.tables.formats.workbook import SheetPart
+    if head.startswith((ZIP, OLE)):
+        from linserve.tables.formats.excel.workbook import SheetPart
 
-        return SheetPart(content, reading.sheet)
+        return SheetPart(content, reading, is_xls=head.startswith(OLE))
     for start, what in UNSUPPORTED.items():
         if head.startswith(start):
             message = f"{content.label} is {what}. Save the table as CSV, xlsx, Parquet, JSON or JSON Lines."

@@ -2,67 +2,66 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import pairwise
 from typing import NamedTuple
 
-from linserve.errors import Invalid, Malformed, TooLarge, quoted
+from linserve.errors import Malformed, TooLarge
+from linserve.options import Reading
 from linserve.tables import limits
-from linserve.tables.formats.header import (
-    FIGURE,
-    TITLE_ROWS,
-    Header,
-    check_not_data,
-    filled,
-    find_header,
-    header_of,
-    reach,
-    title_notes,
-)
+from linserve.tables.formats.header import Header, Row, filled, header_of, numbered, reach
+from linserve.tables.formats.layout.columns import is_figure
+from linserve.tables.formats.layout.head import Head, find_header, head_of, head_rows
+from linserve.tables.formats.separator import checked, sniffed
 from linserve.tables.sources.text import Text
-from linserve.tables.typed import no_rows
-from linserve.terms.notes import Note
 
-# Where several fit equally, the earlier wins: the commas are then decimal marks or prose.
-SEPARATORS = "\t;|,"
-SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 HEAD_BYTES = 2**18
-SNIFFED_LINES = 40
 
 
 class Layout(NamedTuple):
     """`span` is the cells of a line, which exceeds the header's names when lines end in separators."""
 
     separator: str
+    head: Head
     header: Header
     span: int
     skipped_lines: int
-    sample: Sequence[Sequence[str]]
-    notes: tuple[Note, ...]
+    sample: Sequence[Row]
 
 
-def layout_of(text: Text, separator: str | None) -> Layout:
-    label = text.content.label
-    lines = _first_lines(text)
+def layout_of(text: Text, reading: Reading) -> Layout:
+    label, given = text.content.label, reading.header if isinstance(reading.header, int) else None
+    lines = _first_lines(text, head_rows(reading), given or 0)
     hint = re.fullmatch(r'"?sep=(.)"?[\t;,|]*\n?', lines[0], re.IGNORECASE) if lines else None
     if hint:
         lines[0] = "\n"
-    separator = _checked(separator or (hint[1] if hint else _sniffed(lines)))
+    separator = checked(reading.separator or (hint[1] if hint else sniffed(lines[(given or 1) - 1 :] or lines)))
     records = _first_records(lines, separator, label)
-    rows = [cells for _, _, cells in records]
-    at = _header_row(rows)
-    if at is None:
-        raise no_rows(label)
-    sample = [row for row in rows[at + 1 :] if any(row)]
-    check_not_data(rows[at], label)
-    header = header_of(rows[at][: reach(rows[at])], label)
-    span = max(len(header.names), len(sample[0] if sample else rows[at]))
+    numbers, rows = [line for line, _, _ in records], [cells for _, _, cells in records]
+    if separator == " " and not given and any(map(filled, rows)):
+        _whole_titles(rows, lines, numbers)
+    at = numbers.index(given) if given in numbers else find_header(rows)
+    if at is not None and reading.header != "none" and rows[at + 1 :] and len(rows[at + 1]) > len(rows[at]):
+        is_quoted = all(lines[number - 1].startswith('"') for number in numbers[at : at + 2])
+        if _has_row_names(rows[at], rows[at + 1 :], is_quoted, separator):
+            rows[at] = ["", *rows[at]]
+    head = head_of(rows, numbers, reading, label)
+    sample = [row for row in rows[head.body :] if any(row)]
+    if head.header == "none":
+        header = numbered(max(reach(row) for row in sample if len(row) == len(sample[0])), label)
+    else:
+        header = header_of(head.names[: reach(head.names)], label)
+    span = max(len(header.names), len(sample[0] if sample else head.names))
     limits.check_columns(label, span)
-    return Layout(separator, header, span, records[at][1], sample, title_notes(label, rows[:at]))
+    return Layout(separator, head, header, span, records[head.body - 1][1] if head.body else 0, sample)
 
 
 def records_of(lines: Iterable[str], separator: str, label: str, first: int) -> Iterator[tuple[int, int, list[str]]]:
     """Each record's first line, last line and cells. A quoted cell may hold line breaks."""
+    if separator == " ":
+        # Tabs count as spaces, and R writes a quote inside a cell as \".
+        lines = (line.replace("\t", " ").replace('\\"', '""') for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = first
     try:
@@ -83,11 +82,11 @@ def long_line(label: str, line: int) -> TooLarge:
     return TooLarge(message, "line_too_long", line=line)
 
 
-def _first_lines(text: Text) -> list[str]:
+def _first_lines(text: Text, most: int, header: int) -> list[str]:
     lines: list[str] = []
     size = 0
     with text.open() as stream:
-        while len(lines) < limits.HEAD_ROWS and (size < HEAD_BYTES or len(lines) < 4):
+        while len(lines) < most and (size < HEAD_BYTES or len(lines) < header + 6):
             if not (line := stream.readline(limits.MAX_LINE_BYTES)):
                 break
             lines.append(line)
@@ -109,36 +108,33 @@ def _first_records(lines: list[str], separator: str, label: str) -> list[tuple[i
     return records
 
 
-def _header_row(rows: Sequence[Sequence[str]]) -> int | None:
-    # Most files start with a full header, over a row of the same length.
-    if len(rows) > 1 and len(rows[0]) > 2 and filled(rows[0]) == len(rows[0]) == len(rows[1]) == len(rows[-1]):
-        return 0
-    return find_header(rows)
+def _whole_titles(rows: list[list[str]], lines: Sequence[str], numbers: Sequence[int]) -> None:
+    """Where spaces separate cells, a title's words are not cells. A header may be a comment, as numpy writes it."""
+    width = Counter(reach(row) for row in reversed(rows) if filled(row)).most_common(1)[0][0]
+    for index, row in enumerate(rows):
+        if row[:1] == ["#"] and reach(row) == width + 1:
+            rows[index] = row[1:]
+        elif reach(row) == width and any(map(is_figure, row)):
+            return
+        elif filled(row) and reach(row) not in (width, width - 1):
+            rows[index] = [lines[numbers[index] - 1].strip()]
 
 
-def _checked(separator: str) -> str:
-    separator = SEPARATOR_WORDS.get(separator.lower(), separator)
-    if len(separator) != 1 or not separator.isascii() or separator.isalnum() or separator in '"\r\n':
-        message = f"separator cannot be {quoted(separator)}. It takes one punctuation mark, 'tab' or 'space'."
-        raise Invalid(message, "invalid_option")
-    return separator
-
-
-def _sniffed(lines: Sequence[str]) -> str:
-    # Quoted cells say nothing about the separator, and the sniffer takes quadratic time over them.
-    bare = re.sub(r'"[^"]*"', "q", "".join(islice(lines, SNIFFED_LINES))).replace('"', "").replace("'", "")
-    rows = [row for row in bare.split("\n") if row.strip()]
-    counts = {mark: sum(mark in row for row in rows) for mark in SEPARATORS if mark in bare}
-    if not counts:
-        return " " if len(widths := {len(row.split()) for row in rows}) == 1 and min(widths) > 1 else ","
-    if list(counts) == [","] and "," not in rows[0] and all(FIGURE.fullmatch(row.strip()[:40]) for row in rows[1:]):
-        return ";"  # One column, whose commas belong to its numbers.
-    marks = "".join(mark for mark, count in counts.items() if 2 * count >= max(counts.values()))
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(marks)
-    for titles in range(min(len(rows), TITLE_ROWS) if len(marks) > 1 else 0):
-        try:
-            return sniffer.sniff("\n".join(rows[titles : titles + 10]), marks).delimiter
-        except csv.Error:
-            continue
-    return marks[0]
+def _has_row_names(header: Row, below: Sequence[Row], is_quoted: bool, separator: str) -> bool:
+    """R's write.table starts each row with a name of its own, and gives that column no cell in the header."""
+    rows = [row for row in below if filled(row) > 1]
+    longer = [row for row in rows if len(row) > len(header)]
+    width = reach(header)
+    if len(longer) < len(rows) or not rows or max(map(reach, rows)) != width + 1:
+        return False
+    names = [row[0] for row in rows]
+    if len(set(names)) < len(names) or not all(names):
+        return False
+    if is_quoted or len(rows) < 3:
+        return is_quoted
+    is_counter = all(name.isdecimal() and len(name) < 16 for name in names)
+    is_counter = is_counter and all(int(a) < int(b) for a, b in pairwise(names))
+    # Between commas, a cell too many is as likely to be the decimals of the last number.
+    if separator == "," and all(row[width].isdigit() for row in rows):
+        return False
+    return is_counter or (separator in " \t" and not any(map(is_figure, names)))

@@ -1,26 +1,24 @@
 """Tables whose columns already have types: polars and pandas frames, and Parquet files."""
 
-import io
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from linserve.errors import Malformed
 from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.convert.dates import MICROSECONDS_PER_DAY
+from linserve.tables.formats.extensions import period_series, without_extension
 from linserve.tables.formats.header import Header, header_of
 from linserve.tables.formats.parts import NO_TEXT, Chunk, Piece, Positions, Wanted, columns_of, text_piece
 from linserve.tables.formats.values import EXACT_INTEGERS, piece_of_values, series_of_values
-from linserve.tables.sources.content import Content
 from linserve.terms.notes import Note
 
 
 def piece_of_series(series: pl.Series) -> Piece:
+    series = without_extension(series)
     dtype = series.dtype
     if dtype == pl.String:
         return text_piece(series)
@@ -46,7 +44,7 @@ def piece_of_series(series: pl.Series) -> Piece:
     return text_piece(series.cast(pl.String), kind="category" if dtype in (pl.Categorical, pl.Enum) else "number")
 
 
-def _chunks(label: str, frames: Iterator[pl.DataFrame]) -> Iterator[Chunk]:
+def frame_chunks(label: str, frames: Iterator[pl.DataFrame]) -> Iterator[Chunk]:
     start = 0
     for frame in frames:
         pieces = {name: piece_of_series(series) for name, series in columns_of(frame).items()}
@@ -71,7 +69,7 @@ class FramePart:
         return self._frame.get_columns()
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
-        return _chunks(self.label, self._frame[list(wanted.names)].iter_slices(self._step))
+        return frame_chunks(self.label, self._frame[list(wanted.names)].iter_slices(self._step))
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
         return self._frame.iter_slices(self._step)
@@ -79,51 +77,6 @@ class FramePart:
     @property
     def _step(self) -> int:
         return limits.block_rows(self._frame.width)
-
-
-class ParquetPart:
-    notes: Sequence[Note] = ()
-    reading = Reading()
-
-    def __init__(self, content: Content) -> None:
-        self.label = content.label
-        self._content = content
-        with self._parsing():
-            self._spelled = self._scan().collect_schema().names()
-            self._rows: int = self._scan().select(pl.len()).collect().item()
-        self.header = header_of(self._spelled, self.label)
-        limit = content.unpacked_limit(limits.PARQUET_RATIO)
-        if 8 * self._rows * len(self._spelled) > limit:
-            raise limits.too_large(self.label, limit, "If the file is sound, save it as CSV.")
-
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
-        return _chunks(self.label, self._batches(wanted.names))
-
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
-        return self._batches(self.header.names)
-
-    def _batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        position = {name: index for index, name in enumerate(self.header.names)}
-        scan = self._scan().select(pl.nth(position[name]).alias(name) for name in names)
-        step = limits.block_rows(len(self._spelled))
-        # Each slice decodes the row groups that it touches, so a slice is several blocks long.
-        for start in range(0, self._rows, 8 * step):
-            with self._parsing():
-                frame = scan.slice(start, 8 * step).collect()
-            yield from frame.iter_slices(step)
-
-    def _scan(self) -> pl.LazyFrame:
-        data = self._content.data
-        source = io.BytesIO(data) if isinstance(data, bytes) else data.absolute()
-        return pl.scan_parquet(source, glob=False, hive_partitioning=False)
-
-    @contextmanager
-    def _parsing(self) -> Iterator[None]:
-        try:
-            yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError):
-            message = f"{self.label} is a Parquet file that is damaged or cut short. Export it again."
-            raise Malformed(message, "malformed_file") from None
 
 
 @dataclass(frozen=True)
@@ -185,6 +138,9 @@ def _pandas_piece(column: Any) -> Piece:
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _whole_piece(column.to_numpy())
+    if dtype.name.startswith("period["):
+        ordinals = pl.Series(column.array.asi8).set(pl.Series(column.isna().to_numpy()), None)
+        return piece_of_series(period_series(ordinals, dtype.name.removeprefix("period[").removesuffix("]")))
     if dtype.kind == "f":
         return Piece(column.to_numpy(np.float64, na_value=np.nan))
     if dtype.kind == "M" and getattr(dtype, "tz", None) is not None:

@@ -13,9 +13,10 @@ from linserve.errors import Invalid, NotFound, Unavailable, quoted
 from linserve.s3 import cause_of, require_s3
 from linserve.s3.keys import Entry, Keys
 from linserve.tables import limits
+from linserve.tables.sources.hive import dataset_files
 
 SCHEME = "s3://"
-URL = re.compile(rf"{SCHEME}([A-Za-z0-9][\w.-]*)/(.*[^/])")
+URL = re.compile(rf"{SCHEME}([A-Za-z0-9][\w.-]*)/(.+)")
 # Each range is a request of its own, so that one time limit suits objects of any size.
 RANGE_BYTES = 16 * limits.MIB
 RANGE_TIME = timedelta(seconds=30)
@@ -36,7 +37,7 @@ class S3Object:
 
 
 def objects_named(url: str) -> list[S3Object]:
-    """The objects that a URL matches, by the rules for paths, in order of their keys.
+    """The objects that a URL matches, by the rules for paths, in order of their keys. A folder ends in `/`.
 
     As in the S3 console, the `//` in a key is a folder with an empty name, which `*` and `**` match like any other.
     """
@@ -46,6 +47,10 @@ def objects_named(url: str) -> list[S3Object]:
     steps = pattern.split("/")
     fixed = list(takewhile(lambda step: not glob.has_magic(step), steps))
     with _reading(bucket, quoted(url, 200)) as keys:
+        if pattern.endswith("/") and fixed == steps:
+            if not (inside := {entry.key.removeprefix(pattern): entry for entry in keys.files(pattern, True, bool)}):
+                raise FileNotFoundError
+            return [S3Object(bucket, entry) for entry in dataset_files(inside, url)]
         if fixed == steps:
             return [S3Object(bucket, keys.head(pattern))]
         prefix, recursive = "".join(f"{step}/" for step in fixed), fixed != steps[:-1] or steps[-1] == "**"

@@ -55,7 +55,7 @@ def shown_rows(archive: ZipFile, sheet: str) -> ShownRows:
 
     parser = expat.ParserCreate()
     parser.StartElementHandler = start
-    with archive.open(_sheet_path(archive, sheet)) as part:
+    with archive.open(sheet_path(archive, sheet)) as part:
         parser.ParseFile(part)
     return found
 
@@ -101,7 +101,7 @@ def _styles(archive: ZipFile) -> dict[str, Shown]:
     return {str(index): shown for index, key in enumerate(formats) if (shown := own.get(key, BUILT_IN.get(key)))}
 
 
-def _sheet_path(archive: ZipFile, sheet: str) -> str:
+def sheet_path(archive: ZipFile, sheet: str) -> str:
     book, links = (ElementTree.fromstring(archive.read(f"xl/{n}")) for n in ("workbook.xml", "_rels/workbook.xml.rels"))
     entry = {each.get("name"): each for each in book.iterfind("{*}sheets/*")}[sheet]
     link = {name.rpartition("}")[2]: value for name, value in entry.items()}["id"]

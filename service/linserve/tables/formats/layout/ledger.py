@@ -1,0 +1,75 @@
+"""A table's amounts and labels, gathered in bounded memory for the search for totals."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from linserve.tables.convert.numbers import Spellings
+from linserve.tables.formats.layout.columns import Columns
+from linserve.tables.formats.layout.labels import ANY_TOTAL, STATISTIC, TOTAL
+from linserve.tables.formats.layout.sums import Ledger
+from linserve.terms.inputs import Mark, Vector
+
+LEADING_COLUMNS = 16
+# Past these rows, those without a label are kept only as sums.
+SINGLE_ROWS = 20_000
+LABEL = f"{ANY_TOTAL}|{STATISTIC.removeprefix('(?i)')}"
+
+
+def has_total_label(frame: pl.DataFrame, columns: Columns) -> bool:
+    """A quick look at a block of a long table. A category's distinct values are far fewer than its cells."""
+    for series in _label_columns(frame, columns, with_figures=False):
+        is_category = series.head(1000).n_unique() < 500
+        if (series.unique() if is_category else series).str.contains(TOTAL).any():
+            return True
+    return any(series.tail(1).str.contains(LABEL).any() for series in _label_columns(frame, columns))
+
+
+def ledger_of(
+    blocks: Iterable[tuple[pl.DataFrame, NDArray[np.intp]]], columns: Columns, usual_mark: Mark
+) -> tuple[Ledger, NDArray[np.intp]]:
+    """The ledger, and the line of each entry. `blocks` are frames with the lines of their rows."""
+    parts, seen = [], 0
+    for frame, lines in blocks:
+        amounts = np.zeros((frame.height, len(chosen := columns.amounts[:LEADING_COLUMNS])))
+        for index, j in enumerate(chosen):
+            amounts[:, index] = _amounts(frame.to_series(j), usual_mark)
+        amounts[~(np.abs(amounts) < 1e100)] = 0
+        labels = np.full(frame.height, "", object)
+        for series in reversed(_label_columns(frame, columns)):
+            if (is_label := series.str.contains(LABEL)).any():
+                at = is_label.arg_true()
+                labels[at.to_numpy()] = series.gather(at).to_list()
+        is_single = labels != ""
+        is_single[: max(0, SINGLE_ROWS - seen)] = is_single[-1] = True
+        starts = np.flatnonzero(is_single | np.roll(is_single, 1))
+        sums = amounts if len(starts) == len(amounts) else np.add.reduceat(amounts, starts)
+        parts.append((sums, np.diff(starts, append=frame.height), labels[starts], lines[starts]))
+        seen += frame.height
+    amounts, rows, labels, lines = map(np.concatenate, zip(*parts, strict=True))
+    return Ledger(amounts, rows, labels), lines
+
+
+def _label_columns(frame: pl.DataFrame, columns: Columns, with_figures: bool = True) -> list[pl.Series]:
+    """A label stands among text, or in the first columns in place of a year or a code."""
+    leading = range(min(frame.width, LEADING_COLUMNS))
+    chosen = (frame.to_series(j) for j in leading if j not in columns.figures or j < (2 if with_figures else 1))
+    return [series.alias("") for series in chosen if series.dtype == pl.String]
+
+
+def _amounts(series: pl.Series, usual_mark: Mark) -> Vector:
+    """NaN where a cell is not a number. The mark that reads more of the cells is taken for the decimal mark."""
+    if series.dtype != pl.String and not series.dtype.is_numeric():
+        return np.full(len(series), np.nan)
+    series = series.alias("")
+    plain = series.cast(pl.Float64, strict=False)
+    is_plain = (
+        plain.null_count() == series.null_count() or not series.filter(plain.is_null()).str.contains("[0-9]").any()
+    )
+    if series.dtype != pl.String or (is_plain and usual_mark == "."):
+        return plain.to_numpy()
+    spellings = Spellings(series.str.strip_chars().fill_null(""))
+    marks: tuple[Mark, ...] = (usual_mark, ",", ".")
+    return min((spellings.values(mark) for mark in marks), key=lambda values: int(np.isnan(values).sum()))
