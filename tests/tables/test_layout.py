@@ -113,6 +113,10 @@ def test_a_shop_called_total_counts_in_its_subtotal():
     assert read(text(NAMES, *rows)).values["shop"] == [row[1] for row in (*north, *ROWS[4:])]
 
 
+def test_a_repeated_outlier_is_not_a_total():
+    assert read(text(NAMES, *ROWS, *[["West", "Hub", 12_345_678, 2.5, 7_654_321.5]] * 2)).table.rows == 14
+
+
 def test_totals_settles_a_doubt_either_way():
     doubtful = "a,b\n1,2.5\n4,1\n2,2\n3,7\n5,1\n15,13.5\n"
     assert "Set totals" in refusal(read, doubtful).message
@@ -199,6 +203,14 @@ def test_row_names_and_white_space(content):
     result = read(content, ["x", "kind", "y"])
     result.values.pop("column_1", None)
     assert result.values == {"x": [1.5, 2.5, 3], "kind": ["a b", "c", "c"], "y": [2, 4, 5]}
+
+
+def test_row_names_beside_one_column():
+    assert read('"x"\n"1" 5\n"2" 7\n').values == {"column_1": [1, 2], "x": [5, 7]}
+
+
+def test_a_first_row_of_gaps_is_data():
+    assert read("town,a,b\nAy,n.d.,n.d.\nBe,1,2\nCe,n.d.,n.d.\nDe,3,4\n", ["town"], as_typed=["a", "b"]).table.rows == 4
 
 
 def test_spaces_inside_cells_and_unquoted_decimal_commas_are_not_those():

@@ -42,6 +42,9 @@ def layout_of(text: Text, reading: Reading) -> Layout:
     if separator == " " and not given and any(map(filled, rows)):
         _whole_titles(rows, lines, numbers)
     at = numbers.index(given) if given in numbers else find_header(rows)
+    if at and not given and len(rows[at - 1]) == 1 and len(rows[at]) == 2 and lines[numbers[at - 1] - 1][0] == '"':
+        # The name of R's only column passes for a title.
+        at -= all(map(is_figure, rows[at]))
     if at is not None and reading.header != "none" and rows[at + 1 :] and len(rows[at + 1]) > len(rows[at]):
         is_quoted = all(lines[number - 1].startswith('"') for number in numbers[at : at + 2])
         if _has_row_names(rows[at], rows[at + 1 :], is_quoted, separator):
@@ -116,7 +119,7 @@ def _whole_titles(rows: list[list[str]], lines: Sequence[str], numbers: Sequence
             rows[index] = row[1:]
         elif reach(row) == width and any(map(is_figure, row)):
             return
-        elif filled(row) and reach(row) not in (width, width - 1):
+        elif filled(row) and (reach(row) not in (width, width - 1) or row[0].endswith(",")):
             rows[index] = [lines[numbers[index] - 1].strip()]
 
 

@@ -27,7 +27,7 @@ def period_series(ordinals: pl.Series, frequency: str) -> pl.Series:
     if unit in ("Y", "A"):
         return ordinals + 1970
     if unit in ("Q", "M"):
-        months = ordinals * (3 if unit == "Q" else 1)
+        months = pl.lit(ordinals) * (3 if unit == "Q" else 1)
         return pl.select(pl.date(months // 12 + 1970, months % 12 + 1, 1)).to_series()
     if unit == "W":
         # The anchor is the week's last day. Week 1 holds Monday 29 December 1969 when it ends on a Sunday.

@@ -106,9 +106,10 @@ class Body:
         found: deque[tuple[int, Line]] = deque()
         for grid, index in ((each, i) for each in reversed(grids) for i in reversed(range(each.frame.height))):
             number = int(grid.positions.numbers[index])
-            if found and found[0][0] > number + 1:
-                found[0] = found[0][0], found[0][1]._replace(is_apart=True)
             cells = ["" if cell is None else str(cell) for cell in grid.frame.row(index)]
+            breaks = "".join(cells).count("\n") if grid.positions.unit == "line" else 0
+            if found and found[0][0] > number + breaks + 1:
+                found[0] = found[0][0], found[0][1]._replace(is_apart=True)
             found.appendleft((number, line := Line(cells, number in grid.faults, False)))
             if len(found) > FOOTER_ROWS or is_full(line, self._columns):
                 break

@@ -18,7 +18,7 @@ JUDGED_COLUMNS = 64
 JUDGED_VALUES = 12
 # A column is a category when this many values, at least, have a quarter as many levels.
 CATEGORY_VALUES = 10
-DASHES = frozenset({"", "-", "--", "–", "—", "*"})
+DASHES = frozenset({"", "-", "--", "–", "—", "*", "**", "***"})
 AMOUNT = re.compile(r"[^\w.,]{0,3}[.,]?[0-9][0-9.,'\s]*(?:[eE][+-]?[0-9]+)?[^0-9:/-]{0,8}")
 
 
@@ -77,6 +77,12 @@ class Columns:
             for j, cells in enumerate(self.leading)
             if 2 * sum(bool(AMOUNT.fullmatch(c[:40])) for c in cells) > len(cells)
         ]
+
+    def recurs(self, row: Row) -> bool:
+        """Whether each of a row's words among figures is in other rows too, as a way of writing a gap is."""
+        others = [self.cells(other) for other in self._rows if other is not row]
+        words = [(j, cell) for j, cell in enumerate(self.cells(row)) if cell and j in self.figures]
+        return bool(words) and all(any(other[j : j + 1] == [cell] for other in others) for j, cell in words)
 
     def fit(self, row: Row) -> Fit:
         """A cell that repeats its column's only value, as a ticked box does, counts neither way."""

@@ -195,6 +195,8 @@ def _describes(row: Row, columns: Columns) -> bool:
     """Whether a row holds units or questions. One stray word is a bad cell, unless it stands alone or in brackets."""
     if 2 * sum(map(is_figure, row[: columns.width])) >= filled(row[: columns.width]) or not columns.figures:
         return False
+    if columns.recurs(row):
+        return False
     fit = columns.fit(row)
     if fit.words == 1 and not fit.figures and not fit.known:
         (word,) = (cell for j, cell in enumerate(columns.cells(row)) if cell and j in columns.figures)

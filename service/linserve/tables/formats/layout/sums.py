@@ -21,6 +21,8 @@ UNLABELLED_DIGITS = 6
 TOLERANCE = 0.005
 # With fewer terms than this, agreeing in one column may be chance.
 ADDENDS = 5
+# One term that is nearly the whole of an unlabelled sum is more likely a repeated outlier.
+LARGEST_SHARE = 0.95
 # An outer total may span this many inner ones, and a group without a label this many rows.
 INNER_TOTALS = 64
 GROUP_ROWS = 500
@@ -87,13 +89,21 @@ def _labelled(ledger: Ledger) -> Mask:
         is_sure = is_sum & (is_bare | (columns > 1) | (2 * columns > filled) | (addends >= ADDENDS))
         agrees = is_sum | found[at] | ((columns == filled) & (columns > 0))
         is_report = 2 * is_sum.sum() >= agrees.sum() > len(at) / 2 and (is_sum.sum() > 1 or is_sure.any())
-        if not (is_report and digits[agrees].sum() >= LABELLED_DIGITS):
+        evidence = digits[is_sum].sum() - np.count_nonzero(~agrees & ~is_bare)
+        if not (is_report and evidence >= LABELLED_DIGITS and _stand_out(ledger, at[agrees])):
             agrees = found[at] | (is_sure & (digits >= LABELLED_DIGITS + np.log10(len(at))))
         found[at] = (2 * np.bincount(label, agrees) > np.bincount(label))[label]
         if found[at].all() or np.array_equal(terms[at], ~found[at]):
             break
         terms[at] = ~found[at]
     return found
+
+
+def _stand_out(ledger: Ledger, at: NDArray[np.intp]) -> bool:
+    """Whether these rows hold some column's largest value by a margin, as totals do."""
+    sizes = np.abs(ledger.amounts) / ledger.rows[:, None]
+    is_other = ~np.isin(np.arange(len(sizes)), at) & ~_matching(ledger.labels, BARE_TOTAL)
+    return bool((LARGEST_SHARE * sizes[at].max(axis=0) > sizes[is_other].max(axis=0, initial=0)).any())
 
 
 def _best_runs(ledger: Ledger, at: NDArray[np.intp], terms: Mask) -> Matrix:
@@ -172,7 +182,8 @@ def _group_ends(amounts: Matrix, rows: NDArray[np.intp]) -> list[int]:
     ends, digits, start = list[int](), 0.0, 0
     while len(group := amounts[start : start + GROUP_ROWS]) > 2:
         values, sums = group[2:], np.cumsum(group[:-1], axis=0)[1:]
-        columns = (np.abs(values - sums) < TOLERANCE * np.abs(values)).sum(axis=1)
+        sizes, largest = np.abs(values), np.maximum.accumulate(np.abs(group[:-1]), axis=0)[1:]
+        columns = ((np.abs(values - sums) < TOLERANCE * sizes) & (largest < LARGEST_SHARE * sizes)).sum(axis=1)
         hits = np.flatnonzero((columns > 1) & (2 * columns >= np.count_nonzero(values, axis=1)))
         if not len(hits):
             return []
@@ -185,13 +196,14 @@ def _group_ends(amounts: Matrix, rows: NDArray[np.intp]) -> list[int]:
 
 def _grand_total(amounts: Matrix, rows: NDArray[np.intp], is_told: bool) -> list[int]:
     """The unlabelled row, if any, that is the sum of all the others, wherever it stands."""
-    if rows.sum() <= ADDENDS or not amounts.size:
+    if rows.sum() <= ADDENDS or len(rows) < 2 or not amounts.size:
         return []
     at = np.unique(np.append(np.abs(amounts * (rows == 1)[:, None]).argmax(axis=0), len(rows) - 1))
     digits = digits_agreeing(amounts[at], amounts.sum(axis=0) - amounts[at])
     if not digits.any():
         return []
-    digits *= rows @ (amounts != 0) > ADDENDS
+    runner_up = np.sort(np.abs(amounts) / rows[:, None], axis=0)[-2]
+    digits *= (rows @ (amounts != 0) > ADDENDS) & (runner_up < LARGEST_SHARE * np.abs(amounts[at]))
     is_total = digits.sum(axis=1) >= UNLABELLED_DIGITS
     is_total[-1] |= is_told and np.count_nonzero(digits[-1]) > 1
     return [int(row) for row in at[is_total & (rows[at] == 1)][-1:]]
