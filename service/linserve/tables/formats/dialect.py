@@ -63,8 +63,7 @@ def layout_of(text: Text, reading: Reading) -> Layout:
 def records_of(lines: Iterable[str], separator: str, label: str, first: int) -> Iterator[tuple[int, int, list[str]]]:
     """Each record's first line, last line and cells. A quoted cell may hold line breaks."""
     if separator == " ":
-        # Tabs count as spaces, and R writes a quote inside a cell as \".
-        lines = (line.replace("\t", " ").replace('\\"', '""') for line in lines)
+        lines = (_spaced(line) for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = first
     try:
@@ -78,6 +77,11 @@ def records_of(lines: Iterable[str], separator: str, label: str, first: int) -> 
             f'{csv.field_size_limit():,} characters. Inside a quoted cell, write a quote as "".'
         )
         raise Malformed(message, "malformed_file", line=line) from None
+
+
+def _spaced(line: str) -> str:
+    """Tabs count as spaces, those that end a line are no cell, and R writes a quote in a cell after a backslash."""
+    return line.replace("\t", " ").replace('\\"', '""').rstrip(" \n") + "\n"
 
 
 def long_line(label: str, line: int) -> TooLarge:

@@ -60,10 +60,11 @@ def _opens_footer(line: Line, is_apart: bool, columns: Columns) -> bool:
     fit = columns.fit(line.cells)
     is_misfit = line.is_ragged or fit.words > 0
     if is_apart or MARKED.match(text):
-        return is_misfit or fit.filled == 1
+        return is_misfit or (fit.filled == 1 and (is_apart or first == 0))
     if fit.figures:
         return False
     if fit.words and (line.is_ragged or 2 * fit.filled < columns.width):
         return True
     longest = max(map(len, columns.leading[first]), default=0)
-    return len(text.split()) >= PROSE_WORDS and len(text) > longest and (line.is_ragged or fit.filled == 1)
+    is_alone = line.is_ragged or (fit.filled == 1 and first == 0)
+    return is_alone and len(text.split()) >= PROSE_WORDS and len(text) > longest
