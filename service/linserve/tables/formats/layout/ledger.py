@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from linserve.arrays import Vector
 from linserve.tables.convert.numbers import Spellings
 from linserve.tables.formats.layout.columns import Columns
 from linserve.tables.formats.layout.labels import ANY_TOTAL, STATISTIC, TOTAL
 from linserve.tables.formats.layout.sums import Ledger
-from linserve.terms.inputs import Mark, Vector
+from linserve.terms.inputs import Mark
 
 LEADING_COLUMNS = 16
 # Past these rows, those without a label are kept only as sums.

@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve.arrays import Mask, Matrix, Vector
 from linserve.tables.formats.layout.labels import ANY_TOTAL, BARE_TOTAL, STATISTIC
-from linserve.terms.inputs import Matrix, Vector
-
-Mask = NDArray[np.bool_]
 
 LABELLED_DIGITS = 2
 UNLABELLED_DIGITS = 6
