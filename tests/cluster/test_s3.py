@@ -62,3 +62,17 @@ def test_wrong_credentials_are_explained(minio, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-password")
     with pytest.raises(Unavailable, match="SignatureDoesNotMatch"):
         linserve.train(minio.location("parts/*.csv"), **OPTIONS)
+
+
+def test_partition_folders_are_columns_wherever_they_are_read(minio, tmp_path):
+    bucket = S3Store(BUCKET, client_options={"allow_http": True})
+    for region, rows in {"north": b"x,y\n1,2\n2,4\n4,8\n", "south": b"x,y\n1,12\n3,16\n5,20\n"}.items():
+        bucket.put(f"sales/region={region}/0.csv", rows)
+        (tmp_path / f"sales/region={region}").mkdir(parents=True)
+        (tmp_path / f"sales/region={region}/0.csv").write_bytes(rows)
+    bucket.put("sales/_SUCCESS", b"{}")
+    with Cluster(tmp_path, environment=minio.environment) as cluster:
+        for data in (minio.location("sales/"), minio.location("sales/*/*.csv"), tmp_path / "sales"):
+            for where in ({}, {"cluster": cluster.address}):
+                model = linserve.train(data, target="y", **where)
+                assert model.predict({"x": [1], "region": ["south"]}) == pytest.approx([12])

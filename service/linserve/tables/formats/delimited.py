@@ -23,7 +23,7 @@ from linserve.tables.formats.dialect import layout_of, long_line, records_of
 from linserve.tables.formats.header import reach
 from linserve.tables.formats.layout.body import Body, Grids
 from linserve.tables.formats.layout.footer import FOOTER_ROWS
-from linserve.tables.formats.layout.grid import Grid, chunks_of
+from linserve.tables.formats.layout.grid import Grid
 from linserve.tables.formats.parts import Chunk, Piece, Positions, Wanted, columns_of, text_piece
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.sources.text import Text
@@ -55,11 +55,10 @@ class DelimitedPart:
             return text_piece(series) if as_text else _integers(series)
 
         floats = {name for name, mark in marks.items() if mark == "."}
-        return chunks_of(self._body.grids(partial(self._grids, wanted, floats), wanted), wanted, piece)
+        return self._body.chunks(partial(self._grids, wanted, floats), wanted, piece)
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
-        grids = self._body.grids(partial(self._grids, wanted, set()), wanted)
-        return (grid.frame for grid in grids if grid.frame.height)
+        return self._body.frames(partial(self._grids, wanted, set()), wanted)
 
     def _decimal_marks(self, wanted: Wanted) -> dict[str, Mark]:
         """The columns whose first rows leave no doubt of their decimal mark, so that they parse straight to floats."""

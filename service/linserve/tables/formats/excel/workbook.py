@@ -23,7 +23,7 @@ from linserve.tables.formats.excel.xlsx import XlsxFile
 from linserve.tables.formats.frames import piece_of_series
 from linserve.tables.formats.header import header_of, numbered
 from linserve.tables.formats.layout.body import Body, Grids
-from linserve.tables.formats.layout.grid import Grid, chunks_of
+from linserve.tables.formats.layout.grid import Grid
 from linserve.tables.formats.layout.head import find_header, head_of, head_rows
 from linserve.tables.formats.parts import Chunk, Positions, Wanted
 from linserve.tables.sources.content import Content
@@ -80,12 +80,11 @@ class SheetPart:
             self.notes += (Note("sheet_chosen", message),)
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
-        grids = self._body.grids(partial(self._grids, wanted), wanted._replace(empty_rows=False))
-        return chunks_of(grids, wanted, lambda _, series: piece_of_series(series))
+        wanted = wanted._replace(empty_rows=False)
+        return self._body.chunks(partial(self._grids, wanted), wanted, lambda _, series: piece_of_series(series))
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
-        grids = self._body.grids(partial(self._grids, wanted), wanted._replace(empty_rows=False))
-        return (grid.frame for grid in grids if grid.frame.height)
+        return self._body.frames(partial(self._grids, wanted), wanted._replace(empty_rows=False))
 
     def _grids(self, wanted: Wanted) -> Grids:
         columns = self._stored.get_columns()

@@ -14,10 +14,10 @@ from linserve.options import Reading
 from linserve.tables.formats.header import Header, Row
 from linserve.tables.formats.layout.columns import Columns
 from linserve.tables.formats.layout.footer import FOOTER_ROWS, Line, footer_start, is_full
-from linserve.tables.formats.layout.grid import Grid, without_empty_rows
+from linserve.tables.formats.layout.grid import Grid, chunks_of, without_empty_rows
 from linserve.tables.formats.layout.ledger import has_total_label, ledger_of
 from linserve.tables.formats.layout.sums import total_rows
-from linserve.tables.formats.parts import Wanted
+from linserve.tables.formats.parts import Chunk, Piece, Wanted, columns_of
 from linserve.tables.read_options import as_carried
 from linserve.terms.inputs import Mark
 from linserve.terms.notes import Note
@@ -39,8 +39,23 @@ class Body:
         self._totals = reading.totals or as_carried(reading).usual_totals
         self._total_lines: NDArray[np.intp] | None = None
 
-    def grids(self, read: Callable[[], Grids], wanted: Wanted) -> Iterator[Grid]:
-        """`read` gives every row under the header, as often as it is called. A grid may be left with only notes."""
+    def chunks(
+        self, read: Callable[[], Grids], wanted: Wanted, piece: Callable[[str, pl.Series], Piece]
+    ) -> Iterator[Chunk]:
+        """`read` gives every row under the header, as often as it is called."""
+
+        def with_pieces(grid: Grid) -> Grid:
+            columns = columns_of(grid.frame) if grid.frame.height and not grid.pieces else {}
+            pieces = {name: piece(name, columns[name]) for name in wanted.names if name in columns}
+            return grid._replace(pieces=pieces) if pieces else grid
+
+        return chunks_of(map(with_pieces, self._grids(read, wanted, with_pieces)), wanted.predicting)
+
+    def frames(self, read: Callable[[], Grids], wanted: Wanted) -> Iterator[pl.DataFrame]:
+        return (grid.frame for grid in self._grids(read, wanted, lambda grid: grid) if grid.frame.height)
+
+    def _grids(self, read: Callable[[], Grids], wanted: Wanted, with_pieces: Callable[[Grid], Grid]) -> Iterator[Grid]:
+        """A grid may be left with only notes."""
 
         def rows() -> Grids:
             # The reader has a thread, which the garbage collector must not be left to join.
@@ -56,7 +71,7 @@ class Body:
 
         def without_totals() -> Iterator[Grid]:
             with closing(rows()) as grids:
-                yield from self._without_totals(grids, rows)
+                yield from self._without_totals(map(with_pieces, grids), rows)
 
         return without_totals()
 
@@ -115,7 +130,7 @@ class Body:
                 break
         return [number for number, _ in found], [line for _, line in found]
 
-    def _without_totals(self, grids: Grids, again: Callable[[], Grids]) -> Iterator[Grid]:
+    def _without_totals(self, grids: Iterator[Grid], again: Callable[[], Grids]) -> Iterator[Grid]:
         held, room = deque[Grid](), min(REPORT_ROWS, REPORT_CELLS // len(self._names))
         while room >= 0 and (grid := next(grids, None)) is not None:
             held.append(grid)
@@ -124,7 +139,9 @@ class Body:
             self._find_totals(held)
         is_noted = False
         for grid in chain((held.popleft() for _ in range(len(held))), grids):
-            if self._total_lines is None and (self._totals == "skip" or has_total_label(grid.frame, self._columns)):
+            if self._total_lines is None and (
+                self._totals == "skip" or has_total_label(grid.frame, grid.pieces, self._columns)
+            ):
                 self._find_totals(again())
             lines = self._total_lines
             if lines is not None and len(lines) and (at := np.isin(grid.positions.numbers, lines)).any():

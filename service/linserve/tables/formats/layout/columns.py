@@ -15,7 +15,7 @@ from linserve.tables.formats.header import FIGURE, Row
 
 # Only a row's leading cells are judged, and a column by its leading values.
 JUDGED_COLUMNS = 64
-JUDGED_VALUES = 12
+JUDGED_VALUES = 7
 # A column is a category when this many values, at least, have a quarter as many levels.
 CATEGORY_VALUES = 10
 DASHES = frozenset({"", "-", "--", "–", "—", "*", "**", "***"})
@@ -52,16 +52,21 @@ class Columns:
     @cached_property
     def values(self) -> list[tuple[str, ...]]:
         """Each column's cells, from the rows that have a figure if any has."""
-        rows = [row[: self.width] for row in self._rows]
-        rows = [row for row in rows if any(map(is_figure, row))] or rows
-        return [column[1:] for column in zip_longest([""] * self.width, *rows, fillvalue="")]
+        return self._by_column(self._rows)
 
     @cached_property
     def leading(self) -> list[list[str]]:
         """Each column's first values that are not missing."""
-        present = (
-            (cell for cell in map(str.strip, cells) if cell.lower() not in self._blanks) for cells in self.values
-        )
+        first = self._present(self._by_column(self._rows[:JUDGED_VALUES]))
+        return first if all(len(cells) == JUDGED_VALUES for cells in first) else self._present(self.values)
+
+    def _by_column(self, rows: Sequence[Row]) -> list[tuple[str, ...]]:
+        rows = [row[: self.width] for row in rows]
+        rows = [row for row in rows if any(map(is_figure, row))] or rows
+        return [column[1:] for column in zip_longest([""] * self.width, *rows, fillvalue="")]
+
+    def _present(self, columns: Sequence[Sequence[str]]) -> list[list[str]]:
+        present = ((cell for cell in map(str.strip, cells) if cell.lower() not in self._blanks) for cells in columns)
         return [list(islice(cells, JUDGED_VALUES)) for cells in present]
 
     @cached_property

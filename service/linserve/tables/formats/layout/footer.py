@@ -43,10 +43,16 @@ def footer_start(lines: Sequence[Line], columns: Columns) -> int | None:
     for index in range(1, len(lines)):
         above = [cell for cell in lines[index - 1].cells[: columns.width] if cell.strip()]
         if _opens_footer(lines[index], lines[index].is_apart or not above or any(map(is_total_label, above)), columns):
-            while index > 1 and not "".join(lines[index - 1].cells).strip():
+            while index > 1 and _is_stray(lines[index - 1], columns):
                 index -= 1
             return index
     return None
+
+
+def _is_stray(line: Line, columns: Columns) -> bool:
+    """An empty row, or a lone word, which belongs to the footnotes just under it."""
+    cells = [cell for cell in columns.cells(line.cells) if cell]
+    return not cells or (len(cells) == 1 and not is_figure(cells[0]) and columns.width > 2)
 
 
 def _opens_footer(line: Line, is_apart: bool, columns: Columns) -> bool:

@@ -1,6 +1,7 @@
 """A block of a delimited file's or a worksheet's rows, and the chunks that such blocks become."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -8,18 +9,22 @@ import polars as pl
 from numpy.typing import NDArray
 
 from linserve.errors import LinserveError
-from linserve.tables.formats.parts import Chunk, Piece, Positions, Wanted, columns_of
+from linserve.tables.formats.parts import Chunk, Piece, Positions, columns_of
 from linserve.terms.notes import Note
 
 
 class Grid(NamedTuple):
-    """`faults` are by line. `first_gap` is the line of the first empty row that was skipped."""
+    """`faults` are by line. `first_gap` is the line of the first empty row that was skipped.
+
+    `pieces` holds the wanted columns, once they have been converted.
+    """
 
     frame: pl.DataFrame
     positions: Positions
     faults: Mapping[int, LinserveError]
     first_gap: int | None = None
     notes: tuple[Note, ...] = ()
+    pieces: Mapping[str, Piece] = MappingProxyType({})
 
     def without(self, skipped: NDArray[np.bool_], *notes: Note) -> "Grid":
         """The grid without these rows and their faults."""
@@ -47,8 +52,8 @@ def without_empty_rows(grid: Grid) -> Grid:
     return grid.without(empty)._replace(faults=grid.faults, first_gap=int(grid.positions.numbers[empty.argmax()]))
 
 
-def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[str, pl.Series], Piece]) -> Iterator[Chunk]:
-    names, gap, is_noted = set(wanted.names), None, not wanted.predicting
+def chunks_of(grids: Iterator[Grid], predicting: bool) -> Iterator[Chunk]:
+    gap, is_noted = None, not predicting
     for grid in grids:
         notes, gap = grid.notes, gap or grid.first_gap
         # Empty rows at the end of the table put no prediction out of step with its row.
@@ -56,6 +61,4 @@ def chunks_of(grids: Iterator[Grid], wanted: Wanted, piece: Callable[[str, pl.Se
             place = grid.positions._replace(numbers=np.array([gap])).place(0)
             message = f"Empty rows were skipped and have no prediction, first at {place.text}."
             notes, is_noted = (*notes, Note("empty_rows_skipped", message)), True
-        columns = columns_of(grid.frame) if grid.frame.height else {}
-        pieces = {name: piece(name, series) for name, series in columns.items() if name in names}
-        yield Chunk(grid.positions, pieces, grid.faults, notes)
+        yield Chunk(grid.positions, grid.pieces, grid.faults, notes)

@@ -1,6 +1,7 @@
 """A table's amounts and labels, gathered in bounded memory for the search for totals."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from linserve.tables.convert.numbers import Spellings
 from linserve.tables.formats.layout.columns import Columns
 from linserve.tables.formats.layout.labels import ANY_TOTAL, STATISTIC, TOTAL
 from linserve.tables.formats.layout.sums import Ledger
+from linserve.tables.formats.parts import Piece
 from linserve.terms.inputs import Mark
 
 LEADING_COLUMNS = 16
@@ -19,13 +21,14 @@ SINGLE_ROWS = 20_000
 LABEL = f"{ANY_TOTAL}|{STATISTIC.removeprefix('(?i)')}"
 
 
-def has_total_label(frame: pl.DataFrame, columns: Columns) -> bool:
-    """A quick look at a block of a long table. A category's distinct values are far fewer than its cells."""
-    for series in _label_columns(frame, columns, with_figures=False):
-        is_category = series.head(1000).n_unique() < 500
-        if (series.unique() if is_category else series).str.contains(TOTAL).any():
+def has_total_label(frame: pl.DataFrame, pieces: Mapping[str, Piece], columns: Columns) -> bool:
+    """A quick look at a block of a long table. Where a column has a piece, its few distinct texts stand for it."""
+    for name, series in _label_columns(frame, columns).items():
+        is_short = name in pieces and 10 * len(pieces[name].texts) < len(series)
+        texts = pl.Series(pieces[name].texts, dtype=pl.String) if is_short else series
+        if len(texts) and (texts.str.contains(TOTAL).any() or re.search(STATISTIC, series[-1] or "")):
             return True
-    return any(series.tail(1).str.contains(LABEL).any() for series in _label_columns(frame, columns))
+    return False
 
 
 def ledger_of(
@@ -34,12 +37,12 @@ def ledger_of(
     """The ledger, and the line of each entry. `blocks` are frames with the lines of their rows."""
     parts, seen = [], 0
     for frame, lines in blocks:
-        amounts = np.zeros((frame.height, len(chosen := columns.amounts[:LEADING_COLUMNS])))
+        amounts = np.zeros((frame.height, len(chosen := columns.amounts[:LEADING_COLUMNS])), order="F")
         for index, j in enumerate(chosen):
             amounts[:, index] = _amounts(frame.to_series(j), usual_mark)
         amounts[~(np.abs(amounts) < 1e100)] = 0
         labels = np.full(frame.height, "", object)
-        for series in reversed(_label_columns(frame, columns)):
+        for series in reversed(_label_columns(frame, columns).values()):
             if (is_label := series.str.contains(LABEL)).any():
                 at = is_label.arg_true()
                 labels[at.to_numpy()] = series.gather(at).to_list()
@@ -53,15 +56,17 @@ def ledger_of(
     return Ledger(amounts, rows, labels), lines
 
 
-def _label_columns(frame: pl.DataFrame, columns: Columns, with_figures: bool = True) -> list[pl.Series]:
+def _label_columns(frame: pl.DataFrame, columns: Columns) -> dict[str, pl.Series]:
     """A label stands among text, or in the first columns in place of a year or a code."""
     leading = range(min(frame.width, LEADING_COLUMNS))
-    chosen = (frame.to_series(j) for j in leading if j not in columns.figures or j < (2 if with_figures else 1))
-    return [series.alias("") for series in chosen if series.dtype == pl.String]
+    chosen = (frame.to_series(j) for j in leading if j not in columns.figures or j < 2)
+    return {series.name: series.alias("") for series in chosen if series.dtype == pl.String}
 
 
 def _amounts(series: pl.Series, usual_mark: Mark) -> Vector:
     """NaN where a cell is not a number. The mark that reads more of the cells is taken for the decimal mark."""
+    if series.dtype == pl.Float64:
+        return series.to_numpy()
     if series.dtype != pl.String and not series.dtype.is_numeric():
         return np.full(len(series), np.nan)
     series = series.alias("")

@@ -44,6 +44,8 @@ def total_rows(ledger: Ledger, is_told: bool) -> Mask:
     if any(ledger.labels):
         found = _labelled(ledger)
         found |= _closing(ledger, found)
+    elif not _has_outsized_row(ledger):
+        return found
     rest = np.flatnonzero(~found)
     for order in (rest, rest[::-1]):
         if groups := _group_ends(ledger.amounts[order], ledger.rows[order]):
@@ -52,6 +54,22 @@ def total_rows(ledger: Ledger, is_told: bool) -> Mask:
     rest = np.flatnonzero(~found)
     found[rest[_grand_total(ledger.amounts[rest], ledger.rows[rest], is_told)]] = True
     return found
+
+
+def _has_outsized_row(ledger: Ledger) -> bool:
+    """A quick test that most tables fail, and one with unlabelled totals cannot.
+
+    Either a row is half of a column's sum, or the first group from either end has a row that adds it up.
+    """
+    amounts = ledger.amounts
+    sums = amounts.sum(axis=0)
+    runs = (amounts[:GROUP_ROWS], amounts[: -GROUP_ROWS - 1 : -1])
+    if any(
+        ((np.abs(2 * run - np.cumsum(run, axis=0)) < TOLERANCE * np.abs(run)).sum(axis=1) > 1).any() for run in runs
+    ):
+        return True
+    ends = np.array([amounts.max(axis=0), amounts.min(axis=0), amounts[-1]])
+    return bool(((np.abs(2 * ends - sums) <= TOLERANCE * np.abs(ends) + 1) & (ends != 0)).any())
 
 
 def digits_agreeing(values: Matrix, sums: Matrix, tolerance: float = TOLERANCE) -> Matrix:
