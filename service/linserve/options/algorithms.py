@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 PENALTY = ("alpha", "folds")
 GLM = (*PENALTY, "l1_ratio", "confidence")
+LOG_LINK = (*GLM, "exposure")
 
 
 class Algorithm(NamedTuple):
@@ -34,6 +35,6 @@ _ROWS = (
     Algorithm("elastic_net", "Elastic net", _GAUSSIAN, "penalised", (*PENALTY, "l1_ratio"), "auto", 0.5, True),
     Algorithm("deming", "Deming regression", _GAUSSIAN, "deming", ("variance_ratio", "confidence")),
     Algorithm("logistic", "Logistic regression", ("binomial:Binomial", "multinomial:Multinomial"), can_descend=True),
-    Algorithm("poisson", "Poisson regression", ("poisson:Poisson",)),
+    Algorithm("poisson", "Poisson regression", ("poisson:Poisson",), options=LOG_LINK),
 )
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ROWS}

@@ -127,6 +127,9 @@ class Options(Reading, frozen=True, kw_only=True):
     ] = None
     variance_ratio: Annotated[Positive | None, about("Deming: Var(error in x) / Var(error in y).", default="1")] = None
     weights: Annotated[str | None, about("A column of row weights, as in R's lm.")] = None
+    exposure: Annotated[
+        str | None, about("With a log link: a column to which the target is proportional, such as years insured.")
+    ] = None
     missing: Annotated[
         Literal["auto", "drop", "impute"],
         about("What to do with incomplete rows. auto imputes if they are many or differ in the target, else drops."),

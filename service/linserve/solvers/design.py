@@ -101,16 +101,18 @@ class Batch(Struct, frozen=True):
     """Rows to fit. Dense columns are in the data's units, shifted to lie near zero.
 
     `y` is the target, or a class's index. `weights` are positive. `row` holds the rows' numbers in the table.
+    `offset` is added to each row's score, and has no coefficient: it is the logarithm of the row's exposure.
     """
 
     X: Design
     y: Vector
     weights: Vector | None
     row: NDArray[np.int64]
+    offset: Vector | None = None
 
     def take(self, rows: slice | NDArray[Any]) -> "Batch":
-        weights = None if self.weights is None else self.weights[rows]
-        return Batch(self.X.take(rows), self.y[rows], weights, self.row[rows])
+        weights, offset = (None if each is None else each[rows] for each in (self.weights, self.offset))
+        return Batch(self.X.take(rows), self.y[rows], weights, self.row[rows], offset)
 
 
 class Batches(Protocol):

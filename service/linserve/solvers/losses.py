@@ -18,6 +18,14 @@ def scores_of(X: Design, intercept: Vector, weights: Matrix) -> Matrix:
     return scores
 
 
+def batch_scores(batch: Batch, intercept: Vector, weights: Matrix) -> Matrix:
+    """A fit's scores, which include the offset. Those of a direction do not, and come from `scores_of`."""
+    scores = scores_of(batch.X, intercept, weights)
+    if batch.offset is not None:
+        scores += batch.offset[:, None]
+    return scores
+
+
 def soft_threshold(values: Matrix, by: Matrix) -> Matrix:
     """Each value moved toward zero, but not past it: the proximal step of an L1 term."""
     return values - np.minimum(np.maximum(values, -by), by)
@@ -37,7 +45,7 @@ def loss_sums(scores: Matrix, family: Family, batch: Batch) -> tuple[float, floa
 
 
 def _line_sums(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> tuple[float, float, Matrix]:
-    return loss_sums(scores_of(batch.X, intercept, weights), family, batch)
+    return loss_sums(batch_scores(batch, intercept, weights), family, batch)
 
 
 def cost_and_gradient(batches: Batches, scaling: Scaling, family: Family, theta: Matrix) -> tuple[float, Matrix]:
@@ -46,13 +54,18 @@ def cost_and_gradient(batches: Batches, scaling: Scaling, family: Family, theta:
     return float(loss / weight), scaled_gradient(scaling, gradient / weight)
 
 
-def target_sums(family: Family, batch: Batch) -> tuple[int, float, Vector]:
-    """The batch's count of rows, its total weight, and the weighted sum of what the family observes."""
+def target_sums(family: Family, batch: Batch) -> tuple[int, float, float, Vector]:
+    """The batch's count of rows, its total weight, and the weighted sums of its exposure and of what is observed."""
     weights = weights_of(batch)
-    return len(weights), weights.sum(), np.dot(weights, family.observed(batch.y))
+    weight = weights.sum()
+    exposure = weight if batch.offset is None else np.dot(weights, np.exp(batch.offset))
+    return len(weights), weight, exposure, np.dot(weights, family.observed(batch.y))
 
 
 @np.errstate(all="ignore")
-def constant_scores(family: Family, weight: float, observed: Vector) -> Vector:
-    """The best fit with no terms, from `target_sums`. It is not finite if a class is absent or every count is 0."""
-    return family.start(observed / weight)
+def constant_scores(family: Family, exposure: float, observed: Vector) -> Vector:
+    """The scores of the overall rate, from `target_sums`. They are not finite if a class is absent or every count is 0.
+
+    Without an offset this is the best fit with no terms, and with one it is close to that.
+    """
+    return family.start(observed / exposure)

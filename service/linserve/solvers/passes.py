@@ -60,6 +60,7 @@ def joined(parts: Sequence[Batch]) -> Batch:
         np.concatenate([part.y for part in parts]),
         None if first.weights is None else np.concatenate([weights_of(part) for part in parts]),
         np.concatenate([part.row for part in parts]),
+        None if first.offset is None else np.concatenate([part.offset for part in parts if part.offset is not None]),
     )
 
 

@@ -104,8 +104,9 @@ class Problem(Struct, frozen=True, dict=True):
             yield fold, merge([summary for other, summary in self.folds.items() if other != fold])
 
     def batches(self, columns: Columns) -> Batches:
-        matrix = self.matrix
-        return self.make_batches(Designer(matrix.encoding, matrix.slots[columns], matrix.shift, self.plan.stand_ins))
+        matrix, plan = self.matrix, self.plan
+        slots = matrix.slots[columns]
+        return self.make_batches(Designer(matrix.encoding, slots, matrix.shift, plan.stand_ins, plan.target.exposure))
 
     def scaling(
         self,

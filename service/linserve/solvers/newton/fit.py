@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.families import Family
-from linserve.solvers.design import Batch, Batches, HeldBatches
+from linserve.solvers.design import Batch, Batches, Design, HeldBatches
 from linserve.solvers.losses import constant_scores, target_sums
 from linserve.solvers.newton.hessian import DenseHessian, Hessian
 from linserve.solvers.newton.iterate import minimise
@@ -73,6 +73,16 @@ def fit_glm(
     return GlmFit(theta, True, _inverse_root(objective, solution.hessian, basis) / weight**0.5)
 
 
+def fit_null_model(batches: Batches, family: Family) -> Vector:
+    """The intercept of the fit with no terms, which has no formula when there is an offset."""
+    no_terms = Changed(batches, _without_terms)
+    return fit_glm(no_terms, Scaling(np.zeros(0), np.ones(0)), family, Penalty()).theta[0].copy()
+
+
+def _without_terms(batch: Batch) -> Batch:
+    return replace(batch, X=Design(np.zeros((len(batch.y), 0))))
+
+
 def _against_first(objective: Objective, beta: Matrix) -> Matrix:
     return beta - beta[:, :1] if objective.shape[1] > 1 and not objective.penalty.alpha else beta
 
@@ -85,7 +95,7 @@ def _sample(objective: Objective) -> Batch | None:
     if needed > most:
         return None
     sample = sample_of(objective.batches, min(max(needed, SAMPLE_SHARE * objective.rows), most) / objective.rows)
-    constant = constant_scores(objective.family, *target_sums(objective.family, sample)[1:])
+    constant = constant_scores(objective.family, *target_sums(objective.family, sample)[2:])
     return sample if np.isfinite(constant).all() else None
 
 

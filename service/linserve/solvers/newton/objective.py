@@ -13,7 +13,7 @@ from msgspec import Struct
 from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.families import Family
 from linserve.solvers.design import Batch, Batches
-from linserve.solvers.losses import constant_scores, cost_and_gradient, loss_sums, scores_of, target_sums
+from linserve.solvers.losses import batch_scores, constant_scores, cost_and_gradient, loss_sums, target_sums
 from linserve.solvers.newton.hessian import CurvatureOf, Hessian, StreamedHessian, dense_hessian, hessian_sums
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import rescaled, scaled_gradient, total, weights_of
@@ -140,10 +140,11 @@ def make_objective(
     batches: Batches, scaling: Scaling, family: Family, penalty: Penalty
 ) -> tuple[Objective, Vector, float]:
     """The objective, the scores of its best fit with no terms, and the rows' total weight."""
-    rows, weight, observed = total(batches, partial(target_sums, family))
-    constant, unit = constant_scores(family, weight, observed), 1.0
+    rows, weight, exposure, observed = total(batches, partial(target_sums, family))
+    constant, unit = constant_scores(family, exposure, observed), 1.0
     if family.max_curvature is None:
-        unit = family.curvature(constant[None], observed / weight).item() ** 0.5
+        mean = observed / weight
+        unit = family.curvature(family.start(mean)[None], mean).item() ** 0.5
     return Objective(batches, scaling, family, penalty, rows, unit), constant, weight
 
 
@@ -152,7 +153,7 @@ def _bounds(batch: Batch) -> Matrix:
 
 
 def curvature_at(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:
-    return family.curvature(scores_of(batch.X, intercept, weights), batch.y)
+    return family.curvature(batch_scores(batch, intercept, weights), batch.y)
 
 
 def _hessian_sums(curvature_of: CurvatureOf, columns: Indices, batch: Batch) -> tuple[float, Matrix]:
@@ -160,6 +161,6 @@ def _hessian_sums(curvature_of: CurvatureOf, columns: Indices, batch: Batch) -> 
 
 
 def _newton_sums(intercept: Vector, weights: Matrix, family: Family, columns: Indices, batch: Batch) -> tuple[Any, ...]:
-    scores = scores_of(batch.X, intercept, weights)
+    scores = batch_scores(batch, intercept, weights)
     curvature = family.curvature(scores, batch.y)
     return *loss_sums(scores, family, batch), hessian_sums(batch.X, columns, curvature, batch.weights)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.families import Family
 from linserve.solvers.design import Batch, Batches, HeldBatches
-from linserve.solvers.losses import constant_scores, scores_of
+from linserve.solvers.losses import batch_scores, constant_scores
 from linserve.solvers.newton.hessian import Hessian
 from linserve.solvers.newton.iterate import minimise
 from linserve.solvers.newton.objective import Objective, Point, make_objective
@@ -92,7 +92,7 @@ class _Models(NamedTuple):
     fold_of: FoldOf
 
     def scores(self, batch: Batch) -> Iterator[tuple[int, Matrix]]:
-        scores = scores_of(batch.X, self.intercept, self.weights)
+        scores = batch_scores(batch, self.intercept, self.weights)
         return zip(self.folds, np.hsplit(scores, len(self.folds)), strict=True)
 
 

@@ -111,12 +111,16 @@ def strongest_columns(objective: Objective, direction: Matrix) -> list[int]:
     sizes = np.ptp(direction[1:], axis=1) if direction.shape[1] > 1 else np.abs(direction[1:, 0])
     effects = sizes * np.sqrt(column_moments(objective.batches, objective.unscaled)[1])
     used = effects > 1e-5 * effects.max()
-    # At scores of 0 its curvature is the same in every row, so its Hessian is the columns' cross-products.
+    # With one output and the same curvature in every row, the Hessian is the columns' cross-products.
     even = replace(objective, family=Binomial())
-    products = even.hessian_at(np.zeros(even.shape), np.arange(len(sizes)))
+    products = even.hessian(_unit_curvature, np.arange(len(sizes)))
     if isinstance(products, DenseHessian):
         effects = sizes / np.linalg.norm(products.inverse_root(even.free.ravel())[-len(sizes) :], axis=1)
     return [int(column) for column in np.argsort(-effects, kind="stable") if used[column]]
+
+
+def _unit_curvature(batch: Batch) -> Matrix:
+    return np.ones((len(batch.y), 1))
 
 
 def _margins(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:

@@ -28,12 +28,20 @@ class StandIn(NamedTuple):
 
 
 class Designer:
-    """Builds the columns of the chosen `slots` of an encoding, each less its entry in `shift`."""
+    """Builds the columns of the chosen `slots` of an encoding, each less its entry in `shift`.
+
+    The logarithm of the input `exposure` becomes the batch's offset.
+    """
 
     def __init__(
-        self, encoding: Encoding, slots: NDArray[np.intp], shift: Vector, stand_ins: Sequence[StandIn] = ()
+        self,
+        encoding: Encoding,
+        slots: NDArray[np.intp],
+        shift: Vector,
+        stand_ins: Sequence[StandIn] = (),
+        exposure: str | None = None,
     ) -> None:
-        self._encoding, self._stand_ins = encoding, stand_ins
+        self._encoding, self._stand_ins, self._exposure = encoding, stand_ins, exposure
         self._numeric = slots
         self._basis_terms: list[int] = []
         if encoding.basis_terms:
@@ -62,7 +70,7 @@ class Designer:
         if self._level_count:
             design = Design(design.dense, self._levels(self._standing_in(rows)), self._order)
             design = Design(design.to_array()) if self._is_dense else design
-        return Batch(design, rows.y - y_shift, rows.weights, rows.row)
+        return Batch(design, rows.y - y_shift, rows.weights, rows.row, offset_of(self._encoding, self._exposure, rows))
 
     def _standing_in(self, rows: Rows) -> Rows:
         if not self._stand_ins:
@@ -88,6 +96,10 @@ class Designer:
         else:
             parts = values[kept], columns[kept], np.concatenate([[0], kept.sum(axis=1).cumsum()])
         return scipy.sparse.csr_array(parts, shape=(len(rows), self._level_count))
+
+
+def offset_of(encoding: Encoding, exposure: str | None, rows: Rows) -> Vector | None:
+    return None if exposure is None else np.log(rows.cells[:, encoding.position[exposure]])
 
 
 def numbers(encoding: Encoding, slots: NDArray[np.intp], rows: Rows) -> Matrix:

@@ -38,6 +38,8 @@ class ModelMatrix:
             left_out[span] = ~self._occurring(term, plan.baselines[index])
         for name in plan.rare_gaps:
             left_out[layout.span[Term((IsMissing(name),))]] = True
+        self._offset_slots = [layout.span[term].start for term in plan.offset_terms]
+        left_out[self._offset_slots] = True
         self.slots = (~left_out).nonzero()[0]
         self._estimates_all = len(self.slots) == width
 
@@ -106,9 +108,9 @@ class ModelMatrix:
 
     def parameters(self, intercept: Vector, weights: Matrix) -> Parameters:
         means = self.system.means if self._estimates_all else self._filled(self._shifted_means[None], np.ones(1))[0]
-        return Parameters(
-            self._plan.terms, self.fills, intercept, self.all_weights(weights), means + self.shift, self._shares
-        )
+        weights = self.all_weights(weights)
+        weights[self._offset_slots] = 1.0
+        return Parameters(self._plan.terms, self.fills, intercept, weights, means + self.shift, self._shares)
 
     def _lacks_gap_term(self, column: Input) -> bool:
         return (

@@ -100,16 +100,21 @@ def responses(y: Vector, classes: Vector | None) -> Matrix:
 
 
 class Target(Struct, frozen=True, dict=True):
-    """The column to predict and its sorted classes, if any. `kind` is set for a regression on other than numbers."""
+    """The column to predict and its sorted classes, if any. `kind` is set for a regression on other than numbers.
+
+    `exposure` is the column to which the target's mean is proportional.
+    """
 
     name: str
     family: Family = Gaussian()
     classes: tuple[Label, ...] | None = None
     kind: Literal["date", "boolean"] | None = None
+    exposure: str | None = None
 
     @staticmethod
     def of(card: Card) -> "Target":
-        return Target(card.target, card.family, tuple(card.classes or ()) or None, card.target_type)
+        classes = tuple(card.classes or ()) or None
+        return Target(card.target, card.family, classes, card.target_type, card.options.get("exposure"))
 
     @property
     def notes(self) -> list[Note]:
@@ -167,7 +172,7 @@ class Target(Struct, frozen=True, dict=True):
 
 
 class LabelledRowReader:
-    """Keeps the rows that have a target, a positive weight and every input that is not imputed.
+    """Keeps the rows that have a target with its exposure, a positive weight and every input that is not imputed.
 
     With `complete` it needs the imputed inputs too. It skips the rows that are numbered in `without`.
     """
@@ -187,11 +192,12 @@ class LabelledRowReader:
         names = Names(table.columns)
         self._target_name = names.require(target.name, "target")
         self._weights = weights and names.require(weights, "weights")
+        self._exposure = target.exposure and names.require(target.exposure, "exposure")
         gapped = {fold(column.name) for column in table.columns.values() if column.missing}
         needed = (at for at, c in enumerate(inputs) if (complete or not c.imputed) and fold(c.name) in gapped)
         self._needed = list(needed) if gapped else []
         self._without = without
-        self._keeps_all = not gapped and not weights and not len(without)
+        self._keeps_all = not gapped and not weights and not self._exposure and not len(without)
 
     def __call__(self, block: Block) -> Rows:
         return self.with_skipped(NO_ROWS, block)[0]
@@ -214,6 +220,13 @@ class LabelledRowReader:
                 problem = f"the weight in {quoted(self._weights)} is negative. Weights are 0 or more."
                 raise RowFault(int(negative[0]), problem, "negative_weight", self._weights)
             labelled &= weights > 0
+        if self._exposure:
+            exposure = block.cells([self._exposure])[:, 0]
+            if len(faulty := np.flatnonzero(labelled & (exposure <= 0))):
+                problem = f"{quoted(self._exposure)} is {exposure[faulty[0]]:g}, but an exposure must be above 0."
+                way_out = "Remove the row, or leave the cell empty to have it dropped."
+                raise RowFault(int(row[faulty[0]]), f"{problem} {way_out}", "out_of_domain", self._exposure)
+            labelled &= ~np.isnan(exposure)
         keep = labelled & ~np.isin(row, self._without) if len(self._without) else labelled
         if self._needed:
             keep = keep & ~np.isnan(cells[:, self._needed]).any(axis=1)

@@ -11,7 +11,7 @@ from linserve.families import Family
 from linserve.model.card import Validation
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.losses import constant_scores, target_sums
-from linserve.solvers.newton.fit import fit_glm
+from linserve.solvers.newton.fit import fit_glm, fit_null_model
 from linserve.solvers.newton.path import ALPHAS, cross_validate_glm
 from linserve.solvers.newton.separation import Separated
 from linserve.solvers.objective import Penalty, Scaling
@@ -44,12 +44,16 @@ def glm(problem: Problem) -> Fit:
 
 
 def checked_batches(problem: Problem, columns: Columns) -> tuple[Batches, Vector]:
-    """The fit's batches, and the scores of the best fit with no terms, which must exist."""
+    """The fit's batches, and the scores of the best fit with no terms, which must exist.
+
+    Only the stored fit reports a null deviance, so only its scores need to be exact.
+    """
     target, batches = problem.plan.target, problem.batches(columns)
-    _, weight, observed = total(batches, partial(target_sums, target.family))
-    constant = constant_scores(target.family, weight, observed)
+    _, weight, exposure, observed = total(batches, partial(target_sums, target.family))
+    constant = constant_scores(target.family, exposure, observed)
     if np.isfinite(constant).all():
-        return batches, constant
+        is_enough = target.exposure is None or problem.stored is not None
+        return batches, constant if is_enough else fit_null_model(batches, target.family)
     if target.classes:
         absent = observed.argmin() if len(observed) > 1 else observed[0] == 0
         raise Invalid(f"Every row of the class {quoted(target.classes[int(absent)])} is held out.", "too_few_rows")

@@ -41,19 +41,20 @@ class RowCensus(Struct, frozen=True):
         return RowCensus(self.labelled + other.labelled, self.complete + other.complete, self.gaps + other.gaps)
 
 
-def labelled_reader(table: Table, inputs: Sequence[Input], target: str, weights: str | None) -> LabelledRowReader:
+def labelled_reader(table: Table, inputs: Sequence[Input], target: Target, weights: str | None) -> LabelledRowReader:
     """Reads the labelled rows, gaps and all. The target is left as the table holds it."""
-    return LabelledRowReader(table, [replace(column, imputed=True) for column in inputs], Target(target), weights)
+    return LabelledRowReader(table, [replace(column, imputed=True) for column in inputs], target, weights)
 
 
 def count_rows(
-    table: Table, gapped: Sequence[Input], target: str, weights: str | None, classify: bool, mapper: Mapper
+    table: Table, gapped: Sequence[Input], target: Target, weights: str | None, classify: bool, mapper: Mapper
 ) -> RowCensus:
     """`gapped` are the inputs that have missing cells. The target's values are gathered only to `classify`."""
-    column = table.columns[target]
+    column = table.columns[target.name]
     few_values = column.type == "category" or (column.whole and column.high - column.low == 1)
-    if not gapped and not column.missing and weights is None and (few_values or not classify):
-        everything = Count(table.rows, _few_values(table, target, mapper))
+    keeps_all = not (gapped or column.missing or weights or target.exposure)
+    if keeps_all and (few_values or not classify):
+        everything = Count(table.rows, _few_values(table, target.name, mapper))
         return RowCensus(everything, everything, np.zeros(0, np.int64))
     count = partial(_count_block, labelled_reader(table, gapped, target, weights), classify)
     return reduce(RowCensus.__add__, mapper.map(count, table.blocks, "counting gaps"))

@@ -12,6 +12,7 @@ from linserve.options import Options
 from linserve.tables.table import Table
 from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
+from linserve.training.design.rows import Target
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import RowCensus, count_rows, labelled_reader
 from linserve.training.plan.informative_gaps import gaps_are_informative
@@ -37,13 +38,17 @@ class MissingHandling(Struct, frozen=True):
 def handle_missing(
     table: Table, names: Sequence[str], target: str, options: Options, mapper: Mapper
 ) -> MissingHandling:
+    # A row without its exposure is dropped like one without its target, and a prediction needs it.
     inputs = [
-        replace(column.input(), imputed=True) if column.missing or options.missing == "impute" else column.input()
+        replace(column.input(), imputed=True)
+        if (column.missing or options.missing == "impute") and column.name != options.exposure
+        else column.input()
         for column in map(table.columns.__getitem__, names)
     ]
-    gapped = [column for column in inputs if table.columns[column.name].missing]
+    gapped = [column for column in inputs if column.imputed and table.columns[column.name].missing]
+    response = Target(target, exposure=options.exposure)
     classify = family_of(options.algorithm).has_classes
-    census = count_rows(table, gapped, target, options.weights, classify, mapper)
+    census = count_rows(table, gapped, response, options.weights, classify, mapper)
     gaps = {column.name: count for column, count in zip(gapped, census.gaps.tolist(), strict=True) if count}
     labelled, is_auto = census.labelled, options.missing == "auto"
     imputes = options.missing == "impute" or (
@@ -51,12 +56,12 @@ def handle_missing(
     )
     are_informative = False
     if is_auto and gaps and not imputes:
-        reader = labelled_reader(table, gapped, target, options.weights)
+        reader = labelled_reader(table, gapped, response, options.weights)
         imputes = are_informative = gaps_are_informative(table, reader, labelled.targets if classify else None, mapper)
     used = labelled if imputes else census.complete
     if not used.rows:
-        raise _no_rows(census, gaps, target, options.weights)
-    notes = _unlabelled_notes(table, census, target, options.weights)
+        raise _no_rows(census, gaps, response, options.weights)
+    notes = _unlabelled_notes(table, census, response, options.weights)
     if gaps:
         notes.append(_gaps_note(census, gaps, imputes, target if are_informative else None))
     return MissingHandling(
@@ -64,21 +69,24 @@ def handle_missing(
     )
 
 
-def _no_rows(census: RowCensus, gaps: dict[str, int], target: str, weights: str | None) -> Invalid:
+def _no_rows(census: RowCensus, gaps: dict[str, int], target: Target, weights: str | None) -> Invalid:
     if census.labelled.rows:
         worst = sorted(gaps, key=gaps.__getitem__, reverse=True)
         message = f"No row is complete: there are gaps in {listed(worst)}. Exclude those, or set missing to impute."
         return Invalid(message, "no_rows")
     weighed = f" and a positive weight in {quoted(weights)}" if weights else ""
-    return Invalid(f"No row has a value for the target {quoted(target)}{weighed}.", "no_rows", column=target)
+    exposed = f" and the exposure {quoted(target.exposure)}" if target.exposure else ""
+    message = f"No row has a value for the target {quoted(target.name)}{exposed}{weighed}."
+    return Invalid(message, "no_rows", column=target.name)
 
 
-def _unlabelled_notes(table: Table, census: RowCensus, target: str, weights: str | None) -> list[Note]:
+def _unlabelled_notes(table: Table, census: RowCensus, target: Target, weights: str | None) -> list[Note]:
     if not (unlabelled := table.rows - census.labelled.rows):
         return []
     weighed = f", or no positive weight in {quoted(weights)}" if weights else ""
-    message = f"Dropped {unlabelled:,} of {table.rows:,} rows with no value for {quoted(target)}{weighed}."
-    return [Note("rows_without_target", message, target)]
+    needed = " or ".join(quoted(name) for name in (target.name, target.exposure) if name)
+    message = f"Dropped {unlabelled:,} of {table.rows:,} rows with no value for {needed}{weighed}."
+    return [Note("rows_without_target", message, target.name)]
 
 
 def _gaps_note(census: RowCensus, gaps: dict[str, int], imputes: bool, differing_target: str | None) -> Note:

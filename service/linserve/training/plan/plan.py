@@ -15,7 +15,7 @@ from linserve.terms.encoding import Encoding, Term
 from linserve.terms.formula import check_term_count
 from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
-from linserve.terms.transforms import Basis, IsMissing
+from linserve.terms.transforms import Basis, IsMissing, Log
 from linserve.training.design.designer import StandIn
 from linserve.training.design.rows import NO_ROWS, LabelledRowReader, Rows, Target
 from linserve.training.validation.random_folds import RandomSplit
@@ -74,11 +74,16 @@ class Plan(Struct, frozen=True, dict=True):
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        """The written terms, then an indicator for each number that has gaps."""
+        """The written terms, then an indicator for each number that has gaps, then the offset."""
         if not self.gapped:
-            return self.written
+            return self.written + self.offset_terms
         numbers = (c.name for c in self.inputs if c.type != "category" and c.name in self.gapped)
-        return (*self.written, *(Term((IsMissing(name),)) for name in numbers))
+        return (*self.written, *(Term((IsMissing(name),)) for name in numbers), *self.offset_terms)
+
+    @property
+    def offset_terms(self) -> tuple[Term, ...]:
+        """log(exposure), if there is one. Its weight is 1, and is not estimated."""
+        return () if self.target.exposure is None else (Term((Log(self.target.exposure),)),)
 
     @cached_property
     def encoding(self) -> Encoding:

@@ -16,7 +16,7 @@ from linserve.terms.encoding import Term
 from linserve.terms.formula import EVERY, Product, build_terms, column_list, parse_features
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
-from linserve.terms.transforms import Category, Power
+from linserve.terms.transforms import Category, Log, Power
 from linserve.training.design.rows import Target, located
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import MAX_CLASSES
@@ -42,6 +42,7 @@ def make_plan(
         options,
         target=target,
         weights=options.weights and names.require(options.weights, "weights"),
+        exposure=options.exposure and names.require(options.exposure, "exposure"),
         exclude=tuple(column_list(options.exclude, names, "exclude")),
         categorical=tuple(column_list(options.categorical, names, "categorical")),
     )
@@ -49,13 +50,13 @@ def make_plan(
     named = named_columns(products)
     _check_roles(named, target, options)
     features = frozenset(named)
-    taken = {target, options.weights, *options.exclude}
+    taken = {target, options.weights, options.exposure, *options.exclude}
     candidates = [name for name in source.names if name not in taken] if any(EVERY in p for p in products) else []
     # Naming a column as categorical says that it is wanted, whatever it looks like.
     named |= dict.fromkeys(name for name in options.categorical if name in candidates)
     table = _read_columns(source, [*named], [name for name in candidates if name not in named], target, options)
 
-    required = {*named, target, options.weights}
+    required = {*named, target, options.weights, options.exposure}
     left_out = {c.name: c.left_out for c in table.columns.values() if c.left_out and c.name not in required}
     types = {column.name: column.type for column in table.columns.values()}
     categories = {name for name, kind in types.items() if kind == "category"}
@@ -89,6 +90,9 @@ def _plan_terms(
 ) -> Plan:
     names = list(dict.fromkeys([part.input for term in terms for part in term.parts]))
     _check_inputs(table, names, left_out)
+    if options.exposure:
+        _check_exposure_is_not_fitted(options.exposure, terms)
+        names = list(dict.fromkeys([*names, options.exposure]))
     _check_sizes(table, [*terms, Term((Power(target),))])
     algorithm = _algorithm(table.columns[target], options)
     options = replace(options, algorithm=algorithm)
@@ -116,11 +120,11 @@ def _plan_terms(
 
 
 def _read_columns(source: Source, required: list[str], optional: list[str], target: str, options: Options) -> Table:
-    weights = [options.weights] if options.weights else []
+    numbers = [name for name in (options.weights, options.exposure) if name]
     return source.read(
-        list(dict.fromkeys([*required, target, *weights])),
+        list(dict.fromkeys([*required, target, *numbers])),
         optional,
-        types=dict.fromkeys(weights, "number"),
+        types=dict.fromkeys(numbers, "number"),
         as_typed=[name for name in options.categorical if name == target or name in required],
         target=target,
     )
@@ -131,11 +135,20 @@ def _check_roles(features: Collection[str], target: str, options: Options) -> No
         (target, "the target", "a feature", target in features),
         (target, "the target", "the weights", target == options.weights),
         (options.weights, "the weights", "categorical", options.weights in options.categorical),
+        (target, "the target", "the exposure", target == options.exposure),
+        (options.exposure, "the exposure", "categorical", options.exposure in options.categorical),
         *((name, "a feature", "excluded", name in features) for name in options.exclude),
     ]
     for name, one, other, clash in clashes:
         if clash:
             raise Invalid(f"The column {quoted(name)} cannot be both {one} and {other}.", "invalid_option", column=name)
+
+
+def _check_exposure_is_not_fitted(exposure: str, terms: Sequence[Term]) -> None:
+    if (offset := Term((Log(exposure),))) in terms:
+        way_out = "Remove exposure to estimate it, or remove the term."
+        message = f"exposure fixes the coefficient of {quoted(offset)} at 1, but features asks for it. {way_out}"
+        raise Invalid(message, "invalid_option", column=exposure)
 
 
 def _check_inputs(table: Table, names: Sequence[str], left_out: Sequence[Note]) -> None:
@@ -193,7 +206,7 @@ def _target(column: Column, values: Vector, options: Options) -> Target:
         classes = _classes(column, values, options)
         return Target(column.name, family.build(given, len(classes)), classes)
     kind: Literal["boolean", "date"] | None = "boolean" if column.boolean else "date" if column.type == "date" else None
-    return Target(column.name, family.build(given, 0), kind=kind)
+    return Target(column.name, family.build(given, 0), kind=kind, exposure=options.exposure)
 
 
 def _classes(target: Column, values: Vector, options: Options) -> tuple[Label, ...]:

@@ -1,6 +1,7 @@
 """Categories with few rows a level, which are left out when they would make new rows' predictions worse.
 
-The judge is a least-squares fit of the target, or of each class's indicator, whatever the algorithm.
+The judge is a least-squares fit of the target, or of each class's indicator, whatever the algorithm. With an exposure
+it is a fit of the target per unit of exposure.
 """
 
 import math
@@ -48,7 +49,7 @@ def harmful_categories(
     if (suspects := [name for name in sparse if name not in reasons]) and rest.encoding.width <= max_terms:
         rows = Rows.join(list(mapper.map(rest.reader(table), table.blocks)))
         with one_blas_thread():
-            overfitting = _overfitting(rest, table, rows, suspects)
+            overfitting = _overfitting(table, suspects, *_as_rates(rest, rows))
         reasons |= dict.fromkeys(overfitting, "would make predictions for new rows worse. Name it in features")
     return {
         name: Note(
@@ -69,7 +70,15 @@ def _sparse(plan: Plan, optional: Collection[str]) -> dict[str, int]:
     return {name: count for name, count in levels.items() if name in optional and (is_crowd or count > FEW_LEVELS)}
 
 
-def _overfitting(plan: Plan, table: Table, rows: Rows, suspects: list[str]) -> frozenset[str]:
+def _as_rates(plan: Plan, rows: Rows) -> tuple[Plan, Rows]:
+    if plan.target.exposure is None:
+        return plan, rows
+    exposure = rows.cells[:, plan.encoding.position[plan.target.exposure]]
+    rates = replace(rows, y=rows.y / exposure, weights=exposure if rows.weights is None else rows.weights * exposure)
+    return replace(plan, target=replace(plan.target, exposure=None)), rates
+
+
+def _overfitting(table: Table, suspects: list[str], plan: Plan, rows: Rows) -> frozenset[str]:
     """Backward elimination, which starts with the category that does worst without the other suspects."""
     error = cache(partial(_prediction_error, plan, table, rows, suspects))
     everything, left_out = frozenset(suspects), frozenset[str]()

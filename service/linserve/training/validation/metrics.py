@@ -9,7 +9,7 @@ from linserve.arrays import Matrix, Vector
 from linserve.families.family import Totals
 from linserve.model.predictor import Predictor
 from linserve.tables.table import Block, Table
-from linserve.training.design.designer import term_fault
+from linserve.training.design.designer import offset_of, term_fault
 from linserve.training.design.rows import LabelledRowReader, RowFault, Rows
 from linserve.training.mapping import Mapper
 from linserve.training.validation.split import Split
@@ -32,7 +32,7 @@ class MeasuredBlocks(Struct, frozen=True):
 class Measurer(Struct, frozen=True):
     """Measures a predictor on a table's usable rows, or on those that `held_out` holds out.
 
-    `constant` holds the scores of the model with no terms, which by default are the predictor's mean scores.
+    `constant` is the intercept of the model with no terms. Without it, that model has the predictor's mean scores.
     """
 
     reader: LabelledRowReader
@@ -54,6 +54,9 @@ class Measurer(Struct, frozen=True):
             return None
         scores, family = checked_scores(self.predictor, rows), self.reader.target.family
         baseline = np.broadcast_to(self.predictor.baseline if self.constant is None else self.constant, scores.shape)
+        offset = offset_of(self.predictor.encoding, self.reader.target.exposure, rows)
+        if offset is not None and self.constant is not None:
+            baseline = baseline + offset[:, None]
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         levels = [i for i, column in enumerate(self.predictor.encoding.inputs) if column.type == "category"]
         unseen = int((rows.cells[:, levels] < 0).any(axis=1).sum()) if levels else 0
