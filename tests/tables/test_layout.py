@@ -63,6 +63,7 @@ BODIES = {
     "a count of rows": [*ROWS, ["(12 rows)"]],
     "export details": [*ROWS, [], ["Generated on", "2024-01-31", None, None, None]],
     "units": [[None, None, "1/day", "EUR", "k€"], *ROWS],
+    "units in figures": [["-", "-", "1", "(EUR)", "k€"], *ROWS],
     "Qualtrics": [
         ["Region?", "Your shop", "How often?", "Price paid", "Sales"],
         [f"{{ImportId:{n}}}" for n in NAMES],

@@ -20,6 +20,8 @@ TITLE_ROWS = 30
 # Qualtrics and data loggers put two rows under the header.
 DESCRIPTION_ROWS = 4
 YEAR = re.compile(r"(?:1[89]|20|21)[0-9]{2}")
+# Units without a letter: 1 for a pure number, and thousands as in $000.
+SCALE = re.compile(r"[\[(]?1[\])]?|\W*000\W*")
 BRACKETED = re.compile(r"[\[(].*[\])]")
 
 
@@ -202,7 +204,8 @@ def _describes(row: Row, columns: Columns) -> bool:
         (word,) = (cell for j, cell in enumerate(columns.cells(row)) if cell and j in columns.figures)
         if BRACKETED.fullmatch(word) or (fit.filled == 1 and columns.width > 1):
             return True
-    return fit.words + fit.unknown > max(1, 2 * (fit.figures + fit.known))
+    scales = sum(bool(SCALE.fullmatch(cell)) for cell in columns.cells(row))
+    return fit.words + fit.unknown > max(1, 2 * (max(0, fit.figures - scales) + fit.known))
 
 
 def _title_notes(label: str, rows_above: Sequence[Row]) -> tuple[Note, ...]:
