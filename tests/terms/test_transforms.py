@@ -57,9 +57,9 @@ def test_it_has_a_report(written):
     assert model.card.coefficients[1].term in make_report(model).body.replace("<wbr>", "")
 
 
-def test_a_curve_is_the_least_squares_broken_line_and_is_flat_beyond_its_knots():
+def test_a_curve_with_an_alpha_of_0_is_the_least_squares_broken_line_and_is_flat_beyond_its_knots():
     frame = table(0).assign(y=lambda f: np.sin(f.a / 5) + f.c * 100)
-    model = linserve.train(frame, target="y", features="curve(a)")
+    model = linserve.train(frame, target="y", features="curve(a)", algorithm="ridge", alpha=0)
     knots = model.parameters.terms[0].parts[0].knots
     hats = np.column_stack([np.interp(frame.a, knots, unit) for unit in np.eye(len(knots))])
     heights = np.linalg.lstsq(hats, frame.y)[0]
@@ -67,11 +67,11 @@ def test_a_curve_is_the_least_squares_broken_line_and_is_flat_beyond_its_knots()
     assert model.predict([[-1e9], [1e9]]) == approx(heights[[0, -1]])
 
 
-def test_held_out_rows_do_not_move_the_knots():
-    frame = table(0)
-    model = linserve.train(frame, target="y", features="curve(a)")
+def test_held_out_rows_do_not_move_the_knots_that_both_fits_share():
+    frame, options = table(0), {"target": "y", "features": "curve(a)", "algorithm": "ridge"}
+    model = linserve.train(frame, **options)
     frame.loc[model.sample.row[model.sample.held_out], "a"] *= 10
-    assert linserve.train(frame, target="y", features="curve(a)").parameters.terms == model.parameters.terms
+    assert linserve.train(frame, **options).parameters.terms == model.parameters.terms
 
 
 def test_descent_and_scikit_learn_export_refuse_a_curve_and_a_new_family_by_name():

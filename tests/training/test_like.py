@@ -50,10 +50,11 @@ def assert_same(model, expected):
 
 
 # The test below tries these until one trains, so a new option needs nothing here unless it takes a new kind of value.
-VALUES = (True, False, 3, 1950, 0.3, "floor", ",", "cp1252", "%d/%m/%Y", [1, 1, 1, 1, 1])
+VALUES = (True, False, 3, 1950, 0.3, "floor", "area", ",", "cp1252", "%d/%m/%Y", [1, 1, 1, 1, 1])
 CONTEXTS = [
     {},
     {"solver": "gradient"},
+    {"curves": True},
     *({"algorithm": algorithm, "features": "area"} for algorithm in get_args(AlgorithmName)),
 ]
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from linserve.families.binomial import Binomial, classifier_of
 from linserve.families.family import Family
 from linserve.families.gaussian import Gaussian
+from linserve.families.log_link import GaussianLogLink
 from linserve.options import ALGORITHMS
 
 _BY_PATH: dict[str, type[Family]] = {
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     AnyFamily = Family
 else:
     # msgspec tells the members of a union apart by their tag, and refuses a tag that is not among them.
-    AnyFamily = reduce(or_, FAMILIES)
+    AnyFamily = reduce(or_, FAMILIES, GaussianLogLink)
 
 
 def family_of(algorithm: str) -> type[Family]:
@@ -30,4 +31,4 @@ def family_of(algorithm: str) -> type[Family]:
     return _BY_PATH[ALGORITHMS[algorithm].families[0]]
 
 
-__all__ = ["FAMILIES", "AnyFamily", "Binomial", "Family", "Gaussian", "classifier_of", "family_of"]
+__all__ = ["FAMILIES", "AnyFamily", "Binomial", "Family", "Gaussian", "GaussianLogLink", "classifier_of", "family_of"]

@@ -26,6 +26,11 @@ class Algorithm(NamedTuple):
     l1_ratio: float = 0.0
     can_descend: bool = False
 
+    @property
+    def has_curves(self) -> bool:
+        """Whether it maximises a likelihood, from which each curve's smoothness can be chosen."""
+        return self.method in ("least_squares", "glm")
+
 
 _GAUSSIAN = ("gaussian:Gaussian",)
 _ROWS = (

@@ -81,12 +81,22 @@ class Options(Reading, frozen=True, kw_only=True):
     features: Annotated[
         tuple[str, ...],
         about(
-            "Terms: a column, x^2, log(x), curve(x), a:b (the product), a*b (a, b and a:b) or . (every usable column).",
+            "Terms: a column, x^2, log(x), curve(x), year(d), month(d), weekday(d), hour(d), season(d), "
+            "a:b (the product), a*b (a, b and a:b) or . (every usable column).",
             default="every usable column",
         ),
     ] = ()
     exclude: Annotated[tuple[str, ...], about("Columns to leave out.")] = ()
     categorical: Annotated[tuple[str, ...], about("Columns to treat as categories, exactly as typed.")] = ()
+    curves: Annotated[
+        bool, about("Choose the model's shape from the data: a curve for each number, and the pairs that interact.")
+    ] = False
+    pairs: Annotated[
+        Annotated[int, Meta(ge=0, le=1000)] | Literal["auto"] | None,
+        about("With curves: the most interactions to add; 0 gives a purely additive model.", default="auto"),
+    ] = None
+    increasing: Annotated[tuple[str, ...], about("With curves: inputs whose effect may only rise.")] = ()
+    decreasing: Annotated[tuple[str, ...], about("With curves: inputs whose effect may only fall.")] = ()
     algorithm: Annotated[
         Literal["auto"] | AlgorithmName,
         about("The kind of model. auto is logistic for a boolean, 0/1 or text target, otherwise linear."),

@@ -14,7 +14,7 @@ from linserve.options.declaration import NAME_RULE, AlgorithmName, Field, Option
 Declared = TypeVar("Declared", bound=msgspec.Struct)
 
 # A column's name may hold a comma, so these lists are split only once the header is known.
-COLUMN_LISTS = ("features", "exclude", "categorical")
+COLUMN_LISTS = ("features", "exclude", "categorical", "increasing", "decreasing")
 DESCENT_OPTIONS = ("learning_rate", "epochs", "batch_size", "shuffle", "initial", "log_every")
 # For each option that only some algorithms take, those algorithms.
 APPLIES_TO = {
@@ -79,7 +79,28 @@ def inapplicable(options: Options, algorithm: AlgorithmName | None) -> dict[str,
             reasons["intercept"] = "Deming regression always fits its intercept. Remove intercept."
         if options.missing == "impute":
             reasons["missing"] = "Deming regression always drops incomplete rows. Remove missing."
-    return reasons
+    return reasons | _ruled_out_by_curves(options, algorithm)
+
+
+def _ruled_out_by_curves(options: Options, algorithm: AlgorithmName | None) -> dict[str, str]:
+    """A clash is listed under both options, so that `like` drops whichever it would inherit."""
+    if not options.curves:
+        return {} if options.pairs is None else {"pairs": "pairs applies only with curves. Remove it, or set curves."}
+    clashes = {
+        name: f"{name} does not apply to curves, which choose their own penalties. Remove one of them."
+        for name in ("alpha", "l1_ratio", "folds", "confidence")
+        if getattr(options, name) is not None
+    }
+    if options.intercept != "fit":
+        clashes["intercept"] = "A model with curves always fits its intercept. Remove intercept."
+    if options.solver != "exact":
+        clashes["solver"] = "Gradient descent cannot fit curves. Use solver exact."
+    if algorithm and not ALGORITHMS[algorithm].has_curves:
+        suited = " or ".join(name for name, each in ALGORITHMS.items() if each.has_curves)
+        clashes["algorithm"] = (
+            f"curves does not apply to algorithm {algorithm}. Remove it, or set algorithm to {suited}."
+        )
+    return clashes | {"curves": next(iter(clashes.values()))} if clashes else {}
 
 
 def applies(name: str, options: Options, algorithm: AlgorithmName) -> bool:

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from linserve.arrays import Vector
+from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
 from linserve.model.card import INTERCEPT, Coefficient
 from linserve.options import Options, Reading
-from linserve.options.parsing import applies
+from linserve.options.parsing import COLUMN_LISTS, applies
 from linserve.solvers.inference import wald
 from linserve.terms.notes import Note
 from linserve.training.covariance import standard_errors
@@ -25,13 +25,20 @@ FEW_VALUES = 10
 
 def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     """The intercept, then the terms; with more than two classes, that for each class in turn."""
-    plan = problem.plan
-    first, confidence = 0 if plan.lists_intercept else 1, plan.options.confidence or CONFIDENCE
-    estimates = np.concatenate([fit.intercept[None], fit.weights])[first:].T.ravel() + 0.0
-    terms, outputs = [INTERCEPT, *problem.matrix.labels][first:], fit.weights.shape[1]
+    first, errors = 0 if problem.plan.lists_intercept else 1, standard_errors(problem, fit)
+    terms, estimates = [INTERCEPT, *problem.matrix.labels][first:], np.vstack([fit.intercept, fit.weights])[first:]
+    errors = None if errors is None else errors[first:]
+    return listed_coefficients(problem.plan, terms, estimates, errors, fit.degrees_of_freedom)
+
+
+def listed_coefficients(
+    plan: Plan, terms: list[str], by_term: Matrix, errors: Matrix | None, degrees_of_freedom: float
+) -> list[Coefficient]:
+    """`by_term` holds the estimates, and `errors` their standard errors, as (terms, outputs)."""
+    estimates, outputs = by_term.T.ravel() + 0.0, by_term.shape[1]
     statistics: list[Any] = [repeat(None)] * 5
-    if (errors := standard_errors(problem, fit)) is not None:
-        figures = wald(estimates, errors[first:].T.ravel(), fit.degrees_of_freedom, confidence)
+    if errors is not None:
+        figures = wald(estimates, errors.T.ravel(), degrees_of_freedom, plan.options.confidence or CONFIDENCE)
         statistics = [[figure if math.isfinite(figure) else None for figure in row] for row in figures.tolist()]
     classes = plan.target.classes if outputs > 1 and plan.target.classes else [msgspec.UNSET]
     labels = chain.from_iterable(repeat(label, len(terms)) for label in classes)
@@ -56,9 +63,8 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
 
 def given_options_of(given: Options, plan: Plan) -> dict[str, Any]:
     """What `like` inherits. A list of columns can be split only beside a header, so the plan's lists are kept."""
-    return inheritable(
-        msgspec.structs.replace(given, exclude=plan.options.exclude, categorical=plan.options.categorical)
-    )
+    lists = {name: getattr(plan.options, name) for name in COLUMN_LISTS if name != "features"}
+    return inheritable(msgspec.structs.replace(given, **lists))
 
 
 def fit_notes(plan: Plan, fit: Fit, is_constant: bool, sampled_targets: Vector, was_auto: bool) -> list[Note]:

@@ -22,6 +22,7 @@ from linserve.training.fitting import Fitter
 from linserve.training.like.inputs import plan_with_inputs
 from linserve.training.like.options import Like
 from linserve.training.mapping import Mapper
+from linserve.training.methods.additive.fitting import AdditiveFitter
 from linserve.training.notes import merged
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.sample import pick_rows, sample_of, sample_size
@@ -67,7 +68,10 @@ def train_model(
         with located(table):
             sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.labelled))
             sampled_rows = pick_rows(table.rows, sampled_share * table.rows, options.seed)
-            fits = Fitter(plan, table, split, mapper, past).fit(sampled_rows)
+            if plan.is_additive:
+                fits = AdditiveFitter(plan, table, split, mapper).fit(sampled_rows)
+            else:
+                fits = Fitter(plan, table, split, mapper, past).fit(sampled_rows)
             if options.test_data is None:
                 test = on_held_out_rows(fits, table, mapper)
             else:

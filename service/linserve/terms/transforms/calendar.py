@@ -26,7 +26,8 @@ HOUR_ROUNDING = 1 / 3.6e6
 def _months(days: Vector) -> Vector:
     """The whole months since January 1970."""
     whole = np.floor(np.nan_to_num(days, posinf=0, neginf=0).clip(-1e12, 1e12)).astype(np.int64)
-    return whole.astype("datetime64[D]").astype("datetime64[M]").astype(np.float64)
+    months: Vector = whole.astype("datetime64[D]").astype("datetime64[M]").astype(np.float64)
+    return months
 
 
 class Year(Factor, frozen=True, tag="year"):

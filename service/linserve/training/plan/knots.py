@@ -1,4 +1,7 @@
-"""Transforms that depend on the data, as a curve's knots do, are fitted to a sample of the training rows."""
+"""Transforms that depend on the data, as a curve's knots do, are fitted to a sample of the training rows.
+
+An additive model places its own, in each of its fits.
+"""
 
 from functools import cache, partial
 
@@ -17,7 +20,7 @@ SAMPLE_ROWS = 50_000
 
 
 def with_fitted_transforms(plan: Plan, table: Table, mapper: Mapper) -> Plan:
-    if not any(part.needs_sample for term in plan.written for part in term.parts):
+    if plan.is_additive or not any(part.needs_sample for term in plan.written for part in term.parts):
         return plan
     picked = pick_rows(table.rows, SAMPLE_ROWS, plan.options.seed)
     rows = Rows.join(list(mapper.map(partial(plan.reader(table).among, picked), table.blocks)))

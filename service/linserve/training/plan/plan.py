@@ -64,6 +64,18 @@ class Plan(Struct, frozen=True, dict=True):
         return RandomSplit(self.options.seed, size, self.folds, first_row)
 
     @property
+    def is_additive(self) -> bool:
+        """Whether each curve gets a penalty of its own. With alpha or a fixed intercept, a written one does not."""
+        options, has_knots = self.options, any(part.needs_sample for term in self.written for part in term.parts)
+        is_free = ALGORITHMS[self.algorithm].has_curves and options.alpha is None and options.intercept == "fit"
+        return options.curves or (has_knots and is_free)
+
+    @property
+    def directions(self) -> dict[str, int]:
+        """1 for each input whose effect may only rise, and -1 for each whose effect may only fall."""
+        return dict.fromkeys(self.options.increasing, 1) | dict.fromkeys(self.options.decreasing, -1)
+
+    @property
     def drops_incomplete(self) -> bool:
         return self.options.missing == "drop"
 

@@ -22,6 +22,7 @@ from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import MAX_CLASSES
 from linserve.training.plan.knots import with_fitted_transforms
 from linserve.training.plan.missing_values import handle_missing
+from linserve.training.plan.monotone import check_directions
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.singletons import without_singletons
 from linserve.training.plan.sparse_categories import harmful_categories
@@ -45,6 +46,8 @@ def make_plan(
         exposure=options.exposure and names.require(options.exposure, "exposure"),
         exclude=tuple(column_list(options.exclude, names, "exclude")),
         categorical=tuple(column_list(options.categorical, names, "categorical")),
+        increasing=tuple(column_list(options.increasing, names, "increasing")),
+        decreasing=tuple(column_list(options.decreasing, names, "decreasing")),
     )
     products = parse_features(options.features, names, max_terms)
     named = named_columns(products)
@@ -67,6 +70,10 @@ def make_plan(
 
     with located(table):
         plan = planned()
+        check_directions(plan)
+        if plan.is_additive:
+            # Its penalties keep rare levels from doing harm, and many levels cost it little.
+            return plan, table
         if harmful := harmful_categories(plan, table, categories.difference(required, keep), max_terms, mapper):
             left_out |= harmful
             plan = planned()
@@ -103,6 +110,9 @@ def _plan_terms(
     ):
         message = f"Gradient descent cannot fit the term {quoted(others[0])}. Use solver exact."
         raise Invalid(message, "inapplicable_option")
+    if options.curves and options.missing == "auto" and any(table.columns[name].missing for name in names):
+        # A gap's indicator is penalised like any other term, so nothing is gained by dropping its row.
+        options = replace(options, missing="impute")
     handling = handle_missing(table, names, target, options, mapper)
     plan = Plan(
         options=replace(options, missing="impute" if handling.imputes else "drop"),

@@ -1,0 +1,99 @@
+"""Candidates for interactions. Every pair of axes is screened at once, by two matrix products."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from linserve.arrays import Matrix
+from linserve.solvers.additive.axes import PRODUCT_LEVELS, Axis
+from linserve.solvers.additive.components import Component, product_table
+from linserve.solvers.additive.posterior import Columns, Posterior
+from linserve.solvers.additive.selection import evidence_gain
+from linserve.terms.encoding import Term
+from linserve.terms.transforms import Basis
+
+# With more axes than this, only those with the largest main effects are paired.
+MOST_AXES = 100
+SCREENED_CURVE_SHAPES, SCREENED_LEVEL_SHAPES, MOST_SHAPES = 6, 24, 64
+SCREENED_VARIANCES = (10.0 ** np.arange(-5, 0.6, 0.5)).tolist()
+# The model can already mimic part of any pair. Screening assumes that this share of its curvature is left.
+UNEXPLAINED = 0.3
+CANDIDATES, CANDIDATE_SHAPES = 24, 700
+# A pair keeps the shapes whose signal-to-noise ratio is above this, and a few in any case.
+LEAST_SIGNAL, FEWEST_SHAPES = 0.1, 6
+
+
+class Margin(NamedTuple):
+    """One side of a pair. `values` are those of the table's shapes in each row, of which the first are `screened`."""
+
+    basis: Basis
+    table: Matrix
+    values: Columns
+    screened: int
+
+
+def margins_of(posterior: Posterior, axes: Sequence[Axis]) -> list[Margin]:
+    model, sample = posterior.model, posterior.sample
+    weights = model.weights(model.coefficients)
+    effects = [(axis, weights[Term((axis.basis,))]) for axis in axes if len(axis.shares) <= PRODUCT_LEVELS]
+    variances = [axis.shares @ np.square(effect).sum(axis=1) for axis, effect in effects]
+    margins = []
+    for at in np.sort(np.argsort(variances)[-MOST_AXES:]):
+        axis, effect = effects[at]
+        basis, table = axis.margin(effect, sample)
+        if (table := table[:, :MOST_SHAPES]).size:
+            values = (sample.design(Term((basis,))) @ table).astype(posterior.dtype)
+            screened = SCREENED_CURVE_SHAPES if axis.is_ordered else SCREENED_LEVEL_SHAPES
+            margins.append(Margin(basis, table, values, min(screened, table.shape[1])))
+    return margins
+
+
+def candidate_pairs(posterior: Posterior, margins: Sequence[Margin]) -> list[Component]:
+    """The most promising pairs that the model lacks, each with only the shapes that the sample could determine."""
+    present = {frozenset(component.term.parts) for component in posterior.components}
+    open_pairs = [
+        (first, second)
+        for second, (b, *_) in enumerate(margins)
+        for first, (a, *_) in enumerate(margins[:second])
+        # A date's trend and season together could single out any one day.
+        if frozenset((a, b)) not in present and not (a.input == b.input and a.knots and b.knots)
+    ]
+    if not open_pairs:
+        return []
+    gains, variances = _screen(posterior, margins)
+    best = sorted(open_pairs, key=lambda pair: -gains[pair])[:CANDIDATES]
+    curvature = (posterior.derivatives.curvature.mean(axis=1, keepdims=True) / posterior.dispersion).astype(
+        posterior.dtype
+    )
+    signals = [
+        variances[a, b] * (np.square(margins[a].values).T @ (curvature * np.square(margins[b].values))).ravel()
+        for a, b in best
+    ]
+    least = max(LEAST_SIGNAL, np.sort(np.concatenate(signals))[:-CANDIDATE_SHAPES].max(initial=0))
+    candidates = []
+    for (a, b), signal in zip(best, signals, strict=True):
+        kept = np.argsort(-signal, kind="stable")[: max(int(np.count_nonzero(signal > least)), FEWEST_SHAPES)]
+        table = product_table([margins[a].table, margins[b].table], kept)
+        candidates.append(Component("pair", Term((margins[a].basis, margins[b].basis)), table))
+    return candidates
+
+
+def _screen(posterior: Posterior, margins: Sequence[Margin]) -> tuple[Matrix, Matrix]:
+    """For every two margins, a rough gain in evidence that takes their shapes as independent, and its variance."""
+    values = np.hstack([margin.values[:, : margin.screened] for margin in margins])
+    starts, squares = np.cumsum([0, *(margin.screened for margin in margins[:-1])]), np.square(values)
+    _, gradients, curvatures = posterior.derivatives
+    gains = np.zeros((len(SCREENED_VARIANCES), len(margins), len(margins)))
+    for gradient, curvature in zip(
+        gradients.T / posterior.dispersion, curvatures.T / posterior.dispersion, strict=True
+    ):
+        # A row with a large residual counts as noisier, or it would draw every pair to itself.
+        noise = UNEXPLAINED * np.maximum(curvature, (curvature + np.square(gradient)) / 2)
+        weighted = squares * np.sqrt(noise[:, None]).astype(values.dtype)
+        signal = np.square(values.T @ (values * gradient[:, None].astype(values.dtype)), dtype=np.float64)
+        information = (weighted.T @ weighted).astype(np.float64)
+        for total, variance in zip(gains, SCREENED_VARIANCES, strict=True):
+            by_shape = evidence_gain(signal, information, variance)
+            total += np.add.reduceat(np.add.reduceat(by_shape, starts), starts, axis=1)
+    return gains.max(axis=0), np.take(SCREENED_VARIANCES, gains.argmax(axis=0))

@@ -1,0 +1,197 @@
+"""The fit on a sample: coefficients at the posterior's mode, and prior variances that maximise the evidence.
+
+The evidence is the marginal likelihood. Its updates are MacKay's (1992), known for splines as Fellner-Schall.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
+
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.families import Family
+from linserve.solvers.additive.components import INTERCEPT, Component
+from linserve.solvers.additive.lbfgs import minimise
+from linserve.solvers.additive.likelihood import Derivatives, Likelihood
+from linserve.solvers.additive.model import AdditiveModel, Precision
+from linserve.solvers.additive.observations import Observations, sums_by
+
+Columns = NDArray[np.floating]
+
+# Variances are on the likelihood's standard scale, where that of the target is 1.
+FIXED_VARIANCE, LEAST_VARIANCE, LEAST_DISPERSION = 1e6, 1e-12, 1e-12
+# Each variance is pulled toward the geometric mean of its kind, as by this many degrees of freedom.
+POOLING = 0.5
+# A pair is the best of many, so it looks stronger than it is. Its variance is discounted by this.
+PAIR_DISCOUNT = 0.6
+# A curve's steps have a t prior with these degrees of freedom, so that one may be sharp while the rest are small.
+STEP_TAILS = 3
+# The Hessian is computed again when the rows' curvatures have moved by this share.
+STALE_CURVATURE = 0.2
+TOLERANCE, MOST_STEPS = 0.05, 12
+
+
+class Posterior:
+    """`columns` holds the dense components' values in each row, centred, in the given floating-point type."""
+
+    def __init__(
+        self, family: Family, sample: Observations, components: Sequence[Component], dtype: type[np.floating]
+    ) -> None:
+        self.sample, self.likelihood, self.dtype = sample, Likelihood.of(family, sample), dtype
+        self.rounding = 30 * float(np.finfo(dtype).eps)
+        self.dispersion = 1.0
+        sparse = [component for component in components if component.is_sparse]
+        blocks = [sample.design(component.term) @ component.table for component in sparse]
+        self.levels = hstack([csr_array((len(sample), 0)), *blocks], format="csr")
+        self.components = [*sparse, INTERCEPT]
+        self.columns: Columns = np.ones((len(sample), 1), dtype)
+        self._centres = np.zeros(self.levels.shape[1] + 1)
+        self._coefficients = np.zeros((len(self._centres), family.outputs))
+        self._scales = np.ones(len(self._centres))
+        self._variances = np.array([0.1] * len(sparse) + [FIXED_VARIANCE])
+        self._evaluated: tuple[Matrix, Derivatives, Matrix] | None = None
+        self._compute_hessian()
+        dense = [component for component in components if not component.is_sparse]
+        typical = 0.1 / len(sample.encoding.inputs) ** 0.5
+        self.add(dense, [{"fixed": FIXED_VARIANCE, "smooth": typical / 10}.get(each.kind, typical) for each in dense])
+
+    @property
+    def derivatives(self) -> Derivatives:
+        return self._evaluate(self._coefficients)[0]
+
+    def columns_of(self, components: Sequence[Component]) -> tuple[Columns, Vector]:
+        """The components' centred values in each row, and the centres."""
+        columns = np.empty((len(self.sample), sum(each.size for each in components)), self.dtype)
+        centres, at = np.empty(columns.shape[1]), 0
+        for component in components:
+            design, span = self.sample.design(component.term), slice(at, at := at + component.size)
+            centres[span] = self.sample.shares @ design @ component.table
+            np.subtract(design @ component.table, centres[span], out=columns[:, span], casting="same_kind")
+        return columns, centres
+
+    def cross_products(self, new: Columns, output: int) -> tuple[Columns, Columns]:
+        """The Hessian's blocks between the present columns and the `new` ones, and among those."""
+        root = np.sqrt(self.curvature[:, output, None]).astype(self.dtype)
+        weighted = root * new
+        among = weighted.T @ weighted
+        weighted *= root
+        return self.columns.T @ weighted, among
+
+    def add(self, components: Sequence[Component], variances: Sequence[float]) -> None:
+        new, centres = self.columns_of(components)
+        blocks = (self.cross_products(new, output) for output in range(len(self.hessians)))
+        self.hessians: Matrix = np.array(
+            [np.block([[old, cross], [cross.T, own]]) for old, (cross, own) in zip(self.hessians, blocks, strict=True)]
+        )
+        self.columns = np.hstack([self.columns, new])
+        self.components = [*self.components, *components]
+        self._variances = np.concatenate([self._variances, variances])
+        self._centres = np.concatenate([self._centres, centres])
+        self._scales = np.concatenate([self._scales, np.ones(len(centres))])
+        self._coefficients = np.pad(self._coefficients, ((0, len(centres)), (0, 0)))
+
+    def fit(self, updates: int) -> None:
+        """Update the variances so many times, and leave the result in `model`."""
+        self._find_mode()
+        for _ in range(updates):
+            self._update_variances()
+            self._find_mode()
+
+    def leave_one_out_scores(self, most_rows: int) -> tuple[slice, Matrix]:
+        """Some rows, and roughly the scores that each would have had if it had been left out (Rad and Maleki 2020)."""
+        rows, precision = slice(None, None, -(-len(self.sample) // most_rows)), self.model.precision
+        columns, levels = self.columns[rows], self.levels[rows]
+        dense = [np.square(columns @ factor.T.astype(self.dtype)).sum(axis=1) for factor in precision.factors]
+        variance = (np.column_stack(dense) + (levels * levels) @ (1 / precision.diagonal)) / self.dispersion
+        standard, (_, gradient, curvature) = self._scores(self._coefficients), self.derivatives
+        standard[rows] += gradient[rows] * variance / np.maximum(1 - variance * curvature[rows], 0.02)
+        return rows, self.likelihood.scores(standard, self.sample)[rows]
+
+    def table_dispersion(self) -> float:
+        """The dispersion of the table from which the sample was drawn."""
+        squares = np.square(self.derivatives.gradient).sum(axis=1) / self.sample.stands_for
+        return self._dispersion(float(squares.sum()), len(self.sample))
+
+    def _find_mode(self) -> None:
+        prior = self._variances[self._owners] * self._scales
+
+        def objective(coefficients: Matrix) -> tuple[float, Matrix]:
+            (loss, *_), gradient = self._evaluate(coefficients)
+            pull = coefficients / prior[:, None]
+            return loss / self.dispersion + float(np.vdot(coefficients, pull)) / 2, gradient / self.dispersion + pull
+
+        for is_last in (False, False, True):
+            diagonal = self._level_curvature / self.dispersion
+            precision = Precision(self.hessians / self.dispersion, diagonal, prior, self.rounding)
+            self._coefficients = minimise(objective, self._coefficients, precision.solve, TOLERANCE, MOST_STEPS).point
+            curvature = self.derivatives.curvature
+            if is_last or np.abs(curvature - self.curvature).sum() <= STALE_CURVATURE * curvature.sum():
+                break
+            self._compute_hessian()
+        self.model = AdditiveModel(
+            self.likelihood, self.components, self._centres, self._coefficients, prior, precision
+        )
+
+    def _update_variances(self) -> None:
+        owners, kinds = self._owners, np.array([component.kind for component in self.components])
+        freedom, squares = self.model.degrees_of_freedom, np.square(self._coefficients).sum(axis=1)
+        totals = np.bincount(owners, squares / self._scales, len(kinds)) * np.where(kinds == "pair", PAIR_DISCOUNT, 1)
+        counts = np.bincount(owners, freedom, len(kinds))
+        for kind in set(kinds[counts > 0]) - {"fixed"}:
+            alike = (kinds == kind) & (counts > 0)
+            pooled, pull = np.exp(np.log(self._variances[alike]).mean()), POOLING * counts[alike] / (counts[alike] + 1)
+            self._variances[alike] = np.maximum(
+                (totals[alike] + pull * pooled) / (counts[alike] + pull), LEAST_VARIANCE
+            )
+        scales = (STEP_TAILS + squares / self._variances[owners]) / (STEP_TAILS + freedom)
+        self._scales = np.where(kinds[owners] == "steps", scales, 1.0)
+        self._update_dispersion()
+
+    def _update_dispersion(self) -> None:
+        """Classes have none to estimate, unless weights may overstate what their rows are worth."""
+        gradient = self.derivatives.gradient
+        if self.likelihood.family.has_classes:
+            if (self.sample.weights == 1).all():
+                self.dispersion = 1 / self.likelihood.null_dispersion
+                return
+            gradient = sums_by(self._replicates, gradient)
+        self.dispersion = self._dispersion(float(np.square(gradient).sum()), len(gradient))
+
+    def _dispersion(self, squared_gradients: float, rows: int) -> float:
+        """The gradients' variance over that which their curvature implies. It holds for any meaning of the weights."""
+        outputs, least = self.likelihood.family.outputs, LEAST_DISPERSION
+        if self.likelihood.family.has_classes:
+            least = min(1.0, float(self.sample.weights.min())) / self.likelihood.null_dispersion
+        residual_freedom = max(rows - self.model.degrees_of_freedom.sum() / outputs, 1)
+        return max(float(squared_gradients / self.derivatives.curvature.sum() * rows / residual_freedom), least)
+
+    @cached_property
+    def _replicates(self) -> Indices:
+        """Rows with the same inputs share a number. If weights are counts, their errors then cancel."""
+        return np.unique(np.nan_to_num(self.sample.cells, nan=np.inf), axis=0, return_inverse=True)[1].ravel()
+
+    @property
+    def _owners(self) -> Indices:
+        """For each coefficient, the index of its component."""
+        return np.repeat(np.arange(len(self.components)), [component.size for component in self.components])
+
+    def _compute_hessian(self) -> None:
+        self.curvature = self.derivatives.curvature
+        weighted = (np.sqrt(each[:, None]).astype(self.dtype) * self.columns for each in self.curvature.T)
+        self.hessians = np.array([each.T @ each for each in weighted], np.float64)
+        self._level_curvature = (self.levels * self.levels).T @ self.curvature
+
+    def _scores(self, coefficients: Matrix) -> Matrix:
+        sparse = self.levels.shape[1]
+        scores: Matrix = self.levels @ coefficients[:sparse] + self.columns @ coefficients[sparse:].astype(self.dtype)
+        return scores
+
+    def _evaluate(self, coefficients: Matrix) -> tuple[Derivatives, Matrix]:
+        """The rows' derivatives, and the loss's gradient in the coefficients. The last answer is kept."""
+        if self._evaluated is None or self._evaluated[0] is not coefficients:
+            derivatives = self.likelihood.derivatives(self._scores(coefficients), self.sample)
+            parts = self.levels.T @ derivatives.gradient, self.columns.T @ derivatives.gradient.astype(self.dtype)
+            self._evaluated = coefficients, derivatives, np.vstack(parts)
+        return self._evaluated[1:]

@@ -1,0 +1,92 @@
+"""Forward selection of components by the evidence that each would add to a fitted model."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise, starmap
+
+import numpy as np
+
+from linserve.arrays import Matrix, Vector
+from linserve.solvers.additive.components import Component
+from linserve.solvers.additive.observations import sums_by
+from linserve.solvers.additive.posterior import Columns, Posterior
+
+# The prior variances that are tried, on the likelihood's standard scale.
+VARIANCES = 10.0 ** np.arange(-8, 1, 0.25)
+# A gain falls as others are chosen. It is good enough if it is still this near the best of the older ones.
+NEARLY_BEST = 0.8
+
+
+def evidence_gain(squared_gradient: Columns, curvature: Columns, variance: float | Matrix) -> Columns:
+    """The log Bayes factor of one more coefficient with that prior variance, under a quadratic loss."""
+    gains: Columns = (squared_gradient * variance / (1 + variance * curvature) - np.log1p(variance * curvature)) / 2
+    return gains
+
+
+def select(posterior: Posterior, candidates: Sequence[Component], least_gain: float, most: int) -> float:
+    """Add to the posterior the candidates that gain enough, each given those before it. Returns their total gain."""
+    remainder = _Remainder(posterior, candidates)
+    gains = {at: remainder.gain(at)[0] for at in range(len(candidates))}
+    chosen: list[Component] = []
+    variances, total = [], 0.0
+    while gains and len(chosen) < most and gains[best := max(gains, key=gains.__getitem__)] >= least_gain:
+        gains[best], variance = remainder.gain(best)
+        if gains[best] >= max(least_gain, NEARLY_BEST * max(gains.values())):
+            total += gains.pop(best)
+            chosen.append(candidates[best])
+            variances.append(variance)
+            remainder.condition_on(best, variance)
+    if chosen:
+        posterior.add(chosen, variances)
+    return total
+
+
+class _Remainder:
+    """The gradient and Hessian in the candidates' coefficients, once the model's own have adjusted to them."""
+
+    def __init__(self, posterior: Posterior, candidates: Sequence[Component]) -> None:
+        self._spans = list(starmap(slice, pairwise(accumulate((each.size for each in candidates), initial=0))))
+        columns, dispersion = posterior.columns_of(candidates)[0], posterior.dispersion
+        gradient = posterior.derivatives.gradient.astype(columns.dtype)
+        self._gradients = (gradient.T @ columns).astype(np.float64) / dispersion
+        self._hessians, self._rounding = [], []
+        for output, factor in enumerate(posterior.model.precision.factors):
+            cross, own = (block.astype(np.float64) / dispersion for block in posterior.cross_products(columns, output))
+            explained = factor @ cross
+            self._hessians.append(own - explained.T @ explained)
+            self._rounding.append(30 * posterior.rounding * own.diagonal())
+        self._inflation = _variance_inflation(posterior, columns, [span.start for span in self._spans])
+
+    def gain(self, candidate: int) -> tuple[float, float]:
+        """The most that the candidate can add to the log evidence, and the prior variance with which it does."""
+        span, gains = self._spans[candidate], np.zeros(len(VARIANCES))
+        for gradient, hessian, rounding in zip(self._gradients, self._hessians, self._rounding, strict=True):
+            curvatures, directions = np.linalg.eigh(hessian[span, span] + np.diag(rounding[span]))
+            squares = np.square(gradient[span] @ directions) / self._inflation[candidate]
+            gains += evidence_gain(squares, curvatures.clip(0), VARIANCES[:, None]).sum(axis=1)
+        return float(np.nan_to_num(gains.max())), float(VARIANCES[gains.argmax()])
+
+    def condition_on(self, candidate: int, variance: float) -> None:
+        span = self._spans[candidate]
+        for gradient, hessian, rounding in zip(self._gradients, self._hessians, self._rounding, strict=True):
+            curvatures, directions = np.linalg.eigh(hessian[span, span] + np.diag(rounding[span]))
+            whitening = (directions / np.sqrt(curvatures.clip(0) + 1 / variance)).T
+            explained = whitening @ hessian[span]
+            gradient -= explained.T @ (whitening @ gradient[span])
+            hessian -= explained.T @ explained
+
+
+def _variance_inflation(posterior: Posterior, columns: Columns, starts: list[int]) -> Vector:
+    """How much more each candidate's gradient varies than the model expects, by the sandwich estimate.
+
+    Without it a few noisy rows, or a cluster of rows that err together, would pass for an effect.
+    """
+    _, gradient, curvature = posterior.derivatives
+    squares = np.square(columns)
+    expected = posterior.dispersion * (curvature.sum(axis=1).astype(columns.dtype) @ squares).astype(np.float64)
+    estimates = [expected, np.square(gradient).sum(axis=1).astype(columns.dtype) @ squares]
+    if (clusters := posterior.sample.clusters) is not None:
+        sums = (sums_by(clusters, columns * each[:, None].astype(columns.dtype)) for each in gradient.T)
+        estimates.append(np.sum([len(each) * each.var(axis=0) for each in sums], axis=0))
+    totals = np.add.reduceat(estimates, starts, axis=1) + np.finfo(float).tiny
+    inflation: Vector = totals.max(axis=0) / totals[0]
+    return inflation

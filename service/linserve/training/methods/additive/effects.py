@@ -1,0 +1,69 @@
+"""Each term's importance and shape, as the card lists them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from linserve.arrays import Matrix, Vector
+from linserve.model.card import Effect, Shape
+from linserve.model.parts import Parameters
+from linserve.solvers.additive.observations import Observations
+from linserve.terms.encoding import Encoding, Term
+from linserve.terms.transforms import Curve
+
+# An effect is flat if its variance is under this times that of its errors, over the root of its degrees of freedom.
+SIGNIFICANT = 4.0
+# Shares of variance: of the largest effect's, below which one is flat, and of its own that a shape may miss.
+NEGLIGIBLE, UNFITTED = 1e-6, 0.005
+
+
+def effects_of(
+    encoding: Encoding, parameters: Parameters, freedom: Mapping[Term, float], sample: Observations
+) -> list[Effect]:
+    """For each term in `freedom`, the most important first."""
+    assert parameters.std_errors is not None
+    spans = {term: span for term, span in zip(encoding.terms, encoding.spans, strict=True) if term in freedom}
+    # Adding the same to every class's score changes nothing.
+    weights = parameters.weights
+    weights = weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
+    variances = {term: _variance(sample.design(term) @ weights[span], sample.shares) for term, span in spans.items()}
+    effects = []
+    for term, span in spans.items():
+        variance, shares, errors = variances[term], parameters.shares[span], parameters.std_errors[span]
+        spread = (
+            1.0
+            if (values := encoding.values(term, sample.cells)) is None
+            else _variance(values[:, None], sample.shares)
+        )
+        noise = spread * float(shares @ np.square(errors).mean(axis=1))
+        is_flat = variance <= max(
+            SIGNIFICANT * noise / max(freedom[term], 1) ** 0.5, NEGLIGIBLE * max(variances.values())
+        )
+        shape = "flat" if is_flat else _shape(term, weights[span], shares, max(noise, UNFITTED * variance))
+        effects.append(Effect(str(term), list(term.inputs), variance**0.5, round(float(freedom[term]), 2), shape))
+    return sorted(effects, key=lambda effect: -effect.importance)
+
+
+def _shape(term: Term, weights: Matrix, shares: Vector, tolerance: float) -> Shape:
+    """The simplest shape from which the effect departs by a variance of less than `tolerance`."""
+    if term.plain_input:
+        return "straight"
+    if len(term.parts) > 1 or not isinstance(curve := term.parts[0], Curve):
+        return "other"
+    seen = shares > 0
+    knots, weights, shares = np.array(curve.knots)[seen], weights[seen], shares[seen]
+    line = (knots - shares @ knots) / (np.ptp(knots) or 1)
+    slopes = (shares * line) @ weights / (shares @ np.square(line) or 1)
+    if _variance(weights - np.outer(line, slopes), shares) <= tolerance:
+        return "straight"
+    if weights.shape[1] == 1:
+        monotone = isotonic_regression(weights[:, 0], weights=shares, increasing=bool(slopes[0] > 0)).x
+        if _variance(weights - monotone[:, None], shares) <= tolerance / 2:
+            return "rising" if slopes[0] > 0 else "falling"
+    return "other"
+
+
+def _variance(values: Matrix, shares: Vector) -> float:
+    """The mean over the outputs."""
+    return float(shares @ np.square(values - shares @ values).mean(axis=1))
