@@ -6,10 +6,11 @@ from typing import Any
 from linserve.cluster import site_at
 from linserve.errors import Invalid
 from linserve.model import Model
-from linserve.options import Reading, parse_fields, parse_options
+from linserve.options import EvaluateOptions, parse_fields, parse_options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays
 from linserve.training import evaluate_model, train_model
+from linserve.training.evaluation import Evaluation
 from linserve.training.like.options import Like
 from linserve.training.progress import Reporter
 
@@ -56,9 +57,20 @@ def train(
         return registry.load(f"{card.name}@{card.version}")
 
 
-def evaluate(model: Model, data: Any = None, *, X: Any = None, y: Any = None, **reading: Any) -> dict[str, Any]:
-    """The model's metrics on labelled data, in any form that `train` takes."""
-    return evaluate_model(model, _table(data, X, y), parse_fields(Reading, reading)).metrics
+class Evaluated(dict[str, Any]):
+    """Metrics by name. `intervals` has their 95% intervals, and `baseline` those of the best constant prediction."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        super().__init__(evaluation.metrics)
+        self.intervals, self.baseline, self.notes = evaluation.intervals, evaluation.baseline, evaluation.notes
+
+
+def evaluate(model: Model, data: Any = None, *, X: Any = None, y: Any = None, **options: Any) -> Evaluated:
+    """The model's metrics on labelled data, in any form that `train` takes.
+
+    `options` are the reading options and, for a classifier, `positive` and `threshold`.
+    """
+    return Evaluated(evaluate_model(model, _table(data, X, y), parse_fields(EvaluateOptions, options)))
 
 
 def _table(data: Any, X: Any, y: Any) -> Any:

@@ -12,7 +12,9 @@ from pytest import approx
 
 import linserve
 from linserve.cli import main
-from linserve.cli.display import print_metrics, print_notes
+from linserve.cli.display import print_notes
+from linserve.cli.metrics import print_metrics
+from linserve.model.card import Metrics
 from linserve.terms.notes import Note
 from tests.support.problems import EXAMPLES, mixed_table
 
@@ -41,7 +43,8 @@ def test_the_summary_shows_statistics_and_both_costs_with_their_difference(run):
     lines = {line.split()[0]: line.split()[1:] for line in result.stdout.splitlines() if line}
     assert lines["term"][:5] == ["estimate", "std", "error", "t", "p-value"]
     assert float(lines["area"][0]) == approx(0.656405)
-    train, test, difference = map(float, lines["cost"])
+    train, test, low, high, baseline, difference = (float(w.replace(",", "")) for w in lines["cost"] if w != "to")
+    assert low < test < min(high, baseline)
     assert difference == approx(test - train, abs=1e-3)
 
 
@@ -72,7 +75,8 @@ def test_the_printed_estimates_give_the_answer_when_their_terms_cancel(run, tmp_
 
 
 def test_a_metric_without_a_value_is_left_out_and_an_unknown_one_is_kept(capsys):
-    print_metrics({"train": {"novel": 2.0, "aic": None, "f_statistic": np.inf, "r2": 0.5}, "test": None}, None)
+    metrics = Metrics({"novel": 2.0, "aic": None, "f_statistic": np.inf, "r2": 0.5})
+    print_metrics(linserve.train(HOUSES, target="price").card, metrics, ("train", "test"), None)
     lines = capsys.readouterr().out.splitlines()
     assert [" ".join(line.split()) for line in lines] == ["metric train", "r2 0.5", "novel 2", "Higher is better: r2."]
 

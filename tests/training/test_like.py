@@ -55,6 +55,8 @@ CONTEXTS = [
     {},
     {"solver": "gradient"},
     {"curves": True},
+    {"algorithm": "logistic", "target": "floor", "features": "area"},
+    {"target": "city"},
     *({"algorithm": algorithm, "features": "area"} for algorithm in get_args(AlgorithmName)),
 ]
 

@@ -60,8 +60,13 @@ def test_held_out_metrics_are_those_of_a_fit_to_the_other_rows(target, average):
     truth, labels, chances = test[target], trial.predict(test).tolist(), trial.predict_proba(test)
     found = dict(model.card.metrics.test)
     assert found.pop("confusion") == metrics.confusion_matrix(truth, labels).tolist()
+    assert found.pop("precision_by_class") == approx(metrics.precision_score(truth, labels, average=None))
+    assert found.pop("recall_by_class") == approx(metrics.recall_score(truth, labels, average=None))
+    assert bool(found.pop("thresholds", None)) == (target == "won")
     assert found == approx(
         {
+            "log_loss": metrics.log_loss(truth, chances),
+            "average_precision": metrics.average_precision_score(truth, chances[:, 1] if target == "won" else chances),
             "accuracy": metrics.accuracy_score(truth, labels),
             "cost": metrics.log_loss(truth, chances),
             "auc": metrics.roc_auc_score(truth, chances[:, 1] if target == "won" else chances, multi_class="ovr"),

@@ -4,8 +4,8 @@
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
@@ -37,40 +37,24 @@ def print_card(card: "Card", store: "Store | None" = None, whole: bool = False) 
     With the `store` that holds it, the model's sample decides each estimate's digits, and a long table is cut to its
     largest effects. `whole` cuts no table and merges no notes.
     """
+    from linserve.cli.metrics import print_cut, print_metrics
+    from linserve.report.classes import positive_of
+
     click.echo(_title(card))
     tested = f", {card.rows.test:,} measured as test rows" if card.rows.test else ""
     if card.rows.used:
         click.echo(f"Rows: {card.rows.read:,} read, {card.rows.used:,} used{tested}")
-    if card.classes:
-        click.echo(printable(f"Classes: {', '.join(map(str, card.classes))} ({_meaning_of_coefficients(card)})"))
+    if card.family.has_classes:
+        click.echo(printable(f"Classes: {', '.join(map(str, card.classes or ()))} ({_meaning_of_coefficients(card)})"))
+        print_cut(card)
     click.echo()
     _print_coefficients(card, store, whole)
     if card.metrics.train:
         click.echo()
-        print_metrics({"train": card.metrics.train, "test": card.metrics.test}, card.classes)
+        print_metrics(card, card.metrics, ("train", "test"), positive_of(card))
     if card.notes:
         click.echo(err=True)
     print_notes(card.notes, merge=not whole)
-
-
-def print_metrics(measured: Mapping[str, Mapping[str, Any] | None], classes: Sequence[Any] | None) -> None:
-    """A column for each side that was measured and, when there are two, for their difference."""
-    from linserve.model.metric_names import with_values
-
-    sides = {name: side for name, side in measured.items() if side}
-    rows, better = [], defaultdict(list)
-    for metric, values in with_values(*sides.values()):
-        if len(values) == 2:
-            values.append(None if values[0] is None or values[1] is None else values[1] - values[0])
-        rows.append([metric.name, *(figure(value, 6) for value in values)])
-        better[metric.better].append(metric.name)
-    print_table(["metric", *sides, *(["difference"] if len(sides) == 2 else [])], rows)
-    click.echo(" ".join(f"{way.title()} is better: {', '.join(names)}." for way, names in better.items() if way))
-    for name, side in sides.items():
-        if classes and side.get("confusion"):
-            click.echo(f"\nPredicted classes ({name}):")
-            counts = ([str(label), *map(figure, row)] for label, row in zip(classes, side["confusion"], strict=True))
-            print_table(["actual \\ predicted", *map(str, classes)], counts)
 
 
 def print_notes(notes: Iterable["Note"], merge: bool = True) -> None:
@@ -100,14 +84,14 @@ def score(metrics: "Metrics") -> str:
     from linserve.report.figures import metric_figure
 
     for first in measured(metrics):
-        return f"{first.side} {first.metric.name} {_plain(metric_figure(first.value, first.metric))}"
+        return f"{first.side} {first.metric.name} {plain(metric_figure(first.value, first.metric))}"
     return ""
 
 
 def figure(value: float | None, digits: int = 4) -> str:
     from linserve.report import figures
 
-    return "" if value is None else _plain(figures.figure(value, digits))
+    return "" if value is None else plain(figures.figure(value, digits))
 
 
 def printable(text: str) -> str:
@@ -115,7 +99,7 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def _plain(number: str) -> str:
+def plain(number: str) -> str:
     """With the keyboard's minus sign, so that a number can be pasted."""
     return number.replace("−", "-").replace("–", "")
 
@@ -136,8 +120,8 @@ def _title(card: "Card") -> str:
 def _meaning_of_coefficients(card: "Card") -> str:
     from linserve.report.effects import reference_class
 
-    if card.classes and len(card.classes) == 2:
-        return f"coefficients are the log-odds of {card.classes[1]}"
+    if card.family.outputs == 1:
+        return f"coefficients are the {card.family.link.scale} of {(card.classes or [''])[-1]}"
     if (reference := reference_class(card)) is not None:
         return f"coefficients are each class's log-odds against {reference}, the reference class"
     return "coefficients give each class a score, and the highest wins"
@@ -180,7 +164,7 @@ def _print_coefficients(card: "Card", store: "Store | None", whole: bool) -> Non
     is_cut = len(slopes) > MOST_TERMS and not whole
     largest = [c for c in slopes[:LARGEST_TERMS] if c.estimate]
     shown = effects.intercepts + largest if is_cut else effects.coefficients
-    _print_estimates(card, shown, lambda c: _plain(precision.estimate(c)))
+    _print_estimates(card, shown, lambda c: plain(precision.estimate(c)))
     if is_cut:
         size = "effects (estimate times the term's standard deviation)" if effects.comparable else "estimates"
         zeros = f", of which {count:,} are 0" if (count := sum(not c.estimate for c in slopes)) else ""
@@ -193,7 +177,7 @@ def _print_coefficients(card: "Card", store: "Store | None", whole: bool) -> Non
 def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Callable[["Coefficient"], str]) -> None:
     from linserve.report.figures import interval_ends, p_value
 
-    by_class = bool(card.classes and len(card.classes) > 2)
+    by_class = card.family.outputs > 1
     header = ["class"] * by_class + ["term", "estimate"]
     estimates = _on_the_point([estimate(c) for c in shown])
     rows = [[str(c.label)] * by_class + [c.term, text] for c, text in zip(shown, estimates, strict=True)]
@@ -201,6 +185,6 @@ def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Cal
         level = f"{100 * card.options['confidence']:g}%"
         header += ["std error", card.family.statistic, "p-value", f"{level} low", f"{level} high"]
         for row, c in zip(rows, shown, strict=True):
-            row += [figure(c.std_error), figure(c.statistic, 3), _plain(p_value(c.p_value)).replace(" ", "")]
-            row += ["", ""] if c.low is None or c.high is None else map(_plain, interval_ends(c.low, c.high))
+            row += [figure(c.std_error), figure(c.statistic, 3), plain(p_value(c.p_value)).replace(" ", "")]
+            row += ["", ""] if c.low is None or c.high is None else map(plain, interval_ends(c.low, c.high))
     print_table(header, rows, text_columns=1 + by_class)

@@ -25,7 +25,12 @@ from linserve.options import Reading, parse_fields
 )
 @click.option("--interval", type=float, metavar="LEVEL", help="Add a prediction interval at this level, such as 0.95.")
 @click.option("--explain", is_flag=True, help="Add the baseline and each input's contribution.")
-@click.option("--threshold", type=float, help="The probability above which the second of two classes is chosen.")
+@click.option(
+    "--threshold",
+    type=float,
+    help="The probability above which the second of two classes is chosen, or the positive class of a model that was "
+    "trained with --positive or --threshold.  [default: the model's, or 0.5]",
+)
 @click.option(
     "--unknown",
     type=click.Choice(["error", "average"]),

@@ -4,22 +4,38 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from linserve.arrays import Indices, Matrix, Vector
+from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.families.classification import Classification
-from linserve.families.family import Family
+from linserve.families.family import Cut, Family
 from linserve.families.links import LOGIT, probabilities
 from linserve.families.multinomial import Multinomial
 
 
 class Binomial(Classification, frozen=True, tag="binomial"):
+    """`threshold` is stored with the model. It, and one that a request gives, is a probability of `threshold_class`."""
+
+    threshold: float | None = None
+    threshold_class: int = 1
+
     link = LOGIT
     max_curvature = 0.25
 
     @classmethod
     def build(cls, options: Mapping[str, Any], classes: int) -> Family:
         return classifier_of(classes)
+
+    @property
+    def cut(self) -> Cut:
+        return Cut(self.threshold_class, self.threshold)
+
+    def with_positive(self, index: int) -> Family:
+        """A threshold that is stored keeps its answers."""
+        is_turned = self.threshold is not None and index != self.threshold_class
+        threshold = 1 - (self.threshold or 0) if is_turned else self.threshold
+        return replace(self, positive=index, threshold_class=index, threshold=threshold)
 
     def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
         sign = 1 - 2 * y
@@ -39,19 +55,28 @@ class Binomial(Classification, frozen=True, tag="binomial"):
         return 2 * y - 1
 
     def chosen(self, scores: Matrix) -> Indices:
-        return (scores[:, 0] > 0).astype(np.intp)
+        if self.threshold is None:
+            return (scores[:, 0] > 0).astype(np.intp)
+        return self._is_second(probabilities(scores), self.threshold).astype(np.intp)
 
     def predict(self, scores: Matrix, labels: NDArray[Any], threshold: float | None) -> tuple[NDArray[Any], Matrix]:
+        threshold = self.threshold if threshold is None else threshold
         if len(scores) == 1:
             # The steps of `probabilities` in plain floats, since numpy's calls cost more than the rest of a request.
             score = scores.item()
             against, towards = np.exp((score, -score)).tolist()
             first, second = 1 / (against + 1), 1 / (towards + 1)
-            chosen = int(score > 0 if threshold is None else second > threshold)
+            if threshold is None:
+                chosen = int(score > 0)
+            else:
+                chosen = int(second > threshold if self.threshold_class else first <= threshold)
             return labels[chosen : chosen + 1].copy(), np.array((first, second), ndmin=2)
         both = probabilities(scores)
-        is_second = scores.ravel() > 0 if threshold is None else both[:, 1] > threshold
+        is_second = scores.ravel() > 0 if threshold is None else self._is_second(both, threshold)
         return labels.take(is_second), np.ascontiguousarray(both)
+
+    def _is_second(self, both: Matrix, threshold: float) -> Mask:
+        return both[:, 1] > threshold if self.threshold_class else both[:, 0] <= threshold
 
     def simulate(self, scores: Matrix, random: np.random.Generator) -> Vector:
         return (random.logistic(scores[:, 0], size=len(scores)) > 0).astype(float)

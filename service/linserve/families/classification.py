@@ -1,82 +1,202 @@
-"""What the families that predict a class have in common: the confusion matrix, and how well scores rank the rows."""
+"""What the families that predict a class have in common: the confusion matrix, and the metrics of a classifier."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.arrays import Indices, Matrix, Vector
 from linserve.families.family import Family, Totals
+from linserve.families.influence import Influence
 from linserve.families.links import probabilities
+from linserve.families.ranking import SHARE, Ranking, extremes_of, threshold_table
 
 
 class ClassTotals(Totals, frozen=True):
-    """`confusion` is the weight by actual class (rows) and predicted class. `ranked` are some scores, y and weights."""
+    """`confusion` is the weight by actual class (rows) and predicted class. `ranked` are some scores, y and weights.
+
+    `log_loss` differs from `loss` only where y is a proportion, and `log_choices` then sums the logarithms of the
+    binomial coefficients.
+    """
 
     confusion: Matrix
     baseline_loss: float
+    log_loss: float
+    log_choices: float
     ranked: tuple[Matrix, Vector, Vector] | None
 
 
-class Classification(Family, frozen=True):
+class Classification(Family, frozen=True, kw_only=True, omit_defaults=True):
+    """`positive` is the index of the class that precision and recall describe.
+
+    Without one they describe the second of two classes, and are the plain mean over more.
+    """
+
+    positive: int | None = None
+
     separation = "The classes are separated by"
     has_classes = True
+    baseline_name = "the classes' shares in the training rows"
+
+    @property
+    def positive_class(self) -> int | None:
+        return 1 if self.positive is None and self.outputs == 1 else self.positive
+
+    def with_positive(self, index: int) -> Family:
+        return replace(self, positive=index)
 
     def chosen(self, scores: Matrix) -> Indices:
-        """The index of each row's likeliest class."""
+        """The index of each row's predicted class."""
         raise NotImplementedError
 
+    def confusion(self, scores: Matrix, y: Vector, weights: Vector) -> Matrix:
+        chosen, classes = self.chosen(scores), self.outputs
+        if classes == 1:
+            return np.array([np.bincount(chosen, weights * self._actual(y, k), 2) for k in (0, 1)])
+        return np.bincount(y.astype(np.intp) * classes + chosen, weights, classes**2).reshape(classes, -1).astype(float)
+
+    def thresholds(self, scores: Matrix, y: Vector, weights: Vector) -> list[dict[str, Any]]:
+        """What each threshold would catch of the positive class, if there are two."""
+        if self.outputs > 1 or (k := self.positive_class) is None:
+            return []
+        return threshold_table(probabilities(scores)[:, k], self._actual(y, k), weights)
+
     def totals(self, scores: Matrix, y: Vector, weights: Vector, baseline: Matrix, stride: int | None) -> Totals:
-        classes = max(self.outputs, 2)
-        pairs = y.astype(np.intp) * classes + self.chosen(scores)
-        confusion = np.bincount(pairs, weights, classes**2).reshape(classes, -1).astype(float)
+        confusion, classes = self.confusion(scores, y, weights), max(self.outputs, 2)
+        log_loss = loss = float(weights @ self.loss(scores, y))
+        if (is_partial := y != np.rint(y)).any():
+            log_loss = float(weights @ self._log_losses(scores, y))
         # The baseline is the same in every row, so its loss need only be found once for each class.
         by_class = self.loss(baseline[:1].repeat(classes, axis=0), np.arange(classes, dtype=float))
+        baseline_loss = float(confusion.sum(axis=1) @ by_class) - (log_loss - loss)
         ranked = (scores[::stride].copy(), y[::stride].copy(), weights[::stride].copy()) if stride else None
-        loss, baseline_loss = float(weights @ self.loss(scores, y)), float(confusion.sum(axis=1) @ by_class)
-        return ClassTotals(len(y), float(weights.sum()), loss, confusion, baseline_loss, ranked)
+        log_choices = _log_choices(weights[is_partial], y[is_partial])
+        return ClassTotals(len(y), float(weights.sum()), loss, confusion, baseline_loss, log_loss, log_choices, ranked)
 
     def test_metrics(self, blocks: Sequence[ClassTotals], centred: bool) -> dict[str, Any]:
-        """Two classes are judged on the second; more, by the plain mean over the classes that occur."""
-        confusion = reduce(np.add, [block.confusion for block in blocks])
-        actual, predicted, right = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
-        scores, y, weights = map(np.concatenate, zip(*(block.ranked for block in blocks if block.ranked), strict=True))
-        if len(confusion) == 2:
-            evidence, never = {1: scores[:, 0]}, None
-        else:
-            evidence, never = {k: p for k, p in enumerate(probabilities(scores).T) if actual[k]}, 0.0
-        is_whole = not (confusion % 1).any() and confusion.max() <= 2**53
-        return _overall(blocks) | {
-            "auc": _mean([area_under_roc(each, y == k, weights) for k, each in evidence.items()]),
-            "precision": _mean([right[k] / predicted[k] if predicted[k] else never for k in evidence]),
-            "recall": _mean([right[k] / actual[k] if actual[k] else None for k in evidence]),
-            "confusion": (confusion.astype(int) if is_whole else confusion).tolist(),
-        }
+        metrics, ranked = _overall(blocks), _ranked(blocks)
+        confusion, rankings = np.array(metrics["confusion"], float), self._rankings(*ranked)
+        precisions, recalls = precisions_and_recalls(confusion)
+        judged = self._judged(confusion.sum(axis=1))
+        # In a mean over the classes, one that is never predicted must not drop out.
+        never = None if self.positive_class is not None else 0.0
+        return {
+            "auc": _mean(ranking.auc() for ranking in rankings.values()),
+            **metrics,
+            "average_precision": _mean(rankings[k].average_precision() for k in judged if k in rankings),
+            "precision": _mean(never if precisions[k] is None else precisions[k] for k in judged),
+            "recall": _mean(recalls[k] for k in judged),
+            "precision_by_class": precisions,
+            "recall_by_class": recalls,
+        } | ({"thresholds": self.thresholds(*ranked)} if self.outputs == 1 else {})
 
     def training_metrics(self, blocks: Sequence[ClassTotals], parameters: int | None) -> dict[str, Any]:
-        deviance = 2 * sum(block.loss for block in blocks)
-        return _overall(blocks) | {
-            "deviance": deviance,
+        likelihood = sum(block.log_choices - block.log_loss for block in blocks)
+        rankings = self._rankings(*_ranked(blocks)) if blocks[0].ranked else {}
+        return {
+            "auc": _mean(ranking.auc() for ranking in rankings.values()),
+            **_overall(blocks),
+            "deviance": 2 * sum(block.loss for block in blocks),
             "null_deviance": 2 * sum(block.baseline_loss for block in blocks),
-            "aic": None if parameters is None else deviance + 2 * parameters,
+            "aic": None if parameters is None or math.isnan(likelihood) else 2 * (parameters - likelihood),
         }
 
+    def influences(self, scores: Matrix, y: Vector, weights: Vector, centred: bool) -> Iterator[tuple[str, Influence]]:
+        yield "cost", Influence(self.loss(scores, y))
+        yield "log_loss", Influence(self._log_losses(scores, y))
+        chosen, rankings = self.chosen(scores), self._rankings(scores, y, weights)
+        right = self._actual(y, chosen)
+        yield "accuracy", Influence(right, SHARE, SHARE)
+        judged = [k for k in self._judged(self.confusion(scores, y, weights).sum(axis=1)) if k in rankings]
+        hits = {k: right * (chosen == k) for k in judged}
+        by_class = {
+            "auc": [ranking.auc_influence() for ranking in rankings.values()],
+            "average_precision": [rankings[k].average_precision_influence() for k in judged],
+            "precision": [_ratio_influence(hits[k], (chosen == k).astype(float), weights) for k in judged],
+            "recall": [_ratio_influence(hits[k], self._actual(y, k), weights) for k in judged],
+        }
+        for name, influences in by_class.items():
+            if known := list(filter(None, influences)):
+                yield name, _mean_influence(known, weights)
 
-def area_under_roc(evidence: Vector, is_positive: Mask, weights: Vector) -> float | None:
-    """The probability that a positive row outranks a negative one, ties counting half."""
-    rank = np.unique(evidence, return_inverse=True)[1]
-    positive, negative = np.bincount(rank, weights * is_positive), np.bincount(rank, weights * ~is_positive)
-    pairs = positive.sum() * negative.sum()
-    return float(positive @ (negative.cumsum() - negative / 2) / pairs) if pairs else None
+    def _actual(self, y: Vector, k: int | Indices) -> Vector:
+        """How much of each row is of class k."""
+        return np.abs(y + (k - 1.0)) if self.outputs == 1 else (y == k).astype(float)
+
+    def _log_losses(self, scores: Matrix, y: Vector) -> Vector:
+        if self.outputs > 1:
+            return self.loss(scores, y)
+        losses: Vector = y * np.logaddexp(0, -scores[:, 0]) + (1 - y) * np.logaddexp(0, scores[:, 0])
+        return losses
+
+    def _judged(self, actual: Vector) -> list[int]:
+        return np.flatnonzero(actual).tolist() if (k := self.positive_class) is None else [k]
+
+    def _rankings(self, scores: Matrix, y: Vector, weights: Vector) -> dict[int, Ranking]:
+        """Of two classes, the positive one; of more, each that occurs, against the rest."""
+        if self.outputs == 1:
+            k = self.positive_class or 0
+            return {k: Ranking(scores[:, 0] * (2 * k - 1), self._actual(y, k), weights)}
+        evidence, occurring = probabilities(scores), np.unique(y[weights > 0]).astype(int).tolist()
+        return {k: Ranking(evidence[:, k], self._actual(y, k), weights) for k in occurring}
+
+
+def precisions_and_recalls(confusion: Matrix) -> tuple[list[float | None], list[float | None]]:
+    """Each class's. One that is never predicted has no precision, and one that never occurs no recall."""
+    right = confusion.diagonal().tolist()
+    precisions, recalls = (
+        [hits / total if total else None for hits, total in zip(right, confusion.sum(axis).tolist(), strict=True)]
+        for axis in (0, 1)
+    )
+    return precisions, recalls
 
 
 def _overall(blocks: Sequence[ClassTotals]) -> dict[str, Any]:
-    weight = sum(block.confusion.sum() for block in blocks)
-    right, loss = sum(block.confusion.trace() for block in blocks), sum(block.loss for block in blocks)
-    return {"accuracy": float(right / weight), "cost": float(loss / weight)}
+    confusion = reduce(np.add, [block.confusion for block in blocks])
+    weight, counts = float(confusion.sum()), confusion.round()
+    is_whole = (np.abs(confusion - counts) <= 1e-12 * confusion).all() and weight <= 2**53
+    return {
+        "log_loss": sum(block.log_loss for block in blocks) / weight,
+        "accuracy": float(confusion.trace()) / weight,
+        "cost": sum(block.loss for block in blocks) / weight,
+        "confusion": (counts.astype(int) if is_whole else confusion).tolist(),
+    }
 
 
-def _mean(values: Sequence[float | None]) -> float | None:
+def _ranked(blocks: Sequence[ClassTotals]) -> tuple[Matrix, Vector, Vector]:
+    scores, y, weights = map(np.concatenate, zip(*(block.ranked for block in blocks if block.ranked), strict=True))
+    return scores, y, weights
+
+
+def _log_choices(trials: Vector, share: Vector) -> float:
+    """The sum of log (trials choose successes), or NaN unless all are whole, since there is then no likelihood."""
+    if not len(trials):
+        return 0.0
+    counts = np.array([trials, trials * share, trials * (1 - share)])
+    if np.abs(counts - counts.round()).max() > 1e-3:
+        return math.nan
+    total, successes, failures = (sum(map(math.lgamma, row)) for row in (counts.round() + 1).tolist())
+    return float(total - successes - failures)
+
+
+def _ratio_influence(part: Vector, whole: Vector, weights: Vector) -> Influence | None:
+    if not (total := float(weights @ whole)):
+        return None
+    share, reach = float(weights @ part) / total, float(weights.sum()) / total
+    return Influence(share + (part - share * whole) * reach, SHARE, extremes_of(share, reach))
+
+
+def _mean_influence(influences: Sequence[Influence], weights: Vector) -> Influence:
+    """Of a mean over classes. An extreme row moves the metric of one class."""
+    means = np.array([weights @ each.values for each in influences]) / weights.sum()
+    moves = (np.array([each.extremes for each in influences]) - means[:, None]) / len(influences)
+    extremes = float(means.mean() + moves.min()), float(means.mean() + moves.max())
+    return Influence(reduce(np.add, (each.values for each in influences)) / len(influences), SHARE, extremes)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return float(np.mean(known)) if known else None
+    return sum(known) / len(known) if known else None

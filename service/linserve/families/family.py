@@ -3,14 +3,15 @@
 `scores` are (rows, outputs). `y` holds each row's target, or the index of its class.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.families.influence import Influence
 from linserve.families.links import Link
 
 
@@ -22,6 +23,13 @@ class Totals(Struct, frozen=True):
     loss: float
 
 
+class Cut(NamedTuple):
+    """The class at `position` is predicted when its probability is above `threshold`, which by default is 0.5."""
+
+    position: int = 1
+    threshold: float | None = None
+
+
 class Family(Struct, frozen=True, tag_field="name"):
     """A subclass's tag is its stored name, and its fields are its stored parameters."""
 
@@ -30,6 +38,8 @@ class Family(Struct, frozen=True, tag_field="name"):
     domain: ClassVar[str] = "a number"
     # What a note says of the terms that leave no finite fit. Their names follow it.
     separation: ClassVar[str] = "The rows whose target is 0 are separated from the rest by"
+    # The best constant prediction, beside whose metrics a model's are shown. It follows "always predicting".
+    baseline_name: ClassVar[str] = "the training mean"
     # Whether the target is one of a few classes, so that predictions are labels and come with probabilities.
     has_classes: ClassVar[bool] = False
     # Whether the loss is half the squared error, so that a summary of the rows can stand for them.
@@ -57,6 +67,20 @@ class Family(Struct, frozen=True, tag_field="name"):
     def outputs(self) -> int:
         """The count of scores in a row."""
         return 1
+
+    @property
+    def positive_class(self) -> int | None:
+        """The index of the class that precision and recall describe, if there is one."""
+        return None
+
+    @property
+    def cut(self) -> Cut | None:
+        """With two classes, how a probability becomes a prediction."""
+        return None
+
+    def with_positive(self, index: int) -> "Family":
+        """The family with this class as the one that precision, recall and a threshold refer to."""
+        raise NotImplementedError
 
     def accepts(self, y: Vector) -> Mask | None:
         """Which targets are in the family's domain; None if any number is."""
@@ -108,6 +132,10 @@ class Family(Struct, frozen=True, tag_field="name"):
 
     def training_metrics(self, blocks: Sequence[Any], parameters: int | None) -> dict[str, Any]:
         """From the `totals` of a model's own rows. `parameters` counts those of a converged, unpenalised fit."""
+        raise NotImplementedError
+
+    def influences(self, scores: Matrix, y: Vector, weights: Vector, centred: bool) -> Iterator[tuple[str, Influence]]:
+        """Each test metric that is to have a confidence interval, row by row. Some weights may be 0."""
         raise NotImplementedError
 
     def simulate(self, scores: Matrix, random: np.random.Generator) -> Vector:

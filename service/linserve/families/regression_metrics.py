@@ -1,12 +1,14 @@
 """The metrics of the families that predict a number."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
 from linserve.families.family import Family, Totals
+from linserve.families.influence import Influence
 
 
 class ErrorTotals(Totals, frozen=True):
@@ -21,9 +23,16 @@ class ErrorTotals(Totals, frozen=True):
 
 
 class RegressionMetrics(Family, frozen=True):
+    # A name under which the mean loss is reported, beside `cost`.
+    loss_metric: ClassVar[str | None] = None
+
     def log_likelihood(self, scores: Matrix, y: Vector) -> Vector | None:
         """Each row's, or None where it is not defined."""
         return None
+
+    @property
+    def _loss_names(self) -> tuple[str, ...]:
+        return ("cost",) if self.loss_metric is None else (self.loss_metric, "cost")
 
     def totals(self, scores: Matrix, y: Vector, weights: Vector, baseline: Matrix, stride: int | None) -> Totals:
         weight, errors = float(weights.sum()), self.mean(scores)[:, 0] - y
@@ -50,8 +59,7 @@ class RegressionMetrics(Family, frozen=True):
             "r2": None if is_constant else float(1 - squares / variation),
             "rmse": float(squares / weight) ** 0.5,
             "mae": float(sum(block.absolute for block in blocks) / weight),
-            "cost": float(sum(block.loss for block in blocks) / weight),
-        }
+        } | dict.fromkeys(self._loss_names, float(sum(block.loss for block in blocks) / weight))
 
     def training_metrics(self, blocks: Sequence[ErrorTotals], parameters: int | None) -> dict[str, Any]:
         likelihoods = [block.log_likelihood for block in blocks if block.log_likelihood is not None]
@@ -61,3 +69,12 @@ class RegressionMetrics(Family, frozen=True):
             "null_deviance": 2 * sum(block.baseline_loss for block in blocks),
             "aic": 2 * (parameters - sum(likelihoods)) if parameters is not None and has_likelihood else None,
         }
+
+    def influences(self, scores: Matrix, y: Vector, weights: Vector, centred: bool) -> Iterator[tuple[str, Influence]]:
+        errors = self.mean(scores)[:, 0] - y
+        squares, variation = np.square(errors), np.square(y - centred * (weights @ y) / weights.sum())
+        yield "rmse", Influence(squares, finish=math.sqrt)
+        yield "mae", Influence(np.abs(errors))
+        yield from dict.fromkeys(self._loss_names, Influence(self.loss(scores, y))).items()
+        unexplained, variance = weights @ squares / (weights @ variation), weights @ variation / weights.sum()
+        yield "r2", Influence(1 - unexplained - (squares - unexplained * variation) / variance, (-np.inf, 1.0))

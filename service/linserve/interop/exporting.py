@@ -67,6 +67,12 @@ def _check_exportable(model: Model) -> None:
     if others or model.card.family.name not in ESTIMATORS:
         what = f"the term {quoted(others[0])}" if others else f"the family {model.card.family.name}"
         raise Invalid(f"A model with {what} cannot be exported to scikit-learn.", "unsupported_export")
+    if (cut := model.card.family.cut) and cut.threshold not in (None, 0.5):
+        raise Invalid(
+            f"This model predicts at a threshold of {cut.threshold:g}, and a LogisticRegression only at 0.5. "
+            "Export a version without threshold, and wrap it in scikit-learn's FixedThresholdClassifier.",
+            "unsupported_export",
+        )
 
 
 def _estimator(model: Model, slots: Sequence[int]) -> Any:

@@ -57,9 +57,25 @@ class RowCounts(msgspec.Struct, frozen=True):
     test: int
 
 
-class Metrics(msgspec.Struct, frozen=True):
+class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`intervals` has a 95% confidence interval for each test metric, as its low and high end.
+
+    `baseline` has the test metrics of the best constant prediction, such as the mean of the other rows. `constant` has
+    the scores of that prediction for all the training rows.
+    """
+
     train: dict[str, Any]
-    test: dict[str, Any] | None = None
+    # A default from a factory is written out, so a model with no test rows has a null here.
+    test: dict[str, Any] | None = msgspec.field(default_factory=lambda: None)
+    intervals: dict[str, list[float]] | None = None
+    baseline: dict[str, float] | None = None
+    constant: list[float] | None = None
+    train_confusion: list[list[int | float]] | None = None
+
+    @property
+    def confusion(self) -> list[list[float]] | None:
+        """A classifier's counts by actual and predicted class, on the test rows if there are any."""
+        return self.test.get("confusion") if self.test else self.train_confusion
 
 
 class Epoch(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -30,7 +30,11 @@ class PredictOptions(msgspec.Struct, frozen=True):
     explain: Annotated[bool, about("Add the baseline and each input's contribution.")] = False
     threshold: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
-        about("With two classes, the probability above which the second is chosen.", default="0.5"),
+        about(
+            "With two classes, the probability above which the second is chosen, or the model's positive class if it "
+            "was trained with positive or threshold.",
+            default="the model's, or 0.5",
+        ),
     ] = None
 
 

@@ -9,12 +9,14 @@ from linserve.options.declaration import (
     Reading,
     fields_of,
 )
+from linserve.options.evaluating import EvaluateOptions
 from linserve.options.parsing import check_applicable, parse_fields, parse_options
 
 __all__ = [
     "ALGORITHMS",
     "NAME_PATTERN",
     "AlgorithmName",
+    "EvaluateOptions",
     "Field",
     "Options",
     "Reading",

@@ -14,7 +14,8 @@ class Algorithm(NamedTuple):
     """`families` are classes in `linserve.families`, of which the first builds the one that suits the target.
 
     `method` is one of `training.methods`. `options` are those that apply beyond every model's, and `alpha` and
-    `l1_ratio` are their defaults. `can_descend` says whether solver=gradient can fit it.
+    `l1_ratio` are their defaults. `can_descend` says whether solver=gradient can fit it. One that `compares_methods`
+    relates two measurements of the same thing.
     """
 
     name: str
@@ -25,6 +26,7 @@ class Algorithm(NamedTuple):
     alpha: Literal["auto"] | None = None
     l1_ratio: float = 0.0
     can_descend: bool = False
+    compares_methods: bool = False
 
     @property
     def has_curves(self) -> bool:
@@ -33,13 +35,16 @@ class Algorithm(NamedTuple):
 
 
 _GAUSSIAN = ("gaussian:Gaussian",)
+_CLASSES = ("binomial:Binomial", "multinomial:Multinomial")
 _ROWS = (
     Algorithm("linear", "Linear regression", _GAUSSIAN, "least_squares", ("confidence",), can_descend=True),
     Algorithm("ridge", "Ridge regression", _GAUSSIAN, "penalised", PENALTY, "auto", 0.0, True),
     Algorithm("lasso", "Lasso", _GAUSSIAN, "penalised", PENALTY, "auto", 1.0, True),
     Algorithm("elastic_net", "Elastic net", _GAUSSIAN, "penalised", (*PENALTY, "l1_ratio"), "auto", 0.5, True),
-    Algorithm("deming", "Deming regression", _GAUSSIAN, "deming", ("variance_ratio", "confidence")),
-    Algorithm("logistic", "Logistic regression", ("binomial:Binomial", "multinomial:Multinomial"), can_descend=True),
+    Algorithm(
+        "deming", "Deming regression", _GAUSSIAN, "deming", ("variance_ratio", "confidence"), compares_methods=True
+    ),
+    Algorithm("logistic", "Logistic regression", _CLASSES, options=(*GLM, "positive", "threshold"), can_descend=True),
     Algorithm("poisson", "Poisson regression", ("poisson:Poisson",), options=LOG_LINK),
 )
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ROWS}

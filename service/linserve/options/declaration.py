@@ -140,6 +140,14 @@ class Options(Reading, frozen=True, kw_only=True):
     exposure: Annotated[
         str | None, about("With a log link: a column to which the target is proportional, such as years insured.")
     ] = None
+    positive: Annotated[
+        str | None,
+        about("The class that precision, recall and threshold refer to.", default="the rare one of two"),
+    ] = None
+    threshold: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        about("With two classes, the probability above which positive is predicted.", default="0.5"),
+    ] = None
     missing: Annotated[
         Literal["auto", "drop", "impute"],
         about("What to do with incomplete rows. auto imputes if they are many or differ in the target, else drops."),

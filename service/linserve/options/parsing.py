@@ -125,6 +125,8 @@ def _convert(field: Field, value: Any) -> Any:
     kind = field.kinds[0]
     if isinstance(kind, inspect.AnyType):
         return value
+    if field.name == "positive" and not isinstance(value, str) and str(value) in ("True", "False"):
+        return str(value).lower()
     try:
         if isinstance(kind, inspect.VarTupleType):
             plain: Any = [_scalar(item, (kind.item_type,)) for item in _items(field, value)]

@@ -97,7 +97,7 @@ def _fitted_rows(model: Model) -> Sample | None:
 
 def reference_class(card: Card) -> Label | None:
     """Of more than two classes, the one whose score is fixed at 0. A penalised fit has none."""
-    if not card.classes or len(card.classes) == 2:
+    if card.family.outputs == 1 or not card.classes:
         return None
     first = card.classes[0]
     return None if any(c.estimate for c in card.coefficients if c.label == first) else first

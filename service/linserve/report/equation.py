@@ -123,7 +123,7 @@ def _averaged_levels(model: Model) -> list[Coefficient]:
     """The levels that have no coefficient on the card and are scored at their category's average effect."""
     card, weights = model.card, model.parameters.weights
     listed = {c.term for c in card.coefficients}
-    labels = card.classes if card.classes and weights.shape[1] > 1 else [msgspec.UNSET]
+    labels = (card.classes or []) if card.family.outputs > 1 else [msgspec.UNSET]
     return [
         Coefficient(term, weight, label=label)
         for slot, term in enumerate(model.predictor.encoding.slot_labels)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from linserve.model.metric_names import Metric
 
@@ -28,27 +29,35 @@ def digits_within(value: float, tolerance: float, fewest: int = 4) -> int:
     return next(enough, ALL_DIGITS)
 
 
-def interval(low: float | None, high: float | None) -> str:
+def interval(low: float | None, high: float | None, fewest: int = 4) -> str:
     """Two ends with the digits that show the width between them. Where no digits can, the centre ± half the width."""
     if low is None or high is None or not math.isfinite(high - low):
         return ABSENT
     width = high - low
     if width <= max(abs(low), abs(high)) * 10 ** (1 - RELIABLE_DIGITS):
         return f"{figure(low + width / 2, RELIABLE_DIGITS)} ± {figure(width / 2, 2)}"
-    return " to ".join(interval_ends(low, high))
+    return " to ".join(interval_ends(low, high, fewest))
 
 
-def interval_ends(low: float, high: float) -> list[str]:
+def interval_ends(low: float, high: float, fewest: int = 4) -> list[str]:
     """Each end, to within a hundredth of the width."""
-    return [figure(end, digits_within(end, (high - low) / 100)) for end in (low, high)]
+    return [figure(end, digits_within(end, (high - low) / 100, fewest)) for end in (low, high)]
+
+
+def percent(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:.1%}"
 
 
 def metric_figure(value: float | None, metric: Metric) -> str:
-    if value is not None and metric.style == "percent":
-        return f"{value:.1%}"
+    if metric.style == "percent":
+        return percent(value)
     if value is not None and metric.style == "fraction" and abs(value) <= 1:
         return f"{value:z.3f}".replace("-", MINUS)
     return figure(value)
+
+
+def metric_interval(ends: Sequence[float] | None, metric: Metric) -> str:
+    return " to ".join(metric_figure(end, metric) for end in ends) if ends else ABSENT
 
 
 def p_value(value: float | None) -> str:

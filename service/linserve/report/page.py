@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from linserve.model import Card, Model
 from linserve.model.card import Coefficient
+from linserve.model.metric_names import INTERVAL_LEVEL
 from linserve.options import Options, fields_of
+from linserve.report.classes import class_rows, positive_of, threshold_rows
 from linserve.report.effects import Effects
 from linserve.report.equation import Equations
 from linserve.report.precision import Precision
@@ -56,6 +58,10 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
         equations=Equations(effects, precision),
         sentences=sentences(effects),
         coefficients=_table_rows(effects),
+        positive=positive_of(card),
+        class_rows=class_rows(card.classes or [], card.metrics),
+        thresholds=threshold_rows(card, effects.sample if show_rows else None),
+        level=f"{INTERVAL_LEVEL:.0%}",
         plots=plots,
         sample=effects.sample,
         show_rows=show_rows,

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from linserve.model.metric_names import measured
 from linserve.options import ALGORITHMS
-from linserve.report.figures import figure, interval, metric_figure, p_value
+from linserve.report.figures import figure, interval, metric_figure, metric_interval, p_value, percent
 from linserve.terms.levels import spelled
 
 TITLES = {name: algorithm.title for name, algorithm in ALGORITHMS.items()}
@@ -112,6 +112,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "figure": figure,
     "interval": interval,
     "metric": metric_figure,
+    "metric_interval": metric_interval,
+    "percent": percent,
     "p_value": p_value,
     "measured": measured,
     "counted": counted,

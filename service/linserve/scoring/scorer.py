@@ -90,7 +90,7 @@ class Scorer:
 
     def _spans(self, block: InputBlock) -> list[range]:
         rows, inputs = block.cells.shape
-        figures = len(self._model.card.classes or "1") * (1 + inputs * self._options.explain)
+        figures = (self._model.card.family.outputs + 1) * (1 + inputs * self._options.explain)
         step = max(1, FIGURES_AT_A_TIME // figures)
         return [range(start, min(start + step, rows)) for start in range(0, rows, step)]
 

@@ -66,6 +66,10 @@ class System:
         spread = self.lengths if self.fixed_intercept is None else norms(_less(self.X, self.ones, self.means))
         return np.where(spread > CONSTANT * self.sizes, spread / self.total**0.5, 0.0)
 
+    @property
+    def y_mean(self) -> float:
+        return self.y_shift + float(self.ones @ self.y) / self.total
+
     @cached_property
     def total_squares(self) -> float:
         """The sum of squares that r2 is measured against: about the mean, or about 0 when the intercept is 0."""

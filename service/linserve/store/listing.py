@@ -7,8 +7,8 @@ import msgspec
 from linserve.model.card import Card, Metrics
 from linserve.model.metric_names import METRICS, finite
 
-# Every trained model has a cost, so that a list can quote one whatever else it lacks.
-_LISTED_METRICS = (*(name for name, metric in METRICS.items() if metric.headline), "cost")
+# Every trained model has a cost, so that a list can quote one whatever else it lacks. Programs read the accuracy.
+_LISTED_METRICS = (*(name for name, metric in METRICS.items() if metric.headline), "accuracy", "cost")
 
 
 class Listed(msgspec.Struct, frozen=True, kw_only=True):

@@ -14,6 +14,7 @@ from linserve.options import Options, Reading
 from linserve.options.parsing import COLUMN_LISTS, applies
 from linserve.solvers.inference import wald
 from linserve.terms.notes import Note
+from linserve.training.classes import positive_label
 from linserve.training.covariance import standard_errors
 from linserve.training.like.options import inheritable
 from linserve.training.plan.plan import Plan
@@ -55,6 +56,7 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
         **{name: value for name, value in defaults.items() if applies(name, options, plan.algorithm)},
         "features": list(map(str, plan.written) if plan.encoding.compound else plan.encoding.slot_labels),
         "folds": plan.folds if fit.validation else None,
+        "positive": positive_label(plan.target),
         "test_size": test_size,
         "test_data": None if options.test_data is None else True,
         **fit.resolved,
@@ -62,9 +64,13 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
 
 
 def given_options_of(given: Options, plan: Plan) -> dict[str, Any]:
-    """What `like` inherits. A list of columns can be split only beside a header, so the plan's lists are kept."""
+    """What `like` inherits. A list of columns can be split only beside a header, so the plan's lists are kept.
+
+    A threshold keeps the class that it refers to, even if that is not the rare one in a later table.
+    """
+    positive = given.positive if given.threshold is None else positive_label(plan.target)
     lists = {name: getattr(plan.options, name) for name in COLUMN_LISTS if name != "features"}
-    return inheritable(msgspec.structs.replace(given, **lists))
+    return inheritable(msgspec.structs.replace(given, positive=positive, **lists))
 
 
 def fit_notes(plan: Plan, fit: Fit, is_constant: bool, sampled_targets: Vector, was_auto: bool) -> list[Note]:

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from linserve.errors import Invalid, quoted
 from linserve.model import Model
-from linserve.options import Reading
+from linserve.model.metric_names import is_shared
+from linserve.options import EvaluateOptions
 from linserve.tables import bound_to, carried_reading, open_source
 from linserve.tables.table import Expected, Source, Table
 from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
+from linserve.training.classes import missed_class_notes, positive_label, threshold_notes, with_decision
 from linserve.training.design.rows import LabelledRowReader, Target, located
 from linserve.training.mapping import Mapper, ThreadMapper
 from linserve.training.progress import unreported
@@ -21,23 +24,37 @@ from linserve.training.validation.metrics import MeasuredBlocks, Measurer
 
 
 class Evaluation(msgspec.Struct, frozen=True):
-    """`rows` counts those that were measured."""
+    """`rows` counts those that were measured. `intervals` and `baseline` are as on a card, but for these rows.
+
+    `test` has the card's test metrics, less those that another positive class or threshold would change.
+    """
 
     model: str
     version: int | None
     rows: int
     metrics: dict[str, Any]
+    intervals: dict[str, list[float]]
+    baseline: dict[str, float] | None
+    test: dict[str, Any] | None
+    positive: str | None
     notes: list[Note]
 
 
-def evaluate_model(model: Model, data: Any, reading: Reading) -> Evaluation:
+def evaluate_model(model: Model, data: Any, options: EvaluateOptions) -> Evaluation:
     card = model.card
-    data = bound_to(data, card.inputs, card.target)
-    with open_source(data, carried_reading(card.options, reading)) as source, ThreadMapper(unreported) as mapper:
-        table, reader = read_labelled(source, card.inputs, Target.of(card), card.options.get("weights"))
-        measured = measure_table(table, Measurer(reader, model.predictor), mapper)
-    metrics = card.family.test_metrics(measured.blocks, centred=card.options.get("intercept") != 0)
-    return Evaluation(card.name, card.version, measured.rows, metrics, measuring_notes(table, measured))
+    data, target = bound_to(data, card.inputs, card.target), Target.of(card)
+    target = with_decision(target, options.positive, options.threshold)
+    constant = None if card.metrics.constant is None else np.array(card.metrics.constant)
+    with open_source(data, carried_reading(card.options, options)) as source, ThreadMapper(unreported) as mapper:
+        table, reader = read_labelled(source, card.inputs, target, card.options.get("weights"))
+        measured = measure_table(table, Measurer(reader, model.predictor, constant=constant), mapper)
+    measures = measured.measures(centred=card.options.get("intercept") != 0)
+    notes = [*measuring_notes(table, measured), *threshold_notes(target)]
+    notes += missed_class_notes(target, measures.metrics.get("confusion"), "measured")
+    test = card.metrics.test and {
+        name: value for name, value in card.metrics.test.items() if is_shared(name, card.family, target.family)
+    }
+    return Evaluation(card.name, card.version, measured.rows, *measures, test, positive_label(target), notes)
 
 
 def read_labelled(

@@ -36,6 +36,10 @@ class Fitted(Protocol):
     @property
     def parameters(self) -> Parameters: ...
 
+    @property
+    def constant(self) -> Vector:
+        """The scores of the best constant prediction for the fitted rows, before any exposure."""
+
     def coefficients(self) -> list[Coefficient]: ...
 
     def effects(self) -> list[Effect]: ...

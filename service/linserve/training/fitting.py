@@ -71,6 +71,10 @@ class Solved(Struct, frozen=True, dict=True):
         matrix = self.problem.matrix
         return Predictor(matrix.encoding, matrix.parameters(self.fit.intercept, self.fit.weights))
 
+    @property
+    def constant(self) -> Vector:
+        return np.array([self.problem.matrix.system.y_mean]) if self.fit.constant is None else self.fit.constant
+
     def coefficients(self) -> list[Coefficient]:
         return coefficients_of(self.problem, self.fit)
 

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from linserve.errors import Invalid
 from linserve.model import Card, Model
-from linserve.model.card import Metrics, Provenance, RowCounts, timestamp
+from linserve.model.card import Provenance, RowCounts, timestamp
 from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays, bound_to
 from linserve.training.append import AppendBase
 from linserve.training.card import given_options_of, options_of
+from linserve.training.classes import missed_class_notes, with_positive_class
 from linserve.training.design.rows import Rows, located
 from linserve.training.executor import LOCAL, Executor
 from linserve.training.fitted import Fits
@@ -64,6 +65,8 @@ def train_model(
         else:
             options, inputs = like.for_table(options, source.names) if like else (options, None)
             plan, table = plan_with_inputs(source, options, max_terms, mapper, inputs)
+        with located(table):
+            plan = with_positive_class(plan, table, mapper)
         split = plan.split(before.read)
         with located(table):
             sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.labelled))
@@ -82,6 +85,8 @@ def train_model(
 
     stored, plan, fit = fits.stored, fits.stored.plan, fits.stored.fit
     notes = [*plan.notes, *stored.notes(sample.target, options.algorithm == "auto"), *test.notes]
+    metrics = test.metrics(train_metrics, stored.constant)
+    notes += missed_class_notes(plan.target, metrics.confusion, "test" if metrics.test else "training")
     card = Card(
         name=options.name,
         created=timestamp(),
@@ -95,7 +100,7 @@ def train_model(
         effects=stored.effects(),
         converged=fit.converged,
         rows=RowCounts(before.read + table.rows, before.used + plan.used, test.rows),
-        metrics=Metrics(train_metrics, test.metrics),
+        metrics=metrics,
         options=options_of(plan, fit, table.reading, split.test_size),
         given_options=past.given_options(given) if past else given_options_of(options, plan),
         loss_history=fit.history,

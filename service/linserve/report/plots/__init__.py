@@ -17,7 +17,7 @@ def _plots(effects: Effects, show_rows: bool) -> Iterator[Plot]:
     sample = effects.sample if show_rows else None
     if sample is not None:
         yield from fitted.plots(model, sample)
-    if card.classes:
+    if card.family.has_classes:
         # It imports SciPy, which takes as long as drawing several plots.
         from linserve.report.plots import classes
 

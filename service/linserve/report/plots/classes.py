@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgba
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.families.classification import Classification
 from linserve.families.links import probabilities
 from linserve.model import Card
 from linserve.model.card import Label
@@ -37,45 +38,49 @@ def plots(card: Card, sample: Sample) -> Iterator[Plot]:
     classes, chances = card.classes or [], probabilities(sample.scores)
     both = Side("train", BLUE, "o", ~sample.held_out), Side("test", ORANGE, "D", sample.held_out)
     sides = [side for side in both if side.rows.any()]
-    ranked = [side for side in sides if len(np.unique(sample.target[side.rows])) > 1]
+    ranked = [side for side in sides if np.ptp(sample.target[side.rows]) or (sample.target[side.rows] % 1).any()]
     better = "The nearer the top left corner, the better; the dashed line is guessing."
-    if ranked and len(classes) == 2:
-        caption = f"Finding “{shown(classes[1], 40)}” at every threshold. {better}"
-        yield Plot("roc", "ROC curve", caption, partial(_two_class_roc, sample, ranked))
-    elif ranked:
-        caption = f"Each class against the rest on {ranked[-1].name} rows, the weakest first. {better}"
-        yield Plot("roc", "ROC curves", caption, partial(_one_against_rest, classes, sample, chances, ranked[-1].rows))
-    if len(classes) == 2:
-        stated, happened, outcome = chances[:, 1], sample.target == 1, f"share that are {shown(classes[1], 18)}"
+    if card.family.outputs == 1:
+        k = card.family.positive_class or 0
+        stated, happened = chances[:, k], sample.target if k else 1 - sample.target
+        outcome = f"share that are {shown(classes[k], 18)}"
+        if ranked:
+            caption = f"Finding “{shown(classes[k], 40)}” at every threshold. {better}"
+            evidence = sample.scores[:, 0] * (2 * k - 1)
+            yield Plot("roc", "ROC curve", caption, partial(_two_class_roc, evidence, happened, ranked))
     else:
-        stated, happened, outcome = chances.max(axis=1), chances.argmax(axis=1) == sample.target, "share that are right"
+        stated, happened = chances.max(axis=1), (chances.argmax(axis=1) == sample.target).astype(float)
+        outcome = "share that are right"
+        if ranked:
+            caption = f"Each class against the rest on {ranked[-1].name} rows, the weakest first. {better}"
+            draw = partial(_one_against_rest, classes, sample, chances, ranked[-1].rows)
+            yield Plot("roc", "ROC curves", caption, draw)
     caption = "Rows grouped by predicted probability. On the dashed line, a stated 70% comes true 70% of the time."
     yield Plot("calibration", "Calibration", caption, partial(_calibration, stated, happened, sides, outcome))
 
 
 def confusion(card: Card, sample: Sample | None) -> Iterator[Plot]:
-    """The card has the counts for test rows. Without those, the sample's training rows stand in."""
-    classes = card.classes or []
+    """The card has the counts. Where one from release 0.2.0 has no test rows, the sample's training rows stand in."""
+    classes, rows = card.classes or [], "Test rows" if card.metrics.test else "Training rows"
     size = len(classes)
-    if tested := (card.metrics.test or {}).get("confusion"):
-        counts, rows = np.array(tested, float), "Test rows"
-    elif sample is not None:
-        pairs = sample.target.astype(np.intp) * size + probabilities(sample.scores).argmax(axis=1)
-        counts, rows = np.bincount(pairs, minlength=size**2).reshape(size, size).astype(float), "Training rows"
+    if stored := card.metrics.confusion:
+        counts = np.array(stored, float)
+    elif sample is not None and isinstance(card.family, Classification):
+        counts = card.family.confusion(sample.scores, sample.target, np.ones(len(sample.row)))
     else:
         return
     caption = f"{rows} by actual and predicted class; the diagonal is right. Shading is the share of the actual class."
     yield Plot("confusion", "Confusion matrix", caption, partial(_matrix, classes, counts), size > FEW_CLASSES)
 
 
-def roc_curve(evidence: Vector, is_positive: Mask) -> tuple[Vector, Vector]:
+def roc_curve(evidence: Vector, is_positive: Vector) -> tuple[Vector, Vector]:
     """The false and true positive rates as the threshold falls. Tied rows enter together."""
     rank = np.unique(-evidence, return_inverse=True)[1]
-    false, true = (np.append(0.0, np.bincount(rank, side).cumsum()) for side in (~is_positive, is_positive))
+    false, true = (np.append(0.0, np.bincount(rank, side).cumsum()) for side in (1.0 - is_positive, is_positive))
     return false / false[-1], true / true[-1]
 
 
-def calibration_curve(stated: Vector, happened: Mask) -> tuple[Vector, Vector]:
+def calibration_curve(stated: Vector, happened: Vector) -> tuple[Vector, Vector]:
     """The mean probability and the observed share in each group of rows.
 
     Fifths of the rows alone would hide the few confident ones of a rare class, and fifths of the scale would lump
@@ -90,22 +95,22 @@ def calibration_curve(stated: Vector, happened: Mask) -> tuple[Vector, Vector]:
     return np.bincount(group, stated) / sizes, np.bincount(group, happened) / sizes
 
 
-def _two_class_roc(sample: Sample, sides: Sequence[Side], axes: Axes) -> None:
+def _two_class_roc(evidence: Vector, is_positive: Vector, sides: Sequence[Side], axes: Axes) -> None:
     for name, colour, _, rows in sides:
-        axes.plot(*roc_curve(sample.scores[rows, 0], sample.target[rows] == 1), color=colour, label=name)
+        axes.plot(*roc_curve(evidence[rows], is_positive[rows]), color=colour, label=name)
     _unit_square(axes, "false positive rate", "true positive rate")
     legend(axes)
 
 
 def _one_against_rest(classes: Sequence[Label], sample: Sample, chances: Matrix, rows: Mask, axes: Axes) -> None:
     target = sample.target[rows]
-    curves = [(classes[k], *roc_curve(chances[rows, k], target == k)) for k in np.unique(target).astype(int)]
+    curves = [(classes[k], *roc_curve(chances[rows, k], 1.0 * (target == k))) for k in np.unique(target).astype(int)]
     curves.sort(key=lambda curve: float(np.trapezoid(curve[2], curve[1])))
     legend(axes, series(axes, curves))
     _unit_square(axes, "false positive rate", "true positive rate")
 
 
-def _calibration(stated: Vector, happened: Mask, sides: Sequence[Side], outcome: str, axes: Axes) -> None:
+def _calibration(stated: Vector, happened: Vector, sides: Sequence[Side], outcome: str, axes: Axes) -> None:
     for name, colour, marker, rows in sides:
         curve = calibration_curve(stated[rows], happened[rows])
         axes.plot(*curve, marker=marker, markersize=5, linewidth=1.5, color=colour, label=name)

@@ -11,6 +11,7 @@ from linserve.arrays import Matrix, Vector
 from linserve.model import Model
 from linserve.model.parts import Sample
 from linserve.model.prediction import PredictOptions, predict
+from linserve.options import ALGORITHMS
 from linserve.report.plots.canvas import BLUE, INK, Plot, identity_line, label, legend, points, series
 from linserve.report.wording import shown, shown_apart
 from linserve.terms.inputs import Input
@@ -27,16 +28,16 @@ def plots(model: Model, sample: Sample) -> Iterator[Plot]:
     column, level = card.inputs[0], card.options.get("confidence") or 0.95
     if len(card.inputs) > 1 or np.isnan(sample.columns[column.name]).all():
         return
-    if card.classes:
+    if card.family.has_classes:
         if column.type != "category":
             caption = "The predicted probability as the input changes."
-            caption += " Rows lie at 0 or 1, by their class." if len(card.classes) == 2 else ""
+            caption += " Rows lie at 0 or 1, by their class." if card.family.outputs == 1 else ""
             yield Plot("fit", "Fitted probability", caption, partial(_probabilities, model, sample))
         return
     caption = "The model over the rows it was fitted on."
     if model.parameters.spread:
         caption = f"About {100 * level:g}% of new rows should fall within the interval."
-    if card.algorithm == "deming":
+    if ALGORITHMS[card.algorithm].compares_methods:
         caption = "Two methods that agree give a fitted line on the identity line."
     if card.options.get("weights") and model.parameters.spread:
         caption += " That is for a row of weight 1."
@@ -66,7 +67,7 @@ def _line(model: Model, sample: Sample, level: float, axes: Axes) -> None:
     if interval is not None:
         name = f"{100 * level:g}% prediction interval"
         axes.fill_between(grid, interval[:, 0], interval[:, 1], color=BLUE, alpha=0.13, linewidth=0, label=name)
-    if model.card.algorithm == "deming":
+    if ALGORITHMS[model.card.algorithm].compares_methods:
         identity_line(axes, "identity")
     _name_axes(axes, column, model.card.target)
     legend(axes)
@@ -101,14 +102,15 @@ def _probabilities(model: Model, sample: Sample, axes: Axes) -> None:
     grid = _across(x)
     chances = predict(model, grid[:, None]).probabilities
     assert chances is not None
-    if len(classes) == 2:
+    is_binary = model.card.family.outputs == 1
+    if is_binary:
         points(axes, x, sample.target, sample.held_out)
         axes.plot(grid, chances[:, 1], color=INK, label="fit")
         legend(axes)
     else:
         likeliest = np.argsort(-chances.max(axis=0), kind="stable")
         legend(axes, series(axes, [(classes[k], grid, chances[:, k]) for k in likeliest]))
-    _name_axes(axes, column, f"probability of {shown(classes[1], 18)}" if len(classes) == 2 else "probability")
+    _name_axes(axes, column, f"probability of {shown(classes[1], 18)}" if is_binary else "probability")
 
 
 def _name_axes(axes: Axes, column: Input, y: str) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from linserve.errors import Invalid, Malformed, quoted
-from linserve.options import Options, Reading, fields_of, parse_fields, parse_options
+from linserve.options import EvaluateOptions, Options, fields_of, parse_fields, parse_options
 from linserve.server.codecs.fields import merged_fields
 from linserve.server.codecs.json_bodies import json_faults
 from linserve.tables import Arrays, Records, Upload
@@ -56,10 +56,10 @@ class Submission:
             raise Invalid("Name the column to predict in target, as in /train?target=price.", "missing_target")
         return data, options
 
-    def for_evaluating(self) -> tuple[Any, Reading]:
+    def for_evaluating(self) -> tuple[Any, EvaluateOptions]:
         given = self._given()
         given.pop("model", None)
-        return _take_table(given), parse_fields(Reading, given)
+        return _take_table(given), parse_fields(EvaluateOptions, given)
 
     def model(self) -> str | None:
         """The reference of the model to evaluate."""

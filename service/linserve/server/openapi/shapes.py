@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from linserve.model import Card
-from linserve.options import Options, Reading
+from linserve.options import Options, evaluating
 from linserve.options.declaration import about
 from linserve.server.codecs.declaration import Row, Value
 from linserve.server.jobs import records
@@ -40,7 +40,7 @@ class TrainRequest(Options, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     test_data: Table = None
 
 
-class EvaluateOptions(Reading, frozen=True, kw_only=True):
+class EvaluateOptions(evaluating.EvaluateOptions, frozen=True, kw_only=True):
     model: Reference = None
 
 
@@ -59,12 +59,16 @@ class Form(Struct):
 
 
 class Evaluation(Struct):
-    """`rows` counts those that were measured."""
+    """`rows` counts those that were measured. `intervals` and `baseline` are as on a card, and `test` is the card's."""
 
     model: str
     version: int
     rows: int
     metrics: dict[str, Any]
+    intervals: dict[str, list[float]]
+    baseline: dict[str, float] | None
+    test: dict[str, Any] | None
+    positive: str | None
     notes: list[Note]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from linserve.families.family import Cut
 from linserve.model import Model
 from linserve.tables.convert.markers import Markers, float32_twin
 from linserve.terms.transforms import Category, IsMissing, Log, Power
@@ -27,6 +28,7 @@ def oldest_format(model: Model) -> int:
     )
     parts = {type(part) for term in model.parameters.terms for part in term.parts}
     is_plain &= card.family.name in FAMILIES and parts <= TRANSFORMS
+    is_plain &= card.family.cut in (None, Cut())
     return 1 if is_plain and not _reads_cells_anew(card.options) else 2
 
 

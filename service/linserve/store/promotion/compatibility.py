@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from linserve.errors import listed, quoted
-from linserve.model import Model
+from linserve.model import Card, Model
 from linserve.tables.convert.units import same_unit
 from linserve.terms.encoding import Term
 from linserve.terms.inputs import Input
@@ -31,6 +31,8 @@ def breakages(model: Model, live: Model) -> Iterator[str]:
         yield f"it predicts {quoted(card.target)}, not {quoted(was.target)}"
     if _classes(model) != _classes(live):
         yield f"it answers with {_answers(model)}, not {_answers(live)}"
+    else:
+        yield from _changed_cut(card, was)
     new, old = _by_name(model), _by_name(live)
     if added := [column.name for name, column in new.items() if name not in old]:
         yield f"it also needs {listed(added)}"
@@ -44,6 +46,19 @@ def breakages(model: Model, live: Model) -> Iterator[str]:
     for column, values, share in _refused(model, live):
         if share >= RARE_SHARE:
             yield f"{quoted(column)} no longer accepts {values}"
+
+
+def _changed_cut(card: Card, was: Card) -> Iterator[str]:
+    """A threshold that is given anew, or reset, is meant. One that is left out was most likely forgotten."""
+    now, before, classes = card.family.cut, was.family.cut, card.classes or []
+    if now is None or before is None:
+        return
+    is_reset = "threshold" in (card.options.get("reset") or ())
+    if now.position != before.position:
+        own, other = quoted(classes[now.position]), quoted(classes[before.position])
+        yield f"a threshold in a request would be a probability of {own}, not of {other}"
+    elif now.threshold is None and before.threshold not in (None, 0.5) and not is_reset:
+        yield f"it has no threshold, where that version has {before.threshold:g}"
 
 
 def rare_losses(model: Model, live: Model) -> Iterator[Note]:

@@ -9,6 +9,7 @@ import numpy as np
 from linserve.arrays import Matrix, Vector
 from linserve.model import Card, Model
 from linserve.model.card import INTERCEPT
+from linserve.model.metric_names import finite
 from linserve.terms.levels import Recoding
 
 # A numeric target may be this many times larger or smaller than before, as prices are after a few years.
@@ -63,6 +64,18 @@ def loss_of(card: Card) -> Loss:
         return Loss(family.mean, per_row, constant, 0, DRIFT)
     # Training rows flatter a log loss by about this much, even when the loss itself is near 0.
     return Loss(family.mean, per_row, constant, 0.03 + (term_count(card) + 1) / (card.rows.used or math.inf), 1)
+
+
+def training_costs(card: Card) -> tuple[float, float] | None:
+    """The mean loss over all the training rows, of the model and of the best constant. None if the card lacks them."""
+    train = card.metrics.train
+    cost, deviance, null_deviance, r2 = (finite(train.get(key)) for key in ("cost", "deviance", "null_deviance", "r2"))
+    if not cost or card.options.get("intercept") != "fit":
+        return None
+    if deviance and null_deviance:
+        return cost, cost * null_deviance / deviance
+    # Least squares states the ratio of its two losses as r2.
+    return (cost, cost / (1 - r2)) if card.family.is_quadratic and r2 is not None and r2 < 1 else None
 
 
 def term_count(card: Card) -> int:

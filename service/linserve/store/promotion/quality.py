@@ -11,7 +11,7 @@ import numpy as np
 from linserve.arrays import Vector
 from linserve.errors import listed
 from linserve.model import Model
-from linserve.store.promotion.losses import Loss, StoredRows, loss_of, term_count
+from linserve.store.promotion.losses import Loss, StoredRows, loss_of, term_count, training_costs
 from linserve.store.promotion.units import converted, is_rescaled
 
 # A difference matters when the ratio of losses passes MARGIN, and is believed at SIGMAS standard errors.
@@ -24,6 +24,8 @@ COLLAPSE = 0.6
 USELESS, USELESS_MARGIN = 0.25, 1.05
 # Other units are the cause of an excess loss when converting them removes this share of it.
 MENDED = 0.75
+# A sample stands for its table when their mean losses are within this factor.
+ALIKE = 1.25
 MIN_ROWS = 5
 
 
@@ -134,11 +136,36 @@ def _input_in_other_units(
 def _explains_less(model: Model, live: Model, new: StoredRows, old: StoredRows, loss: Loss) -> str | None:
     """Compare each model on its own rows. This catches a scrambled input, on which the live version does no better."""
     now, before = _explained(model, new, loss), _explained(live, old, loss)
-    if now is None or before is None or now.share >= COLLAPSE * before.share:
+    if now is None or before is None:
         return None
-    if _fisher_z(before.share) - _fisher_z(now.share) > SIGMAS * math.sqrt(now.variance + before.variance):
-        return f"it explains {now.share:.1%} of the variation in its target, against {before.share:.1%}"
+    pairs = [(now, before)]
+    if model.card.family.name == live.card.family.name:
+        pairs.append((_on_whole_table(model, new, loss, now), _on_whole_table(live, old, loss, before)))
+    for now, before in pairs:
+        fall = _fisher_z(before.share) - _fisher_z(now.share)
+        if now.share < COLLAPSE * before.share and fall > SIGMAS * math.sqrt(now.variance + before.variance):
+            return f"it explains {now.share:.1%} of the variation in its target, against {before.share:.1%}"
     return None
+
+
+def _on_whole_table(model: Model, rows: StoredRows, loss: Loss, sampled: ExplainedDeviance) -> ExplainedDeviance:
+    """From the card's losses, which can show a signal that is too weak for the sample. Failing that, `sampled`.
+
+    The variance is the sample's, scaled down. That holds only if the sample is like the table, and so not if a few
+    huge errors or weights decide the table's loss.
+    """
+    card, costs = model.card, training_costs(model.card)
+    used, terms = card.rows.used, term_count(card)
+    if costs is None or used <= len(rows.y) or 4 * terms > used or card.options.get("weights"):
+        return sampled
+    cost, null_cost = costs
+    floor = loss.floor(loss.of_constant(rows.y))
+    if not 1 / ALIKE < (loss.per_row(rows.predicted_by(model), rows.y).mean() + floor) / (cost + floor) < ALIKE:
+        return sampled
+    # A useless term removes 1 from a deviance that has no dispersion, so rare events make a table count as small.
+    size = used if card.family.has_dispersion else min(used, 2 * used * null_cost)
+    share = max(1 - cost / null_cost - terms / size, 0.0)
+    return ExplainedDeviance(share, max(1 / size, sampled.variance * len(rows.y) / used))
 
 
 def _explained(model: Model, rows: StoredRows, loss: Loss) -> ExplainedDeviance | None:

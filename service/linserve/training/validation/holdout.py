@@ -8,8 +8,9 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 
-from linserve.arrays import Matrix
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid
+from linserve.model.card import Metrics
 from linserve.options import Reading
 from linserve.tables import carried_reading
 from linserve.tables.table import Block, Table
@@ -20,17 +21,23 @@ from linserve.training.executor import Opener
 from linserve.training.fitted import Fits, Fitted
 from linserve.training.mapping import Mapper
 from linserve.training.sample import pick_rows, sample_size
-from linserve.training.validation.metrics import MeasuredBlocks, Measurer, checked_scores
+from linserve.training.validation.metrics import MeasuredBlocks, Measurer, Measures, checked_scores
 
 
 class Measurement(Struct, frozen=True):
     """`sampled` are some of the measured rows, and `scores` what the fit that never saw them gave."""
 
     rows: int = 0
-    metrics: dict[str, Any] | None = None
+    measures: Measures | None = None
     notes: list[Note] = []
     sampled: Rows | None = None
     scores: Matrix | None = None
+
+    def metrics(self, train: dict[str, Any], constant: Vector) -> Metrics:
+        """The card's, given those of the training rows and the stored fit's best constant."""
+        test, intervals, baseline = self.measures or (None, None, None)
+        figures = {name: value for name, value in train.items() if name != "confusion"}
+        return Metrics(figures, test, intervals, baseline, constant.tolist(), train.get("confusion"))
 
 
 def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:
@@ -40,7 +47,7 @@ def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:
     if trial is None or isinstance(trial, Invalid):
         why = f"the rows that are not held out cannot be fitted. {trial}" if trial else "no row was held out."
         return Measurement(notes=[Note("not_measured", f"There are no test metrics, because {why}")])
-    measured = Measurer(trial.plan.reader(table), trial.predictor, split).over(table, mapper)
+    measured = Measurer(trial.plan.reader(table), trial.predictor, split, trial.constant).over(table, mapper)
     notes = []
     if fits.stored.fit.converged and not trial.fit.converged:
         notes.append(Note("test_fit_not_converged", "The fit behind the test metrics did not converge."))
@@ -52,7 +59,7 @@ def on_test_data(stored: Fitted, usual: Reading, open_source: Opener, mapper: Ma
     plan, options = stored.plan, stored.plan.options
     with open_source(options.test_data, carried_reading(asdict(usual), options)) as source:
         table, reader = read_labelled(source, plan.inputs, plan.target, options.weights)
-        measured = measure_table(table, Measurer(reader, stored.predictor), mapper)
+        measured = measure_table(table, Measurer(reader, stored.predictor, constant=stored.constant), mapper)
         picked = pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed)
         sampled = Rows.join(list(mapper.map(partial(_picked, reader, picked), table.blocks)))
     return _measurement(stored, measured, sampled, measuring_notes(table, measured))
@@ -63,5 +70,5 @@ def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) 
 
 
 def _measurement(fitted: Fitted, measured: MeasuredBlocks, sampled: Rows, notes: list[Note]) -> Measurement:
-    metrics = fitted.plan.family.test_metrics(measured.blocks, centred=fitted.plan.fixed_intercept != 0)
-    return Measurement(measured.rows, metrics, notes, sampled, checked_scores(fitted.predictor, sampled))
+    measures = measured.measures(centred=fitted.plan.fixed_intercept != 0)
+    return Measurement(measured.rows, measures, notes, sampled, checked_scores(fitted.predictor, sampled))

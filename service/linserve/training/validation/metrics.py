@@ -1,38 +1,80 @@
 """A model's metrics on labelled rows, from its family's totals for each block."""
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from linserve.arrays import Matrix, Vector
-from linserve.families.family import Totals
+from linserve.arrays import Mask, Matrix, Vector
+from linserve.families.family import Family, Totals
+from linserve.model.metric_names import finite
 from linserve.model.predictor import Predictor
 from linserve.tables.table import Block, Table
 from linserve.training.design.designer import offset_of, term_fault
 from linserve.training.design.rows import LabelledRowReader, RowFault, Rows
 from linserve.training.mapping import Mapper
+from linserve.training.validation.confidence import ScoredRows, metric_intervals
 from linserve.training.validation.split import Split
 
-# The area under the ROC curve needs rows in order. Past this many scores it comes from an even sample.
+# The AUC and the confidence intervals need single rows. Past this many scores they come from an even sample.
 RANKED_SCORES = 2_000_000
+# The most training rows that are scored to see how large errors get, or sorted for a training AUC.
+TRAINING_ROWS = 20_000
+
+
+class Measures(NamedTuple):
+    """A model's metrics, their confidence intervals and, if it is known, the best constant prediction's metrics."""
+
+    metrics: dict[str, Any]
+    intervals: dict[str, list[float]]
+    baseline: dict[str, float] | None
+
+
+class MeasuredBlock(Struct, frozen=True):
+    """`unseen` counts the rows with a level that the model does not know. A block may have only training rows."""
+
+    totals: Totals | None = None
+    baseline: Totals | None = None
+    unseen: int = 0
+    scored: list[ScoredRows] = []
 
 
 class MeasuredBlocks(Struct, frozen=True):
-    """The totals of each block that has rows, and how many rows had a level that the model does not know."""
+    family: Family
+    parts: list[MeasuredBlock]
 
-    blocks: list[Totals]
-    unseen: int
+    @property
+    def blocks(self) -> list[Totals]:
+        """The totals of each block that has measured rows."""
+        return [part.totals for part in self.parts if part.totals]
 
     @property
     def rows(self) -> int:
         return sum(block.rows for block in self.blocks)
+
+    @property
+    def unseen(self) -> int:
+        return sum(part.unseen for part in self.parts)
+
+    @property
+    def scored(self) -> ScoredRows:
+        return ScoredRows.join([rows for part in self.parts for rows in part.scored])
+
+    def measures(self, centred: bool) -> Measures:
+        metrics = self.family.test_metrics(self.blocks, centred)
+        baseline = None
+        if totals := [part.baseline for part in self.parts if part.baseline]:
+            figures = self.family.test_metrics(totals, centred)
+            baseline = {name: value for name, value in figures.items() if finite(value) is not None}
+        return Measures(metrics, metric_intervals(self.family, self.scored, metrics, centred), baseline)
 
 
 class Measurer(Struct, frozen=True):
     """Measures a predictor on a table's usable rows, or on those that `held_out` holds out.
 
     `constant` is the intercept of the model with no terms. Without it, that model has the predictor's mean scores.
+    `ranks` is false for training metrics, which need no baseline, no intervals and, on a large table, no AUC.
     """
 
     reader: LabelledRowReader
@@ -44,24 +86,49 @@ class Measurer(Struct, frozen=True):
     def over(self, table: Table, mapper: Mapper) -> MeasuredBlocks:
         share = 1.0 if self.held_out is None else self.held_out.test_size
         stride = 1 + int(table.rows * share * self.reader.target.family.outputs // RANKED_SCORES)
-        found = list(filter(None, mapper.map(partial(self._totals, stride), table.blocks, "measuring")))
-        return MeasuredBlocks([totals for totals, _ in found], sum(unseen for _, unseen in found))
+        if not self.ranks and table.rows > TRAINING_ROWS:
+            stride = 0
+        # Enough test rows show the tail by themselves.
+        training_stride = 1 + table.rows // TRAINING_ROWS if table.rows * share < TRAINING_ROWS else 0
+        parts = mapper.map(partial(self._measure, stride, training_stride), table.blocks, "measuring")
+        return MeasuredBlocks(self.reader.target.family, list(parts))
 
-    def _totals(self, stride: int, block: Block) -> tuple[Totals, int] | None:
-        rows = self.reader(block)
-        rows = rows if self.held_out is None else rows.where(self.held_out.held_out(rows))
+    @np.errstate(over="ignore", invalid="ignore")
+    def _measure(self, stride: int, training_stride: int, block: Block) -> MeasuredBlock:
+        rows, scored = self.reader(block), []
+        if self.held_out is not None:
+            is_held_out = self.held_out.held_out(rows)
+            if training_stride and len(trained := rows.where(~is_held_out & _one_in(training_stride, rows))):
+                scored.append(_scored(trained, self.predictor.scores(trained.cells), is_measured=False))
+            rows = rows.where(is_held_out)
         if not len(rows):
-            return None
+            return MeasuredBlock(scored=scored)
         scores, family = checked_scores(self.predictor, rows), self.reader.target.family
-        baseline = np.broadcast_to(self.predictor.baseline if self.constant is None else self.constant, scores.shape)
-        offset = offset_of(self.predictor.encoding, self.reader.target.exposure, rows)
-        if offset is not None and self.constant is not None:
-            baseline = baseline + offset[:, None]
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        own, baseline = _scored(rows, scores, is_measured=True), self._baseline(rows, scores)
+        totals = family.totals(scores, rows.y, own.weights, baseline, stride)
+        if not self.ranks:
+            return MeasuredBlock(totals)
+        of_baseline = None if self.constant is None else family.totals(baseline, rows.y, own.weights, baseline, stride)
         levels = [i for i, column in enumerate(self.predictor.encoding.inputs) if column.type == "category"]
         unseen = int((rows.cells[:, levels] < 0).any(axis=1).sum()) if levels else 0
-        with np.errstate(over="ignore", invalid="ignore"):
-            return family.totals(scores, rows.y, weights, baseline, stride if self.ranks else None), unseen
+        return MeasuredBlock(totals, of_baseline, unseen, [*scored, own.where(_one_in(stride, rows))])
+
+    def _baseline(self, rows: Rows, scores: Matrix) -> Matrix:
+        if self.constant is None:
+            return np.broadcast_to(self.predictor.baseline, scores.shape)
+        baseline = np.broadcast_to(self.constant, scores.shape)
+        offset = offset_of(self.predictor.encoding, self.reader.target.exposure, rows)
+        return baseline if offset is None else baseline + offset[:, None]
+
+
+def _scored(rows: Rows, scores: Matrix, is_measured: bool) -> ScoredRows:
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    return ScoredRows(scores, rows.y, weights, np.full(len(rows), is_measured))
+
+
+def _one_in(stride: int, rows: Rows) -> Mask:
+    kept: Mask = rows.row % stride == 0
+    return kept
 
 
 def checked_scores(predictor: Predictor, rows: Rows) -> Matrix:

@@ -79,6 +79,11 @@ class AdditiveFit(Struct, frozen=True, dict=True):
     def parameters(self) -> Parameters:
         return self.predictor.parameters
 
+    @property
+    def constant(self) -> Vector:
+        assert self.fit.constant is not None
+        return self.fit.constant
+
     def coefficients(self) -> list[Coefficient]:
         """The intercept and the unpenalised terms; with more than two classes, those for each class in turn."""
         plan, parameters, encoding = self.plan, self.parameters, self.predictor.encoding
