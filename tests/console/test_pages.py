@@ -1,6 +1,8 @@
 """The console and the report over HTTP, without a browser."""
 
 import json
+import os
+import secrets
 from pathlib import Path
 from typing import get_args
 
@@ -9,7 +11,9 @@ import pytest
 import linserve
 from linserve.errors import Invalid
 from linserve.options import AlgorithmName, Options, fields_of, parse_options
-from linserve.server.console.form import carried_over, option_groups
+from linserve.server.console.form import ELSEWHERE, option_groups
+from linserve.server.console.wording import PHRASES
+from linserve.server.jobs import kept_uploads
 from linserve.store import Store
 from tests.report.reading import Page
 from tests.support.handmade import every_kind
@@ -35,8 +39,13 @@ def server(tmp_path_factory):
         yield running
 
 
-def preview(server, content, name="table.csv", headers=ADMIN, **fields):
-    return server.post("/console/columns", files={"data": (name, content)}, data=fields, headers=headers)
+def preview(server, content, name="table.csv", headers=ADMIN, upload=None, **fields):
+    return server.post(
+        f"/console/uploads/{upload or secrets.token_hex(16)}/columns",
+        files={"data": (name, content)},
+        data=fields,
+        headers=headers,
+    )
 
 
 @pytest.mark.parametrize("accept", [None, "*/*", "application/json", "application/json, text/html;q=0.5"])
@@ -47,7 +56,7 @@ def test_the_root_is_a_probe_unless_html_is_preferred(server, accept):
 
 def test_the_models_are_listed_with_their_headline_metric(server):
     text = Page(server.get("/", headers=READER).text).text
-    assert "houses Linear regression of price 1 live 0.759 R², train" in text
+    assert "houses Linear regression of price 1 live 2 held back 0.759 R², train" in text
 
 
 @pytest.mark.parametrize("path", ["/", "/console/train?name=houses", *(f"/console/models/houses{tab}" for tab in TABS)])
@@ -147,7 +156,7 @@ def test_the_preview_types_columns_and_keeps_going_past_a_bad_cell(server):
     content = "\n".join(["id,area,sold,<b>kind", *rows])
     page = Page(preview(server, content, name="<i>.csv").text)
     assert "28 rows, 4 columns" in page.text
-    assert "Left out: it looks like an identifier. Tick it to use it." in page.text
+    assert "it looks like an identifier. Tick it in the table of columns" in page.text
     assert "<i>.csv line 13" in page.text
     assert "2024-01-01 to 2024-01-28" in page.text
     assert not page.tags & {"b", "i"}
@@ -156,20 +165,25 @@ def test_the_preview_types_columns_and_keeps_going_past_a_bad_cell(server):
     assert "line 13" not in preview(server, content, missing_values="about 90").text
 
 
-def test_the_preview_refuses_what_training_would_and_keeps_no_file(server):
+def test_the_preview_refuses_what_training_would(server):
     assert preview(server, "a,b\n1,2\n", headers=READER).status_code == 403
     assert preview(server, "a,b\n" + "1,2\n" * 20_000).status_code == 413
     assert preview(server, "").status_code in (400, 422)
-    assert server.post("/console/columns", json={"data": "houses.csv"}, headers=ADMIN).json()["code"] == "invalid_data"
+    assert (
+        server.post(f"/console/uploads/{'0' * 32}/columns", json={"data": "houses.csv"}, headers=ADMIN).status_code
+        == 404
+    )
     assert not list(server.tmp.glob("*/uploads/*"))
 
 
 def test_the_form_offers_each_option_exactly_where_training_accepts_it():
-    controls = {field.name: applies for group in option_groups().values() for field, applies in group}
-    assert {*controls, "name", "target", "exclude", "categorical"} == set(fields_of(Options))
+    controls = {field.name: applies for group in option_groups({}).values() for field, applies, _ in group}
+    assert {*controls, *ELSEWHERE} == set(fields_of(Options))
     values = {"alpha": 1, "folds": 3, "l1_ratio": 0.5, "variance_ratio": 2, "confidence": 0.9, "epochs": 5, "seed": 1}
-    for algorithm in get_args(AlgorithmName):
-        for solver in ("exact", "gradient")[: 1 if algorithm == "deming" else 2]:
+    assert "linear/exact" in controls["solver"]
+    assert "deming/exact" not in controls["solver"]
+    for algorithm in ("auto", *get_args(AlgorithmName)):
+        for solver in ("exact", "gradient")[: 2 if f"{algorithm}/exact" in controls["solver"] else 1]:
             for name, value in values.items():
                 try:
                     accepted = bool(parse_options({"algorithm": algorithm, "solver": solver, name: value}))
@@ -178,15 +192,53 @@ def test_the_form_offers_each_option_exactly_where_training_accepts_it():
                 assert (f"{algorithm}/{solver}" in controls[name]) == accepted, (algorithm, solver, name)
 
 
-def test_a_retrain_starts_from_what_was_chosen_not_from_what_was_worked_out():
-    def carried(**options):
-        return carried_over(linserve.train(DATA / "houses.csv", target="price", **options).card)["options"]
+def test_a_previewed_file_is_kept_for_an_admin_until_it_is_forgotten(server):
+    upload = secrets.token_hex(16)
+    address, fields = f"/console/uploads/{upload}", {"name": (None, "kept"), "target": (None, "price")}
+    assert preview(server, (DATA / "houses.csv").read_bytes(), upload=upload).status_code == 200
+    assert server.post(f"{address}/train", files=fields, headers=READER).status_code == 403
+    assert server.post(f"{address}/train", files=fields, headers=ADMIN).json()["rows"]["used"] == 17
+    assert server.delete(address, headers=ADMIN).status_code == 204
+    assert not list(server.tmp.glob(f"*/*/{upload}"))
+    assert server.post(f"{address}/train", files=fields, headers=ADMIN).json()["code"] == "unknown_upload"
+    assert server.delete("/console/uploads/not-an-id", headers=ADMIN).status_code == 422
 
-    assert carried() == {"algorithm": "linear"}
-    assert carried(algorithm="ridge") == {"algorithm": "ridge"}
-    assert carried(algorithm="ridge", alpha=2, features=["log(area)", "rooms"], scale="minmax") == {
-        "algorithm": "ridge",
-        "alpha": "2",
-        "features": "log(area), rooms",
-        "scale": "minmax",
-    }
+
+@pytest.mark.parametrize(("ages", "left"), [([0, 1000], 1), ([0, 1, 2, 3, 4, 5], 4)])
+def test_only_a_few_recent_uploads_are_kept(tmp_path, ages, left):
+    for index, age in enumerate(ages):
+        folder = tmp_path / "kept-uploads" / str(index)
+        folder.mkdir(parents=True)
+        os.utime(folder, (folder.stat().st_mtime - age,) * 2)
+    kept_uploads.remove_old(tmp_path)
+    assert sorted(int(folder.name) for folder in tmp_path.glob("*/*")) == list(range(left))
+
+
+def test_every_reworded_phrase_is_still_said_somewhere():
+    package = Path(linserve.__file__).parent
+    source = "".join(path.read_text() for path in package.rglob("*.py") if path.parent.name != "console")
+    assert [phrase for phrase in PHRASES if phrase.replace("Row 0", "Row {row}") not in source] == []
+
+
+def test_a_held_back_version_shows_its_reason_and_no_command(server):
+    for tab in TABS:
+        text = Page(server.get(f"/console/models/houses@2{tab}", headers=READER).text).text
+        assert "stored but not live: promote is 'never'." in text
+        assert "linserve promote" not in text
+    assert "promote is 'never'" in Page(server.get("/console/models/houses/versions", headers=READER).text).text
+
+
+def test_a_change_that_expects_other_versions_is_refused(server):
+    for promote in ("never", "never", "never"):
+        linserve.train(DATA / "houses.csv", target="price", name="moved", store=server.store, promote=promote)
+
+    def promote(**fields):
+        return server.put("/models/moved/aliases/live", json=fields, headers=ADMIN).status_code
+
+    def roll_back(**fields):
+        return server.post("/models/moved/rollback", json=fields, headers=ADMIN).status_code
+
+    assert [promote(version=1, from_version=expected) for expected in (2, 0, 0)] == [409, 200, 409]
+    assert [promote(version=3, from_version=1), promote(version=2)] == [200, 200]
+    assert [roll_back(from_version=2, to_version=target) for target in (1, 3, 3)] == [409, 200, 409]
+    assert Store(server.store).state("moved").live == 3

@@ -1,52 +1,42 @@
 """The training form, made from the declaration of the options."""
 
-from typing import Any, NamedTuple, get_args
+from collections.abc import Mapping
+from itertools import product
+from typing import Any, NamedTuple
 
-from linserve.model import Card
-from linserve.options import AlgorithmName, Field, Options, Reading, fields_of
-from linserve.options.parsing import APPLIES_TO, DESCENT_OPTIONS
+from msgspec.structs import replace
 
-# The table of columns and the last step of the form set these.
-ELSEWHERE = ("name", "target", "exclude", "categorical")
+from linserve.options import Field, Options, Reading, fields_of
+from linserve.options.parsing import DESCENT_OPTIONS, inapplicable
+
+# The table of columns, the last step of the form and Retrain set these.
+ELSEWHERE = ("name", "target", "exclude", "categorical", "like", "reset")
 DATA = ("features", "weights", "missing", "test_size", "test_data")
 STORING = ("promote", "append")
-# The card holds these as they were given. It holds the others as resolved for its own data.
-CARRIED = ("solver", "scale", "intercept", "weights", "missing_values", "l1_ratio", "variance_ratio", "batch_size")
 
 
 class Control(NamedTuple):
-    """`applies` lists each "algorithm/solver" that accepts the option."""
+    """`applies` lists each "algorithm/solver" that accepts the option, and "append" if an append does."""
 
     field: Field
     applies: list[str]
+    value: str
 
 
-def option_groups() -> dict[str, list[Control]]:
+def option_groups(values: Mapping[str, Any]) -> dict[str, list[Control]]:
+    """The controls by heading, filled with `values`."""
     groups: dict[str, list[Control]] = {title: [] for title in ("Model", "Descent", "Data", "Reading", "Storing")}
     for name, field in fields_of(Options).items():
         if name not in ELSEWHERE:
-            groups[_group(name)].append(Control(field, _applies(name)))
+            groups[_group(name)].append(Control(field, _applies(field), as_text(values.get(name, ""))))
     return groups
 
 
-def carried_over(card: Card) -> dict[str, Any]:
-    """The choices to start a retrain from."""
-    options, inputs = card.options, [column.name for column in card.inputs]
-    chosen = {name: options.get(name) for name in CARRIED} | {"algorithm": card.algorithm}
-    if not card.validation:
-        chosen["alpha"] = options.get("alpha")
-    elif card.algorithm == "logistic":
-        chosen["alpha"] = "auto"
-    if not set(options.get("features") or ()) <= set(inputs):
-        chosen["features"] = options["features"]
-    declared = fields_of(Options)
-    texts = {name: _text(value) for name, value in chosen.items() if value not in (None, [], declared[name].default)}
-    columns = {"target": card.target, "inputs": inputs, "categorical": options.get("categorical") or []}
-    return {"name": card.name, "options": texts, "columns": columns}
-
-
-def _text(value: Any) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value).removesuffix(".0")
+def as_text(value: Any) -> str:
+    """An option's value as a user would type it."""
+    if isinstance(value, list):
+        return ", ".join(map(as_text, value))
+    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
 
 
 def _group(name: str) -> str:
@@ -54,12 +44,21 @@ def _group(name: str) -> str:
     return next((title for title, names in named.items() if name in names), "Model")
 
 
-def _applies(name: str) -> list[str]:
-    """auto turns out linear or logistic. Deming has one solver, so it is offered no choice."""
-    algorithms = APPLIES_TO.get(name, get_args(AlgorithmName))
-    if name == "solver" or name in DESCENT_OPTIONS:
-        algorithms = tuple(algorithm for algorithm in algorithms if algorithm != "deming")
-    if "linear" in algorithms:
-        algorithms = ("auto", *algorithms)
-    solvers = ("gradient",) if name in DESCENT_OPTIONS else fields_of(Options)["solver"].words
-    return [f"{algorithm}/{solver}" for algorithm in algorithms for solver in solvers]
+def _applies(field: Field) -> list[str]:
+    declared = fields_of(Options)
+    settings = product(declared["algorithm"].words, declared["solver"].words)
+    accepting = [f"{algorithm}/{solver}" for algorithm, solver in settings if _is_accepted(field, algorithm, solver)]
+    # An append takes the live version's options, apart from those that concern one table or one run.
+    is_per_run = not field.is_inherited or field.name in (*Reading.__struct_fields__, "test_size")
+    return [*accepting, "append"] if is_per_run else accepting
+
+
+def _is_accepted(field: Field, algorithm: Any, solver: Any) -> bool:
+    """Whether training takes any value of the option but its default."""
+    known = None if algorithm == "auto" else algorithm
+    options = Options(algorithm=algorithm, solver=solver)
+    # A solver that the algorithm refuses is hidden, and so is not sent.
+    if "solver" in inapplicable(options, known):
+        options = Options(algorithm=algorithm)
+    values: list[Any] = [word for word in field.words if word != field.default] if field.is_choice else [1]
+    return any(field.name not in inapplicable(replace(options, **{field.name: value}), known) for value in values)

@@ -13,6 +13,7 @@ from flask import Response, g, render_template, request
 
 from linserve.errors import LinserveError, Unauthorized
 from linserve.server import access
+from linserve.server.console.wording import PHRASES
 from linserve.server.context import current
 from linserve.server.http.replies import status_of
 
@@ -46,6 +47,7 @@ def render(template: str, error: LinserveError | None = None, **values: Any) -> 
     html = render_template(
         f"console/{template}",
         error=error,
+        phrases=PHRASES,
         is_admin=is_admin,
         has_admin_token=bool(settings.admin_token),
         has_read_token=bool(settings.read_token),

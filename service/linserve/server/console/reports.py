@@ -5,6 +5,7 @@ from pathlib import Path
 
 from linserve.report import Report, make_report, open_model
 from linserve.server.access import is_admin
+from linserve.server.console.wording import reworded_notes
 from linserve.server.context import current
 from linserve.server.models.cache import Identity
 from linserve.server.processes.offload import offload
@@ -14,20 +15,26 @@ from linserve.store import Store, parse_reference
 REMEMBERED = 16
 
 
-def report_of(ref: str) -> Report:
-    """The report that the current caller may see."""
+def report_of(ref: str, in_console: bool = False) -> Report:
+    """The report that the current caller may see. `in_console`, its notes speak of the console's controls."""
     service, reference = current(), parse_reference(ref)
     state = service.store.state(reference.name)
     identity = Identity(state.name, state.resolve(reference), state.origin)
-    return _drawn(service.run_dir, service.store.location, identity, is_admin(), identity.version in state.waiting)
+    is_held_back = identity.version in state.waiting
+    return _drawn(service.run_dir, service.store.location, identity, is_admin(), in_console, is_held_back)
 
 
 @lru_cache(REMEMBERED)
-def _drawn(run_dir: Path, location: str, identity: Identity, show_rows: bool, is_held_back: bool) -> Report:
+def _drawn(
+    run_dir: Path, location: str, identity: Identity, show_rows: bool, in_console: bool, is_held_back: bool
+) -> Report:
     """A version never changes, except that it loses a note when it stops being held back."""
     with current().threads.holding(evaluating=True):
-        return offload(run_dir, _draw, location, identity, show_rows)
+        return offload(run_dir, _draw, location, identity, show_rows, in_console)
 
 
-def _draw(location: str, identity: Identity, show_rows: bool) -> Report:
-    return make_report(open_model(Store(location), identity.reference), show_rows)._replace(files={})
+def _draw(location: str, identity: Identity, show_rows: bool, in_console: bool) -> Report:
+    model = open_model(Store(location), identity.reference)
+    if in_console:
+        model = model.with_card(notes=reworded_notes(model.card))
+    return make_report(model, show_rows)._replace(files={})

@@ -1,39 +1,50 @@
-"""The console's pages. They only show: every change goes from the browser to the public API."""
+"""The console's pages. Predictions, promotions and rollbacks go from the browser to the public API."""
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from flask import Blueprint, Response, request, send_from_directory
 
-from linserve.errors import Conflict, LinserveError, NotFound
+from linserve.errors import Conflict, LinserveError, Malformed, NotFound
 from linserve.model import Card, Model
 from linserve.report import content_policy, open_model, stylesheet, summary_of
 from linserve.report.wording import FILTERS
 from linserve.server import access
 from linserve.server.console.comparison import MOST_VERSIONS, chosen_versions, compared
-from linserve.server.console.form import carried_over, option_groups
+from linserve.server.console.form import option_groups
 from linserve.server.console.pages import html_reply, page, render
 from linserve.server.console.preview import preview
 from linserve.server.console.reports import report_of
+from linserve.server.console.selection import Selection, column_options
+from linserve.server.console.wording import reworded
 from linserve.server.context import current
-from linserve.server.http.replies import JSON, as_response
+from linserve.server.http.bodies import read_body
+from linserve.server.http.replies import JSON, as_response, json_reply
+from linserve.server.jobs import kept_uploads
 from linserve.server.jobs.records import new_id
+from linserve.server.jobs.routes import start_training
+from linserve.server.jobs.submission import Submission
 from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.models.example import example_row
 from linserve.server.monitoring.drift import MIN_ROWS, PREDICTION
 from linserve.server.probes import alive
 from linserve.server.processes.offload import offload
-from linserve.store import Reference, parse_reference
-from linserve.store.backends.base import Unreadable
+from linserve.store import Reference, Store, parse_reference
+from linserve.store.backends.base import Unreadable, each
+from linserve.store.promotion.gate import ARRIVAL_NOTES, held_back_reason
 from linserve.store.state import State
+from linserve.training.like.options import inherited_options
 
 STATIC = Path(__file__).parent / "static"
 VERSIONS_PER_PAGE = 50
+MAX_SELECTION_BYTES = 8 << 20
 
 blueprint = Blueprint("console", __name__, template_folder="templates")
-blueprint.record_once(lambda state: state.app.jinja_env.filters.update(FILTERS, summary=summary_of))
+blueprint.record_once(lambda state: state.app.jinja_env.filters.update(FILTERS, summary=summary_of, reworded=reworded))
 
 
 @blueprint.get("/")
@@ -52,35 +63,73 @@ def report(ref: str) -> Response:
 
 @page
 def _models() -> Response:
-    return render("models.html", models=current().store.models())
+    store = current().store
+    states = [state for state in store.states().values() if isinstance(state, State)]
+    held_back = {state.name: state.versions[-1] for state in states if state.versions[-1] in state.waiting}
+    return render("models.html", models=store.models(), held_back=held_back)
 
 
 @blueprint.get("/console/train")
 @page
 def train() -> Response:
-    name, refusal = request.args.get("name"), None
+    service, name, refusal = current(), request.args.get("name"), None
     try:
         access.require_admin()
     except LinserveError as error:
         refusal = error
-    before = carried_over(current().store.card(_shown_version(name))) if name else None
-    limit = current().settings.max_train_bytes
-    return render("train.html", groups=option_groups(), before=before, limit=limit, refusal=refusal)
+    earlier = service.store.load(_shown_version(name), training_data=False) if name else None
+    return render(
+        "train.html",
+        groups=option_groups(inherited_options(earlier) if earlier else {}),
+        before=earlier and earlier.card,
+        limit=service.settings.max_train_bytes,
+        refusal=refusal,
+    )
 
 
-@blueprint.post("/console/columns")
-def columns() -> Response:
+@blueprint.post("/console/uploads/<upload_id>/columns")
+def columns(upload_id: str) -> Response:
     service = current()
     with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
-        submission = receive(spool.folder, service.settings.max_train_bytes)
-        return render("columns.html", preview=offload(service.run_dir, preview, submission))
+        submission = _receive(upload_id, spool.folder, service.settings.max_train_bytes)
+        return render("columns.html", preview=offload(service.run_dir, preview, submission, service.store))
+
+
+@blueprint.post("/console/uploads/<upload_id>/train")
+def train_on_upload(upload_id: str) -> Response:
+    """POST /train, for files that may be here already."""
+    return start_training(partial(_receive, upload_id))
+
+
+@blueprint.delete("/console/uploads/<upload_id>")
+def forget_upload(upload_id: str) -> Response:
+    kept_uploads.forget(current().run_dir, upload_id)
+    return Response(status=204)
+
+
+@blueprint.post("/console/selection")
+def selection() -> Response:
+    try:
+        chosen = msgspec.json.decode(read_body(MAX_SELECTION_BYTES), type=Selection)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Malformed(f"The choice of columns cannot be read: {error}.", "malformed_json") from None
+    earlier = current().store.load(chosen.like, training_data=False) if chosen.like else None
+    return json_reply(column_options(chosen, earlier))
+
+
+@blueprint.get("/console/models/<name>/live")
+def live_version(name: str) -> Response:
+    """For a page to find out that it is out of date."""
+    return json_reply({"version": current().store.state(name).live})
 
 
 @blueprint.get("/console/models/<ref>")
 @page
 def model(ref: str) -> Response:
     reference = _shown_version(ref)
-    return _model_page("report.html", ref, current().store.card(reference), report=report_of(str(reference)))
+    return _model_page(
+        "report.html", ref, current().store.card(reference), report=report_of(str(reference), in_console=True)
+    )
 
 
 @blueprint.get("/console/models/<ref>/try")
@@ -101,14 +150,17 @@ def versions(ref: str) -> Response:
     found = {number: _model_if_readable(Reference(state.name, number)) for number in {*numbers, reference.version}}
     models = [model for number in numbers if (model := found[number])]
     skipped = max(request.args.get("skip", 0, int), 0)
-    return render(
+    lines = listed[::-1][skipped : skipped + VERSIONS_PER_PAGE]
+    waiting = [line.version for line in lines if line.version in state.waiting]
+    reasons = each(store.backend, partial(_why_held_back, store, state.name), waiting)
+    return _model_page(
         "versions.html",
-        ref=ref,
-        name=state.name,
-        card=viewed.card if (viewed := found[reference.version]) else None,
-        versions=listed[::-1][skipped : skipped + VERSIONS_PER_PAGE],
+        ref,
+        viewed.card if (viewed := found[reference.version]) else None,
+        state,
+        versions=lines,
+        reasons=dict(zip(waiting, reasons, strict=True)),
         older=skipped + VERSIONS_PER_PAGE if skipped + VERSIONS_PER_PAGE < len(listed) else None,
-        live=state.live,
         previous=_rollback_target(state),
         cards=[model.card for model in models],
         sections=compared(models),
@@ -173,5 +225,18 @@ def _rollback_target(state: State) -> int | None:
     return None
 
 
-def _model_page(template: str, ref: str, card: Card, **values: Any) -> Response:
-    return render(template, ref=ref, name=card.name, card=card, **values)
+def _why_held_back(store: Store, name: str, version: int | None) -> str | None:
+    with suppress(Unreadable):
+        return held_back_reason(store.card(Reference(name, version)))
+    return None
+
+
+def _receive(upload_id: str, spool: Path, limit: int) -> Submission:
+    return kept_uploads.with_kept(receive(spool, limit), current().run_dir, upload_id, spool)
+
+
+def _model_page(template: str, ref: str, card: Card | None, state: State | None = None, /, **values: Any) -> Response:
+    """The page's buttons act only while `state` holds. `card` is None for a damaged version."""
+    state = state or current().store.state(parse_reference(ref).name)
+    values |= {"name": state.name, "live": state.live, "held_back": card and held_back_reason(card)}
+    return render(template, ref=ref, card=card, arrival_notes=ARRIVAL_NOTES, **values)

@@ -3,6 +3,9 @@
 import { clearErrors, one, showError } from "./dom.js";
 
 const KEY = "linserve-token";
+const PROBE_MS = 1000;
+// A small request that takes this long is on a connection that has died without a word.
+export const POLL_TIMEOUT_MS = 15_000;
 
 export const url = (path) => document.body.dataset.root + path;
 export const heldToken = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
@@ -13,13 +16,21 @@ export function forgetToken() {
 }
 
 /** The API's error body as an exception, with `code`, `column` and `line` where it has them. */
-export const fault = (body) => Object.assign(new Error(body.error), body);
+export const fault = (body) => Object.assign(new Error(reworded(body.error)), body);
+
+/** A message of the API in the console's words; see wording.py. */
+export const reworded = (message) =>
+  JSON.parse(document.body.dataset.phrases).reduce((text, [phrase, own]) => text.replaceAll(phrase, own), message);
+
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** One request. Unlike fetch, XMLHttpRequest reports an upload's progress, and parses a page without running it. */
-export function send(method, address, { body, asText, headers = {}, token = heldToken(), onUpload, signal } = {}) {
+export function send(method, address, options = {}) {
+  const { body, asText, headers = {}, token = heldToken(), timeout = 0, onUpload, signal } = options;
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open(method, address);
+    request.timeout = timeout;
     request.onreadystatechange = () => {
       const isPage = request.getResponseHeader("Content-Type")?.startsWith("text/html");
       if (request.readyState === request.HEADERS_RECEIVED && isPage && !asText) request.responseType = "document";
@@ -29,13 +40,36 @@ export function send(method, address, { body, asText, headers = {}, token = held
     if (onUpload) request.upload.onprogress = (event) => onUpload(event.loaded / event.total);
     request.onload = () => resolve(request);
     request.onabort = () => reject(fault({ error: "Cancelled.", code: "cancelled" }));
-    request.onerror = () => {
+    request.onerror = request.ontimeout = () => {
+      checkConnection();
       const file = body instanceof FormData ? " If the file has changed since you chose it, choose it again." : "";
-      reject(fault({ error: `The request did not reach the server.${file}`, code: "unreachable" }));
+      reject(fault({ error: `No answer came from the server.${file}`, code: "unreachable" }));
     };
     signal?.addEventListener("abort", () => request.abort());
     request.send(body);
   });
+}
+
+let isChecking = false;
+
+/** Show the banner for as long as the server does not answer. */
+export async function checkConnection() {
+  if (isChecking) return;
+  isChecking = true;
+  const probe = () => send("GET", url("/healthz"), { timeout: POLL_TIMEOUT_MS });
+  while (!(await probe().then(({ status }) => status < 500, () => false))) {
+    one("#offline").hidden = false;
+    await pause(PROBE_MS);
+  }
+  one("#offline").hidden = true;
+  isChecking = false;
+}
+
+/** The JSON at `path`, or null if it cannot be had now. It is for the background, so it asks for no token. */
+export async function poll(path) {
+  const request = await send("GET", url(path), { timeout: POLL_TIMEOUT_MS }).catch(() => null);
+  if (request?.status >= 500) checkConnection();
+  return request?.status === 200 ? JSON.parse(request.response) : null;
 }
 
 /** A call that asks for a token when the server wants one, and throws the server's error. */
@@ -54,6 +88,7 @@ function faultOf(request) {
   if (request.getResponseHeader("Content-Type")?.startsWith("application/json")) {
     return fault(JSON.parse(request.response));
   }
+  checkConnection();
   return fault({ error: `The server, or a proxy before it, answered ${request.status}.`, code: "unreachable" });
 }
 

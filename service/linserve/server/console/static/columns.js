@@ -11,37 +11,35 @@ const controls = (row) => ({
   type: one("select", row),
 });
 
+// The server says how each row starts. What the user changed is kept by name, and outlasts tables that lack it.
+const edits = { target: null, use: new Map(), type: new Map() };
+
 export const rowOf = (name) => rows().find((row) => fold(columnOf(row)) === fold(name));
 
-/** What the table says now, in lists of column names; null when there is no table. */
+/** What the table says now, as selection.py takes it; null when there is no table. */
 export function choices() {
   if (!rows().length) return null;
-  const chosen = { target: null, known: rows().map(columnOf), inputs: [], categorical: [], excluded: [], added: [] };
-  for (const row of rows()) {
-    const name = columnOf(row);
-    const { target, use, type } = controls(row);
-    const isLeftOut = "leftOut" in row.dataset;
-    if (target.checked) chosen.target = name;
-    else if (use.checked && isLeftOut) chosen.added.push(name);
-    else if (!use.checked && !isLeftOut) chosen.excluded.push(name);
-    if (use.checked) chosen.inputs.push(name);
-    if (type?.value && (use.checked || target.checked)) chosen.categorical.push(name);
-  }
-  return chosen;
+  const columns = rows().map((row) => {
+    const { use, type } = controls(row);
+    const categorical = type ? Boolean(type.value) : "categorical" in row.dataset;
+    return { name: columnOf(row), ticked: use.checked, categorical, left_out: "leftOut" in row.dataset };
+  });
+  const target = rows().find((row) => controls(row).target.checked);
+  return { target: target ? columnOf(target) : null, columns };
 }
 
-/** Show the server's table. `before` holds the choices made on the last table, or those of a stored model. */
-export function showColumns(content, before) {
+export function showColumns(content) {
   const section = one("#columns");
   section.replaceChildren(...content);
   section.hidden = false;
-  if (before?.known || (before && rowOf(before.target))) restore(before);
-  section.onchange = markTarget;
+  for (const row of rows()) keepEdits(row);
   markTarget();
   one("#find-column")?.addEventListener("input", ({ target }) => {
     for (const row of rows()) row.hidden = !fold(columnOf(row)).includes(fold(target.value));
   });
-  one("#find-column")?.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
+  one("#untick-faulty")?.addEventListener("click", () => {
+    for (const box of all("[data-faulty] [type=checkbox]:checked:enabled", section)) box.click();
+  });
 }
 
 export function hideColumns() {
@@ -49,18 +47,19 @@ export function hideColumns() {
   one("#columns").hidden = true;
 }
 
-/** A stored model keeps to its own inputs, since another one would break its callers. */
-function restore(before) {
-  const folded = (names) => names && new Set(names.map(fold));
-  const [known, inputs, categorical] = [before.known, before.inputs, before.categorical].map(folded);
-  for (const row of rows()) {
-    const name = fold(columnOf(row));
-    const { target, use, type } = controls(row);
-    if (known && !known.has(name)) continue;
-    target.checked = name === fold(before.target ?? "");
-    use.checked = inputs.has(name) || target.checked;
-    if (type && categorical.has(name)) type.value = "category";
-  }
+/** Apply the earlier edits to a row, and record new ones. */
+function keepEdits(row) {
+  const name = fold(columnOf(row));
+  const { target, use, type } = controls(row);
+  if (edits.target !== null) target.checked = edits.target === name && !target.disabled;
+  use.checked = edits.use.get(name) ?? use.checked;
+  if (type) type.value = edits.type.get(name) ?? type.value;
+  target.addEventListener("change", () => {
+    edits.target = name;
+    markTarget();
+  });
+  use.addEventListener("change", () => edits.use.set(name, use.checked));
+  type?.addEventListener("change", () => edits.type.set(name, type.value));
 }
 
 function markTarget() {

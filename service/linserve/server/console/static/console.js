@@ -1,7 +1,9 @@
 // Every page starts here.
 
-import { askForToken, call, forgetToken, heldToken, json, send, url } from "./api.js";
-import { all, clearErrors, element, one, showError } from "./dom.js";
+import { askForToken, call, checkConnection, forgetToken, heldToken, send } from "./api.js";
+import { all, element, onClick, one, showError, showNotice } from "./dom.js";
+import { startListingJobs } from "./jobs.js";
+import { startGoingLive } from "./live.js";
 import { startTraining } from "./train.js";
 import { startTrying } from "./try.js";
 
@@ -22,31 +24,6 @@ async function unlock() {
     one("#main").prepend(element("p", "notice", error.message));
   }
   root.classList.remove("unlocking");
-}
-
-/** Run `action` on a click, and show its fault in the nearest card or heading. */
-function onClick(selector, action) {
-  for (const button of all(selector)) {
-    button.addEventListener("click", async (event) => {
-      event.preventDefault();
-      if (button.ariaBusy) return;
-      clearErrors(document);
-      button.ariaBusy = "true";
-      try {
-        await action(button);
-      } catch (error) {
-        showError(button.closest(".heading, .card"), error.message);
-      }
-      button.ariaBusy = null;
-    });
-  }
-}
-
-async function change(method, path, fields) {
-  const { admin, hasAdminToken } = document.body.dataset;
-  if (admin === undefined && hasAdminToken !== undefined && !(await askForToken("admin"))) return;
-  const card = await json(method, path, { body: JSON.stringify(fields), need: "admin" });
-  location.assign(url(`/console/models/${card.name}${one("#versions") ? "/versions" : ""}`));
 }
 
 async function download(link) {
@@ -70,20 +47,19 @@ function compare(event) {
 async function start() {
   if (heldToken() || "askAgain" in document.body.dataset) await unlock();
   one("#forget").hidden = !heldToken();
-  onClick("#forget", () => {
+  showNotice();
+  onClick(one("#forget"), () => {
     forgetToken();
     location.reload();
   });
-  onClick("[data-unlock]", async ({ dataset }) => (await askForToken(dataset.unlock)) && location.reload());
-  onClick("[data-promote]", ({ dataset }) =>
-    change("PUT", `/models/${dataset.promote}/aliases/live`, { version: Number(dataset.version) }),
-  );
-  onClick("[data-rollback]", ({ dataset }) =>
-    change("POST", `/models/${dataset.rollback}/rollback`, { from_version: Number(dataset.version) }),
-  );
-  onClick("#download", download);
+  for (const button of all("[data-unlock]")) {
+    onClick(button, async ({ dataset }) => (await askForToken(dataset.unlock)) && location.reload());
+  }
+  onClick(one("#download"), download);
   one("#versions")?.addEventListener("submit", compare);
   one("#locked button")?.click();
+  if (one("#model")) startGoingLive();
+  if (one("#jobs")) startListingJobs();
   if (one("#train")) startTraining(one("#train"));
   if (one("#try")) startTrying(one("#try"));
   document.body.dataset.ready = "";
@@ -91,4 +67,5 @@ async function start() {
 
 // A page that the Back button restores may show a version, or rights, that no longer hold.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
+addEventListener("offline", checkConnection);
 start();

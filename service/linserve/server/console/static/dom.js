@@ -30,3 +30,38 @@ export function showError(holder, message, control) {
   control?.focus();
   error.scrollIntoView({ block: "nearest" });
 }
+
+/** Run `action` on a click, and show its fault in the nearest card or heading. */
+export function onClick(button, action) {
+  button?.addEventListener("click", async (event) => {
+    event.preventDefault();
+    // The second half of a double click may land on the next page, whose button means something else.
+    if (button.ariaBusy || event.detail > 1) return;
+    clearErrors(document);
+    button.ariaBusy = "true";
+    try {
+      await action(button);
+    } catch (error) {
+      showError(button.closest("li, .heading, .card") ?? one("#main"), error.message);
+    }
+    button.ariaBusy = null;
+  });
+}
+
+const NOTICE = "linserve-notice";
+
+/** Open another page, with these sentences at its top. It never resolves, so the control that called stays busy. */
+export function leaveFor(address, sentences = []) {
+  sessionStorage.setItem(NOTICE, JSON.stringify(sentences));
+  location.assign(address);
+  return new Promise(() => {});
+}
+
+/** Show what the last page left to be said. */
+export function showNotice() {
+  const sentences = JSON.parse(sessionStorage.getItem(NOTICE)) ?? [];
+  sessionStorage.removeItem(NOTICE);
+  if (!sentences.length) return;
+  const notice = element("div", "notice plain", ...sentences.map((sentence) => element("p", "", sentence)));
+  one("#main").prepend(Object.assign(notice, { id: "outcome", role: "status" }));
+}

@@ -1,33 +1,33 @@
-// The training page: preview a file, send it to POST /train, follow the job, and open the report.
+// The training page: preview the files, start a job, follow it, and open the report.
 
-import { call, fault, json, url } from "./api.js";
+import { json, url } from "./api.js";
 import { choices, hideColumns, rowOf, showColumns } from "./columns.js";
-import { all, clearErrors, one, showError } from "./dom.js";
+import { all, clearErrors, leaveFor, one, showError } from "./dom.js";
+import { follow, stageOf, tooLate } from "./jobs.js";
+import { Upload } from "./upload.js";
 
-const POLL_MS = 250;
-const PATIENCE = 20;
 const MOST_PARTS = 60;
+const OPTION_OF_CODE = { bad_term: "features", diverged: "learning_rate" };
 
-let form, chosenFile, before, reading, previewed, running;
+let form, upload, reading, previewed, running;
 
 export function startTraining(found) {
   form = found;
-  before = JSON.parse(form.dataset.before);
   const picker = form.elements.data;
   picker.addEventListener("change", () => {
-    if (picker.files.length) choose(picker.files[0]);
+    choose([...picker.files]);
     // Otherwise choosing the same file again, once it is mended, would not count as a change.
     picker.value = "";
   });
   acceptDrops();
-  form.addEventListener("change", showWhatApplies);
-  one("[data-group=reading]").addEventListener("change", () => chosenFile && (previewed = preview()));
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    // A reading option that was just typed may still be changing the columns.
-    await previewed;
-    if (!running) train();
+  form.addEventListener("change", ({ target }) => {
+    if (target.id === "sheet-picker") form.elements.sheet.value = form.elements.sheet.dataset.picked = target.value;
+    showWhatApplies();
+    if (upload && target.closest("[data-group=reading], #sheet-picker")) previewed = preview();
   });
+  // Enter commits what was typed, and no more: only the button trains.
+  form.addEventListener("submit", (event) => event.preventDefault());
+  one("#launch").addEventListener("click", (event) => event.detail > 1 || launch());
   one("#cancel").addEventListener("click", () => running?.abort());
   showWhatApplies();
 }
@@ -44,16 +44,20 @@ function acceptDrops() {
     mark(false);
     if (!isOurs(event)) return;
     event.preventDefault();
-    if (!running) choose(event.dataTransfer.files[0]);
+    choose([...event.dataTransfer.files]);
   });
 }
 
-function choose(file) {
-  const { name } = form.elements;
-  // A name that came from the last file follows the new one; a typed name stays.
-  if (!name.value || name.value === name.dataset.suggested) name.value = name.dataset.suggested = nameFor(file);
-  chosenFile = file;
-  one("#file-name").textContent = file.name;
+function choose(files) {
+  if (running || !files.length) return;
+  const { name, sheet } = form.elements;
+  // A name that came from the last file follows the new one; a typed name stays. A picked sheet was that file's.
+  if (!name.value || name.value === name.dataset.suggested) name.value = name.dataset.suggested = nameFor(files[0]);
+  if (sheet.value === sheet.dataset.picked) sheet.value = sheet.dataset.initial;
+  showWhatApplies();
+  upload?.forget();
+  upload = new Upload(files, Number(form.dataset.limit));
+  one("#file-name").textContent = files.map((file) => file.name).join(", ");
   one(".drop").classList.add("filled");
   previewed = preview();
 }
@@ -63,49 +67,40 @@ function nameFor(file) {
   return stem.replace(/[^a-z0-9_]+/g, "-").replace(/^-|-$/g, "").slice(0, 64);
 }
 
-/** A disabled control is not sent. An append takes the live version's options, so most are hidden then. */
+/** A disabled control is not sent. */
 function showWhatApplies() {
   const { algorithm, solver, append } = form.elements;
-  const setting = `${algorithm.value || "auto"}/${solver.value || "exact"}`;
+  const setting = append.value ? "append" : `${algorithm.value || "auto"}/${solver.value || "exact"}`;
   for (const field of all("[data-applies]")) {
-    const control = one("[name]", field);
-    const perTable = field.closest("[data-group=reading], [data-group=storing]") || control.name.startsWith("test_");
-    control.disabled = field.hidden = append.value ? !perTable : !field.dataset.applies.split(" ").includes(setting);
+    one("[name]", field).disabled = field.hidden = !field.dataset.applies.split(" ").includes(setting);
   }
   for (const group of all("[data-group]")) group.hidden = !one(".field:not([hidden])", group);
-  const set = optionsIn(one("#options")).map(([name, value]) => `${name} ${value.name ?? value}`);
-  one("#options-set").textContent = set.join(" · ");
+  const set = all("#options [name]:enabled").filter(valueOf);
+  const texts = set.map((control) => `${control.name} ${valueOf(control).name ?? valueOf(control)}`);
+  one("#options-set").textContent = texts.join(" · ");
 }
 
-function optionsIn(holder) {
-  const set = all("[name]:enabled", holder).filter((control) => control.value.trim());
-  return set.map((control) => [control.name, control.files?.[0] ?? control.value.trim()]);
-}
+const valueOf = (control) => control.files?.[0] ?? control.value.trim();
 
-function upload(fields) {
-  const { limit } = form.dataset;
-  if (chosenFile.size > limit) {
-    const message = `The file is larger than max_train_bytes (${Number(limit).toLocaleString("en")} bytes).`;
-    throw fault({ error: `${message} Raise that setting, or use the command line.`, code: "body_too_large" });
-  }
-  const body = new FormData();
-  for (const [name, value] of [...fields, ["data", chosenFile]]) body.append(name, value);
-  return body;
+/** The fields for these controls. A retrain sends `like` and what was changed, so the rest carries over exactly. */
+function fieldsOf(controls, like = form.dataset.like) {
+  const changed = controls.filter((control) => valueOf(control) !== (like ? control.dataset.initial.trim() : ""));
+  const fields = changed.map((control) => (valueOf(control) ? [control.name, valueOf(control)] : ["reset", control.name]));
+  return like ? [["like", like], ...fields] : fields;
 }
 
 async function preview() {
   const say = (text) => (one("#file-state").textContent = text);
   reading?.abort();
   const { signal } = (reading = new AbortController());
-  before = choices() ?? before;
   clearErrors(form);
   say("Reading…");
   try {
-    const body = upload(optionsIn(one("[data-group=reading]")));
     const onUpload = (done) => say(done < 1 ? `Uploading, ${Math.floor(100 * done)}%` : "Reading…");
-    const request = await call("POST", url("/console/columns"), { body, need: "admin", onUpload, signal });
-    showColumns(request.response.body.childNodes, before);
-    say(`${one("#table-size").textContent}. Drop another file to replace it.`);
+    const request = await upload.post("columns", fieldsOf(all("[data-group=reading] [name]")), { onUpload, signal });
+    showColumns(request.response.body.childNodes);
+    const size = one("#table-size")?.textContent;
+    say(size ? `${size}. Drop another file to replace it.` : "Pick a sheet, or set the reading options.");
   } catch (error) {
     if (signal.aborted) return;
     hideColumns();
@@ -114,70 +109,79 @@ async function preview() {
   }
 }
 
-function trainingFields() {
-  const fields = [["name", form.elements.name.value.trim()], ...optionsIn(one("#options"))];
-  if (form.elements.append.value) return fields;
-  const { target, excluded, added, categorical } = choices();
-  const hasFeatures = fields.some(([name]) => name === "features");
-  const lists = { exclude: excluded, categorical, features: added.length && !hasFeatures ? [".", ...added] : [] };
+async function trainingFields() {
+  const { name, append, features, weights } = form.elements;
+  const named = ["name", valueOf(name) || name.placeholder];
+  const options = all("#options [name]:enabled").filter((control) => control !== features);
+  if (append.value) return [named, ...fieldsOf(options, null)];
+  const selection = { ...choices(), features: valueOf(features), weights: valueOf(weights), like: form.dataset.like };
+  const lists = await json("POST", "/console/selection", { body: JSON.stringify(selection), need: "admin" }).catch(
+    // Nothing else in a selection is typed.
+    (error) => Promise.reject(error.code === "unreachable" ? error : Object.assign(error, { option: "features" })),
+  );
   // A form may have only so many parts. The server splits a long list by the table's own names.
   const parts = (values) => (values.length > MOST_PARTS ? [values.join(",")] : values);
-  const listed = Object.entries(lists).flatMap(([name, values]) => parts(values).map((value) => [name, value]));
-  return [...fields, ["target", target], ...listed];
+  const listed = Object.entries(lists).flatMap(([option, values]) => parts(values).map((value) => [option, value]));
+  return [named, ...fieldsOf(options), ...listed];
 }
 
-async function train() {
-  if (!chosenFile) return showError(one("#file-field"), "Choose a file first.", form.elements.data);
-  if (!choices()) return one(".error", form)?.scrollIntoView({ block: "nearest" });
+async function launch() {
+  if (running) return;
+  running = new AbortController();
+  one("#launch").ariaBusy = "true";
+  // A reading option that was just typed may still be changing the columns.
+  await previewed;
+  if (isComplete()) await train(running.signal);
+  running = one("#launch").ariaBusy = null;
+}
+
+/** Whether there is enough to train on. If not, the user is shown what is lacking. */
+function isComplete() {
+  const absent = one("[data-absent] :checked");
+  if (!upload) showError(one("#file-field"), "Choose a file first.", form.elements.data);
+  else if (!choices()) one(".error", form)?.scrollIntoView({ block: "nearest" });
+  else if (form.elements.append.value) return true;
+  else if (absent) showError(one("#columns"), "Untick the inputs that the file lacks, or drop another file.", absent);
+  else if (choices().target !== null) return true;
+  else showError(one("#columns"), "Pick the column to predict.", one("#columns [type=radio]:enabled"));
+  return false;
+}
+
+async function train(signal) {
   clearErrors(form);
-  if (!choices().target && !form.elements.append.value) {
-    return showError(one("#columns"), "Pick the column to predict.", one("#columns [type=radio]"));
-  }
-  const { signal } = (running = new AbortController());
+  one("#launch").disabled = true;
   try {
-    const card = await outcome(await submit(signal), signal);
+    const onProgress = (job) => showProgress(signal.aborted ? "Cancelling" : stageOf(job), job.progress?.fraction);
+    const card = await follow(await submit(signal), signal, onProgress);
+    one("#cancel").hidden = true;
     showProgress("Drawing the report");
-    location.assign(url(`/console/models/${card.name}@${card.version}`));
+    await upload.forget();
+    await leaveFor(url(`/console/models/${card.name}@${card.version}`), signal.aborted ? [tooLate(card)] : []);
   } catch (error) {
     one("#progress").hidden = true;
     explain(error, one("#start"));
   }
-  running = null;
+  one("#launch").disabled = false;
 }
 
-/** Once the whole file has gone, hanging up would not stop the job, so cancelling waits for the job's id. */
-function submit(signal) {
-  const uploading = new AbortController();
-  let sent = 0;
-  signal.addEventListener("abort", () => sent < 1 && uploading.abort());
-  const onUpload = (done) => showProgress("Uploading", (sent = done));
-  onUpload(0);
+/** Once the whole request has gone, hanging up would not stop the job, so cancelling waits for the job's id. */
+async function submit(signal) {
+  showProgress("Sending");
   one("#progress").scrollIntoView({ block: "nearest" });
-  const [body, headers] = [upload(trainingFields()), { Prefer: "respond-async" }];
-  return json("POST", "/train", { body, headers, need: "admin", onUpload, signal: uploading.signal });
+  const fields = await trainingFields();
+  if (signal.aborted) return { status: "cancelled" };
+  const uploading = new AbortController();
+  let sent = 1;
+  signal.addEventListener("abort", () => sent < 1 && uploading.abort());
+  const onUpload = (done) => showProgress("Sending", (sent = done));
+  const options = { headers: { Prefer: "respond-async" }, onUpload, signal: uploading.signal };
+  return JSON.parse((await upload.post("train", fields, options)).response);
 }
 
-/** The card, once the job has one. A few polls may fail, as when a replica restarts. */
-async function outcome(job, signal) {
-  for (let failures = 0; job.status === "queued" || job.status === "running"; ) {
-    const stage = job.progress?.stage ?? "waiting to start";
-    showProgress(stage[0].toUpperCase() + stage.slice(1), job.progress?.fraction, job.progress?.detail);
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS * (1 + failures)));
-    try {
-      job = await json(signal.aborted && !failures ? "DELETE" : "GET", `/jobs/${job.id}`, { need: "admin" });
-      failures = 0;
-    } catch (error) {
-      if (error.code === "unauthorized" || ++failures > PATIENCE) throw error;
-    }
-  }
-  if (job.status === "failed" || job.status === "cancelled") throw fault(job.error ?? { error: "Cancelled." });
-  return job.status ? job.model : job;
-}
-
-function showProgress(stage, fraction, detail) {
+function showProgress(stage, fraction) {
   const bar = one("#progress progress");
   one("#progress").hidden = false;
-  one("#stage").textContent = detail ? `${stage}: ${detail}` : `${stage}…`;
+  one("#stage").textContent = `${stage}…`;
   if (typeof fraction === "number") bar.value = fraction;
   else bar.removeAttribute("value");
 }
@@ -194,10 +198,8 @@ function explain(error, otherwise) {
   showError(error.line ? one("#file-field") : otherwise, error.message);
 }
 
-/** A message about an option starts with its name, or, for a column that an option names, has it in brackets. */
-function optionNamedBy({ message, code }) {
-  const named = (name) => all(".field [name]:enabled:not([name=data])", form).find((control) => control.name === name);
-  if (code === "bad_term" || message.includes("(in the feature ")) return named("features");
-  if (code === "unknown_column") return named(/ \((\w+)\)\. /.exec(message)?.[1]);
-  return named(/^\w+(?= )/.exec(message)?.[0]) ?? (code === "diverged" && named("learning_rate"));
+/** A message about an option's value starts with its name. Any other is shown in a more general place. */
+function optionNamedBy({ option, message, code }) {
+  const name = option ?? OPTION_OF_CODE[code] ?? message.split(" ", 1)[0];
+  return all(".field [name]:enabled:not([name=data])", form).find((control) => control.name === name);
 }

@@ -1,49 +1,122 @@
 // The try-it form: one row to POST /predict, the answer, and the same call for a terminal.
 
-import { json, url } from "./api.js";
+import { json, reworded, url } from "./api.js";
 import { all, clearErrors, columnOf, element, one, showError } from "./dom.js";
+import { answerFigures, figure } from "./figures.js";
+import { checkLive } from "./live.js";
+import { localMark, readNumber } from "./numbers.js";
 
 const MOST_BARS = 12;
 
+// The request whose answer is shown or awaited, as text. Any edit ends it.
+let asked = null;
+
+const fields = () => all("#try [data-column]");
+const controlsOf = (field) => all("select, input", field);
+
 export function startTrying(form) {
-  let latest;
-  async function predict() {
-    const request = (latest = requestOf(form));
-    one("#curl").textContent = curlCommand(request);
-    try {
-      const reply = await json("POST", "/predict", { body: JSON.stringify(request) });
-      if (request !== latest) return;
-      clearErrors(document);
-      showAnswer(reply, request.interval);
-    } catch (error) {
-      if (request !== latest) return;
-      clearErrors(document);
-      clearAnswer();
-      const field = all("[data-column]", form).find((holder) => columnOf(holder) === error.column);
-      showError(field ?? one("#answer"), error.message, field && one("input, select", field));
-    }
-  }
+  for (const input of all("[data-type=number] input")) input.value = input.value.replace(".", localMark);
+  restore(new Map(history.state?.inputs));
+  form.addEventListener("input", () => {
+    asked = null;
+    showOtherLevels();
+    clearAnswer();
+    showCommand(requestOf(form).request);
+  });
+  form.addEventListener("change", () => predict(form));
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    await predict();
-    if (!one(".error", form)) one("#answer").scrollIntoView({ block: "nearest" });
+    await predict(form);
+    if (one(".error", form)) one("[aria-invalid]", form).focus();
+    else one("#answer").scrollIntoView({ block: "nearest" });
   });
-  form.addEventListener("change", () => (form.checkValidity() ? predict() : clearAnswer()));
   one("#copy").addEventListener("click", copyCommand);
-  predict();
+  predict(form);
 }
 
+/** The page keeps its own history, since a browser restores a form only after the script has read it. */
+function remember() {
+  const inputs = fields().map((field) => [columnOf(field), controlsOf(field).map((control) => control.value)]);
+  history.replaceState({ inputs }, "");
+}
+
+/** The live version may have changed meanwhile, so a column may be new, or lack its level. */
+function restore(inputs) {
+  for (const field of fields()) {
+    const [controls, values] = [controlsOf(field), inputs.get(columnOf(field))];
+    if (values?.length !== controls.length) continue;
+    controls.forEach((control, index) => (control.value = values[index]));
+    if (controls[0].selectedIndex < 0) [controls[0].value, controls[1].value] = ["", JSON.parse(values[0]) ?? ""];
+  }
+  showOtherLevels();
+}
+
+function showOtherLevels() {
+  for (const select of all("#try select")) select.nextElementSibling.hidden = select.value !== "";
+}
+
+async function predict(form) {
+  const { request, faults } = requestOf(form);
+  const body = request && JSON.stringify(request);
+  if (body && body === asked) return;
+  asked = body;
+  remember();
+  clearErrors(document);
+  clearAnswer();
+  showCommand(request);
+  for (const [field, message] of faults) showFault(field, message);
+  if (!request) return;
+  try {
+    const reply = await json("POST", "/predict", { body });
+    if (asked === body) showAnswer(reply, request.interval);
+  } catch (error) {
+    if (asked !== body) return;
+    asked = null;
+    const field = fields().find((holder) => columnOf(holder) === error.column);
+    if (field) showFault(field, error.message);
+    else showError(one("#answer"), error.message);
+  }
+  checkLive();
+}
+
+/** The focus stays where it is, since the user may be on the way to another field. */
+function showFault(field, message) {
+  showError(field, message);
+  controlsOf(field).findLast((control) => !control.hidden).ariaInvalid = "true";
+}
+
+/** The `request`, or else the `faults`: each field that cannot be sent, with the reason. */
 function requestOf(form) {
-  const row = Object.fromEntries(all("[data-column]", form).map((field) => [columnOf(field), valueOf(field)]));
+  const [row, faults] = [[], []];
+  for (const field of fields()) {
+    try {
+      row.push([columnOf(field), valueOf(field)]);
+    } catch (error) {
+      faults.push([field, error.message]);
+    }
+  }
   const { model, interval } = form.dataset;
-  return { model, instances: [row], ...(interval && { interval: Number(interval) }), explain: true };
+  const options = {
+    ...(interval && { interval: Number(interval) }),
+    ...(all("select", form).some((select) => !select.value) && { unknown: "average" }),
+  };
+  const request = { model, instances: [Object.fromEntries(row)], ...options, explain: true };
+  return { request: faults.length ? null : request, faults };
 }
 
+/** Text that is no plain number, such as 25% or 09:30, goes as it is: the server reads it as it would in a file. */
 function valueOf(field) {
-  const control = one("input, select", field);
-  if (control.tagName === "SELECT") return JSON.parse(control.value);
-  if (control.value === "") return null;
-  return control.type === "number" ? control.valueAsNumber : control.value;
+  const level = one("select", field)?.value;
+  if (level) return JSON.parse(level);
+  const text = one("input", field).value.trim();
+  if (text) return field.dataset.type === "number" ? (readNumber(text) ?? text) : text;
+  if ("imputed" in field.dataset) return null;
+  throw new RangeError("This model needs a value here.");
+}
+
+function showCommand(request) {
+  one("#curl").textContent = request ? curlCommand(request) : "";
+  one("#curl").hidden = one("#copy").disabled = !request;
 }
 
 /** Within single quotes a shell reads nothing specially, so only the quote itself needs care. */
@@ -72,54 +145,63 @@ async function copyCommand({ target }) {
   setTimeout(() => (target.textContent = "Copy"), 1500);
 }
 
-function figure(value, digits = 4) {
-  const size = Math.abs(value);
-  const isWhole = size >= 10 ** digits && size < 1e15;
-  const rounding = isWhole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
-  const notation = size >= 1e15 || (size > 0 && size < 1e-4) ? "scientific" : "standard";
-  return value.toLocaleString("en", { ...rounding, notation }).replaceAll("-", "−").toLowerCase();
-}
-
 const percent = (share) => (share < 0.001 ? "< 0.1%" : share > 0.999 ? "> 99.9%" : `${(100 * share).toFixed(1)}%`);
 
 function clearAnswer() {
   one("#prediction").textContent = "–";
   one("#interval").textContent = "";
-  one("#probabilities").hidden = one("#contributions").hidden = true;
+  one("#warnings").hidden = one("#probabilities").hidden = one("#contributions").hidden = true;
 }
 
 function showAnswer(reply, level) {
-  const [prediction] = reply.predictions;
-  const interval = reply.intervals?.[0].map((end) => figure(end, 5)).join(" to ");
-  one("#prediction").textContent = reply.classes ? String(prediction) : figure(prediction, 6);
-  one("#interval").textContent = interval ? `${100 * level}% prediction interval: ${interval}` : "";
-  if (reply.classes) {
-    const shares = reply.classes.map((label, index) => [String(label), reply.probabilities[0][index]]);
+  const { classes, warnings = [] } = reply;
+  const [[prediction], interval] = [reply.predictions, reply.intervals?.[0]];
+  const usualError = Number(one("#try").dataset.noise);
+  const { baseline, names, contributions } = explanationOf(reply);
+  // The contributions add up to the score, which is the prediction itself unless the model has a link function.
+  const gap = contributions.reduce((left, part) => left - part, prediction - baseline);
+  const isScore = !classes && Math.abs(gap) <= 1e-9 * Math.max(...[baseline, ...contributions].map(Math.abs));
+  const noise = isScore ? usualError : 1;
+  const score = answerFigures({ baseline, contributions, noise, interval: isScore ? interval : undefined });
+  const answer = isScore || classes ? score : answerFigures({ baseline: prediction, interval, noise: usualError });
+
+  one("#prediction").textContent = classes ? String(prediction) : answer.total;
+  one("#interval").textContent = interval ? `${100 * level}% prediction interval: ${answer.interval}` : "";
+  one("#warnings").replaceChildren(...warnings.map((note) => element("li", "", warningOf(note))));
+  one("#warnings").hidden = !warnings.length;
+  if (classes) {
+    const shares = classes.map((label, index) => [String(label), reply.probabilities[0][index]]);
     const rows = shares.sort((a, b) => b[1] - a[1]).map(([label, share]) => bar(label, percent(share), 0, share));
     fill(one("#probabilities"), rows);
   }
-  showContributions(reply, prediction);
+
+  // Near the average row every effect is tiny, and should look it beside the model's own error.
+  const scale = Math.max(noise, ...contributions.map(Math.abs)) || 1;
+  const bars = names.map((name, index) => bar(name, score.contributions[index], 0.5, contributions[index] / scale / 2));
+  fill(one("#contributions"), bars);
+  one("#baseline").textContent = score.baseline;
+  one("#total").textContent = score.total;
+  let moved = isScore ? "prediction" : "score";
+  if (classes) moved = classes.length > 2 ? `score of “${prediction}”` : `log-odds of “${classes[1]}”`;
+  one("#contributions p").textContent = `How far each input moves the ${moved} from its average in training.`;
 }
 
-/** With more than two classes, each figure has an entry per class, and the predicted one's is shown. */
-function showContributions({ classes, baseline, contributions }, prediction) {
-  const own = (effect) => (Array.isArray(effect) ? effect[classes.indexOf(prediction)] : effect);
+/** The API's note on an unseen level counts rows, and here there is one. */
+const warningOf = ({ code, column, message }) =>
+  code === "unknown_category"
+    ? `The model has not seen this level of ${column}, so it gets the average effect.`
+    : reworded(message);
+
+/** The largest effects first. With more than two classes, each has an entry per class; the predicted one's is taken. */
+function explanationOf({ classes, predictions, baseline, contributions }) {
+  const own = (effect) => (Array.isArray(effect) ? effect[classes.indexOf(predictions[0])] : effect);
   const effects = Object.entries(contributions[0]).map(([name, effect]) => [name, own(effect)]);
   effects.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   if (effects.length > MOST_BARS) {
     const rest = effects.splice(MOST_BARS - 1);
     effects.push([`${rest.length} other inputs`, rest.reduce((sum, [, effect]) => sum + effect, 0)]);
   }
-  // Near the average row every effect is tiny, and should look it beside the model's own error.
-  const scale = Math.max(Number(one("#try").dataset.noise), ...effects.map(([, effect]) => Math.abs(effect))) || 1;
-  const step = 10 ** (Math.floor(Math.log10(scale)) - 3);
-  const signed = (effect) => (effect >= step / 2 ? "+" : "") + figure(Math.round(effect / step) * step + 0);
-  const bars = effects.map(([name, effect]) => bar(name, signed(effect), 0.5, effect / scale / 2));
-  fill(one("#contributions"), bars);
-  let score = "prediction";
-  if (classes) score = classes.length > 2 ? `score of “${prediction}”` : `log-odds of “${classes[1]}”`;
-  const average = figure(own(baseline), 6);
-  one("#contributions p").textContent = `How far each input moves the ${score} from the average, ${average}.`;
+  return { baseline: own(baseline), names: effects.map(([name]) => name), contributions: effects.map(([, x]) => x) };
 }
 
 function fill(holder, rows) {
@@ -133,6 +215,7 @@ function bar(name, text, start, length) {
   drawn.style.marginLeft = `${100 * Math.min(start, start + length)}%`;
   drawn.style.width = `${100 * Math.abs(length)}%`;
   const track = element("div", start ? "track centred" : "track", drawn);
-  const heading = Object.assign(element("th", "name", name), { title: name });
+  // A browser would not wrap a name such as bill_length_mm between its words.
+  const heading = element("th", "name", ...name.split(/(?<=[_.:/])/).flatMap((word) => [word, element("wbr", "")]));
   return element("tr", "", heading, element("td", "", track), element("td", "number", text));
 }

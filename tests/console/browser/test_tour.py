@@ -1,11 +1,6 @@
-"""The console in headless Chromium, against a real server."""
+"""A first use of the console from end to end, with hostile names, refusals and tokens."""
 
-import csv
-import io
-import json
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -14,59 +9,14 @@ from playwright.sync_api import expect
 from pytest import approx
 
 import linserve
-from tests.support.browsing import chromium, ready, tab
+from tests.console.browser.steps import choose, drop, follow, number, prediction, run_curl, table
+from tests.support.browsing import ready, tab
 from tests.support.server import Server
 
 pytestmark = pytest.mark.external
 
-DATA = Path(__file__).parents[2] / "models" / "data"
+DATA = Path(__file__).parents[3] / "models" / "data"
 HOSTILE = '<img src=x onerror=alert(1)>, it\'s "$(echo `x`)" \\ 面积'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("store")) as running:
-        yield running
-
-
-def table(name, columns):
-    text = io.StringIO()
-    csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
-    return {"name": name, "mimeType": "text/csv", "buffer": text.getvalue().encode()}
-
-
-def follow(page, name, role="link"):
-    """Click what leads to a new page, and wait until that page's script has started."""
-    with page.expect_navigation():
-        page.get_by_role(role, name=name, exact=True).click()
-    ready(page)
-
-
-def choose(page, file):
-    page.locator("[name=data]").set_input_files(file)
-    expect(page.locator("#file-state")).to_contain_text("columns.")
-
-
-def drop(page, file):
-    make = "([name, text]) => { const held = new DataTransfer(); held.items.add(new File([text], name)); return held; }"
-    held = page.evaluate_handle(make, [file["name"], file["buffer"].decode()])
-    page.locator(".drop").dispatch_event("drop", {"dataTransfer": held})
-
-
-def prediction(page):
-    expect(page.locator("#prediction")).not_to_have_text("–")
-    return float(page.locator("#prediction").inner_text().replace(",", "").replace("−", "-"))
-
-
-def run_curl(page, **variables):
-    command, env = page.locator("#curl").text_content(), os.environ | {"no_proxy": "*"} | variables
-    return json.loads(subprocess.run(["sh", "-c", command], capture_output=True, check=True, env=env).stdout)
 
 
 def enter(page, token):
@@ -91,14 +41,21 @@ def test_upload_train_predict_retrain_and_roll_back(browser, server):
             page.keyboard.press("Enter")
         expected = run_curl(page)
         assert '"area": 150' in page.locator("#curl").text_content()
-        expect(page.locator("#interval")).to_contain_text(f"{expected['intervals'][0][1]:.5g}")
-        assert prediction(page) == approx(expected["predictions"][0], rel=1e-5)
-        expect(page.locator("#contributions th")).to_have_text(["area", "rooms"])
+        assert prediction(page) == approx(expected["predictions"][0], abs=0.01)
+        assert number(page.locator("#interval").inner_text().split()[-1]) == approx(
+            expected["intervals"][0][1], abs=0.01
+        )
+        expect(page.locator("#contributions tbody th")).to_have_text(["area", "rooms"])
 
         follow(page, "Retrain")
         rng = np.random.default_rng(0)
         area, rooms = rng.uniform(50, 200, 40).round(), rng.integers(1, 6, 40)
-        choose(page, table("new.csv", {"area": area, "rooms": rooms, "price": 2 * area + rng.normal(size=40)}))
+        choose(
+            page,
+            table(
+                "new.csv", {"area": area, "rooms": rooms, "price": 12 + 0.7 * area + 8 * rooms + rng.normal(size=40)}
+            ),
+        )
         expect(page.get_by_label("Predict price")).to_be_checked()
         follow(page, "Train", "button")
         expect(page.locator("h1")).to_have_text("houses version 2 live")
@@ -155,7 +112,7 @@ def test_hostile_names_stay_text_from_the_file_to_the_shell_on_a_phone(browser, 
         }
         follow(page, "Try it")
         expect(page.locator("#probabilities tr")).to_have_count(3)
-        assert set(page.locator("#contributions th").all_text_contents()) == {HOSTILE, "__proto__", "zone"}
+        assert set(page.locator("#contributions tbody th").all_text_contents()) == {HOSTILE, "__proto__", "zone"}
         assert run_curl(page)["predictions"] == [page.locator("#prediction").text_content()]
         check()
         for name in ("Versions", "Drift", "Models"):
@@ -184,6 +141,7 @@ def test_options_follow_the_algorithm_and_errors_stand_beside_their_cause(browse
         page.get_by_label("missing_values").fill("about 90")
         page.keyboard.press("Tab")
         expect(page.get_by_label("Type of area")).to_contain_text("number")
+        page.get_by_label("algorithm").select_option("linear")
         expect(page.get_by_label("alpha")).to_be_hidden()
         page.get_by_label("algorithm").select_option("ridge")
         page.get_by_label("alpha").fill("-1")
@@ -202,7 +160,7 @@ def test_options_follow_the_algorithm_and_errors_stand_beside_their_cause(browse
         page.get_by_label("epochs").fill("1000000000")
         page.get_by_role("button", name="Train", exact=True).click()
         expect(page.locator("#stage")).to_contain_text(re.compile("Descending|Summarising|Reading"))
-        page.get_by_role("button", name="Cancel").click()
+        page.get_by_role("button", name="Cancel", exact=True).click()
         expect(page.locator("#start .error")).to_contain_text(re.compile("cancelled", re.I))
         assert server.get("/models/bad").status_code == 404
 
@@ -219,7 +177,7 @@ def test_tokens_are_asked_for_when_needed_and_travel_only_in_a_header(browser, t
         expect(page.locator("#withheld")).to_be_visible()
         expect(page.locator("#plot-residuals")).to_have_count(0)
         follow(ready(page), "Try it")
-        assert prediction(page) == approx(run_curl(page, LINSERVE_READ_TOKEN="read-secret")["predictions"][0], rel=1e-5)
+        assert prediction(page) == approx(run_curl(page, LINSERVE_READ_TOKEN="read-secret")["predictions"][0], abs=0.01)
         assert "secret" not in page.content()
 
         follow(page, "Versions")
