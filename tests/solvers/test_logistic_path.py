@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -6,8 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from linserve.families import classifier_of
+from linserve.solvers.folds import k_fold
 from linserve.solvers.newton.fit import fit_glm
-from linserve.solvers.newton.path import cross_validate_glm
+from linserve.solvers.newton.path import Folds, GlmPath
 from linserve.solvers.objective import Penalty
 from tests.support.arrays import batches_of, inputs, labels, scaled, standard
 
@@ -15,15 +18,15 @@ from tests.support.arrays import batches_of, inputs, labels, scaled, standard
 def curve_of(X, y, l1_ratio=0.0, block=None):
     folds = np.arange(len(y)) % 5
     batches, classes = batches_of(X, y, block=block), int(max(y)) + 1
-    return cross_validate_glm(
-        batches,
-        lambda fold: standard(X[folds != fold]),
-        standard(X),
-        classifier_of(classes),
-        l1_ratio,
-        lambda batch: folds[batch.row],
-        5,
-    )
+    scalings = [standard(X[folds != fold]) for fold in range(5)]
+    five = Folds(k_fold(5), lambda batch: folds[batch.row])
+    path = GlmPath(batches, standard(X), classifier_of(classes), l1_ratio, five, scalings)
+    costs, thetas = np.zeros((5, 0)), []
+    for cost, theta in path:
+        costs, thetas = np.column_stack([costs, cost]), [*thetas, theta]
+        if path.has_settled(costs):
+            break
+    return SimpleNamespace(alphas=path.alphas[: len(thetas)], costs=costs, thetas=np.array(thetas))
 
 
 @pytest.mark.parametrize(("classes", "l1_ratio", "rows"), [(2, 0, 150), (3, 0, 8000), (3, 0.5, 150), (2, 1, 150)])

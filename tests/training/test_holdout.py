@@ -70,7 +70,7 @@ def test_evaluating_refuses_a_class_that_the_model_lacks():
 @pytest.mark.parametrize("share", [0.03, 0.2, 0.25])
 def test_the_split_is_even_and_does_not_follow_a_period_in_the_data(seed, share):
     row, split = np.arange(140_000), RandomSplit(seed, share, 5)
-    held_out, fold = split.held_out(numbered(row)), split.fold(numbered(row))
+    held_out, fold = split.held_out(numbered(row)), split.segment(numbered(row))
     for period in (2, 5, 7, 10):
         assert held_out.reshape(-1, period).mean(axis=0) == approx(share, abs=0.012)
     assert np.bincount(fold[held_out]) / held_out.sum() == approx(0.2, abs=0.03)

@@ -31,11 +31,6 @@ def month(seed, rows=120):
     return frame.assign(price=(2 * frame.area - frame.age + 9 * frame.floor + rng.normal(0, 30, rows)).round(2))
 
 
-@pytest.fixture
-def train(tmp_path):
-    return lambda data=None, **options: linserve.train(data, store=tmp_path / "store", **options)
-
-
 def estimates(model):
     return {(c.term, c.label): c.estimate for c in model.card.coefficients}
 

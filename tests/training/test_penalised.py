@@ -43,7 +43,7 @@ def test_a_given_alpha_matches_scikit_learn(algorithm, l1_ratio, scale):
 def test_the_validation_curve_is_that_of_pipelines_fitted_to_each_fold(algorithm, l1_ratio):
     frame = with_gaps(mixed_table(1), ["a"], 0.3)
     model = linserve.train(frame, target="y", features=FEATURES, algorithm=algorithm, folds=3)
-    curve, fold = model.card.validation, RandomSplit(0, 0, 3).fold(numbered(np.arange(len(frame))))
+    curve, fold = model.card.validation, RandomSplit(0, 0, 3).segment(numbered(np.arange(len(frame))))
     best = int(np.argmin(curve.cost))
     assert model.card.options["alpha"] == curve.alphas[best]
     for index in (10, best):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from linserve.families import AnyFamily, Gaussian, classifier_of
+from linserve.model.methods_used import Holdout, StdErrors
 from linserve.options import AlgorithmName
 from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
@@ -112,7 +113,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     `target_type` is set when a regression counts a date or a boolean as a number. `options` are as resolved for the
     training table, and `given_options` are what `like` applies again: None if the model was imported, or trained by
     release 0.2.0 or earlier. A model with curves has `effects`, the most important first, and `coefficients` only for
-    its intercept and unpenalised terms.
+    its intercept and unpenalised terms. `std_errors` says which the coefficients have, and `holdout` how the rows
+    behind `metrics.test` were chosen. Release 0.2.0 recorded neither.
     """
 
     name: str
@@ -127,9 +129,11 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     inputs: tuple[Input, ...]
     coefficients: list[Coefficient]
     effects: list[Effect] = []
+    std_errors: StdErrors | None = None
     converged: bool = True
     rows: RowCounts
     metrics: Metrics
+    holdout: Holdout | None = None
     options: dict[str, Any]
     given_options: dict[str, Any] | None = None
     loss_history: list[Epoch] = []

@@ -6,7 +6,8 @@ Rows name their families and methods, and import neither, so that options are re
 from typing import Literal, NamedTuple
 
 PENALTY = ("alpha", "folds")
-GLM = (*PENALTY, "l1_ratio", "confidence")
+INFERENCE = ("confidence", "std_errors")
+GLM = (*PENALTY, "l1_ratio", *INFERENCE)
 LOG_LINK = (*GLM, "exposure")
 
 
@@ -37,7 +38,7 @@ class Algorithm(NamedTuple):
 _GAUSSIAN = ("gaussian:Gaussian",)
 _CLASSES = ("binomial:Binomial", "multinomial:Multinomial")
 _ROWS = (
-    Algorithm("linear", "Linear regression", _GAUSSIAN, "least_squares", ("confidence",), can_descend=True),
+    Algorithm("linear", "Linear regression", _GAUSSIAN, "least_squares", INFERENCE, can_descend=True),
     Algorithm("ridge", "Ridge regression", _GAUSSIAN, "penalised", PENALTY, "auto", 0.0, True),
     Algorithm("lasso", "Lasso", _GAUSSIAN, "penalised", PENALTY, "auto", 1.0, True),
     Algorithm("elastic_net", "Elastic net", _GAUSSIAN, "penalised", (*PENALTY, "l1_ratio"), "auto", 0.5, True),

@@ -10,6 +10,7 @@ from linserve.options.algorithms import ALGORITHMS
 
 DEFAULT_STORE = "models/store"
 MAX_TERMS = 5000
+NO_ORDER = "none"
 # The lookahead is there because Python's $ also matches before a final newline.
 NAME_PATTERN = r"^[a-z0-9_][a-z0-9_-]{0,63}$(?!\n)"
 NAME_RULE = "up to 64 lower-case letters, digits, _ and -, not starting with -"
@@ -157,6 +158,23 @@ class Options(Reading, frozen=True, kw_only=True):
         about("The share of rows held out to measure the model.", default="0.2; 0 under 50 rows"),
     ] = None
     test_data: Annotated[Any, about("A separate table to measure the model on.", inherited=False)] = None
+    group_by: Annotated[
+        str | None, about("A column whose rows belong together. Test rows and folds take whole groups.")
+    ] = None
+    order_by: Annotated[
+        str | None,
+        about(
+            "A date or number. The latest rows are the test rows, and folds only look forward. none turns that off.",
+            default="a date input by which the table is sorted",
+        ),
+    ] = None
+    std_errors: Annotated[
+        Literal["classical", "hc1", "hc3", "clustered"] | None,
+        about(
+            "The kind of standard errors. hc1 and hc3 allow for unequal variances, and clustered for groups too.",
+            default="clustered with group_by, otherwise classical",
+        ),
+    ] = None
     confidence: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None,
         about("The level of coefficient intervals.", default="0.95"),

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from linserve.errors import Invalid, quoted, suggestion
-from linserve.options.algorithms import ALGORITHMS
+from linserve.options.algorithms import ALGORITHMS, INFERENCE
 from linserve.options.declaration import NAME_RULE, AlgorithmName, Field, Options, PartialOptions, fields_of
 
 Declared = TypeVar("Declared", bound=msgspec.Struct)
@@ -72,6 +72,8 @@ def inapplicable(options: Options, algorithm: AlgorithmName | None) -> dict[str,
             reasons[name] = f"{name} does not apply to algorithm {algorithm}. {way_out}"
     if options.test_data is not None and options.test_size:
         reasons["test_size"] = BOTH_TESTS
+    if options.std_errors == "clustered" and options.group_by is None:
+        reasons["std_errors"] = "Clustered standard errors need groups. Name their column in group_by."
     if algorithm and options.solver == "gradient" and not ALGORITHMS[algorithm].can_descend:
         reasons["solver"] = f"{ALGORITHMS[algorithm].title} has no gradient solver. Use solver exact."
     if algorithm == "deming":
@@ -105,7 +107,7 @@ def _ruled_out_by_curves(options: Options, algorithm: AlgorithmName | None) -> d
 
 def applies(name: str, options: Options, algorithm: AlgorithmName) -> bool:
     """With an alpha of 0, a penalised algorithm has intervals like any least squares."""
-    return algorithm in APPLIES_TO[name] or (name == "confidence" and options.alpha == 0)
+    return algorithm in APPLIES_TO[name] or (name in INFERENCE and options.alpha == 0)
 
 
 def _is_set(value: Any) -> bool:

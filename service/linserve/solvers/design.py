@@ -102,6 +102,7 @@ class Batch(Struct, frozen=True):
 
     `y` is the target, or a class's index. `weights` are positive. `row` holds the rows' numbers in the table.
     `offset` is added to each row's score, and has no coefficient: it is the logarithm of the row's exposure.
+    `group` and `order` hold the values of `group_by` and `order_by`, which decide a row's fold.
     """
 
     X: Design
@@ -109,10 +110,13 @@ class Batch(Struct, frozen=True):
     weights: Vector | None
     row: NDArray[np.int64]
     offset: Vector | None = None
+    group: Vector | None = None
+    order: Vector | None = None
 
     def take(self, rows: slice | NDArray[Any]) -> "Batch":
-        weights, offset = (None if each is None else each[rows] for each in (self.weights, self.offset))
-        return Batch(self.X.take(rows), self.y[rows], weights, self.row[rows], offset)
+        optional = self.weights, self.offset, self.group, self.order
+        weights, *others = (None if each is None else each[rows] for each in optional)
+        return Batch(self.X.take(rows), self.y[rows], weights, self.row[rows], *others)
 
 
 class Batches(Protocol):

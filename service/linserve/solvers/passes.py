@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design, Result
@@ -55,13 +56,10 @@ def joined(parts: Sequence[Batch]) -> Batch:
         return parts[0]
     first = parts[0]
     levels = None if first.X.sparse is None else scipy.sparse.vstack([part.X.sparse for part in parts], format="csr")
-    return Batch(
-        Design(np.concatenate([part.X.dense for part in parts]), levels, first.X.order),
-        np.concatenate([part.y for part in parts]),
-        None if first.weights is None else np.concatenate([weights_of(part) for part in parts]),
-        np.concatenate([part.row for part in parts]),
-        None if first.offset is None else np.concatenate([part.offset for part in parts if part.offset is not None]),
-    )
+    X = Design(np.concatenate([part.X.dense for part in parts]), levels, first.X.order)
+    by_field = zip(*(astuple(part)[1:] for part in parts), strict=True)
+    vectors: list[Any] = [None if arrays[0] is None else np.concatenate(arrays) for arrays in by_field]
+    return Batch(X, *vectors)
 
 
 def sample_of(batches: Batches, share: float) -> Batch:

@@ -1,7 +1,7 @@
 """What reading gives to training and scoring: typed columns, and blocks of cells to map over."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Final, Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -11,10 +11,14 @@ from linserve.terms.inputs import Input, InputType, Mark
 from linserve.terms.notes import Note
 
 # What a column must be: of a type, or as a fitted model's input, with its unit and century too.
-Expected = InputType | Input
+# An identifier is text with any number of values. It has no levels, and its cells are hashes that can only be compared.
+Expected = InputType | Input | Literal["identifier"]
+IDENTIFIER: Final = "identifier"
 
 
 def type_given(expected: Expected | None) -> InputType | None:
+    if expected == "identifier":
+        return "category"
     return expected.type if isinstance(expected, Input) else expected
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from linserve.errors import Conflict, Invalid, quoted
 from linserve.model import Model
 from linserve.options import Options, Reading, parse_fields
-from linserve.options.declaration import PartialOptions
+from linserve.options.declaration import NO_ORDER, PartialOptions
 from linserve.solvers.summary import Summary
 from linserve.tables import carried_reading, sort_levels
 from linserve.tables.table import Expected, Source, Table
@@ -29,6 +29,7 @@ from linserve.training.plan.missing_values import handle_missing
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.planner import named_columns
 from linserve.training.plan.singletons import EarlierRows, without_singletons
+from linserve.training.plan.splitting import group_type, with_split, with_split_columns
 from linserve.training.sample import pick_rows
 
 # What may differ from one appended table to the next.
@@ -88,7 +89,10 @@ class AppendBase:
         if weights:
             types[weights] = "number"
         as_typed = [name for name in map(names.get, options.categorical) if name in spelled and name]
-        table = source.read(list(types), types=types, as_typed=as_typed, target=target)
+        keyed = with_split_columns(options, names)
+        types |= group_type(keyed, types)
+        required = [*types, *filter(None, [keyed.order_by])]
+        table = source.read(required, types=types, as_typed=as_typed, target=target)
         if table.fingerprint in card.provenance.fingerprints:
             raise Conflict(f"These rows are already part of {card.name}@{card.version}.", "already_appended")
         with located(table):
@@ -113,6 +117,7 @@ class AppendBase:
                 notes=[Note("appended", added), *table.notes, *handling.notes],
             )
             plan.check_size(max_terms)
+            plan = with_split(plan, table, mapper, card.rows.used)
             return without_singletons(plan, table, mapper, self._earlier_rows(plan)), table
 
     def _earlier_rows(self, plan: Plan) -> EarlierRows:
@@ -147,6 +152,8 @@ class AppendBase:
         # These two are remembered as resolved, so the live version may well have been given auto.
         if value == "auto" and (name == "missing" or (name == "algorithm" and kept.algorithm == "linear")):
             return True
+        if name == "order_by" and _plain(value) == NO_ORDER:
+            return kept.order_by is None
         return _plain(value) in (_plain(getattr(kept, name)), _plain(self.model.card.options.get(name)))
 
 

@@ -57,6 +57,9 @@ def remember(problem: Problem) -> AppendState | None:
     plan, layout = problem.plan, problem.layout
     if ALGORITHMS[plan.algorithm].method not in APPENDABLE or plan.options.solver != "exact":
         return None
+    numbers = [problem.split.stored_as(segment) for segment in range(problem.split.segments)]
+    stored = sorted({numbers[segment] for segment in problem.segments})
+    folds = {number: problem.summary_of(np.equal(numbers, number)) for number in stored}
     learned = StoredPlan(
         options=msgspec.structs.asdict(plan.options) | {"test_data": None},
         inputs=plan.inputs,
@@ -65,11 +68,11 @@ def remember(problem: Problem) -> AppendState | None:
         terms=layout.encoding.terms,
         fills=layout.encoding.fills,
         y_shift=layout.y_shift,
-        folds=tuple(Fold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in problem.folds.items()),
+        folds=tuple(Fold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in folds.items()),
         rare_gaps=plan.rare_gaps,
     )
-    arrays: dict[str, Any] = {f"root{number}": summary.root for number, summary in problem.folds.items()}
-    arrays |= {f"bounds{number}": s.bounds for number, s in problem.folds.items() if s.bounds is not None}
+    arrays: dict[str, Any] = {f"root{number}": summary.root for number, summary in folds.items()}
+    arrays |= {f"bounds{number}": s.bounds for number, s in folds.items() if s.bounds is not None}
     if rows := plan.set_aside:
         arrays |= {"aside_cells": rows.cells, "aside_y": rows.y, "aside_row": rows.row + problem.split.first_row}
         arrays |= {} if rows.weights is None else {"aside_weights": rows.weights}

@@ -15,7 +15,6 @@ from linserve.options.parsing import COLUMN_LISTS, applies
 from linserve.solvers.inference import wald
 from linserve.terms.notes import Note
 from linserve.training.classes import positive_label
-from linserve.training.covariance import standard_errors
 from linserve.training.like.options import inheritable
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit, Problem
@@ -26,10 +25,11 @@ FEW_VALUES = 10
 
 def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     """The intercept, then the terms; with more than two classes, that for each class in turn."""
-    first, errors = 0 if problem.plan.lists_intercept else 1, standard_errors(problem, fit)
+    first = 0 if problem.plan.lists_intercept else 1
     terms, estimates = [INTERCEPT, *problem.matrix.labels][first:], np.vstack([fit.intercept, fit.weights])[first:]
-    errors = None if errors is None else errors[first:]
-    return listed_coefficients(problem.plan, terms, estimates, errors, fit.degrees_of_freedom)
+    errors = None if fit.errors is None else fit.errors[first:]
+    freedom = fit.std_errors and fit.std_errors.degrees_of_freedom
+    return listed_coefficients(problem.plan, terms, estimates, errors, math.inf if freedom is None else freedom)
 
 
 def listed_coefficients(
@@ -99,6 +99,7 @@ def _unused_options(plan: Plan, fit: Fit) -> list[Note]:
         "l1_ratio": not is_penalised and "there is no penalty. Set alpha to a number or auto",
         "folds": fit.validation is None and "alpha was not cross-validated. Set alpha to auto",
         "confidence": is_penalised and "a penalised fit has no intervals",
+        "std_errors": is_penalised and "a penalised fit has no standard errors",
     }
     return [
         Note("option_unused", f"{name} had no effect, because {reason}.")

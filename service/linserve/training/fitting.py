@@ -16,13 +16,13 @@ from linserve.errors import Invalid
 from linserve.model.card import Coefficient, Effect
 from linserve.model.parts import AppendState, Parameters
 from linserve.model.predictor import Predictor
-from linserve.solvers.design import Batches
 from linserve.solvers.summary import Summary, merge
 from linserve.tables.table import Table
 from linserve.terms.notes import Note
 from linserve.training.append import AppendBase
 from linserve.training.append_state import remember
 from linserve.training.card import coefficients_of, fit_notes
+from linserve.training.covariance import with_std_errors
 from linserve.training.design.batches import BatchMaker, TableBatches
 from linserve.training.design.designer import Designer
 from linserve.training.design.intervals import with_intervals
@@ -37,6 +37,7 @@ from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit, NeedsPrecision, Problem
 from linserve.training.validation.least_squares_metrics import least_squares_metrics
 from linserve.training.validation.metrics import Measurer
+from linserve.training.validation.random_folds import RandomSplit
 from linserve.training.validation.split import Split
 
 # While rows * columns^2 is under this, QR takes a few milliseconds and there is no need to try cross-products.
@@ -104,10 +105,7 @@ class Fitter:
         # An append may bring only rows that are set aside.
         first = next(rows for rows in chain(usable, [plan.set_aside]) if rows)
         self._layout = make_layout(plan, table, first, past.learned.fills if past else {})
-        self._remembered = list(past.folds(self._layout).items()) if past else []
-        if plan.rejoined:
-            summariser = self._summariser(replace(split, test_size=0.0), precise=True)
-            self._remembered += summariser.by_bucket(plan.rejoined).items()
+        self._remembered = self._recall(past) if past else []
         if plan.ranges_depend_on_means and not past:
             self._layout = make_layout(plan, table, first, self._means())
 
@@ -120,6 +118,18 @@ class Fitter:
                     return self._fit(sampled_rows, precise=False)
             return self._fit(sampled_rows, precise=True)
 
+    def _recall(self, past: AppendBase) -> list[tuple[int, Summary]]:
+        """The summaries of the earlier rows, each with its segment."""
+        stored, split = past.folds(self._layout), self._split
+        segment = split.recalled({number: summary.rows for number, summary in stored.items()})
+        recalled = [(segment[number], summary) for number, summary in stored.items()]
+        if self._plan.rejoined:
+            # Their groups and times are not kept.
+            at_random = RandomSplit(split.seed, 0.0, split.folds, split.first_row)
+            rejoined = self._summariser(at_random, precise=True).by_bucket(self._plan.rejoined)
+            recalled += ((segment.get(number, 0), summary) for number, summary in rejoined.items())
+        return recalled
+
     def _means(self) -> dict[str, float]:
         summary = merge(list(self._summaries(self._split, False).buckets.values()))
         fills = ModelMatrix(self._plan, self._layout, summary).fills
@@ -131,7 +141,7 @@ class Fitter:
         summaries = self._summaries(split, precise, sampled_rows)
         stored = self._solve(summaries, precise, None)
         trial: Solved | Invalid | None = None
-        if max(summaries.buckets, default=0) >= split.folds:
+        if max(summaries.buckets, default=0) >= split.segments:
             try:
                 trial = self._solve(summaries, precise, stored.problem.matrix)
             except Invalid as error:
@@ -151,35 +161,36 @@ class Fitter:
 
     def _solve(self, summaries: Summaries, precise: bool, stored: ModelMatrix | None) -> Solved:
         is_trial = stored is not None
-        folds = self._folds(summaries, is_trial)
+        segments = self._segments(summaries, is_trial)
 
-        def make_folds() -> dict[int, Summary]:
+        def make_segments() -> dict[int, Summary]:
             is_by_fold = summaries.split.folds == self._split.folds
-            return folds if is_by_fold else self._folds(self._summaries(self._split, precise), is_trial)
+            return segments if is_by_fold else self._segments(self._summaries(self._split, precise), is_trial)
 
         problem = Problem(
             plan=self._plan,
             layout=self._layout,
             split=self._split,
-            summary=merge(list(folds.values())),
-            make_folds=make_folds,
+            summary=merge(list(segments.values())),
+            make_segments=make_segments,
             make_batches=partial(self._batches, summaries, is_trial),
             can_refine=not precise,
             report=self._mapper.report,
             stored=stored,
         )
-        return Solved(problem, fit(problem))
+        found = fit(problem)
+        return Solved(problem, found if is_trial else with_std_errors(problem, found, bool(self._remembered)))
 
-    def _folds(self, summaries: Summaries, is_trial: bool) -> dict[int, Summary]:
+    def _segments(self, summaries: Summaries, is_trial: bool) -> dict[int, Summary]:
         parts: dict[int, list[Summary]] = defaultdict(list)
         for bucket, summary in [*self._remembered, *summaries.buckets.items()]:
             if bucket in summaries.split.buckets(is_trial):
-                parts[bucket % summaries.split.folds].append(summary)
+                parts[bucket % summaries.split.segments].append(summary)
         if not parts:
             raise Invalid("Every row is held out.", "too_few_rows")
-        return {fold: merge(parts[fold]) for fold in sorted(parts)}
+        return {segment: merge(parts[segment]) for segment in sorted(parts)}
 
-    def _batches(self, summaries: Summaries, is_trial: bool, designer: Designer) -> Batches:
+    def _batches(self, summaries: Summaries, is_trial: bool, designer: Designer) -> TableBatches:
         counts = [sum(by_bucket[: len(summaries.split.buckets(is_trial))]) for by_bucket in summaries.counts]
         make = BatchMaker(self.reader, designer, self._split if is_trial else None)
         return TableBatches(list(compress(self._table.blocks, counts)), make, sum(counts), self._mapper)

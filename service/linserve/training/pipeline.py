@@ -27,7 +27,7 @@ from linserve.training.methods.additive.fitting import AdditiveFitter
 from linserve.training.notes import merged
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.sample import pick_rows, sample_of, sample_size
-from linserve.training.validation.holdout import Measurement, on_held_out_rows, on_test_data
+from linserve.training.validation.holdout import Measurement, holdout_of, on_held_out_rows, on_test_data
 from linserve.training.validation.metrics import checked_scores
 from linserve.version import __version__
 
@@ -98,9 +98,11 @@ def train_model(
         inputs=plan.inputs,
         coefficients=stored.coefficients(),
         effects=stored.effects(),
+        std_errors=fit.std_errors,
         converged=fit.converged,
         rows=RowCounts(before.read + table.rows, before.used + plan.used, test.rows),
         metrics=metrics,
+        holdout=holdout_of(plan, split, table) if test.metrics else None,
         options=options_of(plan, fit, table.reading, split.test_size),
         given_options=past.given_options(given) if past else given_options_of(options, plan),
         loss_history=fit.history,

@@ -1,6 +1,6 @@
 """What a fitting method is given, and what it gives back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -9,16 +9,18 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Mask, Matrix, Vector
 from linserve.errors import Invalid, listed, quoted
 from linserve.model.card import Epoch, Validation
+from linserve.model.methods_used import StdErrors
 from linserve.model.parts import IntervalModel
-from linserve.solvers.design import Batches
+from linserve.solvers.folds import Fold
 from linserve.solvers.least_squares import Factorisation, factorise
 from linserve.solvers.objective import Scaling
 from linserve.solvers.summary import Summary, merge
 from linserve.terms.notes import Note
 from linserve.terms.transforms import Category, IsMissing
+from linserve.training.design.batches import TableBatches
 from linserve.training.design.designer import Designer
 from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.model_matrix import ModelMatrix
@@ -53,7 +55,8 @@ class Fit(Struct, frozen=True):
     """Estimates in the data's units, with a row of `weights` for each slot that the model matrix estimates.
 
     An unpenalised fit has an `inverse_hessian`, from which standard errors follow, and counts its `free` parameters.
-    A method with standard errors of its own gives `errors`, with the intercept's row first. `constant` holds the
+    A method with standard errors of its own gives `errors`, with the intercept's row first, and their name as
+    `errors_by`. A stored fit has `errors` either way, and `std_errors` says which they are. `constant` holds the
     scores of the best fit with no terms. `resolved` holds the options that the fit settled, such as a chosen alpha.
     """
 
@@ -63,6 +66,8 @@ class Fit(Struct, frozen=True):
     inverse_hessian: InverseHessian | None = None
     dispersion: float = 1.0
     errors: Matrix | None = None
+    errors_by: str = "classical"
+    std_errors: StdErrors | None = None
     degrees_of_freedom: float = np.inf
     free: int | None = None
     constant: Vector | None = None
@@ -74,7 +79,7 @@ class Fit(Struct, frozen=True):
 
 
 class Problem(Struct, frozen=True, dict=True):
-    """The rows of one fit, as a summary and, on demand, as a summary per fold and as the rows themselves.
+    """The rows of one fit, as a summary and, on demand, as a summary per segment and as the rows themselves.
 
     `stored` is the final fit, when this one is only there to measure it.
     """
@@ -83,27 +88,34 @@ class Problem(Struct, frozen=True, dict=True):
     layout: SummaryLayout
     split: Split
     summary: Summary
-    make_folds: Callable[[], Mapping[int, Summary]]
-    make_batches: Callable[[Designer], Batches]
+    make_segments: Callable[[], Mapping[int, Summary]]
+    make_batches: Callable[[Designer], TableBatches]
     can_refine: bool
     report: Reporter
     stored: ModelMatrix | None = None
 
     @cached_property
-    def folds(self) -> Mapping[int, Summary]:
-        return self.make_folds()
+    def segments(self) -> Mapping[int, Summary]:
+        return self.make_segments()
 
     @cached_property
     def matrix(self) -> ModelMatrix:
         return ModelMatrix(self.plan, self.layout, self.summary)
 
-    def without_each_fold(self) -> Iterator[tuple[int, Summary]]:
-        if len(self.folds) < 2:
-            raise Invalid("There are too few rows to choose alpha by cross-validation. Give alpha.", "too_few_rows")
-        for fold in self.folds:
-            yield fold, merge([summary for other, summary in self.folds.items() if other != fold])
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """Those that have rows both to fit and to score."""
+        present = list(self.segments)
+        folds = [fold for fold in self.split.schedule() if all(side[present].any() for side in fold)]
+        if not folds:
+            unit = "times" if self.plan.options.order_by else "groups" if self.plan.options.group_by else "rows"
+            raise Invalid(f"There are too few {unit} to choose alpha by cross-validation. Give alpha.", "too_few_rows")
+        return folds
 
-    def batches(self, columns: Columns) -> Batches:
+    def summary_of(self, segments: Mask) -> Summary:
+        return merge([summary for segment, summary in self.segments.items() if segments[segment]])
+
+    def batches(self, columns: Columns) -> TableBatches:
         matrix, plan = self.matrix, self.plan
         slots = matrix.slots[columns]
         return self.make_batches(Designer(matrix.encoding, slots, matrix.shift, plan.stand_ins, plan.target.exposure))

@@ -78,7 +78,9 @@ class Settler:
         for chunk, block in zip(chunks, blocks, strict=True):
             kept = chunk.pieces.pop(name)
             piece = kept.fetch()
-            if form.type == "category":
+            if form.identifier:
+                cells = levels(piece, _hashed, markers)
+            elif form.type == "category":
                 cells = levels(piece, lambda text: found.codes.get(text, np.nan), markers)
             else:
                 cells = figures(piece, form, markers, self.formats)
@@ -96,6 +98,11 @@ class Settler:
         way_out = "" if rule.is_fixed else " If the column is really text, list it in categorical or exclude."
         message, code = complaint(piece, row, rule.form, self.formats, way_out)
         return fault_at(chunk.positions.place(row), f"{quoted(name)} {message}", code, name)
+
+
+def _hashed(text: str) -> float:
+    """53 bits, which a cell holds exactly."""
+    return float(xxhash.xxh3_64_intdigest(text.encode()) >> 11)
 
 
 def for_hashing(cells: Matrix, has_gaps: bool) -> Matrix:

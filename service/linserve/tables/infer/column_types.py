@@ -52,7 +52,7 @@ class Typist:
 
     def columns(self, forms: Mapping[str, Form], plain: Mapping[str, Plain]) -> dict[str, Column]:
         """`forms` are those of the surveyed columns."""
-        texts = self._texts([name for name, form in forms.items() if form.type == "category"])
+        texts = self._texts([name for name, form in forms.items() if form.type == "category" and not form.identifier])
         decided = {name: self._rule(name, form, texts.get(name)) for name, form in forms.items()}
         rules = {name: rule for name, rule in decided.items() if isinstance(rule, Rule)}
         self.blocks, parts = self._holder.settle(Settler(rules, self._markers, self._formats))
@@ -95,7 +95,7 @@ class Typist:
         optional, as_typed = name not in self._roles.required, name in self._roles.as_typed
         if optional and self._found.profiles[name].counts["nested"]:
             return _unread(name, "it holds lists or objects, not single values")
-        if form.type != "category":
+        if form.type != "category" or form.identifier:
             found = Levels((), {})
         elif texts is not None:
             is_target = name == self._roles.target

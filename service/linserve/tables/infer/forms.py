@@ -16,7 +16,7 @@ from linserve.tables.convert.units import PERCENT, SECONDS, same_unit
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.type_rules import is_boolean, type_of
 from linserve.tables.read_options import Carried
-from linserve.tables.table import Expected, type_given
+from linserve.tables.table import IDENTIFIER, Expected, type_given
 from linserve.terms.inputs import Input, InputType, Mark
 from linserve.terms.notes import Note
 
@@ -28,7 +28,7 @@ class Form(Struct, frozen=True):
     then refused. `assumed` says that some cell needed a mark or an order, and that it came from the training table.
 
     Every number but a zero has the `unit`. A `fraction` is a percentage read as 0.25. With `zero_groups`, 0,750 is
-    750. With `unclear_clock`, 59:30 may be hours or minutes, and is refused.
+    750. With `unclear_clock`, 59:30 may be hours or minutes, and is refused. An `identifier` is hashed.
     """
 
     type: InputType
@@ -41,6 +41,7 @@ class Form(Struct, frozen=True):
     fraction: bool = False
     zero_groups: bool = False
     unclear_clock: bool = False
+    identifier: bool = False
 
 
 def forms_of(
@@ -68,6 +69,8 @@ def forms_of(
             start = _century_start(profile, order, expected.get(name), reading)
             assumed = usual_order and profile.counts["unordered"] > 0
             forms[name] = Form("date", order=order, century_start=start, assumed=assumed)
+        elif expected.get(name) == IDENTIFIER:
+            forms[name] = Form("category", identifier=True)
         else:
             forms[name] = Form("category", boolean=is_boolean(profile))
     return forms

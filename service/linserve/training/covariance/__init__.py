@@ -1,23 +1,101 @@
-"""Standard errors. Each estimator of the covariance takes a problem and its unpenalised fit."""
+"""Standard errors. To add an estimator, write its module, and name it in ESTIMATORS and in the option `std_errors`."""
+
+import math
 
 import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from linserve.arrays import Matrix
+from linserve.errors import listed
+from linserve.model.card import INTERCEPT
+from linserve.model.methods_used import StdErrors
+from linserve.options.parsing import applies
+from linserve.terms.notes import Note
 from linserve.training.covariance.classical import classical
-from linserve.training.problem import Fit, Problem
+from linserve.training.covariance.clustered import clustered
+from linserve.training.covariance.estimator import Estimator, Meat
+from linserve.training.covariance.heteroskedastic import hc1, hc3
+from linserve.training.plan.plan import Plan
+from linserve.training.problem import Fit, InverseHessian, Problem
+
+ESTIMATORS: dict[str, Estimator] = {estimator.__name__: estimator for estimator in (classical, hc1, hc3, clustered)}
+# An error under this share of the classical one is 0 but for rounding, and so is a correlation under it.
+ROUNDING = 1e-6
 
 
-def standard_errors(problem: Problem, fit: Fit) -> Matrix | None:
-    """A row for the intercept and for each estimated slot, in the data's units. NaN where there is none."""
+def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
+    """The fit with its `errors`, and `std_errors` to say which they are."""
+    plan, freedom = problem.plan, fit.degrees_of_freedom
     if fit.inverse_hessian is None:
-        return fit.errors
-    columns, root = fit.inverse_hessian.columns, classical(problem, fit)
-    errors = np.zeros((1 + len(fit.weights), fit.weights.shape[1]))
-    errors[1 + columns] = np.sqrt(np.vecdot(root[1:], root[1:]))
-    if problem.plan.fixed_intercept is None:
-        at_zero = root[0] - np.einsum("j,jkr->kr", problem.matrix.system.shift[columns], root[1:])
-        errors[0] = np.sqrt(np.vecdot(at_zero, at_zero))
-    is_estimated = np.zeros(errors.shape, bool)
-    is_estimated[np.append(0, 1 + columns)] = fit.inverse_hessian.root.any(axis=2)
-    is_estimated[0] &= problem.plan.fixed_intercept is None
-    return np.where(is_estimated, errors, np.nan)
+        return fit if fit.errors is None else replace(fit, std_errors=StdErrors(fit.errors_by, _finite(freedom)))
+    kind = _kind(plan)
+    if is_append and kind != "classical":
+        message = (
+            f"There are no standard errors, because {kind} ones need the earlier rows, which append does not keep."
+        )
+        return replace(fit, notes=[*fit.notes, Note("no_std_errors", f"{message} Train again on all the rows.")])
+    meat = ESTIMATORS[kind](problem, fit)
+    fit = replace(fit, notes=[*fit.notes, *meat.notes])
+    if meat.clusters == 1:
+        return fit
+    if meat.clusters and math.isfinite(freedom):
+        freedom = meat.clusters - 1
+    columns, bread = fit.inverse_hessian.columns, _at_zero(problem, fit.inverse_hessian)
+    is_estimated = fit.inverse_hessian.root.any(axis=2)
+    is_estimated[0] &= plan.fixed_intercept is None
+    found, places = _errors(bread, meat, fit.dispersion), np.append(0, 1 + columns)
+    errors = np.full((1 + len(fit.weights), fit.weights.shape[1]), np.nan)
+    errors[places] = np.where(is_estimated, found, np.nan)
+    return replace(
+        fit,
+        errors=errors,
+        std_errors=StdErrors(kind, _finite(freedom), plan.options.group_by if meat.clusters else None, meat.clusters),
+        notes=[*fit.notes, *_lacking(problem, kind, places[(is_estimated & np.isnan(found)).any(axis=1)].tolist())],
+        resolved=fit.resolved | {"std_errors": kind},
+    )
+
+
+def _kind(plan: Plan) -> str:
+    is_clustered = plan.options.group_by and applies("std_errors", plan.options, plan.algorithm)
+    return plan.options.std_errors or ("clustered" if is_clustered else "classical")
+
+
+def _at_zero(problem: Problem, inverse: InverseHessian) -> NDArray[np.float64]:
+    """Its root, with the intercept where every column is 0."""
+    root = inverse.root.copy()
+    root[0] -= np.einsum("j,jkr->kr", problem.matrix.system.shift[inverse.columns], root[1:])
+    return root
+
+
+def _errors(bread: NDArray[np.float64], meat: Meat, dispersion: float) -> Matrix:
+    """NaN where the rows give no estimate."""
+    unscaled: Matrix = np.sqrt(np.vecdot(bread, bread))
+    if isinstance(meat.root, float):
+        return unscaled * meat.root
+    errors = _lengths(bread, meat.root)
+    is_lacking = errors < ROUNDING * math.sqrt(dispersion) * unscaled
+    if meat.unknown is not None:
+        is_lacking |= _lengths(bread, meat.unknown) > ROUNDING * unscaled
+    return np.where(is_lacking, np.nan, errors)
+
+
+def _lengths(bread: NDArray[np.float64], rows: Matrix) -> Matrix:
+    product = bread.reshape(bread.shape[0] * bread.shape[1], -1) @ rows.T
+    lengths: Matrix = np.sqrt(np.vecdot(product, product)).reshape(bread.shape[:2])
+    return lengths
+
+
+def _lacking(problem: Problem, kind: str, places: list[int]) -> list[Note]:
+    if not places:
+        return []
+    labels = [INTERCEPT, *problem.matrix.labels]
+    message = (
+        f"There is no {kind} standard error for {listed(labels[place] for place in places)}, because the rows or "
+        "groups that decide the estimate are fitted exactly, as a row with a leverage of 1 is."
+    )
+    return [Note("no_std_errors", message)]
+
+
+def _finite(freedom: float) -> float | None:
+    return freedom if math.isfinite(freedom) else None

@@ -1,7 +1,7 @@
 """A fit's rows as batches, for the solvers that pass over them many times."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from msgspec import Struct
@@ -34,8 +34,11 @@ class BatchMaker(Struct, frozen=True):
 class TableBatches:
     def __init__(self, blocks: Sequence[Block], make: BatchMaker, rows: int, mapper: Mapper) -> None:
         self._blocks, self._make, self._mapper = blocks, make, mapper
-        fits = mapper.is_local and rows * make.designer.bytes_per_row <= KEPT_BYTES
-        self._kept = list(mapper.map(make, blocks)) if fits else None
+        self._fits = mapper.is_local and rows * make.designer.bytes_per_row <= KEPT_BYTES
+
+    @cached_property
+    def _kept(self) -> list[Batch] | None:
+        return list(self._mapper.map(self._make, self._blocks)) if self._fits else None
 
     def __len__(self) -> int:
         return len(self._blocks)
@@ -44,9 +47,11 @@ class TableBatches:
         return self._make(self._blocks[index]) if self._kept is None else self._kept[index]
 
     def map(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
-        if self._kept is not None:
-            return self._mapper.map(function, self._kept)
-        return self._mapper.map(partial(_apply, function, self._make), self._blocks)
+        return self.stream(function) if self._kept is None else self._mapper.map(function, self._kept)
+
+    def stream(self, function: Callable[[Batch], Result], stage: str = "") -> Iterator[Result]:
+        """As `map`, but it keeps no batch, which suits a single pass."""
+        return self._mapper.map(partial(_apply, function, self._make), self._blocks, stage)
 
 
 def _apply(function: Callable[[Batch], Result], make: BatchMaker, block: Block) -> Result:

@@ -70,7 +70,8 @@ class Designer:
         if self._level_count:
             design = Design(design.dense, self._levels(self._standing_in(rows)), self._order)
             design = Design(design.to_array()) if self._is_dense else design
-        return Batch(design, rows.y - y_shift, rows.weights, rows.row, offset_of(self._encoding, self._exposure, rows))
+        offset = offset_of(self._encoding, self._exposure, rows)
+        return Batch(design, rows.y - y_shift, rows.weights, rows.row, offset, rows.group, rows.order)
 
     def _standing_in(self, rows: Rows) -> Rows:
         if not self._stand_ins:

@@ -43,24 +43,29 @@ def located(table: Table) -> Iterator[None]:
 
 
 class Rows(Struct, frozen=True):
-    """`y` is the target, or a class's index. `row` holds the rows' numbers in their table."""
+    """`y` is the target, or a class's index. `row` holds the rows' numbers in their table.
+
+    `group` and `order` hold the values of `group_by` and `order_by`, with minus infinity for a gap.
+    """
 
     cells: Matrix
     y: Vector
     weights: Vector | None
     row: NDArray[np.int64]
+    group: Vector | None = None
+    order: Vector | None = None
 
     def __len__(self) -> int:
         return len(self.row)
 
     def take(self, index: NDArray[np.intp] | slice) -> "Rows":
-        weights = None if self.weights is None else self.weights[index]
+        weights, *keys = (None if each is None else each[index] for each in (self.weights, self.group, self.order))
         # take() is the quicker on a contiguous matrix, but first copies one that is not.
         if isinstance(index, slice) or not self.cells.flags.forc:
             cells = self.cells[index]
         else:
             cells = self.cells.take(index, axis=0) if self.cells.flags.c_contiguous else self.cells.T.take(index, 1).T
-        return Rows(cells, self.y[index], weights, self.row[index])
+        return Rows(cells, self.y[index], weights, self.row[index], *keys)
 
     def where(self, keep: NDArray[np.bool_]) -> "Rows":
         return self if keep.all() else self.take(np.flatnonzero(keep))
@@ -71,7 +76,7 @@ class Rows(Struct, frozen=True):
             return self
         near = numbers[numbers.searchsorted(self.row[0]) : numbers.searchsorted(self.row[-1], "right")]
         if len(near) > self.row[-1] - self.row[0]:
-            return Rows(self.cells.copy(), self.y.copy(), self.weights, self.row)
+            return replace(self, cells=self.cells.copy(), y=self.y.copy())
         found = self.row.searchsorted(near)
         return self.take(found[self.row[found] == near])
 
@@ -82,9 +87,9 @@ class Rows(Struct, frozen=True):
 
         def joined(field: str) -> Any:
             arrays = [getattr(part, field) for part in parts]
-            return None if arrays[0] is None else np.concatenate(arrays)
+            return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
-        return Rows(*map(joined, ("cells", "y", "weights", "row")))
+        return Rows(*map(joined, Rows.__struct_fields__))
 
 
 def level_slots(column: Input, cells: Vector) -> NDArray[np.intp]:
@@ -185,6 +190,8 @@ class LabelledRowReader:
         weights: str | None,
         complete: bool = False,
         without: NDArray[np.int64] = NO_ROWS,
+        group_by: str | None = None,
+        order_by: str | None = None,
     ) -> None:
         self._cells = CellReader(table, inputs)
         self.target = target
@@ -193,6 +200,10 @@ class LabelledRowReader:
         self._target_name = names.require(target.name, "target")
         self._weights = weights and names.require(weights, "weights")
         self._exposure = target.exposure and names.require(target.exposure, "exposure")
+        self._keys = [
+            group_by and names.require(group_by, "group_by"),
+            order_by and names.require(order_by, "order_by"),
+        ]
         gapped = {fold(column.name) for column in table.columns.values() if column.missing}
         needed = (at for at, c in enumerate(inputs) if (complete or not c.imputed) and fold(c.name) in gapped)
         self._needed = list(needed) if gapped else []
@@ -210,8 +221,10 @@ class LabelledRowReader:
         cells = self._cells.cells(block)
         y = (self._target_cells.cells(block) if self._target_cells else block.cells([self._target_name]))[:, 0]
         row = np.arange(block.start, block.start + block.rows)
+        # fmax takes the other operand in place of a NaN.
+        keys = [np.fmax(block.cells([name])[:, 0], -np.inf) if name else None for name in self._keys]
         if self._keeps_all:
-            return Rows(cells, self.target.encode(y, row), None, row), None
+            return Rows(cells, self.target.encode(y, row), None, row, *keys), None
         labelled = ~np.isnan(y)
         weights = None
         if self._weights is not None:
@@ -230,7 +243,7 @@ class LabelledRowReader:
         keep = labelled & ~np.isin(row, self._without) if len(self._without) else labelled
         if self._needed:
             keep = keep & ~np.isnan(cells[:, self._needed]).any(axis=1)
-        rows = Rows(cells, y, weights, row)
+        rows = Rows(cells, y, weights, row, *keys)
         kept = rows.where(keep)
         kept = replace(kept, y=self.target.encode(kept.y, kept.row))
         if not len(numbers) or keep is labelled:

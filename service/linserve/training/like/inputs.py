@@ -29,7 +29,9 @@ def plan_with_inputs(
         return make_plan(source, options, max_terms, mapper)
     names = Names(source.names, "missing_column")
     kept = {names.require(column.name, "an input of the version in like"): column for column in inputs}
-    plan, table = make_plan(_WithInputs(source, kept), options, max_terms, mapper, keep=kept)
+    plan, table = make_plan(
+        _WithInputs(source, kept, names.get(options.order_by or "")), options, max_terms, mapper, keep=kept
+    )
     if options.missing == "drop" or plan.algorithm == "deming":
         return plan, table
     imputed = {name for name, column in kept.items() if column.imputed}
@@ -42,10 +44,11 @@ def plan_with_inputs(
 
 @dataclass(frozen=True)
 class _WithInputs:
-    """A source whose usable columns are exactly `inputs`."""
+    """A source whose usable columns are exactly `inputs`. It reads `order_by` too, whether or not that is one."""
 
     source: Source
     inputs: Mapping[str, Input]
+    order_by: str | None
 
     @property
     def names(self) -> Sequence[str]:
@@ -60,14 +63,16 @@ class _WithInputs:
         as_typed: Sequence[str] = (),
         target: str | None = None,
     ) -> Table:
-        wanted = [*required, *(name for name in optional if name in self.inputs)]
+        wanted = [*required, *(name for name in optional if name in self.inputs or name == self.order_by)]
         known = {name: self.inputs[name].type for name in wanted if name in self.inputs}
         table = self.source.read(wanted, types={**known, **(types or {})}, as_typed=as_typed, target=target)
         assert isinstance(table, TypedTable)
         columns = {name: replace(column, left_out=None) for name, column in table.columns.items()}
-        return replace(table, columns=columns | {name: _unused(name) for name in optional if name not in columns})
+        unused = {name: _unused(name, columns.get(name)) for name in optional if name not in self.inputs}
+        return replace(table, columns=columns | unused)
 
 
-def _unused(name: str) -> Column:
+def _unused(name: str, read: Column | None) -> Column:
     message = f"{quoted(name)} was left out: the version in like does not use it. For other inputs, give features."
-    return Column(name, "category", 0, math.nan, math.nan, left_out=Note("column_left_out", message, name))
+    column = read or Column(name, "category", 0, math.nan, math.nan)
+    return replace(column, left_out=Note("column_left_out", message, name))

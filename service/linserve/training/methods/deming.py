@@ -16,6 +16,7 @@ def deming(problem: Problem) -> Fit:
         np.array([line.intercept]),
         np.array([[line.slope]]),
         errors=np.array([[line.intercept_error], [line.slope_error]], float),
+        errors_by="jackknife",
         degrees_of_freedom=problem.summary.rows - 2,
         resolved={"variance_ratio": ratio},
     )

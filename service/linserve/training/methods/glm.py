@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, listed, quoted
 from linserve.families import Family
-from linserve.model.card import Validation
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.losses import constant_scores, target_sums
 from linserve.solvers.newton.fit import fit_glm, fit_null_model
-from linserve.solvers.newton.path import ALPHAS, cross_validate_glm
+from linserve.solvers.newton.path import Folds, GlmPath
 from linserve.solvers.newton.separation import Separated
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import total
@@ -20,7 +19,7 @@ from linserve.terms.notes import Note
 from linserve.training.design.designer import Designer
 from linserve.training.problem import Columns, Fit, InverseHessian, Problem, Underdetermined
 from linserve.training.progress import Progress
-from linserve.training.validation.choose_alpha import best_of, validation_of
+from linserve.training.validation.choose_alpha import AlphaPath, choose_alpha
 
 
 def glm(problem: Problem) -> Fit:
@@ -104,7 +103,8 @@ def _penalised(problem: Problem) -> Fit:
     scaling = problem.scaling(problem.matrix, columns)
     validation = start = None
     if not isinstance(alpha, float):
-        alpha, start, validation = _cross_validate(problem, batches, scaling)
+        alpha, theta, validation = choose_alpha(_alpha_path(problem, batches, scaling), problem.report)
+        start = theta.reshape(1 + len(columns), -1)
     penalty = Penalty(alpha, problem.plan.l1_ratio)
     found = fit_glm(
         batches, scaling, problem.plan.family, penalty, start=start, progress=partial(_report_step, problem)
@@ -119,30 +119,18 @@ def _penalised(problem: Problem) -> Fit:
     )
 
 
-def _cross_validate(problem: Problem, batches: Batches, scaling: Scaling) -> tuple[float, Matrix, Validation]:
-    columns, matrix = problem.varying, problem.matrix
-    scalings = {fold: problem.scaling(matrix, columns, rows=others) for fold, others in problem.without_each_fold()}
-    curve = cross_validate_glm(
-        batches,
-        lambda fold: scalings[fold],
-        scaling,
-        problem.plan.family,
-        problem.plan.l1_ratio,
-        problem.split.fold,
-        problem.split.folds,
-        lambda done: problem.report(Progress("choosing alpha", done / ALPHAS)),
-    )
-    best = best_of(curve.costs)
-    path = (curve.thetas[:, 1:] / scaling.scale[:, None]).reshape(len(curve.alphas), -1).T
-    outputs = (
-        [f" ({label})" for label in problem.plan.target.classes or ()] if problem.plan.family.outputs > 1 else [""]
-    )
-    labels = [matrix.labels[column] + output for column in columns for output in outputs]
-    deviations = matrix.system.deviations[columns].repeat(len(outputs))
-    return (
-        float(curve.alphas[best]),
-        curve.thetas[best],
-        validation_of(curve.alphas, curve.costs, labels, path, deviations),
+def _alpha_path(problem: Problem, batches: Batches, scaling: Scaling) -> AlphaPath:
+    columns, matrix, plan = problem.varying, problem.matrix, problem.plan
+    scalings = [problem.scaling(matrix, columns, rows=problem.summary_of(fold.training)) for fold in problem.folds]
+    path = GlmPath(batches, scaling, plan.family, plan.l1_ratio, Folds(problem.folds, problem.split.segment), scalings)
+    outputs = [f" ({label})" for label in plan.target.classes or ()] if plan.family.outputs > 1 else [""]
+    return AlphaPath(
+        path.alphas,
+        ((costs[:, None], theta.reshape(-1, 1)) for costs, theta in path),
+        path.has_settled,
+        [matrix.labels[column] + output for column in columns for output in outputs],
+        scaling.scale.repeat(len(outputs)),
+        matrix.system.deviations[columns].repeat(len(outputs)),
     )
 
 

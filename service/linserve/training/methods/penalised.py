@@ -6,16 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
-from linserve.model.card import Validation
 from linserve.solvers.active_set import Quadratic
 from linserve.solvers.elastic_net import STRETCH, alpha_grid, is_well_conditioned, path, solve
+from linserve.solvers.folds import Fold
 from linserve.solvers.objective import Penalty
-from linserve.solvers.summary import Summary
 from linserve.training.design.model_matrix import ModelMatrix
 from linserve.training.methods.least_squares import least_squares
 from linserve.training.problem import Fit, Problem
-from linserve.training.progress import Progress
-from linserve.training.validation.choose_alpha import best_of, validation_of
+from linserve.training.validation.choose_alpha import AlphaPath, best_of, choose_alpha
 
 
 def penalised(problem: Problem) -> Fit:
@@ -25,7 +23,7 @@ def penalised(problem: Problem) -> Fit:
     quadratic, scale = _quadratic(problem, problem.matrix)
     validation = near = None
     if not isinstance(alpha, float):
-        alpha, near, validation = _cross_validate(problem, quadratic, scale)
+        alpha, near, validation = choose_alpha(_alpha_path(problem, quadratic, scale), problem.report)
     penalty = Penalty(alpha, l1_ratio)
     scaled, converged = solve(quadratic, penalty, near)
     problem.require_accuracy(lambda: _is_accurate(problem, quadratic, penalty, scale, scaled))
@@ -53,22 +51,12 @@ def _quadratic(problem: Problem, matrix: ModelMatrix) -> tuple[Quadratic, Vector
     return Quadratic(system.A, system.b / size, 1 / (scale * size), system.lengths), scale
 
 
-def _cross_validate(problem: Problem, quadratic: Quadratic, scale: Vector) -> tuple[float, Vector, Validation]:
-    """The alpha with the least mean cost on unseen folds, and the scaled weights near its fit."""
+def _alpha_path(problem: Problem, quadratic: Quadratic, scale: Vector) -> AlphaPath:
     l1_ratio, matrix = problem.plan.l1_ratio, problem.matrix
     alphas = alpha_grid(quadratic, l1_ratio)
-    folds = [_fold_costs(problem, fold, rest, alphas) for fold, rest in problem.without_each_fold()]
-    costs, scaled = np.zeros((len(folds), 0)), np.zeros((len(scale), 0))
-    for stretch, *fold_costs in zip(path(quadratic, l1_ratio, alphas), *folds, strict=True):
-        costs, scaled = np.hstack([costs, fold_costs]), np.hstack([scaled, stretch])
-        problem.report(Progress("choosing alpha", costs.shape[1] / len(alphas)))
-        if _is_past_best(costs):
-            break
-    best = best_of(costs)
-    record = validation_of(
-        alphas[: costs.shape[1]], costs, matrix.labels, scaled / scale[:, None], matrix.system.deviations
-    )
-    return float(alphas[best]), scaled[:, best], record
+    costs = map(np.array, zip(*(_fold_costs(problem, fold, alphas) for fold in problem.folds), strict=True))
+    steps = zip(costs, path(quadratic, l1_ratio, alphas), strict=True)
+    return AlphaPath(alphas, steps, _is_past_best, matrix.labels, scale, matrix.system.deviations)
 
 
 def _is_past_best(costs: Matrix) -> bool:
@@ -77,11 +65,11 @@ def _is_past_best(costs: Matrix) -> bool:
     return bool(curve[-STRETCH // 2 :].min() > 1.02 * curve.min() and best_of(costs) < len(curve) - STRETCH)
 
 
-def _fold_costs(problem: Problem, fold: int, rest: Summary, alphas: Vector) -> Iterator[Vector]:
-    """The cost on one fold of the fits to the other folds, a stretch of alphas at a time."""
-    others = ModelMatrix(problem.plan, problem.layout, rest)
+def _fold_costs(problem: Problem, fold: Fold, alphas: Vector) -> Iterator[Vector]:
+    """The cost on a fold's validation rows of the fits to its training rows, a stretch of alphas at a time."""
+    others = ModelMatrix(problem.plan, problem.layout, problem.summary_of(fold.training))
     quadratic, scale = _quadratic(problem, others)
-    unseen, learned = others.root_of(problem.folds[fold]), others.system
+    unseen, learned = others.root_of(problem.summary_of(fold.validation)), others.system
     for stretch in path(quadratic, problem.plan.l1_ratio, alphas):
         weights: Matrix = stretch / scale[:, None]
         level = learned.y_centre - learned.centre @ weights

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from linserve.errors import quoted
 from linserve.families import Family
@@ -32,9 +33,10 @@ class Plan(Struct, frozen=True, dict=True):
     """`written` are the terms that the user asked for. `options` name columns as the table spells them.
 
     `named` inputs are those that `features` names, and `gapped` ones have missing cells in the `used` rows. Those rows
-    are the `labelled` ones, less any that are dropped as incomplete. The last four fields are for singletons: the used
+    are the `labelled` ones, less any that are dropped as incomplete. Four fields are for singletons: the used
     rows that are `set_aside`, those that an earlier version set aside and that have `rejoined`, the `stand_ins` for
     levels whose rows stay, and the count of gaps in each number that has too few for an indicator.
+    `chosen_split` is set when `group_by` or `order_by` governs the test rows and folds.
     """
 
     options: Options
@@ -51,6 +53,7 @@ class Plan(Struct, frozen=True, dict=True):
     rejoined: Rows | None = None
     stand_ins: tuple[StandIn, ...] = ()
     rare_gaps: dict[str, int] = {}
+    chosen_split: Split | None = None
 
     @property
     def family(self) -> Family:
@@ -61,6 +64,8 @@ class Plan(Struct, frozen=True, dict=True):
         size = 0.0 if self.options.test_data is not None else self.options.test_size
         if size is None:
             size = TEST_SIZE if self.used >= FEWEST_ROWS_TO_TEST else 0.0
+        if self.chosen_split:
+            return replace(self.chosen_split, test_size=size, folds=self.folds, first_row=first_row)
         return RandomSplit(self.options.seed, size, self.folds, first_row)
 
     @property
@@ -82,7 +87,8 @@ class Plan(Struct, frozen=True, dict=True):
     def reader(self, table: Table) -> LabelledRowReader:
         """Reads the rows to fit."""
         without = NO_ROWS if self.set_aside is None else self.set_aside.row
-        return LabelledRowReader(table, self.inputs, self.target, self.options.weights, self.drops_incomplete, without)
+        weights, keys = self.options.weights, (self.options.group_by, self.options.order_by)
+        return LabelledRowReader(table, self.inputs, self.target, weights, self.drops_incomplete, without, *keys)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:

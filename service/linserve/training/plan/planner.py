@@ -26,6 +26,7 @@ from linserve.training.plan.monotone import check_directions
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.singletons import without_singletons
 from linserve.training.plan.sparse_categories import harmful_categories
+from linserve.training.plan.splitting import group_type, with_split, with_split_columns
 
 # The squares of smaller values, and of their rounding errors, underflow.
 LEAST_EXPONENT = -130
@@ -40,7 +41,7 @@ def make_plan(
         raise Invalid(f"Name the column to predict as target. {suggestion('', source.names)}", "missing_option")
     target = names.require(options.target, "target")
     options = replace(
-        options,
+        with_split_columns(options, names),
         target=target,
         weights=options.weights and names.require(options.weights, "weights"),
         exposure=options.exposure and names.require(options.exposure, "exposure"),
@@ -53,7 +54,7 @@ def make_plan(
     named = named_columns(products)
     _check_roles(named, target, options)
     features = frozenset(named)
-    taken = {target, options.weights, options.exposure, *options.exclude}
+    taken = {target, options.weights, options.exposure, options.group_by, *options.exclude}
     candidates = [name for name in source.names if name not in taken] if any(EVERY in p for p in products) else []
     # Naming a column as categorical says that it is wanted, whatever it looks like.
     named |= dict.fromkeys(name for name in options.categorical if name in candidates)
@@ -126,15 +127,17 @@ def _plan_terms(
         used=handling.used,
         notes=[*table.notes, *left_out, *handling.notes],
     )
-    return with_fitted_transforms(plan, table, mapper)
+    return with_fitted_transforms(with_split(plan, table, mapper), table, mapper)
 
 
 def _read_columns(source: Source, required: list[str], optional: list[str], target: str, options: Options) -> Table:
     numbers = [name for name in (options.weights, options.exposure) if name]
+    typed = [*required, target, *numbers]
+    keys = [name for name in (options.group_by, options.order_by) if name in source.names and name not in optional]
     return source.read(
-        list(dict.fromkeys([*required, target, *numbers])),
+        list(dict.fromkeys([*typed, *filter(None, keys)])),
         optional,
-        types=dict.fromkeys(numbers, "number"),
+        types={**dict.fromkeys(numbers, "number"), **group_type(options, typed)},
         as_typed=[name for name in options.categorical if name == target or name in required],
         target=target,
     )
@@ -144,6 +147,7 @@ def _check_roles(features: Collection[str], target: str, options: Options) -> No
     clashes = [
         (target, "the target", "a feature", target in features),
         (target, "the target", "the weights", target == options.weights),
+        (target, "the target", "group_by", target == options.group_by),
         (options.weights, "the weights", "categorical", options.weights in options.categorical),
         (target, "the target", "the exposure", target == options.exposure),
         (options.exposure, "the exposure", "categorical", options.exposure in options.categorical),

@@ -1,5 +1,6 @@
 """Measure a new model on rows that it has not learned from: held-out ones, or a separate table."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -11,17 +12,23 @@ from numpy.typing import NDArray
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid
 from linserve.model.card import Metrics
+from linserve.model.methods_used import Holdout
 from linserve.options import Reading
 from linserve.tables import carried_reading
 from linserve.tables.table import Block, Table
+from linserve.terms.names import Names
 from linserve.terms.notes import Note
 from linserve.training.design.rows import LabelledRowReader, Rows
 from linserve.training.evaluation import measure_table, measuring_notes, read_labelled
 from linserve.training.executor import Opener
 from linserve.training.fitted import Fits, Fitted
 from linserve.training.mapping import Mapper
+from linserve.training.plan.plan import Plan
 from linserve.training.sample import pick_rows, sample_size
 from linserve.training.validation.metrics import MeasuredBlocks, Measurer, Measures, checked_scores
+from linserve.training.validation.split import Split
+
+SECONDS_A_DAY = 86_400
 
 
 class Measurement(Struct, frozen=True):
@@ -48,10 +55,12 @@ def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:
         why = f"the rows that are not held out cannot be fitted. {trial}" if trial else "no row was held out."
         return Measurement(notes=[Note("not_measured", f"There are no test metrics, because {why}")])
     measured = Measurer(trial.plan.reader(table), trial.predictor, split, trial.constant).over(table, mapper)
+    if not measured.rows:
+        return Measurement(notes=[Note("not_measured", "There are no test metrics, because no row can be tested.")])
     notes = []
     if fits.stored.fit.converged and not trial.fit.converged:
         notes.append(Note("test_fit_not_converged", "The fit behind the test metrics did not converge."))
-    return _measurement(trial, measured, fits.sampled.where(split.held_out(fits.sampled)), notes)
+    return _measurement(trial, measured, fits.sampled.where(split.tested(fits.sampled)), notes)
 
 
 def on_test_data(stored: Fitted, usual: Reading, open_source: Opener, mapper: Mapper) -> Measurement:
@@ -63,6 +72,22 @@ def on_test_data(stored: Fitted, usual: Reading, open_source: Opener, mapper: Ma
         picked = pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed)
         sampled = Rows.join(list(mapper.map(partial(_picked, reader, picked), table.blocks)))
     return _measurement(stored, measured, sampled, measuring_notes(table, measured))
+
+
+def holdout_of(plan: Plan, split: Split, table: Table) -> Holdout:
+    """The card's record of how the test rows were chosen."""
+    options, start = plan.options, split.tested_from
+    if options.test_data is not None:
+        return Holdout("test_data")
+    since: float | str | None = None
+    if options.order_by and start is not None:
+        column = table.columns[Names(table.columns).require(options.order_by, "order_by")]
+        start = start if math.isfinite(start) else column.low
+        if column.type == "date" and math.isfinite(start):
+            since = str(np.datetime64(round(start * SECONDS_A_DAY), "s")).removesuffix("T00:00:00")
+        elif not math.isnan(start):
+            since = float(column.levels[int(start)]) if column.levels else float(start)
+    return Holdout(split.scheme, options.group_by, options.order_by, since)
 
 
 def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) -> Rows:

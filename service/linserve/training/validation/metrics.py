@@ -100,7 +100,7 @@ class Measurer(Struct, frozen=True):
             is_held_out = self.held_out.held_out(rows)
             if training_stride and len(trained := rows.where(~is_held_out & _one_in(training_stride, rows))):
                 scored.append(_scored(trained, self.predictor.scores(trained.cells), is_measured=False))
-            rows = rows.where(is_held_out)
+            rows = rows.where(self.held_out.tested(rows))
         if not len(rows):
             return MeasuredBlock(scored=scored)
         scores, family = checked_scores(self.predictor, rows), self.reader.target.family

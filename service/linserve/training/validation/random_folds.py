@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from linserve.arrays import Mask, Vector
+from linserve.training.hashing import splitmix
 from linserve.training.validation.split import Numbered, Numbers, Split
 
 # Rows are dealt in short runs, each shuffled by one of a few seeded permutations, so that shares come out
@@ -15,12 +15,14 @@ PERMUTATIONS = 200
 
 
 class RandomSplit(Split, frozen=True):
+    scheme = "random"
+
     def held_out(self, rows: Numbered) -> Mask:
         if not self.test_size:
             return np.zeros(len(rows.row), bool)
         return _deal(rows.row + self.first_row, RUN, self.seed, 0) < self.test_size * RUN
 
-    def fold(self, rows: Numbered) -> Numbers:
+    def segment(self, rows: Numbered) -> Numbers:
         if self.folds == 1:
             return np.zeros(len(rows.row), np.int64)
         return _deal(rows.row + self.first_row, self.folds, self.seed, 1).astype(np.int64)
@@ -31,7 +33,7 @@ def _deal(row: Numbers, run: int, seed: int, stream: int) -> Vector:
     if not len(row):
         return np.zeros(0)
     first, last = int(row.min()) // run, int(row.max()) // run
-    choice = _mix(np.arange(first, last + 1, dtype=np.uint64) + np.uint64((2 * seed + stream) << 31))
+    choice = splitmix(np.arange(first, last + 1, dtype=np.uint64) + np.uint64((2 * seed + stream) << 31))
     dealt: Vector = _permutations(run, seed, stream)[choice % np.uint64(PERMUTATIONS * run)]
     return dealt.take(row - first * run)
 
@@ -44,11 +46,3 @@ def _permutations(run: int, seed: int, stream: int) -> Vector:
     fractions = (np.arange(PERMUTATIONS)[:, None] + 0.5) / PERMUTATIONS
     dealt: Vector = (shuffled + np.arange(run)[:, None, None]) % run + fractions
     return dealt.reshape(-1, run)
-
-
-def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The SplitMix64 hash."""
-    x = x * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
