@@ -138,33 +138,35 @@ def _explains_less(model: Model, live: Model, new: StoredRows, old: StoredRows, 
     now, before = _explained(model, new, loss), _explained(live, old, loss)
     if now is None or before is None:
         return None
-    pairs = [(now, before)]
-    if model.card.family.name == live.card.family.name:
-        pairs.append((_on_whole_table(model, new, loss, now), _on_whole_table(live, old, loss, before)))
-    for now, before in pairs:
-        fall = _fisher_z(before.share) - _fisher_z(now.share)
-        if now.share < COLLAPSE * before.share and fall > SIGMAS * math.sqrt(now.variance + before.variance):
-            return f"it explains {now.share:.1%} of the variation in its target, against {before.share:.1%}"
+    whole, whole_before = _on_whole_table(model, new, loss, now), _on_whole_table(live, old, loss, before)
+    if whole and whole_before and model.card.family.name == live.card.family.name:
+        if whole.share >= COLLAPSE * whole_before.share:
+            return None
+        if math.isfinite(whole.variance + whole_before.variance):
+            now, before = whole, whole_before
+    fall = _fisher_z(before.share) - _fisher_z(now.share)
+    if now.share < COLLAPSE * before.share and fall > SIGMAS * math.sqrt(now.variance + before.variance):
+        return f"it explains {now.share:.1%} of the variation in its target, against {before.share:.1%}"
     return None
 
 
-def _on_whole_table(model: Model, rows: StoredRows, loss: Loss, sampled: ExplainedDeviance) -> ExplainedDeviance:
-    """From the card's losses, which can show a signal that is too weak for the sample. Failing that, `sampled`.
+def _on_whole_table(model: Model, rows: StoredRows, loss: Loss, sampled: ExplainedDeviance) -> ExplainedDeviance | None:
+    """From the card's losses, which can show a signal that is too weak for the sample.
 
-    The variance is the sample's, scaled down. That holds only if the sample is like the table, and so not if a few
-    huge errors or weights decide the table's loss.
+    The variance is the sample's, scaled down. It is unknown, and so infinite, if the sample is unlike the table, as it
+    is when weights or a few huge errors decide the table's loss.
     """
     card, costs = model.card, training_costs(model.card)
     used, terms = card.rows.used, term_count(card)
-    if costs is None or used <= len(rows.y) or 4 * terms > used or card.options.get("weights"):
-        return sampled
+    if costs is None or used <= len(rows.y) or 4 * terms > used:
+        return None
     cost, null_cost = costs
-    floor = loss.floor(loss.of_constant(rows.y))
-    if not 1 / ALIKE < (loss.per_row(rows.predicted_by(model), rows.y).mean() + floor) / (cost + floor) < ALIKE:
-        return sampled
     # A useless term removes 1 from a deviance that has no dispersion, so rare events make a table count as small.
     size = used if card.family.has_dispersion else min(used, 2 * used * null_cost)
-    share = max(1 - cost / null_cost - terms / size, 0.0)
+    share, floor = max(1 - cost / null_cost - terms / size, 0.0), loss.floor(loss.of_constant(rows.y))
+    ratio = (loss.per_row(rows.predicted_by(model), rows.y).mean() + floor) / (cost + floor)
+    if card.options.get("weights") or not 1 / ALIKE < ratio < ALIKE:
+        return ExplainedDeviance(share, math.inf)
     return ExplainedDeviance(share, max(1 / size, sampled.variance * len(rows.y) / used))
 
 
