@@ -21,7 +21,8 @@ def populations(rng):
         "Normal errors": rng.normal(size=POPULATION),
         "Student's t, 3 degrees of freedom": rng.standard_t(3, POPULATION),
         "Lognormal errors": rng.lognormal(size=POPULATION) - np.exp(0.5),
-        "1 error in 200 is 15 times as large": rng.normal(size=POPULATION) * (1 + 14 * (rng.random(POPULATION) < 0.005)),
+        "1 error in 200 is 15 times as large": rng.normal(size=POPULATION)
+        * (1 + 14 * (rng.random(POPULATION) < 0.005)),
     }
     for name, error in errors.items():
         yield name, Gaussian(), 2 * signal, 2 * signal[:, 0] + error, ("rmse", "mae", "r2")
@@ -43,7 +44,9 @@ def main():
                 for name, (low, high) in metric_intervals(family, scored, metrics, True).items():
                     if name in found:
                         found[name].append((low <= truth[name] <= high, high - low))
-            cells = (f"{n} {np.mean(np.array(f)[:, 0]):.0%} {np.median(np.array(f)[:, 1]):.2f}" for n, f in found.items())
+            cells = (
+                f"{n} {np.mean(np.array(f)[:, 0]):.0%} {np.median(np.array(f)[:, 1]):.2f}" for n, f in found.items()
+            )
             print(case, tested, total > tested, *cells, sep=" | ")
 
 
