@@ -34,3 +34,9 @@ def test_the_inputs_are_exactly_the_ticked_columns(tmp_path, earlier, features):
 def test_a_feature_whose_column_is_not_ticked_is_refused():
     with pytest.raises(Invalid, match="'a', which is not ticked"):
         column_options(Selection("y", [Choice("a", False), Choice("y", True)], "log(a)"), None)
+
+
+@pytest.mark.parametrize("role", ["weights", "exposure"])
+def test_a_ticked_column_with_another_role_is_not_added_to_the_features(role):
+    columns = [Choice(name, True) for name in ("a", "b", "w", "y")]
+    assert column_options(Selection("y", columns, "log(a)", {role: "W"}), None)["features"] == ["log(a)", "b"]

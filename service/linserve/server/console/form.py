@@ -11,7 +11,7 @@ from linserve.options.parsing import DESCENT_OPTIONS, inapplicable
 
 # The table of columns, the last step of the form and Retrain set these.
 ELSEWHERE = ("name", "target", "exclude", "categorical", "like", "reset")
-DATA = ("features", "weights", "missing", "test_size", "test_data")
+DATA = ("features", "weights", "exposure", "missing", "test_size", "test_data")
 STORING = ("promote", "append")
 
 

@@ -18,6 +18,9 @@ from linserve.training.like.options import inherited_options
 
 Lists = dict[str, list[str]]
 
+# Each of these options names a column that then has no term of its own.
+COLUMN_ROLES = ("weights", "exposure")
+
 
 class Choice(msgspec.Struct, frozen=True):
     """One row of the table. Training would skip a `left_out` column unless it is named."""
@@ -29,18 +32,19 @@ class Choice(msgspec.Struct, frozen=True):
 
 
 class Selection(msgspec.Struct, frozen=True):
-    """`features` and `weights` are as typed in the form, and `like` is the version that is being retrained."""
+    """`features` and the other `options` are as typed in the form, and `like` is the version that is being retrained."""
 
     target: str
     columns: list[Choice]
     features: str = ""
-    weights: str = ""
+    options: dict[str, str] = {}
     like: str | None = None
 
     @property
     def candidates(self) -> list[Choice]:
-        """The columns that are neither the target nor the weights."""
-        return [column for column in self.columns if fold(column.name) not in (fold(self.target), fold(self.weights))]
+        """The columns that have no other role."""
+        taken = _folded([self.target, *(self.options.get(role, "") for role in COLUMN_ROLES)])
+        return [column for column in self.columns if fold(column.name) not in taken]
 
 
 def column_options(selection: Selection, earlier: Model | None) -> Lists:

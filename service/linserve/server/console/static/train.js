@@ -110,11 +110,12 @@ async function preview() {
 }
 
 async function trainingFields() {
-  const { name, append, features, weights } = form.elements;
+  const { name, append, features } = form.elements;
   const named = ["name", valueOf(name) || name.placeholder];
   const options = all("#options [name]:enabled").filter((control) => control !== features);
   if (append.value) return [named, ...fieldsOf(options, null)];
-  const selection = { ...choices(), features: valueOf(features), weights: valueOf(weights), like: form.dataset.like };
+  const typed = Object.fromEntries(options.map((control) => [control.name, control.value]));
+  const selection = { ...choices(), features: valueOf(features), options: typed, like: form.dataset.like };
   const lists = await json("POST", "/console/selection", { body: JSON.stringify(selection), need: "admin" }).catch(
     // Nothing else in a selection is typed.
     (error) => Promise.reject(error.code === "unreachable" ? error : Object.assign(error, { option: "features" })),
