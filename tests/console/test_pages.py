@@ -180,6 +180,7 @@ def test_the_form_offers_each_option_exactly_where_training_accepts_it():
     controls = {field.name: applies for group in option_groups({}).values() for field, applies, _ in group}
     assert {*controls, *ELSEWHERE} == set(fields_of(Options))
     values = {"alpha": 1, "folds": 3, "l1_ratio": 0.5, "variance_ratio": 2, "confidence": 0.9, "epochs": 5, "seed": 1}
+    assert [name for name, applies in controls.items() if not applies] == []
     assert "linear/exact" in controls["solver"]
     assert "deming/exact" not in controls["solver"]
     for algorithm in ("auto", *get_args(AlgorithmName)):

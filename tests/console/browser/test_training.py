@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from linserve.options import Options, fields_of
+from linserve.server.console.form import ELSEWHERE
 from tests.console.browser.steps import choose, drop, follow, open_options, sales, table, visit
 from tests.support.server import eventually
 
@@ -48,7 +49,9 @@ RECIPES = {
         "initial": [0.5, 0, 1, 0],
         "log_every": 5,
     },
-    "rates": {"algorithm": "poisson", "exposure": "weight"},
+    "rates": {"algorithm": "poisson", "exposure": "weight", "order_by": "area", "std_errors": "hc1"},
+    "curves": {"curves": True, "pairs": 0, "increasing": ["area"], "decreasing": ["weight"], "group_by": "rooms"},
+    "classes": {"target": "town", "exclude": ["price"], "positive": "Ax", "threshold": 0.4},
     "deming": {"features": ["area"], "algorithm": "deming", "variance_ratio": 2, "confidence": 0.9, "sheet": "Sales"},
 }
 
@@ -91,7 +94,7 @@ def test_a_retrain_carries_every_option_over(page, server, name):
     first = server.post("/train", params={"name": name, "target": "price", **options}, data=file["buffer"]).json()
     assert "error" not in first
     choose(visit(page, f"/console/train?name={name}"), file)
-    for option in options.keys() - {"exclude", "categorical"}:
+    for option in options.keys() - set(ELSEWHERE):
         expect(page.locator("#options-set")).to_contain_text(option)
     second = train(page, server, f"{name}@2")
     assert second["given_options"].keys() >= options.keys()

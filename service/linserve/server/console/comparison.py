@@ -40,6 +40,8 @@ def compared(models: Sequence[Model]) -> dict[str, list[Row]]:
             Row("Target", [shown(card.target, 40) for card in cards]),
             Row("Inputs", [figure(len(card.inputs)) for card in cards]),
             Row("Rows", [figure(card.rows.used or None) for card in cards]),
+            Row("Test rows", [shown(card.holdout.words, 120) if card.holdout else ABSENT for card in cards]),
+            Row("Standard errors", [shown(c.std_errors.words, 120) if c.std_errors else ABSENT for c in cards]),
             Row("Alpha", [figure(card.options.get("alpha")) for card in cards]),
         ],
         "On test rows": _metrics([card.metrics.test for card in cards]),

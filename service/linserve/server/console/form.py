@@ -11,7 +11,7 @@ from linserve.options.parsing import DESCENT_OPTIONS, inapplicable
 
 # The table of columns, the last step of the form and Retrain set these.
 ELSEWHERE = ("name", "target", "exclude", "categorical", "like", "reset")
-DATA = ("features", "weights", "exposure", "missing", "test_size", "test_data")
+DATA = ("features", "weights", "exposure", "missing", "test_size", "test_data", "group_by", "order_by")
 STORING = ("promote", "append")
 
 
@@ -54,11 +54,16 @@ def _applies(field: Field) -> list[str]:
 
 
 def _is_accepted(field: Field, algorithm: Any, solver: Any) -> bool:
-    """Whether training takes any value of the option but its default."""
+    """Whether training takes any value of the option but its default, alone or with one of the flags set."""
     known = None if algorithm == "auto" else algorithm
     options = Options(algorithm=algorithm, solver=solver)
     # A solver that the algorithm refuses is hidden, and so is not sent.
     if "solver" in inapplicable(options, known):
         options = Options(algorithm=algorithm)
     values: list[Any] = [word for word in field.words if word != field.default] if field.is_choice else [1]
-    return any(field.name not in inapplicable(replace(options, **{field.name: value}), known) for value in values)
+    flags: list[dict[str, Any]] = [
+        {},
+        *({name: True} for name, other in fields_of(Options).items() if other.is_flag and not other.default),
+    ]
+    trials = (replace(options, **(flag | {field.name: value})) for flag, value in product(flags, values))
+    return any(field.name not in inapplicable(trial, known) for trial in trials)

@@ -19,7 +19,7 @@ from linserve.training.like.options import inherited_options
 Lists = dict[str, list[str]]
 
 # Each of these options names a column that then has no term of its own.
-COLUMN_ROLES = ("weights", "exposure")
+COLUMN_ROLES = ("weights", "exposure", "group_by")
 
 
 class Choice(msgspec.Struct, frozen=True):
@@ -32,7 +32,7 @@ class Choice(msgspec.Struct, frozen=True):
 
 
 class Selection(msgspec.Struct, frozen=True):
-    """`features` and the other `options` are as typed in the form, and `like` is the version that is being retrained."""
+    """`features` and the other `options` are as typed in the form. `like` is the version being retrained."""
 
     target: str
     columns: list[Choice]
