@@ -8,12 +8,17 @@ import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
+
+import msgspec
 
 from linserve.model.card import timestamp
 from linserve.store.backends.base import Backend, Damaged, Unreadable
 from linserve.store.format.envelope import damaged, seal, unseal
 from linserve.store.format.version_file import Versions
+from linserve.store.recording import Recording
 from linserve.store.state import State
+from linserve.store.traffic import has_traffic
 
 
 class Log:
@@ -71,6 +76,7 @@ class Log:
             "versions": _runs(state.versions),
             "waiting": _runs(state.waiting),
             "history": _runs(state.history),
+            "recording": msgspec.to_builtins(state.recording),
         }
         created = self._backend.create(_key(state.name, sequence), seal(entry))
         if created:
@@ -97,11 +103,7 @@ class Log:
     def _entry(self, name: str, sequence: int) -> State:
         if not sequence:
             return State(name)
-        key = _key(name, sequence)
-        what = f"The log of model {name!r} ({key} in the store)"
-        entry = unseal(self._backend.get(key) or b"", what)
-        if entry["sequence"] != sequence:
-            raise damaged(what, f"holds entry {entry['sequence']} instead")
+        entry = self._document(name, sequence)
         return State(
             name=name,
             versions=_numbers(entry["versions"]),
@@ -113,7 +115,27 @@ class Log:
             origin=entry["origin"],
             marker=entry["marker"],
             sequence=sequence,
+            recording=self._recording(name, entry),
         )
+
+    def _document(self, name: str, sequence: int) -> Any:
+        key = _key(name, sequence)
+        what = f"The log of model {name!r} ({key} in the store)"
+        entry = unseal(self._backend.get(key) or b"", what)
+        if entry["sequence"] != sequence:
+            raise damaged(what, f"holds entry {entry['sequence']} instead")
+        return entry
+
+    def _recording(self, name: str, entry: Any) -> Recording | None:
+        """Release 0.2.0 leaves the setting out of its entries, so the last one that was written still holds."""
+        if "recording" not in entry and has_traffic(self._backend, name):
+            for sequence in range(entry["sequence"] - 1, 0, -1):
+                if "recording" in entry or not entry["versions"]:
+                    break
+                with suppress(Damaged):
+                    entry = self._document(name, sequence)
+        recording: Recording | None = msgspec.convert(entry.get("recording"), Recording | None)
+        return recording
 
 
 def _key(name: str, sequence: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from linserve.errors import Conflict, NotFound, listed, quoted, suggestion
+from linserve.store.recording import Recording
 from linserve.store.references import LIVE, Reference
 
 MAX_HISTORY = 1000
@@ -30,6 +31,7 @@ class State:
     marker: str = ""
     sequence: int = 0
     salvaged: bool = False
+    recording: Recording | None = None
 
     @property
     def live(self) -> int | None:
@@ -134,9 +136,11 @@ class State:
     def without(self, versions: Collection[int]) -> "State":
         gone = set(versions)
         aliases = {alias: version for alias, version in self.aliases.items() if version not in gone}
+        left = _less(self.versions, gone)
         return replace(
             self,
-            versions=_less(self.versions, gone),
+            versions=left,
+            recording=self.recording if left else None,
             aliases=aliases,
             history=_less(self.history, gone),
             waiting=_less(self.waiting, gone),

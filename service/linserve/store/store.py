@@ -22,8 +22,10 @@ from linserve.store.listing import Listed
 from linserve.store.log import Log
 from linserve.store.promotion import appends
 from linserve.store.promotion.gate import arriving, as_of
+from linserve.store.recording import Recording
 from linserve.store.references import LIVE, Reference, checked_alias, checked_name, parse_reference
 from linserve.store.state import State
+from linserve.store.traffic import MARKERS, TrafficFiles, recorded_names, remove_deleted
 from linserve.store.watch import Watch
 from linserve.store.writer import Writer
 
@@ -143,6 +145,38 @@ class Store:
         count = _whole(keep, "keep", least=1)
         return self._remove(name, f"prune to {count}", lambda state: state.pruned(count))
 
+    def traffic_files(self, name: str) -> TrafficFiles | None:
+        """None if the model has never been recorded or sent an outcome."""
+        recording = self.state(name).recording
+        return TrafficFiles(self.backend, name, recording) if recording else None
+
+    def change_recording(self, name: str, change: Callable[[Recording], Recording]) -> TrafficFiles:
+        """Change a model's recording setting, which it is first given if it has none."""
+
+        def decide(state: State) -> State:
+            return replace(self._existing(state), recording=change(state.recording or Recording(state.sequence + 1)))
+
+        recording = self._writer.change(checked_name(name), "recording", decide)[1].recording
+        assert recording is not None
+        files = TrafficFiles(self.backend, name, recording)
+        # With a file here, the log looks for the setting behind entries of release 0.2.0.
+        files.create(files.file(MARKERS))
+        return files
+
+    def still_records(self, files: TrafficFiles) -> bool:
+        """Call this after writing to `files`. If their model has been deleted meanwhile, it removes them."""
+        state = self._log.read(files.name)
+        if state.recording and state.recording.generation == files.recording.generation:
+            return True
+        remove_deleted(self.backend, state)
+        return False
+
+    def remove_deleted_traffic(self) -> None:
+        """Finish deletions that were cut short, or that release 0.2.0 made."""
+        for name in recorded_names(self.backend):
+            with suppress(Unreadable):
+                remove_deleted(self.backend, self._log.read(name))
+
     def _existing(self, state: State) -> State:
         if state.versions:
             return state
@@ -193,6 +227,9 @@ class Store:
     def _remove(self, name: str, action: str, change: Callable[[State], State]) -> list[int]:
         before, after = self._writer.change(checked_name(name), action, lambda state: change(self._existing(state)))
         self._writer.collect(after)
+        if not after.versions:
+            # Unlike unused files, callers' values that remain are a failure, so the fault is raised.
+            remove_deleted(self.backend, after)
         return sorted(set(before.versions) - set(after.versions))
 
 
