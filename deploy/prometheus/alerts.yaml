@@ -57,6 +57,21 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} of {{ $labels.model }} has moved away from the training data, or is being refused."
 
+      # The bound already allows for chance, and moves only when outcomes arrive, so there is nothing to wait for.
+      - alert: LinserveLiveError
+        expr: max by (namespace, job, model, version) (linserve_live_loss_ratio_lower_bound) > 1.25
+        labels:
+          severity: warning
+        annotations:
+          summary: "Version {{ $labels.version }} of {{ $labels.model }} has at least {{ $value | humanize }} times the loss that its card promised."
+
+      - alert: LinserveRecordsDropped
+        expr: sum by (namespace, job, model) (increase(linserve_recorded_rows_total{status="dropped"}[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Some predictions of {{ $labels.model }} could not be recorded."
+
       - alert: LinserveStoreStale
         expr: max by (namespace, job) (linserve_store_sync_age_seconds) > 60
         for: 2m

@@ -8,6 +8,7 @@ from linserve.version import __version__
 
 if TYPE_CHECKING:
     from linserve.api import evaluate, train
+    from linserve.feedback.traffic import Traffic
     from linserve.interop.estimators import Classifier, Regressor
     from linserve.interop.exporting import to_sklearn
     from linserve.interop.importing import from_sklearn
@@ -19,6 +20,7 @@ _HOMES = {
     "Card": "model",
     "Model": "model",
     "Store": "store",
+    "Traffic": "feedback.traffic",
     "train": "api",
     "evaluate": "api",
     "Regressor": "interop.estimators",
@@ -34,6 +36,7 @@ __all__ = [
     "Model",
     "Regressor",
     "Store",
+    "Traffic",
     "__version__",
     "evaluate",
     "from_sklearn",

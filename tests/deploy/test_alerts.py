@@ -5,6 +5,7 @@ import re
 import pytest
 import yaml
 
+from linserve.feedback.report import CLEARLY_WORSE
 from linserve.server.protocols import PREDICTION_RULES
 from tests.deploy.tools import DEPLOY, ROOT, read_yaml, run, tool
 
@@ -28,6 +29,8 @@ def cron_job(**statuses):
 
 ONE, OTHER = 'up{job="linserve", instance="a"}', 'up{job="linserve", instance="b"}'
 DRIFT = 'linserve_feature_drift{model="houses", feature="area"}'
+LOSS_RATIO = 'linserve_live_loss_ratio_lower_bound{model="houses", version="3"}'
+DROPPED, WRITTEN = (f'linserve_recorded_rows_total{{model="houses", status="{s}"}}' for s in ("dropped", "written"))
 SYNC_AGE = "linserve_store_sync_age_seconds"
 LOAD_FAILURES = 'linserve_model_load_failures_total{model="houses"}'
 FAILED_JOBS = 'linserve_train_jobs_total{status="failed"}'
@@ -40,6 +43,8 @@ FIRING = {
     "LinservePredictionsRefused": [GOOD | requests("/v2/models/<name>/infer", 422, 200)],
     "LinserveSlow": [latencies("/predict", 20)],
     "LinserveDrift": [{DRIFT: "0x25 0.4x34"}],
+    "LinserveLiveError": [{LOSS_RATIO: "0.9x55 1.3x4"}],
+    "LinserveRecordsDropped": [{DROPPED: "0x50 40x9"}],
     "LinserveStoreStale": [{SYNC_AGE: "0x54 60+60x5"}],
     "LinserveModelNotLoading": [{LOAD_FAILURES: "0x45 1+1x14"}],
     "LinserveTrainingFailed": [{FAILED_JOBS: "0x50 1x9"}],
@@ -58,6 +63,8 @@ QUIET = {
     "LinservePredictionsRefused": [GOOD | requests("/predict", 422, 50) | requests("unmatched", 404, 5000)],
     "LinserveSlow": [latencies("/predict", 5) | latencies("/train", 1000)],
     "LinserveDrift": [{DRIFT: "0.2x60"}, {DRIFT: "0x45 0.9x14"}],
+    "LinserveLiveError": [{LOSS_RATIO: "1.2x60"}, {LOSS_RATIO: "3x50 stale"}],
+    "LinserveRecordsDropped": [{DROPPED: "0x10 40x49", WRITTEN: "0+500x60"}],
     "LinserveStoreStale": [{SYNC_AGE: "0.4x60"}, {SYNC_AGE: "0x59 90"}],
     "LinserveModelNotLoading": [{LOAD_FAILURES: "0x55 2x4"}],
     "LinserveTrainingFailed": [
@@ -95,6 +102,10 @@ def test_it_fires_and_stays_quiet_when_it_should(tmp_path, alert):
 def test_the_cluster_gets_the_same_rules():
     copied = read_yaml("kubernetes/production/alerts.yaml")["spec"]
     assert copied == RULES, "Run deploy/kubernetes/production/copy-alerts.sh."
+
+
+def test_the_alert_and_the_report_agree_on_what_is_clearly_worse():
+    assert RULES["groups"][0]["rules"][ALERTS.index("LinserveLiveError")]["expr"].endswith(f"> {CLEARLY_WORSE}")
 
 
 def test_each_alert_is_in_the_manual():

@@ -63,14 +63,19 @@ def train(server, name):
 
 
 def send_traffic(server):
-    """Predictions far from the training rows, some bad ones, and a training job of each outcome."""
+    """Predictions far from the training rows with their outcomes, some bad ones, and a training job of each outcome."""
     batches = np.random.default_rng(1).normal(3, size=(GOOD, ROWS, 2)).tolist() + [[[1, "many"]]] * BAD
+    assert server.put("/models/curve/recording").ok
     with ThreadPoolExecutor(4) as pool:
-        replies = pool.map(lambda rows: server.post("/predict", json={"model": "curve", "instances": rows}), batches)
+        replies = list(pool.map(lambda x: server.post("/predict", json={"model": "curve", "instances": x}), batches))
     assert [reply.status_code for reply in replies] == [200] * GOOD + [422] * BAD
+    ids = [each for reply in replies[:GOOD] for each in reply.json()["ids"]]
+    actuals = [x**3 + z for rows in batches[:GOOD] for x, z in rows]
+    assert server.post("/feedback", json={"model": "curve", "ids": ids, "actuals": actuals}).ok
     train(server, "other")
     assert server.post("/train?target=absent", data="a,b\n1,2\n2,3\n3,5\n").status_code == 422
     eventually(lambda: server.metric("linserve_feature_drift", model="curve"))
+    eventually(lambda: server.metric("linserve_labelled_rows", model="curve") == GOOD * ROWS, 60)
 
 
 def test_every_query_has_data_and_the_totals_are_the_requests_sent(tmp_path):
@@ -116,12 +121,12 @@ def check_variables(prometheus):
 
 
 def check_alerts(prometheus):
-    """The rules read the real series, and see the drift and the failed job."""
+    """The rules read the real series, and see the drift, the live error and the failed job."""
 
     def raised():
         return {alert["labels"]["alertname"]: alert["annotations"] for alert in prometheus.ask("alerts")["alerts"]}
 
-    eventually(lambda: raised().keys() >= {"LinserveDrift", "LinserveTrainingFailed"})
+    eventually(lambda: raised().keys() >= {"LinserveDrift", "LinserveLiveError", "LinserveTrainingFailed"})
     assert " of curve has moved" in raised()["LinserveDrift"]["summary"]
     assert not raised().keys() & {"LinserveDown", "LinserveErrors", "LinserveStoreStale", "LinserveModelNotLoading"}
     assert {rule["health"] for rule in prometheus.ask("rules")["groups"][0]["rules"]} == {"ok"}

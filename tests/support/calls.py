@@ -38,7 +38,8 @@ def send(rule, model, body, /, headers=None, may_block=True, **query):
         seen.cells, seen.scores = cells, scores
 
     drift = SimpleNamespace(observe=observe, count_refusal=lambda *_: None)
-    predictions = predict.Predictions(Settings(), None, SimpleNamespace(loaded=loaded), COUNTS, drift)
+    models = SimpleNamespace(loaded=loaded, recording=lambda _: None)
+    predictions = predict.Predictions(Settings(), None, models, COUNTS, drift, None)
     reply = predictions.predict(PREDICTION_RULES[rule], call, Reservation(predictions.budget))
     seen.pieces = [reply.body] if isinstance(reply.body, bytes) else list(reply.body)
     seen.body, seen.content_type, seen.headers = b"".join(seen.pieces), reply.content_type, reply.headers

@@ -23,6 +23,11 @@ COMMANDS = {
     "rollback": "registry",
     "delete": "registry",
     "prune": "registry",
+    "record": "feedback",
+    "feedback": "feedback",
+    "performance": "feedback",
+    "records": "feedback",
+    "erase": "feedback",
     "import": "interchange",
     "export": "interchange",
 }

@@ -55,7 +55,7 @@ class RowReader:
                     return self.unmarked(np.ascontiguousarray(rows, np.float64)), ()
                 return self._read(rows.T, unknown)
             rows = _as_list(rows)
-        ordered = self._ordered(rows)
+        ordered = self.ordered(rows)
         if self.numeric and (cells := _plain_numbers(ordered, chain.from_iterable(ordered))) is not None:
             return self.unmarked(cells), ()
         return self._read(zip(*ordered, strict=True), unknown)
@@ -101,7 +101,7 @@ class RowReader:
             cells = np.where((cells == marker) & columns, np.nan, cells)
         return cells
 
-    def _ordered(self, rows: Sequence[Any]) -> list[Any]:
+    def ordered(self, rows: Sequence[Any]) -> list[Any]:
         """Each row as its values in the order of the inputs."""
         width, ordered = len(self.names), []
         keys: Any = None

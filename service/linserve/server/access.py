@@ -22,6 +22,8 @@ View = TypeVar("View", bound=Callable[..., Any])
 Headers = Mapping[str, str]
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# The levels that take the admin token.
+ADMIN_LEVELS = ("feedback", "admin")
 FORWARDING = re.compile(r"forwarded|via|x-forwarded-.*|x-envoy-.*|x-original-.*|.*-(real|client|connecting)-ip")
 HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<plain>[^:]+))(?::\d+)?")
 
@@ -81,8 +83,20 @@ def reads(view: View) -> View:
     return view
 
 
+def feedback(view: View) -> View:
+    """Mark a view as one that takes outcomes. That is a change, but one that an outcome's sender may make alone."""
+    view.access = "feedback"  # type: ignore[attr-defined]
+    return view
+
+
+def admin(view: View) -> View:
+    """Mark a view as being for admins, although it changes nothing."""
+    view.access = "admin"  # type: ignore[attr-defined]
+    return view
+
+
 def level_of(view: Callable[..., Any], method: str) -> str:
-    """The access that `guard` asks of this view's callers: public, read or admin."""
+    """The access that `guard` asks of this view's callers: public, read, feedback or admin."""
     return getattr(view, "access", "read" if method in SAFE_METHODS else "admin")
 
 
@@ -91,7 +105,7 @@ def guard() -> None:
     if request.endpoint is None:
         return
     level = level_of(current_app.view_functions[request.endpoint], request.method)
-    if level == "admin":
+    if level in ADMIN_LEVELS:
         require_admin()
     elif level == "read":
         require_read()

@@ -13,6 +13,7 @@ from linserve.server import access, console, logs, openapi, protocols, registry
 from linserve.server.budget import Reservation
 from linserve.server.codecs.call import Call
 from linserve.server.context import Service, current
+from linserve.server.feedback import routes as feedback
 from linserve.server.http.bodies import read_body
 from linserve.server.http.endpoint import answer_prediction, query_of
 from linserve.server.http.replies import Answer, as_response, failure
@@ -66,7 +67,7 @@ def app_for(service: Service) -> Flask:
     for path, probe in PROBES.items():
         app.add_url_rule(path, f"probe {path}", _probe_view(probe))
     app.add_url_rule("/metrics", view_func=metrics)
-    for blueprint in (registry.blueprint, jobs.blueprint, console.blueprint, openapi.blueprint):
+    for blueprint in (registry.blueprint, jobs.blueprint, feedback.blueprint, console.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
     return app
 

@@ -14,6 +14,8 @@ from flask import current_app
 
 from linserve.server import logs
 from linserve.server.access import Access
+from linserve.server.feedback import recorder
+from linserve.server.feedback.monitor import LiveErrorMonitor
 from linserve.server.jobs.supervisor import Supervisor
 from linserve.server.jobs.threads import Threads
 from linserve.server.models.changes import Changes
@@ -47,7 +49,9 @@ class Service:
         self.metrics = Metrics(run_dir, settings.metrics_models)
         self.drift = Drift(self.store, run_dir, settings.drift_window)
         self.models = Models(self.store, settings, self.changes, self.metrics, run_dir)
-        self.predictions = Predictions(settings, run_dir, self.models, self.metrics, self.drift)
+        self.recorder = recorder.Recorder(settings, run_dir, self.metrics)
+        self.live_error = LiveErrorMonitor(self.store, self.models, run_dir)
+        self.predictions = Predictions(settings, run_dir, self.models, self.metrics, self.drift, self.recorder)
         self.supervisor = Supervisor(settings, run_dir)
         self.threads = Threads()
         self.owner = os.getpid()
@@ -63,7 +67,13 @@ class Service:
                 self._started = True
                 self._id_prefix = os.urandom(6).hex()
                 self.metrics.start()
-                for work, pause in ((self.models.sync_if_due, SYNC_TICK), (self.drift.flush, TICK)):
+                self.recorder.start()
+                for work, pause in (
+                    (self.models.sync_if_due, SYNC_TICK),
+                    (self.drift.flush, TICK),
+                    (self.recorder.write_if_due, recorder.TICK),
+                    (self.live_error.work_if_due, TICK),
+                ):
                     threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
                 deadline = time.monotonic() + FIRST_LOOK
                 while not self.models.poller.snapshot.taken and time.monotonic() < deadline:
@@ -71,6 +81,7 @@ class Service:
 
     def close(self) -> None:
         self._closed.set()
+        self.recorder.close()
         self.supervisor.close()
 
     def ready(self) -> bool:

@@ -9,13 +9,15 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
-from linserve.errors import LinserveError, TooLarge
+from linserve.errors import Invalid, LinserveError, TooLarge
 from linserve.model import Model
 from linserve.model.prediction import PredictOptions, predict
 from linserve.model.rows import Read
 from linserve.server.budget import UNCOUNTED, MemoryBudget, Reservation
 from linserve.server.codecs.call import LARGE, LARGE_MATRIX, LARGE_REPLY, Call, Codec, DecodedRequest, PredictResult
 from linserve.server.codecs.paths import labelled_version
+from linserve.server.feedback.naming import NOTHING, Written, as_written
+from linserve.server.feedback.recorder import Recorder
 from linserve.server.models.cache import Loaded, WouldBlock
 from linserve.server.models.resolver import Models
 from linserve.server.monitoring.drift import Drift
@@ -24,6 +26,8 @@ from linserve.server.processes.offload import offload
 from linserve.server.settings import Settings
 
 Reply = TypeVar("Reply")
+# A model's reference, and a version label.
+Wanted = tuple[str | None, str | None]
 
 # The memory budget of a worker, in bodies of the largest size.
 BODIES_HELD = 4
@@ -35,13 +39,16 @@ BYTES_IN_ARRAY, BYTES_AS_TEXT = 8, 21
 
 
 class Predictions:
-    def __init__(self, settings: Settings, run_dir: Path, models: Models, metrics: Metrics, drift: Drift) -> None:
+    def __init__(
+        self, settings: Settings, run_dir: Path, models: Models, metrics: Metrics, drift: Drift, recorder: Recorder
+    ) -> None:
         self.max_body = settings.max_predict_bytes
         self.budget = MemoryBudget(BODIES_HELD * max(self.max_body, 16 * LARGE))
         self._run_dir = run_dir
         self._models = models
         self._metrics = metrics
         self._drift = drift
+        self._recorder = recorder
 
     def predict(self, codec: Codec[Reply], call: Call, memory: Reservation) -> Reply:
         """The encoded reply to `call`. The caller releases `memory` once that has been sent.
@@ -51,13 +58,14 @@ class Predictions:
         """
         started, size = monotonic(), len(call.body)
         chosen: list[Loaded] = []
+        written = None
         try:
             if size > UNCOUNTED or size > self.max_body:
                 self.check_size(size)
                 memory.grow_to(size)
             if size > LARGE and call.may_block:
                 ask = partial(self._choose_for_side_process, chosen)
-                request = offload(self._run_dir, _read_all, codec.decode, call, callback=ask)
+                request, written = offload(self._run_dir, _read_all, codec.decode, call, callback=ask)
             elif size > LARGE_MATRIX:
                 raise WouldBlock
             else:
@@ -69,7 +77,19 @@ class Predictions:
             is_trivial = len(cells) == 1 and options.interval is None
             reply_bytes = 0 if is_trivial else _reserve_reply(model, len(cells), options, call.may_block, memory)
             prediction = predict(model, cells, options)
-            reply = codec.encode(request, PredictResult(model, prediction, warnings, reply_bytes))
+            result = PredictResult(model, prediction, warnings, reply_bytes)
+            if request.ids is not None and len(request.ids) != len(cells):
+                message = f"There are {len(request.ids):,} ids for {len(cells):,} rows. Give one for each row."
+                raise Invalid(message, "invalid_ids")
+            if (recording := self._models.recording(loaded)) is None:
+                reply = codec.encode(request, result)
+            else:
+                column_ids, unseen = written or as_written(request, call, model, cells, warnings)
+                if (ids := request.ids) is None:
+                    result.request_id, ids = self._recorder.name_rows(column_ids, request.request_id, len(cells))
+                    result.ids = ids
+                reply = codec.encode(request, result)
+                self._recorder.offer(loaded, recording, ids, cells, prediction, unseen)
             loaded.metrics.predicted(len(cells), started, monotonic())
             self._drift.observe(loaded, cells, prediction.scores)
         except WouldBlock:
@@ -103,20 +123,22 @@ class Predictions:
             loaded.metrics.failed(code, monotonic())
             self._drift.count_refusal(loaded, column)
 
-    def _choose_for_side_process(self, chosen: list[Loaded], wanted: tuple[str | None, str | None]) -> Model:
-        """The side process has no store, so it is sent this worker's copy of the model."""
-        chosen.append(self.choose(*wanted))
-        return Model(chosen[0].model.card, chosen[0].model.parameters)
+    def _choose_for_side_process(self, chosen: list[Loaded], wanted: Wanted) -> tuple[Model, bool]:
+        """The side process has no store, so it is sent this worker's copy of the model, and whether it is recorded."""
+        chosen.append(loaded := self.choose(*wanted))
+        return Model(loaded.model.card, loaded.model.parameters), self._models.recording(loaded) is not None
 
 
 def _read_all(
-    decode: Callable[[Call], DecodedRequest], call: Call, choose: Callable[[tuple[str | None, str | None]], Model]
-) -> DecodedRequest:
+    decode: Callable[[Call], DecodedRequest], call: Call, choose: Callable[[Wanted], tuple[Model, bool]]
+) -> tuple[DecodedRequest, Written]:
     """Runs in a side process. The request goes back with its cells in place of the parsed body."""
     request = decode(call)
-    rows = request.read(choose((request.options.model, request.version_label)))
-    request.read = partial(_already_read, rows)
-    return request
+    model, is_recorded = choose((request.options.model, request.version_label))
+    rows = request.read(model)
+    written = as_written(request, call, model, *rows) if is_recorded else NOTHING
+    request.read, request.column = partial(_already_read, rows), None
+    return request, written
 
 
 def _already_read(rows: Read, _: Model) -> Read:

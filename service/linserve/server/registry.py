@@ -110,7 +110,7 @@ def move_alias(name: str, alias: str) -> Response:
     promotion = read_fields(Promotion)
     if promotion.version is None:
         raise Invalid('Say which version the alias is to point to, as in {"version": 2}.', "missing_option")
-    with _changing(name, "alias_moved") as logged:
+    with changing(name, "alias_moved") as logged:
         card = current().store.promote(name, promotion.version, alias, from_version=promotion.from_version)
         logged.update(alias=alias, version=card.version)
     return json_reply(card)
@@ -119,7 +119,7 @@ def move_alias(name: str, alias: str) -> Response:
 @blueprint.post("/models/<name>/rollback")
 def roll_back(name: str) -> Response:
     rollback = read_fields(Rollback)
-    with _changing(name, "rolled_back") as logged:
+    with changing(name, "rolled_back") as logged:
         card = current().store.rollback(name, rollback.from_version, to_version=rollback.to_version)
         logged.update(version=card.version)
     return json_reply(card)
@@ -128,14 +128,14 @@ def roll_back(name: str) -> Response:
 @blueprint.delete("/models/<ref>")
 def delete(ref: str) -> Response:
     reference, force = parse_reference(ref), read_fields(Deletion).force
-    with _changing(reference.name, "deleted") as logged:
+    with changing(reference.name, "deleted") as logged:
         versions = current().store.delete(reference, force)
         logged.update(alias=reference.alias, versions=versions)
     return json_reply(Deleted(reference.name, versions))
 
 
 @contextmanager
-def _changing(name: str, event: str) -> Iterator[dict[str, Any]]:
+def changing(name: str, event: str) -> Iterator[dict[str, Any]]:
     """Announce the change, and log it with the fields that the caller adds.
 
     A failed change is left to the polls: announcing it would make predictions wait for a store that is down.

@@ -44,6 +44,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     keep_alive: Annotated[Size, about("Seconds that an idle connection stays open.")] = 650
     drain_delay: Annotated[Seconds, about("Seconds to keep serving, unready, after SIGTERM.")] = 0
     drift_window: Annotated[Period, about("Seconds of recent predictions that drift is measured on.")] = 3600
+    record_buffer_bytes: Annotated[Size, about("A worker's memory for unwritten records.", default="128 MiB")] = (
+        128 << 20
+    )
     metrics_models: Annotated[Size, about("The most models that have series of their own in /metrics.")] = 100
     access_log: Annotated[bool, about("Log every request, not only the failed ones.")] = False
 

@@ -48,21 +48,33 @@ class DecodedRequest(msgspec.Struct, gc=False):
 
     `reply_form` is whatever the protocol's encoder needs to know. It must pickle, and be small.
     `version_label` is another server's name for a version, such as v0-1-0.
+
+    `ids` name the rows, and `request_id` the whole request. `column(call, name, position)` gives a column's values as
+    the caller wrote them, or None. It is called only for a recorded model, and only after `read`.
     """
 
     options: RequestOptions
     read: Callable[[Model], Read]
     reply_form: Any = None
     version_label: str | None = None
+    column: Callable[[Call, str, int | None], Sequence[Any] | None] | None = None
+    ids: list[str] | None = None
+    request_id: str | None = None
 
 
 class PredictResult(msgspec.Struct, gc=False):
-    """Scored rows. `reply_bytes` is an estimate of their size as JSON, and 0 for a single row."""
+    """Scored rows. `reply_bytes` is an estimate of their size as JSON, and 0 for a single row.
+
+    For recorded rows that came without `ids`, these are the ids that they have, and the `request_id` that any new
+    ones were made from.
+    """
 
     model: Model
     prediction: Prediction
     warnings: Sequence[Note] = ()
     reply_bytes: int = 0
+    request_id: str | None = None
+    ids: list[str] | None = None
 
 
 class Codec(Protocol[Reply_co]):

@@ -16,6 +16,7 @@ Row = dict[str, Value]
 Rows = list[Row | list[Value] | Value]
 # With more than two classes, a figure of an explanation has an entry per class.
 Effect = float | list[float]
+Ids = Annotated[list[str | float] | None, about("A text or a number for each row, by which its outcome will be sent.")]
 
 
 class RequestOptions(PredictOptions, frozen=True, kw_only=True):
@@ -34,6 +35,7 @@ class PredictRequest(RequestOptions, frozen=True, kw_only=True, forbid_unknown_f
         Annotated[list[dict[str, Any] | list[Value] | Value], Meta(min_length=1)],
         about("Rows: objects bound by name, arrays in the order of the inputs, or a single input's bare values."),
     ]
+    ids: Ids = None
 
 
 class PredictReply(msgspec.Struct, omit_defaults=True, gc=False):
@@ -50,3 +52,6 @@ class PredictReply(msgspec.Struct, omit_defaults=True, gc=False):
         list[dict[str, Effect]] | None, about("Each input's effect; with the baseline they sum to the score.")
     ] = None
     warnings: Annotated[list[Note] | None, about("The unseen categories that were scored at the average.")] = None
+    ids: Annotated[list[str] | None, about("The rows' ids, if the model is recorded and the request had no `ids`.")] = (
+        None
+    )

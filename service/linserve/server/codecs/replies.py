@@ -54,13 +54,15 @@ def _encodable(array: NDArray[Any] | NamedRows) -> Any:
 encode = msgspec.json.Encoder(enc_hook=_encodable).encode
 
 
-def reply_of(model: Model, prediction: Prediction, warnings: Sequence[Note]) -> PredictReply:
+def reply_of(
+    model: Model, prediction: Prediction, warnings: Sequence[Note], ids: list[str] | None = None
+) -> PredictReply:
     """The reply of /predict. Where it declares lists it holds arrays, which `encode` writes as lists."""
     card, values = model.card, prediction.predictions
     reply: Any = PredictReply(card.name, card.version, values.tolist() if len(values) == 1 else values)  # type: ignore[arg-type]
     if prediction.probabilities is not None:
         reply.classes, reply.probabilities = card.classes, prediction.probabilities
-    reply.intervals = prediction.intervals
+    reply.intervals, reply.ids = prediction.intervals, ids
     if prediction.contributions is not None:
         baseline, contributions = prediction.explanation()
         reply.baseline = baseline if isinstance(baseline, float) else baseline.tolist()

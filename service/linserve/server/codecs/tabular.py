@@ -9,12 +9,13 @@ from linserve.model import Model
 from linserve.model.rows import Read
 from linserve.options import Reading, parse_fields
 from linserve.server.codecs.call import Call, DecodedRequest
+from linserve.server.codecs.columns import Column, plain_csv_column, table_column
 from linserve.server.codecs.fast.csv_rows import plain_cells
 from linserve.server.codecs.fields import merged_fields
 from linserve.server.codecs.options import request_options, url_options
 from linserve.server.models.cache import WouldBlock
 from linserve.tables import Upload, carried_reading, read_cells
-from linserve.tables.read_options import UNSET
+from linserve.tables.read_options import UNSET, Carried
 from linserve.terms.names import fold
 
 READING = Reading.__struct_fields__
@@ -43,19 +44,26 @@ def decode_table(call: Call) -> DecodedRequest:
     given = merged_fields(Reading, (pair for pair in call.query if pair[0] in READING))
     reading = parse_fields(Reading, given) if given else UNSET
 
+    upload = Upload(call.body, "Request body")
+    # How the full reader read the table, if it took that one.
+    carried: Carried | None = None
+
     def read(model: Model) -> Read:
+        nonlocal carried
         if not given and (cells := plain_cells(model, call.body)) is not None:
             return cells, ()
         if not call.may_block:
             # The full reader may first have to import polars.
             raise WouldBlock
-        upload = Upload(call.body, "Request body")
         carried = carried_reading(model.card.options, reading)
         if carried.separator is None and _is_comma_separated(model, call.body):
             carried = msgspec.structs.replace(carried, separator=",")
         return read_cells(upload, model.card.inputs, carried, options.unknown)
 
-    return DecodedRequest(options, read, version_label=label)
+    def column(_: Call, name: str, __: int | None) -> Column:
+        return plain_csv_column(call.body, name) if carried is None else table_column(upload, carried, name)
+
+    return DecodedRequest(options, read, version_label=label, column=column)
 
 
 def _is_comma_separated(model: Model, body: bytes) -> bool:

@@ -15,6 +15,7 @@ from linserve.server.models.snapshot import StoreSnapshot
 from linserve.server.monitoring.metrics import Metrics
 from linserve.server.settings import Settings
 from linserve.store import LIVE, Reference, Store, parse_reference
+from linserve.store.recording import Recording
 
 # However many requests name what does not exist, they cause one poll of the store in this many seconds.
 POLL_AGAIN = 0.1
@@ -73,6 +74,11 @@ class Models:
             loaded = self._resolve(snapshot, reference, may_block)
         resolved[text] = (loaded, slot, snapshot.stamps[slot])
         return loaded
+
+    def recording(self, loaded: Loaded) -> Recording | None:
+        """The setting of a version's model, if that is being recorded."""
+        state = self.poller.snapshot.states.get(loaded.identity.name)
+        return state.recording if state and state.recording and state.recording.share else None
 
     def aliases_of(self, name: str, may_block: bool) -> Collection[str]:
         """A model's aliases, or none if the snapshot has no such model."""

@@ -15,6 +15,8 @@ from prometheus_client.utils import floatToGoString
 
 from linserve.options import ALGORITHMS
 from linserve.server.context import Service
+from linserve.server.feedback.recorder import RECORDED_ROWS
+from linserve.server.feedback.series import feedback_series
 from linserve.server.monitoring import metrics as names
 from linserve.server.monitoring.drift import PREDICTION, Measure
 from linserve.server.monitoring.metrics import Series
@@ -51,6 +53,8 @@ class _Scrape(Collector):
         yield from self._training()
         yield from self._models()
         yield from self._drift()
+        published = self._service.live_error.published()
+        yield from feedback_series(self._snapshot.states, published, self._counts[RECORDED_ROWS], self._most_models)
         about = "Log lines dropped because standard error was not being read."
         yield _counter(names.LOG_DROPS, about, (), self._series(names.LOG_DROPS, [()]))
         yield from _resources(self._service.owner)

@@ -93,14 +93,14 @@ def _access_level(method: str, rule: str, view: Callable[..., Any]) -> str:
 def _security(level: str, settings: Settings) -> Json:
     if level == "public":
         return {}
-    is_needed = settings.read_token or (level == "admin" and settings.admin_token)
+    is_needed = settings.read_token or (level in access.ADMIN_LEVELS and settings.admin_token)
     # Where it is optional a token may still show more, such as the training rows in a report.
     return {"security": [{"token": []}, *([] if is_needed else [{}])]}
 
 
 def _operation(operation: Operation, rule: str, level: str, examples: Mapping[str, Request], schemas: _Schemas) -> Json:
     summary, _, details = operation.text.partition(". ")
-    refusals = (*operation.refusals, *{"public": (), "read": (401,), "admin": (401, 403)}[level])
+    refusals = (*operation.refusals, *{"public": (), "read": (401,)}.get(level, (401, 403)))
     replies = {**{status: {JSON: Error} for status in refusals}, **operation.replies}
     described = {
         "summary": summary.removesuffix("."),

@@ -124,3 +124,10 @@ READ = (Example("A live model", lambda m: Request(None, m.path)),)
 PROMOTE = (_fixed("Make version 1 of demo live", {"version": 1}, name=DEMO.name, alias="live"),)
 ROLL_BACK = (_fixed("Leave version 1 of demo", {"from_version": 1}, name=DEMO.name),)
 DELETE = (_fixed("One version of demo", None, ref="demo@3"), _fixed("All of demo", None, ref=DEMO.name, force=True))
+FEEDBACK = (
+    _fixed("Outcomes by id", {"model": DEMO.name, "ids": ["a17", "a18"], "actuals": [93, 145]}),
+    _fixed("CSV", _csv(*SALES), model=DEMO.name),
+)
+ERASE = (_fixed("One id of demo", None, name=DEMO.name, id="a17"),)
+RECORD = (_fixed("Record all of demo for 30 days", {"share": 1, "keep_days": 30}, name=DEMO.name),)
+ON_DEMO = (_fixed("Demo", None, name=DEMO.name),)

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+from linserve.feedback.options import Erased, Receipt, RecordingStatus
+from linserve.feedback.report import Performance
 from linserve.model import Card
 from linserve.options import Options
 from linserve.server import registry
+from linserve.server.feedback import routes as feedback
+from linserve.server.feedback.submission import FeedbackQuery, FeedbackRequest
 from linserve.server.http.replies import JSON
 from linserve.server.jobs.routes import JobList, JobListing
 from linserve.server.openapi import examples, shapes
@@ -23,6 +27,7 @@ from linserve.server.openapi.operation import (
 )
 from linserve.server.probes import Status
 from linserve.server.protocols import PROTOCOLS
+from linserve.store.recording import RecordingOptions
 
 FILE = {CSV: str, BINARY: Bytes, FORM: shapes.Form}
 
@@ -52,6 +57,51 @@ OWN_SECTIONS: dict[str, dict[str, Operation]] = {
             "Cancel a training job. 202 means that the replica which runs it has yet to act.",
             ok(shapes.Job) | {202: {JSON: shapes.Job}},
             (404, 409, 429, 503),
+        ),
+    },
+    "Feedback": {
+        "PUT /models/<name>/recording": Operation(
+            "Record a model's predictions. Each row's id, time, version, inputs and answer go to the store.",
+            ok(RecordingStatus),
+            CHANGE,
+            {JSON: RecordingOptions | None},
+            examples=examples.RECORD,
+        ),
+        "GET /models/<name>/recording": about_a_model("Show whether a model is recorded.", ok(RecordingStatus)),
+        "DELETE /models/<name>/recording": Operation(
+            "Stop recording. The records stay until they expire.",
+            ok(RecordingStatus),
+            CHANGE,
+            examples=examples.ON_DEMO,
+        ),
+        "POST /feedback": Operation(
+            "Send outcomes by id, or whole labelled rows. They are in the store once the reply comes, and a later "
+            "outcome for an id replaces the earlier one. Options for a file go in the query.",
+            ok(Receipt),
+            HEAVY,
+            {JSON: FeedbackRequest, **FILE},
+            (FeedbackQuery,),
+            examples.FEEDBACK,
+        ),
+        "GET /models/<name>/performance": Operation(
+            "Show the live error by version and by day, beside what each card promised.",
+            ok(Performance),
+            HEAVY,
+            examples=examples.READ,
+        ),
+        "GET /models/<name>/records": Operation(
+            "Show the newest records with their outcomes. Only an admin may.",
+            ok(feedback.RecordList),
+            HEAVY,
+            query=(feedback.RecordQuery,),
+            examples=examples.READ,
+        ),
+        "DELETE /models/<name>/records": Operation(
+            "Erase every record and outcome of one id.",
+            ok(Erased),
+            HEAVY,
+            query=(feedback.Erasure,),
+            examples=examples.ERASE,
         ),
     },
     "Models": {

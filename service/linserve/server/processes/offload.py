@@ -55,15 +55,17 @@ def offload(
     *args: object,
     limits: Limits | None = None,
     callback: Callable[[Any], object] | None = None,
+    pool: str = "side",
 ) -> Result:
     """`function(*args)` in a side process. It must be importable, and its arguments and result must pickle.
 
     With a `callback`, the function gets one more argument, last, which calls that back in this process.
+    Each `pool` has slots of its own, so its calls never wait for another's.
     """
     limits = limits or Limits()
     started = time.monotonic()
     try:
-        with _slot(restore(run_dir), limits.queue) as path:
+        with _slot(restore(run_dir), pool, limits.queue) as path:
             started = time.monotonic()
             outcome = _call(path, (function, args, limits, callback is not None), callback)
     except Stopped as stop:
@@ -83,14 +85,14 @@ def _why_it_ended(seconds: float, limits: Limits) -> LinserveError:
 
 
 @contextmanager
-def _slot(run_dir: Path, timeout: float) -> Iterator[Path]:
+def _slot(run_dir: Path, pool: str, timeout: float) -> Iterator[Path]:
     """The socket of a side process that no other caller is using."""
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         for number in range(slots()):
-            if (lock := try_lock(run_dir / f"side-{number}.lock")) is not None:
+            if (lock := try_lock(run_dir / f"{pool}-{number}.lock")) is not None:
                 try:
-                    yield run_dir / f"side-{number}.sock"
+                    yield run_dir / f"{pool}-{number}.sock"
                 finally:
                     os.close(lock)
                 return

@@ -64,6 +64,7 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         self._exit()
 
     def _exit(self) -> NoReturn:
+        self.app.service.recorder.close()
         if os.getppid() != self.ppid:
             shutil.rmtree(self.app.service.run_dir, ignore_errors=True)
         exit_now(0)

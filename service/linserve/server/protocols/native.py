@@ -38,6 +38,8 @@ def encode(request: DecodedRequest, result: PredictResult) -> Answer:
     headers = [("linserve-model", f"{result.model.card.name}@{result.model.card.version}")]
     if result.warnings:
         headers.append(("linserve-warnings", str(len(result.warnings))))
+    if result.request_id:
+        headers.append(("linserve-id", result.request_id))
     return Answer(200, csv_body(result), "text/csv; charset=utf-8", tuple(headers))
 
 

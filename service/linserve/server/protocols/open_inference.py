@@ -10,6 +10,7 @@ from flask import Response
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, LinserveError, Malformed, quoted, suggestion
+from linserve.feedback.ids import ID_COLUMN, checked_ids, id_text
 from linserve.model import Model
 from linserve.model.prediction import Prediction
 from linserve.model.rows import Read, RowReader, Values
@@ -51,7 +52,10 @@ class RequestedOutput(msgspec.Struct):
 
 
 class InferRequest(msgspec.Struct):
-    """`inputs` is one [rows, inputs] tensor, or one tensor per input. `parameters` may hold prediction options."""
+    """`inputs` is one [rows, inputs] tensor, or one tensor per input. `parameters` may hold prediction options.
+
+    A further tensor called id names the rows. Without one, recorded rows are named after the request's `id`.
+    """
 
     inputs: list[Tensor]
     id: str | None = None
@@ -112,22 +116,41 @@ def decode(call: Call) -> DecodedRequest:
     parameters, (in_url, label) = request.parameters or {}, url_options(call)
     options = request_options(in_url, parameters)
 
+    values: list[Values] = []
+    width = 0
+
     def read(model: Model) -> Read:
+        nonlocal values, width
         if not _is_matrix(model.reader, request.inputs):
             call.before_parsing(len(call.body))
-        values = read_values(request.inputs, memoryview(call.body)[length:])
-        return _cells(model.reader, request.inputs, values, options.unknown)
+        tensors, width = request.inputs, len(model.reader.names)
+        values = own = read_values(tensors, memoryview(call.body)[length:])
+        if len(tensors) == 2 and (at := _find(tensors, ID_COLUMN)) is not None and not _takes(model.reader, ID_COLUMN):
+            tensors, own = [tensors[1 - at]], [own[1 - at]]
+        return _cells(model.reader, tensors, own, options.unknown)
+
+    def column(_: Call, name: str, position: int | None) -> list[Any] | None:
+        return _column(request.inputs, values, name, position, width)
 
     form = ReplyForm(call.path["name"], request.id, request.outputs, parameters.get("binary_data_output") is True)
-    return DecodedRequest(options, read, form, label)
+    ids = None if parameters.get("ids") is None else checked_ids(parameters["ids"])
+    return DecodedRequest(options, read, form, label, column, ids, request.id and id_text(request.id))
 
 
 def encode(request: DecodedRequest, result: PredictResult) -> Answer:
     form: ReplyForm = request.reply_form
     outputs, binary = _outputs(result.prediction, form.outputs, form.all_binary)
-    reply = InferReply(form.name.partition("@")[0], str(result.model.card.version), outputs, form.id)
+    reply = InferReply(
+        form.name.partition("@")[0],
+        str(result.model.card.version),
+        outputs,
+        result.request_id if form.id is None else form.id,
+    )
     if result.warnings:
         reply.parameters = {"warnings": " ".join(note.message for note in result.warnings)}
+    if result.request_id and result.request_id != reply.id:
+        # The request's own id cannot name a row.
+        reply.parameters = (reply.parameters or {}) | {"id": result.request_id}
     head = json_body(reply, result)
     if not binary:
         return Answer(200, head)
@@ -197,7 +220,7 @@ def _cells(reader: RowReader, tensors: list[Tensor], values: list[Values], unkno
     if len(tensors) == 1:
         (tensor,), (flat,), width = tensors, values, len(reader.names)
         is_column = tensor.shape[1:] in ([], [1])
-        if not (is_column and width > 1 and fold(tensor.name) in map(fold, reader.names)):
+        if not (is_column and width > 1 and _takes(reader, tensor.name)):
             # A flat tensor is a single input's column, or else one row.
             given = tensor.shape[1] if len(tensor.shape) == 2 else 1 if width == 1 else len(flat)
             return reader.rows(_as_rows(flat, given), unknown)
@@ -212,6 +235,26 @@ def _cells(reader: RowReader, tensors: list[Tensor], values: list[Values], unkno
     if len(columns) < len(tensors):
         reader.bind([tensor.name for tensor in tensors], None)
     return reader.columns(columns, unknown)
+
+
+def _takes(reader: RowReader, name: str) -> bool:
+    return fold(name) in map(fold, reader.names)
+
+
+def _find(tensors: list[Tensor], name: str) -> int | None:
+    return next((at for at, tensor in enumerate(tensors) if fold(tensor.name) == fold(name)), None)
+
+
+def _column(
+    tensors: list[Tensor], values: list[Values], name: str, position: int | None, width: int
+) -> list[Any] | None:
+    """The tensor of that name, or else a column of the one that holds all the inputs."""
+    if len(tensors) > 1 and (at := _find(tensors, name)) is not None:
+        return list(values[at])
+    if position is None:
+        return None
+    at = int(len(tensors) > 1 and _find(tensors, ID_COLUMN) == 0)
+    return list(values[at][position::width])
 
 
 def _as_rows(flat: Values, width: int) -> Values:

@@ -66,7 +66,7 @@ class ModelNames(Struct):
 
 def encode_json(_: DecodedRequest, result: PredictResult) -> Answer:
     """The JSON reply of /predict."""
-    return Answer(200, json_body(reply_of(result.model, result.prediction, result.warnings), result))
+    return Answer(200, json_body(reply_of(result.model, result.prediction, result.warnings, result.ids), result))
 
 
 def model_at(path: dict[str, str]) -> Model:

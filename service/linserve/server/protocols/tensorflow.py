@@ -10,7 +10,7 @@ from linserve.errors import Invalid
 from linserve.model.rows import Read, RowReader
 from linserve.model.values import Unknown
 from linserve.server.codecs.call import Call, DecodedRequest, PredictResult
-from linserve.server.codecs.declaration import PredictReply, RequestOptions, Rows, Value
+from linserve.server.codecs.declaration import Ids, PredictReply, RequestOptions, Rows, Value
 from linserve.server.codecs.replies import json_body, reply_of
 from linserve.server.codecs.rows import JsonLayout, decode_rows, plain_rows
 from linserve.server.http.replies import JSON, Answer, json_reply
@@ -25,6 +25,7 @@ MODEL_RULES = ["/v1/models/<name>", "/v1/models/<name>/versions/<version>", "/v1
 class InstancesRequest(Struct):
     instances: Rows | dict[str, list[Value]] | None = None
     inputs: Rows | dict[str, list[Value]] | None = None
+    ids: Ids = None
 
 
 class TensorFlowRequest(InstancesRequest):
@@ -54,7 +55,7 @@ def decode(call: Call) -> DecodedRequest:
 
 
 def encode(request: DecodedRequest, result: PredictResult) -> Answer:
-    reply = reply_of(result.model, result.prediction, result.warnings)
+    reply = reply_of(result.model, result.prediction, result.warnings, result.ids)
     if request.reply_form == "inputs":
         reply = ColumnarReply(*msgspec.structs.astuple(reply), outputs=reply.predictions)
     return Answer(200, json_body(reply, result))

@@ -1,0 +1,52 @@
+"""Row ids. An id is text, so 7, 7.0 and "7" are one id, while "007" is another."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from linserve.errors import Invalid
+from linserve.model.values import described
+from linserve.terms.levels import spelled
+
+LONGEST_ID = 256
+ID_COLUMN = "id"
+ID_RULE = f"a number, or a text of 1 to {LONGEST_ID} printable characters"
+# Any other choice that is made by id, with another seed, is independent of this one.
+SAMPLING_SEED = 1
+
+
+def id_text(value: object) -> str | None:
+    """The id that a value gives, or None if it gives none."""
+    if isinstance(value, str):
+        text = value.strip()
+    elif type(value) is int or (isinstance(value, Real) and not isinstance(value, bool) and np.isfinite(float(value))):
+        text = spelled(value)
+    else:
+        return None
+    if text.endswith(".0") and text.isascii() and text[:-2].removeprefix("-").isdigit():
+        text = text[:-2]
+    return text if 0 < len(text) <= LONGEST_ID and text.isprintable() else None
+
+
+def checked_ids(values: Any) -> list[str]:
+    if not isinstance(values, list | tuple):
+        raise Invalid(f"ids is {described(values)}, but it must be an array with an id for each row.", "invalid_ids")
+    ids: list[Any] = list(map(id_text, values))
+    if None in ids:
+        row = ids.index(None)
+        raise Invalid(f"Row {row}: the id is {described(values[row])}, but it must be {ID_RULE}.", "invalid_ids", row)
+    return ids
+
+
+def numbered_ids(request_id: str, rows: int) -> list[str]:
+    """The ids of rows that came without: the request's own id for a lone row, and else that id with -0, -1 and on."""
+    return [request_id] if rows == 1 else [f"{request_id}-{row}" for row in range(rows)]
+
+
+def sampled(ids: Sequence[str], share: float) -> list[int]:
+    """The positions of the ids in the recorded share, which is the same on every server."""
+    limit = share * 2**64
+    return [row for row, text in enumerate(ids) if xxh3_64_intdigest(text.encode(), SAMPLING_SEED) < limit]

@@ -1,0 +1,202 @@
+"""Reading a table of outcomes: ids with what really happened, or whole labelled rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+from xxhash import xxh3_64
+
+from linserve.arrays import Matrix
+from linserve.errors import Invalid, listed, quoted
+from linserve.feedback.archive import Archive, times_column
+from linserve.feedback.batches import Batch, VersionSummary
+from linserve.feedback.ids import ID_COLUMN, ID_RULE, checked_ids, id_text
+from linserve.feedback.options import FeedbackOptions, Receipt
+from linserve.feedback.records import records_of, values_of
+from linserve.model import Model
+from linserve.model.prediction import predict
+from linserve.model.values import described
+from linserve.store.traffic import DAY, OUTCOMES, RECORDS
+from linserve.tables import Records, carried_reading
+from linserve.tables.convert.inputs import InputBlock, InputReader
+from linserve.tables.formats.parts import columns_of
+from linserve.tables.open import open_parts
+from linserve.tables.source import PartSource
+from linserve.tables.typed import fault_at
+from linserve.terms.inputs import UNSEEN, Input
+from linserve.terms.names import Names
+from linserve.terms.notes import Note
+from linserve.training.design.rows import RowFault, Target
+
+ACTUAL = "actual"
+
+
+class Rows(NamedTuple):
+    """The rows of a block that have an outcome. `batch` is set for labelled rows."""
+
+    ids: list[str]
+    actual: pl.Series
+    batch: Batch | None
+
+
+def table_of(model: Model, ids: Any, actuals: Any, instances: Any = None) -> Records:
+    """Arrays with an entry per row, as a table. `instances` are rows as /predict takes them."""
+    given = {"actuals": actuals, "ids": ids, "instances": instances}
+    arrays = {name: _as_list(name, value) for name, value in given.items() if value is not None}
+    if "actuals" not in arrays or len(arrays) == 1:
+        raise Invalid('Give ids and actuals, as in {"ids": ["a", "b"], "actuals": [1.5, 2]}.', "missing_data")
+    for name, values in arrays.items():
+        if len(values) != len(arrays["actuals"]):
+            message = f"There are {len(values):,} {name} for {len(arrays['actuals']):,} actuals. Give one for each."
+            raise Invalid(message, "wrong_length")
+    columns: dict[str, Sequence[Any]] = {model.card.target: arrays["actuals"]}
+    if instances is not None:
+        columns |= zip(model.reader.names, zip(*model.reader.ordered(arrays["instances"]), strict=True), strict=False)
+    if ids is not None:
+        columns[_default_id_column(model)] = checked_ids(arrays["ids"])
+    return Records({name: list(values) for name, values in columns.items()})
+
+
+@contextmanager
+def open_outcomes(model: Model, data: Any, options: FeedbackOptions) -> Iterator["OutcomeTable"]:
+    """A table whose every row has been checked. A date or number in it means what it would in training."""
+    with ExitStack() as stack:
+        yield OutcomeTable(model, open_parts(data, carried_reading(model.card.options, options), stack), options)
+
+
+class OutcomeTable:
+    def __init__(self, model: Model, source: PartSource, options: FeedbackOptions) -> None:
+        self._model, self._target = model, Target.of(model.card)
+        names = Names(source.names, "missing_column")
+        lacking = [column.name for column in model.card.inputs if names.get(column.name) is None]
+        self._id = _id_column(model, names, options, lacking)
+        self._inputs = () if lacking or not (model.card.inputs or self._id is None) else model.card.inputs
+        self._is_labelled = bool(self._inputs) or self._id is None
+        actual = options.actual_column or names.get(model.card.target) or names.get(ACTUAL) or model.card.target
+        actual = names.require(actual, "the outcomes; name another in actual_column")
+        self._actual = msgspec.structs.replace(self._target.input, name=actual, imputed=True)
+        if options.time_column and not self._is_labelled:
+            message = f"time_column applies only to labelled rows, and the table lacks {listed(lacking)}."
+            raise Invalid(f"{message} An outcome by id has the time of its record.", "inapplicable_option")
+        self._time = None if options.time_column is None else names.require(options.time_column, "time_column")
+        columns = [*self._inputs, self._actual]
+        if self._time and Names(column.name for column in columns).get(self._time) is None:
+            columns.append(Input(self._time, "date"))
+        self._columns = {names.require(column.name, ""): (at, column) for at, column in enumerate(columns)}
+        if self._time and self._columns[self._time][1].type != "date":
+            raise Invalid(f"time_column is {quoted(self._time)}, which the model does not read as dates.", "not_a_date")
+        self._reader = InputReader(source, columns, average=True)
+        self._fingerprint = self._hash_of_cells() if self._id is None else ""
+        self._accepted = sum(len(rows.ids) for rows in self._rows(0))
+        if not self._accepted:
+            raise Invalid(f"No row of the table has an outcome in {quoted(actual)}.", "no_rows")
+
+    def store_in(self, archive: Archive) -> Receipt:
+        """Each block is a microsecond later than the one before, so that the last outcome for an id counts."""
+        card, first = self._model.card, archive.next_time(OUTCOMES)
+        if self._is_labelled:
+            archive.write_summary(VersionSummary.of(self._model))
+        for time, rows in enumerate(self._rows(first), first):
+            ids = pl.Series(rows.ids, dtype=pl.String)
+            is_last = ids.is_last_distinct()
+            if rows.batch:
+                archive.write(RECORDS, records_of(rows.batch, time).filter(is_last), rows.batch.summary.version)
+            columns = {"id": ids, ACTUAL: rows.actual, "received": times_column(np.full(len(ids), time))}
+            archive.write(OUTCOMES, pl.DataFrame(columns).filter(is_last))
+        notes = [*self._reader.notes, *self._reader.warnings]
+        if blank := self._reader.rows - self._accepted:
+            message = f"{blank:,} of {self._reader.rows:,} rows have no outcome, and were left out."
+            notes.append(Note("rows_without_outcome", message, self._actual.name))
+        if not (self._is_labelled or archive.files.recording.keep_days):
+            message = (
+                f"{card.name} has never been recorded, so these outcomes have no predictions to meet. "
+                f"Run `linserve record {card.name}`, or send the rows with their inputs."
+            )
+            notes.append(Note("not_recorded", message))
+        return Receipt(card.name, self._accepted, card.version if self._is_labelled else None, notes)
+
+    def _hash_of_cells(self) -> str:
+        digest = xxh3_64()
+        for block in self._reader.blocks():
+            digest.update(np.ascontiguousarray(block.cells).tobytes())
+        return digest.hexdigest()
+
+    def _rows(self, time: int) -> Iterator[Rows]:
+        start = 0
+        for block, frame in self._reader.blocks_with_rows():
+            actual = block.cells[:, len(self._inputs)]
+            kept = np.flatnonzero(~np.isnan(actual))
+            for row in np.intersect1d(np.array(block.faulty, int), kept)[:1]:
+                raise block.fault(int(row))
+            if len(kept):
+                try:
+                    self._target.encode(actual[kept], kept)
+                except RowFault as fault:
+                    row, problem, code, _ = fault.args
+                    raise fault_at(block.positions.place(row), problem, code, self._actual.name) from None
+                texts = {name.strip(): series.gather(kept) for name, series in columns_of(frame).items()}
+                ids = self._ids(block, kept, texts, start)
+                batch = self._scored(block, kept, texts, ids, time) if self._is_labelled else None
+                yield Rows(ids, values_of(self._actual, actual[kept]), batch)
+            start += frame.height
+
+    def _ids(self, block: InputBlock, kept: Any, texts: Mapping[str, pl.Series], start: int) -> list[str]:
+        """Rows without ids are named after the whole table, so that they count once if it is sent again."""
+        if self._id is None:
+            return [f"{self._fingerprint}-{row}" for row in (kept + start).tolist()]
+        values = texts[self._id].to_list()
+        ids: list[Any] = list(map(id_text, values))
+        if None in ids:
+            value = values[index := ids.index(None)]
+            problem = f"{quoted(self._id)} is {'missing' if value is None else described(value)}. An id is {ID_RULE}."
+            raise fault_at(block.positions.place(kept[index]), problem, "invalid_ids", self._id)
+        return ids
+
+    def _scored(self, block: InputBlock, kept: Any, texts: Mapping[str, pl.Series], ids: list[str], time: int) -> Batch:
+        cells: Matrix = block.cells[kept, : len(self._inputs)]
+        try:
+            answer = predict(self._model, cells)
+        except Invalid as error:
+            place = block.positions.place(kept[error.row or 0])
+            raise fault_at(place, error.message.partition(": ")[2], error.code, error.column) from None
+        times = np.full(len(kept), time)
+        if self._time:
+            days = block.cells[kept, self._columns[self._time][0]]
+            times = np.where(np.isnan(days), time, np.round(days * DAY)).astype(np.int64)
+        unseen = {}
+        for name, (at, column) in self._columns.items():
+            if column.type == "category" and at < len(self._inputs):
+                rows = np.flatnonzero(cells[:, at] == UNSEEN)
+                levels = texts[name].gather(rows).cast(pl.String).str.strip_chars()
+                unseen[column.name] = dict(zip(rows.tolist(), levels.to_list(), strict=True))
+        summary, predictions = VersionSummary.of(self._model), answer.predictions.tolist()
+        return Batch(summary, self._inputs, ids, times, cells, predictions, answer.scores, unseen)
+
+
+def _default_id_column(model: Model) -> str:
+    """A column that the model itself uses cannot name its rows."""
+    taken = Names([*model.reader.names, model.card.target])
+    return "row_id" if taken.get(ID_COLUMN) else ID_COLUMN
+
+
+def _id_column(model: Model, names: Names, options: FeedbackOptions, lacking: Sequence[str]) -> str | None:
+    if options.id_column:
+        return names.require(options.id_column, "id_column")
+    default = _default_id_column(model)
+    if (found := names.get(default) or names.get("ids")) or not lacking:
+        return found
+    message = (
+        f"The table has no column {quoted(default)}. Name the column of ids in id_column, "
+        f"or send labelled rows with every input: it lacks {listed(lacking)}."
+    )
+    raise Invalid(message, "missing_column", column=default)
+
+
+def _as_list(name: str, values: Any) -> list[Any]:
+    plain = values.to_list() if hasattr(values, "to_list") else values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(plain, list | tuple | range):
+        raise Invalid(f"{name} is {described(values)}, but it must be an array with an entry per row.", "invalid_data")
+    return list(plain)

@@ -1,0 +1,155 @@
+"""One model's traffic, for Python, the command line and the server alike."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from linserve.errors import Invalid
+from linserve.feedback.ids import checked_ids
+from linserve.feedback.options import Erased, FeedbackOptions, Receipt
+from linserve.feedback.report import Performance, usable_report
+from linserve.feedback.upkeep import needs_tidying, take_turn
+from linserve.model.card import timestamp
+from linserve.options import parse_fields
+from linserve.options.declaration import DEFAULT_STORE
+from linserve.store import Reference, Store, parse_reference
+from linserve.store.recording import Recording, RecordingOptions
+from linserve.store.traffic import OUTCOMES, RECORDS
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from linserve.feedback.archive import Archive
+
+
+class Traffic:
+    """A stored model's recorded predictions, their outcomes and its live error.
+
+    A version in `model`, as in houses@3, matters only to `feedback`: it scores labelled rows in the live one's place.
+
+    >>> traffic = linserve.Traffic("houses", "models/store")
+    >>> traffic.record(keep_days=90)
+    >>> traffic.feedback(ids=["a17", "a18"], actuals=[310_000, 255_000])
+    >>> traffic.performance().versions[0].metrics["rmse"]
+    """
+
+    def __init__(self, model: str | Reference, store: str | os.PathLike[str] = DEFAULT_STORE) -> None:
+        self.store = store if isinstance(store, Store) else Store(store)
+        self._reference = parse_reference(model)
+        self.name = self._reference.name
+
+    def __repr__(self) -> str:
+        return f"Traffic({str(self._reference)!r}, {self.store.location!r})"
+
+    @property
+    def recording(self) -> Recording | None:
+        return self.store.state(self.name).recording
+
+    def record(self, share: float | None = None, keep_days: float | None = None) -> Recording:
+        """Have every server on this store record the model's predictions, by default all of them for 30 days."""
+        options = parse_fields(RecordingOptions, {"share": share, "keep_days": keep_days})
+        files = self.store.change_recording(self.name, lambda recording: recording.started(options))
+        files.expire()
+        return files.recording
+
+    def stop_recording(self) -> Recording | None:
+        """The records stay until they expire."""
+        return self.recording and self.store.change_recording(self.name, Recording.stopped).recording
+
+    def feedback(
+        self, data: Any = None, *, ids: Any = None, actuals: Any = None, instances: Any = None, **options: Any
+    ) -> Receipt:
+        """Store outcomes: `ids` and `actuals`, or a table in any form that `train` takes.
+
+        The table has the ids and the target, or every input and the target. A later outcome for an id replaces the
+        earlier one. If any row is at fault, nothing is stored.
+        """
+        from linserve.feedback.archive import Archive
+        from linserve.feedback.outcomes import open_outcomes, table_of
+
+        parsed = parse_fields(FeedbackOptions, options)
+        model = self.store.load(self._reference, training_data=False)
+        if data is None:
+            data = table_of(model, ids, actuals, instances)
+        elif not (ids is None and actuals is None and instances is None):
+            raise Invalid("Give either a table, or ids and actuals.", "invalid_data")
+        with open_outcomes(model, data, parsed) as table:
+            files = self.store.traffic_files(self.name) or self.store.change_recording(self.name, lambda same: same)
+            return table.store_in(Archive(self.store, files))
+
+    def performance(self) -> Performance:
+        """The live error by version and by day. A large model's report may be a few minutes old."""
+        if (files := self.store.traffic_files(self.name)) is None:
+            return Performance(self.name, timestamp())
+        return usable_report(files) or self.measure()
+
+    def measure(self) -> Performance:
+        """`performance`, worked out afresh."""
+        from linserve.feedback.performance import measure
+
+        archive = self._archive()
+        return measure(archive) if archive else Performance(self.name, timestamp())
+
+    def labelled_blocks(self, each_version: bool = False) -> Iterator["pl.DataFrame"]:
+        """The records that have an outcome, in blocks of one version each and in no particular order.
+
+        The columns are a record's (id, time, version, input_NAME, prediction and others) and `actual`. An id comes
+        once or, with `each_version`, once for each version that predicted it.
+        """
+        from linserve.feedback.join import LabelledTraffic
+
+        if archive := self._archive():
+            yield from LabelledTraffic(archive, each_version)
+
+    def labelled(self, each_version: bool = False) -> "pl.DataFrame":
+        """`labelled_blocks` as one table, oldest first. An input that a row's version did not have is null."""
+        return _stacked(list(self.labelled_blocks(each_version)))
+
+    def records(self, ids: Sequence[Any] | None = None, limit: int | None = None) -> "pl.DataFrame":
+        """The newest `limit` records, of these `ids` or of all, oldest first. `actual` is null until it is known."""
+        import polars as pl
+
+        from linserve.feedback.join import latest_outcomes
+
+        wanted = None if ids is None else checked_ids(list(ids))
+        if (archive := self._archive()) is None:
+            return _stacked([])
+        frames: list[pl.DataFrame] = []
+        for frame in archive.frames(RECORDS):
+            rows = frame if wanted is None else frame.filter(pl.col("id").is_in(wanted))
+            if limit is None:
+                frames.append(rows)
+            else:
+                frames = [_stacked([*frames, rows.top_k(limit, by="time")]).tail(limit)]
+        outcomes = latest_outcomes(archive).select("id", "actual")
+        return _stacked(frames).join(outcomes, "id", "left", maintain_order="left")
+
+    def erase(self, ids: Sequence[Any]) -> Erased:
+        """Remove every record and outcome of these ids from the store, and those that servers have yet to write."""
+        if not (texts := checked_ids(ids)):
+            raise Invalid("Give at least one id to erase.", "invalid_ids")
+        archive = self._archive()
+        removed = archive.erase(texts) if archive else {}
+        return Erased(self.name, removed.get(RECORDS, 0), removed.get(OUTCOMES, 0))
+
+    def tidy(self) -> None:
+        """Delete what has expired, and merge small files. A server does this by itself."""
+        if archive := self._archive():
+            archive.files.expire()
+            if needs_tidying(archive.files) and take_turn(archive.files):
+                archive.tidy()
+
+    def _archive(self) -> "Archive | None":
+        from linserve.feedback.archive import Archive
+
+        files = self.store.traffic_files(self.name)
+        return Archive(self.store, files) if files else None
+
+
+def _stacked(frames: Sequence["pl.DataFrame"]) -> "pl.DataFrame":
+    import polars as pl
+
+    from linserve.feedback.archive import TIME
+
+    empty = pl.DataFrame(schema={"id": pl.String, "time": TIME, "version": pl.Int32})
+    return pl.concat([empty, *frames], how="diagonal_relaxed").unique().sort("time", "id")
