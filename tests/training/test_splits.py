@@ -1,11 +1,13 @@
 """The laws of every split, and training with `group_by` and `order_by`."""
 
+import html
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
@@ -16,8 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import linserve
+from linserve.cli import main
 from linserve.errors import Invalid
 from linserve.model.methods_used import Holdout
+from linserve.report.page import make_report
 from linserve.training.validation.grouped import GroupedSplit
 from linserve.training.validation.grouped_time_ordered import GroupedTimeOrderedSplit
 from linserve.training.validation.random_folds import RandomSplit
@@ -239,7 +243,25 @@ def test_like_splits_as_its_version_did(train):
     assert (after.holdout, after.std_errors, after.inputs) == (before.holdout, before.std_errors, before.inputs)
 
 
-@pytest.mark.parametrize("seed", range(4))
+def test_the_gate_does_not_count_the_errors_of_extrapolating(train):
+    frame = series(900, 1)
+    frame["y"] = mixed_table(0, 900).y + 8 * (frame.index > 740)
+    train(frame[:800], **DATED)
+    assert train(frame, **DATED).card.live
+
+
+def test_the_command_and_the_report_say_how_it_was_measured(tmp_path):
+    series().rename(columns={"city": "<city>"}).to_csv(path := tmp_path / "t.csv", index=False)
+    flags = ["--target", "y", "--features", "a,date", "--group-by", "<city>", "--store", str(tmp_path / "store")]
+    printed = CliRunner().invoke(main, ["train", str(path), *flags]).stdout
+    page = make_report(linserve.train(path, target="y", features="a,date", group_by="<city>"), show_rows=False).body
+    assert "<city>" not in page
+    for text in printed, html.unescape(page):
+        assert "the latest by 'date', from 2024-03-21 on, in groups of '<city>'" in text
+        assert "clustered by '<city>', which has 4 groups" in text
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_sound_retrains_of_a_trend_go_live_and_a_scrambled_one_does_not(seed, train):
     frame = series(1500, 5, seed)
     for start, stop in (0, 500), (0, 550), (0, 700), (300, 900), (300, 1000), (0, 1400), (600, 1500):

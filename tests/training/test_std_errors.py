@@ -138,6 +138,7 @@ def test_few_clusters_are_pointed_out_and_one_gives_no_errors():
     few = linserve.train(panel(firms=4), group_by="firm", **OPTIONS)
     assert (few.card.std_errors.degrees_of_freedom, note_codes(few)) == (3, ["few_clusters"])
     one = linserve.train(panel(firms=1), group_by="firm", **OPTIONS)
+    assert one.card.holdout is None
     assert (one.card.std_errors, set(note_codes(one))) == (None, {"no_std_errors", "not_measured"})
     assert np.isnan(figures(one, "std_error")).all()
 

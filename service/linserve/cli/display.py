@@ -44,11 +44,15 @@ def print_card(card: "Card", store: "Store | None" = None, whole: bool = False) 
     tested = f", {card.rows.test:,} measured as test rows" if card.rows.test else ""
     if card.rows.used:
         click.echo(f"Rows: {card.rows.read:,} read, {card.rows.used:,} used{tested}")
+    if card.holdout:
+        click.echo(printable(f"Test rows: {card.holdout.words}"))
     if card.family.has_classes:
         click.echo(printable(f"Classes: {', '.join(map(str, card.classes or ()))} ({_meaning_of_coefficients(card)})"))
         print_cut(card)
     click.echo()
     _print_coefficients(card, store, whole)
+    if card.std_errors:
+        click.echo(printable(f"Standard errors: {card.std_errors.words}"))
     if card.metrics.train:
         click.echo()
         print_metrics(card, card.metrics, ("train", "test"), positive_of(card))

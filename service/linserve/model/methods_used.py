@@ -15,7 +15,12 @@ TEST_ROWS: dict[Scheme, str] = {
     "grouped_time_ordered": "the latest by {order_by}{since}, in groups of {group_by} that the fit did not see",
     "test_data": "a separate table",
 }
-ESTIMATORS = {"hc1": "robust to heteroskedasticity (HC1)", "hc3": "robust to heteroskedasticity (HC3)"}
+ESTIMATORS = {
+    "hc1": "robust to heteroskedasticity (HC1)",
+    "jackknife": "from the jackknife",
+    "posterior": "Bayesian, and take the rows to be independent",
+    "hc3": "robust to heteroskedasticity (HC3)",
+}
 
 
 class Holdout(Struct, frozen=True):
@@ -33,7 +38,7 @@ class Holdout(Struct, frozen=True):
 
     @property
     def words(self) -> str:
-        """What follows "The test rows are"."""
+        """A phrase that follows "The test rows are"."""
         start = f"{self.since:.15g}" if isinstance(self.since, float) else self.since
         names = {"group_by": quoted(self.group_by), "order_by": quoted(self.order_by)}
         return TEST_ROWS[self.scheme].format(**names, since=f", from {start} on" if start else "")
@@ -52,7 +57,7 @@ class StdErrors(Struct, frozen=True):
 
     @property
     def words(self) -> str:
-        """What follows "The standard errors are"."""
+        """A phrase that follows "The standard errors are"."""
         if self.clusters is None:
-            return ESTIMATORS.get(self.kind, f"the {self.kind} ones")
+            return ESTIMATORS.get(self.kind, self.kind)
         return f"clustered by {quoted(self.group_by)}, which has {self.clusters:,} groups"

@@ -90,7 +90,7 @@ def _ruled_out_by_curves(options: Options, algorithm: AlgorithmName | None) -> d
         return {} if options.pairs is None else {"pairs": "pairs applies only with curves. Remove it, or set curves."}
     clashes = {
         name: f"{name} does not apply to curves, which choose their own penalties. Remove one of them."
-        for name in ("alpha", "l1_ratio", "folds", "confidence")
+        for name in ("alpha", "l1_ratio", "folds", *INFERENCE)
         if getattr(options, name) is not None
     }
     if options.intercept != "fit":

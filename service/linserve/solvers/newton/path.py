@@ -153,7 +153,8 @@ def _segment_sums(family: Family, folds: Folds, batch: Batch) -> tuple[Vector, M
     """For each segment, its total weight and the weighted sum of what the family observes."""
     sums = partial(np.bincount, folds.segment_of(batch), minlength=len(folds.masks[0].training))
     weights = weights_of(batch)
-    return sums(weights), np.column_stack([sums(weights * each) for each in family.observed(batch.y).T])
+    totals: Matrix = np.column_stack([sums(each) for each in (weights, *family.observed(batch.y).T * weights)])
+    return totals[:, 0], totals[:, 1:]
 
 
 def _can_score(family: Family, weights: Vector, observed: Matrix) -> Mask:

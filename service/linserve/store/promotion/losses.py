@@ -82,6 +82,11 @@ def term_count(card: Card) -> int:
     return sum(c.estimate != 0 and c.term != INTERCEPT for c in card.coefficients)
 
 
+def has_many_terms(card: Card) -> bool:
+    """Whether the loss on its own rows says little of the loss on new ones."""
+    return 4 * term_count(card) > card.rows.used
+
+
 class StoredRows(NamedTuple):
     """Rows of a version's sample. `honest` predicts a `held_out` row by the fit that never saw it."""
 
@@ -97,7 +102,11 @@ class StoredRows(NamedTuple):
         if sample is None or not card.inputs:
             return None
         cells = np.column_stack([sample.columns[column.name] for column in card.inputs])
-        return StoredRows(card, cells, sample.target, loss_of(card).predict(sample.scores), sample.held_out)
+        rows = StoredRows(card, cells, sample.target, loss_of(card).predict(sample.scores), sample.held_out)
+        if card.holdout and card.holdout.is_shifted and not has_many_terms(card):
+            # The other fit had to extrapolate to a later time or to new groups, which a rival may have seen.
+            return rows._replace(honest=rows.predicted_by(model), held_out=np.zeros(len(cells), bool))
+        return rows
 
     def where(self, kept: np.ndarray) -> "StoredRows":
         return StoredRows(self.owner, self.cells[kept], self.y[kept], self.honest[kept], self.held_out[kept])

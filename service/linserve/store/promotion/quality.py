@@ -11,7 +11,7 @@ import numpy as np
 from linserve.arrays import Vector
 from linserve.errors import listed
 from linserve.model import Model
-from linserve.store.promotion.losses import Loss, StoredRows, loss_of, term_count, training_costs
+from linserve.store.promotion.losses import Loss, StoredRows, has_many_terms, loss_of, term_count, training_costs
 from linserve.store.promotion.units import converted, is_rescaled
 
 # A difference matters when the ratio of losses passes MARGIN, and is believed at SIGMAS standard errors.
@@ -158,7 +158,7 @@ def _on_whole_table(model: Model, rows: StoredRows, loss: Loss, sampled: Explain
     """
     card, costs = model.card, training_costs(model.card)
     used, terms = card.rows.used, term_count(card)
-    if costs is None or used <= len(rows.y) or 4 * terms > used:
+    if costs is None or used <= len(rows.y) or has_many_terms(card):
         return None
     cost, null_cost = costs
     # A useless term removes 1 from a deviance that has no dispersion, so rare events make a table count as small.
@@ -173,7 +173,7 @@ def _on_whole_table(model: Model, rows: StoredRows, loss: Loss, sampled: Explain
 def _explained(model: Model, rows: StoredRows, loss: Loss) -> ExplainedDeviance | None:
     """From the training rows, allowing for the number of terms; with many terms, from the held-out rows."""
     used, terms = model.card.rows.used, term_count(model.card)
-    if 4 * terms > used and rows.held_out.any():
+    if has_many_terms(model.card) and rows.held_out.any():
         rows = rows.where(rows.held_out)
         predictions, freedom, inflation = rows.honest, len(rows.y) - 2, 1.0
     else:

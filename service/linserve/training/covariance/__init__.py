@@ -26,8 +26,8 @@ ROUNDING = 1e-6
 
 def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
     """The fit with its `errors`, and `std_errors` to say which they are."""
-    plan, freedom = problem.plan, fit.degrees_of_freedom
-    if fit.inverse_hessian is None:
+    plan, freedom, inverse = problem.plan, fit.degrees_of_freedom, fit.inverse_hessian
+    if inverse is None:
         return fit if fit.errors is None else replace(fit, std_errors=StdErrors(fit.errors_by, _finite(freedom)))
     kind = _kind(plan)
     if is_append and kind != "classical":
@@ -41,8 +41,8 @@ def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
         return fit
     if meat.clusters and math.isfinite(freedom):
         freedom = meat.clusters - 1
-    columns, bread = fit.inverse_hessian.columns, _at_zero(problem, fit.inverse_hessian)
-    is_estimated = fit.inverse_hessian.root.any(axis=2)
+    columns, bread = inverse.columns, _at_zero(problem, inverse)
+    is_estimated = np.asarray(inverse.root.any(axis=2))
     is_estimated[0] &= plan.fixed_intercept is None
     found, places = _errors(bread, meat, fit.dispersion), np.append(0, 1 + columns)
     errors = np.full((1 + len(fit.weights), fit.weights.shape[1]), np.nan)

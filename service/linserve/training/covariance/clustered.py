@@ -42,15 +42,15 @@ def clustered(problem: Problem, fit: Fit) -> Meat:
     scorer, (rows, freedom) = Scorer.of(problem, fit), rows_and_freedom(problem, fit)
     # A row of scores is no wider than its terms, however many levels they have.
     cells = rows * min(scorer.width, (1 + 4 * len(problem.plan.terms)) * scorer.family.outputs)
-    partitions: list[list[list[Kept]]] = [[] for _ in range(min(1 + cells // PARTITION_CELLS, MOST_PARTITIONS))]
+    partitions: list[list[Kept]] = [[] for _ in range(min(1 + cells // PARTITION_CELLS, MOST_PARTITIONS))]
     clusters, summary = 0, None
     with ExitStack() as stack:
         spool = Spool(stack, limits.MEMORY_BYTES)
         for found in over_rows(problem, fit, partial(_partitioned, scorer, len(partitions))):
-            for number, (ids, sums) in found.items():
-                partitions[number].append([spool.keep(each) for each in (ids, sums.data, sums.indices, sums.indptr)])
+            for number, packed in found.items():
+                partitions[number].append(spool.keep(packed))
         for partition in filter(None, partitions):
-            ids, sums = _added([_fetched(kept, scorer.width) for kept in partition])
+            ids, sums = _added([_unpacked(fetch(kept), scorer.width) for kept in partition])
             own = merged(_summaries(scorer, sums))
             clusters, summary = clusters + len(ids), own if summary is None else merged([summary, own])
     assert summary is not None
@@ -59,11 +59,11 @@ def clustered(problem: Problem, fit: Fit) -> Meat:
     return Meat(scorer.meat_root([summary], correction), clusters, notes=notes)
 
 
-def _partitioned(scorer: Scorer, partitions: int, batch: Batch) -> dict[int, GroupSums]:
+def _partitioned(scorer: Scorer, partitions: int, batch: Batch) -> dict[int, Vector]:
     ids, sums = _added([_sums(scorer, piece) for piece in scorer.pieces(batch)])
     number = (uniform_hash(ids, 0) * partitions).astype(np.intp)
     members = {each: np.flatnonzero(number == each) for each in np.unique(number).tolist()}
-    return {each: GroupSums(ids[own], sums[own]) for each, own in members.items()}
+    return {each: _packed(ids[own], sums[own]) for each, own in members.items()}
 
 
 def _sums(scorer: Scorer, batch: Batch) -> GroupSums:
@@ -88,9 +88,17 @@ def _adder(groups: Vector) -> tuple[Vector, Any]:
     return ids, scipy.sparse.csr_array((np.ones(len(groups)), (index, np.arange(len(groups)))))
 
 
-def _fetched(kept: list[Kept], width: int) -> GroupSums:
-    ids, *parts = map(fetch, kept)
-    return GroupSums(ids, scipy.sparse.csr_array(tuple(parts), shape=(len(ids), width)))
+def _packed(ids: Vector, sums: Any) -> Vector:
+    """As one vector, which is what a spool keeps."""
+    return np.concatenate([[len(ids)], ids, sums.indptr, sums.indices, sums.data])
+
+
+def _unpacked(packed: Vector, width: int) -> GroupSums:
+    rows = int(packed[0])
+    ids, starts, entries = np.split(packed[1:], [rows, 2 * rows + 1])
+    columns, values = np.split(entries, 2)
+    parts = values, columns.astype(np.int32), starts.astype(np.int32)
+    return GroupSums(ids, scipy.sparse.csr_array(parts, shape=(rows, width)))
 
 
 def _summaries(scorer: Scorer, sums: Any) -> Iterator[Summary]:

@@ -30,7 +30,7 @@ class Quantiles(Struct, frozen=True):
         rank = np.arange(len(shares))
         places = np.maximum.accumulate(self._nearest(np.array(shares)) - rank).clip(max=len(self.values) - len(rank))
         places += rank
-        return self.values[places[places >= 0]]
+        return self.values.take(places[places >= 0])
 
     def top(self, share: float) -> float:
         """The value from which about that share of the rows follow. It is infinite if there is no such cut."""

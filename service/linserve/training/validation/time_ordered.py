@@ -6,10 +6,12 @@ time are never parted.
 
 import math
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
 from linserve.arrays import Mask, Vector
+from linserve.model.methods_used import Scheme
 from linserve.solvers.folds import Fold
 from linserve.training.validation.quantiles import Quantiles
 from linserve.training.validation.split import Numbered, Numbers, Split
@@ -21,7 +23,7 @@ class TimeOrderedSplit(Split, frozen=True, kw_only=True):
     times: Quantiles
     earlier: float = 0.0
 
-    scheme = "time_ordered"
+    scheme: ClassVar[Scheme] = "time_ordered"
 
     @staticmethod
     def of(base: Split, times: Vector, earlier: float = 0.0) -> "TimeOrderedSplit":
