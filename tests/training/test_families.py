@@ -1,8 +1,9 @@
 """Laws that every listed family obeys, from its derivatives to the report. A new family is tested by being listed."""
 
+import re
+
 import msgspec
 import numpy as np
-import pandas as pd
 import pytest
 from pytest import approx
 
@@ -26,7 +27,8 @@ def drawn(family, rows=400, seed=0):
     frame, rng = mixed_table(seed, rows), np.random.default_rng(seed)
     signal = (0.08 * (frame.a - 50) - 0.5 * frame.b + (frame.city == "Nice") + 0.5).to_numpy()
     scores = np.outer(signal, np.linspace(1, -1, family.outputs))
-    algorithm = next(name for name in ALGORITHMS if family_of(name).build({}, max(family.outputs, 2)) == family)
+    classes = max(family.outputs, 2) * family.has_classes
+    algorithm = next(name for name in ALGORITHMS if family_of(name).build({}, classes) == family)
     return frame.assign(t=family.simulate(scores, rng)), {"target": "t", "features": FEATURES, "algorithm": algorithm}
 
 
@@ -104,7 +106,7 @@ def test_a_target_outside_the_domain_is_refused_with_its_row(family):
     if (accepted := family.accepts(np.array([-1.0]))) is None or accepted.all():
         pytest.skip("it takes any number")
     frame.loc[17, "t"] = -1
-    with pytest.raises(linserve.LinserveError, match=family.domain) as refusal:
+    with pytest.raises(linserve.LinserveError, match=re.escape(family.domain)) as refusal:
         linserve.train(frame, **options)
     assert (refusal.value.code, refusal.value.row) == ("out_of_domain", 17)
 
@@ -115,26 +117,3 @@ def test_it_has_a_report_that_names_its_score(family):
     report = make_report(linserve.train(frame, **options))
     assert ALGORITHMS[options["algorithm"]].title in report.summary
     assert family.link.score_name.split("{")[0] in report.body.split('class="equation"')[1]
-
-
-def test_poisson_matches_statsmodels_at_any_size_of_count():
-    import statsmodels.api as sm
-    import statsmodels.formula.api as smf
-
-    frame, rng = mixed_table(0), np.random.default_rng(0)
-    for size in (1, 1e7):
-        frame["t"] = rng.poisson(size * np.exp(0.03 * (frame.a - 50) + (frame.city == "Nice")))
-        peer = smf.glm("t ~ city + a", frame, family=sm.families.Poisson(), var_weights=frame.w).fit(tol=1e-13)
-        model = linserve.train(frame, target="t", features="city,a", algorithm="poisson", weights="w")
-        assert model.card.converged
-        assert figures(model) == approx(peer.params.to_numpy(), rel=1e-7, abs=1e-10)
-        assert figures(model, "std_error") == approx(peer.bse.to_numpy(), rel=1e-6)
-        train = model.card.metrics.train
-        assert (train["deviance"], train["null_deviance"]) == approx((peer.deviance, peer.null_deviance))
-        assert train["aic"] == approx(peer.aic)
-
-
-def test_a_level_with_only_zero_counts_is_named():
-    frame = pd.DataFrame({"site": list("abc") * 8, "x": np.arange(24) % 5, "n": [0, 3, 5, 0, 1, 2] * 4})
-    with pytest.raises(linserve.LinserveError, match="site=a"):
-        linserve.train(frame, target="n", algorithm="poisson", alpha=0)

@@ -12,6 +12,7 @@ from linserve.families.classification import Classification
 from linserve.families.family import Cut, Family
 from linserve.families.links import LOGIT, probabilities
 from linserve.families.multinomial import Multinomial
+from linserve.families.proportion import Proportion
 
 
 class Binomial(Classification, frozen=True, tag="binomial"):
@@ -25,7 +26,8 @@ class Binomial(Classification, frozen=True, tag="binomial"):
 
     @classmethod
     def build(cls, options: Mapping[str, Any], classes: int) -> Family:
-        return classifier_of(classes)
+        """A target with no classes holds proportions."""
+        return classifier_of(classes) if classes else Proportion()
 
     @property
     def cut(self) -> Cut:

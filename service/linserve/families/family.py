@@ -46,6 +46,12 @@ class Family(Struct, frozen=True, tag_field="name"):
     is_quadratic: ClassVar[bool] = False
     # Whether the dispersion is estimated, which makes tests t and not z.
     has_dispersion: ClassVar[bool] = False
+    # Whether the link is the canonical one, under which `curvature` does not depend on y and is the `information`.
+    is_canonical: ClassVar[bool] = True
+    # What a note advises when the target varies more than a dispersion of 1 allows. Without one it is not checked.
+    overdispersion_remedy: ClassVar[str | None] = None
+    # What a note says of the target when the likelihood rises for ever with the `shape`.
+    infinite_shape: ClassVar[str] = ""
     # The most that a row's loss can curve in its scores. Gradient descent needs such a bound.
     max_curvature: ClassVar[float | None] = None
 
@@ -107,6 +113,22 @@ class Family(Struct, frozen=True, tag_field="name"):
 
     def curvature(self, scores: Matrix, y: Vector) -> Matrix:
         """The loss's second derivative, (rows, 1). Several outputs give the p of a Hessian diag(p) - p p'."""
+        raise NotImplementedError
+
+    def information(self, scores: Matrix, y: Vector) -> Matrix:
+        """The expected `curvature`: the Fisher information, or working weight, behind R's standard errors."""
+        return self.curvature(scores, y)
+
+    @property
+    def shape(self) -> float | None:
+        """A positive parameter of the loss that is estimated with the coefficients, if there is one."""
+        return None
+
+    def with_shape(self, shape: float) -> "Family":
+        raise NotImplementedError
+
+    def shape_derivatives(self, scores: Matrix, y: Vector) -> Matrix:
+        """The first and second derivatives of each row's log likelihood in the logarithm of the shape, (2, rows)."""
         raise NotImplementedError
 
     def recession(self, y: Vector) -> Vector:

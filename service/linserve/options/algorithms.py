@@ -36,7 +36,8 @@ class Algorithm(NamedTuple):
 
 
 _GAUSSIAN = ("gaussian:Gaussian",)
-_CLASSES = ("binomial:Binomial", "multinomial:Multinomial")
+_LOGISTIC = ("binomial:Binomial", "multinomial:Multinomial", "proportion:Proportion")
+_NEGATIVE_BINOMIAL = ("negative_binomial:NegativeBinomial",)
 _ROWS = (
     Algorithm("linear", "Linear regression", _GAUSSIAN, "least_squares", INFERENCE, can_descend=True),
     Algorithm("ridge", "Ridge regression", _GAUSSIAN, "penalised", PENALTY, "auto", 0.0, True),
@@ -45,7 +46,10 @@ _ROWS = (
     Algorithm(
         "deming", "Deming regression", _GAUSSIAN, "deming", ("variance_ratio", "confidence"), compares_methods=True
     ),
-    Algorithm("logistic", "Logistic regression", _CLASSES, options=(*GLM, "positive", "threshold"), can_descend=True),
+    Algorithm("logistic", "Logistic regression", _LOGISTIC, options=(*GLM, "positive", "threshold"), can_descend=True),
     Algorithm("poisson", "Poisson regression", ("poisson:Poisson",), options=LOG_LINK),
+    Algorithm("negative_binomial", "Negative binomial regression", _NEGATIVE_BINOMIAL, options=LOG_LINK),
+    Algorithm("gamma", "Gamma regression", ("gamma:Gamma",), options=LOG_LINK),
+    Algorithm("tweedie", "Tweedie regression", ("tweedie:Tweedie",), options=(*LOG_LINK, "power")),
 )
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ROWS}

@@ -137,6 +137,10 @@ class Options(Reading, frozen=True, kw_only=True):
         Count | None, about("Epochs between entries of loss_history.", default="about 100 entries")
     ] = None
     variance_ratio: Annotated[Positive | None, about("Deming: Var(error in x) / Var(error in y).", default="1")] = None
+    power: Annotated[
+        Annotated[float, Meta(ge=1, le=3)] | None,
+        about("Tweedie: the power of the mean to which the variance is proportional.", default="1.5"),
+    ] = None
     weights: Annotated[str | None, about("A column of row weights, as in R's lm.")] = None
     exposure: Annotated[
         str | None, about("With a log link: a column to which the target is proportional, such as years insured.")

@@ -19,12 +19,18 @@ PIECE_CELLS = 2**16
 
 def total(batches: Batches, function: Callable[[Batch], tuple[Any, ...]]) -> list[Any]:
     """The sums, over all batches, of the numbers and new arrays that the function returns."""
-    results = batches.map(function)
+    results = batches.map(partial(_quietly, function))
     sums = list(next(results))
     for result in results:
         for index, part in enumerate(result):
             sums[index] += part
     return sums
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Callable[[Batch], Result], batch: Batch) -> Result:
+    """A step that overshoots may overflow, which its sums show. Other threads do not share the caller's error state."""
+    return function(batch)
 
 
 def weights_of(batch: Batch) -> Vector:

@@ -11,7 +11,7 @@ from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
 from linserve.model.card import INTERCEPT, Coefficient
 from linserve.options import Options, Reading
-from linserve.options.parsing import COLUMN_LISTS, applies
+from linserve.options.parsing import APPLIES_TO, COLUMN_LISTS, applies
 from linserve.solvers.inference import wald
 from linserve.terms.notes import Note
 from linserve.training.classes import positive_label
@@ -50,6 +50,8 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
     """Every option as resolved; None for one that played no part."""
     options = plan.options
     defaults = {"l1_ratio": plan.l1_ratio, "confidence": options.confidence or CONFIDENCE}
+    # An option sets the family's field that has its name.
+    defaults |= {name: value for name, value in msgspec.structs.asdict(plan.family).items() if name in APPLIES_TO}
     given = msgspec.structs.asdict(options) | msgspec.structs.asdict(reading)
     return {
         **{name: list(value) if type(value) is tuple else value for name, value in given.items()},

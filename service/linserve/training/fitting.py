@@ -70,7 +70,9 @@ class Solved(Struct, frozen=True, dict=True):
     def predictor(self) -> Predictor:
         """It gives scores, but no intervals."""
         matrix = self.problem.matrix
-        return Predictor(matrix.encoding, matrix.parameters(self.fit.intercept, self.fit.weights))
+        return Predictor(
+            matrix.encoding, matrix.parameters(self.fit.intercept, self.fit.weights, self.fit.level_shifts)
+        )
 
     @property
     def constant(self) -> Vector:
@@ -91,7 +93,7 @@ class Solved(Struct, frozen=True, dict=True):
             return least_squares_metrics(self.problem, fit)
         constant = fit.constant if plan.fixed_intercept is None else fit.intercept
         measured = Measurer(plan.reader(table), self.predictor, constant=constant, ranks=False).over(table, mapper)
-        return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None)
+        return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None) | fit.metrics
 
     def append_state(self) -> AppendState | None:
         return remember(self.problem)
@@ -143,7 +145,7 @@ class Fitter:
         trial: Solved | Invalid | None = None
         if max(summaries.buckets, default=0) >= split.segments:
             try:
-                trial = self._solve(summaries, precise, stored.problem.matrix)
+                trial = self._solve(summaries, precise, stored)
             except Invalid as error:
                 trial = error
         return Fits(stored, trial, summaries.sampled, summaries.skipped)
@@ -159,7 +161,7 @@ class Fitter:
             check_finite(remembered, self._layout)
         return summaries
 
-    def _solve(self, summaries: Summaries, precise: bool, stored: ModelMatrix | None) -> Solved:
+    def _solve(self, summaries: Summaries, precise: bool, stored: Solved | None) -> Solved:
         is_trial = stored is not None
         segments = self._segments(summaries, is_trial)
 
@@ -176,9 +178,11 @@ class Fitter:
             make_batches=partial(self._batches, summaries, is_trial),
             can_refine=not precise,
             report=self._mapper.report,
-            stored=stored,
+            stored=None if stored is None else stored.problem.matrix,
+            warm_start=None if stored is None else stored.fit.warm_start,
         )
         found = fit(problem)
+        problem = problem.as_fitted(found)
         return Solved(problem, found if is_trial else with_std_errors(problem, found, bool(self._remembered)))
 
     def _segments(self, summaries: Summaries, is_trial: bool) -> dict[int, Summary]:

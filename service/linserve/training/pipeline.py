@@ -18,6 +18,7 @@ from linserve.training.card import given_options_of, options_of
 from linserve.training.classes import missed_class_notes, with_positive_class
 from linserve.training.design.rows import Rows, located
 from linserve.training.executor import LOCAL, Executor
+from linserve.training.family_advice import negative_prediction_notes
 from linserve.training.fitted import Fits
 from linserve.training.fitting import Fitter
 from linserve.training.like.inputs import plan_with_inputs
@@ -87,6 +88,8 @@ def train_model(
     notes = [*plan.notes, *stored.notes(sample.target, options.algorithm == "auto"), *test.notes]
     metrics = test.metrics(train_metrics, stored.constant)
     notes += missed_class_notes(plan.target, metrics.confusion, "test" if metrics.test else "training")
+    if options.algorithm == "auto":
+        notes += negative_prediction_notes(plan, table.columns[plan.target.name], sample)
     card = Card(
         name=options.name,
         created=timestamp(),

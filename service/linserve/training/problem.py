@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.errors import Invalid, listed, quoted
+from linserve.families import Family
 from linserve.model.card import Epoch, Validation
 from linserve.model.methods_used import StdErrors
 from linserve.model.parts import IntervalModel
 from linserve.solvers.folds import Fold
 from linserve.solvers.least_squares import Factorisation, factorise
+from linserve.solvers.newton.fit import GlmFit
 from linserve.solvers.objective import Scaling
 from linserve.solvers.summary import Summary, merge
 from linserve.terms.notes import Note
@@ -51,6 +54,14 @@ class InverseHessian(Struct, frozen=True):
     root: NDArray[np.float64]
 
 
+class WarmStart(Struct, frozen=True):
+    """A stored GLM's `fit` to `batches` of these `slots`, from which the trial fit is a few steps away."""
+
+    slots: Columns
+    batches: TableBatches
+    fit: GlmFit
+
+
 class Fit(Struct, frozen=True):
     """Estimates in the data's units, with a row of `weights` for each slot that the model matrix estimates.
 
@@ -58,6 +69,9 @@ class Fit(Struct, frozen=True):
     A method with standard errors of its own gives `errors`, with the intercept's row first, and their name as
     `errors_by`. A stored fit has `errors` either way, and `std_errors` says which they are. `constant` holds the
     scores of the best fit with no terms. `resolved` holds the options that the fit settled, such as a chosen alpha.
+
+    `family` is the plan's with its fitted parameters, such as theta, and `metrics` join the training metrics. A fit
+    that left some rows out is that of another `problem`, and its `level_shifts` are added to every slot's weight.
     """
 
     intercept: Vector
@@ -76,12 +90,18 @@ class Fit(Struct, frozen=True):
     validation: Validation | None = None
     notes: list[Note] = []
     resolved: dict[str, Any] = {}
+    family: Family | None = None
+    metrics: dict[str, Any] = {}
+    problem: "Problem | None" = None
+    level_shifts: Matrix | None = None
+    warm_start: WarmStart | None = None
 
 
 class Problem(Struct, frozen=True, dict=True):
     """The rows of one fit, as a summary and, on demand, as a summary per segment and as the rows themselves.
 
-    `stored` is the final fit, when this one is only there to measure it.
+    `stored` is the final fit, when this one is only there to measure it. `spent` counts the coefficients that
+    went on extreme levels, whose rows have been given a weight of 0.
     """
 
     plan: Plan
@@ -93,6 +113,15 @@ class Problem(Struct, frozen=True, dict=True):
     can_refine: bool
     report: Reporter
     stored: ModelMatrix | None = None
+    warm_start: WarmStart | None = None
+    spent: int = 0
+
+    def as_fitted(self, fit: Fit) -> "Problem":
+        """The problem with the rows and the family that the fit settled on."""
+        problem, plan = fit.problem or self, self.plan
+        if fit.family in (None, plan.family):
+            return problem
+        return replace(problem, plan=replace(plan, target=replace(plan.target, family=fit.family)))
 
     @cached_property
     def segments(self) -> Mapping[int, Summary]:

@@ -4,6 +4,7 @@ A family may have an output for each class. With no penalty the first class's is
 with one all are penalised alike and the intercepts sum to zero, as in scikit-learn and glmnet.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -16,10 +17,11 @@ from linserve.families import Family
 from linserve.solvers.design import Batch, Batches, Design, HeldBatches
 from linserve.solvers.losses import constant_scores, target_sums
 from linserve.solvers.newton.hessian import DenseHessian, Hessian
-from linserve.solvers.newton.iterate import minimise
+from linserve.solvers.newton.iterate import Solution, minimise, refine
 from linserve.solvers.newton.objective import Objective, make_objective
 from linserve.solvers.newton.orthogonalise import Reparametrisation, are_nearly_dependent, orthogonal_basis
 from linserve.solvers.newton.separation import Separated, Unbounded, dividing_columns, strongest_columns
+from linserve.solvers.newton.shape import largest_shape, with_best_shape
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import Changed, only_columns, rescaled, sample_of
 
@@ -28,17 +30,23 @@ SAMPLE_ROWS_PER_COEFFICIENT = 200
 SAMPLE_SHARE = 1 / 16
 MAX_SAMPLE_CELLS = 8_000_000
 MAX_CULPRITS_TRIED = 8
+MAX_SHAPE_ROUNDS = 50
+SHAPE_TOLERANCE = 1e-6
 
 
 class GlmFit(Struct, frozen=True):
-    """`inverse_root @ inverse_root.T` is the inverse of the total information, in the order of `theta.ravel()`.
+    """`inverse_root @ inverse_root.T` is the inverse of the total expected information, ordered as `theta.ravel()`.
 
     Its rows are zero for entries that are not fitted. It is None for a penalised, unconverged or very large fit.
+    `family` has its fitted shape, if it has one. `solution` is kept if it is worth starting `refit_glm` from.
     """
 
     theta: Matrix
     converged: bool
+    family: Family
+    solution: Solution | None = None
     inverse_root: Matrix | None = None
+    has_infinite_shape: bool = False
 
 
 def fit_glm(
@@ -61,22 +69,65 @@ def fit_glm(
     try:
         solution = minimise(basis.objective, *_start(basis.objective, constant, sample, beta), progress=progress)
         if not solution.converged and not penalty.alpha:
-            # Near separation only the few rows in doubt give hessian, and the columns can be dependent on those.
+            # Near separation only the few rows in doubt have curvature, and the columns can be dependent on those.
             beta = basis.original(solution.beta)
             basis = orthogonal_basis(objective, beta)
             solution = minimise(basis.objective, basis.own(beta), progress=progress)
+        fitted, solution = _alternate_with_shape(basis.objective, solution)
     except Unbounded as found:
         raise Separated(_culprits(objective, basis.original(found.direction))) from None
-    theta = objective.theta(basis.original(solution.beta))
+    fit = GlmFit(
+        theta=objective.theta(basis.original(solution.beta)),
+        converged=solution.converged,
+        family=fitted.family,
+        solution=solution if basis.back is None and not objective.is_small else None,
+        has_infinite_shape=fitted.family.shape == largest_shape(fitted.mean),
+    )
     if penalty.alpha or not solution.converged or not isinstance(solution.hessian, DenseHessian):
-        return GlmFit(theta, solution.converged)
-    return GlmFit(theta, True, _inverse_root(objective, solution.hessian, basis) / weight**0.5)
+        return fit
+    information = solution.hessian if family.is_canonical else fitted.information_at(solution.beta)
+    assert isinstance(information, DenseHessian)
+    return replace(fit, inverse_root=_inverse_root(objective, information, basis) / weight**0.5)
 
 
-def fit_null_model(batches: Batches, family: Family) -> Vector:
-    """The intercept of the fit with no terms, which has no formula when there is an offset."""
+def refit_glm(batches: Batches, scaling: Scaling, penalty: Penalty, near: GlmFit) -> GlmFit | None:
+    """The fit to rows that are much like those of `near`, with the same columns, and with no `inverse_root`.
+
+    It takes a few passes and forms no Hessian. It is None if the rows differ too much for that. Weights may be 0.
+    """
+    objective, constant, _ = make_objective(batches, scaling, near.family, penalty)
+    solution = refine(objective, near.solution) if near.solution and np.isfinite(constant).all() else None
+    if solution is None:
+        return None
+    objective, solution = _alternate_with_shape(objective, solution, may_restart=False)
+    return GlmFit(objective.theta(solution.beta), True, objective.family) if solution.converged else None
+
+
+def _alternate_with_shape(
+    objective: Objective, solution: Solution, may_restart: bool = True
+) -> tuple[Objective, Solution]:
+    """Fits the family's shape and the coefficients in turn. They are nearly independent, so few rounds are needed."""
+    for _ in range(MAX_SHAPE_ROUNDS):
+        if (before := objective.family.shape) is None or not solution.converged:
+            return objective, solution
+        line = objective.unscaled.unscale(solution.beta)
+        objective = replace(
+            objective, family=with_best_shape(objective.family, objective.batches, line, objective.mean)
+        )
+        if math.isclose(objective.family.shape or 0.0, before, rel_tol=SHAPE_TOLERANCE):
+            return objective, solution
+        if refined := refine(objective, solution):
+            solution = refined
+        else:
+            solution = minimise(objective, solution.beta) if may_restart else solution._replace(converged=False)
+    return objective, solution._replace(converged=False)
+
+
+def fit_null_model(batches: Batches, family: Family, has_offset: bool) -> Vector:
+    """The intercept of the fit with no terms. It has a formula unless there is an offset. Weights may be 0."""
     no_terms = Changed(batches, _without_terms)
-    return fit_glm(no_terms, Scaling(np.zeros(0), np.ones(0)), family, Penalty()).theta[0].copy()
+    objective, constant, _ = make_objective(no_terms, Scaling(np.zeros(0), np.ones(0)), family, Penalty())
+    return minimise(objective, constant[None]).beta[0].copy() if has_offset else constant
 
 
 def _without_terms(batch: Batch) -> Batch:

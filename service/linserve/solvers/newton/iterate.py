@@ -14,6 +14,7 @@ from linserve.solvers.newton.step import NewtonStep, newton_step, working_column
 # The last step is taken too, so the error that remains is far below this bound on its decrement.
 TOLERANCE = 1e-7
 MAX_STEPS = 100
+MAX_REFINING_STEPS = 10
 # From this many coefficients, a Hessian costs many times as much as a gradient.
 LARGE = 200
 
@@ -72,6 +73,30 @@ def minimise(
             point = objective.at(point.beta, columns)
     assert hessian is not None
     return Solution(point.beta, False, hessian)
+
+
+def refine(objective: Objective, near: Solution) -> Solution | None:
+    """The minimum, from that of a nearly equal objective and with its Hessian; None unless the steps shrink quickly.
+
+    Steps toward a fit that does not exist shrink slowly, so this never returns one.
+    """
+    if not near.converged or not isinstance(near.hessian, DenseHessian):
+        return None
+    beta, previous, history = near.beta, np.inf, list[Point]()
+    for count in range(MAX_REFINING_STEPS):
+        point = objective.at(beta)
+        if not np.isfinite(point.cost) or not _covers(near.hessian, working_columns(objective, point)):
+            break
+        step = newton_step(objective, point, near.hessian, 0.1, history)
+        beta, pace = beta + step.change, step.decrement / previous
+        if not pace < 0.5:
+            break
+        # What remains after this step is about its decrement times the pace.
+        if step.decrement * (pace if count else 1.0) <= TOLERANCE / 10:
+            return Solution(beta, True, near.hessian)
+        previous = step.decrement
+        history.append(point)
+    return None
 
 
 def _slowest_pace(objective: Objective, fresh: bool) -> float:

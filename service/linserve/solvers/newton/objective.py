@@ -4,6 +4,7 @@ Those are `beta`, the weights on columns as a batch holds them. The user's scali
 penalised, so it cannot harm the accuracy of a fit.
 """
 
+import math
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ class Point(NamedTuple):
 class Objective(Struct, frozen=True, dict=True):
     """`rows` is the count of rows, which only steers how the work is done.
 
-    `unit` is the size against which the Newton decrement is measured, so that the target's units do not matter.
+    `mean` is the target's, when there is one output.
     """
 
     batches: Batches
@@ -43,7 +44,15 @@ class Objective(Struct, frozen=True, dict=True):
     family: Family
     penalty: Penalty
     rows: int
-    unit: float = 1.0
+    mean: float = 1.0
+
+    @cached_property
+    def unit(self) -> float:
+        """The size against which the Newton decrement is measured, so that the target's units do not matter."""
+        if self.family.max_curvature is not None:
+            return 1.0
+        mean = np.array([self.mean])
+        return math.sqrt(self.family.curvature(self.family.start(mean)[None], mean).item())
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -126,6 +135,11 @@ class Objective(Struct, frozen=True, dict=True):
     def hessian_at(self, beta: Matrix, columns: Indices) -> Hessian:
         return self.hessian(partial(curvature_at, *self.unscaled.unscale(beta), self.family), columns)
 
+    def information_at(self, beta: Matrix) -> Hessian:
+        """The expected Hessian, over every column."""
+        curvature_of = partial(_information_at, *self.unscaled.unscale(beta), self.family)
+        return self.hessian(curvature_of, np.arange(len(beta) - 1))
+
     def hessian(self, curvature_of: CurvatureOf, columns: Indices) -> Hessian:
         """The Hessian, over `columns` at least, of a fit whose rows have this curvature."""
         centre, outputs = self.unscaled.centre, self.shape[1]
@@ -141,11 +155,8 @@ def make_objective(
 ) -> tuple[Objective, Vector, float]:
     """The objective, the scores of its best fit with no terms, and the rows' total weight."""
     rows, weight, exposure, observed = total(batches, partial(target_sums, family))
-    constant, unit = constant_scores(family, exposure, observed), 1.0
-    if family.max_curvature is None:
-        mean = observed / weight
-        unit = family.curvature(family.start(mean)[None], mean).item() ** 0.5
-    return Objective(batches, scaling, family, penalty, rows, unit), constant, weight
+    objective = Objective(batches, scaling, family, penalty, rows, observed[0] / weight)
+    return objective, constant_scores(family, exposure, observed), weight
 
 
 def _bounds(batch: Batch) -> Matrix:
@@ -154,6 +165,10 @@ def _bounds(batch: Batch) -> Matrix:
 
 def curvature_at(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:
     return family.curvature(batch_scores(batch, intercept, weights), batch.y)
+
+
+def _information_at(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:
+    return family.information(batch_scores(batch, intercept, weights), batch.y)
 
 
 def _hessian_sums(curvature_of: CurvatureOf, columns: Indices, batch: Batch) -> tuple[float, Matrix]:

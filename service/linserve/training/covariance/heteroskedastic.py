@@ -62,7 +62,7 @@ def _inflated_gradient(scorer: Scorer, batch: Batch) -> tuple[Matrix, Matrix]:
     whitened = batch.X.dot(scorer.bread[1:].reshape(terms - 1, outputs * free)).reshape(-1, outputs, free)
     whitened += scorer.bread[0]
     gradient, weights = scorer.gradient(batch), weights_of(batch)[:, None]
-    information = scorer.family.curvature(scorer.linear_predictor(batch), batch.y)
+    information = scorer.family.information(scorer.linear_predictor(batch), batch.y)
     if outputs > 1:
         hessians = (weights * information)[:, :, None] * (np.eye(outputs) - information[:, None])
         slack = np.eye(outputs) - hessians @ (whitened @ whitened.transpose(0, 2, 1))

@@ -1,6 +1,7 @@
 """A fit's rows as batches, for the solvers that pass over them many times."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -33,12 +34,21 @@ class BatchMaker(Struct, frozen=True):
 
 class TableBatches:
     def __init__(self, blocks: Sequence[Block], make: BatchMaker, rows: int, mapper: Mapper) -> None:
-        self._blocks, self._make, self._mapper = blocks, make, mapper
+        self._blocks, self._mapper = blocks, mapper
+        self._make: Callable[[Block], Batch] = make
         self._fits = mapper.is_local and rows * make.designer.bytes_per_row <= KEPT_BYTES
 
     @cached_property
     def _kept(self) -> list[Batch] | None:
         return list(self._mapper.map(self._make, self._blocks)) if self._fits else None
+
+    def changed(self, change: Callable[[Batch], Batch]) -> "TableBatches":
+        """These batches after a picklable function. Any that are kept are changed once, and not built again."""
+        other = copy(self)
+        other._make = partial(_apply, change, self._make)
+        if kept := vars(self).get("_kept"):
+            other._kept = list(self._mapper.map(change, kept))
+        return other
 
     def __len__(self) -> int:
         return len(self._blocks)
@@ -54,5 +64,5 @@ class TableBatches:
         return self._mapper.map(partial(_apply, function, self._make), self._blocks, stage)
 
 
-def _apply(function: Callable[[Batch], Result], make: BatchMaker, block: Block) -> Result:
+def _apply(function: Callable[[Batch], Result], make: Callable[[Block], Batch], block: Block) -> Result:
     return function(make(block))

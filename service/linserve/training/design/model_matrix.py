@@ -106,9 +106,10 @@ class ModelMatrix:
             if column.imputed and (self._lacks_gap_term(column) if column.name in plan.gapped else not imputes_all)
         ]
 
-    def parameters(self, intercept: Vector, weights: Matrix) -> Parameters:
+    def parameters(self, intercept: Vector, weights: Matrix, shifts: Matrix | None = None) -> Parameters:
+        """`weights` are those of the estimated slots, and `shifts` are added to those of all."""
         means = self.system.means if self._estimates_all else self._filled(self._shifted_means[None], np.ones(1))[0]
-        weights = self.all_weights(weights)
+        weights = self.all_weights(weights) if shifts is None else self.all_weights(weights) + shifts
         weights[self._offset_slots] = 1.0
         return Parameters(self._plan.terms, self.fills, intercept, weights, means + self.shift, self._shares)
 

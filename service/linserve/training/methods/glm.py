@@ -1,5 +1,6 @@
 """A generalised linear model of any family: unpenalised when such a fit exists, and otherwise with a penalty."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -10,16 +11,19 @@ from linserve.errors import Invalid, listed, quoted
 from linserve.families import Family
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.losses import constant_scores, target_sums
-from linserve.solvers.newton.fit import fit_glm, fit_null_model
+from linserve.solvers.newton.fit import GlmFit, fit_glm, fit_null_model, refit_glm
 from linserve.solvers.newton.path import Folds, GlmPath
 from linserve.solvers.newton.separation import Separated
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import total
+from linserve.solvers.passes import total, weights_of
 from linserve.terms.notes import Note
-from linserve.training.design.designer import Designer
-from linserve.training.problem import Columns, Fit, InverseHessian, Problem, Underdetermined
+from linserve.training.design.batches import TableBatches
+from linserve.training.methods.dispersion import with_dispersion
+from linserve.training.methods.extreme_levels import ExtremeLevels, extreme_levels, fit_without, level_mask
+from linserve.training.problem import Columns, Fit, InverseHessian, Problem, Underdetermined, WarmStart
 from linserve.training.progress import Progress
 from linserve.training.validation.choose_alpha import AlphaPath, choose_alpha
+from linserve.training.validation.split import Split
 
 
 def glm(problem: Problem) -> Fit:
@@ -28,7 +32,11 @@ def glm(problem: Problem) -> Fit:
     try:
         return _unpenalised(problem)
     except Separated as found:
-        culprits = _separating_terms(problem, problem.factorisation.kept[found.columns].tolist())
+        extreme = extreme_levels(problem)
+        if len(extreme.slots) and problem.plan.alpha is None and not problem.plan.family.has_classes:
+            with suppress(Separated, Invalid):
+                return fit_without(extreme, problem, _unpenalised)
+        culprits = _separating_terms(problem, problem.factorisation.kept[found.columns].tolist(), extreme)
         cause, column = f"{problem.plan.family.separation} {listed(culprits)}", next(iter(culprits.values()), None)
     except Underdetermined:
         cause, column = "There are more terms than rows", None
@@ -42,17 +50,13 @@ def glm(problem: Problem) -> Fit:
     )
 
 
-def checked_batches(problem: Problem, columns: Columns) -> tuple[Batches, Vector]:
-    """The fit's batches, and the scores of the best fit with no terms, which must exist.
-
-    Only the stored fit reports a null deviance, so only its scores need to be exact.
-    """
+def checked_batches(problem: Problem, columns: Columns) -> tuple[TableBatches, Vector]:
+    """The fit's batches, and their `constant_scores`, without which no fit exists."""
     target, batches = problem.plan.target, problem.batches(columns)
     _, weight, exposure, observed = total(batches, partial(target_sums, target.family))
     constant = constant_scores(target.family, exposure, observed)
     if np.isfinite(constant).all():
-        is_enough = target.exposure is None or problem.stored is not None
-        return batches, constant if is_enough else fit_null_model(batches, target.family)
+        return batches, constant
     if target.classes:
         absent = observed.argmin() if len(observed) > 1 else observed[0] == 0
         raise Invalid(f"Every row of the class {quoted(target.classes[int(absent)])} is held out.", "too_few_rows")
@@ -60,69 +64,88 @@ def checked_batches(problem: Problem, columns: Columns) -> tuple[Batches, Vector
     raise Invalid(message, "constant_target", column=target.name)
 
 
-def _separating_terms(problem: Problem, columns: list[int]) -> dict[str, str]:
+def _separating_terms(problem: Problem, columns: list[int], extreme: ExtremeLevels) -> dict[str, str]:
     """The labels to blame for a separation, each with its input. `columns` are those that the solver blames.
 
-    A baseline has no column, so the solver blames the other levels for it. A level whose own best constant is
-    infinite, since it lacks a class or has only counts of 0, is named instead.
+    A baseline has no column, so the solver blames the other levels for it. The extreme levels are named instead.
     """
-    matrix, encoding = problem.matrix, problem.matrix.encoding
-    blamed = matrix.slots[columns].tolist()
-    is_level = np.array([term.bases == term.parts for term in encoding.terms])[encoding.term_of]
-    if len(slots := is_level.nonzero()[0]):
-        batches = problem.make_batches(Designer(encoding, slots, matrix.shift, problem.plan.stand_ins))
-        rows, observed = total(batches, partial(_level_sums, problem.plan.family))
-        is_finite = np.isfinite(problem.plan.family.start(observed / rows)).all(axis=1)
-        if lacking := slots[(rows[:, 0] > 0) & ~is_finite].tolist():
-            blamed = [*(slot for slot in blamed if not is_level[slot]), *lacking]
+    encoding, blamed = problem.matrix.encoding, problem.matrix.slots[columns].tolist()
+    if len(extreme.slots):
+        is_level = level_mask(encoding)
+        blamed = [*(slot for slot in blamed if not is_level[slot]), *extreme.slots.tolist()]
     return {encoding.slot_labels[slot]: encoding.terms[encoding.term_of[slot]].inputs[0] for slot in blamed}
 
 
-def _level_sums(family: Family, batch: Batch) -> tuple[Matrix, Matrix]:
-    return batch.X.transpose_dot(np.ones((len(batch.y), 1))), batch.X.transpose_dot(family.observed(batch.y))
-
-
 def _unpenalised(problem: Problem) -> Fit:
-    columns = problem.factorisation.kept
-    batches, constant = checked_batches(problem, columns)
+    columns, family = problem.factorisation.kept, problem.plan.family
     scaling = problem.scaling(problem.matrix, columns, "standard")
-    found = fit_glm(batches, scaling, problem.plan.family, Penalty(), progress=partial(_report_step, problem))
-    return Fit(
-        *problem.in_data_units(scaling, columns, found.theta),
-        converged=found.converged,
-        inverse_hessian=None if found.inverse_root is None else _unscaled(scaling, columns, found.inverse_root),
-        constant=constant,
-        free=(len(columns) + (scaling.fixed_intercept is None)) * max(problem.plan.family.outputs - 1, 1),
-        notes=problem.redundancy_notes(problem.factorisation.redundant),
-    )
+    batches, found = _solved(problem, columns, scaling, Penalty())
+    fit = _fit_of(problem, columns, scaling, batches, found, problem.redundancy_notes(problem.factorisation.redundant))
+    free = (len(columns) + (scaling.fixed_intercept is None)) * max(family.outputs - 1, 1) + problem.spent
+    inverse_hessian = None if found.inverse_root is None else _unscaled(scaling, columns, found.inverse_root)
+    fit = replace(fit, free=free, inverse_hessian=inverse_hessian)
+    # The trial fit has no standard errors, so it needs a dispersion only to score extreme levels.
+    needs_dispersion = problem.stored is None or problem.spent
+    return with_dispersion(problem, fit, batches, scaling.unscale(found.theta)) if needs_dispersion else fit
 
 
 def _penalised(problem: Problem) -> Fit:
     columns, alpha = problem.varying, problem.plan.alpha
-    batches, constant = checked_batches(problem, columns)
     scaling = problem.scaling(problem.matrix, columns)
-    validation = start = None
-    if not isinstance(alpha, float):
-        alpha, theta, validation = choose_alpha(_alpha_path(problem, batches, scaling), problem.report)
-        start = theta.reshape(1 + len(columns), -1)
-    penalty = Penalty(alpha, problem.plan.l1_ratio)
-    found = fit_glm(
-        batches, scaling, problem.plan.family, penalty, start=start, progress=partial(_report_step, problem)
-    )
+    if isinstance(alpha, float):
+        batches, found = _solved(problem, columns, scaling, Penalty(alpha, problem.plan.l1_ratio))
+        return replace(
+            _fit_of(problem, columns, scaling, batches, found, problem.constant_notes()), resolved={"alpha": alpha}
+        )
+    batches, family = checked_batches(problem, columns)[0], problem.plan.family
+    # What an alpha means depends on the family's shape, so a second search uses the shape that the first one led to.
+    for _ in range(1 if family.shape is None else 2):
+        alpha, theta, validation = choose_alpha(_alpha_path(problem, family, batches, scaling), problem.report)
+        penalty, start = Penalty(alpha, problem.plan.l1_ratio), theta.reshape(1 + len(columns), -1)
+        found = fit_glm(batches, scaling, family, penalty, start=start, progress=partial(_report_step, problem))
+        family = found.family
+    fit = _fit_of(problem, columns, scaling, batches, found, problem.constant_notes())
+    # The trial chooses an alpha of its own, so this fit is no start for it.
+    return replace(fit, validation=validation, resolved={"alpha": alpha}, warm_start=None)
+
+
+def _solved(problem: Problem, columns: Columns, scaling: Scaling, penalty: Penalty) -> tuple[TableBatches, GlmFit]:
+    """The trial fit starts from the stored one, which changes how soon it ends but not where."""
+    warm, plan = problem.warm_start, problem.plan
+    if warm and np.array_equal(warm.slots, problem.matrix.slots[columns]):
+        # Each fit fills gaps with its own means, so only without gaps are their batches the same.
+        batches = problem.batches(columns) if plan.gapped else warm.batches.changed(partial(_training, problem.split))
+        if found := refit_glm(batches, scaling, penalty, warm.fit):
+            return batches, found
+    batches = checked_batches(problem, columns)[0]
+    return batches, fit_glm(batches, scaling, plan.family, penalty, progress=partial(_report_step, problem))
+
+
+def _training(split: Split, batch: Batch) -> Batch:
+    """A weight of zero leaves the held-out rows out without copying the others."""
+    return replace(batch, weights=weights_of(batch) * ~split.held_out(batch))
+
+
+def _fit_of(
+    problem: Problem, columns: Columns, scaling: Scaling, batches: TableBatches, found: GlmFit, notes: list[Note]
+) -> Fit:
+    target = problem.plan.target
+    if found.has_infinite_shape:
+        notes = [*notes, Note("infinite_shape", f"{quoted(target.name)} {found.family.infinite_shape}", target.name)]
     return Fit(
         *problem.in_data_units(scaling, columns, found.theta),
         converged=found.converged,
-        constant=constant,
-        validation=validation,
-        notes=problem.constant_notes(),
-        resolved={"alpha": alpha},
+        family=found.family,
+        constant=fit_null_model(batches, found.family, has_offset=target.exposure is not None),
+        notes=notes,
+        warm_start=WarmStart(problem.matrix.slots[columns], batches, found) if found.solution else None,
     )
 
 
-def _alpha_path(problem: Problem, batches: Batches, scaling: Scaling) -> AlphaPath:
+def _alpha_path(problem: Problem, family: Family, batches: Batches, scaling: Scaling) -> AlphaPath:
     columns, matrix, plan = problem.varying, problem.matrix, problem.plan
     scalings = [problem.scaling(matrix, columns, rows=problem.summary_of(fold.training)) for fold in problem.folds]
-    path = GlmPath(batches, scaling, plan.family, plan.l1_ratio, Folds(problem.folds, problem.split.segment), scalings)
+    path = GlmPath(batches, scaling, family, plan.l1_ratio, Folds(problem.folds, problem.split.segment), scalings)
     outputs = [f" ({label})" for label in plan.target.classes or ()] if plan.family.outputs > 1 else [""]
     return AlphaPath(
         path.alphas,

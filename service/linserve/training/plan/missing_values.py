@@ -16,6 +16,7 @@ from linserve.training.design.rows import Target
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import RowCensus, count_rows, labelled_reader
 from linserve.training.plan.informative_gaps import gaps_are_informative
+from linserve.training.plan.proportions import holds_proportions
 
 MOST_DROPPED = 0.1
 
@@ -33,6 +34,7 @@ class MissingHandling(Struct, frozen=True):
     used: int
     targets: Vector
     notes: list[Note]
+    has_proportions: bool
 
 
 def handle_missing(
@@ -54,18 +56,21 @@ def handle_missing(
     imputes = options.missing == "impute" or (
         is_auto and labelled.rows - census.complete.rows > MOST_DROPPED * labelled.rows
     )
+    has_proportions = classify and holds_proportions(table.columns[target], labelled, options.weights is not None)
     are_informative = False
     if is_auto and gaps and not imputes:
         reader = labelled_reader(table, gapped, response, options.weights)
-        imputes = are_informative = gaps_are_informative(table, reader, labelled.targets if classify else None, mapper)
+        classes = labelled.targets if classify and not has_proportions else None
+        imputes = are_informative = gaps_are_informative(table, reader, classes, mapper)
     used = labelled if imputes else census.complete
     if not used.rows:
         raise _no_rows(census, gaps, response, options.weights)
     notes = _unlabelled_notes(table, census, response, options.weights)
     if gaps:
         notes.append(_gaps_note(census, gaps, imputes, target if are_informative else None))
+    filled = frozenset(gaps if imputes else ())
     return MissingHandling(
-        tuple(inputs), frozenset(gaps if imputes else ()), imputes, labelled.rows, used.rows, used.targets, notes
+        tuple(inputs), filled, imputes, labelled.rows, used.rows, used.targets, notes, has_proportions
     )
 
 

@@ -21,7 +21,7 @@ from linserve.training.design.rows import Target, located
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import MAX_CLASSES
 from linserve.training.plan.knots import with_fitted_transforms
-from linserve.training.plan.missing_values import handle_missing
+from linserve.training.plan.missing_values import MissingHandling, handle_missing
 from linserve.training.plan.monotone import check_directions
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.singletons import without_singletons
@@ -118,7 +118,7 @@ def _plan_terms(
     plan = Plan(
         options=replace(options, missing="impute" if handling.imputes else "drop"),
         algorithm=algorithm,
-        target=_target(table.columns[target], handling.targets, options),
+        target=_target(table.columns[target], handling, options),
         inputs=handling.inputs,
         written=tuple(terms),
         gapped=handling.gapped,
@@ -214,10 +214,12 @@ def _deming_options(options: Options, terms: Sequence[Term]) -> Options:
     return replace(options, missing="drop")
 
 
-def _target(column: Column, values: Vector, options: Options) -> Target:
+def _target(column: Column, handling: MissingHandling, options: Options) -> Target:
     family, given = family_of(options.algorithm), asdict(options)
-    if family.has_classes:
-        classes = _classes(column, values, options)
+    if handling.has_proportions and options.solver == "gradient":
+        raise Invalid("Gradient descent cannot fit proportions. Use solver exact.", "inapplicable_option")
+    if family.has_classes and not handling.has_proportions:
+        classes = _classes(column, handling.targets, options)
         return Target(column.name, family.build(given, len(classes)), classes)
     kind: Literal["boolean", "date"] | None = "boolean" if column.boolean else "date" if column.type == "date" else None
     return Target(column.name, family.build(given, 0), kind=kind, exposure=options.exposure)
@@ -229,6 +231,8 @@ def _classes(target: Column, values: Vector, options: Options) -> tuple[Label, .
         raise Invalid(message, "invalid_option", column=target.name)
     if len(values) > MAX_CLASSES:
         way_out = "Group the rare ones" if target.type == "category" else "Use algorithm linear"
+        if target.type == "number" and 0 <= target.low < target.high <= 100:
+            way_out += ", turn percentages into proportions from 0 to 1"
         message = f"The target {quoted(target.name)} has more than {MAX_CLASSES} classes. {way_out}, or pick another."
         raise Invalid(message, "too_many_classes", column=target.name)
     classes: tuple[Label, ...]

@@ -1,0 +1,135 @@
+"""Extreme levels: those whose own best score is infinite, as when every count is 0 or a class never occurs.
+
+As such a level's coefficient goes to infinity, its rows stop mattering to the other coefficients. So those have a
+limit, which R's glm reports, and it is the fit without these rows.
+"""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.errors import listed, quoted
+from linserve.families import Family
+from linserve.solvers.design import Batch
+from linserve.solvers.losses import batch_scores
+from linserve.solvers.newton.fit import fit_null_model
+from linserve.solvers.passes import total, weights_of
+from linserve.solvers.summary import Summary, merge, summarise
+from linserve.terms.encoding import Encoding
+from linserve.terms.notes import Note
+from linserve.training.design.batches import TableBatches
+from linserve.training.design.designer import Designer
+from linserve.training.problem import Fit, Problem
+
+# Jeffreys's prior adds half an event to a count.
+PRIOR_EVENTS = 0.5
+
+
+class ExtremeLevels(NamedTuple):
+    """For each of `slots`, `sides` is the way that its score would go: -1 or 1."""
+
+    slots: Indices
+    sides: Vector
+
+
+def level_mask(encoding: Encoding) -> Mask:
+    """For each slot, whether it is a level or a combination of levels."""
+    return np.array([term.bases == term.parts for term in encoding.terms])[encoding.term_of]
+
+
+def extreme_levels(problem: Problem) -> ExtremeLevels:
+    family, slots = problem.plan.family, level_mask(problem.matrix.encoding).nonzero()[0]
+    if not len(slots):
+        return ExtremeLevels(slots, np.zeros(0))
+    rows, observed = total(_batches(problem, slots), partial(_level_sums, family))
+    scores = family.start(observed / rows)
+    is_extreme = (rows[:, 0] > 0) & ~np.isfinite(scores).all(axis=1)
+    return ExtremeLevels(slots[is_extreme], np.sign(scores[is_extreme, 0]))
+
+
+def fit_without(extreme: ExtremeLevels, problem: Problem, method: Callable[[Problem], Fit]) -> Fit:
+    """The fit to the other rows. An extreme level gets no coefficient, and a finite score beyond the average one."""
+    numbers = np.sort(np.concatenate(list(_batches(problem, extreme.slots).stream(_rows_in_any))))
+
+    def make_batches(designer: Designer) -> TableBatches:
+        return problem.make_batches(designer).changed(partial(_unweighted, numbers))
+
+    summarised = partial(_summary, problem.layout.y_shift, problem.summary.precise)
+    parts = filter(None, make_batches(problem.layout.designer).stream(summarised))
+    summary = replace(reduce(lambda one, other: merge([one, other]), parts), rows=problem.summary.rows)
+    rest = replace(problem, summary=summary, make_batches=make_batches)
+    rest = replace(rest, spent=len(problem.factorisation.kept) - len(rest.factorisation.kept))
+    fit = method(rest)
+    family = fit.family or problem.plan.family
+    return replace(
+        fit,
+        problem=rest,
+        # The null model has no levels, so every row counts in it.
+        constant=fit_null_model(_batches(problem, extreme.slots), family, problem.plan.target.exposure is not None),
+        level_shifts=_shifts(extreme, problem, rest, fit),
+        notes=[*fit.notes, _note(extreme, problem, len(numbers))],
+    )
+
+
+def _batches(problem: Problem, slots: Indices) -> TableBatches:
+    plan, encoding = problem.plan, problem.matrix.encoding
+    return problem.make_batches(
+        Designer(encoding, slots, np.zeros(encoding.width), plan.stand_ins, plan.target.exposure)
+    )
+
+
+def _level_sums(family: Family, batch: Batch) -> tuple[Matrix, Matrix]:
+    return batch.X.transpose_dot(np.ones((len(batch.y), 1))), batch.X.transpose_dot(family.observed(batch.y))
+
+
+def _rows_in_any(batch: Batch) -> NDArray[np.int64]:
+    return batch.row[batch.X.dot(np.ones(batch.X.width)) > 0]
+
+
+def _unweighted(numbers: NDArray[np.int64], batch: Batch) -> Batch:
+    return replace(
+        batch, weights=weights_of(batch) * (numbers.take(numbers.searchsorted(batch.row), mode="clip") != batch.row)
+    )
+
+
+def _summary(y_shift: float, precise: bool, batch: Batch) -> Summary | None:
+    kept = batch.take(np.flatnonzero(weights_of(batch)))
+    return summarise(replace(kept, y=kept.y - y_shift), precise) if len(kept.y) else None
+
+
+def _shifts(extreme: ExtremeLevels, problem: Problem, rest: Problem, fit: Fit) -> Matrix:
+    """How far each slot's score moves from the average effect, at which its rows would have had E events.
+
+    Its mean is multiplied by 0.5 / (0.5 + E), which leaves its rows just under half an event in all.
+    """
+    encoding, family = problem.matrix.encoding, fit.family or problem.plan.family
+    batches, weights = _batches(problem, np.arange(encoding.width)), rest.matrix.all_weights(fit.weights)
+    shifts, terms = np.zeros(weights.shape), encoding.term_of[extreme.slots]
+    # Term by term, since a level that has been moved leaves little to do for its combinations with others.
+    for term in np.unique(terms):
+        (events,) = total(batches, partial(_expected_events, fit.intercept, weights + shifts, family))
+        slots, dispersion = extreme.slots[terms == term], fit.dispersion if fit.dispersion > 0 else 1.0
+        shifts[slots, 0] = extreme.sides[terms == term] * np.log1p(events[slots] / dispersion / PRIOR_EVENTS)
+    return shifts
+
+
+def _expected_events(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> tuple[Vector]:
+    """A slot's information, which for counts is their expected total."""
+    information = family.information(batch_scores(batch, intercept, weights), batch.y)[:, 0]
+    return (batch.X.transpose_dot(weights_of(batch) * information),)
+
+
+def _note(extreme: ExtremeLevels, problem: Problem, rows: int) -> Note:
+    encoding, values = problem.matrix.encoding, " or ".join(map(str, np.unique(extreme.sides > 0).astype(int)))
+    labels = listed([encoding.slot_labels[slot] for slot in extreme.slots])
+    message = (
+        f"{quoted(problem.plan.target.name)} is {values} in every row of {labels}, so no finite coefficient exists "
+        f"there. The other coefficients are those of the fit without these {rows:,} rows. Such a level is scored so "
+        "that its rows expect under half an event in all. Merge it with another, or set alpha to auto to shrink it."
+    )
+    return Note("separation", message, encoding.terms[encoding.term_of[extreme.slots[0]]].inputs[0])
