@@ -1,12 +1,13 @@
 """How often the 95% intervals of test metrics hold the truth: `python -m tests.training.interval_coverage`.
 
 Each case draws test rows, and four times as many training rows, from a population whose metrics are known.
+A table that is not held out is measured as `evaluate` does it, with a card's large errors in place of training rows.
 """
 
 import numpy as np
 
 from linserve.families import Binomial, Gaussian
-from linserve.training.validation.confidence import ScoredRows, metric_intervals
+from linserve.training.validation.confidence import ScoredRows, large_errors, metric_intervals, with_large_error
 
 POPULATION, TRIALS = 1_000_000, 1000
 
@@ -33,13 +34,16 @@ def populations(rng):
 
 def main():
     rng = np.random.default_rng(0)
-    print("case | test rows | training rows seen | coverage, and median width")
+    print("case | test rows | held out | coverage, and median width")
     for case, family, scores, y, names in populations(rng):
         truth = measure(family, scores, y)
         for tested, total in (20, 100), (100, 500), (500, 2500), (100, 100), (500, 500):
             found = {name: [] for name in names}
             for rows in rng.integers(POPULATION, size=(TRIALS, total)):
                 scored = ScoredRows(scores[rows], y[rows], np.ones(total), np.arange(total) < tested)
+                if total == tested and not family.has_classes:
+                    sample = rng.integers(POPULATION, size=2000)
+                    scored = with_large_error(family, scored, large_errors(family, scores[sample], y[sample]))
                 metrics = measure(family, scored.scores[:tested], scored.y[:tested])
                 for name, (low, high) in metric_intervals(family, scored, metrics, True).items():
                     if name in found:

@@ -1,6 +1,7 @@
 """Test metrics come with an interval that covers, and with the metrics of a constant prediction."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy.stats import beta, chi2
@@ -92,3 +93,30 @@ def test_the_baseline_of_a_classifier_predicts_the_shares_of_the_other_rows():
     shares = frame.drop(test.index).grade.value_counts(normalize=True).sort_index()
     baseline = model.card.metrics.baseline
     assert (baseline["log_loss"], baseline["auc"]) == approx((metrics.log_loss(test.grade, [shares] * len(test)), 0.5))
+
+
+def width(ends):
+    return ends["mae"][1] - ends["mae"][0]
+
+
+@pytest.mark.parametrize("option", ["group_by", "order_by"])
+def test_errors_that_are_alike_within_a_group_or_period_widen_the_interval(option):
+    rng, key = np.random.default_rng(0), np.arange(100).repeat(40)
+    frame = pd.DataFrame({"x": rng.normal(size=4000), "key": key})
+    frame["y"] = frame.x + rng.normal(size=100)[key]
+    plain, aware = (linserve.train(frame, target="y", features="x", **more) for more in ({}, {option: "key"}))
+    assert width(aware.card.metrics.intervals) > 3 * width(plain.card.metrics.intervals)
+    if option == "group_by":
+        with_groups, without = (linserve.evaluate(aware, rows) for rows in (frame, frame.drop(columns="key")))
+        assert width(with_groups.intervals) > 3 * width(without.intervals)
+
+
+def test_another_table_that_lacks_the_large_errors_of_the_training_rows_still_allows_for_them():
+    X, noise = np.random.default_rng(0).normal(size=(2, 1100))
+    y = X + noise + 30 * (np.arange(1100) % 200 == 150)
+    model = linserve.train(X=X[100:, None], y=y[100:], test_data=(X[:100, None], y[:100]))
+    evaluated = linserve.evaluate(model, X=X[:100, None], y=y[:100])
+    assert evaluated["rmse"] < 1.2
+    assert (
+        min(evaluated.intervals["rmse"][1], model.card.metrics.intervals["rmse"][1]) > model.card.metrics.train["rmse"]
+    )

@@ -51,7 +51,7 @@ def _difference(row: Measured) -> str:
 
 
 def _interval(row: Measured) -> str:
-    return plain(interval(*row.interval, fewest=3)) if row.interval else ""
+    return plain(interval(row.interval[0], row.interval[1], fewest=3)) if row.interval else ""
 
 
 def _print_classes(classes: Sequence[Any], metrics: Metrics, name: str) -> None:

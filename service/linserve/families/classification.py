@@ -127,7 +127,7 @@ class Classification(Family, frozen=True, kw_only=True, omit_defaults=True):
         return np.abs(y + (k - 1.0)) if self.outputs == 1 else (y == k).astype(float)
 
     def _log_losses(self, scores: Matrix, y: Vector) -> Vector:
-        if self.outputs > 1:
+        if (y == np.rint(y)).all():
             return self.loss(scores, y)
         losses: Vector = y * np.logaddexp(0, -scores[:, 0]) + (1 - y) * np.logaddexp(0, scores[:, 0])
         return losses

@@ -7,7 +7,7 @@ import numpy as np
 from linserve.arrays import Vector
 from linserve.families.influence import Influence
 
-THRESHOLDS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
+THRESHOLDS = np.array([1, 2, 5, 10, 20, 30, 50, 70, 100, 150, 200, 300, 400, 500, 600, 700, 800, 900]) / 1000
 SHARE = (0.0, 1.0)
 
 
@@ -19,7 +19,9 @@ class Ranking:
 
     def __init__(self, evidence: Vector, actual: Vector, weights: Vector) -> None:
         self._rank, self._actual = np.unique(-evidence, return_inverse=True)[1], actual
-        self._positive, self._negative = (np.bincount(self._rank, weights * side) for side in (actual, 1 - actual))
+        self._positive, self._negative = (
+            np.bincount(self._rank, weights * side).astype(float, copy=False) for side in (actual, 1 - actual)
+        )
         self._positives, self._negatives = float(self._positive.sum()), float(self._negative.sum())
         self._total = self._positives + self._negatives
 

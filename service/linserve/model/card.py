@@ -62,7 +62,8 @@ class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
     """`intervals` has a 95% confidence interval for each test metric, as its low and high end.
 
     `baseline` has the test metrics of the best constant prediction, such as the mean of the other rows. `constant` has
-    the scores of that prediction for all the training rows.
+    the scores of that prediction for all the training rows. `large_errors` are those that one training row in 100, 300,
+    1,000 and 3,000 reaches, which widen the intervals of an evaluation.
     """
 
     train: dict[str, Any]
@@ -71,6 +72,7 @@ class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
     intervals: dict[str, list[float]] | None = None
     baseline: dict[str, float] | None = None
     constant: list[float] | None = None
+    large_errors: list[float] | None = None
     train_confusion: list[list[int | float]] | None = None
 
     @property

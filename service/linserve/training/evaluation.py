@@ -11,7 +11,7 @@ from linserve.model import Model
 from linserve.model.metric_names import is_shared
 from linserve.options import EvaluateOptions
 from linserve.tables import bound_to, carried_reading, open_source
-from linserve.tables.table import Expected, Source, Table
+from linserve.tables.table import IDENTIFIER, Expected, Source, Table
 from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS
 from linserve.terms.names import Names
@@ -46,9 +46,9 @@ def evaluate_model(model: Model, data: Any, options: EvaluateOptions) -> Evaluat
     target = with_decision(target, options.positive, options.threshold)
     constant = None if card.metrics.constant is None else np.array(card.metrics.constant)
     with open_source(data, carried_reading(card.options, options)) as source, ThreadMapper(unreported) as mapper:
-        table, reader = read_labelled(source, card.inputs, target, card.options.get("weights"))
+        table, reader = read_labelled(source, card.inputs, target, *map(card.options.get, ("weights", "group_by")))
         measured = measure_table(table, Measurer(reader, model.predictor, constant=constant), mapper)
-    measures = measured.measures(centred=card.options.get("intercept") != 0)
+    measures = measured.measures(card.options.get("intercept") != 0, card.metrics.large_errors)
     notes = [*measuring_notes(table, measured), *threshold_notes(target)]
     notes += missed_class_notes(target, measures.metrics.get("confusion"), "measured")
     test = card.metrics.test and {
@@ -58,20 +58,22 @@ def evaluate_model(model: Model, data: Any, options: EvaluateOptions) -> Evaluat
 
 
 def read_labelled(
-    source: Source, inputs: Sequence[Input], target: Target, weights: str | None
+    source: Source, inputs: Sequence[Input], target: Target, weights: str | None, group_by: str | None = None
 ) -> tuple[Table, LabelledRowReader]:
-    """The columns that a model needs, typed as it types them. Rows are weighted if the table has the weights."""
+    """The columns that a model needs, typed as it types them. Weights and groups apply if the table has them."""
     names = Names(source.names, "missing_column")
     types: dict[str, Expected] = {names.require(column.name, "an input of the model"): column for column in inputs}
     target_name = names.require(target.name, "the model's target")
     types[target_name] = target.input.type
     if weights := weights and names.get(weights):
         types[weights] = "number"
+    if group_by := group_by and names.get(group_by):
+        types.setdefault(group_by, IDENTIFIER)
     # Levels stay as typed here, because they are matched to the model's own afterwards.
     words = [c for c in (*inputs, target.input) if c.type == "category" and not set(c.levels) <= set(BOOLEAN_LEVELS)]
     as_typed = [names.require(column.name, "an input of the model") for column in words]
     table = source.read(list(types), types=types, as_typed=as_typed, target=target_name)
-    return table, LabelledRowReader(table, inputs, target, weights)
+    return table, LabelledRowReader(table, inputs, target, weights, group_by=group_by)
 
 
 def measure_table(table: Table, measurer: Measurer, mapper: Mapper) -> MeasuredBlocks:

@@ -66,10 +66,9 @@ def train_model(
         else:
             options, inputs = like.for_table(options, source.names) if like else (options, None)
             plan, table = plan_with_inputs(source, options, max_terms, mapper, inputs)
-        with located(table):
-            plan = with_positive_class(plan, table, mapper)
         split = plan.split(before.read)
         with located(table):
+            plan = with_positive_class(plan, table, mapper)
             sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.labelled))
             sampled_rows = pick_rows(table.rows, sampled_share * table.rows, options.seed)
             if plan.is_additive:
@@ -79,14 +78,14 @@ def train_model(
             if options.test_data is None:
                 test = on_held_out_rows(fits, table, mapper)
             else:
-                test = on_test_data(fits.stored, table.reading, site.open, mapper)
+                test = on_test_data(fits, table.reading, site.open, mapper)
             train_metrics = fits.stored.training_metrics(table, mapper)
             sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
         fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
 
     stored, plan, fit = fits.stored, fits.stored.plan, fits.stored.fit
     notes = [*plan.notes, *stored.notes(sample.target, options.algorithm == "auto"), *test.notes]
-    metrics = test.metrics(train_metrics, stored.constant)
+    metrics = test.metrics(train_metrics, stored, sample)
     notes += missed_class_notes(plan.target, metrics.confusion, "test" if metrics.test else "training")
     if options.algorithm == "auto":
         notes += negative_prediction_notes(plan, table.columns[plan.target.name], sample)
@@ -105,7 +104,7 @@ def train_model(
         converged=fit.converged,
         rows=RowCounts(before.read + table.rows, before.used + plan.used, test.rows),
         metrics=metrics,
-        holdout=holdout_of(plan, split, table) if test.metrics else None,
+        holdout=holdout_of(plan, split, table) if test.measures else None,
         options=options_of(plan, fit, table.reading, split.test_size),
         given_options=past.given_options(given) if past else given_options_of(options, plan),
         loss_history=fit.history,

@@ -8,19 +8,24 @@ from three moments, so nothing is resampled.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.arrays import Mask, Matrix, Vector
+from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.families import Family
 from linserve.families.influence import Influence
 from linserve.model.metric_names import INTERVAL_LEVEL, finite
 from linserve.model.student import t_critical
 
 FEWEST_UNITS = 3
+# Errors that are near in time are alike, so rows in time order count as this many periods.
+PERIODS = 20
+# A card keeps the errors that one training row in so many reaches.
+ONE_IN = (100, 300, 1000, 3000)
 
 
 class ScoredRows(NamedTuple):
@@ -31,6 +36,7 @@ class ScoredRows(NamedTuple):
     weights: Vector
     measured: Mask
     groups: NDArray[Any] | None = None
+    times: Vector | None = None
 
     def where(self, kept: Mask) -> "ScoredRows":
         """A copy, which keeps no block in memory."""
@@ -40,6 +46,24 @@ class ScoredRows(NamedTuple):
     def join(parts: Sequence["ScoredRows"]) -> "ScoredRows":
         fields = zip(*parts, strict=True)
         return ScoredRows._make(None if field[0] is None else np.concatenate(field) for field in fields)
+
+
+@np.errstate(all="ignore")
+def large_errors(family: Family, scores: Matrix, y: Vector) -> list[float] | None:
+    """A regression's absolute error at each of `ONE_IN`, as far as these rows show it."""
+    if family.has_classes or not len(y):
+        return None
+    errors = np.sort(np.abs(family.mean(scores)[:, 0] - y))
+    return [float(errors[-1 - len(y) // rows]) for rows in ONE_IN] if np.isfinite(errors[-1]) else None
+
+
+def with_large_error(family: Family, rows: ScoredRows, errors: Sequence[float]) -> ScoredRows:
+    """For a table with no training rows: one that has the largest error that four times as many would show."""
+    error = errors[min(bisect_left(ONE_IN, 4 * len(rows.y)), len(errors) - 1)]
+    scores = np.median(rows.scores, axis=0, keepdims=True)
+    group = None if rows.groups is None else np.array([np.inf])
+    y, weight = family.mean(scores)[:, 0] + error, rows.weights.mean(keepdims=True)
+    return ScoredRows.join([rows, ScoredRows(scores, y, weight, np.array([False]), group)])
 
 
 @np.errstate(all="ignore")
@@ -61,37 +85,54 @@ def metric_intervals(
 
 class _Units:
     def __init__(self, rows: ScoredRows) -> None:
-        self._row_weights = rows.weights / rows.weights[rows.measured].mean()
+        self._row_weights = rows.weights * (np.count_nonzero(rows.measured) / (rows.weights @ rows.measured))
         self.counted = self._row_weights * rows.measured
-        self._unit = None if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
+        self._unit = _unit_of(rows)
         self._weights, self._total = self._sums(self._row_weights), float(self.counted.sum())
-        self._measured = np.flatnonzero(self._sums(self.counted))
-        self.count = len(self._measured)
+        self._is_measured = self._sums(self.counted) > 0
+        self.count = int(np.count_nonzero(self._is_measured))
 
     def interval(self, influence: Influence) -> tuple[float, float]:
         mean = float(self.counted @ influence.values) / self._total
-        excess = self._sums(self._row_weights * (influence.values - mean))
-        ends = []
-        for side, unit in enumerate((excess.argmin(), excess.argmax())):
-            extras = [(float(excess[unit]), float(self._weights[unit]))]
-            extras += [(influence.extremes[side] - mean, 1.0)] if influence.extremes else []
-            end = mean + self._shift(excess[self._measured], *(min, max)[side](extras), 2 * side - 1)
-            ends.append(influence.finish(float(np.clip(end, *influence.bounds))))
+        excess = influence.values - mean
+        excess *= self._row_weights
+        excess = self._sums(excess)
+        least, most = ((excess.item(at), self._weights.item(at)) for at in (excess.argmin(), excess.argmax()))
+        if influence.extremes:
+            least, most = min(least, (influence.extremes[0] - mean, 1)), max(most, (influence.extremes[1] - mean, 1))
+        # Cubes of the excesses themselves could overflow.
+        scale = max(most[0], -least[0]) or 1.0
+        excess /= scale
+        excess *= self._is_measured
+        squares, cubes = float(excess @ excess), float(np.einsum("i,i,i", excess, excess, excess))
+        t, (floor, ceiling), ends = t_critical(INTERVAL_LEVEL, self.count - 1), influence.bounds, []
+        for (extra, weight), z in (least, -t), (most, t):
+            spread = _quantile(z, squares + (extra / scale) ** 2, 2 * (cubes + (extra / scale) ** 3))
+            end = mean + (extra + scale * spread) / (self._total + weight)
+            ends.append(influence.finish(min(max(end, floor), ceiling)))
         return ends[0], ends[1]
-
-    def _shift(self, excess: Vector, extra: float, extra_weight: float, sign: int) -> float:
-        """How far the end lies from the mean, by Wilson and Hilferty's quantile of a gamma with the same skewness."""
-        if not (scale := max(float(excess.max()), -float(excess.min()), abs(extra))):
-            return 0.0
-        excess, extra = excess / scale, extra / scale
-        squares = np.square(excess)
-        variance = float(squares.sum()) + extra**2
-        # (1 + step)^3 - 1 is written out, since the skewness that divides it may be 0.
-        skewness = 2 * (float(squares @ excess) + extra**3) / variance**1.5
-        slope = sign * t_critical(INTERVAL_LEVEL, self.count - 1) / 6 - skewness / 36
-        step = skewness * slope
-        quantile = 2 * slope * (3 + step * (3 + step))
-        return scale * (extra + quantile * math.sqrt(variance)) / (self._total + extra_weight)
 
     def _sums(self, values: Vector) -> Vector:
         return values if self._unit is None else np.bincount(self._unit, values).astype(float, copy=False)
+
+
+def _quantile(z: float, variance: float, third_moment: float) -> float:
+    """The quantile that matches the normal's z, of a gamma with a mean of 0 and these moments (Wilson and Hilferty)."""
+    if not (cube := variance * math.sqrt(variance)):
+        return 0.0
+    skewness = third_moment / cube
+    slope = z / 6 - skewness / 36
+    step = skewness * slope
+    # This is 2 / skewness * ((1 + step)^3 - 1), written so that the skewness may be 0.
+    return 2 * slope * (3 + step * (3 + step)) * math.sqrt(variance)
+
+
+def _unit_of(rows: ScoredRows) -> Indices | None:
+    """Each row's group or else its period, numbered from 0. None when each row is a unit."""
+    groups = rows.groups
+    if groups is None and rows.times is not None:
+        groups = np.empty(len(rows.y), np.intp)
+        # Counted back from the latest row, with the measured rows in periods of their own.
+        order, measured = np.lexsort((rows.times, rows.measured))[::-1], int(rows.measured.sum())
+        groups[order] = np.arange(len(order)) * PERIODS // measured
+    return None if groups is None else np.unique(groups, return_inverse=True)[1]

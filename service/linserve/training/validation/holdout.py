@@ -9,10 +9,11 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Matrix
 from linserve.errors import Invalid
 from linserve.model.card import Metrics
 from linserve.model.methods_used import Holdout
+from linserve.model.parts import Sample
 from linserve.options import Reading
 from linserve.tables import carried_reading
 from linserve.tables.table import Block, Table
@@ -25,6 +26,7 @@ from linserve.training.fitted import Fits, Fitted
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.sample import pick_rows, sample_size
+from linserve.training.validation.confidence import large_errors
 from linserve.training.validation.metrics import MeasuredBlocks, Measurer, Measures, checked_scores
 from linserve.training.validation.split import Split
 
@@ -40,11 +42,12 @@ class Measurement(Struct, frozen=True):
     sampled: Rows | None = None
     scores: Matrix | None = None
 
-    def metrics(self, train: dict[str, Any], constant: Vector) -> Metrics:
-        """The card's, given those of the training rows and the stored fit's best constant."""
+    def metrics(self, train: dict[str, Any], stored: Fitted, sample: Sample) -> Metrics:
+        """The card's, given those of the training rows."""
         test, intervals, baseline = self.measures or (None, None, None)
         figures = {name: value for name, value in train.items() if name != "confusion"}
-        return Metrics(figures, test, intervals, baseline, constant.tolist(), train.get("confusion"))
+        errors = large_errors(stored.plan.family, sample.scores, sample.target)
+        return Metrics(figures, test, intervals, baseline, stored.constant.tolist(), errors, train.get("confusion"))
 
 
 def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:
@@ -63,15 +66,16 @@ def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:
     return _measurement(trial, measured, fits.sampled.where(split.tested(fits.sampled)), notes)
 
 
-def on_test_data(stored: Fitted, usual: Reading, open_source: Opener, mapper: Mapper) -> Measurement:
+def on_test_data(fits: Fits, usual: Reading, open_source: Opener, mapper: Mapper) -> Measurement:
     """`usual` is how the training table was read."""
-    plan, options = stored.plan, stored.plan.options
+    stored, plan, options = fits.stored, fits.stored.plan, fits.stored.plan.options
     with open_source(options.test_data, carried_reading(asdict(usual), options)) as source:
-        table, reader = read_labelled(source, plan.inputs, plan.target, options.weights)
+        table, reader = read_labelled(source, plan.inputs, plan.target, options.weights, options.group_by)
         measured = measure_table(table, Measurer(reader, stored.predictor, constant=stored.constant), mapper)
         picked = pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed)
         sampled = Rows.join(list(mapper.map(partial(_picked, reader, picked), table.blocks)))
-    return _measurement(stored, measured, sampled, measuring_notes(table, measured))
+    errors = large_errors(plan.family, stored.predictor.scores(fits.sampled.cells), fits.sampled.y)
+    return _measurement(stored, measured, sampled, measuring_notes(table, measured), errors)
 
 
 def holdout_of(plan: Plan, split: Split, table: Table) -> Holdout:
@@ -94,6 +98,8 @@ def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) 
     return reader(block).among(picked)
 
 
-def _measurement(fitted: Fitted, measured: MeasuredBlocks, sampled: Rows, notes: list[Note]) -> Measurement:
-    measures = measured.measures(centred=fitted.plan.fixed_intercept != 0)
+def _measurement(
+    fitted: Fitted, measured: MeasuredBlocks, sampled: Rows, notes: list[Note], errors: list[float] | None = None
+) -> Measurement:
+    measures = measured.measures(fitted.plan.fixed_intercept != 0, errors)
     return Measurement(measured.rows, measures, notes, sampled, checked_scores(fitted.predictor, sampled))

@@ -1,5 +1,7 @@
 """A model's metrics on labelled rows, from its family's totals for each block."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,14 +15,18 @@ from linserve.model.predictor import Predictor
 from linserve.tables.table import Block, Table
 from linserve.training.design.designer import offset_of, term_fault
 from linserve.training.design.rows import LabelledRowReader, RowFault, Rows
-from linserve.training.mapping import Mapper
-from linserve.training.validation.confidence import ScoredRows, metric_intervals
+from linserve.training.hashing import uniform_hash
+from linserve.training.mapping import Mapper, one_blas_thread
+from linserve.training.validation.confidence import ScoredRows, metric_intervals, with_large_error
 from linserve.training.validation.split import Split
 
 # The AUC and the confidence intervals need single rows. Past this many scores they come from an even sample.
 RANKED_SCORES = 2_000_000
 # The most training rows that are scored to see how large errors get, or sorted for a training AUC.
 TRAINING_ROWS = 20_000
+THREADED_ROWS = 2_000
+# Beyond the seeds that choose test rows and folds.
+SAMPLE_SEED = 2**40
 
 
 class Measures(NamedTuple):
@@ -61,13 +67,20 @@ class MeasuredBlocks(Struct, frozen=True):
     def scored(self) -> ScoredRows:
         return ScoredRows.join([rows for part in self.parts for rows in part.scored])
 
-    def measures(self, centred: bool) -> Measures:
+    def measures(self, centred: bool, large_errors: Sequence[float] | None = None) -> Measures:
+        """`large_errors` stand in for the training rows, when those are in another table."""
+        # Dot products are too brief to repay BLAS's threads, which only long ones would start.
+        with one_blas_thread() if self.rows > THREADED_ROWS else nullcontext():
+            return self._measures(centred, large_errors)
+
+    def _measures(self, centred: bool, large_errors: Sequence[float] | None) -> Measures:
         metrics = self.family.test_metrics(self.blocks, centred)
+        scored = with_large_error(self.family, self.scored, large_errors) if large_errors else self.scored
         baseline = None
         if totals := [part.baseline for part in self.parts if part.baseline]:
             figures = self.family.test_metrics(totals, centred)
             baseline = {name: value for name, value in figures.items() if finite(value) is not None}
-        return Measures(metrics, metric_intervals(self.family, self.scored, metrics, centred), baseline)
+        return Measures(metrics, metric_intervals(self.family, scored, metrics, centred), baseline)
 
 
 class Measurer(Struct, frozen=True):
@@ -111,7 +124,7 @@ class Measurer(Struct, frozen=True):
         of_baseline = None if self.constant is None else family.totals(baseline, rows.y, own.weights, baseline, stride)
         levels = [i for i, column in enumerate(self.predictor.encoding.inputs) if column.type == "category"]
         unseen = int((rows.cells[:, levels] < 0).any(axis=1).sum()) if levels else 0
-        return MeasuredBlock(totals, of_baseline, unseen, [*scored, own.where(_one_in(stride, rows))])
+        return MeasuredBlock(totals, of_baseline, unseen, [*scored, own.where(rows.row % stride == 0)])
 
     def _baseline(self, rows: Rows, scores: Matrix) -> Matrix:
         if self.constant is None:
@@ -123,11 +136,12 @@ class Measurer(Struct, frozen=True):
 
 def _scored(rows: Rows, scores: Matrix, is_measured: bool) -> ScoredRows:
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    return ScoredRows(scores, rows.y, weights, np.full(len(rows), is_measured))
+    return ScoredRows(scores, rows.y, weights, np.full(len(rows), is_measured), rows.group, rows.order)
 
 
 def _one_in(stride: int, rows: Rows) -> Mask:
-    kept: Mask = rows.row % stride == 0
+    """An even sample, of whole groups if there are any."""
+    kept: Mask = rows.row % stride == 0 if rows.group is None else uniform_hash(rows.group, SAMPLE_SEED) * stride < 1
     return kept
 
 
