@@ -10,6 +10,7 @@ from linserve.model.metric_names import with_values
 from linserve.report.baselines import CommonBaselines, Key
 from linserve.report.effects import Effects
 from linserve.report.figures import ABSENT, figure, metric_figure
+from linserve.report.side_by_side import tested_rows
 from linserve.report.wording import shown, wrappable
 from linserve.store import Listed
 
@@ -44,7 +45,7 @@ def compared(models: Sequence[Model]) -> dict[str, list[Row]]:
             Row("Standard errors", [shown(c.std_errors.words, 120) if c.std_errors else ABSENT for c in cards]),
             Row("Alpha", [figure(card.options.get("alpha")) for card in cards]),
         ],
-        "On test rows": _metrics([card.metrics.test for card in cards]),
+        "On test rows": [Row(*row) for row in tested_rows(cards)],
         "On training rows": _metrics([card.metrics.train for card in cards]),
         **_coefficients(models),
     }
