@@ -10,7 +10,6 @@ from sklearn import metrics
 import linserve
 from linserve.cli import main
 from linserve.errors import Invalid
-from linserve.families import Binomial
 from linserve.interop.exporting import to_sklearn
 from linserve.report import make_report
 from linserve.store.format.oldest import oldest_format
@@ -80,20 +79,6 @@ def test_positive_picks_one_of_three_classes():
     assert found["average_precision"] == approx(metrics.average_precision_score(frame.grade == label, chance))
 
 
-def test_a_proportion_counts_as_its_rows():
-    rng, family = np.random.default_rng(0), Binomial()
-    scores, trials = rng.normal(size=(40, 1)), rng.integers(1, 9, 40)
-    wins = rng.binomial(trials, 0.4)
-
-    def measure(scores, y, weights):
-        found = family.test_metrics([family.totals(scores, y, weights * 1.0, 0 * scores, 1)], True)
-        return [found[name] for name in ("auc", "log_loss", "average_precision", "precision", "recall", "accuracy")]
-
-    single = np.concatenate([np.arange(n) < k for n, k in zip(trials, wins, strict=True)]) * 1.0
-    expected = measure(scores.repeat(trials, axis=0), single, np.ones(len(single)))
-    assert measure(scores, wins / trials, trials) == approx(expected)
-
-
 def test_a_request_keeps_the_second_class_unless_the_model_names_another():
     frame = loans()
     plain, named = (linserve.train(frame, target="loan", **more) for more in ({}, {"positive": "BAD"}))
@@ -125,12 +110,13 @@ def test_positive_takes_a_label_of_any_type(labels, positive):
     [
         ({"target": "won", "positive": "maybe"}, "The classes of 'won' are"),
         ({"target": "grade", "threshold": 0.3}, "two classes, and this one has 3"),
+        ({"target": "share", "algorithm": "logistic", "weights": "w", "threshold": 0.3}, "this one is a regression"),
         ({"target": "y", "threshold": 0.3}, "does not apply to algorithm linear"),
     ],
 )
 def test_misplaced_options_are_refused(options, message):
     with pytest.raises(Invalid, match=message):
-        linserve.train(mixed_table(0), features="a", **options)
+        linserve.train(mixed_table(0).assign(share=np.linspace(0, 1, 300)), features="a", **options)
 
 
 def test_like_and_the_gate_keep_what_a_threshold_means(tmp_path):

@@ -1,6 +1,5 @@
 """What the families that predict a class have in common: the confusion matrix, and the metrics of a classifier."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
@@ -16,16 +15,10 @@ from linserve.families.ranking import SHARE, Ranking, extremes_of, threshold_tab
 
 
 class ClassTotals(Totals, frozen=True):
-    """`confusion` is the weight by actual class (rows) and predicted class. `ranked` are some scores, y and weights.
-
-    `log_loss` differs from `loss` only where y is a proportion, and `log_choices` then sums the logarithms of the
-    binomial coefficients.
-    """
+    """`confusion` is the weight by actual class (rows) and predicted class. `ranked` are some scores, y and weights."""
 
     confusion: Matrix
     baseline_loss: float
-    log_loss: float
-    log_choices: float
     ranked: tuple[Matrix, Vector, Vector] | None
 
 
@@ -53,28 +46,24 @@ class Classification(Family, frozen=True, kw_only=True, omit_defaults=True):
         raise NotImplementedError
 
     def confusion(self, scores: Matrix, y: Vector, weights: Vector) -> Matrix:
-        chosen, classes = self.chosen(scores), self.outputs
-        if classes == 1:
-            return np.array([np.bincount(chosen, weights * self._actual(y, k), 2) for k in (0, 1)])
-        return np.bincount(y.astype(np.intp) * classes + chosen, weights, classes**2).reshape(classes, -1).astype(float)
+        classes = max(self.outputs, 2)
+        pairs = y.astype(np.intp) * classes + self.chosen(scores)
+        return np.bincount(pairs, weights, classes**2).reshape(classes, -1).astype(float)
 
     def thresholds(self, scores: Matrix, y: Vector, weights: Vector) -> list[dict[str, Any]]:
         """What each threshold would catch of the positive class, if there are two."""
         if self.outputs > 1 or (k := self.positive_class) is None:
             return []
-        return threshold_table(probabilities(scores)[:, k], self._actual(y, k), weights)
+        return threshold_table(probabilities(scores)[:, k], _is(y, k), weights)
 
     def totals(self, scores: Matrix, y: Vector, weights: Vector, baseline: Matrix, stride: int | None) -> Totals:
-        confusion, classes = self.confusion(scores, y, weights), max(self.outputs, 2)
-        log_loss = loss = float(weights @ self.loss(scores, y))
-        if (is_partial := y != np.rint(y)).any():
-            log_loss = float(weights @ self._log_losses(scores, y))
+        confusion, loss = self.confusion(scores, y, weights), float(weights @ self.loss(scores, y))
         # The baseline is the same in every row, so its loss need only be found once for each class.
-        by_class = self.loss(baseline[:1].repeat(classes, axis=0), np.arange(classes, dtype=float))
-        baseline_loss = float(confusion.sum(axis=1) @ by_class) - (log_loss - loss)
+        by_class = self.loss(baseline[:1].repeat(len(confusion), axis=0), np.arange(len(confusion), dtype=float))
         ranked = (scores[::stride].copy(), y[::stride].copy(), weights[::stride].copy()) if stride else None
-        log_choices = _log_choices(weights[is_partial], y[is_partial])
-        return ClassTotals(len(y), float(weights.sum()), loss, confusion, baseline_loss, log_loss, log_choices, ranked)
+        return ClassTotals(
+            len(y), float(weights.sum()), loss, confusion, float(confusion.sum(axis=1) @ by_class), ranked
+        )
 
     def test_metrics(self, blocks: Sequence[ClassTotals], centred: bool) -> dict[str, Any]:
         metrics, ranked = _overall(blocks), _ranked(blocks)
@@ -94,43 +83,32 @@ class Classification(Family, frozen=True, kw_only=True, omit_defaults=True):
         } | ({"thresholds": self.thresholds(*ranked)} if self.outputs == 1 else {})
 
     def training_metrics(self, blocks: Sequence[ClassTotals], parameters: int | None) -> dict[str, Any]:
-        likelihood = sum(block.log_choices - block.log_loss for block in blocks)
+        deviance = 2 * sum(block.loss for block in blocks)
         rankings = self._rankings(*_ranked(blocks)) if blocks[0].ranked else {}
         return {
             "auc": _mean(ranking.auc() for ranking in rankings.values()),
             **_overall(blocks),
-            "deviance": 2 * sum(block.loss for block in blocks),
+            "deviance": deviance,
             "null_deviance": 2 * sum(block.baseline_loss for block in blocks),
-            "aic": None if parameters is None or math.isnan(likelihood) else 2 * (parameters - likelihood),
+            "aic": None if parameters is None else deviance + 2 * parameters,
         }
 
     def influences(self, scores: Matrix, y: Vector, weights: Vector, centred: bool) -> Iterator[tuple[str, Influence]]:
-        yield "cost", Influence(self.loss(scores, y))
-        yield "log_loss", Influence(self._log_losses(scores, y))
+        yield from dict.fromkeys(("log_loss", "cost"), Influence(self.loss(scores, y))).items()
         chosen, rankings = self.chosen(scores), self._rankings(scores, y, weights)
-        right = self._actual(y, chosen)
+        right = _is(y, chosen)
         yield "accuracy", Influence(right, SHARE, SHARE)
         judged = [k for k in self._judged(self.confusion(scores, y, weights).sum(axis=1)) if k in rankings]
         hits = {k: right * (chosen == k) for k in judged}
         by_class = {
             "auc": [ranking.auc_influence() for ranking in rankings.values()],
             "average_precision": [rankings[k].average_precision_influence() for k in judged],
-            "precision": [_ratio_influence(hits[k], (chosen == k).astype(float), weights) for k in judged],
-            "recall": [_ratio_influence(hits[k], self._actual(y, k), weights) for k in judged],
+            "precision": [_ratio_influence(hits[k], _is(chosen, k), weights) for k in judged],
+            "recall": [_ratio_influence(hits[k], _is(y, k), weights) for k in judged],
         }
         for name, influences in by_class.items():
             if known := list(filter(None, influences)):
                 yield name, _mean_influence(known, weights)
-
-    def _actual(self, y: Vector, k: int | Indices) -> Vector:
-        """How much of each row is of class k."""
-        return np.abs(y + (k - 1.0)) if self.outputs == 1 else (y == k).astype(float)
-
-    def _log_losses(self, scores: Matrix, y: Vector) -> Vector:
-        if (y == np.rint(y)).all():
-            return self.loss(scores, y)
-        losses: Vector = y * np.logaddexp(0, -scores[:, 0]) + (1 - y) * np.logaddexp(0, scores[:, 0])
-        return losses
 
     def _judged(self, actual: Vector) -> list[int]:
         return np.flatnonzero(actual).tolist() if (k := self.positive_class) is None else [k]
@@ -139,9 +117,9 @@ class Classification(Family, frozen=True, kw_only=True, omit_defaults=True):
         """Of two classes, the positive one; of more, each that occurs, against the rest."""
         if self.outputs == 1:
             k = self.positive_class or 0
-            return {k: Ranking(scores[:, 0] * (2 * k - 1), self._actual(y, k), weights)}
+            return {k: Ranking(scores[:, 0] * (2 * k - 1), _is(y, k), weights)}
         evidence, occurring = probabilities(scores), np.unique(y[weights > 0]).astype(int).tolist()
-        return {k: Ranking(evidence[:, k], self._actual(y, k), weights) for k in occurring}
+        return {k: Ranking(evidence[:, k], _is(y, k), weights) for k in occurring}
 
 
 def precisions_and_recalls(confusion: Matrix) -> tuple[list[float | None], list[float | None]]:
@@ -156,30 +134,23 @@ def precisions_and_recalls(confusion: Matrix) -> tuple[list[float | None], list[
 
 def _overall(blocks: Sequence[ClassTotals]) -> dict[str, Any]:
     confusion = reduce(np.add, [block.confusion for block in blocks])
-    weight, counts = float(confusion.sum()), confusion.round()
-    is_whole = (np.abs(confusion - counts) <= 1e-12 * confusion).all() and weight <= 2**53
+    weight = float(confusion.sum())
+    cost, is_whole = sum(block.loss for block in blocks) / weight, not (confusion % 1).any() and weight <= 2**53
     return {
-        "log_loss": sum(block.log_loss for block in blocks) / weight,
+        "log_loss": cost,
         "accuracy": float(confusion.trace()) / weight,
-        "cost": sum(block.loss for block in blocks) / weight,
-        "confusion": (counts.astype(int) if is_whole else confusion).tolist(),
+        "cost": cost,
+        "confusion": (confusion.astype(int) if is_whole else confusion).tolist(),
     }
+
+
+def _is(y: Vector | Indices, k: int | Indices) -> Vector:
+    return np.equal(y, k).astype(float)
 
 
 def _ranked(blocks: Sequence[ClassTotals]) -> tuple[Matrix, Vector, Vector]:
     scores, y, weights = map(np.concatenate, zip(*(block.ranked for block in blocks if block.ranked), strict=True))
     return scores, y, weights
-
-
-def _log_choices(trials: Vector, share: Vector) -> float:
-    """The sum of log (trials choose successes), or NaN unless all are whole, since there is then no likelihood."""
-    if not len(trials):
-        return 0.0
-    counts = np.array([trials, trials * share, trials * (1 - share)])
-    if np.abs(counts - counts.round()).max() > 1e-3:
-        return math.nan
-    total, successes, failures = (sum(map(math.lgamma, row)) for row in (counts.round() + 1).tolist())
-    return float(total - successes - failures)
 
 
 def _ratio_influence(part: Vector, whole: Vector, weights: Vector) -> Influence | None:

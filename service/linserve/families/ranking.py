@@ -14,7 +14,7 @@ SHARE = (0.0, 1.0)
 class Ranking:
     """Rows from the highest `evidence` down, with tied rows at one rank.
 
-    `actual` is 1 for a row of the class and 0 for another; a proportion counts as that share of a row of each.
+    `actual` is 1 for a row of the class and 0 for another.
     """
 
     def __init__(self, evidence: Vector, actual: Vector, weights: Vector) -> None:

@@ -46,13 +46,18 @@ METRICS = {
         Metric("recall", "Recall", "higher", "percent", comparable=True, of_positive=True, at_threshold=True),
         Metric("accuracy", "Accuracy", "higher", "percent", comparable=True, at_threshold=True),
         Metric("cost", "Cost", "lower"),
+        Metric("bias", "Bias"),
+        Metric("coverage", "Interval coverage", style="percent"),
         Metric("adjusted_r2", "Adjusted R²", "higher", "fraction"),
+        Metric("log_cost", "Cost of the logarithm", "lower"),
         Metric("log_r2", "R² of the logarithm", "higher", "fraction"),
         Metric("log_adjusted_r2", "Adjusted R² of the logarithm", "higher", "fraction"),
         Metric("residual_std", "Residual standard error", "lower"),
         Metric("f_statistic", "F statistic"),
         Metric("deviance", "Deviance", "lower"),
         Metric("null_deviance", "Null deviance"),
+        Metric("dispersion", "Dispersion"),
+        Metric("theta", "Theta"),
         Metric("aic", "AIC", "lower"),
     )
 }

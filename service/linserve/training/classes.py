@@ -25,7 +25,7 @@ LOW_RECALL = 0.1
 def with_positive_class(plan: Plan, table: Table, mapper: Mapper) -> Plan:
     """The plan with the options `positive` and `threshold` in its family. By default the rare class is positive."""
     target, options = plan.target, plan.options
-    if not target.family.has_classes:
+    if not target.family.has_classes and options.positive is None and options.threshold is None:
         return plan
     if target.count == 2 and options.positive is None and _first_share(plan, table, mapper) < RARE_SHARE:
         target = replace(target, family=replace(target.family, positive=0))

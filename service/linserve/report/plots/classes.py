@@ -38,7 +38,7 @@ def plots(card: Card, sample: Sample) -> Iterator[Plot]:
     classes, chances = card.classes or [], probabilities(sample.scores)
     both = Side("train", BLUE, "o", ~sample.held_out), Side("test", ORANGE, "D", sample.held_out)
     sides = [side for side in both if side.rows.any()]
-    ranked = [side for side in sides if np.ptp(sample.target[side.rows]) or (sample.target[side.rows] % 1).any()]
+    ranked = [side for side in sides if np.ptp(sample.target[side.rows])]
     better = "The nearer the top left corner, the better; the dashed line is guessing."
     if card.family.outputs == 1:
         k = card.family.positive_class or 0
