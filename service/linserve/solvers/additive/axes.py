@@ -16,6 +16,8 @@ from linserve.terms.transforms import Basis, Curve, Hour, Season
 
 SMOOTH_SHAPES = 7
 PAIR_KNOTS = 24
+# In a product, the size of a straight line and of the main effect's own shape, beside that of the steps.
+LINE_SCALE, EFFECT_SCALE = 0.5, 0.7
 # In a product, a category's rarer levels beyond this count keep only their main effect.
 PRODUCT_LEVELS = 300
 # A positive input whose largest value is this many times its median also gets its logarithm as a shape.
@@ -55,7 +57,7 @@ class Axis(Struct, frozen=True):
         return tables
 
     def margin(self, effect: Matrix | None, sample: Observations) -> tuple[Basis, Matrix]:
-        """The basis and table to use in a product. Steps are likelier where the main `effect` changes fastest."""
+        """The basis and table to use in a product. It favours the main `effect`'s shape, and steps where that has them."""
         if not self.is_ordered:
             return self.basis, self._margin_of_levels()
         is_curve, slots = isinstance(self.basis, Curve), np.arange(len(self.shares), dtype=float)
@@ -68,7 +70,9 @@ class Axis(Struct, frozen=True):
             steps *= np.sqrt(1 + changes / changes.mean())
         table = _standardised(self._periodic(steps), shares)
         if is_curve:
-            table = np.hstack([table, 0.5 * _standardised(np.array(basis.knots)[:, None], shares)])
+            table = np.hstack([table, LINE_SCALE * _standardised(np.array(basis.knots)[:, None], shares)])
+        if effect is not None:
+            table = np.hstack([table, EFFECT_SCALE * _standardised(effect[kept], shares)])
         return basis, _principal_shapes(table, shares)
 
     def _smooth(self, ranks: Vector) -> Matrix:

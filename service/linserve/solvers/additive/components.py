@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, reduce
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -25,23 +25,24 @@ MOST_DENSE_LEVELS = 150
 # The most dense columns for all such terms together, and for all named products. Each may have a few in any case.
 SHARED_COLUMNS, FEW_COLUMNS = 1500, 10
 OUTLYING_INPUTS = 0.01
+HEAVIEST_TAIL = 5
 SEASON_KNOTS = 47
 # A season can be told from a trend only once it has come round again, and from a trend's bends only much later.
 YEARS_FOR_SEASON, YEARS_FOR_BENDS = 1.25, 3
 DAYS_FOR_WEEKDAY, DAYS_FOR_HOUR = 14, 2
-# How far a date's straight line carries on beyond the data, as a share of their range.
-TREND_REACH = 0.5
 
 
 class Component(Struct, frozen=True):
     """Part of a term's weights: `table` (slots, shapes) times coefficients that share a prior variance.
 
     Components of one `kind` are expected to have similar variances. Those of kind "fixed" are not penalised.
+    Each estimate of the variance is multiplied by `discount`.
     """
 
     kind: str
     term: Term
     table: Matrix | csr_array
+    discount: float = 1.0
 
     @property
     def size(self) -> int:
@@ -69,13 +70,28 @@ class Specification(Struct, frozen=True):
     directions: Mapping[str, int] = {}
 
 
+class Reach(NamedTuple):
+    """How far a straight line carries on beyond the data: a multiple of their range, plus one of that end's tail."""
+
+    range: float
+    tail: float = 0.0
+
+    def ends(self, values: Vector) -> tuple[float, float]:
+        """For sorted values, whose tail is their outer tenth. A heavy tail counts for more, since new values outrun it."""
+        low, lower, upper, high = values[[0, len(values) // 10, -1 - len(values) // 10, -1]].tolist()
+        margin = max(self.range * (high - low), math.ulp(low), math.ulp(high))
+        tails = np.array([lower - low, high - upper])
+        below, above = (self.tail * tails * (tails / (upper - lower or math.inf)).clip(1, HEAVIEST_TAIL)).tolist()
+        return low - margin - below, high + margin + above
+
+
+TREND_REACH = Reach(0.5)
+
+
 class MainEffects:
-    """The `components` of the named terms, and the `axes` of those that may be paired.
+    """The `components` of the named terms, and the `axes` of those that may be paired."""
 
-    A number's straight line carries on beyond the data for `reach` times their range.
-    """
-
-    def __init__(self, specification: Specification, sample: Observations, reach: float) -> None:
+    def __init__(self, specification: Specification, sample: Observations, reach: Reach) -> None:
         self._specification, self._sample, self._reach = specification, sample, reach
         self._axis = cache(self._new_axis)
         self._terms = {
@@ -115,13 +131,12 @@ class MainEffects:
             return part
         values = self._values(part.input)
         low, high = fences(values, OUTLYING_INPUTS)
-        knots = quantile_knots(values[(values >= low) & (values <= high)]).tolist()
-        low, high = knots[0], knots[-1]
-        if low == high:
-            knots.append(high := low + abs(low) + 1)
-        reach = (high - low) * (TREND_REACH if self._is_date(part.input) else self._reach)
-        outer = min(low - reach, math.nextafter(low, -math.inf)), max(high + reach, math.nextafter(high, math.inf))
-        return replace(part, knots=(outer[0], *knots, outer[1]))
+        values = values[(values >= low) & (values <= high)]
+        # A constant input has no shapes, but its curve still needs a width.
+        values = values if np.ptp(values) else np.array([values[0], values[0] + abs(values[0]) + 1])
+        # Dates beyond the data are what a forecast is for.
+        low, high = (TREND_REACH if self._is_date(part.input) else self._reach).ends(values)
+        return replace(part, knots=(low, *quantile_knots(values).tolist(), high))
 
     def _values(self, name: str) -> Vector:
         """Sorted, without gaps, and never empty."""

@@ -16,7 +16,7 @@ class Observations(Struct, frozen=True, dict=True):
     """`encoding` gives the inputs and the stand-ins for gaps; its own terms play no part.
 
     In a sample of a larger table, a row `stands_for` so many of the table's, and its weight includes that factor.
-    Rows with the same number in `clusters` are not independent.
+    Rows with the same number in `groups` may err together, and so may those in `periods`.
     """
 
     encoding: Encoding
@@ -25,7 +25,8 @@ class Observations(Struct, frozen=True, dict=True):
     weights: Vector
     offset: Vector | float = 0.0
     stands_for: Vector | float = 1.0
-    clusters: Indices | None = None
+    groups: Indices | None = None
+    periods: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.y)

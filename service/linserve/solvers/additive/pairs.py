@@ -18,10 +18,10 @@ MOST_AXES = 100
 SCREENED_CURVE_SHAPES, SCREENED_LEVEL_SHAPES, MOST_SHAPES = 6, 24, 64
 SCREENED_VARIANCES = (10.0 ** np.arange(-5, 0.6, 0.5)).tolist()
 # The model can already mimic part of any pair. Screening assumes that this share of its curvature is left.
-UNEXPLAINED = 0.3
-CANDIDATES, CANDIDATE_SHAPES = 24, 700
+UNEXPLAINED = 0.15
+CANDIDATES, CANDIDATE_SHAPES = 16, 600
 # A pair keeps the shapes whose signal-to-noise ratio is above this, and a few in any case.
-LEAST_SIGNAL, FEWEST_SHAPES = 0.1, 6
+LEAST_SIGNAL, FEWEST_SHAPES = 0.06, 6
 
 
 class Margin(NamedTuple):

@@ -24,8 +24,6 @@ Columns = NDArray[np.floating]
 FIXED_VARIANCE, LEAST_VARIANCE, LEAST_DISPERSION = 1e6, 1e-12, 1e-12
 # Each variance is pulled toward the geometric mean of its kind, as by this many degrees of freedom.
 POOLING = 0.5
-# A pair is the best of many, so it looks stronger than it is. Its variance is discounted by this.
-PAIR_DISCOUNT = 0.6
 # A curve's steps have a t prior with these degrees of freedom, so that one may be sharp while the rest are small.
 STEP_TAILS = 3
 # The Hessian is computed again when the rows' curvatures have moved by this share.
@@ -34,14 +32,17 @@ TOLERANCE, MOST_STEPS = 0.05, 12
 
 
 class Posterior:
-    """`columns` holds the dense components' values in each row, centred, in the given floating-point type."""
+    """`columns` holds the dense components' values in each row, centred, in the given floating-point type.
+
+    No straight line's prior variance falls below `least_signal` times the variance of its estimate.
+    """
 
     def __init__(
-        self, family: Family, sample: Observations, components: Sequence[Component], dtype: type[np.floating]
+        self, family: Family, sample: Observations, components: Sequence[Component], dtype: type[np.floating], least_signal: float = 0.0
     ) -> None:
         self.sample, self.likelihood, self.dtype = sample, Likelihood.of(family, sample), dtype
         self.rounding = 30 * float(np.finfo(dtype).eps)
-        self.dispersion = 1.0
+        self.dispersion, self._least_signal = 1.0, least_signal
         sparse = [component for component in components if component.is_sparse]
         blocks = [sample.design(component.term) @ component.table for component in sparse]
         self.levels = hstack([csr_array((len(sample), 0)), *blocks], format="csr")
@@ -137,7 +138,7 @@ class Posterior:
     def _update_variances(self) -> None:
         owners, kinds = self._owners, np.array([component.kind for component in self.components])
         freedom, squares = self.model.degrees_of_freedom, np.square(self._coefficients).sum(axis=1)
-        totals = np.bincount(owners, squares / self._scales, len(kinds)) * np.where(kinds == "pair", PAIR_DISCOUNT, 1)
+        totals = np.bincount(owners, squares / self._scales, len(kinds)) * [each.discount for each in self.components]
         counts = np.bincount(owners, freedom, len(kinds))
         for kind in set(kinds[counts > 0]) - {"fixed"}:
             alike = (kinds == kind) & (counts > 0)
@@ -148,6 +149,8 @@ class Posterior:
         scales = (STEP_TAILS + squares / self._variances[owners]) / (STEP_TAILS + freedom)
         self._scales = np.where(kinds[owners] == "steps", scales, 1.0)
         self._update_dispersion()
+        least = self._least_signal * self.dispersion / self.derivatives.curvature.mean(axis=1).sum()
+        self._variances[kinds == "straight"] = self._variances[kinds == "straight"].clip(least)
 
     def _update_dispersion(self) -> None:
         """Classes have none to estimate, unless weights may overstate what their rows are worth."""

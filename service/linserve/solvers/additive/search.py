@@ -7,82 +7,105 @@ import numpy as np
 
 from linserve.families import Family
 from linserve.families.links import IDENTITY
-from linserve.solvers.additive.components import Component, MainEffects, Specification
+from linserve.solvers.additive.components import Component, MainEffects, Reach, Specification
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.pairs import candidate_pairs, margins_of
 from linserve.solvers.additive.posterior import Posterior
-from linserve.solvers.additive.selection import select
+from linserve.solvers.additive.selection import largest_gain, select
 
-# How far a straight line carries on beyond the data, as a share of their range. Other links magnify it.
-IDENTITY_REACH, OTHER_REACH = 0.5, 0.15
+# A line is trusted furthest when nothing in the data bends, and least when a link would magnify it.
+STRAIGHT_REACH, CURVED_REACH, LINKED_REACH = Reach(0.25, 3.0), Reach(0.5), Reach(0.15)
 # Above this many rows, cross-products take most of the time, and single precision halves it.
 DOUBLE_PRECISION_ROWS = 1000
-# Every input starts with its bends unless they would make more columns than this. Then each must earn them.
-MOST_STARTING_SHAPES = 1200
-BATCH_SHAPES = 400
-BENDS = ("smooth", "logarithm")
-FIRST_UPDATES, LATER_UPDATES = 6, 3
-PAIR_ROUNDS = 3
+BENDS, STEPS = ("smooth", "logarithm"), "steps"
+MOST_STARTING_SHAPES, BATCH_SHAPES = 1200, 400
+FIRST_UPDATES, LATER_UPDATES = 5, 2
+PAIR_ROUNDS = 4
 # Gains in log evidence. A component must gain the first, and the second for each row; a round of pairs, the third.
 LEAST_GAIN, LEAST_GAIN_A_ROW, LEAST_ROUND_GAIN_A_ROW = 1.0, 0.0005, 0.004
+# With about this many cells or fewer, one cannot tell a weak line from none, so lines stay near their ordinary fit.
+SMALL_TABLE_CELLS = 1000
 COMPARED_ROWS = 4000
-# A later family must have this share of the first one's error, or less.
-LINK_MARGIN = 0.99
+# Another link must lower the error by this share, and by this many rows' worth more.
+LINK_MARGIN, LINK_MARGIN_ROWS = 0.01, 4
+
+
+def search(families: Sequence[Family], specification: Specification, sample: Observations) -> Posterior:
+    """The model for the first of the families, unless another's main effects predict clearly better."""
+    best = _main_effects(families[0], specification, sample)
+    for family in families[1:]:
+        other = _main_effects(family, specification, sample)
+        if other.absolute_error() < (1 - LINK_MARGIN - LINK_MARGIN_ROWS / len(sample)) * best.absolute_error():
+            best = other
+    best.add_detail()
+    best.add_pairs()
+    return best.posterior
+
+
+def _main_effects(family: Family, specification: Specification, sample: Observations) -> "Search":
+    """Straight lines, unless some input surely bends. Then all may, since averaging small bends beats choosing."""
+    straight = Search(family, specification, sample, is_straight=True)
+    return Search(family, specification, sample, is_straight=False) if straight.has_bend() else straight
 
 
 class Search:
-    """It starts with the main effects, which are enough to choose a link. `finish` adds the rest."""
+    """It starts with a fit of the main effects. Their `optional` components, and pairs, must each earn a place."""
 
-    def __init__(self, family: Family, specification: Specification, sample: Observations) -> None:
-        self._specification, self._sample = specification, sample
-        self._main = MainEffects(specification, sample, IDENTITY_REACH if family.link is IDENTITY else OTHER_REACH)
-        components = self._main.components
+    def __init__(self, family: Family, specification: Specification, sample: Observations, is_straight: bool) -> None:
+        self._sample, self._most_pairs, self._is_straight = sample, specification.most_pairs, is_straight
+        reach = LINKED_REACH if family.link is not IDENTITY else STRAIGHT_REACH if is_straight else CURVED_REACH
+        main = MainEffects(specification, sample, reach)
+        bends = [each for each in main.components if each.kind in BENDS and each.size]
+        # An input that is constant within groups could bend to fit each of them.
+        has_bends = not is_straight and sample.groups is None and sum(b.size for b in bends) <= MOST_STARTING_SHAPES
+        steps = [each for each in main.components if each.kind == STEPS and each.size]
+        self._axes, self._optional = main.axes, steps if has_bends else bends + steps
+        self._bends = bends
+        components = [each for each in main.components if each.kind not in (*BENDS, STEPS) or not each.size]
         is_large = specification.is_automatic and len(sample) > DOUBLE_PRECISION_ROWS
         dtype = np.float32 if is_large else np.float64
-        is_wide = sum(each.size for each in components if each.kind in BENDS) > MOST_STARTING_SHAPES
-        self._optional = {"steps", *(BENDS if is_wide else ())}
-        self.posterior = self._fitted(family, dtype)
+        least_signal = SMALL_TABLE_CELLS / sample.cells.size if is_straight else 0.0
+        self.posterior = Posterior(family, sample, components + (bends if has_bends else []), dtype, least_signal)
+        self.posterior.fit(FIRST_UPDATES)
 
-    def _fitted(self, family: Family, dtype: type[np.floating]) -> Posterior:
-        components = [each for each in self._main.components if each.kind not in self._optional]
-        posterior = Posterior(family, self._sample, components, dtype)
-        posterior.fit(FIRST_UPDATES)
-        return posterior
+    def has_bend(self) -> bool:
+        sure = _sure_gain(len(self._bends))
+        return any(largest_gain(self.posterior, batch) >= sure for batch in _batches(self._bends))
 
     def absolute_error(self) -> float:
         """On rows left out in turn. Squared errors would let a few rows of a skewed target decide."""
-        rows, scores = self.posterior.leave_one_out_scores(COMPARED_ROWS)
-        errors = self.posterior.likelihood.family.mean(scores)[:, 0] - self._sample.y[rows]
+        (rows, scores), y = self.posterior.leave_one_out_scores(COMPARED_ROWS), self._sample.y
+        # The approximation overshoots for a row of high leverage, and a log link magnifies that.
+        errors = self.posterior.likelihood.family.mean(scores)[:, 0].clip(y.min(), y.max()) - y[rows]
         return float(self._sample.weights[rows] @ np.abs(errors))
 
-    def finish(self) -> Posterior:
-        posterior, rows = self.posterior, len(self._sample)
-        optional = [each for each in self._main.components if each.kind in self._optional and each.size]
-        for batch in _batches(sorted(optional, key=lambda each: each.kind == "steps")):
-            if select(posterior, batch, max(LEAST_GAIN, LEAST_GAIN_A_ROW * rows), len(batch)):
-                posterior.fit(LATER_UPDATES - 1)
-        if self._specification.most_pairs:
-            self._add_pairs()
-        return posterior
+    def add_detail(self) -> None:
+        least = _sure_gain(len(self._optional)) if self._is_straight else LEAST_GAIN
+        for batch in _batches(self._optional):
+            self._add(batch, least, least, len(batch))
 
-    def _add_pairs(self) -> None:
-        posterior, rows = self.posterior, len(self._sample)
-        margins = margins_of(posterior, self._main.axes)
-        # The more pairs there are to choose from, the better the best of them looks by chance.
-        least_gain = max(LEAST_GAIN + math.log(max(math.comb(len(margins), 2), 1)) / 2, LEAST_GAIN_A_ROW * rows)
+    def add_pairs(self) -> None:
+        margins = margins_of(self.posterior, self._axes) if self._most_pairs else []
+        pairs = math.comb(len(margins), 2)
         for _ in range(PAIR_ROUNDS):
-            room = self._specification.most_pairs - sum(each.kind == "pair" for each in posterior.components)
-            candidates = candidate_pairs(posterior, margins) if room else []
-            if gain := select(posterior, candidates, least_gain, room) if candidates else 0.0:
-                posterior.fit(LATER_UPDATES)
-            if gain < LEAST_ROUND_GAIN_A_ROW * rows:
+            chosen = sum(each.kind == "pair" for each in self.posterior.components)
+            candidates = candidate_pairs(self.posterior, margins) if chosen < self._most_pairs else []
+            # Once one pair is sure to interact, others are likelier to.
+            least = _sure_gain(pairs ** (1 / 3))
+            gain = self._add(candidates, least if chosen else _sure_gain(pairs), least, self._most_pairs - chosen)
+            if gain < LEAST_ROUND_GAIN_A_ROW * len(self._sample):
                 break
 
+    def _add(self, candidates: Sequence[Component], first: float, least: float, most: int) -> float:
+        useful = LEAST_GAIN_A_ROW * len(self._sample)
+        if gain := candidates and select(self.posterior, candidates, max(first, useful), max(least, useful), most):
+            self.posterior.fit(LATER_UPDATES)
+        return gain or 0.0
 
-def best_start(families: Sequence[Family], specification: Specification, sample: Observations) -> Search:
-    """The search for the first family, unless another predicts clearly better."""
-    first, *others = (Search(family, specification, sample) for family in families)
-    return next((other for other in others if other.absolute_error() < LINK_MARGIN * first.absolute_error()), first)
+
+def _sure_gain(candidates: float) -> float:
+    """A gain that the best of so many useless candidates seldom reaches."""
+    return LEAST_GAIN + math.log(max(candidates, 3))
 
 
 def _batches(components: Sequence[Component]) -> Iterator[list[Component]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise, starmap
 
 import numpy as np
+from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
 from linserve.solvers.additive.components import Component
@@ -14,6 +15,8 @@ from linserve.solvers.additive.posterior import Columns, Posterior
 VARIANCES = 10.0 ** np.arange(-8, 1, 0.25)
 # A gain falls as others are chosen. It is good enough if it is still this near the best of the older ones.
 NEARLY_BEST = 0.8
+# The best of many looks stronger than it is, so its variance is discounted as if this much of its gain were luck.
+LUCKY_GAIN, LEAST_DISCOUNT = 8.0, 0.55
 
 
 def evidence_gain(squared_gradient: Columns, curvature: Columns, variance: float | Matrix) -> Columns:
@@ -22,21 +25,30 @@ def evidence_gain(squared_gradient: Columns, curvature: Columns, variance: float
     return gains
 
 
-def select(posterior: Posterior, candidates: Sequence[Component], least_gain: float, most: int) -> float:
-    """Add to the posterior the candidates that gain enough, each given those before it. Returns their total gain."""
+def largest_gain(posterior: Posterior, candidates: Sequence[Component]) -> float:
+    remainder = _Remainder(posterior, candidates)
+    return max(remainder.gain(at)[0] for at in range(len(candidates)))
+
+
+def select(posterior: Posterior, candidates: Sequence[Component], first_gain: float, least_gain: float, most: int) -> float:
+    """Add to the posterior the candidates that gain enough, each given those before it. Returns their total gain.
+
+    None is added unless the best has `first_gain`.
+    """
     remainder = _Remainder(posterior, candidates)
     gains = {at: remainder.gain(at)[0] for at in range(len(candidates))}
+    if max(gains.values()) < first_gain:
+        return 0.0
     chosen: list[Component] = []
     variances, total = [], 0.0
     while gains and len(chosen) < most and gains[best := max(gains, key=gains.__getitem__)] >= least_gain:
         gains[best], variance = remainder.gain(best)
         if gains[best] >= max(least_gain, NEARLY_BEST * max(gains.values())):
-            total += gains.pop(best)
-            chosen.append(candidates[best])
+            total += (gain := gains.pop(best))
+            chosen.append(replace(candidates[best], discount=max(LEAST_DISCOUNT, 1 - LUCKY_GAIN / gain)))
             variances.append(variance)
             remainder.condition_on(best, variance)
-    if chosen:
-        posterior.add(chosen, variances)
+    posterior.add(chosen, variances)
     return total
 
 
@@ -54,7 +66,8 @@ class _Remainder:
             explained = factor @ cross
             self._hessians.append(own - explained.T @ explained)
             self._rounding.append(30 * posterior.rounding * own.diagonal())
-        self._inflation = _variance_inflation(posterior, columns, [span.start for span in self._spans])
+        starts = [span.start for span in self._spans]
+        self._inflation = _variance_inflation(posterior, columns, starts, candidates[0].kind == "pair")
 
     def gain(self, candidate: int) -> tuple[float, float]:
         """The most that the candidate can add to the log evidence, and the prior variance with which it does."""
@@ -75,7 +88,7 @@ class _Remainder:
             hessian -= explained.T @ explained
 
 
-def _variance_inflation(posterior: Posterior, columns: Columns, starts: list[int]) -> Vector:
+def _variance_inflation(posterior: Posterior, columns: Columns, starts: list[int], are_pairs: bool) -> Vector:
     """How much more each candidate's gradient varies than the model expects, by the sandwich estimate.
 
     Without it a few noisy rows, or a cluster of rows that err together, would pass for an effect.
@@ -84,9 +97,13 @@ def _variance_inflation(posterior: Posterior, columns: Columns, starts: list[int
     squares = np.square(columns)
     expected = posterior.dispersion * (curvature.sum(axis=1).astype(columns.dtype) @ squares).astype(np.float64)
     estimates = [expected, np.square(gradient).sum(axis=1).astype(columns.dtype) @ squares]
-    if (clusters := posterior.sample.clusters) is not None:
-        sums = (sums_by(clusters, columns * each[:, None].astype(columns.dtype)) for each in gradient.T)
-        estimates.append(np.sum([len(each) * each.var(axis=0) for each in sums], axis=0))
+    # A step in a trend or season lies within one period by its nature, so only pairs must hold across periods.
+    for clusters in (posterior.sample.groups, posterior.sample.periods if are_pairs else None):
+        if clusters is not None:
+            # A true effect gives each cluster its share of the gradient. Only what is left over is noise.
+            shares = np.bincount(clusters, posterior.sample.shares)[:, None]
+            sums = (sums_by(clusters, columns * each[:, None].astype(columns.dtype)) for each in gradient.T)
+            estimates.append(np.sum([np.square(each - shares * each.sum(axis=0)).sum(axis=0) for each in sums], axis=0))
     totals = np.add.reduceat(estimates, starts, axis=1) + np.finfo(float).tiny
     inflation: Vector = totals.max(axis=0) / totals[0]
     return inflation

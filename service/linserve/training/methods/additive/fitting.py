@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Indices, Matrix, Vector
 from linserve.errors import Invalid, quoted
 from linserve.families import Family, Gaussian, GaussianLogLink
 from linserve.families.links import LOG
@@ -19,7 +19,7 @@ from linserve.solvers.additive.model import AdditiveModel
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.posterior import Posterior
 from linserve.solvers.additive.refit import Summer, Sums, refit
-from linserve.solvers.additive.search import best_start
+from linserve.solvers.additive.search import search
 from linserve.tables.table import Block, Table
 from linserve.terms.encoding import Encoding
 from linserve.terms.notes import Note
@@ -35,6 +35,7 @@ from linserve.training.progress import Progress
 from linserve.training.validation.split import Split
 
 MOST_PAIRS = 40
+PERIODS = 20
 OUTLYING_TARGETS = 0.001
 FEWEST_ROWS_FOR_A_LINK = 30
 
@@ -104,7 +105,8 @@ class AdditiveFitter:
             stored = self._result(choice, self._on_every_row(choice, None), everything)
             return stored, None if training.rows else Invalid("Every row is held out.", "too_few_rows")
         # A large table's sample is as good without the held-out rows, so one choice serves both fits.
-        is_shared = training.rows > 2 * sample_size(self._plan)
+        # That does not hold for the latest rows, which the stored fit's trend must see.
+        is_shared = training.rows > 2 * sample_size(self._plan) and self._split.tested_from is None
         choice = self._choose(families, training, everything if is_shared else training, self._split)
         model = self._on_every_row(choice, self._split)
         trial = self._result(choice, model, training)
@@ -126,8 +128,8 @@ class AdditiveFitter:
         rows, stands_for = draw(self._plan, self._table, self._mapper, counts, leave_out)
         self._mapper.report(Progress("choosing curves"))
         observer = Observer.of(self._plan, rows)
-        sample = observer(rows, stands_for)
-        posterior = best_start(families, specification_of(self._plan, levels), sample).finish()
+        sample = replace(observer(rows, stands_for), groups=_groups(rows), periods=_periods(rows))
+        posterior = search(families, specification_of(self._plan, levels), sample)
         notes = self._outlier_notes(rows.y[rows.y != sample.y], observer)
         return _Choice(observer, posterior, len(rows) == counts.rows, notes)
 
@@ -175,6 +177,15 @@ def specification_of(plan: Plan, counts: Counts) -> Specification:
 def _sums(reader: LabelledRowReader, observer: Observer, leave_out: Split | None, summer: Summer, block: Block) -> Sums:
     rows = reader(block)
     return summer(observer(rows if leave_out is None else rows.where(~leave_out.held_out(rows))))
+
+
+def _groups(rows: Rows) -> Indices | None:
+    return None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
+
+
+def _periods(rows: Rows) -> Indices | None:
+    """Stretches of time with about as many rows each."""
+    return None if rows.order is None else np.sort(rows.order).searchsorted(rows.order) * PERIODS // len(rows)
 
 
 def _mean(cells: Vector) -> float:

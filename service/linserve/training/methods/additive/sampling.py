@@ -7,11 +7,12 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from linserve.arrays import Indices, Matrix, Vector
+from linserve.arrays import Indices, Vector
 from linserve.tables.table import Block, Table
 from linserve.terms.encoding import Encoding
 from linserve.training.design.designer import offset_of, term_fault
 from linserve.training.design.rows import LabelledRowReader, Rows, Target, level_slots
+from linserve.training.hashing import uniform_hash
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.validation.split import Split
@@ -113,9 +114,8 @@ class _Drawer(Struct, frozen=True):
 
     def __call__(self, block: Block) -> Rows:
         rows = self.reader(block)
-        # Each row takes the draw at its own place in one stream, so the blocks' size does not matter.
-        draws: Matrix = np.random.Generator(np.random.PCG64([self.seed, 1]).advance(block.start)).random(block.rows)
-        kept = draws[rows.row - block.start] < self.rates[_strata(self.reader.target, rows)]
+        # A row's own number decides, so the blocks' size does not matter. The half keeps it apart from a group's id.
+        kept = uniform_hash(rows.row + 0.5, self.seed) < self.rates[_strata(self.reader.target, rows)]
         return rows.take(np.flatnonzero(kept if self.leave_out is None else kept & ~self.leave_out.held_out(rows)))
 
 
