@@ -38,7 +38,12 @@ class Posterior:
     """
 
     def __init__(
-        self, family: Family, sample: Observations, components: Sequence[Component], dtype: type[np.floating], least_signal: float = 0.0
+        self,
+        family: Family,
+        sample: Observations,
+        components: Sequence[Component],
+        dtype: type[np.floating],
+        least_signal: float = 0.0,
     ) -> None:
         self.sample, self.likelihood, self.dtype = sample, Likelihood.of(family, sample), dtype
         self.rounding = 30 * float(np.finfo(dtype).eps)
@@ -109,6 +114,11 @@ class Posterior:
         standard, (_, gradient, curvature) = self._scores(self._coefficients), self.derivatives
         standard[rows] += gradient[rows] * variance / np.maximum(1 - variance * curvature[rows], 0.02)
         return rows, self.likelihood.scores(standard, self.sample)[rows]
+
+    def remaining_gradient(self) -> Matrix:
+        """That of the negative log posterior in the dense coefficients. It is not 0, since the mode is not exact."""
+        pull = self._coefficients / self.model.prior_variances[:, None]
+        return (self._evaluate(self._coefficients)[1] / self.dispersion + pull)[self.levels.shape[1] :]
 
     def table_dispersion(self) -> float:
         """The dispersion of the table from which the sample was drawn."""

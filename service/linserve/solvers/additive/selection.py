@@ -30,7 +30,9 @@ def largest_gain(posterior: Posterior, candidates: Sequence[Component]) -> float
     return max(remainder.gain(at)[0] for at in range(len(candidates)))
 
 
-def select(posterior: Posterior, candidates: Sequence[Component], first_gain: float, least_gain: float, most: int) -> float:
+def select(
+    posterior: Posterior, candidates: Sequence[Component], first_gain: float, least_gain: float, most: int
+) -> float:
     """Add to the posterior the candidates that gain enough, each given those before it. Returns their total gain.
 
     None is added unless the best has `first_gain`.
@@ -60,10 +62,11 @@ class _Remainder:
         columns, dispersion = posterior.columns_of(candidates)[0], posterior.dispersion
         gradient = posterior.derivatives.gradient.astype(columns.dtype)
         self._gradients = (gradient.T @ columns).astype(np.float64) / dispersion
-        self._hessians, self._rounding = [], []
+        self._hessians, self._rounding, remaining = [], [], posterior.remaining_gradient()
         for output, factor in enumerate(posterior.model.precision.factors):
             cross, own = (block.astype(np.float64) / dispersion for block in posterior.cross_products(columns, output))
             explained = factor @ cross
+            self._gradients[output] -= factor @ remaining[:, output] @ explained
             self._hessians.append(own - explained.T @ explained)
             self._rounding.append(30 * posterior.rounding * own.diagonal())
         starts = [span.start for span in self._spans]
