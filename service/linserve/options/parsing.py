@@ -87,7 +87,10 @@ def inapplicable(options: Options, algorithm: AlgorithmName | None) -> dict[str,
 def _ruled_out_by_curves(options: Options, algorithm: AlgorithmName | None) -> dict[str, str]:
     """A clash is listed under both options, so that `like` drops whichever it would inherit."""
     if not options.curves:
-        return {} if options.pairs is None else {"pairs": "pairs applies only with curves. Remove it, or set curves."}
+        has_curve = any("curve" in feature.lower() for feature in options.features)
+        names = ("pairs",) if has_curve else ("pairs", "increasing", "decreasing")
+        given = (name for name in names if getattr(options, name) not in (None, ()))
+        return {name: f"{name} applies only with curves. Remove it, or set curves." for name in given}
     clashes = {
         name: f"{name} does not apply to curves, which choose their own penalties. Remove one of them."
         for name in ("alpha", "l1_ratio", "folds", *INFERENCE)

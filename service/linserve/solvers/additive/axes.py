@@ -57,7 +57,7 @@ class Axis(Struct, frozen=True):
         return tables
 
     def margin(self, effect: Matrix | None, sample: Observations) -> tuple[Basis, Matrix]:
-        """The basis and table to use in a product. It favours the main `effect`'s shape, and steps where that has them."""
+        """The basis and table to use in a product. It favours the main `effect`'s own shape and steps."""
         if not self.is_ordered:
             return self.basis, self._margin_of_levels()
         is_curve, slots = isinstance(self.basis, Curve), np.arange(len(self.shares), dtype=float)

@@ -77,7 +77,7 @@ class Reach(NamedTuple):
     tail: float = 0.0
 
     def ends(self, values: Vector) -> tuple[float, float]:
-        """For sorted values, whose tail is their outer tenth. A heavy tail counts for more, since new values outrun it."""
+        """For sorted values, whose tail is their outer tenth. A heavy one counts for more: new values outrun it."""
         low, lower, upper, high = values[[0, len(values) // 10, -1 - len(values) // 10, -1]].tolist()
         margin = max(self.range * (high - low), math.ulp(low), math.ulp(high))
         tails = np.array([lower - low, high - upper])

@@ -46,10 +46,10 @@ class Likelihood(Struct, frozen=True):
         return scores
 
     def derivatives(self, standard: Matrix, rows: Observations) -> Derivatives:
-        """With several classes, the curvature is the diagonal of each row's Hessian."""
+        """The curvature is the expected one, and with several classes only the diagonal of each row's Hessian."""
         scores, weights = self.scores(standard, rows), rows.weights / self.null_dispersion
         loss, gradient = self.family.loss_and_gradient(scores, rows.y)
-        curvature = self.family.curvature(scores, rows.y)
+        curvature = self.family.information(scores, rows.y)
         if self.family.outputs > 1:
             curvature = curvature * (1 - curvature)
         scaled = self.unit * weights[:, None]

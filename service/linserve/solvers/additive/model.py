@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.solvers.additive.components import Component
 from linserve.solvers.additive.likelihood import Likelihood
+from linserve.solvers.additive.observations import Observations
 from linserve.terms.encoding import Term
 
 
@@ -82,6 +83,10 @@ class AdditiveModel(Struct, frozen=True, dict=True):
         }
         weights[Term(())] -= self.centres @ coefficients
         return weights
+
+    def scores(self, rows: Observations) -> Matrix:
+        parts = [rows.design(term) @ weights for term, weights in self.weights(self.coefficients).items()]
+        return self.likelihood.scores(np.sum(parts, axis=0), rows)
 
     def gradient(self, by_slot: dict[Term, Matrix]) -> Matrix:
         """The gradient in the coefficients, from that in each term's weights."""

@@ -9,6 +9,7 @@ from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, quoted
 from linserve.families import GaussianLogLink
 from linserve.model.card import INTERCEPT, Coefficient, Effect
+from linserve.model.methods_used import StdErrors
 from linserve.model.parts import Parameters
 from linserve.model.predictor import Predictor
 from linserve.solvers.additive.model import AdditiveModel
@@ -54,16 +55,18 @@ class AdditiveFit(Struct, frozen=True, dict=True):
             term: sum(model.degrees_of_freedom[span].sum() for _, span in parts)
             for term, parts in model.by_term.items()
         }
+        unpenalised = [spans[each.term].start + int(slot) for each in fixed for slot in each.table.nonzero()[0]]
+        residual = max(counts.rows - float(sum(freedom.values())), 1.0) if plan.family.has_dispersion else None
+        pairs = "auto" if plan.options.pairs is None else plan.options.pairs
         fit = Fit(
             parameters.intercept,
             parameters.weights,
             converged=model.converged,
-            degrees_of_freedom=max(counts.rows - sum(freedom.values()), 1) if plan.family.has_dispersion else np.inf,
+            std_errors=StdErrors("posterior", residual) if unpenalised and plan.family.outputs == 1 else None,
+            degrees_of_freedom=residual or np.inf,
             constant=constant_scores(plan.family, counts.exposure, counts.observed),
             notes=notes + _link_notes(plan),
-            resolved={"confidence": None, "pairs": plan.options.pairs if plan.options.pairs is not None else "auto"}
-            if plan.options.curves
-            else {},
+            resolved={"confidence": None, "pairs": pairs} if plan.options.curves else {},
         )
         return AdditiveFit(
             plan=plan,
@@ -71,7 +74,7 @@ class AdditiveFit(Struct, frozen=True, dict=True):
             fit=fit,
             predictor=Predictor(encoding, parameters),
             listed_effects=effects_of(encoding, parameters, freedom, sample),
-            unpenalised=[spans[each.term].start + int(slot) for each in fixed for slot in each.table.nonzero()[0]],
+            unpenalised=unpenalised,
             is_constant=not np.ptp(sample.y),
         )
 

@@ -1,0 +1,75 @@
+"""How much better curves would do than a model's straight lines, judged on its stored sample alone."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from linserve.arrays import Vector
+from linserve.families import FAMILIES
+from linserve.model import Model
+from linserve.options import ALGORITHMS
+from linserve.solvers.additive.components import Specification
+from linserve.solvers.additive.observations import Observations
+from linserve.solvers.additive.search import search
+from linserve.terms.encoding import Term
+from linserve.terms.inputs import UNSEEN
+from linserve.terms.transforms import Category, IsMissing, Power
+from linserve.training.design.rows import Rows, level_slots
+from linserve.training.mapping import one_blas_thread
+from linserve.training.methods.additive.observer import Observer
+
+FEWEST_ROWS, MOST_INPUTS, MOST_OUTPUTS = 100, 100, 10
+# Every so many rows, one is kept to compare the models on.
+COMPARED_EVERY = 3
+MOST_PAIRS = 8
+# A gain counts when it is this many standard errors.
+SIGNIFICANT = 2.5
+
+
+def gain_from_curves(model: Model) -> float | None:
+    """The share by which curves would lower the model's error: its RMSE for least squares, and else its mean loss.
+
+    None if there is no clear gain, if the model has curves or could have none, or if it came without its sample.
+    The figure is cautious, since the curves learn from part of the sample and the model has learned from every row.
+    """
+    card, sample, family = model.card, model.sample, model.card.family
+    can_curve = type(family) in FAMILIES and (family.is_quadratic or ALGORITHMS[card.algorithm].has_curves)
+    is_cheap = len(card.inputs) <= MOST_INPUTS and family.outputs <= MOST_OUTPUTS
+    # The sample has no weights.
+    if sample is None or card.effects or card.options.get("weights") or not (can_curve and is_cheap):
+        return None
+    cells = np.column_stack([sample.columns[column.name] for column in card.inputs])
+    is_known = (cells[:, [column.type == "category" for column in card.inputs]] != UNSEEN).all(axis=1)
+    if np.count_nonzero(is_known) < FEWEST_ROWS:
+        return None
+    rows, scores = Rows(cells, sample.target, None, sample.row).where(is_known), sample.scores[is_known]
+    is_compared = np.random.default_rng(0).permutation(len(rows)) % COMPARED_EVERY == 0
+    inputs = [replace(column, imputed=True) for column in card.inputs]
+    observe = Observer.of(inputs, card.options.get("exposure"), rows)
+    training, compared = observe(rows.where(~is_compared)), observe(rows.where(is_compared))
+    with one_blas_thread(), np.errstate(all="ignore"):
+        try:
+            curved = search([family], _specification(training, observe.exposure), training).model
+        except np.linalg.LinAlgError:
+            return None
+        losses = (family.loss(each, compared.y) for each in (scores[is_compared], curved.scores(compared)))
+        ratio = _clear_ratio(*losses)
+    return None if ratio is None else 1 - (ratio**0.5 if family.is_quadratic else ratio)
+
+
+def _specification(rows: Observations, exposure: str | None) -> Specification:
+    inputs = [column for column in rows.encoding.inputs if column.name != exposure]
+    counts = {c.name: np.bincount(level_slots(c, rows.column(c.name)), None, max(len(c.levels), 1) + 1) for c in inputs}
+    parts = [(Category if column.type == "category" else Power)(column.name) for column in inputs]
+    gaps = [IsMissing(column.name) for column in inputs if column.type != "category"]
+    return Specification(
+        {Term((part,)): () for part in (*parts, *gaps)},
+        {name: 1.0 * each for name, each in counts.items()},
+        most_pairs=MOST_PAIRS,
+    )
+
+
+def _clear_ratio(straight: Vector, curved: Vector) -> float | None:
+    """The ratio of the mean losses, if the curves' is surely the lower."""
+    gains = straight - curved
+    is_clear = gains.mean() > SIGNIFICANT * gains.std() / len(gains) ** 0.5
+    return float(curved.mean() / straight.mean()) if is_clear else None

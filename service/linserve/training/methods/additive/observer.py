@@ -1,0 +1,63 @@
+"""A table's rows as the additive solver's observations."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from linserve.arrays import Indices, Vector
+from linserve.solvers.additive.knots import fences
+from linserve.solvers.additive.observations import Observations
+from linserve.terms.encoding import Encoding
+from linserve.terms.inputs import Input
+from linserve.training.design.designer import offset_of
+from linserve.training.design.rows import Rows
+
+OUTLYING_TARGETS = 0.001
+PERIODS = 20
+
+
+class Observer(Struct, frozen=True):
+    """A target beyond the `fences` counts as the nearer of `extremes`."""
+
+    encoding: Encoding
+    exposure: str | None
+    fences: tuple[float, float] = (-math.inf, math.inf)
+    extremes: tuple[float, float] = (-math.inf, math.inf)
+
+    @staticmethod
+    def of(inputs: Sequence[Input], exposure: str | None, sample: Rows) -> "Observer":
+        """The sample's means stand in for gaps."""
+        numbers = ((c, cells) for c, cells in zip(inputs, sample.cells.T, strict=True) if c.type != "category")
+        return Observer(Encoding(inputs, (), {c.name: _mean(cells) for c, cells in numbers if c.imputed}), exposure)
+
+    def without_outliers(self, y: Vector) -> "Observer":
+        """With fences and extremes from a sample of the target."""
+        low, high = fences(np.sort(y), OUTLYING_TARGETS)
+        inliers = y[(y >= low) & (y <= high)]
+        return replace(self, fences=(low, high), extremes=(float(inliers.min()), float(inliers.max())))
+
+    def __call__(self, rows: Rows) -> Observations:
+        y = np.where((rows.y < self.fences[0]) | (rows.y > self.fences[1]), rows.y.clip(*self.extremes), rows.y)
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        offset = offset_of(self.encoding, self.exposure, rows)
+        return Observations(self.encoding, rows.cells, y, weights, 0.0 if offset is None else offset)
+
+    def sample(self, rows: Rows, stands_for: Vector) -> Observations:
+        """The rows on which a model is chosen, each of which stands for so many of the table's."""
+        found = self(rows)
+        groups = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
+        weights, periods = stands_for * found.weights, None if rows.order is None else _periods(rows.order)
+        return replace(found, weights=weights, stands_for=stands_for, groups=groups, periods=periods)
+
+
+def _periods(times: Vector) -> Indices:
+    """Stretches of time with about as many rows each."""
+    return np.sort(times).searchsorted(times) * PERIODS // len(times)
+
+
+def _mean(cells: Vector) -> float:
+    seen = cells[~np.isnan(cells)]
+    return float(seen.mean()) if len(seen) else 1.0
