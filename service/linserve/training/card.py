@@ -28,7 +28,7 @@ def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     first = 0 if problem.plan.lists_intercept else 1
     terms, estimates = [INTERCEPT, *problem.matrix.labels][first:], np.vstack([fit.intercept, fit.weights])[first:]
     errors = None if fit.errors is None else fit.errors[first:]
-    freedom = fit.std_errors and fit.std_errors.degrees_of_freedom
+    freedom = fit.std_errors.degrees_of_freedom if fit.std_errors else None
     return listed_coefficients(problem.plan, terms, estimates, errors, math.inf if freedom is None else freedom)
 
 

@@ -67,7 +67,7 @@ def _inflated_gradient(scorer: Scorer, batch: Batch) -> tuple[Matrix, Matrix]:
         hessians = (weights * information)[:, :, None] * (np.eye(outputs) - information[:, None])
         slack = np.eye(outputs) - hessians @ (whitened @ whitened.transpose(0, 2, 1))
         # A row that alone decides a coefficient separates its class, so a fit that exists has no leverage of 1.
-        return np.linalg.solve(slack, gradient[:, :, None])[:, :, 0], np.zeros((0, free))
+        return np.asarray(np.linalg.solve(slack, gradient[:, :, None])[:, :, 0], np.float64), np.zeros((0, free))
     squares = np.vecdot(whitened, whitened)
     slack = 1 - weights * information * squares
     is_full = slack[:, 0] < FULL_LEVERAGE
