@@ -82,9 +82,10 @@ class _Fit:
     def __init__(self, model: Model) -> None:
         card, parameters, self._encoding = model.card, model.parameters, model.predictor.encoding
         self.target, self.classes = card.target, card.classes or []
-        self.reference = self.classes[0] if len(self.classes) == 2 else reference_class(card)
+        is_binary = card.family.has_classes and card.family.outputs == 1
+        self.reference = self.classes[0] if is_binary else reference_class(card)
         weights = np.vstack([parameters.intercept, parameters.weights])
-        weights = np.column_stack([np.zeros(len(weights)), weights]) if len(self.classes) == 2 else weights
+        weights = np.column_stack([np.zeros(len(weights)), weights]) if is_binary else weights
         labels = {c.term for c in card.coefficients}
         self._has_intercept = card.options.get("intercept") in (None, "fit")
         self._tables: dict[Term, Weights] = {CONSTANT: weights[0]}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linserve.families.classification import Classification, precisions_and_recalls
+from linserve.families.classification import precisions_and_recalls
 from linserve.model.card import Card, Label, Metrics
 from linserve.model.parts import Sample
 
@@ -36,6 +36,12 @@ def threshold_rows(card: Card, sample: Sample | None) -> tuple[list[dict[str, An
     """The table, and the rows that it counts. The sample stands in where the card has none."""
     if tested := (card.metrics.test or {}).get("thresholds"):
         return tested, "test rows"
-    if sample is None or not isinstance(card.family, Classification):
-        return [], ""
-    return card.family.thresholds(sample.scores, sample.target, np.ones(len(sample.row))), "sampled rows, unweighted"
+    return sampled_metrics(card, sample).get("thresholds", []), "sampled rows, unweighted"
+
+
+def sampled_metrics(card: Card, sample: Sample | None) -> dict[str, Any]:
+    """A classifier's test metrics, measured on its sample."""
+    if sample is None or not card.family.has_classes:
+        return {}
+    totals = card.family.totals(sample.scores, sample.target, np.ones(len(sample.row)), sample.scores, 1)
+    return card.family.test_metrics([totals], centred=True)

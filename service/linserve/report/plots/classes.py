@@ -11,11 +11,11 @@ from matplotlib.colors import to_rgba
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
-from linserve.families.classification import Classification
 from linserve.families.links import probabilities
 from linserve.model import Card
 from linserve.model.card import Label
 from linserve.model.parts import Sample
+from linserve.report.classes import sampled_metrics
 from linserve.report.figures import figure
 from linserve.report.plots.canvas import BLUE, GUIDE, ORANGE, QUIET, Plot, label, legend, series
 from linserve.report.wording import shown, shown_apart, width_of
@@ -63,12 +63,9 @@ def confusion(card: Card, sample: Sample | None) -> Iterator[Plot]:
     """The card has the counts. Where one from release 0.2.0 has no test rows, the sample's training rows stand in."""
     classes, rows = card.classes or [], "Test rows" if card.metrics.test else "Training rows"
     size = len(classes)
-    if stored := card.metrics.confusion:
-        counts = np.array(stored, float)
-    elif sample is not None and isinstance(card.family, Classification):
-        counts = card.family.confusion(sample.scores, sample.target, np.ones(len(sample.row)))
-    else:
+    if not (counted := card.metrics.confusion or sampled_metrics(card, sample).get("confusion")):
         return
+    counts = np.array(counted, float)
     caption = f"{rows} by actual and predicted class; the diagonal is right. Shading is the share of the actual class."
     yield Plot("confusion", "Confusion matrix", caption, partial(_matrix, classes, counts), size > FEW_CLASSES)
 
