@@ -58,11 +58,12 @@ def train(
 
 
 class Evaluated(dict[str, Any]):
-    """Metrics by name. `intervals` has their 95% intervals, and `baseline` those of the best constant prediction."""
+    """Metrics by name, with the `intervals`, `baseline` and `by_class` that a card has beside its test metrics."""
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation.metrics)
         self.intervals, self.baseline, self.notes = evaluation.intervals, evaluation.baseline, evaluation.notes
+        self.by_class = evaluation.by_class
 
 
 def evaluate(model: Model, data: Any = None, *, X: Any = None, y: Any = None, **options: Any) -> Evaluated:

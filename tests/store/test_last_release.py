@@ -20,6 +20,7 @@ LAST_RELEASE = "aa9a752"
 ITS_ALGORITHMS = {"linear", "ridge", "lasso", "elastic_net", "deming", "logistic"}
 PLAIN = {name: MODELS[name] for name in ("linear", "ridge", "logistic", "multinomial")}
 NEWER = {
+    "threshold": MODELS["logistic"] | {"threshold": 0.3},
     **{name: {"target": "area", "features": "age", "algorithm": name} for name in ALGORITHMS.keys() - ITS_ALGORITHMS},
     **{name: {"target": "price", "features": f"{name}(sold)"} for name in FUNCTIONS.keys() - {"log"}},
 }

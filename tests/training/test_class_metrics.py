@@ -14,6 +14,7 @@ from linserve.interop.exporting import to_sklearn
 from linserve.report import make_report
 from linserve.store.format.oldest import oldest_format
 from tests.support.problems import mixed_table, note_codes
+from tests.support.server import Server
 
 
 def loans(seed=0, rows=1500, shift=-3.0):
@@ -28,8 +29,9 @@ def test_the_rare_class_is_positive_and_the_card_says_that_it_is_never_predicted
     test = card.metrics.test
     assert card.options["positive"] == "bad"
     assert (test["precision"], test["recall"]) == (None, 0)
-    assert (test["precision_by_class"], test["recall_by_class"]) == ([None, test["accuracy"]], [0, 1])
+    assert (card.metrics.by_class["precision"], card.metrics.by_class["recall"]) == ([None, test["accuracy"]], [0, 1])
     assert [note.message[:35] for note in card.notes] == ["The class 'bad' is never predicted "]
+    assert [name for name, value in test.items() if isinstance(value, list | dict)] == ["confusion"]
     assert card.metrics.baseline["accuracy"] == test["accuracy"]
 
 
@@ -60,8 +62,8 @@ def test_metrics_at_a_threshold_match_scikit_learn(positive, weights):
         "recall": metrics.recall_score(actual, chance > threshold, **w),
     }
     assert {name: found[name] for name in expected} == approx(expected)
-    assert len(found["thresholds"]) > 2
-    for row in found["thresholds"]:
+    assert len(found.by_class["thresholds"]) > 2
+    for row in found.by_class["thresholds"]:
         moved = linserve.evaluate(model, frame, threshold=row["threshold"])
         assert (row["precision"], row["recall"]) == approx((moved["precision"], moved["recall"]))
         assert row["recall"] == approx(metrics.recall_score(actual, chance > row["threshold"], **w))
@@ -73,7 +75,7 @@ def test_positive_picks_one_of_three_classes():
     label = model.card.classes[1]
     found, predicted = linserve.evaluate(model, frame, positive=label), model.predict(frame).tolist()
     precisions, recalls, *_ = metrics.precision_recall_fscore_support(frame.grade, predicted)
-    assert (found["precision_by_class"], found["recall_by_class"]) == (approx(precisions), approx(recalls))
+    assert found.by_class == {"precision": approx(precisions), "recall": approx(recalls)}
     assert (found["precision"], found["recall"]) == approx((precisions[1], recalls[1]))
     chance = model.predict_proba(frame)[:, 1]
     assert found["average_precision"] == approx(metrics.average_precision_score(frame.grade == label, chance))
@@ -152,7 +154,20 @@ def test_the_commands_lead_with_auc_and_compare_with_the_test_rows(tmp_path):
 @pytest.mark.slow
 def test_the_report_shows_each_class_and_what_each_threshold_would_catch():
     model = linserve.train(loans(), target="loan")
-    body, row = make_report(model, show_rows=False).body, model.card.metrics.test["thresholds"][0]
+    body, row = make_report(model, show_rows=False).body, model.card.metrics.by_class["thresholds"][0]
     assert f"{row['precision']:.1%}" in body.split('id="thresholds"')[1].split("</section>")[0]
     assert "Recall for <var>bad</var>" in body
     assert body.index("AUC on test rows") < body.index("Log loss on test rows") < body.index("Accuracy")
+
+
+@pytest.mark.slow
+def test_the_server_applies_a_stored_threshold_and_evaluates_at_another(tmp_path):
+    frame = loans()
+    model = linserve.train(frame, target="loan", threshold=0.07, store=tmp_path)
+    with Server(tmp_path) as server:
+        for asked, expected in ({}, ["good", "bad"]), ({"threshold": 0.5}, ["good", "good"]):
+            assert server.post("/predict", json={"instances": [-1, 1]} | asked).json()["predictions"] == expected
+        reply = server.post("/evaluate?threshold=0.05", data=frame.to_csv(index=False)).json()
+    assert reply["metrics"] == linserve.evaluate(model, frame, threshold=0.05)
+    assert (reply["positive"], reply["test"]["auc"]) == ("bad", model.card.metrics.test["auc"])
+    assert "recall" not in reply["test"]

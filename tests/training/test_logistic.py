@@ -60,9 +60,10 @@ def test_held_out_metrics_are_those_of_a_fit_to_the_other_rows(target, average):
     truth, labels, chances = test[target], trial.predict(test).tolist(), trial.predict_proba(test)
     found = dict(model.card.metrics.test)
     assert found.pop("confusion") == metrics.confusion_matrix(truth, labels).tolist()
-    assert found.pop("precision_by_class") == approx(metrics.precision_score(truth, labels, average=None))
-    assert found.pop("recall_by_class") == approx(metrics.recall_score(truth, labels, average=None))
-    assert bool(found.pop("thresholds", None)) == (target == "won")
+    by_class = model.card.metrics.by_class
+    assert by_class["precision"] == approx(metrics.precision_score(truth, labels, average=None))
+    assert by_class["recall"] == approx(metrics.recall_score(truth, labels, average=None))
+    assert ("thresholds" in by_class) == (target == "won")
     assert found == approx(
         {
             "log_loss": metrics.log_loss(truth, chances),

@@ -61,6 +61,8 @@ class RowCounts(msgspec.Struct, frozen=True):
 class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
     """`intervals` has a 95% confidence interval for each test metric, as its low and high end.
 
+    `by_class` has a classifier's test `precision` and `recall` for each class and, with two classes, its `thresholds`.
+
     `baseline` has the test metrics of the best constant prediction, such as the mean of the other rows. `constant` has
     the scores of that prediction for all the training rows. `large_errors` are those that one training row in 100, 300,
     1,000 and 3,000 reaches, which widen the intervals of an evaluation.
@@ -71,6 +73,7 @@ class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
     test: dict[str, Any] | None = msgspec.field(default_factory=lambda: None)
     intervals: dict[str, list[float]] | None = None
     baseline: dict[str, float] | None = None
+    by_class: dict[str, list[Any]] | None = None
     constant: list[float] | None = None
     large_errors: list[float] | None = None
     train_confusion: list[list[int | float]] | None = None

@@ -34,7 +34,7 @@ def positive_of(card: Card) -> Label | None:
 
 def threshold_rows(card: Card, sample: Sample | None) -> tuple[list[dict[str, Any]], str]:
     """The table, and the rows that it counts. The sample stands in where the card has none."""
-    if tested := (card.metrics.test or {}).get("thresholds"):
+    if tested := (card.metrics.by_class or {}).get("thresholds"):
         return tested, "test rows"
     return sampled_metrics(card, sample).get("thresholds", []), "sampled rows, unweighted"
 

@@ -24,7 +24,7 @@ from linserve.training.validation.metrics import MeasuredBlocks, Measurer
 
 
 class Evaluation(msgspec.Struct, frozen=True):
-    """`rows` counts those that were measured. `intervals` and `baseline` are as on a card, but for these rows.
+    """`rows` counts those that were measured. `intervals`, `baseline` and `by_class` are as on a card.
 
     `test` has the card's test metrics, less those that another positive class or threshold would change.
     """
@@ -35,6 +35,7 @@ class Evaluation(msgspec.Struct, frozen=True):
     metrics: dict[str, Any]
     intervals: dict[str, list[float]]
     baseline: dict[str, float] | None
+    by_class: dict[str, list[Any]] | None
     test: dict[str, Any] | None
     positive: str | None
     notes: list[Note]

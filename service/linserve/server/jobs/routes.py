@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from linserve.errors import Conflict
 from linserve.model import Model
-from linserve.options import Options, Reading, parse_fields
+from linserve.options import EvaluateOptions, Options, parse_fields
 from linserve.options.declaration import about
 from linserve.server.access import is_admin, reads
 from linserve.server.context import current
@@ -71,7 +71,7 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
 @reads
 def evaluate() -> Response:
     service = current()
-    parse_fields(Reading, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
+    parse_fields(EvaluateOptions, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
     with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)

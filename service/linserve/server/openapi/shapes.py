@@ -67,6 +67,7 @@ class Evaluation(Struct):
     metrics: dict[str, Any]
     intervals: dict[str, list[float]]
     baseline: dict[str, float] | None
+    by_class: dict[str, list[Any]] | None
     test: dict[str, Any] | None
     positive: str | None
     notes: list[Note]

@@ -44,10 +44,10 @@ class Measurement(Struct, frozen=True):
 
     def metrics(self, train: dict[str, Any], stored: Fitted, sample: Sample) -> Metrics:
         """The card's, given those of the training rows."""
-        test, intervals, baseline = self.measures or (None, None, None)
+        test, intervals, baseline, by_class = self.measures or (None,) * 4
         figures = {name: value for name, value in train.items() if name != "confusion"}
-        errors = large_errors(stored.plan.family, sample.scores, sample.target)
-        return Metrics(figures, test, intervals, baseline, stored.constant.tolist(), errors, train.get("confusion"))
+        constant, errors = stored.constant.tolist(), large_errors(stored.plan.family, sample.scores, sample.target)
+        return Metrics(figures, test, intervals, baseline, by_class, constant, errors, train.get("confusion"))
 
 
 def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:

@@ -35,6 +35,7 @@ class Measures(NamedTuple):
     metrics: dict[str, Any]
     intervals: dict[str, list[float]]
     baseline: dict[str, float] | None
+    by_class: dict[str, list[Any]] | None
 
 
 class MeasuredBlock(Struct, frozen=True):
@@ -80,7 +81,10 @@ class MeasuredBlocks(Struct, frozen=True):
         if totals := [part.baseline for part in self.parts if part.baseline]:
             figures = self.family.test_metrics(totals, centred)
             baseline = {name: value for name, value in figures.items() if finite(value) is not None}
-        return Measures(metrics, metric_intervals(self.family, scored, metrics, centred), baseline)
+        # Readers of a card's metrics, release 0.2.0 among them, expect only numbers and the confusion matrix.
+        tables = [name for name, value in metrics.items() if isinstance(value, list) and name != "confusion"]
+        by_class = {name.removesuffix("_by_class"): metrics.pop(name) for name in tables}
+        return Measures(metrics, metric_intervals(self.family, scored, metrics, centred), baseline, by_class or None)
 
 
 class Measurer(Struct, frozen=True):
