@@ -132,7 +132,7 @@ def test_threshold_moves_the_cut():
     ("model", "options", "code", "words"),
     [
         (MODELS["two classes"], PredictOptions(interval=0.9), "inapplicable_option", "classifier"),
-        (make_model([AREA], algorithm="lasso"), PredictOptions(interval=0.9), "inapplicable_option", "lasso"),
+        (make_model([AREA], algorithm="lasso"), PredictOptions(interval=0.9), "inapplicable_option", "again"),
         (MODELS["numbers"], PredictOptions(threshold=0.5), "inapplicable_option", "regression"),
         (MODELS["three classes"], PredictOptions(threshold=0.5), "inapplicable_option", "has 3"),
         (MODELS["numbers"], PredictOptions(interval=95), "invalid_option", "0.95"),

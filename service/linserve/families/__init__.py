@@ -12,6 +12,7 @@ from linserve.families.binomial import Binomial, classifier_of
 from linserve.families.family import Family
 from linserve.families.gaussian import Gaussian
 from linserve.families.log_link import GaussianLogLink
+from linserve.families.log_target import LOG_TARGETS
 from linserve.options import ALGORITHMS
 
 _BY_PATH: dict[str, type[Family]] = {
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     AnyFamily = Family
 else:
     # msgspec tells the members of a union apart by their tag, and refuses a tag that is not among them.
-    AnyFamily = reduce(or_, FAMILIES, GaussianLogLink)
+    AnyFamily = reduce(or_, (*FAMILIES, *LOG_TARGETS), GaussianLogLink)
 
 
 def family_of(algorithm: str) -> type[Family]:

@@ -104,6 +104,15 @@ class Family(Struct, frozen=True, tag_field="name"):
         """The scores of the best constant prediction, given the mean of `observed`."""
         return self.link.score(mean)
 
+    def best_constant(self, y: Vector, weights: Vector) -> Vector:
+        """The prediction, (outputs,), that has the least loss when every row gets it."""
+        mean: Vector = weights @ self.observed(y) / weights.sum()
+        return mean
+
+    def shared_with(self, other: "Family") -> "Family":
+        """The family whose loss compares a model of this family with one of `other`, from their predictions."""
+        return self
+
     def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
         """Half of each row's deviance, which is never negative, and its derivatives in the scores."""
         raise NotImplementedError

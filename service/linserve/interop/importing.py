@@ -19,6 +19,7 @@ from linserve.arrays import Matrix
 from linserve.errors import Invalid, LinserveError, Malformed, NotFound, listed, quoted
 from linserve.interop.folding import inputs_of, parameters_of
 from linserve.interop.heads import Head, check_kind, read_head
+from linserve.interop.log_targets import with_target_transform, without_target_transform
 from linserve.interop.probing import check_agreement, level_values, probes
 from linserve.interop.tracing import Cell, Trace
 from linserve.model import Card, Model
@@ -46,7 +47,9 @@ def from_sklearn(original: Any, target: str | None = None) -> Model:
         given = fitted.card.given_options
         return fitted.with_card(**renamed, given_options=given and given | renamed)
     try:
-        return _convert(original, target, notes)
+        original, wrapper = without_target_transform(original)
+        model = _convert(_unwrapped(original), target, notes)
+        return model if wrapper is None else with_target_transform(model, wrapper)
     except LinserveError:
         raise
     except NotFittedError:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.model.conformal import ConformalIntervals
 from linserve.terms.encoding import Term
 
 
 @dataclass(frozen=True)
 class IntervalModel:
-    """What prediction intervals need; only unpenalised, converged least squares has it.
+    """What exact prediction intervals need; only unpenalised, converged least squares has it.
 
     With x a row's values in the estimated `slots`, the variance of a new observation is
     `residual_std**2 * (1 + base + |(x - centres) @ inverse_factor|**2)`. Centring first keeps the
@@ -48,6 +49,11 @@ class Parameters:
     shares: Vector
     spread: IntervalModel | None = None
     std_errors: Matrix | None = None
+    conformal: ConformalIntervals | None = None
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.spread.degrees_of_freedom >= 1 if self.spread else self.conformal is not None
 
 
 @dataclass(frozen=True)

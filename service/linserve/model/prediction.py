@@ -89,13 +89,21 @@ def predict(model: "Model", cells: Matrix, options: PredictOptions = PLAIN) -> P
     if model.card.family.link.can_overflow:
         _finite(predictions, model, cells)
     result = Prediction(predictions, scores, probabilities)
-    if options.interval is not None and (spread := model.parameters.spread) is not None:
-        half_width = t_critical(options.interval, spread.degrees_of_freedom) * predictor.prediction_std(cells)
-        result.intervals = _finite(scores - half_width[:, None] * SIGNS, model, cells)
+    if options.interval is not None:
+        result.intervals = _finite(_intervals(model, cells, scores, options.interval), model, cells)
     if options.explain:
         result.baseline = predictor.baseline
         result.contributions = _finite(predictor.contributions(cells), model, cells)
     return result
+
+
+def _intervals(model: "Model", cells: Matrix, scores: Matrix, level: float) -> Matrix:
+    spread, conformal, family = model.parameters.spread, model.parameters.conformal, model.card.family
+    if spread is None:
+        assert conformal is not None
+        return conformal.at(family, scores, level)
+    half_width = t_critical(level, spread.degrees_of_freedom) * model.predictor.prediction_std(cells)
+    return family.link.mean(scores - half_width[:, None] * SIGNS)
 
 
 def check_options(model: "Model", options: PredictOptions) -> None:
@@ -104,8 +112,7 @@ def check_options(model: "Model", options: PredictOptions) -> None:
         if not 0 < options.interval < 1:
             message = f"interval cannot be {quoted(options.interval)}. It takes a level between 0 and 1, such as 0.95."
             raise Invalid(message, "invalid_option")
-        spread = model.parameters.spread
-        if spread is None or spread.degrees_of_freedom < 1:
+        if not model.parameters.has_intervals:
             raise Invalid(f"This model has no prediction intervals: {_why_no_intervals(model)}", "inapplicable_option")
     if options.threshold is not None:
         if not 0 <= options.threshold <= 1:
@@ -120,9 +127,9 @@ def _why_no_intervals(model: "Model") -> str:
     card = model.card
     if card.family.has_classes:
         return "it is a classifier. Remove interval, and read the probabilities instead."
-    if card.algorithm != "linear":
-        return f"its algorithm is {card.algorithm}. Remove interval, or train with algorithm linear."
-    return "they need a converged least-squares fit, trained here on more rows than terms. Remove interval."
+    if card.given_options is None:
+        return "it was imported, or trained by an earlier release. Remove interval, or train it again."
+    return "they need test rows, or clearly more rows than terms. Remove interval, or train with test_size."
 
 
 def _finite(figures: NDArray[np.float64], model: "Model", cells: Matrix) -> NDArray[np.float64]:

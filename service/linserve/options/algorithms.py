@@ -51,5 +51,7 @@ _ROWS = (
     Algorithm("negative_binomial", "Negative binomial regression", _NEGATIVE_BINOMIAL, options=LOG_LINK),
     Algorithm("gamma", "Gamma regression", ("gamma:Gamma",), options=LOG_LINK),
     Algorithm("tweedie", "Tweedie regression", ("tweedie:Tweedie",), options=(*LOG_LINK, "power")),
+    Algorithm("quantile", "Quantile regression", ("quantile:Quantile",), "quantile", ("quantile", "confidence")),
+    Algorithm("huber", "Huber regression", ("huber:Huber",), "huber", ("confidence",)),
 )
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ROWS}

@@ -78,7 +78,9 @@ class Options(Reading, frozen=True, kw_only=True):
         Annotated[str, Meta(pattern=NAME_PATTERN)],
         about("The model's name: up to 64 lower-case letters, digits, _ and -."),
     ] = "default"
-    target: Annotated[str | None, about("The column to predict.", default="required")] = None
+    target: Annotated[
+        str | None, about("The column to predict, or log(column) to fit its logarithm.", default="required")
+    ] = None
     features: Annotated[
         tuple[str, ...],
         about(
@@ -140,6 +142,10 @@ class Options(Reading, frozen=True, kw_only=True):
     power: Annotated[
         Annotated[float, Meta(ge=1, le=3)] | None,
         about("Tweedie: the power of the mean to which the variance is proportional.", default="1.5"),
+    ] = None
+    quantile: Annotated[
+        Annotated[float, Meta(ge=1e-6, le=1 - 1e-6)] | None,
+        about("Quantile regression: the share of targets that should lie below the prediction.", default="0.5"),
     ] = None
     weights: Annotated[str | None, about("A column of row weights, as in R's lm.")] = None
     exposure: Annotated[

@@ -25,6 +25,7 @@ from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, Target, located
 from linserve.training.like.options import inheritable, inherited_options
 from linserve.training.mapping import Mapper
+from linserve.training.plan.log_target import LoggedTarget
 from linserve.training.plan.missing_values import handle_missing
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.planner import named_columns
@@ -107,7 +108,7 @@ class AppendBase:
             plan = Plan(
                 options=options,
                 algorithm=card.algorithm,
-                target=Target.of(card),
+                target=Target.of(card) if options.target == card.target else LoggedTarget(card.target),
                 inputs=inputs,
                 written=learned.written,
                 gapped=frozenset({*learned.gapped, *gaps}),

@@ -27,7 +27,9 @@ from linserve.training.mapping import Mapper
 from linserve.training.methods.additive.fitting import AdditiveFitter
 from linserve.training.notes import merged
 from linserve.training.progress import Progress, Reporter, unreported
+from linserve.training.retransformation import in_own_units
 from linserve.training.sample import pick_rows, sample_of, sample_size
+from linserve.training.validation.calibration import with_conformal_intervals
 from linserve.training.validation.holdout import Measurement, holdout_of, on_held_out_rows, on_test_data
 from linserve.training.validation.metrics import checked_scores
 from linserve.version import __version__
@@ -75,6 +77,7 @@ def train_model(
                 fits = AdditiveFitter(plan, table, split, mapper).fit(sampled_rows)
             else:
                 fits = Fitter(plan, table, split, mapper, past).fit(sampled_rows)
+            fits = in_own_units(fits, table, mapper, past)
             if options.test_data is None:
                 test = on_held_out_rows(fits, table, mapper)
             else:
@@ -112,7 +115,9 @@ def train_model(
         notes=merged(notes),
         provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4)),
     )
-    return Model(card, stored.parameters, sample, stored.append_state())
+    return Model(
+        card, with_conformal_intervals(stored.parameters, card, sample, test.scored), sample, stored.append_state()
+    )
 
 
 def _check_steps(options: Options, mapper: Mapper) -> None:

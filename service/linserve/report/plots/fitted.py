@@ -35,7 +35,7 @@ def plots(model: Model, sample: Sample) -> Iterator[Plot]:
             yield Plot("fit", "Fitted probability", caption, partial(_probabilities, model, sample))
         return
     caption = "The model over the rows it was fitted on."
-    if model.parameters.spread:
+    if model.parameters.has_intervals:
         caption = f"About {100 * level:g}% of new rows should fall within the interval."
     if ALGORITHMS[card.algorithm].compares_methods:
         caption = "Two methods that agree give a fitted line on the identity line."
@@ -49,7 +49,7 @@ def plots(model: Model, sample: Sample) -> Iterator[Plot]:
 
 
 def _fit_at(model: Model, x: Vector, level: float) -> tuple[Vector, Matrix | None]:
-    answer = predict(model, x[:, None], PredictOptions(interval=level if model.parameters.spread else None))
+    answer = predict(model, x[:, None], PredictOptions(interval=level if model.parameters.has_intervals else None))
     return answer.predictions, answer.intervals
 
 

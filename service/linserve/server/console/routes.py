@@ -137,7 +137,7 @@ def model(ref: str) -> Response:
 def try_it(ref: str) -> Response:
     service, reference = current(), _shown_version(ref)
     served = service.models.find(str(reference))
-    form = {"example": example_row(served), "has_intervals": served.parameters.spread is not None}
+    form = {"example": example_row(served), "has_intervals": served.parameters.has_intervals}
     return _model_page("try.html", ref, service.store.card(reference), **form)
 
 

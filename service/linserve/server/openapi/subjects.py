@@ -35,7 +35,7 @@ def _subject(model: Model) -> Subject:
     card = model.card
     assert card.version is not None
     target = {card.target: _usual_target(model)}
-    has_intervals = model.parameters.spread is not None
+    has_intervals = model.parameters.has_intervals
     return Subject(card.name, card.version, example_row(model), target, has_intervals, bool(card.classes))
 
 

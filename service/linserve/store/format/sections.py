@@ -14,9 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.model.card import Card
+from linserve.model.conformal import ConformalIntervals
 from linserve.model.parts import AppendState, IntervalModel, Parameters, Sample
 from linserve.store.format.envelope import to_json
 from linserve.terms import codec
+
+CONFORMAL_ARRAYS = ("knots", "sizes", "logits", "quantiles")
 
 
 class Section(NamedTuple):
@@ -75,6 +78,8 @@ def from_parameters(parameters: Parameters) -> Section:
     }
     if parameters.std_errors is not None:
         arrays["std_errors"] = parameters.std_errors
+    if parameters.conformal:
+        arrays |= {f"conformal/{name}": getattr(parameters.conformal, name) for name in CONFORMAL_ARRAYS}
     if spread := parameters.spread:
         fields["spread"] = {
             "base": float(spread.base),
@@ -95,6 +100,7 @@ def to_parameters(section: Section) -> Parameters:
         residual_std=fields["spread"]["residual_std"],
         degrees_of_freedom=fields["spread"]["degrees_of_freedom"],
     )
+    conformal = {name: arrays[f"conformal/{name}"] for name in CONFORMAL_ARRAYS if f"conformal/{name}" in arrays}
     return Parameters(
         terms=tuple(map(codec.from_json, fields["terms"])),
         fills=fields["fills"],
@@ -104,6 +110,7 @@ def to_parameters(section: Section) -> Parameters:
         shares=arrays["shares"],
         spread=spread,
         std_errors=arrays.get("std_errors"),
+        conformal=ConformalIntervals(**conformal) if conformal else None,
     )
 
 

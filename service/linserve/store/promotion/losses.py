@@ -49,19 +49,19 @@ class Loss(NamedTuple):
         return min(self.per_row(predictions, y), self.per_row(factor * predictions, y), key=np.sum)
 
 
-def loss_of(card: Card) -> Loss:
-    """The gate's only use of a model's family."""
-    family, link = card.family, card.family.link
+def loss_of(card: Card, other: Card | None = None) -> Loss:
+    """The loss by which a model is compared with an `other`. This is the gate's only use of a model's family."""
+    family = card.family.shared_with((other or card).family)
+    link = family.link
 
     def per_row(predictions: Matrix, y: Vector) -> Vector:
         return family.loss(link.score(np.clip(predictions, *link.bounds)), y)
 
     def constant(y: Vector) -> Vector:
-        mean: Vector = family.observed(y).mean(axis=0)
-        return mean
+        return family.best_constant(y, np.ones(len(y)))
 
     if not family.has_classes:
-        return Loss(family.mean, per_row, constant, 0, DRIFT)
+        return Loss(card.family.mean, per_row, constant, 0, DRIFT)
     # Training rows flatter a log loss by about this much, even when the loss itself is near 0.
     return Loss(family.mean, per_row, constant, 0.03 + (term_count(card) + 1) / (card.rows.used or math.inf), 1)
 

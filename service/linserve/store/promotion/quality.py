@@ -39,7 +39,7 @@ class ExplainedDeviance(NamedTuple):
 @np.errstate(all="ignore")
 def shortfall(model: Model, live: Model) -> str | None:
     """The evidence, as a clause, or None. The two models have the same inputs, target and kind of answer."""
-    loss = loss_of(model.card)
+    loss = loss_of(model.card, live.card)
     new, old = (_usable_rows(owner, loss, model, live) for owner in (model, live))
     optimism = _optimism(live, old, loss)
     return (

@@ -44,7 +44,11 @@ def guess_given_options(model: Model) -> dict[str, Any]:
     }
     given = {name: resolved.get(name) for name in AS_GIVEN}
     given |= {name: resolved.get(name) for name, values in found.items() if resolved.get(name) not in values}
-    given |= {"target": card.target, "features": _features(model), "missing": _missing(card, notes)}
+    given |= {
+        "target": resolved.get("target") or card.target,
+        "features": _features(model),
+        "missing": _missing(card, notes),
+    }
     if not card.validation:
         given["alpha"] = resolved.get("alpha")
     elif card.algorithm == "logistic" and "separation" not in notes:

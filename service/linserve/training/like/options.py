@@ -17,6 +17,7 @@ from linserve.terms.inputs import Input
 from linserve.terms.levels import NUMBER
 from linserve.terms.names import Names
 from linserve.training.like.guess import guess_given_options
+from linserve.training.plan.log_target import target_column
 
 
 def inherited_options(model: Model) -> dict[str, Any]:
@@ -85,7 +86,7 @@ class Like:
         if "features" in self._overridden and "exclude" not in self._overridden:
             named = {factor.input for factors in _products(features, names) for factor in factors}
             exclude = [name for name in exclude if name not in named]
-        taken = {*exclude, names.get(options.target or "")}
+        taken = {*exclude, names.get(target_column(options.target or "", names))}
         if "features" not in self._overridden:
             features = _without_columns(features, taken, names)
         options = replace(

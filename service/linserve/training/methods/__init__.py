@@ -12,11 +12,14 @@ from linserve.training.methods.descent import descent
 from linserve.training.methods.glm import glm
 from linserve.training.methods.least_squares import least_squares
 from linserve.training.methods.penalised import penalised
+from linserve.training.methods.robust import huber, quantile
 from linserve.training.problem import Fit, Problem
 
 Method = Callable[[Problem], Fit]
 
-METHODS: dict[str, Method] = {method.__name__: method for method in (least_squares, penalised, deming, glm)}
+METHODS: dict[str, Method] = {
+    method.__name__: method for method in (least_squares, penalised, deming, glm, quantile, huber)
+}
 OVERFLOW = "The numbers in this fit overflow. Use units, and options, of a more ordinary size."
 
 

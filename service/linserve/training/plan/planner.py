@@ -21,6 +21,7 @@ from linserve.training.design.rows import Target, located
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import MAX_CLASSES
 from linserve.training.plan.knots import with_fitted_transforms
+from linserve.training.plan.log_target import check_has_logarithm, parse_target, with_logarithm
 from linserve.training.plan.missing_values import MissingHandling, handle_missing
 from linserve.training.plan.monotone import check_directions
 from linserve.training.plan.plan import Plan
@@ -39,10 +40,10 @@ def make_plan(
     names = Names(source.names)
     if options.target is None:
         raise Invalid(f"Name the column to predict as target. {suggestion('', source.names)}", "missing_option")
-    target = names.require(options.target, "target")
+    target, written_target = parse_target(options.target, names)
     options = replace(
         with_split_columns(options, names),
-        target=target,
+        target=written_target,
         weights=options.weights and names.require(options.weights, "weights"),
         exposure=options.exposure and names.require(options.exposure, "exposure"),
         exclude=tuple(column_list(options.exclude, names, "exclude")),
@@ -102,6 +103,8 @@ def _plan_terms(
         _check_exposure_is_not_fitted(options.exposure, terms)
         names = list(dict.fromkeys([*names, options.exposure]))
     _check_sizes(table, [*terms, Term((Power(target),))])
+    if is_logged := options.target != target:
+        check_has_logarithm(table.columns[target])
     algorithm = _algorithm(table.columns[target], options)
     options = replace(options, algorithm=algorithm)
     if algorithm == "deming":
@@ -127,6 +130,8 @@ def _plan_terms(
         used=handling.used,
         notes=[*table.notes, *left_out, *handling.notes],
     )
+    if is_logged:
+        plan = replace(plan, target=with_logarithm(plan.target, algorithm))
     return with_fitted_transforms(with_split(plan, table, mapper), table, mapper)
 
 

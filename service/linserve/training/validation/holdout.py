@@ -26,7 +26,7 @@ from linserve.training.fitted import Fits, Fitted
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.sample import pick_rows, sample_size
-from linserve.training.validation.confidence import large_errors
+from linserve.training.validation.confidence import ScoredRows, large_errors
 from linserve.training.validation.metrics import MeasuredBlocks, Measurer, Measures, checked_scores
 from linserve.training.validation.split import Split
 
@@ -34,13 +34,17 @@ SECONDS_A_DAY = 86_400
 
 
 class Measurement(Struct, frozen=True):
-    """`sampled` are some of the measured rows, and `scores` what the fit that never saw them gave."""
+    """`sampled` are some of the measured rows, and `scores` what the fit that never saw them gave.
+
+    `scored` has many more rows' scores and targets, without their cells.
+    """
 
     rows: int = 0
     measures: Measures | None = None
     notes: list[Note] = []
     sampled: Rows | None = None
     scores: Matrix | None = None
+    scored: ScoredRows | None = None
 
     def metrics(self, train: dict[str, Any], stored: Fitted, sample: Sample) -> Metrics:
         """The card's, given those of the training rows."""
@@ -102,4 +106,6 @@ def _measurement(
     fitted: Fitted, measured: MeasuredBlocks, sampled: Rows, notes: list[Note], errors: list[float] | None = None
 ) -> Measurement:
     measures = measured.measures(fitted.plan.fixed_intercept != 0, errors)
-    return Measurement(measured.rows, measures, notes, sampled, checked_scores(fitted.predictor, sampled))
+    return Measurement(
+        measured.rows, measures, notes, sampled, checked_scores(fitted.predictor, sampled), measured.scored
+    )

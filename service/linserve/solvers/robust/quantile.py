@@ -1,0 +1,196 @@
+"""Exact quantile regression of more rows than fit in memory, by Portnoy and Koenker's (1997) preprocessing.
+
+A fit to a sample shows which rows are surely above or below the answer. Each of those two sets is pooled into one row,
+and only the rows near the fit are kept apart. The pooled loss is never more than the true one, and equals it while no
+pooled row changes side. So a solution that leaves them all on their sides is exact, and a pass checks that.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from linserve.arrays import Mask, Matrix, Vector
+from linserve.solvers.design import Batch, Batches
+from linserve.solvers.passes import joined, squared, total, weights_of, with_intercept
+from linserve.solvers.robust.linear_programme import FREE, Programme, interior_point, simplex
+from linserve.solvers.robust.whitening import Line, Whitening, damped_cholesky, gram
+
+# Each target moves by up to this share of their spread, so that no rows tie. The answer is then solved without it.
+PERTURBATION = 1e-9
+# Residuals under this share of the spread are on neither side.
+ROUNDING = 1e-14
+FEWEST_SAMPLED = 5_000
+# How far a misplaced band may move toward a solution, and how often before it widens.
+STEPS, MOST_MOVES = (0.0, 0.03, 0.1, 0.3, 0.6, 1.0), 8
+NO_ROWS = np.zeros(0, np.int64)
+NORMAL = NormalDist()
+
+
+class QuantileFit(NamedTuple):
+    theta: Vector
+    converged: bool
+
+
+def sample_share(rows: int, terms: int) -> float:
+    """The share of rows at which the sample and the rows near its fit are about as many."""
+    share: float = max(FEWEST_SAMPLED, (terms + 1) ** 0.5 * rows ** (2 / 3)) / rows
+    return share if share < 0.4 else 1.0
+
+
+class Band(NamedTuple):
+    """The rows within `width` of a `line`, in units that grow with their leverage, and those numbered in `added`.
+
+    Leverage is taken as 1 + X^2 @ `leverage`, as if the columns were uncorrelated: it affects only the speed.
+    """
+
+    line: Line
+    spread: float
+    leverage: Vector
+    width: float
+    added: NDArray[np.int64]
+
+    def distances(self, batch: Batch) -> Vector:
+        """Signed, and positive above the line."""
+        distances: Vector = _residuals(self.line, self.spread, batch)
+        distances /= np.sqrt(1 + squared(batch.X).dot(self.leverage))
+        return distances
+
+    def sides(self, batch: Batch) -> tuple[Mask, Mask]:
+        """Which rows are below the band, and which above it."""
+        distances = self.distances(batch)
+        distances[np.isin(batch.row, self.added)] = 0.0
+        return distances < -self.width, distances > self.width
+
+
+def fit_quantile(
+    batches: Batches, whitening: Whitening, sample: Batch, rows: int, quantile: float, progress: Callable[[int], None]
+) -> QuantileFit:
+    """`sample` holds the `sample_share` of all the `rows`."""
+    theta = interior_point(_programme(whitening, sample, quantile), np.zeros(whitening.width), 1e-5)
+    if len(sample.y) == rows:
+        return _solve(whitening, sample, np.zeros((whitening.width + 2, 0)), quantile, theta)[1]
+    # Where many rows tie, only the exact fit runs through the middle of their perturbed targets.
+    theta = simplex(_programme(whitening, sample, quantile), theta).theta
+    weights = weights_of(sample)
+    # A level that the sample lacks gets a leverage so high that all its rows are kept.
+    leverage = weights.sum() / np.maximum(squared(sample.X).transpose_dot(weights), 1e-100)
+    share, added, moves = len(sample.y) / rows, NO_ROWS, 0
+    for attempt in count(1):
+        band = Band(whitening.line(theta), whitening.spread, leverage, np.inf, added)
+        if share < 1:
+            band = band._replace(width=float(np.quantile(np.abs(band.distances(sample)), share)))
+        perturbed, fit = _solve(whitening, *_reduced(batches, whitening, band), quantile, theta)
+        progress(attempt)
+        strays, stray_count, losses, most = [], 0, np.zeros(len(STEPS)), share * rows / 4
+        for found, own_losses in batches.map(partial(_check, band, whitening.line(perturbed), quantile)):
+            stray_count, losses = stray_count + len(found), losses + own_losses
+            strays += [found] if stray_count <= most else []
+        if not stray_count:
+            break
+        if stray_count <= most:
+            added = np.concatenate([added, *strays])
+            continue
+        # The band was in the wrong place. It moves while that lowers the loss, and otherwise it widens.
+        step = STEPS[losses.argmin()]
+        theta, moves = theta + step * (perturbed - theta), moves + 1
+        if not step or moves == MOST_MOVES:
+            share, moves = 2 * share, 0
+    return fit
+
+
+def _reduced(batches: Batches, whitening: Whitening, band: Band) -> tuple[Batch, Matrix]:
+    """The rows in the band, and the pooled rows as `_solve` takes them."""
+    parts, pooled = [], np.zeros((len(whitening.basis) + 1, 2))
+    for near, sums in batches.map(partial(_split, band)):
+        parts.append(near)
+        pooled += sums
+    pooled = np.vstack([pooled[:1], whitening.basis.T @ pooled[:-1], pooled[-1:]])
+    return joined(parts), pooled[:, pooled[0] > 0]
+
+
+def _perturbation(spread: float, batch: Batch) -> Vector:
+    """It depends only on the row's number, and is not linear in it, as an input may be."""
+    noise: Vector = PERTURBATION * spread * (np.sin(batch.row + 1.0) * 43758.5453 % 1 - 0.5)
+    return noise
+
+
+def _residuals(line: Line, spread: float, batch: Batch) -> Vector:
+    return line.residuals(batch) + _perturbation(spread, batch)
+
+
+def _programme(whitening: Whitening, batch: Batch, quantile: float) -> Programme:
+    y = (batch.y - whitening.offset) + _perturbation(whitening.spread, batch)
+    return Programme(whitening.rows(batch), y, weights_of(batch), quantile)
+
+
+def _split(band: Band, batch: Batch) -> tuple[Batch, Matrix]:
+    """The rows in the band; and for each side, a column of the weighted sums of 1, X and the perturbed target."""
+    below, above = band.sides(batch)
+    weights = np.column_stack([below, above]) * weights_of(batch)[:, None]
+    y = (batch.y - band.line.offset) + _perturbation(band.spread, batch)
+    return batch.take(np.flatnonzero(~(below | above))), np.vstack([with_intercept(batch.X, weights), y @ weights])
+
+
+def _check(band: Band, line: Line, quantile: float, batch: Batch) -> tuple[NDArray[np.int64], Vector]:
+    """The numbers of the pooled rows that are on the other side of `line`, and the loss at each of STEPS toward it."""
+    (below, above), rounding = band.sides(batch), ROUNDING * band.spread
+    before, after = (_residuals(each, band.spread, batch) for each in (band.line, line))
+    on_the_way = (before + step * (after - before) for step in STEPS)
+    losses = [weights_of(batch) @ (residuals * (quantile - (residuals < 0))) for residuals in on_the_way]
+    return batch.row[(below & (after > rounding)) | (above & (after < -rounding))], np.array(losses)
+
+
+def _solve(
+    whitening: Whitening, near: Batch, pooled: Matrix, quantile: float, start: Vector
+) -> tuple[Vector, QuantileFit]:
+    """The solution for the perturbed targets, and the fit through the same rows' true targets.
+
+    `pooled` has a column for each pooled row: its weight, then its weighted sums of Z and of the target.
+    """
+    Z, y, weights, _ = _programme(whitening, near, quantile)
+    means = (pooled[1:] / pooled[0]).T
+    stack: Any = np.vstack if isinstance(Z, np.ndarray) else partial(scipy.sparse.vstack, format="csr")
+    programme = Programme(
+        stack([Z, means[:, :-1]]), np.append(y, means[:, -1]), np.append(weights, pooled[0]), quantile
+    )
+    vertex = simplex(programme, interior_point(programme, start, 1e-7) if len(means) else start)
+    noise = np.append(_perturbation(whitening.spread, near), np.zeros(len(means)))
+    exact = vertex.theta - vertex.inverse @ np.where(vertex.basis == FREE, 0.0, noise[vertex.basis])
+    return vertex.theta, QuantileFit(exact, vertex.is_optimal)
+
+
+def kernel_covariance(
+    batches: Batches, whitening: Whitening, theta: Vector, sample: Batch, rows: int, quantile: float
+) -> Matrix | None:
+    """Powell's sandwich with Hall and Sheather's bandwidth, as quantreg's summary gives it with se="ker".
+
+    The residuals' spread is measured on the `sample`. There is no covariance if they are all 0.
+    """
+    line = whitening.line(theta)
+    residuals = line.residuals(sample)
+    if rows <= whitening.width or np.abs(residuals).max() <= PERTURBATION * whitening.spread:
+        return None
+    z = NORMAL.inv_cdf(quantile)
+    reach = (NORMAL.inv_cdf(0.975) ** 2 * 1.5 * NORMAL.pdf(z) ** 2 / (2 * z * z + 1) / rows) ** (1 / 3)
+    while reach >= min(quantile, 1 - quantile):
+        reach /= 2
+    residuals *= weights_of(sample)
+    deviation, between = residuals.std(ddof=1), np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34
+    spread = min(deviation, between) if between > PERTURBATION * deviation else deviation
+    bandwidth = (NORMAL.inv_cdf(quantile + reach) - NORMAL.inv_cdf(quantile - reach)) * spread
+    hessian, products = total(batches, partial(_kernel_sums, whitening, line, bandwidth))
+    inverse = scipy.linalg.cho_solve(damped_cholesky(hessian), np.eye(whitening.width), check_finite=False)
+    covariance: Matrix = quantile * (1 - quantile) * inverse @ products @ inverse
+    return covariance
+
+
+def _kernel_sums(whitening: Whitening, line: Line, bandwidth: float, batch: Batch) -> tuple[Matrix, Matrix]:
+    Z, weights = whitening.rows(batch), weights_of(batch)
+    density = np.exp(-np.square(weights * line.residuals(batch) / bandwidth) / 2) / (bandwidth * (2 * np.pi) ** 0.5)
+    return gram(Z, density * weights**2), gram(Z, weights**2)
