@@ -1,7 +1,7 @@
 """A linear function of a model's slots, computed from cells without ever building the slots."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Matrix, Vector
-from linserve.model.one_row import OneRow
-from linserve.terms.encoding import Encoding, Term, corners
+from linserve.model.one_row import OneOutput, SeveralOutputs, Transforms
+from linserve.terms.encoding import Encoding, Term
 from linserve.terms.transforms import Basis, IsMissing
+
+# Up to so many rows, look-ups are quicker one row at a time than through numpy.
+FEW_ROWS = 12
 
 
 class Lookup(NamedTuple):
@@ -54,7 +57,9 @@ class LinearMap:
         self._fills = _stand_ins(encoding)
         self._single = weights.shape[1] == 1
         self._slope = self.slopes.ravel()
+        self._start = float(self.intercept[0]) if self._single else math.nan
         self._by_row = self._single and not self._shifted
+        self._most_by_row = FEW_ROWS if self.lookups and not self._shifted else 0
 
     def _add(self, term: Term, weights: Matrix, shares: Vector, centres: Vector) -> None:
         position = self.encoding.position
@@ -72,8 +77,17 @@ class LinearMap:
 
     def __call__(self, cells: Matrix) -> Matrix:
         """The result for each row, (rows, outputs)."""
-        if self._by_row and len(cells) == 1 and math.isfinite(score := self._one_row(cells)):
+        if self._by_row and len(cells) == 1 and math.isfinite(score := self._complete_row(cells)):
             return np.array(score, ndmin=2)
+        result = self._plain(cells)
+        if 0 < len(cells) <= self._most_by_row and (totals := self._row_by_row(result, cells)) is not None:
+            return totals
+        for effect in self._effects(cells):
+            result += effect
+        return result
+
+    def _plain(self, cells: Matrix) -> Matrix:
+        """The result without the look-ups."""
         filled, missing = self._filled(cells)
         if self._single and filled.flags.c_contiguous:
             # Unlike a matrix product, this adds in the same order however many rows there are.
@@ -83,8 +97,6 @@ class LinearMap:
         result += self.intercept
         if missing is not None:
             result += missing @ self.when_missing
-        for effect in self._effects(cells):
-            result += effect
         return result
 
     def by_input(self, cells: Matrix) -> NDArray[np.float64]:
@@ -100,9 +112,41 @@ class LinearMap:
                 parts[:, self.encoding.position[name]] += share
         return parts
 
+    def _complete_row(self, cells: Matrix) -> float:
+        """One row's one output. It is not finite for a row with a gap or a fault."""
+        score = float(np.vdot(cells, self._slope)) + self._start
+        if not (self.lookups and math.isfinite(score)):
+            return score
+        try:
+            return self._one_output.added_to(score, self._transforms.of_complete(cells.tolist()[0]))
+        except (ValueError, OverflowError):
+            return math.nan
+
+    def _row_by_row(self, plain: Matrix, cells: Matrix) -> Matrix | None:
+        """`plain` plus the look-ups. It is None if a row may be at fault, which is left to the general way."""
+        if not math.isfinite(np.vdot(plain, plain)):
+            return None
+        try:
+            rows = list(map(self._transforms.of, cells.tolist()))
+            if self._single:
+                totals = np.array(list(map(self._one_output.added_to, plain.ravel().tolist(), rows)))[:, None]
+            else:
+                totals = plain + np.array(list(map(self._several_outputs.total, rows))).reshape(plain.shape)
+        except (ValueError, OverflowError):
+            return None
+        return totals if math.isfinite(np.vdot(totals, totals)) else None
+
     @cached_property
-    def _one_row(self) -> Callable[[Matrix], float]:
-        return OneRow(self.encoding, self._slope, self.intercept.item(), self.lookups).score
+    def _transforms(self) -> Transforms:
+        return Transforms(self.encoding, self.lookups)
+
+    @cached_property
+    def _one_output(self) -> OneOutput:
+        return OneOutput(self.lookups, self._transforms)
+
+    @cached_property
+    def _several_outputs(self) -> SeveralOutputs:
+        return SeveralOutputs(self.lookups, self._transforms)
 
     def _filled(self, cells: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
         """The cells with their stand-ins and less their centres, and where they were missing, if anywhere."""
@@ -115,6 +159,10 @@ class LinearMap:
         """What each look-up adds to the result."""
         located: dict[Basis, tuple[Indices, Vector | None]] = {}
         for term, bases, table, centre in self.lookups:
+            if self._single and len(term.parts) == len(bases) == 1 and (curve := bases[0]).knots:
+                x = curve.position(cells[:, self.encoding.position[curve.input]], self.encoding.column(curve))
+                yield np.interp(x, curve.knots, table[1:, 0])[:, None]
+                continue
             for basis in bases:
                 if basis not in located:
                     index, fraction = self.encoding.locate(basis, cells)
@@ -126,15 +174,23 @@ class LinearMap:
 
 def _interpolated(table: NDArray[np.float64], places: list[tuple[Indices, Vector | None]]) -> Matrix:
     entries = table.reshape(math.prod(table.shape[:-1]), table.shape[-1])
-    effect = None
-    for index, share in corners((size, *place) for size, place in zip(table.shape, places, strict=False)):
+    index = places[0][0]
+    for size, (place, _) in zip(table.shape[1:], places[1:], strict=False):
+        index = index * size + place
+    steps = [(math.prod(table.shape[n:-1]), part[:, None]) for n, (_, part) in enumerate(places, 1) if part is not None]
+    return _blended(entries, index, steps)
+
+
+def _blended(entries: Matrix, index: Indices, steps: list[tuple[int, Matrix]]) -> Matrix:
+    """The entries at `index`, each moved by a fraction of the way to its neighbour a stride on, for every step."""
+    if not steps:
         # Clipping only ever moves the index of a row that the product has already made NaN.
-        found = entries.take(index, axis=0, mode="clip")
-        if share is not None:
-            found *= share[:, None]
-        effect = found if effect is None else np.add(effect, found, out=effect)
-    assert effect is not None
-    return effect
+        return entries.take(index, axis=0, mode="clip")
+    (stride, fraction), *rest = steps
+    low, change = _blended(entries, index, rest), _blended(entries[stride:], index, rest)
+    change -= low
+    change *= fraction
+    return np.add(low, change, out=low)
 
 
 def _stand_ins(encoding: Encoding) -> Vector | None:
