@@ -2,6 +2,7 @@
 
 import { askForToken, call, checkConnection, forgetToken, heldToken, send } from "./api.js";
 import { all, element, onClick, one, showError, showNotice } from "./dom.js";
+import { startFeedback } from "./feedback.js";
 import { startListingJobs } from "./jobs.js";
 import { startGoingLive } from "./live.js";
 import { startTraining } from "./train.js";
@@ -60,6 +61,7 @@ async function start() {
   one("#locked button")?.click();
   if (one("#model")) startGoingLive();
   if (one("#jobs")) startListingJobs();
+  if (one("#recording")) startFeedback();
   if (one("#train")) startTraining(one("#train"));
   if (one("#try")) startTrying(one("#try"));
   document.body.dataset.ready = "";

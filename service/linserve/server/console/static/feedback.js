@@ -1,0 +1,48 @@
+// The forms of the Live error page: recording, sending outcomes, and looking up or erasing an id.
+
+import { json, reworded } from "./api.js";
+import { all, leaveFor, onClick, one } from "./dom.js";
+
+const ADMIN = { need: "admin" };
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export function startFeedback() {
+  const { name } = one("#model").dataset;
+  const recording = `/models/${name}/recording`;
+  const recordsOf = (fields) => `/models/${name}/records?${new URLSearchParams({ id: fields.get("id") })}`;
+
+  // Each gives the sentences for the reloaded page, or nothing if the page is to stay.
+  const actions = {
+    async record(fields) {
+      const body = JSON.stringify({ share: fields.get("share") / 100, keep_days: Number(fields.get("keep_days")) });
+      const { share } = await json("PUT", recording, { ...ADMIN, body });
+      return [share ? "Predictions are being recorded." : "No predictions are being recorded."];
+    },
+    async stop() {
+      await json("DELETE", recording, ADMIN);
+      return ["Recording has stopped. The records stay until they expire."];
+    },
+    async send(body) {
+      const { accepted, notes } = await json("POST", `/feedback?model=${name}`, { ...ADMIN, body });
+      return [`Stored ${counted(accepted, "outcome")}.`, ...notes.map((note) => reworded(note.message))];
+    },
+    async find(fields) {
+      const { records } = await json("GET", recordsOf(fields), ADMIN);
+      const textContent = records.length ? JSON.stringify(records, null, 2) : "No record has this id.";
+      Object.assign(one("#found"), { textContent, hidden: false });
+    },
+    async erase(fields) {
+      if (!confirm(`Erase every record and outcome of ${fields.get("id")}? This cannot be undone.`)) return;
+      const { records, outcomes } = await json("DELETE", recordsOf(fields), ADMIN);
+      return [`Erased ${counted(records, "record")} and ${counted(outcomes, "outcome")}.`];
+    },
+  };
+
+  for (const button of all("[data-action]")) {
+    onClick(button, async ({ form, dataset }) => {
+      if (dataset.action !== "stop" && !form.reportValidity()) return;
+      const sentences = await actions[dataset.action](new FormData(form));
+      if (sentences) await leaveFor(location.pathname, sentences);
+    });
+  }
+}
