@@ -171,3 +171,10 @@ def test_the_server_applies_a_stored_threshold_and_evaluates_at_another(tmp_path
     assert reply["metrics"] == linserve.evaluate(model, frame, threshold=0.05)
     assert (reply["positive"], reply["test"]["auc"]) == ("bad", model.card.metrics.test["auc"])
     assert "recall" not in reply["test"]
+
+
+def test_the_scikit_learn_classifier_names_its_own_labels():
+    frame = loans()
+    card = linserve.Classifier().fit(frame[["rate"]], frame.loan).model_.card
+    assert card.options["positive"] == "bad"
+    assert [note.message[:16] for note in card.notes] == ["The class 'bad' "]

@@ -24,6 +24,8 @@ from linserve.tables.arrays import input_names
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
 from linserve.training import train_model
+from linserve.training.classes import MISSED_CLASS_NOTES, missed_class_notes, positive_label
+from linserve.training.design.rows import Target
 from linserve.training.problem import Underdetermined
 
 
@@ -214,4 +216,8 @@ def _labelled(model: Model, labels: Sequence[Any]) -> Model:
     coefficients = [
         replace(c, label=labels[c.label]) if isinstance(c.label, int) else c for c in model.card.coefficients
     ]
-    return model.with_card(classes=[labels[int(code)] for code in model.card.classes or ()], coefficients=coefficients)
+    model = model.with_card(classes=[labels[int(code)] for code in model.card.classes or ()], coefficients=coefficients)
+    card, target = model.card, Target.of(model.card)
+    notes = [note for note in card.notes if note.code not in MISSED_CLASS_NOTES]
+    notes += missed_class_notes(target, card.metrics.confusion, "test" if card.metrics.test else "training")
+    return model.with_card(notes=notes, options=card.options | {"positive": positive_label(target)})

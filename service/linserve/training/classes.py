@@ -20,6 +20,7 @@ from linserve.training.plan.plan import Plan
 # move the choice from one table to the next.
 RARE_SHARE = 0.4
 LOW_RECALL = 0.1
+MISSED_CLASS_NOTES = NEVER_PREDICTED, SELDOM_FOUND = "class_never_predicted", "class_seldom_found"
 
 
 def with_positive_class(plan: Plan, table: Table, mapper: Mapper) -> Plan:
@@ -67,10 +68,10 @@ def missed_class_notes(target: Target, counts: list[list[float]] | None, rows: s
         way_out = " Give it as positive, with a lower threshold, to catch more." * (target.count == 2)
         if actual and not predicted:
             message = f"The class {quoted(label)} is never predicted in the {rows} rows, though it has {count} of them."
-            yield Note("class_never_predicted", message + way_out, target.name)
+            yield Note(NEVER_PREDICTED, message + way_out, target.name)
         elif target.count == 2 and found < LOW_RECALL * actual:
             message = f"The class {quoted(label)} has {count} of the {rows} rows, and the model finds {found:,.0f}."
-            yield Note("class_seldom_found", message + way_out, target.name)
+            yield Note(SELDOM_FOUND, message + way_out, target.name)
 
 
 def _index_of(positive: str, target: Target) -> int:
