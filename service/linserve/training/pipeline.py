@@ -88,7 +88,7 @@ def train_model(
 
     stored, plan, fit = fits.stored, fits.stored.plan, fits.stored.fit
     notes = [*plan.notes, *stored.notes(sample.target, options.algorithm == "auto"), *test.notes]
-    metrics = test.metrics(train_metrics, stored, sample)
+    metrics = test.metrics(train_metrics, fits)
     notes += missed_class_notes(plan.target, metrics.confusion, "test" if metrics.test else "training")
     if options.algorithm == "auto":
         notes += negative_prediction_notes(plan, table.columns[plan.target.name], sample)

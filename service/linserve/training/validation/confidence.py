@@ -51,7 +51,7 @@ class ScoredRows(NamedTuple):
 @np.errstate(all="ignore")
 def large_errors(family: Family, scores: Matrix, y: Vector) -> list[float] | None:
     """A regression's absolute error at each of `ONE_IN`, as far as these rows show it."""
-    if family.has_classes or not len(y):
+    if family.has_classes:
         return None
     errors = np.sort(np.abs(family.mean(scores)[:, 0] - y))
     return [float(errors[-1 - len(y) // rows]) for rows in ONE_IN] if np.isfinite(errors[-1]) else None

@@ -13,7 +13,6 @@ from linserve.arrays import Matrix
 from linserve.errors import Invalid
 from linserve.model.card import Metrics
 from linserve.model.methods_used import Holdout
-from linserve.model.parts import Sample
 from linserve.options import Reading
 from linserve.tables import carried_reading
 from linserve.tables.table import Block, Table
@@ -31,6 +30,7 @@ from linserve.training.validation.metrics import MeasuredBlocks, Measurer, Measu
 from linserve.training.validation.split import Split
 
 SECONDS_A_DAY = 86_400
+FEWEST_FOR_A_TAIL = 30
 
 
 class Measurement(Struct, frozen=True):
@@ -46,11 +46,11 @@ class Measurement(Struct, frozen=True):
     scores: Matrix | None = None
     scored: ScoredRows | None = None
 
-    def metrics(self, train: dict[str, Any], stored: Fitted, sample: Sample) -> Metrics:
+    def metrics(self, train: dict[str, Any], fits: Fits) -> Metrics:
         """The card's, given those of the training rows."""
         test, intervals, baseline, by_class = self.measures or (None,) * 4
         figures = {name: value for name, value in train.items() if name != "confusion"}
-        constant, errors = stored.constant.tolist(), large_errors(stored.plan.family, sample.scores, sample.target)
+        constant, errors = fits.stored.constant.tolist(), _large_errors(fits)
         return Metrics(figures, test, intervals, baseline, by_class, constant, errors, train.get("confusion"))
 
 
@@ -78,7 +78,7 @@ def on_test_data(fits: Fits, usual: Reading, open_source: Opener, mapper: Mapper
         measured = measure_table(table, Measurer(reader, stored.predictor, constant=stored.constant), mapper)
         picked = pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed)
         sampled = Rows.join(list(mapper.map(partial(_picked, reader, picked), table.blocks)))
-    errors = large_errors(plan.family, stored.predictor.scores(fits.sampled.cells), fits.sampled.y)
+    errors = _large_errors(fits)
     return _measurement(stored, measured, sampled, measuring_notes(table, measured), errors)
 
 
@@ -96,6 +96,14 @@ def holdout_of(plan: Plan, split: Split, table: Table) -> Holdout:
         elif not math.isnan(start):
             since = float(column.levels[int(start)]) if column.levels else float(start)
     return Holdout(split.scheme, options.group_by, options.order_by, since)
+
+
+def _large_errors(fits: Fits) -> list[float] | None:
+    """Of the fitted rows only, since the error of a row that was set aside would give its target away."""
+    stored, rows = fits.stored, fits.sampled
+    if len(rows) < FEWEST_FOR_A_TAIL:
+        return None
+    return large_errors(stored.plan.family, stored.predictor.scores(rows.cells), rows.y)
 
 
 def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) -> Rows:
