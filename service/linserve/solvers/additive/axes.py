@@ -14,7 +14,8 @@ from linserve.solvers.additive.observations import Observations
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Basis, Curve, Hour, Season
 
-SMOOTH_SHAPES = 7
+SMOOTH_SHAPES = 12
+RANK_BANDWIDTH, WIDEST_SPACING = 0.1, 3
 PAIR_KNOTS = 24
 # In a product, the size of a straight line and of the main effect's own shape, beside that of the steps.
 LINE_SCALE, EFFECT_SCALE = 0.5, 0.7
@@ -52,7 +53,7 @@ class Axis(Struct, frozen=True):
                 logarithm = np.log(np.maximum(knots, knots[1]) + (knots[2] if knots[1] == 0 else 0))
                 tables["logarithm"] = _standardised(logarithm[:, None], self.shares)
         if ranks[-1] > 1:
-            tables["smooth"] = self._smooth(ranks)
+            tables["smooth"] = self._smooth(_smoothed_ranks(knots) if isinstance(self.basis, Curve) else ranks)
             tables["steps"] = _standardised(self._periodic(_steps(ranks)), self.shares)
         return tables
 
@@ -78,7 +79,7 @@ class Axis(Struct, frozen=True):
     def _smooth(self, ranks: Vector) -> Matrix:
         """A line in the knots' ranks, and bends with a prior on second differences, as in a P-spline."""
         line = np.column_stack([np.ones(len(ranks)), ranks])
-        bends = np.maximum(ranks[:, None] - np.arange(1, ranks[-1]), 0)
+        bends = np.maximum(ranks[:, None] - np.unique(ranks)[1:-1], 0)
         bends -= line @ np.linalg.lstsq(line, bends)[0]
         parts = [bends] if isinstance(self.basis, Season) else [ranks[:, None], bends]
         table = np.hstack([_standardised(self._periodic(part), self.shares) for part in parts])
@@ -101,6 +102,19 @@ class Axis(Struct, frozen=True):
         is_common = np.zeros(len(self.shares), bool)
         is_common[np.argsort(-self.shares, kind="stable")[:PRODUCT_LEVELS]] = True
         return _principal_shapes(self._levels(is_common & self.estimable), self.shares)
+
+
+def _smoothed_ranks(knots: Vector) -> Vector:
+    """A curve's knots on a scale that spreads the rows evenly, but on which a smooth curve stays smooth.
+
+    Plain ranks would pass on the chance differences between one quantile's spacing and the next.
+    """
+    spacings = np.diff(knots[1:-1])
+    places = np.arange(len(spacings)) / len(spacings)
+    kernel = np.exp(-np.square(np.subtract.outer(places, places) / RANK_BANDWIDTH) / 2)
+    # The geometric mean keeps one wide gap from squeezing its neighbours together.
+    typical = np.exp(kernel @ np.log(spacings) / kernel.sum(axis=1))
+    return np.cumsum([0, 0, *(spacings / typical).clip(max=WIDEST_SPACING), 0])
 
 
 def _steps(ranks: Vector) -> Matrix:

@@ -198,7 +198,7 @@ class MainEffects:
                 self._sample.means(Term((b,))) @ np.square(t)
                 for (b, _), t in zip(margins.values(), tables, strict=True)
             ]
-            largest = np.argsort(-_outer(variances), kind="stable")[: self._product_shapes]
+            largest = np.argsort(-1.0 * _outer(variances), kind="stable")[: self._product_shapes]
             yield Component("product" if any(varies) else "straight", coarse, product_table(tables, largest) / size)
 
     def _size_of_factors(self, term: Term) -> float:

@@ -114,4 +114,5 @@ class AdditiveModel(Struct, frozen=True, dict=True):
             return errors
         table, columns = self.dense_table(term)
         covariances = (factor[:, columns].T @ factor[:, columns] for factor in precision.factors)
-        return np.sqrt(np.column_stack([np.vecdot(table @ each, table) for each in covariances]).clip(0))
+        variances: Matrix = np.column_stack([np.vecdot(table @ each, table) for each in covariances]).clip(0)
+        return np.sqrt(variances)

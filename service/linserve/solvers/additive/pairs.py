@@ -83,13 +83,12 @@ def _screen(posterior: Posterior, margins: Sequence[Margin]) -> tuple[Matrix, Ma
     """For every two margins, a rough gain in evidence that takes their shapes as independent, and its variance."""
     values = np.hstack([margin.values[:, : margin.screened] for margin in margins])
     starts, squares = np.cumsum([0, *(margin.screened for margin in margins[:-1])]), np.square(values)
-    _, gradients, curvatures = posterior.derivatives
+    gradients, curvatures = (each.T / posterior.dispersion for each in posterior.derivatives[1:])
+    residuals = posterior.squared_gradients().T / posterior.dispersion**2
     gains = np.zeros((len(SCREENED_VARIANCES), len(margins), len(margins)))
-    for gradient, curvature in zip(
-        gradients.T / posterior.dispersion, curvatures.T / posterior.dispersion, strict=True
-    ):
+    for gradient, curvature, residual in zip(gradients, curvatures, residuals, strict=True):
         # A row with a large residual counts as noisier, or it would draw every pair to itself.
-        noise = UNEXPLAINED * np.maximum(curvature, (curvature + np.square(gradient)) / 2)
+        noise = UNEXPLAINED * np.maximum(curvature, (curvature + residual) / 2)
         weighted = squares * np.sqrt(noise[:, None]).astype(values.dtype)
         signal = np.square(values.T @ (values * gradient[:, None].astype(values.dtype)), dtype=np.float64)
         information = (weighted.T @ weighted).astype(np.float64)

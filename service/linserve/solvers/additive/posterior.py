@@ -21,7 +21,8 @@ from linserve.solvers.additive.observations import Observations, sums_by
 Columns = NDArray[np.floating]
 
 # Variances are on the likelihood's standard scale, where that of the target is 1.
-FIXED_VARIANCE, LEAST_VARIANCE, LEAST_DISPERSION = 1e6, 1e-12, 1e-12
+FIXED_VARIANCE, LEAST_VARIANCE, SILENT_VARIANCE = 1e6, 1e-12, 1e-30
+LEAST_DISPERSION = 1e-12
 # Each variance is pulled toward the geometric mean of its kind, as by this many degrees of freedom.
 POOLING = 0.5
 # A curve's steps have a t prior with these degrees of freedom, so that one may be sharp while the rest are small.
@@ -105,6 +106,13 @@ class Posterior:
             self._update_variances()
             self._find_mode()
 
+    def silence(self, components: Sequence[int]) -> None:
+        """Fit the model again with these components held at 0."""
+        if components:
+            self._variances[list(components)] = SILENT_VARIANCE
+            self._coefficients = np.where(np.isin(self._owners, components)[:, None], 0.0, self._coefficients)
+            self._find_mode()
+
     def leave_one_out_scores(self, most_rows: int) -> tuple[slice, Matrix]:
         """Some rows, and roughly the scores that each would have had if it had been left out (Rad and Maleki 2020)."""
         rows, precision = slice(None, None, -(-len(self.sample) // most_rows)), self.model.precision
@@ -114,6 +122,14 @@ class Posterior:
         standard, (_, gradient, curvature) = self._scores(self._coefficients), self.derivatives
         standard[rows] += gradient[rows] * variance / np.maximum(1 - variance * curvature[rows], 0.02)
         return rows, self.likelihood.scores(standard, self.sample)[rows]
+
+    def squared_gradients(self) -> Matrix:
+        """Each row's measure of its own noise. Replicates share one: their errors cancel if weights are counts."""
+        gradient, replicates = self.derivatives.gradient, self._replicates
+        if replicates is None:
+            return np.square(gradient)
+        shared: Matrix = np.square(sums_by(replicates, gradient)) / np.bincount(replicates)[:, None]
+        return shared[replicates]
 
     def remaining_gradient(self) -> Matrix:
         """That of the negative log posterior in the dense coefficients. It is not 0, since the mode is not exact."""
@@ -164,13 +180,11 @@ class Posterior:
 
     def _update_dispersion(self) -> None:
         """Classes have none to estimate, unless weights may overstate what their rows are worth."""
-        gradient = self.derivatives.gradient
-        if self.likelihood.family.has_classes:
-            if (self.sample.weights == 1).all():
-                self.dispersion = 1 / self.likelihood.null_dispersion
-                return
-            gradient = sums_by(self._replicates, gradient)
-        self.dispersion = self._dispersion(float(np.square(gradient).sum()), len(gradient))
+        if self.likelihood.family.has_classes and self._replicates is None:
+            self.dispersion = 1 / self.likelihood.null_dispersion
+        else:
+            rows = len(self.sample) if self._replicates is None else int(self._replicates.max()) + 1
+            self.dispersion = self._dispersion(float(self.squared_gradients().sum()), rows)
 
     def _dispersion(self, squared_gradients: float, rows: int) -> float:
         """The gradients' variance over that which their curvature implies. It holds for any meaning of the weights."""
@@ -181,8 +195,10 @@ class Posterior:
         return max(float(squared_gradients / self.derivatives.curvature.sum() * rows / residual_freedom), least)
 
     @cached_property
-    def _replicates(self) -> Indices:
-        """Rows with the same inputs share a number. If weights are counts, their errors then cancel."""
+    def _replicates(self) -> Indices | None:
+        """For weighted classes, a number that rows with the same inputs share."""
+        if not self.likelihood.family.has_classes or (self.sample.weights == 1).all():
+            return None
         return np.unique(np.nan_to_num(self.sample.cells, nan=np.inf), axis=0, return_inverse=True)[1].ravel()
 
     @property

@@ -98,9 +98,9 @@ def _unsampled_curvature(posterior: Posterior) -> Matrix:
 
 
 def _widened_variances(model: AdditiveModel, information: Vector) -> Vector:
-    """An effect that the sample could not detect may show in the table, so no prior stays narrower than that limit."""
+    """A line or level that the sample could not detect may show in the table, so its prior widens to that limit."""
     variances, sparse = model.prior_variances.copy(), model.precision.sparse
     for component, span in zip(model.components, model.spans, strict=True):
-        if component.size and not component.is_sparse:
+        if component.size and component.kind in ("straight", "levels", "gap"):
             variances[span] += 1 / max(information[span.start - sparse : span.stop - sparse].mean(), 1.0)
     return variances

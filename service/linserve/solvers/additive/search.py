@@ -11,13 +11,14 @@ from linserve.solvers.additive.components import Component, MainEffects, Reach, 
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.pairs import candidate_pairs, margins_of
 from linserve.solvers.additive.posterior import Posterior
+from linserve.solvers.additive.pruning import useless_components
 from linserve.solvers.additive.selection import largest_gain, select
 
 # A line is trusted furthest when nothing in the data bends, and least when a link would magnify it.
 STRAIGHT_REACH, CURVED_REACH, LINKED_REACH = Reach(0.25, 3.0), Reach(0.5), Reach(0.15)
 # Above this many rows, cross-products take most of the time, and single precision halves it.
 DOUBLE_PRECISION_ROWS = 1000
-BENDS, STEPS = ("smooth", "logarithm"), "steps"
+LINES, BENDS, STEPS = ("straight", "levels", "gap"), ("smooth", "logarithm"), "steps"
 MOST_STARTING_SHAPES, BATCH_SHAPES = 1200, 400
 FIRST_UPDATES, LATER_UPDATES = 5, 2
 PAIR_ROUNDS = 4
@@ -39,6 +40,7 @@ def search(families: Sequence[Family], specification: Specification, sample: Obs
             best = other
     best.add_detail()
     best.add_pairs()
+    best.prune()
     return best.posterior
 
 
@@ -64,8 +66,8 @@ class Search:
         components = [each for each in main.components if each.kind not in (*BENDS, STEPS) or not each.size]
         is_large = specification.is_automatic and len(sample) > DOUBLE_PRECISION_ROWS
         dtype = np.float32 if is_large else np.float64
-        least_signal = SMALL_TABLE_CELLS / sample.cells.size if is_straight else 0.0
-        self.posterior = Posterior(family, sample, components + (bends if has_bends else []), dtype, least_signal)
+        self._least_signal = SMALL_TABLE_CELLS / sample.cells.size if is_straight else 0.0
+        self.posterior = Posterior(family, sample, components + (bends if has_bends else []), dtype, self._least_signal)
         self.posterior.fit(FIRST_UPDATES)
 
     def has_bend(self) -> bool:
@@ -95,6 +97,11 @@ class Search:
             gain = self._add(candidates, least if chosen else _sure_gain(pairs), least, self._most_pairs - chosen)
             if gain < LEAST_ROUND_GAIN_A_ROW * len(self._sample):
                 break
+
+    def prune(self) -> None:
+        """Pooling keeps a little of every bend and line. Where the data show that there is none, it goes."""
+        is_small = self._least_signal > 1
+        self.posterior.silence(useless_components(self.posterior.model, BENDS if is_small else (*BENDS, *LINES)))
 
     def _add(self, candidates: Sequence[Component], first: float, least: float, most: int) -> float:
         useful = LEAST_GAIN_A_ROW * len(self._sample)

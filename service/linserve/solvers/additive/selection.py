@@ -99,7 +99,7 @@ def _variance_inflation(posterior: Posterior, columns: Columns, starts: list[int
     _, gradient, curvature = posterior.derivatives
     squares = np.square(columns)
     expected = posterior.dispersion * (curvature.sum(axis=1).astype(columns.dtype) @ squares).astype(np.float64)
-    estimates = [expected, np.square(gradient).sum(axis=1).astype(columns.dtype) @ squares]
+    estimates = [expected, posterior.squared_gradients().sum(axis=1).astype(columns.dtype) @ squares]
     # A step in a trend or season lies within one period by its nature, so only pairs must hold across periods.
     for clusters in (posterior.sample.groups, posterior.sample.periods if are_pairs else None):
         if clusters is not None:

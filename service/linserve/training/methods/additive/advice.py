@@ -63,7 +63,7 @@ def _specification(rows: Observations, exposure: str | None) -> Specification:
     gaps = [IsMissing(column.name) for column in inputs if column.type != "category"]
     return Specification(
         {Term((part,)): () for part in (*parts, *gaps)},
-        {name: 1.0 * each for name, each in counts.items()},
+        {name: each.astype(float) for name, each in counts.items()},
         most_pairs=MOST_PAIRS,
     )
 

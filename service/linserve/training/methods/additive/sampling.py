@@ -115,7 +115,9 @@ class _Drawer(Struct, frozen=True):
     def __call__(self, block: Block) -> Rows:
         rows = self.reader(block)
         # A row's own number decides, so the blocks' size does not matter. The half keeps it apart from a group's id.
-        kept = uniform_hash(rows.row + 0.5, self.seed) < self.rates[_strata(self.reader.target, rows)]
+        kept = (
+            uniform_hash(rows.row.astype(np.float64) + 0.5, self.seed) < self.rates[_strata(self.reader.target, rows)]
+        )
         return rows.take(np.flatnonzero(kept if self.leave_out is None else kept & ~self.leave_out.held_out(rows)))
 
 
