@@ -81,6 +81,17 @@ def _cross_validated(algorithm: str, l1_ratio: float, peer: Contender) -> Fit:
     return Fit(work, TALL, 1_000_000, 8, ours(algorithm=algorithm), peers, tolerance=0.03)
 
 
+def _log_link(family: str) -> Fit:
+    solvers = {
+        f"scikit-learn {solver}": sklearn(
+            f"{family.title()}Regressor", TOLERANCES, alpha=0, solver=solver, max_iter=1000
+        )
+        for solver in ("newton-cholesky", "lbfgs")
+    }
+    peers = solvers | {"glum": glum(family=family, link="log", alpha=0)}
+    return Fit(family.title(), Problem(50, family=family), 1_000_000, 2, ours(algorithm=family), peers)
+
+
 def _descent(work: str, batch_size: int, peers: dict[str, Contender]) -> Fit:
     descent = ours(_each("epochs", *EPOCHS), solver="gradient", batch_size=batch_size)
     return Fit(f"{work} to the same cost", Problem(20), 200_000, 1, descent, peers, SAME_COST, 5, exact={})
@@ -105,6 +116,8 @@ FITS = {
     "fit-ridge": _cross_validated("ridge", 0, sklearn("RidgeCV", alphas=np.geomspace(1e-2, 1e6, 100).tolist())),
     "fit-elastic-net": _cross_validated("elastic_net", 0.5, sklearn("ElasticNetCV", cv=5)),
     "fit-logistic": Fit("Logistic", Problem(50, two_classes=True), 1_000_000, 2, ours(), LOGISTIC),
+    "fit-poisson": _log_link("poisson"),
+    "fit-gamma": _log_link("gamma"),
     "fit-levels-linear": Fit(
         "Least squares with 1,000 levels",
         LEVELS,

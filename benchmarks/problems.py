@@ -10,12 +10,16 @@ PIECE = 250_000
 
 
 class Problem(NamedTuple):
-    """`inputs` numbers, of which the first `relevant` matter, and a category for each count of `levels`."""
+    """`inputs` numbers, of which the first `relevant` matter, and a category for each count of `levels`.
+
+    `family` is poisson or gamma for a target with a log link.
+    """
 
     inputs: int
     levels: tuple[int, ...] = ()
     two_classes: bool = False
     relevant: int | None = None
+    family: str | None = None
 
     @property
     def weights(self) -> np.ndarray:
@@ -31,6 +35,9 @@ class Problem(NamedTuple):
         scores = 0.5 + X @ self.weights + 0.3 * np.sin(codes).sum(axis=1)
         if self.two_classes:
             return X, codes, (scores + random.logistic(size=rows) > 0).astype(int)
+        if self.family:
+            mean = np.exp(scores / 2)
+            return X, codes, random.poisson(mean) if self.family == "poisson" else random.gamma(2, mean / 2)
         return X, codes, scores + random.standard_normal(rows)
 
     def table(self, rows: int, seed: int = 1) -> pl.DataFrame:

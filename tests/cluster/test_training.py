@@ -79,6 +79,19 @@ def test_the_model_equals_the_local_one(cluster, kind, options):
     assert {"levels_merged", "column_left_out"} <= {note.code for note in model.card.notes}
 
 
+@pytest.mark.parametrize("algorithm", ["negative_binomial", "gamma", "tweedie"])
+def test_a_log_link_fit_with_exposure_equals_the_local_one(cluster, folder, algorithm):
+    for index in range(2):
+        frame, rng = part(index), np.random.default_rng(index)
+        years = rng.uniform(1, 3, len(frame))
+        counts = rng.poisson(rng.gamma(2, years)) * (frame["city"] != "Lima").to_numpy() + (algorithm == "gamma")
+        frame.with_columns(years=years, n=counts).write_csv(folder / f"claims{index}.csv")
+    options = {"target": "n", "features": "a,city", "exposure": "years", "algorithm": algorithm}
+    model = linserve.train("parts/claims*.csv", cluster=cluster.address, **options)
+    assert_same(model, linserve.train("parts/claims*.csv", **options))
+    assert ("separation" in {note.code for note in model.card.notes}) == (algorithm != "gamma")
+
+
 def test_a_deming_fit_equals_the_local_one(cluster):
     options = {"target": "y", "features": "b", "algorithm": "deming", "variance_ratio": 2}
     model = linserve.train("parts/*.csv", cluster=cluster.address, **options)

@@ -202,7 +202,7 @@ def older(estimator, **attributes):
         (lambda: chain(StandardScaler(), OneHotEncoder(), lm.Ridge()).fit(X.round(), Y), "OneHotEncoder.*computed"),
         (lambda: chain(OneHotEncoder(), lm.Ridge()).fit([["a"], [" a"]], [1, 2]), "' a', 'a' apart"),
         (lambda: chain(columns((dense(), [0]), ("passthrough", [0])), lm.Ridge()).fit(X.round(), Y), "both as a"),
-        (lambda: lm.PoissonRegressor().fit(X, abs(Y)), "PoissonRegressor cannot"),
+        (lambda: lm.RANSACRegressor().fit(X, Y), "RANSACRegressor cannot"),
         (lambda: lm.RidgeClassifier().fit(X, THREE), "RidgeClassifier cannot"),
         (lambda: TransformedTargetRegressor().fit(X, Y), "TransformedTargetRegressor cannot"),
         (lambda: Doubled().fit(X, Y), "Doubled cannot"),

@@ -67,9 +67,11 @@ def test_a_row_without_its_exposure_is_dropped_and_never_imputed(missing):
         model.predict(frame)
 
 
-def test_an_exposure_of_zero_is_refused_with_its_row():
+def test_an_exposure_of_zero_is_dropped_with_a_target_of_zero_and_else_refused_with_its_row():
     frame = claims()
-    frame.loc[17, "years"] = 0
+    frame.loc[5, ["years", "t"]] = 0
+    assert figures(linserve.train(frame, **OPTIONS)) == approx(figures(linserve.train(frame.drop(5), **OPTIONS)))
+    frame.loc[17, ["years", "t"]] = 0, 2
     with pytest.raises(linserve.LinserveError, match="must be above 0") as refusal:
         linserve.train(frame, **OPTIONS)
     assert (refusal.value.row, refusal.value.column) == (17, "years")

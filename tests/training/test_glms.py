@@ -13,7 +13,9 @@ from pytest import approx
 from scipy import optimize, special, stats
 
 import linserve
+from linserve.cli.display import print_card
 from linserve.families.stirling import remainder_and_derivatives
+from linserve.report import make_report
 from linserve.solvers.newton import fit as newton
 from linserve.tables import limits
 from tests.support.problems import figures, mixed_table
@@ -197,6 +199,18 @@ def test_a_level_with_only_zeros_is_named_and_leaves_the_other_terms_alone(monke
         trained(frame, algorithm, alpha=0)
 
 
+def test_a_combination_of_levels_with_only_zeros_has_on_the_card_the_estimate_that_is_served():
+    frame = table(counts, 3)
+    city, kind = frame.city.max(), frame.kind.max()
+    frame.loc[(frame.city == city) & (frame.kind == kind), "t"] = 0
+    model = linserve.train(frame, target="t", features="city*kind", algorithm="poisson")
+    estimates = {c.term: c.estimate for c in model.card.coefficients}
+    score = sum(estimates[term] for term in ("(intercept)", f"city={city}", f"kind={kind}", f"city={city}:kind={kind}"))
+    assert model.predict([{"city": city, "kind": kind}]) == approx(np.exp(score))
+    assert np.exp(score) < 0.1
+    assert "redundant_term" not in notes_of(model)
+
+
 def test_zeros_beyond_a_value_of_a_number_are_named_and_get_a_penalty():
     frame = pd.DataFrame({"dose": [0, 0, 0, 1, 2] * 8, "x": np.arange(40) % 7, "t": [2, 0, 5, 0, 0] * 8})
     model = linserve.train(frame, target="t", algorithm="tweedie")
@@ -244,3 +258,15 @@ def test_auto_says_which_family_to_try_when_it_predicts_below_zero(draw, advice)
     assert model.card.algorithm == "linear"
     assert advice in notes_of(model)["negative_predictions"]
     assert not linserve.train(frame.assign(t=frame.t - 1), target="t", features="city,a,years").card.notes
+
+
+@pytest.mark.slow
+def test_the_command_and_the_report_give_relativities(capsys):
+    model = trained(table(counts), "poisson")
+    nice = next(c for c in model.card.coefficients if c.term == "city=Nice")
+    print_card(model.card)
+    line = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("city=Nice"))
+    assert float(line.split()[-1]) == approx(np.exp(nice.estimate), rel=1e-3)
+    body = make_report(model).body
+    assert f">{line.split()[-1]}</td>" in body
+    assert "Deviance residuals" in body

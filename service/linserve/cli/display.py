@@ -180,6 +180,7 @@ def _print_coefficients(card: "Card", store: "Store | None", whole: bool) -> Non
 
 def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Callable[["Coefficient"], str]) -> None:
     from linserve.report.figures import interval_ends, p_value
+    from linserve.report.relativities import MEANING, has_relativities, relativity
 
     by_class = card.family.outputs > 1
     header = ["class"] * by_class + ["term", "estimate"]
@@ -191,4 +192,12 @@ def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Cal
         for row, c in zip(rows, shown, strict=True):
             row += [figure(c.std_error), figure(c.statistic, 3), plain(p_value(c.p_value)).replace(" ", "")]
             row += ["", ""] if c.low is None or c.high is None else map(plain, interval_ends(c.low, c.high))
+    if has_relativities(card):
+        header.append("relativity")
+        for row, text in zip(rows, _on_the_point([plain(relativity(c)) for c in shown]), strict=True):
+            row.append(text)
     print_table(header, rows, text_columns=1 + by_class)
+    if has_relativities(card):
+        click.echo(MEANING)
+    if exposure := card.options.get("exposure"):
+        click.echo(f"Each prediction is also multiplied by the exposure, {printable(exposure)}.")

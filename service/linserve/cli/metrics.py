@@ -31,7 +31,8 @@ def print_metrics(card: Card, metrics: Metrics, names: tuple[str, str], positive
         better[row.metric.better].append(row.metric.name)
     click.echo(" ".join(f"{way.title()} is better: {', '.join(each)}." for way, each in better.items() if way))
     if metrics.baseline:
-        click.echo(f"The baseline always predicts {card.family.baseline_name}.")
+        per_unit = " per unit of exposure" if card.options.get("exposure") else ""
+        click.echo(f"The baseline always predicts {card.family.baseline_name}{per_unit}.")
     _print_classes(card.classes or [], metrics, names[bool(metrics.test)])
 
 

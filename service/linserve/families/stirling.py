@@ -16,12 +16,12 @@ LARGE = 20
 
 def remainder(x: Vector) -> Vector:
     """s(x), for x above 0."""
-    value: Vector = remainder_and_derivatives(x)[0]
+    value: Vector = remainder_and_derivatives(x, 1)[0]
     return value
 
 
-def remainder_and_derivatives(x: Vector) -> Matrix:
-    """Three rows: s, s' and s''. Counts repeat, so each distinct value is worked out once."""
+def remainder_and_derivatives(x: Vector, rows: int = 3) -> Matrix:
+    """The first `rows` of s, s' and s''. Counts repeat, so each distinct value is worked out once."""
     distinct = np.unique(x)
     small = distinct[distinct < LARGE]
     z = np.concatenate([small + LARGE, distinct[len(small) :]])
@@ -35,6 +35,6 @@ def remainder_and_derivatives(x: Vector) -> Matrix:
     )
     moved, raised = found[:, : len(small)], small + LARGE
     moved += [raised * np.log(raised) - small * np.log(small) - LARGE, np.log(raised / small), 1 / raised - 1 / small]
-    for step in range(LARGE):
-        moved -= [np.log(small + step), 1 / (small + step), -np.square(1 / (small + step))]
-    return found.take(distinct.searchsorted(x), axis=1)
+    steps = small + np.arange(LARGE)[:, None]
+    moved -= np.sum([np.log(steps), 1 / steps, -np.square(1 / steps)], axis=1)
+    return found[:rows].take(distinct.searchsorted(x), axis=1)

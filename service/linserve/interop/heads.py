@@ -1,4 +1,4 @@
-"""The last step of a scikit-learn model: which kinds are linear or logistic, and their weights."""
+"""The last step of a scikit-learn model: which kinds are linear or generalised linear, and their weights."""
 
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from sklearn import linear_model, multiclass, svm
 
 from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
+from linserve.families import Family, Gaussian, family_of
 from linserve.interop.tracing import unsupported
 from linserve.model.card import Label
 from linserve.options import AlgorithmName
@@ -19,6 +20,9 @@ KINDS: dict[AlgorithmName, str] = {
     "lasso": "Lasso LassoCV LassoLars LassoLarsCV LassoLarsIC",
     "elastic_net": "ElasticNet ElasticNetCV",
     "logistic": "LogisticRegression LogisticRegressionCV SGDClassifier",
+    "poisson": "PoissonRegressor",
+    "gamma": "GammaRegressor",
+    "tweedie": "TweedieRegressor",
 }
 ALGORITHMS: dict[str, AlgorithmName] = {name: algorithm for algorithm, names in KINDS.items() for name in names.split()}
 SGD_PENALTIES: dict[str | None, AlgorithmName] = {"l2": "ridge", "l1": "lasso", "elasticnet": "elastic_net"}
@@ -35,6 +39,7 @@ class Head(NamedTuple):
     weights: Matrix
     intercept: Vector
     classes: list[Label] | None
+    family: Family = Gaussian()
 
 
 def check_kind(estimator: Any) -> None:
@@ -57,7 +62,15 @@ def read_head(estimator: Any) -> Head:
         return Head(algorithm, weights, intercept, labels_of(estimator.classes_))
     if weights.shape[1] > 1:
         raise unsupported(estimator, f"It predicts {weights.shape[1]} targets. Fit and import one model per target.")
-    return Head(SGD_PENALTIES.get(getattr(estimator, "penalty", None), algorithm), weights, intercept, None)
+    if algorithm == "tweedie" and not _has_log_link(estimator):
+        algorithm = "ridge" if estimator.alpha else "linear"
+    algorithm = SGD_PENALTIES.get(getattr(estimator, "penalty", None), algorithm)
+    power = {"power": float(estimator.power)} if algorithm == "tweedie" else {}
+    return Head(algorithm, weights, intercept, None, family_of(algorithm).build(power, 0))
+
+
+def _has_log_link(tweedie: Any) -> bool:
+    return bool(tweedie.link == "log" or (tweedie.link == "auto" and tweedie.power > 0))
 
 
 def labels_of(classes: Any) -> list[Label]:

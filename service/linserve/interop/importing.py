@@ -163,10 +163,12 @@ def _card(head: Head, inputs: tuple[Input, ...], parameters: Parameters, target:
     terms = [INTERCEPT, *(label for term in encoding.terms for label in encoding.labels(term))]
     estimates = np.vstack([parameters.intercept, parameters.weights]).T.tolist()
     labels = head.classes if head.classes and len(estimates) > 1 else [msgspec.UNSET]
+    settings = msgspec.structs.asdict(head.family) | {"target": target, "algorithm": head.algorithm}
     return Card(
         name="default",
         created=timestamp(),
         algorithm=head.algorithm,
+        family=head.family,
         target=target,
         classes=head.classes,
         inputs=inputs,
@@ -177,7 +179,7 @@ def _card(head: Head, inputs: tuple[Input, ...], parameters: Parameters, target:
         ],
         rows=RowCounts(0, 0, 0),
         metrics=Metrics({}),
-        options=dict.fromkeys(fields_of(Options)) | {"target": target, "algorithm": head.algorithm},
+        options={name: settings.get(name) for name in fields_of(Options)},
         provenance=Provenance([], __version__, 0.0),
     )
 

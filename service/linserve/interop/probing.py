@@ -17,6 +17,8 @@ from linserve.terms.inputs import Input
 # Wide enough for an original that computes in float32.
 TOLERANCE = 1e-6
 ROWS = 64
+# Under a log link, a larger score overflows in an original that computes in float32.
+LARGEST_EXPONENT = 80
 # Rows go through scikit-learn this many at a time, since it may expand each into thousands of columns.
 BATCH = 512
 
@@ -45,9 +47,11 @@ def probes(model: Model, ranges: Mapping[str, tuple[float, float]]) -> list[Matr
 
 def check_agreement(model: Model, other: Any, batches: Sequence[Matrix], as_input: Callable[[Matrix], Any]) -> float:
     """The largest relative difference in scores or probabilities; past `TOLERANCE`, a refusal."""
-    worst = typical = 0.0
+    link, worst, typical = model.card.family.link, 0.0, 0.0
     for cells in batches:
-        usable = np.isfinite(model.predictor.scores(cells)).all(axis=1)
+        usable = (np.abs(model.predictor.scores(cells)) < (LARGEST_EXPONENT if link.can_overflow else np.inf)).all(
+            axis=1
+        )
         if not usable.any():
             continue
         ours, X = predict(model, cells[usable]), as_input(cells[usable])
@@ -55,7 +59,7 @@ def check_agreement(model: Model, other: Any, batches: Sequence[Matrix], as_inpu
         size = float(np.quantile(np.abs(ours.scores), 0.75))
         typical = typical or size
         with warnings.catch_warnings(action="ignore"):
-            scores = other.predict(X) if ours.probabilities is None else other.decision_function(X)
+            scores = link.score(other.predict(X)) if ours.probabilities is None else other.decision_function(X)
             sizes = np.maximum(np.abs(ours.scores), max(size, typical, 1e-300))
             gaps = [np.max(np.abs(np.reshape(scores, sizes.shape) - ours.scores) / sizes)]
             if ours.probabilities is not None:

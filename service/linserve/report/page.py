@@ -8,6 +8,7 @@ from linserve.model import Card, Model
 from linserve.model.card import Coefficient
 from linserve.model.metric_names import INTERVAL_LEVEL
 from linserve.options import Options, fields_of
+from linserve.report import relativities
 from linserve.report.classes import class_rows, positive_of, threshold_rows
 from linserve.report.effects import Effects
 from linserve.report.equation import Equations
@@ -62,6 +63,7 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
         class_rows=class_rows(card.classes or [], card.metrics),
         thresholds=threshold_rows(card, effects.sample if show_rows else None),
         level=f"{INTERVAL_LEVEL:.0%}",
+        relativities=relativities if relativities.has_relativities(card) else None,
         plots=plots,
         sample=effects.sample,
         show_rows=show_rows,

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from linserve.arrays import Vector
 from linserve.model import Card
 from linserve.model.parts import Sample
+from linserve.options import ALGORITHMS
 from linserve.report.plots.canvas import FAINT, GUIDE, INK, Plot, identity_line, label, legend, points
 
 SMALL_TABLE = 100
@@ -26,8 +27,16 @@ def plots(card: Card, sample: Sample) -> Iterator[Plot]:
     if len(residuals) < 3 or np.ptp(residuals) <= 1e-13 * np.abs(sample.target).max():
         return
     unweighted = " Row weights are not applied here." if card.options.get("weights") else ""
+    if ALGORITHMS[card.algorithm].method == "glm":
+        # Raw residuals would form a funnel even under the right family, whose variance depends on the mean.
+        residuals = np.sign(residuals) * np.sqrt(2 * card.family.loss(sample.scores, sample.target))
+        caption = "Look for an even band around 0. A curve suggests a missing term, and a funnel another family."
+        draw = partial(_residuals, card, sample, residuals, "deviance residual")
+        yield Plot("residuals", "Deviance residuals", caption + unweighted, draw)
+        return
     caption = "Look for an even band around 0. A curve suggests a missing term, and a funnel uneven errors."
-    yield Plot("residuals", "Residuals", caption + unweighted, partial(_residuals, card, sample, residuals))
+    draw = partial(_residuals, card, sample, residuals, "actual − predicted")
+    yield Plot("residuals", "Residuals", caption + unweighted, draw)
     caption = "Normal errors follow the dashed line. Where the ends bend away, trust the intervals less."
     yield Plot("qq", "Q-Q plot of the residuals", caption + unweighted, partial(_quantiles, sample, residuals))
 
@@ -57,10 +66,10 @@ def _by_row(card: Card, sample: Sample, axes: Axes) -> None:
     legend(axes)
 
 
-def _residuals(card: Card, sample: Sample, residuals: Vector, axes: Axes) -> None:
+def _residuals(card: Card, sample: Sample, residuals: Vector, name: str, axes: Axes) -> None:
     points(axes, _predicted(card, sample), residuals, sample.held_out)
     axes.axhline(0, **GUIDE)
-    label(axes, f"predicted {card.target}", "actual − predicted")
+    label(axes, f"predicted {card.target}", name)
     legend(axes)
 
 

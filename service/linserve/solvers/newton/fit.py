@@ -17,7 +17,7 @@ from linserve.families import Family
 from linserve.solvers.design import Batch, Batches, Design, HeldBatches
 from linserve.solvers.losses import constant_scores, target_sums
 from linserve.solvers.newton.hessian import DenseHessian, Hessian
-from linserve.solvers.newton.iterate import Solution, minimise, refine
+from linserve.solvers.newton.iterate import TOLERANCE, Solution, minimise, refine
 from linserve.solvers.newton.objective import Objective, make_objective
 from linserve.solvers.newton.orthogonalise import Reparametrisation, are_nearly_dependent, orthogonal_basis
 from linserve.solvers.newton.separation import Separated, Unbounded, dividing_columns, strongest_columns
@@ -32,6 +32,8 @@ MAX_SAMPLE_CELLS = 8_000_000
 MAX_CULPRITS_TRIED = 8
 MAX_SHAPE_ROUNDS = 50
 SHAPE_TOLERANCE = 1e-6
+# A refit is there to be measured, and a decrement this small moves a metric in about its eighth digit.
+REFIT_TOLERANCE = 1e-6
 
 
 class GlmFit(Struct, frozen=True):
@@ -96,15 +98,17 @@ def refit_glm(batches: Batches, scaling: Scaling, penalty: Penalty, near: GlmFit
     It takes a few passes and forms no Hessian. It is None if the rows differ too much for that. Weights may be 0.
     """
     objective, constant, _ = make_objective(batches, scaling, near.family, penalty)
-    solution = refine(objective, near.solution) if near.solution and np.isfinite(constant).all() else None
+    solution = (
+        refine(objective, near.solution, REFIT_TOLERANCE) if near.solution and np.isfinite(constant).all() else None
+    )
     if solution is None:
         return None
-    objective, solution = _alternate_with_shape(objective, solution, may_restart=False)
+    objective, solution = _alternate_with_shape(objective, solution, is_refit=True)
     return GlmFit(objective.theta(solution.beta), True, objective.family) if solution.converged else None
 
 
 def _alternate_with_shape(
-    objective: Objective, solution: Solution, may_restart: bool = True
+    objective: Objective, solution: Solution, is_refit: bool = False
 ) -> tuple[Objective, Solution]:
     """Fits the family's shape and the coefficients in turn. They are nearly independent, so few rounds are needed."""
     for _ in range(MAX_SHAPE_ROUNDS):
@@ -116,10 +120,10 @@ def _alternate_with_shape(
         )
         if math.isclose(objective.family.shape or 0.0, before, rel_tol=SHAPE_TOLERANCE):
             return objective, solution
-        if refined := refine(objective, solution):
+        if refined := refine(objective, solution, REFIT_TOLERANCE if is_refit else TOLERANCE / 10):
             solution = refined
         else:
-            solution = minimise(objective, solution.beta) if may_restart else solution._replace(converged=False)
+            solution = solution._replace(converged=False) if is_refit else minimise(objective, solution.beta)
     return objective, solution._replace(converged=False)
 
 

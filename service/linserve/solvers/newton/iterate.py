@@ -34,7 +34,7 @@ def minimise(
 ) -> Solution:
     """`hessian` is a guess at the Hessian.
 
-    With no penalty this ends on a Hessian of all rows at the answer, or raises Unbounded.
+    Where separation is possible this ends on a Hessian of all rows at the answer, or raises Unbounded.
     """
     separation = None if objective.penalty.alpha else SeparationCheck(objective)
     if objective.is_small or not isinstance(hessian, DenseHessian):
@@ -75,9 +75,10 @@ def minimise(
     return Solution(point.beta, False, hessian)
 
 
-def refine(objective: Objective, near: Solution) -> Solution | None:
+def refine(objective: Objective, near: Solution, remaining: float) -> Solution | None:
     """The minimum, from that of a nearly equal objective and with its Hessian; None unless the steps shrink quickly.
 
+    It ends when the decrement that is left is about `remaining`.
     Steps toward a fit that does not exist shrink slowly, so this never returns one.
     """
     if not near.converged or not isinstance(near.hessian, DenseHessian):
@@ -92,7 +93,7 @@ def refine(objective: Objective, near: Solution) -> Solution | None:
         if not pace < 0.5:
             break
         # What remains after this step is about its decrement times the pace.
-        if step.decrement * (pace if count else 1.0) <= TOLERANCE / 10:
+        if step.decrement * (pace if count else 1.0) <= remaining:
             return Solution(beta, True, near.hessian)
         previous = step.decrement
         history.append(point)

@@ -235,9 +235,11 @@ class LabelledRowReader:
             labelled &= weights > 0
         if self._exposure:
             exposure = block.cells([self._exposure])[:, 0]
+            # Nothing at risk and nothing observed tells a fit nothing.
+            labelled &= (exposure != 0) | (y != 0)
             if len(faulty := np.flatnonzero(labelled & (exposure <= 0))):
                 problem = f"{quoted(self._exposure)} is {exposure[faulty[0]]:g}, but an exposure must be above 0."
-                way_out = "Remove the row, or leave the cell empty to have it dropped."
+                way_out = "Only a row whose target is 0 may have an exposure of 0."
                 raise RowFault(int(row[faulty[0]]), f"{problem} {way_out}", "out_of_domain", self._exposure)
             labelled &= ~np.isnan(exposure)
         keep = labelled & ~np.isin(row, self._without) if len(self._without) else labelled

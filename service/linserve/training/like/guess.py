@@ -48,6 +48,7 @@ def guess_given_options(model: Model) -> dict[str, Any]:
         "target": resolved.get("target") or card.target,
         "features": _features(model),
         "missing": _missing(card, notes),
+        "power": resolved.get("power"),
     }
     if not card.validation:
         given["alpha"] = resolved.get("alpha")

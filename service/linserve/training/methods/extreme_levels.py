@@ -53,7 +53,7 @@ def extreme_levels(problem: Problem) -> ExtremeLevels:
 
 
 def fit_without(extreme: ExtremeLevels, problem: Problem, method: Callable[[Problem], Fit]) -> Fit:
-    """The fit to the other rows. An extreme level gets no coefficient, and a finite score beyond the average one."""
+    """The fit to the other rows. An extreme level gets no standard error, and a finite score beyond the average one."""
     numbers = np.sort(np.concatenate(list(_batches(problem, extreme.slots).stream(_rows_in_any))))
 
     def make_batches(designer: Designer) -> TableBatches:
@@ -66,13 +66,19 @@ def fit_without(extreme: ExtremeLevels, problem: Problem, method: Callable[[Prob
     rest = replace(rest, spent=len(problem.factorisation.kept) - len(rest.factorisation.kept))
     fit = method(rest)
     family = fit.family or problem.plan.family
+    shifts, slots = _shifts(extreme, problem, rest, fit), rest.matrix.slots
+    # An extreme combination of levels keeps its place on the card, so its shift becomes its estimate.
+    weights, shifts[slots] = fit.weights + shifts[slots], 0.0
+    redundant = {at: by for at, by in rest.factorisation.redundant.items() if slots[at] not in extreme.slots}
+    notes = [*rest.redundancy_notes(redundant), *(note for note in fit.notes if note.code != "redundant_term")]
     return replace(
         fit,
         problem=rest,
+        weights=weights,
         # The null model has no levels, so every row counts in it.
         constant=fit_null_model(_batches(problem, extreme.slots), family, problem.plan.target.exposure is not None),
-        level_shifts=_shifts(extreme, problem, rest, fit),
-        notes=[*fit.notes, _note(extreme, problem, len(numbers))],
+        level_shifts=shifts,
+        notes=[_note(extreme, problem, len(numbers)), *notes],
     )
 
 

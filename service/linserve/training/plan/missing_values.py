@@ -89,8 +89,10 @@ def _unlabelled_notes(table: Table, census: RowCensus, target: Target, weights: 
     if not (unlabelled := table.rows - census.labelled.rows):
         return []
     weighed = f", or no positive weight in {quoted(weights)}" if weights else ""
-    needed = " or ".join(quoted(name) for name in (target.name, target.exposure) if name)
-    message = f"Dropped {unlabelled:,} of {table.rows:,} rows with no value for {needed}{weighed}."
+    exposed = f", or no exposure in {quoted(target.exposure)}" if target.exposure else ""
+    message = (
+        f"Dropped {unlabelled:,} of {table.rows:,} rows with no value for {quoted(target.name)}{exposed}{weighed}."
+    )
     return [Note("rows_without_target", message, target.name)]
 
 
