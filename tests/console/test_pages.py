@@ -24,7 +24,7 @@ HTML = {"Accept": "text/html,*/*;q=0.8"}
 ADMIN = HTML | {"Authorization": "Bearer admin-secret"}
 READER = HTML | {"Authorization": "Bearer read-secret"}
 HOSTILE = '"><script>alert(1)</script>'
-TABS = ["", "/try", "/versions", "/drift"]
+TABS = ["", "/try", "/versions", "/drift", "/performance"]
 
 
 @pytest.fixture(scope="module")

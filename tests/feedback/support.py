@@ -29,6 +29,7 @@ def sales(rows, seed=0, shift=0.0):
             "sold": signal + random.logistic(size=rows) > 0,
             "band": np.take(["low", "mid", "high"], np.digitize(signal + random.logistic(size=rows), [-1, 1])),
             "visits": random.poisson(np.exp(1 + signal / 3)),
+            "due": np.datetime64("2024-06-01") + (10 * signal + random.normal(0, 3, rows)).astype(int),
         }
     )
 

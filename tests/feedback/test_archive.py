@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import linserve
-from linserve.errors import NotFound, Unavailable
+from linserve.errors import Conflict, NotFound, Unavailable
 from linserve.feedback.records import write_batch
 from linserve.store.format.envelope import seal, unseal
 from linserve.store.traffic import DAY, OUTCOMES, RECORDS, now
@@ -120,6 +120,17 @@ def test_old_rows_expire_also_after_recording_has_stopped(tmp_path, traffic, mod
     monkeypatch.setattr("linserve.store.traffic.now", lambda: later)
     traffic.tidy()
     assert "secret" not in stored_text(tmp_path)
+
+
+def test_starting_to_record_deletes_no_old_labelled_rows_unasked(tmp_path, model, monkeypatch):
+    traffic, later = linserve.Traffic("houses", tmp_path), now() + 40 * DAY
+    traffic.feedback(sales(5))
+    for module in ("store", "feedback"):
+        monkeypatch.setattr(f"linserve.{module}.traffic.now", lambda: later)
+    with pytest.raises(Conflict, match="keep_days"):
+        traffic.record()
+    traffic.record(keep_days=60)
+    assert len(traffic.labelled()) == 5
 
 
 def test_erasing_removes_the_values_and_leaves_the_other_rows(tmp_path, traffic, model):

@@ -36,7 +36,18 @@ def rows_by_version(report):
 
 
 @pytest.mark.parametrize(
-    ("target", "options"), [("price", {}), ("sold", {}), ("band", {}), ("visits", {"algorithm": "poisson"})]
+    ("target", "options"),
+    [
+        ("price", {}),
+        ("log(price)", {}),
+        ("price", {"algorithm": "quantile", "quantile": 0.9}),
+        ("price", {"algorithm": "gamma"}),
+        ("sold", {"threshold": 0.3}),
+        ("sold", {"algorithm": "linear"}),
+        ("band", {}),
+        ("visits", {"algorithm": "poisson", "exposure": "area", "features": ["city"]}),
+        ("due", {}),
+    ],
 )
 def test_live_metrics_are_those_of_evaluating_the_same_rows(tmp_path, target, options):
     model, table = trained(tmp_path, target, **options), sales(300, seed=1)
@@ -44,7 +55,7 @@ def test_live_metrics_are_those_of_evaluating_the_same_rows(tmp_path, target, op
     traffic.record()
     for days_ago, start in enumerate(range(0, 300, 100)):
         serve(traffic, model, table[start : start + 100], range(start, start + 100), days_ago)
-    traffic.feedback(table.select(target).with_row_index("id").sample(fraction=1, shuffle=True, seed=0))
+    traffic.feedback(table.select(model.card.target).with_row_index("id").sample(fraction=1, shuffle=True, seed=0))
 
     report = traffic.performance()
     for found, rows in [

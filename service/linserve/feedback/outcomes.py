@@ -19,7 +19,7 @@ from linserve.feedback.records import records_of, values_of
 from linserve.model import Model
 from linserve.model.prediction import predict
 from linserve.model.values import described
-from linserve.store.traffic import DAY, OUTCOMES, RECORDS
+from linserve.store.traffic import DAY, ERASURES, OUTCOMES, RECORDS
 from linserve.tables import Records, carried_reading
 from linserve.tables.convert.inputs import InputBlock, InputReader
 from linserve.tables.formats.parts import columns_of
@@ -96,7 +96,7 @@ class OutcomeTable:
 
     def store_in(self, archive: Archive) -> Receipt:
         """Each block is a microsecond later than the one before, so that the last outcome for an id counts."""
-        card, first = self._model.card, archive.next_time(OUTCOMES)
+        card, first = self._model.card, archive.next_time(OUTCOMES, ERASURES)
         if self._is_labelled:
             archive.write_summary(VersionSummary.of(self._model))
         for time, rows in enumerate(self._rows(first), first):

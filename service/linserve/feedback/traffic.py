@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from linserve.errors import Invalid
+from linserve.errors import Conflict, Invalid
 from linserve.feedback.ids import checked_ids
 from linserve.feedback.options import Erased, FeedbackOptions, Receipt
 from linserve.feedback.report import Performance, usable_report
@@ -13,8 +13,8 @@ from linserve.model.card import timestamp
 from linserve.options import parse_fields
 from linserve.options.declaration import DEFAULT_STORE
 from linserve.store import Reference, Store, parse_reference
-from linserve.store.recording import Recording, RecordingOptions
-from linserve.store.traffic import OUTCOMES, RECORDS
+from linserve.store.recording import KEEP_DAYS, Recording, RecordingOptions
+from linserve.store.traffic import DAY, OUTCOMES, RECORDS, now
 
 if TYPE_CHECKING:
     import polars as pl
@@ -48,6 +48,8 @@ class Traffic:
     def record(self, share: float | None = None, keep_days: float | None = None) -> Recording:
         """Have every server on this store record the model's predictions, by default all of them for 30 days."""
         options = parse_fields(RecordingOptions, {"share": share, "keep_days": keep_days})
+        if options.keep_days is None:
+            self._check_that_nothing_expires_unasked()
         files = self.store.change_recording(self.name, lambda recording: recording.started(options))
         files.expire()
         return files.recording
@@ -138,6 +140,17 @@ class Traffic:
             archive.files.expire()
             if needs_tidying(archive.files) and take_turn(archive.files):
                 archive.tidy()
+
+    def _check_that_nothing_expires_unasked(self) -> None:
+        files = self.store.traffic_files(self.name)
+        if files is None or files.recording.keep_days is not None:
+            return
+        if any(file.latest < now() - KEEP_DAYS * DAY for file in files.files(OUTCOMES)):
+            message = (
+                f"{self.name} has outcomes that are over {KEEP_DAYS} days old, which recording would delete by default. "
+                "Say in keep_days how long to keep them."
+            )
+            raise Conflict(message, "keep_days_required")
 
     def _archive(self) -> "Archive | None":
         from linserve.feedback.archive import Archive

@@ -16,6 +16,7 @@ from linserve.report.wording import FILTERS
 from linserve.server import access
 from linserve.server.console.comparison import MOST_VERSIONS, chosen_versions, compared
 from linserve.server.console.form import option_groups
+from linserve.server.console.live_error import live_error_values
 from linserve.server.console.pages import html_reply, page, render
 from linserve.server.console.preview import preview
 from linserve.server.console.reports import report_of
@@ -176,6 +177,13 @@ def drift(ref: str) -> Response:
     ranked = sorted(found.indexes, key=lambda name: (name != PREDICTION, -found.indexes[name]))
     figures = {"drift": found, "ranked": ranked, "min_rows": MIN_ROWS, "window": service.settings.drift_window}
     return _model_page("drift.html", ref, service.store.card(reference), **figures)
+
+
+@blueprint.get("/console/models/<ref>/performance")
+@page
+def live_error(ref: str) -> Response:
+    reference = _shown_version(ref)
+    return _model_page("live_error.html", ref, current().store.card(reference), **live_error_values(reference.name))
 
 
 @blueprint.get("/console/access/<any(read, admin):need>")

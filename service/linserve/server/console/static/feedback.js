@@ -14,7 +14,7 @@ export function startFeedback() {
   // Each gives the sentences for the reloaded page, or nothing if the page is to stay.
   const actions = {
     async record(fields) {
-      const body = JSON.stringify({ share: fields.get("share") / 100, keep_days: Number(fields.get("keep_days")) });
+      const body = JSON.stringify({ share: fields.get("share") / 100, keep_days: fields.get("keep_days") });
       const { share } = await json("PUT", recording, { ...ADMIN, body });
       return [share ? "Predictions are being recorded." : "No predictions are being recorded."];
     },
