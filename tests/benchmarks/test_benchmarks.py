@@ -46,6 +46,6 @@ def test_refused_requests_fail_a_round(tmp_path):
 
 @pytest.mark.external
 def test_rows_without_peers_run():
-    command = [sys.executable, "-m", "benchmarks", "--quick", "limit", "drift", "small-train"]
+    command = [sys.executable, "-m", "benchmarks", "--quick", "limit", "drift", "small-train", "feedback-join"]
     table = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True, check=True).stdout
-    assert all(work in table for work in ("an empty handler", "one pass", "without drift", "warm server"))
+    assert all(work in table for work in ("an empty handler", "one pass", "without drift", "warm server", "Joining"))

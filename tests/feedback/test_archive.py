@@ -14,18 +14,6 @@ from linserve.store.traffic import DAY, OUTCOMES, RECORDS, now
 from tests.feedback.support import archive_of, batch_of, sales, serve, stored_text, trained
 
 
-@pytest.fixture
-def model(tmp_path):
-    return trained(tmp_path)
-
-
-@pytest.fixture
-def traffic(tmp_path, model):
-    traffic = linserve.Traffic("houses", tmp_path)
-    traffic.record()
-    return traffic
-
-
 def ids_in(traffic):
     return sorted(traffic.records()["id"])
 

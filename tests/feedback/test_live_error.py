@@ -19,18 +19,6 @@ from linserve.model.metric_names import finite
 from tests.feedback.support import sales, serve, stored_text, trained
 
 
-@pytest.fixture
-def model(tmp_path):
-    return trained(tmp_path)
-
-
-@pytest.fixture
-def traffic(tmp_path, model):
-    traffic = linserve.Traffic("houses", tmp_path)
-    traffic.record()
-    return traffic
-
-
 def rows_by_version(report):
     return {version.version: version.rows for version in report.versions}
 

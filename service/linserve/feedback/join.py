@@ -72,11 +72,14 @@ def _matched(archive: Archive, outcomes: pl.DataFrame) -> Iterator[tuple[pl.Data
     hashes = outcomes["id"].hash().to_numpy()
     order = hashes.argsort()
     hashes, ids = hashes[order], outcomes["id"].rechunk()
+    # Most records have no outcome, and a table of the hashes' leading bits rules them out faster than a search.
+    bits = (8 * len(hashes)).bit_length()
+    is_possible = np.zeros(1 << bits, bool)
+    is_possible[hashes >> (64 - bits)] = True
     for records in archive.frames(RECORDS):
         wanted = records["id"].hash().to_numpy()
-        nearest = hashes.searchsorted(wanted).clip(max=len(hashes) - 1)
-        rows = np.flatnonzero(hashes[nearest] == wanted)
-        positions = order[nearest[rows]]
+        rows = np.flatnonzero(is_possible[wanted >> (64 - bits)])
+        positions = order[hashes.searchsorted(wanted[rows]).clip(max=len(hashes) - 1)]
         is_same = (records["id"].gather(rows) == ids.gather(positions)).to_numpy()
         if is_same.any():
             kept = records[rows[is_same]]

@@ -147,7 +147,7 @@ class Traffic:
             return
         if any(file.latest < now() - KEEP_DAYS * DAY for file in files.files(OUTCOMES)):
             message = (
-                f"{self.name} has outcomes that are over {KEEP_DAYS} days old, which recording would delete by default. "
+                f"{self.name} has outcomes over {KEEP_DAYS} days old, which recording would delete by default. "
                 "Say in keep_days how long to keep them."
             )
             raise Conflict(message, "keep_days_required")

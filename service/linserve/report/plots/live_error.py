@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DayLocator
+from matplotlib.dates import AutoDateLocator, DateFormatter, DayLocator
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
@@ -15,7 +15,7 @@ from linserve.report.plots.canvas import GUIDE, SERIES, Drawn, Plot, draw, label
 
 # Beyond the newest versions, which have a colour each, the lines are grey.
 MOST_NAMED = 4
-FEW_DAYS, MARKED_DAYS = 7, 45
+FEW_DAYS, MARKED_DAYS = 5, 45
 
 
 def draw_live_error(report: Performance) -> list[Drawn]:
@@ -49,7 +49,7 @@ def _by_day(report: Performance, metric: Metric, axes: Axes) -> None:
         if (promised := finite(version.promised.get(metric.name))) is not None:
             # Half a day each way, so that a version with a single day has a line too.
             ends = days[own][[0, -1]] + np.array([-12, 12], "m8[h]")
-            axes.plot(ends, [promised] * 2, **GUIDE | {"color": colour})
+            axes.plot(ends, [promised] * 2, **GUIDE)[0].set_color(colour)
     if metric.name == "bias":
         axes.axhline(0, **GUIDE)
     else:
@@ -64,7 +64,7 @@ def _by_day(report: Performance, metric: Metric, axes: Axes) -> None:
 
 
 def _date_axis(axes: Axes, days: np.ndarray, span: int) -> None:
-    locator = DayLocator() if span <= FEW_DAYS else AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    locator = DayLocator() if span <= FEW_DAYS else AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(DateFormatter("%d %b" if span < 365 else "%b %Y"))  # type: ignore[no-untyped-call]
     axes.set_xlim(*(days[[0, -1]] + np.array([-14, 14], "m8[h]")))
