@@ -67,6 +67,15 @@ def test_intervals_and_explanations(run):
         assert sum(parts) == pytest.approx(float(row["prediction"]))
 
 
+def test_reasons_are_those_of_python(run):
+    rows = rows_of(run("houses", "--reasons", "2", text=FRAME.write_csv()))
+    for row, (_, second) in zip(rows, MODEL.reasons(ROWS, 2), strict=True):
+        assert row["reason_2"] == second.input
+        assert (row["reason_2_value"] == "") == (second.value is None)
+        assert float(row["reason_2_contribution"]) == pytest.approx(second.contribution)
+    assert rows_of(run("flag", "--reasons", "3", text="age\n4\n"))[0]["reason_1_value"] == "4"
+
+
 def test_json_is_the_http_reply(run):
     reply = json.loads(run("sold", "--json", "--unknown", "average", text="area,city\n1,Rome\n").stdout)
     assert (reply["model"], reply["version"], reply["classes"]) == ("sold", 1, ["=no", "yes"])

@@ -25,6 +25,7 @@ from linserve.options import Reading, parse_fields
 )
 @click.option("--interval", type=float, metavar="LEVEL", help="Add a prediction interval at this level, such as 0.95.")
 @click.option("--explain", is_flag=True, help="Add the baseline and each input's contribution.")
+@click.option("--reasons", type=int, metavar="COUNT", help="Add the inputs that move each row's score most.")
 @click.option(
     "--threshold",
     type=float,
@@ -49,6 +50,7 @@ def predict_command(
     file_format: str | None,
     interval: float | None,
     explain: bool,
+    reasons: int | None,
     threshold: float | None,
     unknown: Literal["error", "average"],
     error_column: str | None,
@@ -75,7 +77,7 @@ def predict_command(
     file_format = "json" if as_json else file_format or format_of(path)
     reading = parse_fields(Reading, given(flags))
     model = Store(store).load(ref, training_data=False)
-    options = PredictOptions(interval, explain, threshold)
+    options = PredictOptions(interval, explain, threshold, reasons)
     with open_scorer(model, list(files or "-"), options, reading, unknown, error_column or None) as scorer:
         if as_json:
             from linserve.server.codecs.replies import encode, reply_of

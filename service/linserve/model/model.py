@@ -17,6 +17,7 @@ from linserve.model.card import Card
 from linserve.model.parts import AppendState, Parameters, Sample
 from linserve.model.prediction import Prediction, PredictOptions, check_options, predict
 from linserve.model.predictor import Predictor
+from linserve.model.reasons import Reason
 from linserve.model.rows import ARRAYS, Read, RowReader
 from linserve.model.values import Unknown, described
 from linserve.tables import carried_reading, read_cells
@@ -72,6 +73,12 @@ class Model:
         answer = self._answer(rows, PredictOptions(explain=True), unknown)
         baseline, contributions = answer.explanation()
         return Explanation(baseline, dict(zip(self.reader.names, contributions.swapaxes(0, 1), strict=True)))
+
+    def reasons(self, rows: Any, count: int = 3, *, unknown: Unknown = "error") -> list[list[Reason]]:
+        """For each row, the `count` inputs that move its score most, with their values and contributions."""
+        reasons = self._answer(rows, PredictOptions(reasons=count), unknown).reasons
+        assert reasons is not None
+        return reasons.listed()
 
     def with_card(self, **changes: Any) -> "Model":
         """The same model under a changed card. Terms name their inputs, so `inputs` may be reordered."""

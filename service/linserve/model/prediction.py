@@ -1,6 +1,7 @@
 """The one prediction path, checked, behind every interface."""
 
 import math
+from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, quoted
 from linserve.model.faults import refusal
+from linserve.model.reasons import Reasons, rank_reasons
 from linserve.model.student import t_critical
 from linserve.options.declaration import about
 from linserve.terms.levels import spelled
@@ -36,6 +38,10 @@ class PredictOptions(msgspec.Struct, frozen=True):
             default="the model's, or 0.5",
         ),
     ] = None
+    reasons: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        about("Add each row's reasons: so many inputs that move its score most, with their values and contributions."),
+    ] = None
 
 
 PLAIN = PredictOptions()
@@ -54,6 +60,7 @@ class Prediction(msgspec.Struct, gc=False):
     intervals: Matrix | None = None
     baseline: Vector | None = None
     contributions: NDArray[np.float64] | None = None
+    reasons: Reasons | None = None
 
     def explanation(self) -> tuple[float | Vector, NDArray[np.float64]]:
         """The baseline and the contributions as users get them: with an axis of outputs only if there are several."""
@@ -76,7 +83,7 @@ class Prediction(msgspec.Struct, gc=False):
                 columns[f"baseline{suffix}"] = np.full(len(self.scores), self.baseline[k])
                 for j, name in enumerate(model.reader.names):
                     columns[f"contribution_{name}{suffix}"] = self.contributions[:, j, k]
-        return columns
+        return columns if self.reasons is None else columns | self.reasons.table()
 
 
 @np.errstate(all="ignore")
@@ -91,9 +98,12 @@ def predict(model: "Model", cells: Matrix, options: PredictOptions = PLAIN) -> P
     result = Prediction(predictions, scores, probabilities)
     if options.interval is not None:
         result.intervals = _finite(_intervals(model, cells, scores, options.interval), model, cells)
-    if options.explain:
-        result.baseline = predictor.baseline
-        result.contributions = _finite(predictor.contributions(cells), model, cells)
+    if options.explain or options.reasons:
+        contributions = _finite(predictor.contributions(cells), model, cells)
+        if options.explain:
+            result.baseline, result.contributions = predictor.baseline, contributions
+        if options.reasons:
+            result.reasons = rank_reasons(model.card.inputs, cells, scores, contributions, options.reasons)
     return result
 
 
@@ -114,6 +124,8 @@ def check_options(model: "Model", options: PredictOptions) -> None:
             raise Invalid(message, "invalid_option")
         if not model.parameters.has_intervals:
             raise Invalid(f"This model has no prediction intervals: {_why_no_intervals(model)}", "inapplicable_option")
+    if (count := options.reasons) is not None and (type(count) is bool or not isinstance(count, Integral) or count < 1):
+        raise Invalid(f"reasons cannot be {quoted(count)}. It takes a count of inputs, such as 3.", "invalid_option")
     if options.threshold is not None:
         if not 0 <= options.threshold <= 1:
             message = f"threshold cannot be {quoted(options.threshold)}. It takes a probability from 0 to 1."

@@ -90,7 +90,9 @@ class Scorer:
 
     def _spans(self, block: InputBlock) -> list[range]:
         rows, inputs = block.cells.shape
-        figures = (self._model.card.family.outputs + 1) * (1 + inputs * self._options.explain)
+        figures = (self._model.card.family.outputs + 1) * (
+            1 + inputs * bool(self._options.explain or self._options.reasons)
+        )
         step = max(1, FIGURES_AT_A_TIME // figures)
         return [range(start, min(start + step, rows)) for start in range(0, rows, step)]
 
@@ -127,7 +129,7 @@ class Scorer:
 
     def _joined(self, frame: pl.DataFrame, answer: Prediction, faults: Mapping[int, LinserveError]) -> pl.DataFrame:
         taken = [*frame.columns, *filter(None, [self._error_column])]
-        columns = {name: self._series(values) for name, values in answer.columns(self._model).items()}
+        columns = {name: self._series(name, values) for name, values in answer.columns(self._model).items()}
         answers = pl.DataFrame(dict(zip(self._free_names(list(columns), taken), columns.values(), strict=True)))
         if faults:
             sound = ~np.isin(np.arange(frame.height), list(faults))
@@ -138,9 +140,11 @@ class Scorer:
             answers = answers.hstack([pl.Series(self._error_column, messages, pl.String)])
         return frame.hstack(answers)
 
-    def _series(self, values: np.ndarray) -> pl.Series:
+    def _series(self, name: str, values: np.ndarray) -> pl.Series:
         if values.dtype.kind != "O":
             return pl.Series(values)
+        if name != "prediction":
+            return pl.Series(values.tolist(), dtype=pl.String)
         return pl.Series(values.tolist(), dtype=pl.Series(self._model.labels.tolist(), strict=False).dtype)
 
     def _free_names(self, names: Sequence[str], taken: Sequence[str]) -> Iterator[str]:

@@ -31,6 +31,7 @@ Wanted = tuple[str | None, str | None]
 
 # The memory budget of a worker, in bodies of the largest size.
 BODIES_HELD = 4
+BYTES_OF_A_REASON = 80
 # Probabilities and contributions multiply a body's size, so the limit on bytes does not bound them.
 MAX_EXTRA_FIGURES = 10_000_000
 # About 20 ms of an event loop's time.
@@ -147,7 +148,9 @@ def _already_read(rows: Read, _: Model) -> Read:
 
 def _reserve_reply(model: Model, rows: int, options: PredictOptions, may_block: bool, memory: Reservation) -> int:
     """Check and reserve the memory that scoring and replying take. Returns about how long the reply will be."""
-    classes, names = model.card.classes or (), model.reader.names if options.explain else ()
+    classes = model.card.classes or ()
+    # Reasons are ranked from all the contributions.
+    names = model.reader.names if options.explain or options.reasons else ()
     extra = len(classes) + len(names) * len(model.parameters.intercept)
     if rows * extra > MAX_EXTRA_FIGURES:
         message = (
@@ -157,6 +160,7 @@ def _reserve_reply(model: Model, rows: int, options: PredictOptions, may_block: 
         raise TooLarge(message, "reply_too_large")
     figures = rows * (extra + (1 if options.interval is None else 3))
     words = max(map(len, map(str, classes)), default=0) + sum(map(len, names))
+    words += min(options.reasons or 0, len(names)) * BYTES_OF_A_REASON
     reply_bytes = figures * BYTES_AS_TEXT + rows * words
     if not may_block and (
         reply_bytes > LARGE_REPLY or (options.interval is not None and model.predictor.spread_work(rows) > WORK_ON_LOOP)

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from linserve.model.card import Label
 from linserve.model.prediction import PredictOptions
+from linserve.model.reasons import Reason
 from linserve.model.values import Unknown
 from linserve.options.declaration import about
 from linserve.terms.notes import Note
@@ -51,6 +52,7 @@ class PredictReply(msgspec.Struct, omit_defaults=True, gc=False):
     contributions: Annotated[
         list[dict[str, Effect]] | None, about("Each input's effect; with the baseline they sum to the score.")
     ] = None
+    reasons: Annotated[list[list[Reason]] | None, about("The inputs that move the score most, largest first.")] = None
     warnings: Annotated[list[Note] | None, about("The unseen categories that were scored at the average.")] = None
     ids: Annotated[list[str] | None, about("The rows' ids, if the model is recorded and the request had no `ids`.")] = (
         None

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from linserve.model import Model
 from linserve.model.prediction import Prediction
+from linserve.model.reasons import Reasons
 from linserve.server.codecs.call import LARGE_REPLY, PredictResult
 from linserve.server.codecs.declaration import PredictReply
 from linserve.tables import safe_text
@@ -42,7 +43,9 @@ class NamedRows:
         return NamedRows(self.names, self.values[rows])
 
 
-def _encodable(array: NDArray[Any] | NamedRows) -> Any:
+def _encodable(array: NDArray[Any] | NamedRows | Reasons) -> Any:
+    if isinstance(array, Reasons):
+        return array.listed()
     if isinstance(array, NamedRows):
         return [dict(zip(array.names, row, strict=True)) for row in array.values.tolist()]
     if array.size < BULK_FROM or array.dtype.kind == "O":
@@ -67,6 +70,8 @@ def reply_of(
         baseline, contributions = prediction.explanation()
         reply.baseline = baseline if isinstance(baseline, float) else baseline.tolist()
         reply.contributions = NamedRows(model.reader.names, contributions)
+    if prediction.reasons is not None:
+        reply.reasons = prediction.reasons
     if warnings:
         reply.warnings = list(warnings)
     return reply  # type: ignore[no-any-return]
@@ -79,8 +84,9 @@ def json_body(reply: object, result: PredictResult) -> Body:
 
 def csv_body(result: PredictResult) -> Body:
     """A header, and a line for each row."""
-    columns, classes = result.prediction.columns(result.model), result.model.card.classes
-    header = b",".join(map(_text_cell, columns)) + b"\n"
+    reasons, classes = result.prediction.reasons, result.model.card.classes
+    columns = msgspec.structs.replace(result.prediction, reasons=None).columns(result.model)
+    header = b",".join(map(_text_cell, chain(columns, reasons[:0].table() if reasons is not None else ()))) + b"\n"
     labels = columns.pop("prediction") if classes else None
     cell_of = {label: _text_cell(spelled(label)) + b"," for label in classes or ()}
 
@@ -89,6 +95,9 @@ def csv_body(result: PredictResult) -> Body:
         lines = _json_array(np.column_stack([column[rows] for column in columns.values()]))[2:-2].split(b"],[")
         if labels is not None:
             lines = [cell_of[label] + line for label, line in zip(labels[rows].tolist(), lines, strict=True)]
+        if reasons is not None:
+            ranked = zip(*(column.tolist() for column in reasons[rows].table().values()), strict=True)
+            lines = [b",".join([line, *map(_cell, cells)]) for line, cells in zip(lines, ranked, strict=True)]
         return b"\n".join([*lines, b""])
 
     if result.reply_bytes > LARGE_REPLY:
@@ -119,6 +128,10 @@ def _blocks(length: int, result: PredictResult) -> Iterator[slice]:
 
 def _json_array(values: NDArray[Any]) -> bytes:
     return orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _cell(value: str | float | None) -> bytes:
+    return b"" if value is None else _text_cell(value) if isinstance(value, str) else orjson.dumps(value)
 
 
 def _text_cell(text: str) -> bytes:

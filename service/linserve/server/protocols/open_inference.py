@@ -275,6 +275,8 @@ def _outputs(
     if answer.contributions is not None:
         baseline, available["contributions"] = answer.explanation()
         available["baseline"] = np.atleast_1d(baseline)
+    if answer.reasons is not None:
+        available["reasons"], available["reason_contributions"] = answer.reasons.names, answer.reasons.contributions
     if not requested:
         requested = [RequestedOutput(name) for name in available]
     available[KSERVE_OUTPUT] = answer.predictions
