@@ -12,6 +12,7 @@ import click
 from linserve.errors import listed, quoted
 
 if TYPE_CHECKING:
+    from linserve.model import Model
     from linserve.model.card import Card, Coefficient, Metrics
     from linserve.store import Store
     from linserve.terms.notes import Note
@@ -38,8 +39,11 @@ def print_card(card: "Card", store: "Store | None" = None, whole: bool = False) 
     largest effects. `whole` cuts no table and merges no notes.
     """
     from linserve.cli.metrics import print_cut, print_metrics
+    from linserve.report import open_model
+    from linserve.report.advice import curves_advice
     from linserve.report.classes import positive_of
 
+    model = store and open_model(store, f"{card.name}@{card.version}")
     click.echo(_title(card))
     tested = f", {card.rows.test:,} measured as test rows" if card.rows.test else ""
     if card.rows.used:
@@ -50,7 +54,14 @@ def print_card(card: "Card", store: "Store | None" = None, whole: bool = False) 
         click.echo(printable(f"Classes: {', '.join(map(str, card.classes or ()))} ({_meaning_of_coefficients(card)})"))
         print_cut(card)
     click.echo()
-    _print_coefficients(card, store, whole)
+    if model and card.effects:
+        from linserve.cli.shapes import print_shapes
+
+        print_shapes(model, whole)
+    # With curves, intercepts alone tell a reader nothing.
+    if not (model and card.effects) or len(card.coefficients) > card.family.outputs:
+        click.echo("\n" * bool(card.effects), nl=False)
+        _print_coefficients(card, model, whole)
     if card.std_errors:
         click.echo(printable(f"Standard errors: {card.std_errors.words}"))
     if card.metrics.train:
@@ -59,6 +70,8 @@ def print_card(card: "Card", store: "Store | None" = None, whole: bool = False) 
     if card.notes:
         click.echo(err=True)
     print_notes(card.notes, merge=not whole)
+    if model and (advice := curves_advice(model)):
+        click.echo(f"\n{advice} Train with --curves.", err=True)
 
 
 def print_notes(notes: Iterable["Note"], merge: bool = True) -> None:
@@ -108,7 +121,7 @@ def plain(number: str) -> str:
     return number.replace("−", "-").replace("–", "")
 
 
-def _on_the_point(numbers: Sequence[str]) -> list[str]:
+def on_the_point(numbers: Sequence[str]) -> list[str]:
     """Numbers padded so that their decimal points line up in a right-aligned column."""
     tails = [len(number.lstrip("-,0123456789")) for number in numbers]
     longest = max(tails, default=0)
@@ -118,14 +131,18 @@ def _on_the_point(numbers: Sequence[str]) -> list[str]:
 def _title(card: "Card") -> str:
     state = "live" if card.live else "not live"
     penalty = f", alpha {figure(card.options['alpha'], 6)}" if card.options.get("alpha") else ""
-    return f"{card.name}@{card.version} ({state}): {card.algorithm} model of {printable(card.target)}{penalty}"
+    kind = f"{card.algorithm} model of {printable(card.target)}" + " with curves" * bool(card.effects)
+    return f"{card.name}@{card.version} ({state}): {kind}{penalty}"
 
 
 def _meaning_of_coefficients(card: "Card") -> str:
     from linserve.report.effects import reference_class
 
     if card.family.outputs == 1:
-        return f"coefficients are the {card.family.link.scale} of {(card.classes or [''])[-1]}"
+        numbers = "effects" if card.effects else "coefficients"
+        return f"{numbers} are the {card.family.link.scale} of {(card.classes or [''])[-1]}"
+    if card.effects:
+        return "effects give each class a score, and the highest wins"
     if (reference := reference_class(card)) is not None:
         return f"coefficients are each class's log-odds against {reference}, the reference class"
     return "coefficients give each class a score, and the highest wins"
@@ -154,16 +171,15 @@ def _columns_of(notes: Iterable["Note"]) -> str:
     return listed(dict.fromkeys(note.column for note in notes if note.column))
 
 
-def _print_coefficients(card: "Card", store: "Store | None", whole: bool) -> None:
-    from linserve.report import open_model
+def _print_coefficients(card: "Card", model: "Model | None", whole: bool) -> None:
     from linserve.report.effects import Effects
     from linserve.report.precision import TABLE_DIGITS, Precision
 
-    if store is None:
+    if model is None:
         _print_estimates(card, card.coefficients, lambda c: figure(c.estimate, TABLE_DIGITS))
         return
     reference = f"{card.name}@{card.version}"
-    effects = Effects(open_model(store, reference))
+    effects = Effects(model)
     precision, slopes = Precision(effects), effects.slopes
     is_cut = len(slopes) > MOST_TERMS and not whole
     largest = [c for c in slopes[:LARGEST_TERMS] if c.estimate]
@@ -184,7 +200,7 @@ def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Cal
 
     by_class = card.family.outputs > 1
     header = ["class"] * by_class + ["term", "estimate"]
-    estimates = _on_the_point([estimate(c) for c in shown])
+    estimates = on_the_point([estimate(c) for c in shown])
     rows = [[str(c.label)] * by_class + [c.term, text] for c, text in zip(shown, estimates, strict=True)]
     if any(c.std_error is not None for c in shown):
         level = f"{100 * card.options['confidence']:g}%"
@@ -194,7 +210,7 @@ def _print_estimates(card: "Card", shown: Sequence["Coefficient"], estimate: Cal
             row += ["", ""] if c.low is None or c.high is None else map(plain, interval_ends(c.low, c.high))
     if has_relativities(card):
         header.append("relativity")
-        for row, text in zip(rows, _on_the_point([plain(relativity(c)) for c in shown]), strict=True):
+        for row, text in zip(rows, on_the_point([plain(relativity(c)) for c in shown]), strict=True):
             row.append(text)
     print_table(header, rows, text_columns=1 + by_class)
     if has_relativities(card):

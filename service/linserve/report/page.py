@@ -9,11 +9,14 @@ from linserve.model.card import Coefficient
 from linserve.model.metric_names import INTERVAL_LEVEL
 from linserve.options import Options, fields_of
 from linserve.report import relativities
+from linserve.report.advice import curves_advice
 from linserve.report.classes import class_rows, positive_of, threshold_rows
 from linserve.report.effects import Effects
 from linserve.report.equation import Equations
 from linserve.report.precision import Precision
 from linserve.report.sentences import sentences
+from linserve.report.shape_sentences import shape_sentence
+from linserve.report.shapes import shapes_of
 from linserve.report.style import content_policy, stylesheet
 from linserve.report.wording import FILTERS
 from linserve.store import Reference, Store
@@ -47,17 +50,23 @@ def open_model(store: Store, ref: str | Reference) -> Model:
 
 def make_report(model: Model, show_rows: bool = True) -> Report:
     """Without `show_rows`, every plot that is drawn from single rows is left out, and the page says so."""
-    from linserve.report.plots import draw_plots
+    from linserve.report.plots import draw_plots, draw_shapes
 
     card, effects = model.card, Effects(model)
     plots, precision = draw_plots(effects, show_rows), Precision(effects)
+    shapes = shapes_of(model)
+    shape_plots = draw_shapes(effects, shapes, show_rows)
     body = _render(
         "body.html",
         card=card,
         effects=effects,
         precision=precision,
-        equations=Equations(effects, precision),
-        sentences=sentences(effects),
+        equations=None if shapes else Equations(effects, precision),
+        sentences=[] if shapes else sentences(effects),
+        shapes=shapes,
+        shape_sentence=shape_sentence,
+        shape_plots=shape_plots,
+        advice=curves_advice(model),
         coefficients=_table_rows(effects),
         positive=positive_of(card),
         class_rows=class_rows(card.classes or [], card.metrics),
@@ -70,7 +79,8 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
         options=_chosen_options(card.options),
     )
     title = card.name if card.version is None else f"{card.name}@{card.version}"
-    return Report(title, summary_of(card), body, {f"{plot.name}.svg": plot.file for plot in plots})
+    files = {f"{plot.name}.svg": plot.file for plot in (*plots, *(plot for _, plot in shape_plots))}
+    return Report(title, summary_of(card), body, files)
 
 
 def summary_of(card: Card) -> str:

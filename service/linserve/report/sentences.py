@@ -48,22 +48,22 @@ def _sentence(effects: Effects, coefficient: Coefficient, name: str, terms: list
     column, estimate = encoding.inputs[encoding.position[name]], coefficient.estimate
     match [term.parts for term in terms]:
         case [(Power(_, 1),)] if column.type == "date":
-            cause = _words("Each day later in {}", name)
+            cause = with_names("Each day later in {}", name)
         case [(Power(_, 1),)]:
-            cause = _words("Each extra unit of {}", name)
+            cause = with_names("Each extra unit of {}", name)
         case [(Log(_, 1),)]:
-            cause, estimate = _words("Doubling {}", name), estimate * math.log(2)
+            cause, estimate = with_names("Doubling {}", name), estimate * math.log(2)
         case [(Category(),)]:
             levels = (*column.levels, MISSING_LEVEL)
-            cause = _words("{} being {}", name, levels[effects.slots[coefficient.term].level])
+            cause = with_names("{} being {}", name, levels[effects.slots[coefficient.term].level])
             listed = {c.term for c in effects.slopes}
             shares = effects.model.parameters.shares[encoding.spans[encoding.terms.index(terms[0])]]
             unlisted = (n for n, label in enumerate(encoding.labels(terms[0])) if label not in listed)
             baseline = next((n for n in unlisted if shares[n]), None)
-            cause += "" if baseline is None else _words(" rather than {}", levels[baseline])
+            cause += "" if baseline is None else with_names(" rather than {}", levels[baseline])
         case _:
-            through = Markup(", ").join(_words("{}", term) for term in terms[:4]) + (", …" if terms[4:] else "")
-            return _words("The effect of {} is not one number: it acts through ", name) + through + "."
+            through = Markup(", ").join(with_names("{}", term) for term in terms[:4]) + (", …" if terms[4:] else "")
+            return with_names("The effect of {} is not one number: it acts through ", name) + through + "."
     return cause + " " + _outcome(effects, coefficient, estimate) + "."
 
 
@@ -72,12 +72,12 @@ def _outcome(effects: Effects, coefficient: Coefficient, change: float) -> Marku
     verb, size = "raises" if change > 0 else "lowers", Markup("<b>{}</b>").format(figure(abs(change)))
     link = card.family.link
     if link.multiplies is None:
-        return _words(verb + " the predicted {} by ", card.target) + size + " days" * (card.target_type == "date")
+        return with_names(verb + " the predicted {} by ", card.target) + size + " days" * (card.target_type == "date")
     if card.family.outputs > 1 and effects.reference is None:
-        return _words(verb + " the score of {} by ", coefficient.label) + size
+        return with_names(verb + " the score of {} by ", coefficient.label) + size
     # With one output, a classifier's second class is measured against its first.
     label = coefficient.label if card.family.outputs > 1 else (card.classes or [""])[-1]
-    odds = _words(link.multiplies + " by ", target=card.target, label=label, reference=effects.reference)
+    odds = with_names(link.multiplies + " by ", target=card.target, label=label, reference=effects.reference)
     # A ratio near 1 would round to 1, and one far from it overflows.
     if abs(change) > 20:
         return f"{verb} the logarithm of the " + odds + size
@@ -88,7 +88,7 @@ def _outcome(effects: Effects, coefficient: Coefficient, change: float) -> Marku
     return ("multiplies the " if change > 0 else "divides the ") + odds + factor
 
 
-def _words(template: str, *names: object, **named: object) -> Markup:
+def with_names(template: str, *names: object, **named: object) -> Markup:
     """Our own `template` around users' `names`, which are escaped."""
     return Markup(template).format(*map(_variable, names), **{key: _variable(name) for key, name in named.items()})
 

@@ -11,6 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
@@ -22,6 +23,7 @@ from linserve.report.figures import figure
 from linserve.report.plots.svg import Svg
 from linserve.report.style import light_colours
 from linserve.report.wording import shown, shown_apart, width_of
+from linserve.terms.inputs import Input
 
 COLOURS = light_colours()
 INK, QUIET, FAINT, LINE, BLUE, ORANGE = (COLOURS[name] for name in ("ink", "quiet", "faint", "line", "blue", "orange"))
@@ -29,10 +31,14 @@ SERIES = [COLOURS[name] for name in ("blue", "orange", "green", "purple", "red",
 GUIDE: dict[str, Any] = {"color": QUIET, "linewidth": 1, "linestyle": (0, (4, 3))}
 # In points. Text at this size is readable both in half a desktop's width and on a phone.
 USUAL, WIDE = (420, 300), (680, 580)
+# A plot of over this height can stand beside two others.
+TALL = 430
 # In characters, counting six for each entry's key.
 LEGEND_WIDTH = 62
 # Values that span more than this factor are drawn on a log scale.
 STEEP = 10
+# Days from 1970 to the years 1 and 9999, between which matplotlib can write a date.
+CALENDAR = (-719_000, 2_932_000)
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "linserve",
@@ -81,6 +87,7 @@ class Drawn(NamedTuple):
     wide: bool
     inline: str
     file: str
+    is_tall: bool
 
 
 def draw(plot: Plot) -> Drawn:
@@ -101,7 +108,7 @@ def draw(plot: Plot) -> Drawn:
         written = io.StringIO()
         canvas.savefig(written, format="svg", transparent=True)
     svg = Svg(written.getvalue(), plot.name, plot.title, COLOURS)
-    return Drawn(plot.name, plot.title, plot.caption, plot.wide, svg.inline(), svg.file())
+    return Drawn(plot.name, plot.title, plot.caption, plot.wide, svg.inline(), svg.file(), (plot.height or 0) > TALL)
 
 
 def _shorten_ticks(axis: Axis) -> None:
@@ -118,6 +125,16 @@ def _shorten_ticks(axis: Axis) -> None:
 
 def label(axes: Axes, x: str, y: str = "") -> None:
     axes.set(xlabel=shown(x, 50), ylabel=shown(y, 34))
+
+
+def name_axes(axes: Axes, column: Input, y: str) -> None:
+    label(axes, column.name + (f" ({column.unit})" if column.unit else ""), y)
+    low, high = axes.get_xlim()
+    # matplotlib also counts days from 1970.
+    if column.type == "date" and CALENDAR[0] < low < high < CALENDAR[1]:
+        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def legend(axes: Axes, entries: Sequence[Artist] | None = None) -> None:

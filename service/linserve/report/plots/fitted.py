@@ -5,22 +5,18 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from linserve.arrays import Matrix, Vector
 from linserve.model import Model
 from linserve.model.parts import Sample
 from linserve.model.prediction import PredictOptions, predict
 from linserve.options import ALGORITHMS
-from linserve.report.plots.canvas import BLUE, INK, Plot, identity_line, label, legend, points, series
+from linserve.report.plots.canvas import BLUE, INK, Plot, identity_line, label, legend, name_axes, points, series
 from linserve.report.wording import shown, shown_apart
-from linserve.terms.inputs import Input
 from linserve.terms.transforms import MISSING_LEVEL
 
 MOST_LEVELS = 14
 STEPS = 200
-# Days from 1970 to the years 1 and 9999, between which matplotlib can write a date.
-CALENDAR = (-719_000, 2_932_000)
 
 
 def plots(model: Model, sample: Sample) -> Iterator[Plot]:
@@ -69,7 +65,7 @@ def _line(model: Model, sample: Sample, level: float, axes: Axes) -> None:
         axes.fill_between(grid, interval[:, 0], interval[:, 1], color=BLUE, alpha=0.13, linewidth=0, label=name)
     if ALGORITHMS[model.card.algorithm].compares_methods:
         identity_line(axes, "identity")
-    _name_axes(axes, column, model.card.target)
+    name_axes(axes, column, model.card.target)
     legend(axes)
 
 
@@ -110,14 +106,4 @@ def _probabilities(model: Model, sample: Sample, axes: Axes) -> None:
     else:
         likeliest = np.argsort(-chances.max(axis=0), kind="stable")
         legend(axes, series(axes, [(classes[k], grid, chances[:, k]) for k in likeliest]))
-    _name_axes(axes, column, f"probability of {shown(classes[1], 18)}" if is_binary else "probability")
-
-
-def _name_axes(axes: Axes, column: Input, y: str) -> None:
-    label(axes, column.name + (f" ({column.unit})" if column.unit else ""), y)
-    low, high = axes.get_xlim()
-    # matplotlib also counts days from 1970.
-    if column.type == "date" and CALENDAR[0] < low < high < CALENDAR[1]:
-        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-        axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    name_axes(axes, column, f"probability of {shown(classes[1], 18)}" if is_binary else "probability")

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from linserve.model import Model
+from linserve.model import Card, Model
 from linserve.model.metric_names import with_values
 from linserve.report.baselines import CommonBaselines, Key
 from linserve.report.effects import Effects
 from linserve.report.figures import ABSENT, figure, metric_figure
+from linserve.report.shapes import shapes_of
 from linserve.report.side_by_side import tested_rows
 from linserve.report.wording import shown, wrappable
 from linserve.store import Listed
@@ -38,6 +39,7 @@ def compared(models: Sequence[Model]) -> dict[str, list[Row]]:
     sections = {
         "Fit": [
             Row("Algorithm", [card.algorithm for card in cards]),
+            Row("Shape", [_shape(card) if any(c.effects for c in cards) else ABSENT for card in cards]),
             Row("Target", [shown(card.target, 40) for card in cards]),
             Row("Inputs", [figure(len(card.inputs)) for card in cards]),
             Row("Rows", [figure(card.rows.used or None) for card in cards]),
@@ -47,6 +49,7 @@ def compared(models: Sequence[Model]) -> dict[str, list[Row]]:
         ],
         "On test rows": [Row(*row) for row in tested_rows(cards)],
         "On training rows": _metrics([card.metrics.train for card in cards]),
+        "Importance and shape": _importances(models),
         **_coefficients(models),
     }
     filled = {title: [row for row in rows if set(row.cells) - {ABSENT}] for title, rows in sections.items()}
@@ -61,14 +64,32 @@ def _metrics(sides: Sequence[Mapping[str, Any] | None]) -> list[Row]:
     ]
 
 
-def _coefficients(models: Sequence[Model]) -> dict[str, list[Row]]:
+def _shape(card: Card) -> str:
+    return f"curves, {card.family.link.name} link" if card.effects else "straight lines"
+
+
+def _importances(models: Sequence[Model]) -> list[Row]:
+    """The terms of the models with curves, in the newest one's order of importance."""
+    found = [
+        {" × ".join(sorted(s.name.split(" × "))): f"{figure(s.effect.importance, 3)}, {s.words}" for s in shapes}
+        for shapes in map(shapes_of, models)
+    ]
+    names = list(dict.fromkeys(name for cells in found for name in cells))[:MOST_TERMS]
+    return [Row(wrappable(name), [cells.get(name, ABSENT) for cells in found]) for name in names]
+
+
+def _coefficients(versions: Sequence[Model]) -> dict[str, list[Row]]:
+    """Those of the models with straight lines."""
+    if not (models := [model for model in versions if not model.card.effects]):
+        return {}
     common = CommonBaselines(models)
     keys = list(dict.fromkeys(key for estimates in common.estimates for key in estimates))
     title = "Coefficients"
     if len(keys) > MOST_TERMS:
         title = f"The {MOST_TERMS} coefficients with the largest effects, of {len(keys):,}"
         keys = _largest(keys, models, common.estimates)
-    rows = [Row(_name(key), [figure(estimates.get(key)) for estimates in common.estimates]) for key in keys]
+    estimates = dict(zip(models, common.estimates, strict=True))
+    rows = [Row(_name(key), [figure(estimates.get(model, {}).get(key)) for model in versions]) for key in keys]
     return {title + _baselines_note(common): rows}
 
 

@@ -11,6 +11,8 @@ from linserve.options.parsing import DESCENT_OPTIONS, inapplicable
 
 # The table of columns, the last step of the form and Retrain set these.
 ELSEWHERE = ("name", "target", "exclude", "categorical", "like", "reset")
+# The group of the form's one main choice, which stands outside the other options.
+MAIN = "Shape"
 DATA = ("features", "weights", "exposure", "missing", "test_size", "test_data", "group_by", "order_by")
 STORING = ("promote", "append")
 
@@ -25,7 +27,7 @@ class Control(NamedTuple):
 
 def option_groups(values: Mapping[str, Any]) -> dict[str, list[Control]]:
     """The controls by heading, filled with `values`."""
-    groups: dict[str, list[Control]] = {title: [] for title in ("Model", "Descent", "Data", "Reading", "Storing")}
+    groups: dict[str, list[Control]] = {title: [] for title in (MAIN, "Model", "Descent", "Data", "Reading", "Storing")}
     for name, field in fields_of(Options).items():
         if name not in ELSEWHERE:
             groups[_group(name)].append(Control(field, _applies(field), as_text(values.get(name, ""))))
@@ -41,6 +43,7 @@ def as_text(value: Any) -> str:
 
 def _group(name: str) -> str:
     named = {"Descent": DESCENT_OPTIONS, "Data": DATA, "Reading": Reading.__struct_fields__, "Storing": STORING}
+    named[MAIN] = ("curves",)
     return next((title for title, names in named.items() if name in names), "Model")
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from linserve.model import Model
 from linserve.terms.encoding import Term
 from linserve.terms.inputs import Input
-from linserve.terms.transforms import Power
+from linserve.terms.transforms import Curve, Power
 
 
 def example_row(model: Model) -> dict[str, float | str]:
@@ -15,6 +15,10 @@ def example_row(model: Model) -> dict[str, float | str]:
         term: float(model.parameters.means[span.start])
         for term, span in zip(encoding.terms, encoding.spans, strict=True)
     }
+    # A curve's knots, weighted by the rows' shares in them, give the input's mean.
+    for term, span in zip(encoding.terms, encoding.spans, strict=True):
+        if isinstance(curve := term.parts[0], Curve) and len(term.parts) == 1:
+            means.setdefault(Term((Power(curve.input),)), float(model.parameters.shares[span] @ curve.knots))
     logged = {factor.input for term in encoding.terms for factor in term.factors if not factor.accepts(0.0)}
 
     def value(column: Input) -> float | str:

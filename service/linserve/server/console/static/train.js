@@ -22,6 +22,7 @@ export function startTraining(found) {
   acceptDrops();
   form.addEventListener("change", ({ target }) => {
     if (target.id === "sheet-picker") form.elements.sheet.value = form.elements.sheet.dataset.picked = target.value;
+    if (target.name === "shape") form.elements.curves.value = target.value;
     showWhatApplies();
     if (upload && target.closest("[data-group=reading], #sheet-picker")) previewed = preview();
   });
@@ -112,7 +113,7 @@ async function preview() {
 async function trainingFields() {
   const { name, append, features } = form.elements;
   const named = ["name", valueOf(name) || name.placeholder];
-  const options = all("#options [name]:enabled").filter((control) => control !== features);
+  const options = all("#options [name]:enabled, [name=curves]:enabled").filter((control) => control !== features);
   if (append.value) return [named, ...fieldsOf(options, null)];
   const typed = Object.fromEntries(options.map((control) => [control.name, control.value]));
   const selection = { ...choices(), features: valueOf(features), options: typed, like: form.dataset.like };

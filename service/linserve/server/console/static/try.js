@@ -68,7 +68,7 @@ async function predict(form) {
   if (!request) return;
   try {
     const reply = await json("POST", "/predict", { body });
-    if (asked === body) showAnswer(reply, request.interval);
+    if (asked === body) showAnswer(reply, request);
   } catch (error) {
     if (asked !== body) return;
     asked = null;
@@ -153,7 +153,7 @@ function clearAnswer() {
   one("#warnings").hidden = one("#probabilities").hidden = one("#contributions").hidden = true;
 }
 
-function showAnswer(reply, level) {
+function showAnswer(reply, { interval: level, instances: [row] }) {
   const { classes, warnings = [] } = reply;
   const [[prediction], interval] = [reply.predictions, reply.intervals?.[0]];
   const usualError = Number(one("#try").dataset.noise);
@@ -178,10 +178,14 @@ function showAnswer(reply, level) {
   // Near the average row every effect is tiny, and should look it beside the model's own error.
   const scale = Math.max(noise, ...contributions.map(Math.abs)) || 1;
   const bars = names.map((name, index) => bar(name, score.contributions[index], 0.5, contributions[index] / scale / 2));
+  for (const [index, name] of names.entries()) {
+    if (Object.hasOwn(row, name)) one("th", bars[index]).dataset.value = row[name] ?? "missing";
+  }
   fill(one("#contributions"), bars);
   one("#baseline").textContent = score.baseline;
   one("#total").textContent = score.total;
   let moved = isScore ? "prediction" : "score";
+  if (one("#try").dataset.link === "log") moved = "logarithm of the prediction";
   if (classes) moved = classes.length > 2 ? `score of “${prediction}”` : `log-odds of “${classes[1]}”`;
   one("#contributions p").textContent = `How far each input moves the ${moved} from its average in training.`;
 }
@@ -192,9 +196,13 @@ const warningOf = ({ code, column, message }) =>
     ? `The model has not seen this level of ${column}, so it gets the average effect.`
     : reworded(message);
 
-/** The largest effects first. With more than two classes, each has an entry per class; the predicted one's is taken. */
+/**
+ * The largest effects first. With more than two classes, each has an entry per class. The predicted one's is taken, less
+ * the mean over the classes, as in the API's `reasons`.
+ */
 function explanationOf({ classes, predictions, baseline, contributions }) {
-  const own = (effect) => (Array.isArray(effect) ? effect[classes.indexOf(predictions[0])] : effect);
+  const mean = (parts) => parts.reduce((sum, part) => sum + part) / parts.length;
+  const own = (effect) => (Array.isArray(effect) ? effect[classes.indexOf(predictions[0])] - mean(effect) : effect);
   const effects = Object.entries(contributions[0]).map(([name, effect]) => [name, own(effect)]);
   effects.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   if (effects.length > MOST_BARS) {
