@@ -51,7 +51,7 @@ def to_onnx(model: Model) -> "ModelProto":
     model would refuse gets NaN, or an empty label.
     """
     if not has_onnx():
-        raise Invalid("Exporting to ONNX needs the onnx extra: pip install 'linserve[onnx]'.", "missing_extra")
+        raise Invalid("Exporting to ONNX needs linserve's onnx extra. Add it with: pip install onnx", "missing_extra")
     from linserve.interop.export.onnx_graph import onnx_model
 
     return onnx_model(model)

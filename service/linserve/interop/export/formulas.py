@@ -7,6 +7,7 @@ Beside the operations of `linserve.expressions`, a back end has these:
 | number, date, level, is_blank, is_level | An input as `inputs` reads it |
 | piecewise | An entry of a table, by `Piecewise` |
 | label | A class |
+| score | Its operand, which is always worth computing only once |
 | flushed | Its operand, or 0 if that is smaller than its data and the back end cannot multiply such numbers |
 | all | Whether each of its operands holds |
 """
@@ -50,7 +51,7 @@ def outputs_of(model: Model) -> dict[str, Expression]:
     card, formulas = model.card, _Scores(model)
     classes = card.classes or []
     names = [f"score {spelled(label)}" for label in classes] if card.family.outputs > 1 else ["score"]
-    scores = [formulas.score(output).named(name) for output, name in enumerate(names)]
+    scores = [Expression("score", (formulas.score(output),), name) for output, name in enumerate(names)]
     labels = [Expression("label", (), label) for label in model.labels.tolist()]
     prediction, probabilities = card.family.predict_formula(scores, labels)
     columns = zip(classes, probabilities, strict=True)

@@ -96,7 +96,7 @@ class _Graph:
                 return self._constant(spelled(formula.data))
             case "number" | "number, not text" | "date":
                 return str(formula.data)
-            case "named" | "flushed":
+            case "named" | "score" | "flushed":
                 return operands[0]
             case "level":
                 return self._level(formula.data)

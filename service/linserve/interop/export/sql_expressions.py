@@ -121,9 +121,8 @@ class SqlWriter:
                 return Sql([self._number(data)])
             case "label":
                 return Sql([self.text(data) if isinstance(data, str) else self._generator.generate(exp.convert(data))])
-            case "named":
-                is_needed = formula.operands[0].operation == "case" and data.split()[0] == "score"
-                return self._name(data, operands[0], is_needed)
+            case "named" | "score":
+                return self._name(data, operands[0], formula.operation == "score")
             case "number":
                 return Sql(self._fill(rules.number or "CAST({0} AS {double})", self._column(data)))
             case "number, not text":
