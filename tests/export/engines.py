@@ -46,7 +46,9 @@ class Database:
             rows = [[str(value) if isinstance(value, date) else value for value in row] for row in rows]
             self.connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", rows)
         else:
-            texts = pd.DataFrame([[None if value is None else str(value) for value in row] for row in rows], dtype=object)
+            texts = pd.DataFrame(
+                [[None if value is None else str(value) for value in row] for row in rows], dtype=object
+            )
             self.connection.from_df(texts).insert_into(table)
 
     def run(self, model, columns, types=None):

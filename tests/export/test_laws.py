@@ -19,7 +19,19 @@ from tests.training.test_families import drawn
 
 INF, NAN = float("inf"), float("nan")
 AWKWARD = [
-    *("it's", 'say "hi"', "back\\slash", "ends\\", "select", "NULL x", "two\nlines", "a -- b", "/* c */", "100%", "{0}"),
+    *(
+        "it's",
+        'say "hi"',
+        "back\\slash",
+        "ends\\",
+        "select",
+        "NULL x",
+        "two\nlines",
+        "a -- b",
+        "/* c */",
+        "100%",
+        "{0}",
+    ),
     *("Ünï çödé", "東京", "🙂", "`tick`", "[box]", "$1", ":name", "a;b", "prediction", "_ls_score", "source", "x" * 60),
 ]
 
@@ -150,7 +162,9 @@ def test_booleans_and_numbers_as_levels(engine):
     rows = varied(frame, flag=[None], size=[2, 100], dose=[1.0, 5.0])
     assert_agrees(engine, model, rows, refused=5)
     assert_agrees(engine, model, rows, {"dose": "DECIMAL(9, 3)", "size": "DOUBLE PRECISION"}, refused=5)
-    assert_agrees(engine, model, rows | {"flag": [flag if flag is None else int(flag) for flag in rows["flag"]]}, refused=5)
+    assert_agrees(
+        engine, model, rows | {"flag": [flag if flag is None else int(flag) for flag in rows["flag"]]}, refused=5
+    )
 
 
 def test_the_case_of_a_level_matters_only_in_a_short_code(engine):

@@ -33,7 +33,9 @@ def postgres():
         setup = ["--username=test", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8", "--no-sync"]
         subprocess.run([program("initdb"), "-D", "data", *setup], check=True, timeout=120, **run)
         settings = ["--listen_addresses=127.0.0.1", f"--port={port}", "--unix_socket_directories=", "--fsync=off"]
-        with subprocess.Popen([program("postgres"), "-D", "data", *settings, "--timezone=Asia/Kolkata"], **run) as server:
+        with subprocess.Popen(
+            [program("postgres"), "-D", "data", *settings, "--timezone=Asia/Kolkata"], **run
+        ) as server:
             try:
                 with _connect(port, server) as connection:
                     yield connection

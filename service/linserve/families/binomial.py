@@ -1,6 +1,6 @@
 """Logistic regression of two classes: the one score is the log-odds of the second, and the loss is -log p(y)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.expressions import Expression, case
 from linserve.families.classification import Classification
 from linserve.families.family import Cut, Family
 from linserve.families.links import LOGIT, probabilities
@@ -79,6 +80,17 @@ class Binomial(Classification, frozen=True, tag="binomial"):
 
     def _is_second(self, both: Matrix, threshold: float) -> Mask:
         return both[:, 1] > threshold if self.threshold_class else both[:, 0] <= threshold
+
+    def predict_formula(
+        self, scores: Sequence[Expression], labels: Sequence[Expression]
+    ) -> tuple[Expression, list[Expression]]:
+        both = [self.link.formula([score])[0] for score in (-scores[0], scores[0])]
+        if self.threshold is None:
+            positive, measure, cut = 1, scores[0], 0.0
+        else:
+            positive, cut = self.threshold_class, self.threshold
+            measure = both[positive] = both[positive].named("probability")
+        return case((measure > cut, labels[positive]), (measure <= cut, labels[1 - positive])), both
 
     def simulate(self, scores: Matrix, random: np.random.Generator) -> Vector:
         return (random.logistic(scores[:, 0], size=len(scores)) > 0).astype(float)

@@ -11,6 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.expressions import Expression
 from linserve.families.influence import Influence
 from linserve.families.links import Link
 
@@ -151,6 +152,12 @@ class Family(Struct, frozen=True, tag_field="name"):
         self, scores: Matrix, labels: NDArray[Any], threshold: float | None
     ) -> tuple[NDArray[Any], Matrix | None]:
         """Each row's prediction and, when there are classes, its probability of each."""
+        raise NotImplementedError
+
+    def predict_formula(
+        self, scores: Sequence[Expression], labels: Sequence[Expression]
+    ) -> tuple[Expression, list[Expression]]:
+        """`predict` for an export. Each result is undefined where the scores are."""
         raise NotImplementedError
 
     def totals(self, scores: Matrix, y: Vector, weights: Vector, baseline: Matrix, stride: int | None) -> Totals:

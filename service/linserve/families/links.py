@@ -1,17 +1,20 @@
 """Link functions, which relate the mean of the target to a model's linear score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from linserve.arrays import Matrix
+from linserve.expressions import Expression, exp, greatest, sigmoid, total
 
 SIGNS = np.array([[1.0], [-1.0]])
 
 
 class Link(NamedTuple):
     """`score` and `mean` are the link and its inverse, on arrays whose last axis has an entry per output.
+
+    `formula` is `mean` for an export, with an expression per output.
 
     `score_name` says what a score is, with places for the target and classes. `multiplies` is what exp(coefficient)
     multiplies, and None where coefficients add to the prediction itself.
@@ -20,6 +23,7 @@ class Link(NamedTuple):
     name: str
     score: Callable[[Matrix], Matrix]
     mean: Callable[[Matrix], Matrix]
+    formula: Callable[[Sequence[Expression]], list[Expression]]
     score_name: str
     multiplies: str | None = None
     # The means whose scores are finite.
@@ -51,12 +55,29 @@ def _sigmoid(scores: Matrix) -> Matrix:
     return mean
 
 
-IDENTITY = Link("identity", np.asarray, np.asarray, "{target}")
-LOG = Link("log", np.log, np.exp, "log({target})", "predicted {target}", (1e-300, np.inf), can_overflow=True)
+def _softmax_formula(scores: Sequence[Expression]) -> list[Expression]:
+    top = greatest(scores).named("top score")
+    odds = [exp(score - top).named(f"odds {number}") for number, score in enumerate(scores, 1)]
+    whole = total(odds).named("total odds")
+    return [each / whole for each in odds]
+
+
+IDENTITY = Link("identity", np.asarray, np.asarray, list, "{target}")
+LOG = Link(
+    "log",
+    np.log,
+    np.exp,
+    lambda scores: [exp(scores[0])],
+    "log({target})",
+    "predicted {target}",
+    (1e-300, np.inf),
+    can_overflow=True,
+)
 LOGIT = Link(
     "logit",
     lambda mean: np.log(mean / (1 - mean)),
     _sigmoid,
+    lambda scores: [sigmoid(scores[0])],
     "log-odds that {target} is {label}",
     "odds that {target} is {label}",
     (1e-15, 1 - 1e-15),
@@ -65,6 +86,7 @@ SOFTMAX = Link(
     "softmax",
     lambda mean: np.log(mean / mean[..., :1]),
     probabilities,
+    _softmax_formula,
     "score of {label}",
     "odds of {label} against {reference}",
     (1e-15, 1 - 1e-15),

@@ -1,11 +1,13 @@
 """Logistic regression of three or more classes: each has a score, and the loss is -log p(y) under their softmax."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Matrix, Vector
+from linserve.expressions import Expression, case, greatest
 from linserve.families.classification import Classification
 from linserve.families.links import SOFTMAX, probabilities
 
@@ -43,6 +45,13 @@ class Multinomial(Classification, frozen=True, tag="multinomial"):
 
     def predict(self, scores: Matrix, labels: NDArray[Any], threshold: float | None) -> tuple[NDArray[Any], Matrix]:
         return labels[self.chosen(scores)], probabilities(scores)
+
+    def predict_formula(
+        self, scores: Sequence[Expression], labels: Sequence[Expression]
+    ) -> tuple[Expression, list[Expression]]:
+        top = greatest(scores).named("top score")
+        chosen = case(*((score >= top, label) for score, label in zip(scores, labels, strict=True)))
+        return chosen, self.link.formula(scores)
 
     def simulate(self, scores: Matrix, random: np.random.Generator) -> Vector:
         return self.chosen(scores + random.gumbel(size=scores.shape)).astype(float)

@@ -155,7 +155,9 @@ class _Graph:
     def _interval(self, position: str, knots: tuple[float, ...]) -> str:
         """The count of inner knots that the position has reached."""
         column = self._node("Unsqueeze", position, self._constant([1]))
-        reached = self._node("Cast", self._node("GreaterOrEqual", column, self._constant(knots[1:])), to=TensorProto.DOUBLE)
+        reached = self._node(
+            "Cast", self._node("GreaterOrEqual", column, self._constant(knots[1:])), to=TensorProto.DOUBLE
+        )
         count = self._node("ReduceSum", reached, self._constant([1]), keepdims=0)
         return self._node("Cast", self._node("Min", count, self._constant(len(knots) - 2.0)), to=TensorProto.INT64)
 

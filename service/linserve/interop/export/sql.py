@@ -87,7 +87,11 @@ def _lateral(
     steps: Sequence[Mapping[str, Lines]], outputs: Mapping[str, Lines], table: str, dialect: DialectName
 ) -> Lines:
     model = bracketed(_chain(steps, _columns(outputs), None, DIALECTS[dialect].fence))
-    return [f"SELECT {SOURCE}.*, model.*", f"FROM {table} AS {SOURCE}", *joined("CROSS JOIN LATERAL ", model, " AS model")]
+    return [
+        f"SELECT {SOURCE}.*, model.*",
+        f"FROM {table} AS {SOURCE}",
+        *joined("CROSS JOIN LATERAL ", model, " AS model"),
+    ]
 
 
 def _scalar(

@@ -12,11 +12,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from linserve.arrays import Vector
+from linserve.expressions import Cell, Expression, floor
 from linserve.terms.inputs import Input
 from linserve.terms.transforms.transform import Basis, Factor
 
 DAYS_A_YEAR = 365.2425
 EPOCH = date(1970, 1, 1).toordinal()
+# From 1 March of the year 0 to 1970-01-01.
+DAYS_FROM_MARCH_0 = 719_468
 # 1970-01-01 was a Thursday.
 EPOCH_WEEKDAY = 3
 # A cell cannot hold 01:00 exactly, and must not count as 00:59:59.999999. This is a millisecond, in hours.
@@ -30,6 +33,19 @@ def _months(days: Vector) -> Vector:
     return months
 
 
+def _months_formula(days: Expression, name: str) -> Expression:
+    """`_months` in arithmetic alone. Years start in March here, so that a leap day comes last.
+
+    400 years have 146,097 days, 4 years 1,461, and the 5 months from March, like those from August, 153.
+    """
+    day = (floor(days) + DAYS_FROM_MARCH_0).named(f"{name} day number")
+    century = ((4 * day + 3) // 146_097).named(f"{name} century")
+    day = (day - 146_097 * century // 4).named(f"{name} day of century")
+    year = ((4 * day + 3) // 1461).named(f"{name} year of century")
+    month = (5 * (day - 1461 * year // 4) + 2) // 153
+    return (12 * (100 * century + year - 1970) + month + 2).named(f"{name} months since 1970")
+
+
 class Year(Factor, frozen=True, tag="year"):
     """The year as a number, so that a later year has a prediction too."""
 
@@ -40,6 +56,9 @@ class Year(Factor, frozen=True, tag="year"):
 
     def base_of_one(self, x: float) -> float:
         return float(date.fromordinal(EPOCH + math.floor(x)).year)
+
+    def base_formula(self, x: Expression) -> Expression:
+        return _months_formula(x, self.input) // 12 + 1970
 
 
 class CalendarLevels(Basis, frozen=True):
@@ -61,6 +80,12 @@ class CalendarLevels(Basis, frozen=True):
         """The whole periods since one that had the first name."""
         raise NotImplementedError
 
+    def position_formula(self, cell: Cell) -> Expression:
+        return cell.unless_missing(self.count_formula(cell.value) % len(self.names), 0)
+
+    def count_formula(self, days: Expression) -> Expression:
+        raise NotImplementedError
+
 
 class Month(CalendarLevels, frozen=True, tag="month"):
     names = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -70,6 +95,9 @@ class Month(CalendarLevels, frozen=True, tag="month"):
 
     def position_of_one(self, x: float) -> float:
         return date.fromordinal(EPOCH + math.floor(x)).month - 1
+
+    def count_formula(self, days: Expression) -> Expression:
+        return _months_formula(days, self.input)
 
 
 class Weekday(CalendarLevels, frozen=True, tag="weekday"):
@@ -81,6 +109,9 @@ class Weekday(CalendarLevels, frozen=True, tag="weekday"):
     def position_of_one(self, x: float) -> float:
         return (math.floor(x) + EPOCH_WEEKDAY) % 7
 
+    def count_formula(self, days: Expression) -> Expression:
+        return floor(days) + EPOCH_WEEKDAY
+
 
 class Hour(CalendarLevels, frozen=True, tag="hour"):
     names = tuple(f"{hour:02}" for hour in range(24))
@@ -90,6 +121,9 @@ class Hour(CalendarLevels, frozen=True, tag="hour"):
 
     def position_of_one(self, x: float) -> float:
         return math.floor(x * 24 + HOUR_ROUNDING) % 24
+
+    def count_formula(self, days: Expression) -> Expression:
+        return floor(days * 24 + HOUR_ROUNDING)
 
 
 class Season(Basis, frozen=True, tag="season"):
@@ -109,3 +143,6 @@ class Season(Basis, frozen=True, tag="season"):
 
     def position_of_one(self, x: float) -> float:
         return x / DAYS_A_YEAR % 1
+
+    def position_formula(self, cell: Cell) -> Expression:
+        return cell.unless_missing(cell.value / DAYS_A_YEAR % 1, 0)

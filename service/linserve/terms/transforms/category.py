@@ -3,6 +3,7 @@
 import numpy as np
 
 from linserve.arrays import Vector
+from linserve.expressions import Cell, Expression
 from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.transforms.transform import MISSING_LEVEL, Basis
 
@@ -22,3 +23,6 @@ class Category(Basis, frozen=True, tag="category"):
 
     def position(self, x: Vector, column: Input) -> Vector:
         return np.where(np.isnan(x), len(column.levels) if column.imputed else UNSEEN, x)
+
+    def position_formula(self, cell: Cell) -> Expression:
+        return cell.value

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from linserve.arrays import Vector
+from linserve.expressions import Cell, Expression
 from linserve.terms.inputs import Input
 from linserve.terms.transforms.transform import Basis
 
@@ -28,6 +29,9 @@ class Curve(Basis, frozen=True, tag="curve"):
         """A gap lies at the middle knot. Its own indicator then gives it an effect."""
         gaps = np.isnan(x)
         return np.where(gaps, self.knots[len(self.knots) // 2], x) if gaps.any() else x
+
+    def position_formula(self, cell: Cell) -> Expression:
+        return cell.unless_missing(cell.value, self.knots[len(self.knots) // 2])
 
 
 def _spelled(knots: tuple[float, ...], column: Input) -> list[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from linserve.arrays import Vector
+from linserve.expressions import Cell, Expression, expression
 from linserve.terms.transforms.transform import MISSING_LEVEL, Factor
 
 
@@ -18,3 +19,6 @@ class IsMissing(Factor, frozen=True, tag="missing"):
 
     def of(self, x: Vector, fill: float | None) -> Vector:
         return np.isnan(x).astype(np.float64)
+
+    def formula(self, cell: Cell, fill: float | None) -> Expression:
+        return cell.unless_missing(expression(0), 1)

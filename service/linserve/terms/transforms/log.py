@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from linserve.arrays import Vector
+from linserve.expressions import Expression, log
 from linserve.terms.transforms.transform import Factor
 
 
@@ -19,3 +20,6 @@ class Log(Factor, frozen=True, tag="log"):
 
     def base_of_one(self, x: float) -> float:
         return math.log(x)
+
+    def base_formula(self, x: Expression) -> Expression:
+        return log(x)

@@ -1,6 +1,7 @@
 """x, and its whole powers."""
 
 from linserve.arrays import Vector
+from linserve.expressions import Expression
 from linserve.terms.transforms.transform import Factor
 
 
@@ -15,4 +16,7 @@ class Power(Factor, frozen=True, tag="value"):
         return x
 
     def base_of_one(self, x: float) -> float:
+        return x
+
+    def base_formula(self, x: Expression) -> Expression:
         return x

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from linserve.arrays import Indices, Vector
+from linserve.expressions import Cell, Expression
 from linserve.terms.inputs import Input, InputType
 
 MISSING_LEVEL = "(missing)"
@@ -60,6 +61,16 @@ class Factor(Transform, frozen=True):
         """f(x) in plain floats, for one-row requests. It may raise outside the domain."""
         raise NotImplementedError
 
+    def base_formula(self, x: Expression) -> Expression:
+        """f(x) for an export, which is undefined outside the domain."""
+        raise NotImplementedError
+
+    def formula(self, cell: Cell, fill: float | None) -> Expression:
+        """The same of a cell, with `fill` standing in for a gap."""
+        return self.base_formula(
+            cell.value if fill is None else cell.unless_missing(cell.value, fill).named(f"{self.input} filled")
+        )
+
     def of(self, x: Vector, fill: float | None) -> Vector:
         """The factor's values, with `fill` standing in for a missing x."""
         with np.errstate(all="ignore"):
@@ -89,6 +100,10 @@ class Basis(Transform, frozen=True):
     def position_of_one(self, x: float) -> float:
         """The same for one cell that is not missing, in plain floats. It is not called unless it is overridden."""
         return x
+
+    def position_formula(self, cell: Cell) -> Expression:
+        """`position` for an export."""
+        raise NotImplementedError
 
     def locate(self, x: Vector, column: Input) -> tuple[Indices, Vector | None]:
         """Each cell's column and, with knots, the share that goes to the next one. Beyond the knots it is flat."""
