@@ -5,7 +5,7 @@ COPY service service
 # pip compiles the bytecode now, which a read-only container could not do later.
 RUN python -m venv --without-pip /opt/linserve \
     && python -m pip --python /opt/linserve/bin/python install --no-cache-dir --only-binary :all: \
-        --constraint constraints.txt '.[s3]'
+        --constraint constraints.txt '.[s3,onnx]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/linserve /opt/linserve

@@ -43,7 +43,7 @@ def test_an_installed_copy_trains_and_serves(origin, tmp_path):
             assert server.get(page, headers={"Accept": "text/html"}).status_code == 200
     installed = {path.name for path in (tmp_path / "env").glob("lib/*/site-packages/*")}
     assert "linserve" in installed
-    assert not {"service", "models", "tests", "pandas", "obstore"} & installed
+    assert not {"service", "models", "tests", "pandas", "obstore", "onnx"} & installed
 
 
 @pytest.mark.external
@@ -51,5 +51,5 @@ def test_an_installed_copy_trains_and_serves(origin, tmp_path):
 @pytest.mark.parametrize("python", ["3.11", "3.14"])
 def test_installing_needs_no_compiler(python, platform):
     target = ["--python-version", python, "--python-platform", platform, "--only-binary", ":all:"]
-    needs = ["pyproject.toml", "--extra=s3", "--extra=cluster", "--constraint=requirements/constraints.txt"]
+    needs = ["pyproject.toml", "--extra=s3", "--extra=cluster", "--extra=onnx", "--constraint=requirements/constraints.txt"]
     subprocess.run([*UV, "pip", "compile", *needs, *target], check=True, cwd=ROOT)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from linserve.api import evaluate, train
     from linserve.feedback.traffic import Traffic
     from linserve.interop.estimators import Classifier, Regressor
+    from linserve.interop.export import to_onnx, to_sql
     from linserve.interop.exporting import to_sklearn
     from linserve.interop.importing import from_sklearn
     from linserve.model import Card, Model
@@ -27,6 +28,8 @@ _HOMES = {
     "Classifier": "interop.estimators",
     "from_sklearn": "interop.importing",
     "to_sklearn": "interop.exporting",
+    "to_sql": "interop.export",
+    "to_onnx": "interop.export",
 }
 
 __all__ = [
@@ -40,7 +43,9 @@ __all__ = [
     "__version__",
     "evaluate",
     "from_sklearn",
+    "to_onnx",
     "to_sklearn",
+    "to_sql",
     "train",
 ]
 

@@ -117,4 +117,5 @@ def assert_agrees(engine, model, columns, types=None, refused=0):
         labels = [label if label is None or engine.name != "onnx" else spelled(label) for label in labels]
         assert list(found["prediction"]) == labels
     for name, values in wanted.items():
-        assert list(found[name]) == approx(values, rel=1e-9, abs=1e-12), name
+        assert [value is None for value in found[name]] == [value is None for value in values], name
+        assert np.array(found[name], float) == approx(np.array(values, float), rel=1e-9, abs=1e-12, nan_ok=True), name

@@ -78,7 +78,7 @@ def test_scores_far_beyond_the_range_of_exp(engine, kind):
 def of_transform(tag, gaps):
     written = f"{tag}({'b' if 'number' in FUNCTIONS[tag].takes else 'at'})"
     features = f"{written}*city,{written}*a,{written}:curve(w),curve(w),b,at"
-    return linserve.train(with_gaps(table(0), ["b", "at", "city"], gaps), target="y", features=features, alpha=1e-3)
+    return linserve.train(with_gaps(table(0), ["b", "at", "city"], gaps), target="y", features=features, algorithm="ridge", alpha=1e-3)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.15])
@@ -118,7 +118,7 @@ def test_awkward_names_levels_and_classes(engine):
     rng, rows = np.random.default_rng(0), 20 * len(AWKWARD)
     frame = pd.DataFrame({name: rng.normal(size=rows) for name in AWKWARD})
     frame["group"], frame["y"] = AWKWARD * 20, rng.choice(AWKWARD[:7], rows)
-    model = linserve.train(with_gaps(frame, AWKWARD[::2], 0.1), target="y", alpha=0.01)
+    model = linserve.train(with_gaps(frame, AWKWARD[::2], 0.1), target="y", algorithm="logistic", alpha=0.01)
     assert {column.name for column in model.card.inputs} == {*AWKWARD, "group"}
     assert_agrees(engine, model, varied(frame.drop(columns="y"), group=[*AWKWARD, "it''s", "ends"]), refused=2)
 
@@ -209,7 +209,7 @@ def test_text_is_not_read_with_a_point_when_the_model_learned_a_decimal_comma(da
 @pytest.mark.slow
 def test_thousands_of_levels(engine):
     frame = with_effects(0, shop=[f"Shop {n}" for n in range(3000)] * 4).assign(x=np.arange(12_000.0) % 11)
-    model = linserve.train(frame, target="y", features="shop,x", alpha=1e-4)
+    model = linserve.train(frame, target="y", features="shop,x", algorithm="ridge", alpha=1e-4)
     assert len(model.card.inputs[0].levels) == 3000
     assert_agrees(engine, model, varied(frame, shop=["Shop 2999", "SHOP 999", "Shop 3000"]), refused=1)
 
@@ -219,7 +219,7 @@ def test_thousands_of_terms_on_a_table_as_wide_as_postgres_takes(engine):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(40, 1590))).add_prefix("x")
     gapped = frame.mask(rng.random(frame.shape) < 0.2).assign(y=rng.normal(size=40))
-    model = linserve.train(gapped, target="y", alpha=1, missing="impute")
+    model = linserve.train(gapped, target="y", algorithm="ridge", alpha=1, missing="impute")
     assert len(model.parameters.terms) > 3000
     # A row of so many doubles would not fit in one of PostgreSQL's pages.
     rows = gapped[:3].drop(columns="y").astype("float32").astype(float).round(0)

@@ -1,1 +1,1 @@
-"""Models to and from scikit-learn, and linserve as scikit-learn estimators."""
+"""Models to and from scikit-learn, linserve as scikit-learn estimators, and exports to SQL and ONNX."""

@@ -9,7 +9,7 @@ from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from linserve.errors import LinserveError, quoted, suggestion
-from linserve.server import access, console, logs, openapi, protocols, registry
+from linserve.server import access, console, exports, logs, openapi, protocols, registry
 from linserve.server.budget import Reservation
 from linserve.server.codecs.call import Call
 from linserve.server.context import Service, current
@@ -67,7 +67,7 @@ def app_for(service: Service) -> Flask:
     for path, probe in PROBES.items():
         app.add_url_rule(path, f"probe {path}", _probe_view(probe))
     app.add_url_rule("/metrics", view_func=metrics)
-    for blueprint in (registry.blueprint, jobs.blueprint, feedback.blueprint, console.blueprint, openapi.blueprint):
+    for blueprint in (registry.blueprint, exports.blueprint, jobs.blueprint, feedback.blueprint, console.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
     return app
 

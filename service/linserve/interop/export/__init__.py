@@ -1,6 +1,6 @@
 """A model as SQL or ONNX. `formulas` states its arithmetic once, and `sql` and `onnx_graph` write that down.
 
-This module imports neither sqlglot nor onnx, so a serving worker can check a request with it.
+This module imports neither sqlglot, onnx nor numpy, so a serving worker and the command's help can use its options.
 """
 
 from importlib.util import find_spec
@@ -10,12 +10,13 @@ import msgspec
 
 from linserve.errors import Invalid
 from linserve.interop.export.dialects import DialectName
-from linserve.model import Model
 from linserve.options import parse_fields
 from linserve.options.declaration import about
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+    from linserve.model import Model
 
 DEFAULT_DIALECT: DialectName = "duckdb"
 DEFAULT_TABLE = "input"
@@ -35,7 +36,7 @@ class ExportOptions(msgspec.Struct, frozen=True):
             raise Invalid(f"{given[0]} applies only to SQL, and this export is {written}.", "inapplicable_option")
 
 
-def to_sql(model: Model, dialect: DialectName = DEFAULT_DIALECT, table: str = DEFAULT_TABLE) -> str:
+def to_sql(model: "Model", dialect: DialectName = DEFAULT_DIALECT, table: str = DEFAULT_TABLE) -> str:
     """One SELECT of the table's columns, `prediction` and, for a classifier, each `probability_CLASS`.
 
     A row that the model would refuse gets NULL. Use it as in `duckdb.sql(linserve.to_sql(model, table="houses"))`.
@@ -44,7 +45,7 @@ def to_sql(model: Model, dialect: DialectName = DEFAULT_DIALECT, table: str = DE
     return export(model, options).decode()
 
 
-def to_onnx(model: Model) -> "ModelProto":
+def to_onnx(model: "Model") -> "ModelProto":
     """A graph with a tensor of shape [N] for each input, and the outputs `prediction` and each `probability_CLASS`.
 
     A number is a double, a date is a double that counts days since 1970, and a category is a string. A row that the
@@ -61,7 +62,7 @@ def has_onnx() -> bool:
     return find_spec("onnx") is not None
 
 
-def export(model: Model, options: ExportOptions) -> bytes:
+def export(model: "Model", options: ExportOptions) -> bytes:
     """The content of the exported file."""
     options.check(options.format)
     if options.format == "onnx":

@@ -4,6 +4,7 @@ from typing import Any
 
 from linserve.feedback.options import Erased, Receipt, RecordingStatus
 from linserve.feedback.report import Performance
+from linserve.interop.export import ExportOptions
 from linserve.model import Card
 from linserve.options import Options
 from linserve.server import registry
@@ -109,6 +110,13 @@ OWN_SECTIONS: dict[str, dict[str, Operation]] = {
         "GET /models/<ref>": about_a_model("Show a model's card.", ok(Card)),
         "GET /models/<name>/versions": about_a_model("List a model's versions.", ok(registry.VersionList)),
         "GET /models/<ref>/report": about_a_model("Show a model's report, with plots.", {200: {HTML: str}}),
+        "GET /models/<ref>/export": Operation(
+            "Download a model as SQL or ONNX.",
+            {200: {"application/sql": str, BINARY: Bytes}},
+            HEAVY,
+            query=(ExportOptions,),
+            examples=examples.READ,
+        ),
         "GET /models/<ref>/drift": about_a_model("Compare recent rows with training.", ok(registry.DriftReport)),
         "PUT /models/<name>/aliases/<alias>": Operation(
             "Point an alias to a version. The alias live is what a bare name means.",
