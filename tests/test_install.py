@@ -10,6 +10,7 @@ import pytest
 from tests.support.server import Server
 
 ROOT = Path(__file__).parents[1]
+EXTRAS = ("s3", "cluster", "onnx")
 UV = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
 
 
@@ -51,5 +52,5 @@ def test_an_installed_copy_trains_and_serves(origin, tmp_path):
 @pytest.mark.parametrize("python", ["3.11", "3.14"])
 def test_installing_needs_no_compiler(python, platform):
     target = ["--python-version", python, "--python-platform", platform, "--only-binary", ":all:"]
-    needs = ["pyproject.toml", "--extra=s3", "--extra=cluster", "--extra=onnx", "--constraint=requirements/constraints.txt"]
+    needs = ["pyproject.toml", *(f"--extra={name}" for name in EXTRAS), "--constraint=requirements/constraints.txt"]
     subprocess.run([*UV, "pip", "compile", *needs, *target], check=True, cwd=ROOT)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from functools import cache
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,16 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import linserve
-from linserve.families import FAMILIES
+from linserve.families import FAMILIES as FITTED
+from linserve.families import AnyFamily, Gaussian
 from linserve.terms.formula import FUNCTIONS
 from tests.export.engines import assert_agrees, columns_of
 from tests.support.problems import mixed_table, with_gaps
 from tests.terms.test_transforms import table
 from tests.training.test_families import drawn
 
+# Those that are fitted, and those that only serve a fit, such as a logged target's.
+FAMILIES = get_args(AnyFamily)
 INF, NAN = float("inf"), float("nan")
 AWKWARD = [
     *(
@@ -55,9 +59,9 @@ def with_effects(seed, **columns):
 
 @cache
 def of_family(kind):
-    frame, options = drawn(kind())
+    frame, options = drawn(kind() if kind in FITTED else Gaussian())
     model = linserve.train(with_gaps(frame, ["b", "kind"], 0.2), **options | {"features": "a,log(b),city,kind"})
-    return model, frame[["a", "b", "city", "kind"]]
+    return (model if kind in FITTED else model.with_card(family=kind())), frame[["a", "b", "city", "kind"]]
 
 
 @pytest.mark.parametrize("kind", FAMILIES, ids=lambda kind: kind.__name__)
@@ -78,7 +82,9 @@ def test_scores_far_beyond_the_range_of_exp(engine, kind):
 def of_transform(tag, gaps):
     written = f"{tag}({'b' if 'number' in FUNCTIONS[tag].takes else 'at'})"
     features = f"{written}*city,{written}*a,{written}:curve(w),curve(w),b,at"
-    return linserve.train(with_gaps(table(0), ["b", "at", "city"], gaps), target="y", features=features, algorithm="ridge", alpha=1e-3)
+    return linserve.train(
+        with_gaps(table(0), ["b", "at", "city"], gaps), target="y", features=features, algorithm="ridge", alpha=1e-3
+    )
 
 
 @pytest.mark.parametrize("gaps", [0, 0.15])
@@ -139,21 +145,29 @@ def test_a_stored_threshold(engine, positive):
     assert_agrees(engine, model, columns_of(frame[["a", "b"]][:100]))
 
 
+@pytest.mark.parametrize("algorithm", ["linear", "quantile", "huber"])
+def test_a_logged_target(engine, algorithm):
+    frame = mixed_table(0)
+    model = linserve.train(frame, target="log(y)", features="a,city", algorithm=algorithm)
+    assert_agrees(engine, model, varied(frame[["a", "city"]], a=[1e6, -1e6]), refused=1)
+
+
 def test_an_exposure(engine):
     frame = mixed_table(0).assign(n=lambda f: np.random.default_rng(0).poisson(f.w * f.b))
     model = linserve.train(frame, target="n", features="b,city", algorithm="poisson", exposure="w")
     assert_agrees(engine, model, varied(frame[["b", "city", "w"]], w=[-1.0, None]), refused=2)
 
 
-@pytest.mark.parametrize("missing", ["impute", "drop"])
-def test_missing_value_markers(engine, missing):
+@pytest.mark.parametrize("had_gaps", [True, False])
+def test_missing_value_markers(engine, had_gaps):
     frame = mixed_table(0)
-    frame.loc[::9, "a"], frame.loc[::11, "b"], frame.loc[::7, "city"] = -999.9, -1, "unknown"
+    if had_gaps:
+        frame.loc[::9, "a"], frame.loc[::11, "b"], frame.loc[::7, "city"] = -999.9, -1, "unknown"
     markers = ["-999.9", "b=-1", "unknown"]
-    model = linserve.train(frame, target="y", features="a,b,city", missing_values=markers, missing=missing)
+    model = linserve.train(frame, target="y", features="a,b,city", missing_values=markers)
     twin = float(np.float32(-999.9))
     rows = varied(mixed_table(1), a=[-999.9, twin, -1.0], b=[-1.0, -999.9], city=["unknown", "Unknown", "-999.9", ""])
-    assert_agrees(engine, model, rows, refused=8 * (missing == "drop"))
+    assert_agrees(engine, model, rows, refused=0 if had_gaps else 8)
 
 
 def test_booleans_and_numbers_as_levels(engine):
@@ -193,7 +207,7 @@ def test_times_keep_their_microseconds_and_zones(engine):
 def test_text_among_numbers_and_dates_is_a_gap_or_gives_null(database):
     frame = with_gaps(table(0), ["a", "at"], 0.2)
     model = linserve.train(frame, target="y", features="a,b,at", missing_values=["none"])
-    texts = ["", "NA", " n/a ", "NaN", "None", "abc", "12abc"]
+    texts = ["", "NA", " n/a ", "NaN", "None", "abc", "1 2 x"]
     clean = pd.DataFrame({"a": ["51.5", "1e1"], "b": ["2", "-.5"], "at": "2021-05-06"})
     rows = varied(clean, a=texts, b=texts, at=[*texts, "2021-02-31", "12", "now"])
     assert_agrees(database, model, rows, refused=2 + 7 + 5)

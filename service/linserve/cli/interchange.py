@@ -88,7 +88,9 @@ def export_command(ref: str, output: str, kind: str | None, store: str, as_json:
 def _format_of(output: str) -> str:
     ending = Path(output.lower().removesuffix(".gz")).suffix
     if ending not in ENDINGS:
-        message = f"Cannot tell what to write to {quoted(output, 200)}. End it in .sql, .onnx or .joblib, or set --format."
+        message = (
+            f"Cannot tell what to write to {quoted(output, 200)}. End it in .sql, .onnx or .joblib, or set --format."
+        )
         raise Invalid(message, "unknown_format")
     return ENDINGS[ending]
 

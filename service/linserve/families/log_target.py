@@ -3,10 +3,13 @@
 Nothing is fitted with these families. Another is fitted to log(y), and `logged` gives the one that serves the result.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec.structs import asdict
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.expressions import Expression, exp
 from linserve.families.family import Family
 from linserve.families.gamma import Gamma
 from linserve.families.gaussian import Gaussian
@@ -56,6 +59,12 @@ class LogGaussian(LogTarget, frozen=True, tag="log_gaussian"):
         mean: Matrix = np.exp(scores) * self.smearing
         return mean
 
+    def predict_formula(
+        self, scores: Sequence[Expression], labels: Sequence[Expression]
+    ) -> tuple[Expression, list[Expression]]:
+        # Inside the exponent, the factor cannot overflow.
+        return exp(scores[0] + np.log(self.smearing)), []
+
 
 class LogQuantile(LogTarget, frozen=True, tag="log_quantile"):
     """A quantile of the logarithm is the logarithm of that quantile, so exp(score) needs no correction."""
@@ -83,7 +92,16 @@ class LogHuber(LogTarget, frozen=True, tag="log_huber"):
 class LogOnePlus(LogTarget, frozen=True, tag="log_one_plus"):
     """The score is log(1 + prediction). Only a model that is imported from scikit-learn has this family."""
 
-    link = Link("log1p", np.log1p, np.expm1, "log(1 + {target})", "1 + {target}", (-1.0, np.inf), can_overflow=True)
+    link = Link(
+        "log1p",
+        np.log1p,
+        np.expm1,
+        lambda scores: [exp(scores[0]) - 1],
+        "log(1 + {target})",
+        "1 + {target}",
+        (-1.0, np.inf),
+        can_overflow=True,
+    )
     domain = "a number above -1"
 
     @property

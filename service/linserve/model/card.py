@@ -134,6 +134,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     inputs: tuple[Input, ...]
     coefficients: list[Coefficient]
     effects: list[Effect] = []
+    # What stands in for a gap in each imputed number or date, a date as days since 1970.
+    imputed_means: dict[str, float] = {}
     std_errors: StdErrors | None = None
     converged: bool = True
     rows: RowCounts

@@ -50,6 +50,11 @@ class Model:
     sample: Sample | None = None
     memory: AppendState | None = None
 
+    def __post_init__(self) -> None:
+        if self.card.imputed_means != self.parameters.fills:
+            means = {name: float(mean) for name, mean in self.parameters.fills.items()}
+            object.__setattr__(self, "card", msgspec.structs.replace(self.card, imputed_means=means))
+
     def predict(self, rows: Any, *, threshold: float | None = None, unknown: Unknown = "error") -> NDArray[Any]:
         """A number or a label per row, as in `model.predict([{"area": 100, "city": "Nice"}])`."""
         return self._answer(rows, PredictOptions(threshold=threshold), unknown).predictions

@@ -67,7 +67,14 @@ def app_for(service: Service) -> Flask:
     for path, probe in PROBES.items():
         app.add_url_rule(path, f"probe {path}", _probe_view(probe))
     app.add_url_rule("/metrics", view_func=metrics)
-    for blueprint in (registry.blueprint, exports.blueprint, jobs.blueprint, feedback.blueprint, console.blueprint, openapi.blueprint):
+    for blueprint in (
+        registry.blueprint,
+        exports.blueprint,
+        jobs.blueprint,
+        feedback.blueprint,
+        console.blueprint,
+        openapi.blueprint,
+    ):
         app.register_blueprint(blueprint)
     return app
 

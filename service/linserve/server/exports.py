@@ -3,12 +3,15 @@
 from flask import Blueprint, Response
 
 from linserve.interop.export import ExportOptions, export
+from linserve.interop.export.dialects import DIALECTS
 from linserve.server.context import current
 from linserve.server.http.bodies import read_fields
 from linserve.server.processes.offload import offload
 from linserve.store import Store, parse_reference
 
 blueprint = Blueprint("exports", __name__)
+# For the console's form.
+blueprint.record_once(lambda state: state.app.jinja_env.globals.update(dialects=DIALECTS))
 
 MEDIA_TYPES = {"sql": "application/sql; charset=utf-8", "onnx": "application/octet-stream"}
 

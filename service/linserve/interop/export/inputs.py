@@ -34,6 +34,8 @@ class Levels:
 
     def __init__(self, column: Input, markers: Markers) -> None:
         self.column, self._markers, self._matcher = column, markers, LevelMatcher(column.levels)
+        # The text that stands for each slot.
+        self.keys = [*column.levels, ""][: column.slots]
         is_boolean = column.levels == BOOLEAN_LEVELS
         # Texts that may have a meaning, each of which a back end may also try in other cases.
         self.texts = [*column.levels, "", *sorted(markers.words), *(("0", "1", *GAP_WORDS) if is_boolean else ())]

@@ -18,7 +18,6 @@ from linserve.expressions import Expression
 from linserve.interop.export.dialects import DIALECTS, DialectName
 from linserve.interop.export.formulas import Piecewise
 from linserve.interop.export.inputs import Levels, plain_number
-from linserve.terms.levels import BOOLEAN_LEVELS
 
 Lines = list[str]
 
@@ -206,32 +205,28 @@ class SqlWriter:
     def _level(self, levels: Levels) -> Sql:
         """The level as the model spells it, '' for a gap that is imputed, and otherwise NULL."""
         column = levels.column
-        keys, source = self._keys(levels), self._as_text(column.name)
+        keys, source = levels.keys, self._as_text(column.name)
         is_trimmed = all(level == level.strip() for level in column.levels)
         text = self._name(f"{column.name} text", Sql([f"TRIM({source})" if is_trimmed else source]))
         value = _inline(text)
-        exact = {key for key, slot in levels.slots(keys).items() if keys[slot] == key}
-        folded, spellings = f"LOWER({value})", [spelling.lower() for spelling in levels.texts]
-        if column.levels == BOOLEAN_LEVELS or any(map(plain_number, column.levels)):
-            # A column of numbers prints 7 as 7.0 or 7.00.
-            plain = self._fill(self._rules.without_zeros, value)[0]
-            folded = f"CASE WHEN {value} LIKE '%.%' AND {value} NOT LIKE '.%' THEN {plain} ELSE {folded} END"
-            spellings = [plain_number(spelling) or spelling for spelling in spellings if "." not in spelling[1:]]
-            spellings += filter(None, map(plain_number, levels.texts))
-        # A spelling stands for all that fold to it, and a short code such as Mg is not MG.
-        slots = {key: slot for key, slot in levels.slots(spellings).items() if levels.slot(key.upper()) == slot}
-        others = [(self.text(key), self.text(keys[slot])) for key, slot in slots.items() if key]
-        known = joined(f"{value} IN ", wrapped([self.text(key) for key in keys if key in exact]))
-        lines = case_of("", [(known, value)], case_of(folded, others) if others else None)
+        exact = {key: slot for key, slot in levels.slots(keys).items() if keys[slot] == key}
+        # A text in lower case stands for every case, but a short code such as Mg is not MG.
+        lower = levels.slots(text.lower() for text in levels.texts if text not in exact or text.lower() != text.upper())
+        caseless = {key: slot for key, slot in lower.items() if levels.slot(key.upper()) == slot}
+        # A column of numbers prints 7 as 7.0 or 7.00.
+        number = case_of("", [(f"{value} LIKE '%.%'", self._fill(self._rules.without_zeros, value))], [value])
+        numbers = levels.slots(filter(None, map(plain_number, levels.texts)))
+        rest = None
+        for subject, slots in ((_inline(Sql(number)), numbers), (f"LOWER({value})", caseless)):
+            if slots:
+                rest = case_of(subject, [(self.text(key), self.text(keys[slot])) for key, slot in slots.items()], rest)
+        lines = case_of("", [(joined(f"{value} IN ", wrapped(list(map(self.text, exact)))), value)], rest)
         return self._name(column.name, Sql(lines, ATOM, text.step))
-
-    def _keys(self, levels: Levels) -> list[str]:
-        return [*levels.column.levels, ""][: levels.column.slots]
 
     def _piecewise(self, piecewise: Piecewise, positions: Sequence[Expression]) -> Lines:
         """A CASE for each axis, one inside another. Entries of 0 are left to the ELSE."""
         values = [_inline(self.write(position)) for position in positions]
-        keys = [list(map(self.text, self._keys(p.data))) if p.operation == "level" else None for p in positions]
+        keys = [list(map(self.text, p.data.keys)) if p.operation == "level" else None for p in positions]
 
         def entry(table: NDArray[np.float64], axis: int, monomials: list[str]) -> Lines:
             if axis == len(values):

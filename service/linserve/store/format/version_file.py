@@ -109,13 +109,16 @@ class VersionFile:
             raise damaged(self._what, f"holds {self.header['name']}@{self.header['version']} instead")
 
     def card(self) -> Card:
-        return self._decoded("card", sections.to_card)
+        card = self._decoded("card", sections.to_card)
+        # Release 0.2.0 kept the imputed means only with the parameters.
+        lacks_means = not card.imputed_means and any(c.imputed and c.type != "category" for c in card.inputs)
+        return self.model(training_data=False).card if lacks_means else card
 
     def sample(self) -> Sample | None:
         return sections.to_sample(self._section("sample")) if "sample" in self.header["sections"] else None
 
     def model(self, training_data: bool) -> Model:
-        card, parameters = self.card(), self._decoded("parameters", sections.to_parameters)
+        card, parameters = self._decoded("card", sections.to_card), self._decoded("parameters", sections.to_parameters)
         if not training_data:
             return Model(card, parameters)
         memory = self._decoded("memory", sections.to_memory) if "memory" in self.header["sections"] else None

@@ -26,14 +26,16 @@ export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resol
 
 /** One request. Unlike fetch, XMLHttpRequest reports an upload's progress, and parses a page without running it. */
 export function send(method, address, options = {}) {
-  const { body, asText, headers = {}, token = heldToken(), timeout = 0, onUpload, signal } = options;
+  const { body, asFile, headers = {}, token = heldToken(), timeout = 0, onUpload, signal } = options;
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open(method, address);
     request.timeout = timeout;
     request.onreadystatechange = () => {
       const isPage = request.getResponseHeader("Content-Type")?.startsWith("text/html");
-      if (request.readyState === request.HEADERS_RECEIVED && isPage && !asText) request.responseType = "document";
+      if (request.readyState !== request.HEADERS_RECEIVED) return;
+      if (asFile && request.status < 300) request.responseType = "blob";
+      else if (isPage) request.responseType = "document";
     };
     if (token) request.setRequestHeader("Authorization", `Bearer ${token}`);
     for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);

@@ -1,8 +1,9 @@
 // Every page starts here.
 
-import { askForToken, call, checkConnection, forgetToken, heldToken, send } from "./api.js";
+import { askForToken, checkConnection, forgetToken, heldToken, send } from "./api.js";
 import { all, element, onClick, one, showError, showNotice } from "./dom.js";
 import { startFeedback } from "./feedback.js";
+import { startDownloads } from "./downloads.js";
 import { startListingJobs } from "./jobs.js";
 import { startGoingLive } from "./live.js";
 import { startTraining } from "./train.js";
@@ -27,13 +28,6 @@ async function unlock() {
   root.classList.remove("unlocking");
 }
 
-async function download(link) {
-  const page = new Blob([(await call("GET", link.href, { asText: true })).response], { type: "text/html" });
-  const saver = Object.assign(element("a", ""), { href: URL.createObjectURL(page), download: link.download });
-  saver.click();
-  setTimeout(() => URL.revokeObjectURL(saver.href), 60_000);
-}
-
 function compare(event) {
   event.preventDefault();
   const ticked = new FormData(event.target).getAll("compare");
@@ -56,7 +50,7 @@ async function start() {
   for (const button of all("[data-unlock]")) {
     onClick(button, async ({ dataset }) => (await askForToken(dataset.unlock)) && location.reload());
   }
-  onClick(one("#download"), download);
+  if (one("#export")) startDownloads();
   one("#versions")?.addEventListener("submit", compare);
   one("#locked button")?.click();
   if (one("#model")) startGoingLive();
