@@ -49,6 +49,8 @@ class Family(Struct, frozen=True, tag_field="name"):
     has_dispersion: ClassVar[bool] = False
     # Whether the link is the canonical one, under which `curvature` does not depend on y and is the `information`.
     is_canonical: ClassVar[bool] = True
+    # Whether some rows can leave no finite fit. Ruling that out takes a Hessian of all rows at the answer.
+    can_separate: ClassVar[bool] = True
     # What a note advises when the target varies more than a dispersion of 1 allows. Without one it is not checked.
     overdispersion_remedy: ClassVar[str | None] = None
     # What a note says of the target when the likelihood rises for ever with the `shape`.

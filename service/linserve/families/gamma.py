@@ -20,6 +20,7 @@ class Gamma(Regression, frozen=True, tag="gamma"):
     domain = "a number above 0 (algorithm tweedie also takes 0)"
     has_dispersion = True
     is_canonical = False
+    can_separate = False
 
     def accepts(self, y: Vector) -> Mask:
         return y > 0

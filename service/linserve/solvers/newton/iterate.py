@@ -36,7 +36,7 @@ def minimise(
 
     Where separation is possible this ends on a Hessian of all rows at the answer, or raises Unbounded.
     """
-    separation = None if objective.penalty.alpha else SeparationCheck(objective)
+    separation = SeparationCheck(objective) if objective.family.can_separate and not objective.penalty.alpha else None
     if objective.is_small or not isinstance(hessian, DenseHessian):
         hessian = None
     columns = None if hessian or objective.penalty.l1 else np.arange(objective.shape[0] - 1)
