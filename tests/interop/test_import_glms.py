@@ -35,7 +35,11 @@ def test_it_predicts_as_the_original_and_can_be_trained_again(tmp_path, estimato
     assert linserve.train(frame.assign(t=y), like="imported", store=tmp_path).card.family == model.card.family
 
 
-def test_large_inputs_with_no_scaler_are_still_compared():
-    X = np.random.default_rng(0).normal(size=(200, 2))
-    original = PoissonRegressor().fit(X, np.exp(X[:, 0]))
+def test_a_penalised_tweedie_fit_is_that_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = rng.gamma(rng.poisson(1, 200), np.exp(X[:, 0]))
+    original = TweedieRegressor(power=1.3, alpha=0.2, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    ours = linserve.Regressor(algorithm="tweedie", power=1.3, alpha=0.2, scale="none").fit(X, y)
+    assert ours.predict(X) == approx(original.predict(X))
     assert linserve.from_sklearn(original).predict(X) == approx(original.predict(X))

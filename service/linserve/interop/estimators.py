@@ -133,7 +133,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """Linear, ridge, lasso, elastic-net or Deming regression. The parameters are `linserve.train`'s options.
+    """Any of linserve's regressions, chosen by `algorithm`. The parameters are `linserve.train`'s options.
 
     Here `algorithm="auto"` is least squares, or ridge when `alpha` is set, or the elastic net when `l1_ratio` is.
     With neither, and more terms than rows, it is ridge with `alpha_` = 1 / rows, as `Ridge()` on scaled terms.
@@ -146,6 +146,8 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     algorithm: str = "auto"
     variance_ratio: float | None = None
+    power: float | None = None
+    quantile: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.algorithm == "logistic":
