@@ -89,8 +89,8 @@ def fit_glm(
         return fit
     information = solution.hessian if family.is_canonical else fitted.information_at(solution.beta)
     assert isinstance(information, DenseHessian)
-    if fit.solution and not family.can_separate:
-        # The solver may have ended on a sample's Hessian.
+    if fit.solution and (family.shape or not family.can_separate):
+        # The solver may have ended on a Hessian from another shape, or from a sample.
         fit = replace(fit, solution=solution._replace(hessian=information))
     return replace(fit, inverse_root=_inverse_root(objective, information, basis) / weight**0.5)
 
