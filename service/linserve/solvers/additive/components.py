@@ -1,9 +1,9 @@
 """The components that a model starts with, from the terms that the user named."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, reduce
-from itertools import product
+from itertools import accumulate, pairwise, product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,6 +215,11 @@ def _is_of_levels(term: Term) -> bool:
 
 def _slots(term: Term, sample: Observations) -> int:
     return math.prod(sample.encoding.shape(term))
+
+
+def spans_of(components: Sequence[Component]) -> list[slice]:
+    """For each component, its place among their coefficients."""
+    return list(starmap(slice, pairwise(accumulate((each.size for each in components), initial=0))))
 
 
 def product_table(tables: list[Matrix], columns: Indices) -> Matrix:

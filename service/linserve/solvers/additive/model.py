@@ -1,14 +1,13 @@
 """An additive model as coefficients of its components, with their Gaussian (Laplace) posterior."""
 
 from functools import cached_property
-from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 from msgspec import Struct
 from scipy.linalg import lapack
 
 from linserve.arrays import Indices, Matrix, Vector
-from linserve.solvers.additive.components import Component
+from linserve.solvers.additive.components import Component, spans_of
 from linserve.solvers.additive.likelihood import Likelihood
 from linserve.solvers.additive.observations import Observations
 from linserve.terms.encoding import Term
@@ -64,8 +63,7 @@ class AdditiveModel(Struct, frozen=True, dict=True):
 
     @cached_property
     def spans(self) -> list[slice]:
-        """For each component, its coefficients."""
-        return list(starmap(slice, pairwise(accumulate((each.size for each in self.components), initial=0))))
+        return spans_of(self.components)
 
     @cached_property
     def by_term(self) -> dict[Term, list[tuple[Component, slice]]]:

@@ -8,7 +8,7 @@ import numpy as np
 from linserve.arrays import Matrix
 from linserve.solvers.additive.axes import PRODUCT_LEVELS, Axis
 from linserve.solvers.additive.components import Component, product_table
-from linserve.solvers.additive.posterior import Columns, Posterior
+from linserve.solvers.additive.posterior import Columns, Posterior, affordable
 from linserve.solvers.additive.selection import evidence_gain
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Basis
@@ -70,7 +70,10 @@ def candidate_pairs(posterior: Posterior, margins: Sequence[Margin]) -> list[Com
         variances[a, b] * (np.square(margins[a].values).T @ (curvature * np.square(margins[b].values))).ravel()
         for a, b in best
     ]
-    least = max(LEAST_SIGNAL, np.sort(np.concatenate(signals))[:-CANDIDATE_SHAPES].max(initial=0))
+    least = max(
+        LEAST_SIGNAL,
+        np.sort(np.concatenate(signals))[: -affordable(CANDIDATE_SHAPES, posterior.likelihood.family)].max(initial=0),
+    )
     candidates = []
     for (a, b), signal in zip(best, signals, strict=True):
         kept = np.argsort(-signal, kind="stable")[: max(int(np.count_nonzero(signal > least)), FEWEST_SHAPES)]

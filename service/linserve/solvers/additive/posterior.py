@@ -3,8 +3,10 @@
 The evidence is the marginal likelihood. Its updates are MacKay's (1992), known for splines as Fellner-Schall.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,7 @@ from scipy.sparse import csr_array, hstack
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.families import Family
-from linserve.solvers.additive.components import INTERCEPT, Component
+from linserve.solvers.additive.components import INTERCEPT, Component, spans_of
 from linserve.solvers.additive.lbfgs import minimise
 from linserve.solvers.additive.likelihood import Derivatives, Likelihood
 from linserve.solvers.additive.model import AdditiveModel, Precision
@@ -29,7 +31,34 @@ POOLING = 0.5
 STEP_TAILS = 3
 # The Hessian is computed again when the rows' curvatures have moved by this share.
 STALE_CURVATURE = 0.2
+FEW_CLASSES = 3
 TOLERANCE, MOST_STEPS = 0.05, 12
+
+
+def affordable(columns: int, family: Family) -> int:
+    """A limit on columns, lowered for many classes, since each class's Hessian costs their square."""
+    return round(columns * math.sqrt(min(FEW_CLASSES / family.outputs, 1)))
+
+
+class Extension(NamedTuple):
+    """Dense components that a posterior may add: their centred `columns`, and the blocks that they add to its Hessians.
+
+    `cross` is (outputs, present columns, new columns), and `own` is among the new ones.
+    """
+
+    components: Sequence[Component]
+    columns: Columns
+    centres: Vector
+    cross: Matrix
+    own: Matrix
+
+    def subset(self, chosen: Sequence[int]) -> "Extension":
+        spans = spans_of(self.components)
+        kept = np.r_[tuple(spans[at] for at in chosen)]
+        blocks = self.cross[:, :, kept], self.own[:, kept[:, None], kept]
+        return Extension(
+            [self.components[at] for at in chosen], self.columns.take(kept, 1), self.centres[kept], *blocks
+        )
 
 
 class Posterior:
@@ -62,37 +91,37 @@ class Posterior:
         self._compute_hessian()
         dense = [component for component in components if not component.is_sparse]
         typical = 0.1 / len(sample.encoding.inputs) ** 0.5
-        self.add(dense, [{"fixed": FIXED_VARIANCE, "smooth": typical / 10}.get(each.kind, typical) for each in dense])
+        self.add(
+            self.extension(dense),
+            [{"fixed": FIXED_VARIANCE, "smooth": typical / 10}.get(each.kind, typical) for each in dense],
+        )
 
     @property
     def derivatives(self) -> Derivatives:
         return self._evaluate(self._coefficients)[0]
 
-    def columns_of(self, components: Sequence[Component]) -> tuple[Columns, Vector]:
-        """The components' centred values in each row, and the centres."""
+    def extension(self, components: Sequence[Component]) -> Extension:
         columns = np.empty((len(self.sample), sum(each.size for each in components)), self.dtype)
-        centres, at = np.empty(columns.shape[1]), 0
-        for component in components:
-            design, span = self.sample.design(component.term), slice(at, at := at + component.size)
+        centres = np.empty(columns.shape[1])
+        for component, span in zip(components, spans_of(components), strict=True):
+            design = self.sample.design(component.term)
             centres[span] = self.sample.shares @ design @ component.table
-            np.subtract(design @ component.table, centres[span], out=columns[:, span], casting="same_kind")
-        return columns, centres
+            # A numeric factor may lie far from 0, and must be centred before it is rounded.
+            dtype = np.float64 if component.term.factors else self.dtype
+            values = design.astype(dtype) @ component.table.astype(dtype)
+            np.subtract(values, centres[span].astype(dtype), out=columns[:, span], casting="same_kind")
+        cross, own = [], []
+        for root in np.sqrt(self.curvature.T[..., None]).astype(self.dtype):
+            weighted = root * columns
+            own.append(weighted.T @ weighted)
+            weighted *= root
+            cross.append(self.columns.T @ weighted)
+        return Extension(components, columns, centres, np.array(cross, np.float64), np.array(own, np.float64))
 
-    def cross_products(self, new: Columns, output: int) -> tuple[Columns, Columns]:
-        """The Hessian's blocks between the present columns and the `new` ones, and among those."""
-        root = np.sqrt(self.curvature[:, output, None]).astype(self.dtype)
-        weighted = root * new
-        among = weighted.T @ weighted
-        weighted *= root
-        return self.columns.T @ weighted, among
-
-    def add(self, components: Sequence[Component], variances: Sequence[float]) -> None:
-        new, centres = self.columns_of(components)
-        blocks = (self.cross_products(new, output) for output in range(len(self.hessians)))
-        self.hessians: Matrix = np.array(
-            [np.block([[old, cross], [cross.T, own]]) for old, (cross, own) in zip(self.hessians, blocks, strict=True)]
-        )
-        self.columns = np.hstack([self.columns, new])
+    def add(self, extension: Extension, variances: Sequence[float]) -> None:
+        components, columns, centres, cross, own = extension
+        self.hessians: Matrix = np.block([[self.hessians, cross], [cross.mT, own]])
+        self.columns = np.hstack([self.columns, columns])
         self.components = [*self.components, *components]
         self._variances = np.concatenate([self._variances, variances])
         self._centres = np.concatenate([self._centres, centres])

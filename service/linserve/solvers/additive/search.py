@@ -10,7 +10,7 @@ from linserve.families.links import IDENTITY
 from linserve.solvers.additive.components import Component, MainEffects, Reach, Specification
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.pairs import candidate_pairs, margins_of
-from linserve.solvers.additive.posterior import Posterior
+from linserve.solvers.additive.posterior import Posterior, affordable
 from linserve.solvers.additive.pruning import useless_components
 from linserve.solvers.additive.selection import largest_gain, select
 
@@ -58,8 +58,9 @@ class Search:
         reach = LINKED_REACH if family.link is not IDENTITY else STRAIGHT_REACH if is_straight else CURVED_REACH
         main = MainEffects(specification, sample, reach)
         bends = [each for each in main.components if each.kind in BENDS and each.size]
+        most_shapes = affordable(MOST_STARTING_SHAPES, family)
         # An input that is constant within groups could bend to fit each of them.
-        has_bends = not is_straight and sample.groups is None and sum(b.size for b in bends) <= MOST_STARTING_SHAPES
+        has_bends = not is_straight and sample.groups is None and sum(b.size for b in bends) <= most_shapes
         steps = [each for each in main.components if each.kind == STEPS and each.size]
         self._axes, self._optional = main.axes, steps if has_bends else bends + steps
         self._bends = bends

@@ -1,15 +1,14 @@
 """Forward selection of components by the evidence that each would add to a fitted model."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
-from linserve.solvers.additive.components import Component
+from linserve.solvers.additive.components import Component, spans_of
 from linserve.solvers.additive.observations import sums_by
-from linserve.solvers.additive.posterior import Columns, Posterior
+from linserve.solvers.additive.posterior import Columns, Extension, Posterior
 
 # The prior variances that are tried, on the likelihood's standard scale.
 VARIANCES = 10.0 ** np.arange(-8, 1, 0.25)
@@ -26,7 +25,7 @@ def evidence_gain(squared_gradient: Columns, curvature: Columns, variance: float
 
 
 def largest_gain(posterior: Posterior, candidates: Sequence[Component]) -> float:
-    remainder = _Remainder(posterior, candidates)
+    remainder = _Remainder(posterior, posterior.extension(candidates))
     return max(remainder.gain(at)[0] for at in range(len(candidates)))
 
 
@@ -37,34 +36,35 @@ def select(
 
     None is added unless the best has `first_gain`.
     """
-    remainder = _Remainder(posterior, candidates)
+    extension = posterior.extension(candidates)
+    remainder = _Remainder(posterior, extension)
     gains = {at: remainder.gain(at)[0] for at in range(len(candidates))}
     if max(gains.values()) < first_gain:
         return 0.0
-    chosen: list[Component] = []
-    variances, total = [], 0.0
+    chosen: dict[int, float] = {}
+    variances = []
     while gains and len(chosen) < most and gains[best := max(gains, key=gains.__getitem__)] >= least_gain:
         gains[best], variance = remainder.gain(best)
         if gains[best] >= max(least_gain, NEARLY_BEST * max(gains.values())):
-            total += (gain := gains.pop(best))
-            chosen.append(replace(candidates[best], discount=max(LEAST_DISCOUNT, 1 - LUCKY_GAIN / gain)))
+            chosen[best] = gains.pop(best)
             variances.append(variance)
             remainder.condition_on(best, variance)
-    posterior.add(chosen, variances)
-    return total
+    discounted = [replace(candidates[at], discount=max(LEAST_DISCOUNT, 1 - LUCKY_GAIN / chosen[at])) for at in chosen]
+    posterior.add(extension.subset(list(chosen))._replace(components=discounted), variances)
+    return sum(chosen.values())
 
 
 class _Remainder:
     """The gradient and Hessian in the candidates' coefficients, once the model's own have adjusted to them."""
 
-    def __init__(self, posterior: Posterior, candidates: Sequence[Component]) -> None:
-        self._spans = list(starmap(slice, pairwise(accumulate((each.size for each in candidates), initial=0))))
-        columns, dispersion = posterior.columns_of(candidates)[0], posterior.dispersion
+    def __init__(self, posterior: Posterior, extension: Extension) -> None:
+        candidates, columns, dispersion = extension.components, extension.columns, posterior.dispersion
+        self._spans = spans_of(candidates)
         gradient = posterior.derivatives.gradient.astype(columns.dtype)
         self._gradients = (gradient.T @ columns).astype(np.float64) / dispersion
         self._hessians, self._rounding, remaining = [], [], posterior.remaining_gradient()
         for output, factor in enumerate(posterior.model.precision.factors):
-            cross, own = (block.astype(np.float64) / dispersion for block in posterior.cross_products(columns, output))
+            cross, own = extension.cross[output] / dispersion, extension.own[output] / dispersion
             explained = factor @ cross
             self._gradients[output] -= factor @ remaining[:, output] @ explained
             self._hessians.append(own - explained.T @ explained)
