@@ -15,6 +15,7 @@ from linserve.cluster.mapping import ClusterMapper
 from linserve.errors import Conflict, Invalid, LinserveError, Unavailable
 from linserve.solvers.design import Batch
 from linserve.training.design.rows import Rows
+from linserve.training.methods.additive import sampling
 from tests.cluster.dask_cluster import Cluster
 from tests.cluster.parts import assert_same, part, write_parts
 from tests.support.minio import free_port
@@ -222,3 +223,15 @@ def test_a_lost_scheduler_is_explained(tmp_path, monkeypatch):
         progress, _ = at("summarising", lambda: cluster.kill(cluster.scheduler))
         with pytest.raises(Unavailable, match="Lost the cluster"):
             linserve.train("parts/*.csv", cluster=cluster.address, progress=progress, **LINEAR)
+
+
+@pytest.mark.parametrize("options", [LINEAR, LOGISTIC], ids=str)
+def test_curves_that_pass_over_every_row_equal_the_local_ones(cluster, options, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 900)
+    monkeypatch.setattr(sampling, "FEWEST_ROWS", 900)
+    stages = set()
+    model = linserve.train(
+        "parts/*.csv", cluster=cluster.address, curves=True, progress=lambda p: stages.add(p.stage), **options
+    )
+    assert_same(model, linserve.train("parts/*.csv", curves=True, **options))
+    assert "fitting" in stages
