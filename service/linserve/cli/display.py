@@ -43,7 +43,7 @@ def print_card(card: "Card", store: "Store | None" = None, whole: bool = False) 
     from linserve.report.advice import curves_advice
     from linserve.report.classes import positive_of
 
-    model = store and open_model(store, f"{card.name}@{card.version}")
+    model = None if store is None else open_model(store, f"{card.name}@{card.version}")
     click.echo(_title(card))
     tested = f", {card.rows.test:,} measured as test rows" if card.rows.test else ""
     if card.rows.used:

@@ -16,7 +16,7 @@ from linserve.report.equation import Equations
 from linserve.report.precision import Precision
 from linserve.report.sentences import sentences
 from linserve.report.shape_sentences import shape_sentence
-from linserve.report.shapes import shapes_of
+from linserve.report.shapes import score_name, shapes_of
 from linserve.report.style import content_policy, stylesheet
 from linserve.report.wording import FILTERS
 from linserve.store import Reference, Store
@@ -65,6 +65,7 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
         sentences=[] if shapes else sentences(effects),
         shapes=shapes,
         shape_sentence=shape_sentence,
+        score_name=score_name,
         shape_plots=shape_plots,
         advice=curves_advice(model),
         coefficients=_table_rows(effects),

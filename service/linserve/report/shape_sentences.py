@@ -97,7 +97,7 @@ def _subject(card: Card, shape: TermShape) -> Markup:
     if card.classes:
         return with_names("the log-odds that {} is {}", card.target, card.classes[-1])
     is_direct = card.family.link.multiplies is None or card.family.link is LOG
-    return with_names("the predicted {}" if is_direct else "the log-odds of {}", card.target)
+    return Markup("the prediction") if is_direct else with_names("the log-odds of {}", card.target)
 
 
 def _by(card: Card, change: float) -> Markup:

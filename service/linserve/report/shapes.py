@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Vector
-from linserve.model import Model
+from linserve.families.links import LOG
+from linserve.model import Card, Model
 from linserve.model.card import Effect
 from linserve.report.figures import digits_within, figure
 from linserve.report.wording import counted
@@ -18,6 +19,7 @@ from linserve.terms.transforms import MISSING_LEVEL, Basis, Category, Curve, Hou
 from linserve.terms.transforms.calendar import DAYS_A_YEAR, CalendarLevels
 
 EPOCH = datetime(1970, 1, 1)
+NEGLIGIBLE = 1e-4
 # An end of a curve is left out where it takes over FAR of the axis for under TAIL of the rows.
 FAR, TAIL = 0.3, 0.02
 # A curve turns only where it then moves back by this share of its range, and by more than its standard error.
@@ -34,6 +36,14 @@ COURSES = {
 def name_of(term: Term) -> str:
     """A term as people say it: "area" for curve(area), with a multiplication sign between the parts of a pair."""
     return " × ".join(map(_part_name, term.parts))
+
+
+def score_name(card: Card) -> str:
+    """What the effects add up to, in words that follow "the"."""
+    link = card.family.link
+    if card.family.outputs > 1:
+        return "score"
+    return "logarithm of the prediction" if link is LOG else link.scale.format(target="prediction")
 
 
 def _part_name(part: Transform) -> str:
@@ -98,6 +108,8 @@ class TermShape:
         encoding, parameters = model.predictor.encoding, model.parameters
         assert parameters.std_errors is not None
         self.effect, self.term, self.name = effect, term, name_of(term)
+        largest = model.card.effects[0].importance
+        self.relative_importance = effect.importance / largest if largest else 0.0
         shares, values = parameters.shares[span], parameters.weights[span]
         values = values if term.factors else values - shares @ values
         values = values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
@@ -115,6 +127,11 @@ class TermShape:
     @property
     def is_flat(self) -> bool:
         return self.effect.shape == "flat"
+
+    @property
+    def importance(self) -> str:
+        """As text. What is left of an effect that has faded out is 0."""
+        return figure(self.effect.importance if self.relative_importance > NEGLIGIBLE else 0, 3)
 
     @cached_property
     def main_output(self) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
-from linserve.arrays import Indices, Vector
+from linserve.arrays import Indices, Matrix, Vector
 from linserve.families.links import LOG
 from linserve.model import Card
 from linserve.model.parts import Sample
@@ -89,11 +90,17 @@ def _spread(axes: Axes, shape: TermShape, sample: Sample | None) -> None:
     """A histogram of the rows along the foot of the plot."""
     scale = shape.scales[0]
     x, weights = scale.positions, shape.shares
-    bins, ends = (BINS, (x[0], x[-1])) if scale.is_continuous else (int(np.ptp(x)) + 1, (x[0] - 0.5, x[-1] + 0.5))
+    ends = x[0], x[-1]
     if sample is not None and scale.is_continuous:
         cells = sample.columns[scale.column.name]
         x = scale.basis.position(cells[~np.isnan(cells)], scale.column)
         weights = np.ones(len(x))
+    bins = BINS
+    if 1 <= np.ptp(ends) < 10 * BINS and (x == x.round()).all():
+        # Each bin gets as many whole numbers, or the bars would look like a comb.
+        width = np.ceil((np.ptp(ends) + 1) / BINS)
+        bins = int(np.ceil((np.ptp(ends) + 1) / width))
+        ends = np.round(ends[0]) - 0.5, np.round(ends[0]) - 0.5 + bins * width
     # As shares of the range, since bins of a narrow range far from 0 cannot be told apart.
     counts, edges = np.histogram((x - ends[0]) / np.ptp(ends), bins, (0, 1), weights=weights)
     heights, foot = SPREAD * counts / (counts.max() or 1), axes.get_xaxis_transform()
@@ -117,8 +124,9 @@ def _levels(card: Card, shape: TermShape, least_span: float, axes: Axes) -> None
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.set_yticks(rows, shown_apart(map(shape.scales[0].label, chosen), 24))
     shares = [f"{share:.0%}" if share >= 0.005 else "<1%" for share in shape.shares[chosen]]
-    axes.secondary_yaxis("right").set_yticks(rows, shares)
-    axes.child_axes[-1].spines["right"].set_visible(False)  # type: ignore[attr-defined]
+    margin = axes.secondary_yaxis("right")
+    margin.set_yticks(rows, shares)
+    margin.spines["right"].set_visible(False)
     axes.locator_params("x", nbins=5)
     label(axes, _effect_name(card, shape))
     _effect_ticks(card, shape, axes.xaxis)
@@ -139,35 +147,33 @@ def _heat_map(card: Card, shape: TermShape, axes: Axes) -> None:
     largest = float(MaxNLocator(TINTS, steps=[1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10]).tick_values(0, largest)[1]) * TINTS
     tints = np.where(is_reached, np.rint(TINTS * values / largest).clip(-TINTS, TINTS), np.nan)
     for tint in np.unique(tints[is_reached]):
-        squares = [
-            Path.unit_rectangle().vertices + corner  # type: ignore[operator]
-            for corner in np.argwhere(tints == tint) - 0.5
-        ]
+        squares = [Path.unit_rectangle().vertices + corner for corner in np.argwhere(tints == tint) - 0.5]
         outline = Path.make_compound_path(*(Path(square, closed=True) for square in squares))
-        axes.add_artist(PathPatch(outline, **_tint(tint)))  # type: ignore[arg-type]
+        axes.add_artist(PathPatch(outline, **_tint(tint)))
     axes.set(xlim=(-0.5, len(across) - 0.5), ylim=(-0.5, len(up) - 0.5))
     axes.grid(False)
     _heat_ticks(axes.xaxis, scales[0], across, 44)
     _heat_ticks(axes.yaxis, scales[1], up, None)
     label(axes, scales[0].name, scales[1].name)
     keys = range(-TINTS, TINTS + 1, TINTS // 2)
-    legend(axes, [Patch(label=_change(card, tint * largest / TINTS), **_tint(tint)) for tint in keys])  # type: ignore[arg-type]
+    legend(axes, [Patch(label=_change(card, tint * largest / TINTS), **_tint(tint)) for tint in keys])
 
 
-def _resampler(scale: Scale, shares: Vector) -> Vector:
+def _resampler(scale: Scale, shares: Vector) -> Matrix:
     """A matrix with a row for each step of a heat map's axis, which holds the share of each knot or level in it."""
     size = len(shares)
     if not scale.is_ordered:
         return np.eye(size)[_commonest(shares, MOST_PAIR_LEVELS)[::-1]]
     between = -(-STEPS // size) if scale.is_continuous else 1
     places = np.arange((size - 1) * between + 1) / between
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(size)), 0)
+    hats: Matrix = np.maximum(1 - np.abs(places[:, None] - np.arange(size)), 0)
+    return hats
 
 
-def _heat_ticks(axis: Axis, scale: Scale, resampler: Vector, characters: int | None) -> None:
+def _heat_ticks(axis: Axis, scale: Scale, resampler: Matrix, characters: int | None) -> None:
     """`characters` is the room for all the labels, on an axis where they stand side by side."""
     steps, places = np.nonzero(resampler == 1)
-    labels = shown_apart(map(scale.label, places), 18)
+    labels = shown_apart(map(scale.label, places.tolist()), 18)
     if scale.is_ordered:
         most = 8 if characters is None else characters // (max(map(len, labels)) + 1)
         stride = -(-len(labels) // max(most, 2))
@@ -178,7 +184,7 @@ def _heat_ticks(axis: Axis, scale: Scale, resampler: Vector, characters: int | N
             text.set(rotation=40, horizontalalignment="right", rotation_mode="anchor")
 
 
-def _tint(tint: float) -> dict[str, object]:
+def _tint(tint: float) -> dict[str, Any]:
     colour = BLUE if tint < 0 else ORANGE if tint > 0 else FAINT
     return {"facecolor": colour, "alpha": 0.1 + 0.85 * abs(tint) / TINTS, "linewidth": 0}
 

@@ -71,7 +71,7 @@ def _shape(card: Card) -> str:
 def _importances(models: Sequence[Model]) -> list[Row]:
     """The terms of the models with curves, in the newest one's order of importance."""
     found = [
-        {" × ".join(sorted(s.name.split(" × "))): f"{figure(s.effect.importance, 3)}, {s.words}" for s in shapes}
+        {" × ".join(sorted(s.name.split(" × "))): f"{s.importance}, {s.words}" for s in shapes}
         for shapes in map(shapes_of, models)
     ]
     names = list(dict.fromkeys(name for cells in found for name in cells))[:MOST_TERMS]

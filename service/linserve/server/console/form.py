@@ -63,7 +63,9 @@ def _is_accepted(field: Field, algorithm: Any, solver: Any) -> bool:
     # A solver that the algorithm refuses is hidden, and so is not sent.
     if "solver" in inapplicable(options, known):
         options = Options(algorithm=algorithm)
-    values: list[Any] = [word for word in field.words if word != field.default] if field.is_choice else [1]
+    values: list[Any] = [("1",) if field.is_list else 1]
+    if field.is_choice:
+        values = [word for word in field.words if word != field.default]
     flags: list[dict[str, Any]] = [
         {},
         *({name: True} for name, other in fields_of(Options).items() if other.is_flag and not other.default),
