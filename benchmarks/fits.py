@@ -118,6 +118,23 @@ FITS = {
     "fit-logistic": Fit("Logistic", Problem(50, two_classes=True), 1_000_000, 2, ours(), LOGISTIC),
     "fit-poisson": _log_link("poisson"),
     "fit-gamma": _log_link("gamma"),
+    "fit-quantile": Fit(
+        "Median regression with inference",
+        Problem(20),
+        200_000,
+        3,
+        ours(algorithm="quantile"),
+        {"statsmodels": Contender("statsmodels_quantile", {"max_iter": 5000}, _each("p_tol", 1e-5, 1e-6, 1e-7))},
+        tolerance=1e-4,
+    ),
+    "fit-huber": Fit(
+        "Huber regression with inference",
+        Problem(20),
+        200_000,
+        3,
+        ours(algorithm="huber"),
+        {"statsmodels": Contender("statsmodels_huber", {"conv": "coefs"}, TOLERANCES)},
+    ),
     "fit-levels-linear": Fit(
         "Least squares with 1,000 levels",
         LEVELS,

@@ -76,6 +76,20 @@ def statsmodels(data):
     return lambda rows: fit.params[0] + rows @ fit.params[1:]
 
 
+def statsmodels_quantile(data, **settings):
+    from statsmodels.regression.quantile_regression import QuantReg
+
+    fit = QuantReg(data.y, np.column_stack([np.ones(len(data.y)), data.X])).fit(**settings)
+    return lambda rows: fit.params[0] + rows @ fit.params[1:]
+
+
+def statsmodels_huber(data, **settings):
+    from statsmodels.robust.robust_linear_model import RLM
+
+    fit = RLM(data.y, np.column_stack([np.ones(len(data.y)), data.X])).fit(**settings)
+    return lambda rows: fit.params[0] + rows @ fit.params[1:]
+
+
 def polars_ols(data, **settings):
     import polars_ols
 

@@ -63,6 +63,9 @@ def at(stage, action):
         ("csv", LINEAR | {"missing": "impute", "categorical": "grade"}),
         ("parquet", LINEAR | {"algorithm": "lasso"}),
         ("csv", LINEAR | {"algorithm": "ridge", "test_data": "parts/[02].parquet"}),
+        ("parquet", LINEAR | {"algorithm": "quantile", "quantile": 0.8}),
+        ("parquet", LINEAR | {"algorithm": "huber"}),
+        ("parquet", {"target": "log(cost)", "exclude": "sold", "algorithm": "ridge"}),
         ("parquet", LOGISTIC),
         ("csv", LOGISTIC | {"algorithm": "logistic", "alpha": 0.01}),
         ("parquet", LOGISTIC | {"algorithm": "logistic", "alpha": "auto"}),
@@ -73,7 +76,10 @@ def at(stage, action):
     ],
     ids=str,
 )
-def test_the_model_equals_the_local_one(cluster, kind, options):
+def test_the_model_equals_the_local_one(cluster, kind, options, folder):
+    if options["target"] == "log(cost)":
+        for path in folder.glob("*.parquet"):
+            pl.read_parquet(path).with_columns(cost=(pl.col("y") / 9).exp()).drop("y").write_parquet(path)
     model = linserve.train(f"parts/*.{kind}", cluster=cluster.address, **options)
     assert_same(model, linserve.train(f"parts/*.{kind}", **options))
     assert model.card.rows.read == 6000

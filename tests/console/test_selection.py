@@ -40,3 +40,11 @@ def test_a_feature_whose_column_is_not_ticked_is_refused():
 def test_a_ticked_column_with_another_role_is_not_added_to_the_features(role):
     columns = [Choice(name, True) for name in ("a", "b", "w", "y")]
     assert column_options(Selection("y", columns, "log(a)", {role: "W"}), None)["features"] == ["log(a)", "b"]
+
+
+@pytest.mark.parametrize("earlier", [None, "a", "log(a)"])
+@pytest.mark.parametrize("logarithm", [False, True])
+def test_the_tick_decides_whether_the_targets_logarithm_is_fitted(earlier, logarithm):
+    like = earlier and linserve.train(TABLE, target=earlier, features="y")
+    selection = Selection("a", [Choice("a", True), Choice("y", True)], "y", logarithm=logarithm)
+    assert column_options(selection, like).get("target", [earlier]) == ["log(a)" if logarithm else "a"]

@@ -39,6 +39,18 @@ class Selection(msgspec.Struct, frozen=True):
     features: str = ""
     options: dict[str, str] = {}
     like: str | None = None
+    logarithm: bool = False
+
+    @property
+    def written_target(self) -> str:
+        """The option `target`."""
+        if not self.logarithm:
+            return self.target
+        written = f"log({self.target})"
+        if Names(column.name for column in self.columns).get(written):
+            message = f"The table has a column {quoted(written)}. Pick that as the target, and untick the logarithm."
+            raise Invalid(message, "invalid_option", column=self.target)
+        return written
 
     @property
     def candidates(self) -> list[Choice]:
@@ -53,11 +65,11 @@ def column_options(selection: Selection, earlier: Model | None) -> Lists:
     categorical = [column.name for column in used if column.categorical]
     features = [selection.features] if selection.features else []
     if earlier is None:
-        return {"target": [selection.target], "categorical": categorical, **_inputs(selection, features)}
+        return {"target": [selection.written_target], "categorical": categorical, **_inputs(selection, features)}
 
     before, changed = inherited_options(earlier), {}
-    if fold(selection.target) != fold(earlier.card.target):
-        changed["target"] = [selection.target]
+    if fold(selection.written_target) != fold(earlier.card.options["target"]):
+        changed["target"] = [selection.written_target]
     if _folded(categorical) != _folded(before.get("categorical", ())) & _folded([column.name for column in used]):
         changed["categorical"] = categorical
     inputs = _folded([column.name for column in earlier.card.inputs])

@@ -12,7 +12,7 @@ const controls = (row) => ({
 });
 
 // The server says how each row starts. What the user changed is kept by name, and outlasts tables that lack it.
-const edits = { target: null, use: new Map(), type: new Map() };
+const edits = { target: null, logarithm: null, use: new Map(), type: new Map() };
 
 export const rowOf = (name) => rows().find((row) => fold(columnOf(row)) === fold(name));
 
@@ -25,7 +25,7 @@ export function choices() {
     return { name: columnOf(row), ticked: use.checked, categorical, left_out: "leftOut" in row.dataset };
   });
   const target = rows().find((row) => controls(row).target.checked);
-  return { target: target ? columnOf(target) : null, columns };
+  return { target: target ? columnOf(target) : null, logarithm: one("#logarithm").checked, columns };
 }
 
 export function showColumns(content) {
@@ -34,6 +34,11 @@ export function showColumns(content) {
   section.hidden = false;
   for (const row of rows()) keepEdits(row);
   markTarget();
+  const logarithm = one("#logarithm");
+  if (logarithm) {
+    logarithm.checked = edits.logarithm ?? "logarithm" in section.dataset;
+    logarithm.addEventListener("change", () => (edits.logarithm = logarithm.checked));
+  }
   one("#find-column")?.addEventListener("input", ({ target }) => {
     for (const row of rows()) row.hidden = !fold(columnOf(row)).includes(fold(target.value));
   });
