@@ -51,6 +51,8 @@ RECIPES = {
     },
     "rates": {"algorithm": "poisson", "exposure": "weight", "order_by": "area", "std_errors": "hc1"},
     "curves": {"curves": True, "pairs": 0, "increasing": ["area"], "decreasing": ["weight"], "group_by": "rooms"},
+    "upper": {"target": "log(price)", "algorithm": "quantile", "quantile": 0.8},
+    "tweedie": {"algorithm": "tweedie", "power": 1.2},
     "classes": {"target": "town", "exclude": ["price"], "positive": "Ax", "threshold": 0.4},
     "deming": {"features": ["area"], "algorithm": "deming", "variance_ratio": 2, "confidence": 0.9, "sheet": "Sales"},
 }
@@ -100,6 +102,13 @@ def test_a_retrain_carries_every_option_over(page, server, name):
     assert second["given_options"].keys() >= options.keys()
     for part in ("given_options", "inputs", "coefficients"):
         assert second[part] == first[part]
+
+
+def test_a_tick_fits_the_logarithm_of_the_target(page, server):
+    start(page, "logged", table("sales.csv", sales()))
+    page.get_by_label("logarithm").check()
+    card = train(page, server, "logged")
+    assert (card["target"], card["options"]["target"]) == ("price", "log(price)")
 
 
 def test_a_retrain_reads_an_ambiguous_file_as_before_and_outlasts_a_wrong_one(page, server):

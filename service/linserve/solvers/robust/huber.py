@@ -12,7 +12,7 @@ import scipy
 
 from linserve.arrays import Matrix, Vector
 from linserve.solvers.design import Batch, Batches
-from linserve.solvers.passes import total, weights_of
+from linserve.solvers.passes import pieces, total, weights_of
 from linserve.solvers.robust.median import median_absolute_residual
 from linserve.solvers.robust.whitening import Line, Whitening, damped_cholesky, gram
 
@@ -66,9 +66,14 @@ def fit_huber(
 
 def _step_sums(whitening: Whitening, line: Line, cutoff: float, batch: Batch) -> tuple[Matrix, Vector]:
     """The normal equations of the next weighted least-squares step."""
-    Z, residuals = whitening.rows(batch), line.residuals(batch)
-    weights = weights_of(batch) / np.maximum(np.abs(residuals) / cutoff, 1.0)
-    return gram(Z, weights), Z.T @ (weights * residuals)
+    hessian, gradient = np.zeros((whitening.width,) * 2), np.zeros(whitening.width)
+    for rows, _ in pieces(batch.X):
+        piece = batch.take(rows)
+        Z, residuals = whitening.rows(piece), line.residuals(piece)
+        weights = weights_of(piece) / np.maximum(np.abs(residuals) / cutoff, 1.0)
+        hessian += gram(Z, weights)
+        gradient += Z.T @ (weights * residuals)
+    return hessian, gradient
 
 
 def _influence_sums(line: Line, cutoff: float, batch: Batch) -> tuple[float, float]:
