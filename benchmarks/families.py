@@ -23,6 +23,7 @@ CASES = {
     if algorithm.families != ALGORITHMS["linear"].families and name != "logistic"
 } | {
     "exposure": ("Poisson regression with an exposure", {"algorithm": "poisson", "exposure": "x10"}),
+    "log_target": ("Least squares on the target's logarithm", {"target": "log(y)"}),
     "proportion": ("Logistic regression of proportions", {"algorithm": "logistic"}),
 }
 
@@ -32,7 +33,7 @@ def beside_least_squares(run: Run) -> Iterator[Result]:
     table = traffic.MODELS["linear"].table(traffic.TRAINING_ROWS)
     table = table.with_columns(pl.col("x10").exp(), y=1 / (1 + pl.col("y").exp()))
     for name, (_, options) in CASES.items():
-        linserve.train(table, target="y", name=name, store=run.once(traffic.store, *BASE), **options)
+        linserve.train(table, name=name, store=run.once(traffic.store, *BASE), **{"target": "y"} | options)
     instances = table.drop("y").head(1).rows()
     with serving(run, OURS, BASE) as server:
         measures = {
