@@ -72,6 +72,15 @@ def test_a_wide_fit_is_calibrated_on_unseen_rows_or_has_no_intervals():
         linserve.train(frame[:250], test_size=0, **options).interval(frame[:1])
 
 
+def test_they_follow_the_stored_fit_when_a_held_out_row_bends_it():
+    frame = funnel(12_000)
+    sample = linserve.train(frame, target="y").sample
+    frame.loc[sample.row[sample.held_out][0], "x"] = 400
+    assert covered(linserve.train(frame, target="y", algorithm="ridge"), funnel(5000, 1)).mean() == approx(
+        0.9, abs=0.03
+    )
+
+
 def test_test_data_calibrates_them():
     noisier = [rows.assign(y=3 * rows.x + 3 * (rows.y - 3 * rows.x)) for rows in (funnel(1500, 1), funnel(5000, 2))]
     model = linserve.train(funnel(1000), target="y", algorithm="ridge", test_data=noisier[0])

@@ -135,4 +135,5 @@ def _earlier_sums(past: AppendBase, fitted: Fitted, new_weight: float) -> Vector
         earlier = Predictor(Encoding(inputs, parameters.terms, parameters.fills), parameters)
         smearing *= np.nanmean(_ratios(fitted.predictor, now)) / np.nanmean(_ratios(earlier, then))
     mean = card.family.mean(np.array([card.metrics.constant])).item()
-    return np.array([1.0, smearing, mean]) * float(fitted.problem.matrix.system.total - new_weight)
+    sums: Vector = np.array([1.0, smearing, mean]) * (fitted.problem.matrix.system.total - new_weight)
+    return sums

@@ -17,6 +17,8 @@ FEWEST_TEST_ROWS = 40
 # Below this many test rows, training rows join them if a model flatters those by less than the given factor.
 AMPLE_TEST_ROWS, SLIGHT_INFLATION = 2_000, 1.03
 FEWEST_RESIDUALS = 3
+# The ratio between the sizes of two fits' errors past which one cannot stand for the other.
+UNLIKE = 1.1
 
 
 def with_conformal_intervals(
@@ -47,13 +49,27 @@ def _calibrated(card: Card, sample: Sample, tested: ScoredRows | None) -> Confor
         dropped = exact[: round(parameters * len(fitted[1]) / card.rows.used)]
         if len(fitted[1]) - len(dropped) >= FEWEST_RESIDUALS:
             fitted = np.delete(fitted, dropped, axis=1)
-        is_harmless = card.holdout is not None and card.holdout.scheme == "random" and inflation < SLIGHT_INFLATION
-        if len(unseen[1]) < (AMPLE_TEST_ROWS if is_harmless else FEWEST_TEST_ROWS):
-            calibrating = np.hstack([unseen, fitted * [[1.0], [inflation]]])
+        is_random = card.holdout is not None and card.holdout.scheme == "random"
+        is_harmless, inflated = is_random and inflation < SLIGHT_INFLATION, fitted * [[1.0], [inflation]]
+        if is_random and _fits_differ(fitted[1], unseen[1], is_harmless):
+            calibrating = inflated
+        elif len(unseen[1]) < (AMPLE_TEST_ROWS if is_harmless else FEWEST_TEST_ROWS):
+            calibrating = np.hstack([unseen, inflated])
     if len(calibrating[1]) < FEWEST_RESIDUALS:
         return None
     # The residuals of a fit that could pass through every row do not show where its errors are large.
     return calibrate(fitted if inflation and len(fitted[1]) >= FEWEST_RESIDUALS else calibrating, calibrating)
+
+
+def _fits_differ(fitted: Vector, unseen: Vector, is_harmless: bool) -> bool:
+    """Whether the test rows' fit is unlike the stored one, as when a row of great leverage was held out.
+
+    Smaller errors on unseen rows always show that. Larger ones do only if overfitting cannot be the cause.
+    """
+    if min(len(fitted), len(unseen)) < FEWEST_TEST_ROWS:
+        return False
+    stored, trial = (np.quantile(np.abs(residuals), 0.8) for residuals in (fitted, unseen))
+    return bool(stored > UNLIKE * trial or (is_harmless and trial > UNLIKE * stored))
 
 
 def _residuals(family: Family, scores: Matrix, y: Vector) -> Matrix:
