@@ -247,3 +247,19 @@ def test_the_gain_from_curves_is_told_only_when_there_is_one(model):
     assert gain_from_curves(straight) == approx(gain, abs=0.06)
     assert gain_from_curves(model) is None
     assert gain_from_curves(train(frame.assign(y=frame.b + frame.f), exclude="f", curves=False)) is None
+
+
+def test_a_line_in_a_skewed_input_is_followed_as_far_as_new_values_go():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"a": (a := rng.lognormal(size=3300)), "y": 2 * a - 5 + rng.normal(0, 0.1, len(a))})
+    assert frame.a[300:].max() > 1.6 * frame.a[:300].max()
+    assert rmse(train(frame[:300]).predict(frame[300:]), frame.y[300:]) < 0.105
+
+
+def test_a_logged_target_and_a_proportion_take_curves():
+    (frame, truth), (rows, expected) = table(0), table(1)
+    logged = train(frame.assign(y=np.exp(frame.y)), target="log(y)")
+    assert rmse(np.log(logged.predict(rows)), expected + 0.3**2 / 2) < 0.12
+    shares = np.random.default_rng(2).binomial(50, 1 / (1 + np.exp(-truth))) / 50
+    proportion = train(frame.assign(y=shares, trials=50), algorithm="logistic", weights="trials")
+    assert rmse(proportion.predict(rows), 1 / (1 + np.exp(-expected))) < 0.025

@@ -115,3 +115,8 @@ def test_a_written_curve_can_be_constrained_and_like_keeps_that(tmp_path):
 def test_what_cannot_be_done_is_refused_with_its_reason(options, reason):
     with pytest.raises(linserve.LinserveError, match=reason):
         train(table(0, 80)[0], **options)
+
+
+def test_too_many_inputs_are_refused():
+    with pytest.raises(linserve.LinserveError, match="at most 1,000 inputs"):
+        train(pd.DataFrame(np.random.default_rng(0).normal(size=(20, 1002))).rename(columns={0: "y"}))

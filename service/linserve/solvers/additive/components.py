@@ -25,7 +25,7 @@ MOST_DENSE_LEVELS = 150
 # The most dense columns for all such terms together, and for all named products. Each may have a few in any case.
 SHARED_COLUMNS, FEW_COLUMNS = 1500, 10
 OUTLYING_INPUTS = 0.01
-HEAVIEST_TAIL = 5
+LARGEST_SKEW = 8
 SEASON_KNOTS = 47
 # A season can be told from a trend only once it has come round again, and from a trend's bends only much later.
 YEARS_FOR_SEASON, YEARS_FOR_BENDS = 1.25, 3
@@ -77,11 +77,13 @@ class Reach(NamedTuple):
     tail: float = 0.0
 
     def ends(self, values: Vector) -> tuple[float, float]:
-        """For sorted values, whose tail is their outer tenth. A heavy one counts for more: new values outrun it."""
-        low, lower, upper, high = values[[0, len(values) // 10, -1 - len(values) // 10, -1]].tolist()
+        """For sorted values, whose tail is their outer tenth. New values outrun a long tail, so it counts for more."""
+        rows = len(values)
+        low, lower, middle, upper, high = values[[0, rows // 10, rows // 2, -1 - rows // 10, -1]].tolist()
         margin = max(self.range * (high - low), math.ulp(low), math.ulp(high))
-        tails = np.array([lower - low, high - upper])
-        below, above = (self.tail * tails * (tails / (upper - lower or math.inf)).clip(1, HEAVIEST_TAIL)).tolist()
+        tails, sides = np.array([lower - low, high - upper]), np.array([middle - low, high - middle])
+        skews = sides / np.maximum(sides[::-1], sides / LARGEST_SKEW).clip(math.ulp(0))
+        below, above = (self.tail * tails * skews.clip(1)).tolist()
         return low - margin - below, high + margin + above
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Vector
-from linserve.errors import Invalid, quoted
+from linserve.errors import Invalid, TooLarge, quoted
 from linserve.families import Family, GaussianLogLink
 from linserve.families.tweedie import Tweedie
 from linserve.solvers.additive.components import Specification
@@ -31,7 +31,7 @@ from linserve.training.plan.plan import Plan
 from linserve.training.progress import Progress
 from linserve.training.validation.split import Split
 
-MOST_PAIRS = 40
+MOST_TERMS, MOST_PAIRS = 1000, 40
 FEWEST_ROWS_FOR_A_LINK = 30
 # Amounts that multiply usually vary more as they grow, so a log link is fitted with a variance of mean^1.5.
 MULTIPLYING = Tweedie(1.5)
@@ -52,9 +52,7 @@ class AdditiveFitter:
         self._plan, self._table, self._split, self._mapper = plan, table, split, mapper
 
     def fit(self, sampled_rows: NDArray[np.int64]) -> Fits:
-        if self._plan.options.std_errors:
-            message = "std_errors does not apply beside a penalised curve, whose errors are Bayesian. Remove it."
-            raise Invalid(message, "inapplicable_option")
+        _check(self._plan)
         found = survey(self._plan, self._table, self._split, self._mapper, sampled_rows)
         try:
             with one_blas_thread(), np.errstate(all="ignore"):
@@ -135,6 +133,15 @@ class AdditiveFitter:
             f"range of the rest, {low:g} to {high:g}. They were fitted as the nearer end of that range."
         )
         return [Note("target_outliers", message, name)]
+
+
+def _check(plan: Plan) -> None:
+    if plan.options.std_errors:
+        message = "std_errors does not apply beside a penalised curve, whose errors are Bayesian. Remove it."
+        raise Invalid(message, "inapplicable_option")
+    if len(plan.written) > MOST_TERMS:
+        message = f"A model with curves takes at most {MOST_TERMS:,} inputs or terms, not {len(plan.written):,}."
+        raise TooLarge(f"{message} Name fewer features, or use algorithm lasso to find them.", "too_many_terms")
 
 
 def _specification(plan: Plan, counts: Counts) -> Specification:
