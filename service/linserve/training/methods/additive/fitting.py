@@ -35,6 +35,8 @@ MOST_TERMS, MOST_PAIRS = 1000, 40
 FEWEST_ROWS_FOR_A_LINK = 30
 # Amounts that multiply usually vary more as they grow, so a log link is fitted with a variance of mean^1.5.
 MULTIPLYING = Tweedie(1.5)
+# Its predictions stop at this multiple of the largest target.
+CEILING = 2
 SHAPE_ROWS = 10_000
 
 
@@ -120,7 +122,8 @@ class AdditiveFitter:
 
     def _result(self, choice: _Choice, model: AdditiveModel, counts: Counts) -> AdditiveFit:
         plan, family = self._plan, model.likelihood.family
-        family = family if family.link is plan.family.link else GaussianLogLink()
+        if family.link is not plan.family.link:
+            family = GaussianLogLink(CEILING * float(choice.posterior.sample.y.max()))
         plan = replace(plan, target=replace(plan.target, family=family))
         return AdditiveFit.of(plan, self._split, model, choice.posterior.sample, counts, choice.notes)
 
