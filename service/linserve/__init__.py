@@ -7,7 +7,7 @@ from linserve.errors import LinserveError
 from linserve.version import __version__
 
 if TYPE_CHECKING:
-    from linserve.api import evaluate, train
+    from linserve.api import compare, evaluate, train
     from linserve.feedback.traffic import Traffic
     from linserve.interop.estimators import Classifier, Regressor
     from linserve.interop.export import to_onnx, to_sql
@@ -24,6 +24,7 @@ _HOMES = {
     "Traffic": "feedback.traffic",
     "train": "api",
     "evaluate": "api",
+    "compare": "api",
     "Regressor": "interop.estimators",
     "Classifier": "interop.estimators",
     "from_sklearn": "interop.importing",
@@ -41,6 +42,7 @@ __all__ = [
     "Store",
     "Traffic",
     "__version__",
+    "compare",
     "evaluate",
     "from_sklearn",
     "to_onnx",

@@ -1,4 +1,4 @@
-"""Training and evaluating from Python."""
+"""Training, evaluating and comparing from Python."""
 
 import os
 from typing import Any
@@ -6,8 +6,10 @@ from typing import Any
 from linserve.cluster import site_at
 from linserve.errors import Invalid
 from linserve.model import Model
+from linserve.model.comparison import Comparison
 from linserve.options import EvaluateOptions, parse_fields, parse_options
-from linserve.options.declaration import MAX_TERMS
+from linserve.options.comparing import CompareOptions
+from linserve.options.declaration import DEFAULT_STORE, MAX_TERMS
 from linserve.tables import Arrays
 from linserve.training import evaluate_model, train_model
 from linserve.training.evaluation import Evaluation
@@ -30,19 +32,24 @@ def train(
 
     With `store`, the model is also stored there, as `linserve train` would store it. With `cluster`, the address
     of a Dask scheduler, its workers read the files and summarise them. `like` is a version in `store`, such as
-    "houses", or a model.
+    "houses", or a model. With `from_feedback`, its labelled traffic is the data.
 
     >>> model = train(X=[[1], [2], [4]], y=[3, 5, 9])
     >>> model.predict([[10]]).round(6)
     array([21.])
     """
-    table = _table(data, X, y)
+    table = None if options.get("from_feedback") and data is X is y is None else _table(data, X, y)
     if isinstance(options.get("test_data"), tuple) and isinstance(table, Arrays):
         options["test_data"] = Arrays(*options["test_data"])
     like = options["like"] if isinstance(options.get("like"), Model) else None
     parsed = parse_options(options | {"like": like.card.name} if like else options)
-    if store is None and (parsed.append or (parsed.like and not like)):
-        needs = "append extends" if parsed.append else "like names"
+    stored = {
+        "append extends": parsed.append,
+        "like names": parsed.like and not like,
+        "from_feedback reads the traffic of": parsed.from_feedback,
+        "keep_versions prunes": parsed.keep_versions,
+    }
+    if store is None and (needs := next(filter(stored.get, stored), None)):
         raise Invalid(f"{needs} a stored model. Give store, as in store='models/store'.", "missing_option")
     with site_at(cluster) as site:
         if store is None:
@@ -72,6 +79,28 @@ def evaluate(model: Model, data: Any = None, *, X: Any = None, y: Any = None, **
     `options` are the reading options and, for a classifier, `positive` and `threshold`.
     """
     return Evaluated(evaluate_model(model, _table(data, X, y), parse_fields(EvaluateOptions, options)))
+
+
+def compare(
+    a: str | Model,
+    b: str | Model,
+    data: Any = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    store: str | os.PathLike[str] = DEFAULT_STORE,
+    **options: Any,
+) -> Comparison:
+    """Two models, or versions in `store`, on the same labelled rows: a table, or else the labelled traffic of `a`.
+
+    >>> result = linserve.compare("houses", "houses@4")
+    >>> result.metric, result.difference, result.low, result.high, result.better
+    """
+    from linserve.feedback.comparing import compare_versions
+    from linserve.store import Store
+
+    table = None if data is X is y is None else _table(data, X, y)
+    return compare_versions(Store(store), a, b, table, parse_fields(CompareOptions, options))
 
 
 def _table(data: Any, X: Any, y: Any) -> Any:

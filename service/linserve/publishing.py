@@ -1,10 +1,11 @@
 """Train a model and store it: what `linserve train` and `POST /train` both do."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from linserve.errors import Conflict, NotFound
+from linserve.errors import Conflict, Invalid, NotFound
 from linserve.model import Card, Model
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
@@ -32,13 +33,24 @@ def publish(
 
     `like` is the model that `options.like` names, if the caller has it already.
     """
-    train = partial(train_model, progress=progress, max_terms=max_terms, site=site)
+    train = partial(train_model, progress=progress, max_terms=max_terms, site=site, hash_rows=True)
     earlier = None
     if options.like is not None:
         earlier = Like(like or store.load(options.like, training_data=False), options)
         options = earlier.options
+    save = partial(store.save, name=options.name, promote=options.promote, keep_versions=options.keep_versions)
+    if options.from_feedback:
+        if earlier is None:
+            raise Invalid("from_feedback needs like, to name the model whose traffic it learns from.", "missing_option")
+        if data is not None:
+            raise Invalid("from_feedback trains on labelled traffic alone. Remove it, or the data.", "invalid_option")
+        from linserve.feedback.labelled import training_table
+
+        table, ids = training_table(store, earlier.card, options)
+        model = train(table, options, like=earlier, site=LOCAL)
+        return save(replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids)))
     if not options.append:
-        return store.save(train(data, options, like=earlier), options.name, options.promote)
+        return save(train(data, options, like=earlier))
     past = _live(store, options.name)
     data = bound_to(data, past.model.card.inputs, past.model.card.target)
     # The source is opened once for all tries, because standard input cannot be read twice.
@@ -47,7 +59,7 @@ def publish(
         while True:
             model = train(source, options, past=past, site=held)
             try:
-                return store.save(model, options.name, options.promote, extends=past.model.card.version)
+                return save(model, extends=past.model.card.version)
             except Conflict as conflict:
                 if conflict.code != LIVE_MOVED:
                     raise

@@ -30,7 +30,8 @@ def read_recipe(path: Path) -> Recipe:
         ) from None
     except tomllib.TOMLDecodeError as error:
         raise Malformed(f"The recipe {path} is not valid TOML: {error}.", "bad_recipe") from None
-    data = _paths(path, "data", options.pop("data", None))
+    is_needed = "data" in options or not options.get("from_feedback")
+    data = _paths(path, "data", options.pop("data", None)) if is_needed else []
     if "test_data" in options:
         options["test_data"] = _paths(path, "test_data", options["test_data"])
     return Recipe(data, options)

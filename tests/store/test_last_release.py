@@ -57,3 +57,22 @@ def test_it_serves_and_extends_plain_models_and_refuses_newer_ones(last_release,
         assert appended.ok, appended.text
     at_once = linserve.train(rows + more, **PLAIN["linear"])
     assert linserve.Store(store).load("linear@2").predict(asked) == approx(at_once.predict(asked))
+
+
+def test_it_serves_live_beside_a_canary_and_its_changes_end_that(last_release, tmp_path):
+    store, asked = linserve.Store(tmp_path / "store"), [{name: row[name] for name in INPUTS} for row in table(8, 2)]
+    for seed, promote in enumerate(["always", "always", "never", "never"]):
+        linserve.train(table(100, seed), name="m", store=store, promote=promote, **PLAIN["linear"])
+    with Server(store.location, env=last_release) as old:
+        changes = [
+            lambda: old.delete("/models/m@3"),
+            lambda: old.post("/models/m/rollback"),
+            lambda: old.put("/models/m/aliases/live", json={"version": 2}),
+            lambda: old.delete("/models/m@4"),
+        ]
+        for change in changes:
+            live = store.start_canary("m", 4, 1).live
+            assert old.get("/models/m").json()["version"] == live
+            assert old.post("/predict", json={"model": "m", "instances": asked}).json()["version"] == live
+            assert change().ok
+            assert store.canary("m").version is None

@@ -64,7 +64,7 @@ spec:
           containers:
             - name: train
               image: linserve
-              args: [train, /data/*.toml]
+              args: [train, /data/*.toml, --keep-versions, "30"]
               envFrom: *settings
               resources: *resources
               securityContext: *hardened

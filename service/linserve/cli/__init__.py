@@ -15,6 +15,7 @@ COMMANDS = {
     "train": "train",
     "predict": "predict",
     "evaluate": "evaluate",
+    "compare": "compare",
     "serve": "serve",
     "list": "registry",
     "show": "registry",

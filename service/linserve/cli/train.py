@@ -16,7 +16,7 @@ from linserve.recipes import Recipe, is_recipe, read_recipe
 
 
 @click.command("train")
-@click.argument("data", nargs=-1, required=True)
+@click.argument("data", nargs=-1)
 @declared_flags(Options)
 @click.option("--if-absent", is_flag=True, help="Skip a model whose name is already in the store.")
 @click.option("--brief", is_flag=True, help="Print one line for each model.")
@@ -44,8 +44,12 @@ def train_command(
     """Fit a model and store it.
 
     DATA is one table in files, globs or - for standard input; or recipes, which are TOML files of options
-    plus `data`. Flags override a recipe. Exits 3 when a version is stored but held back from going live.
+    plus `data`. With --from-feedback there is none. Flags override a recipe.
+    Exits 3 when a version is stored but held back from going live.
     """
+    if not (data or flags["from_feedback"]):
+        raise click.UsageError("Missing argument 'DATA...'.")
+
     from linserve.cli.progress import shown_progress
     from linserve.cluster import site_at
     from linserve.model import Card
@@ -62,7 +66,7 @@ def train_command(
     for paths, options in jobs:
         with_details = options.log_every is not None and not brief
         with site_at(cluster) as site, shown_progress(with_details) as progress:
-            card = publish(registry, paths, options, progress=progress, max_terms=max_terms, site=site)
+            card = publish(registry, paths or None, options, progress=progress, max_terms=max_terms, site=site)
         held_back |= not card.live and options.promote != "never"
         if as_json:
             print_notes(card.notes)

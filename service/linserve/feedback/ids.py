@@ -46,7 +46,7 @@ def numbered_ids(request_id: str, rows: int) -> list[str]:
     return [request_id] if rows == 1 else [f"{request_id}-{row}" for row in range(rows)]
 
 
-def sampled(ids: Sequence[str], share: float) -> list[int]:
-    """The positions of the ids in the recorded share, which is the same on every server."""
+def sampled(ids: Sequence[str], share: float, seed: int = SAMPLING_SEED) -> list[int]:
+    """The positions of the ids in a share of all ids, which is the same on every server."""
     limit = share * 2**64
-    return [row for row, text in enumerate(ids) if xxh3_64_intdigest(text.encode(), SAMPLING_SEED) < limit]
+    return [row for row, text in enumerate(ids) if xxh3_64_intdigest(text.encode(), seed) < limit]

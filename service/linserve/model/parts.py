@@ -74,6 +74,20 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class RowHashes:
+    """What tells a version's training rows from others, so that a comparison can leave them out.
+
+    `hashes` are those of each row's target and `columns`, sorted. Only those up to `limit` are kept. `ids` are the
+    hashes of the rows' ids, if the version was trained on labelled traffic.
+    """
+
+    columns: tuple[str, ...]
+    hashes: NDArray[np.uint64]
+    limit: int
+    ids: NDArray[np.uint64] | None = None
+
+
+@dataclass(frozen=True)
 class AppendState:
     """What `append` needs in place of the old rows: a `layout` that is stored as JSON, and named `terms` and `arrays`.
 

@@ -52,6 +52,8 @@ class Prediction(msgspec.Struct, gc=False):
 
     `probabilities` is (rows, classes). `baseline` (outputs,) plus the sum over inputs of `contributions`
     (rows, inputs, outputs) gives `scores` (rows, outputs).
+
+    Where a canary answered some of the rows, `versions` has each row's version, and `baselines` its baseline.
     """
 
     predictions: NDArray[Any]
@@ -61,6 +63,8 @@ class Prediction(msgspec.Struct, gc=False):
     baseline: Vector | None = None
     contributions: NDArray[np.float64] | None = None
     reasons: Reasons | None = None
+    versions: NDArray[np.int64] | None = None
+    baselines: NDArray[np.float64] | None = None
 
     def explanation(self) -> tuple[float | Vector, NDArray[np.float64]]:
         """The baseline and the contributions as users get them: with an axis of outputs only if there are several."""
@@ -79,8 +83,9 @@ class Prediction(msgspec.Struct, gc=False):
         if self.intervals is not None:
             columns |= {"low": self.intervals[:, 0], "high": self.intervals[:, 1]}
         if self.baseline is not None and self.contributions is not None:
+            baselines = self.baseline[None] if self.baselines is None else self.baselines.reshape(len(self.scores), -1)
             for k, suffix in enumerate([f"[{label}]" for label in classes] if len(self.baseline) > 1 else [""]):
-                columns[f"baseline{suffix}"] = np.full(len(self.scores), self.baseline[k])
+                columns[f"baseline{suffix}"] = np.full(len(self.scores), baselines[:, k])
                 for j, name in enumerate(model.reader.names):
                     columns[f"contribution_{name}{suffix}"] = self.contributions[:, j, k]
         return columns if self.reasons is None else columns | self.reasons.table()

@@ -21,6 +21,7 @@ else:
     AlgorithmName = Literal[tuple(ALGORITHMS)]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
+Days = Annotated[float, Meta(gt=0, le=36500)]
 
 
 def about(text: str, *, default: str | None = None, inherited: bool = True) -> Meta:
@@ -208,6 +209,21 @@ class Options(Reading, frozen=True, kw_only=True):
     reset: Annotated[
         tuple[str, ...], about("With like: options to put back to their defaults, such as weights.", inherited=False)
     ] = ()
+    from_feedback: Annotated[
+        bool, about("With like: train on that model's labelled traffic, in place of a table.", inherited=False)
+    ] = False
+    feedback_days: Annotated[
+        Days | None,
+        about("With from_feedback: only the traffic of the last so many days.", default="all", inherited=False),
+    ] = None
+    keep_versions: Annotated[
+        Count | None,
+        about(
+            "Then delete all but the newest so many versions, those with an alias, the canary and the rollback target.",
+            default="all",
+            inherited=False,
+        ),
+    ] = None
 
 
 class PartialOptions(Options, frozen=True, kw_only=True):

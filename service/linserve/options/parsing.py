@@ -32,6 +32,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     if options.test_data is not None and options.test_size:
         raise Invalid(BOTH_TESTS, "invalid_option")
     _check_reset(options)
+    _check_feedback(options)
     if not options.append and options.like is None:
         check_applicable(options, None if options.algorithm == "auto" else options.algorithm)
         return options
@@ -124,6 +125,14 @@ def _check_reset(options: Options) -> None:
         if name not in fields_of(Options):
             message = f"reset cannot be {quoted(name)}, which is no option. {suggestion(name, fields_of(Options))}"
             raise Invalid(message, "invalid_option")
+
+
+def _check_feedback(options: Options) -> None:
+    if options.feedback_days is not None and not options.from_feedback:
+        raise Invalid("feedback_days applies only with from_feedback. Remove it, or set that.", "inapplicable_option")
+    if options.from_feedback and options.append:
+        message = "from_feedback takes all the labelled traffic each time, so append would repeat rows. Remove append."
+        raise Invalid(message, "inapplicable_option")
 
 
 def _convert(field: Field, value: Any) -> Any:

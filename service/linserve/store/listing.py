@@ -6,6 +6,7 @@ import msgspec
 
 from linserve.model.card import Card, Metrics
 from linserve.model.metric_names import METRICS, finite
+from linserve.store.canary import Canary
 
 # Every trained model has a cost, so that a list can quote one whatever else it lacks. Programs read the accuracy.
 _LISTED_METRICS = (*(name for name, metric in METRICS.items() if metric.headline), "accuracy", "cost")
@@ -15,13 +16,14 @@ class Listed(msgspec.Struct, frozen=True, kw_only=True):
     """One line of a list. For a version or log that cannot be read, `error` says why and the details are None.
 
     `versions` counts the model's stored versions. `aliases` has all of the model's in a list of models,
-    and those that point to this version in a list of versions.
+    and those that point to this version in a list of versions. The same goes for `canary`.
     """
 
     name: str
     version: int | None = None
     live: bool = False
     aliases: dict[str, int] = {}
+    canary: Canary | None = None
     versions: int | None = None
     created: str | None = None
     algorithm: str | None = None

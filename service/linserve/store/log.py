@@ -14,6 +14,7 @@ import msgspec
 
 from linserve.model.card import timestamp
 from linserve.store.backends.base import Backend, Damaged, Unreadable
+from linserve.store.canary import Canary
 from linserve.store.format.envelope import damaged, seal, unseal
 from linserve.store.format.version_file import Versions
 from linserve.store.recording import Recording
@@ -59,7 +60,8 @@ class Log:
             if version > state.highest:
                 state = state.with_version(version)
         state = state.without(set(state.versions) - set(present))
-        return replace(state, highest=highest, sequence=last, salvaged=True)
+        # A lost entry may have ended the canary.
+        return replace(state, highest=highest, sequence=last, salvaged=True, canary=None)
 
     def append(self, state: State, action: str) -> bool:
         """Record a changed state; False if another writer has changed the state that it came from."""
@@ -77,6 +79,7 @@ class Log:
             "waiting": _runs(state.waiting),
             "history": _runs(state.history),
             "recording": msgspec.to_builtins(state.recording),
+            "canary": msgspec.to_builtins(state.canary),
         }
         created = self._backend.create(_key(state.name, sequence), seal(entry))
         if created:
@@ -116,6 +119,8 @@ class Log:
             marker=entry["marker"],
             sequence=sequence,
             recording=self._recording(name, entry),
+            # Release 0.2.0 leaves it out, so any change by that release ends a canary.
+            canary=msgspec.convert(entry.get("canary"), Canary | None),
         )
 
     def _document(self, name: str, sequence: int) -> Any:

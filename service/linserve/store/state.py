@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from linserve.errors import Conflict, NotFound, listed, quoted, suggestion
+from linserve.store.canary import Canary
 from linserve.store.recording import Recording
 from linserve.store.references import LIVE, Reference
 
@@ -32,6 +33,7 @@ class State:
     sequence: int = 0
     salvaged: bool = False
     recording: Recording | None = None
+    canary: Canary | None = None
 
     @property
     def live(self) -> int | None:
@@ -72,7 +74,14 @@ class State:
             return moved
         history = self.history if self.live is None or self.live == version else (*self.history, self.live)
         waiting = _less(self.waiting, {version})
-        return replace(moved, history=history[-MAX_HISTORY:], waiting=waiting, rolled_back=False)
+        return replace(moved, history=history[-MAX_HISTORY:], waiting=waiting, rolled_back=False, canary=None)
+
+    def with_canary(self, version: int, share: float) -> "State":
+        live = self.resolve(Reference(self.name))
+        if self._known(version) == live and share:
+            message = f"{self.name}@{version} is live already. A canary is another version."
+            raise Conflict(message, "already_live")
+        return replace(self, canary=Canary(version, share) if share else None)
 
     def expecting(self, alias: str, version: int | None) -> "State":
         """This state, if the alias points to `version`. 0 means that it points nowhere, and None accepts any."""
@@ -85,7 +94,7 @@ class State:
         return self
 
     def after_rollback(self, from_version: int | None, to_version: int | None = None) -> "State":
-        after = self._rolled_back(from_version)
+        after = replace(self._rolled_back(from_version), canary=None)
         if to_version not in (None, after.live):
             raise Conflict(
                 f"A rollback of {quoted(self.name)} would now return to version {after.live}, not {to_version}, "
@@ -101,6 +110,8 @@ class State:
             return replace(self, rolled_back=True)
         self.expecting(LIVE, from_version)
         if not (history := self._way_back):
+            if self.canary:
+                return self  # Ending the canary is all that there is to undo.
             raise Conflict(
                 f"No stored version of {quoted(self.name)} was live before version {live}. Promote one by its number.",
                 "no_earlier_version",
@@ -126,12 +137,16 @@ class State:
                 f"Promote another version in its place first, or delete {doomed}.",
                 "version_in_use",
             )
+        if self.canary and self.canary.version == version:
+            message = f"{self.name}@{version} is the canary. End that first, with a share of 0."
+            raise Conflict(message, "version_in_use")
         return self.without([version])
 
     def pruned(self, keep: int) -> "State":
-        """Only the newest `keep` versions, those that an alias points to, and the one a rollback would return to."""
+        """Only the newest `keep` versions, those with an alias, the canary, and the one a rollback would return to."""
         older = self.versions[: max(len(self.versions) - keep, 0)]
-        return self.without(set(older) - {*self.aliases.values(), *self._way_back[-1:]})
+        canary = [self.canary.version] if self.canary else []
+        return self.without(set(older) - {*self.aliases.values(), *canary, *self._way_back[-1:]})
 
     def without(self, versions: Collection[int]) -> "State":
         gone = set(versions)
@@ -141,6 +156,7 @@ class State:
             self,
             versions=left,
             recording=self.recording if left else None,
+            canary=self.canary if self.canary and self.canary.version in left and LIVE in aliases else None,
             aliases=aliases,
             history=_less(self.history, gone),
             waiting=_less(self.waiting, gone),

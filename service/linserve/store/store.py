@@ -10,13 +10,15 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from linserve.errors import Invalid, NotFound, quoted
+from linserve.errors import Conflict, Invalid, NotFound, quoted
 from linserve.model import Card, Model
 from linserve.model.parts import Sample
+from linserve.options import parse_fields
 from linserve.options.declaration import DEFAULT_STORE
 from linserve.store.backends.base import Backend, Damaged, Unreadable, each
 from linserve.store.backends.folder import Folder
 from linserve.store.backends.s3 import Bucket
+from linserve.store.canary import Canary, CanaryOptions, CanaryStatus, check_canary
 from linserve.store.format.version_file import VersionFile, Versions
 from linserve.store.listing import Listed
 from linserve.store.log import Log
@@ -90,7 +92,7 @@ class Store:
             name, state = item
             if isinstance(state, Unreadable):
                 return Listed(name=name, error=state.message)
-            return self._listed(state, state.live or state.versions[-1], dict(state.aliases))
+            return self._listed(state, state.live or state.versions[-1], dict(state.aliases), state.canary)
 
         return each(self.backend, line, list(self.states().items()))
 
@@ -99,19 +101,28 @@ class Store:
         state = self.state(name)
 
         def line(version: int) -> Listed:
-            return self._listed(state, version, {a: v for a, v in state.aliases.items() if v == version})
+            canary = state.canary if state.canary and state.canary.version == version else None
+            return self._listed(state, version, {a: v for a, v in state.aliases.items() if v == version}, canary)
 
         return each(self.backend, line, state.versions)
 
     def save(
-        self, model: Model, name: str | None = None, promote: str | None = None, *, extends: int | None = None
+        self,
+        model: Model,
+        name: str | None = None,
+        promote: str | None = None,
+        *,
+        extends: int | None = None,
+        keep_versions: int | None = None,
     ) -> Card:
         """Store the model as a new version, and return its card, whose `live` says whether it went live.
 
         `promote` is auto, always or never; left out, it is what a newly trained model was given, else auto.
-        With `extends`, this is a Conflict unless that version is still the live one.
+        With `extends`, this is a Conflict unless that version is still the live one. With `keep_versions`,
+        the same change prunes the model to so many.
         """
-        return self._writer.save(*arriving(model, name, promote), extends)
+        keep = None if keep_versions is None else _whole(keep_versions, "keep_versions", least=1)
+        return self._writer.save(*arriving(model, name, promote), extends, keep)
 
     def promote(self, name: str, version: int, alias: str = LIVE, *, from_version: int | None = None) -> Card:
         """Point an alias to a version, and return that version's card.
@@ -132,13 +143,44 @@ class Store:
         returning = None if to_version is None else _whole(to_version, "to_version")
         return self._move(name, LIVE, "rollback", lambda state: state.after_rollback(leaving, returning))
 
+    def canary(self, name: str) -> CanaryStatus:
+        return _canary_of(self.state(name))
+
+    def start_canary(self, name: str, version: int, share: float, *, from_version: int | None = None) -> CanaryStatus:
+        """Have a version answer this share of the live version's traffic, until a promotion or a rollback.
+
+        A version that would break the live one's callers is a Conflict, as is a live one other than `from_version`.
+        """
+        options = parse_fields(CanaryOptions, {"version": version, "share": share, "from_version": from_version})
+        if options.version is None or options.share is None:
+            raise Invalid('Give a version and its share, as in {"version": 2, "share": 0.1}.', "missing_option")
+        canary = Canary(options.version, options.share)
+
+        def decide(before: State) -> State:
+            after = self._existing(before).expecting(LIVE, options.from_version)
+            after = after.with_canary(canary.version, canary.share)
+            if after.canary and (live := self._versions.live(before)):
+                check_canary(self._versions.open(name, canary.version).model(training_data=False), live)
+            elif after.canary:
+                raise Conflict(f"{name}@{before.live} is live, but damaged. Promote a version in its place.", "damaged")
+            return after
+
+        action = f"canary {canary.version} at {canary.share:g}"
+        return _canary_of(self._writer.change(checked_name(name), action, decide)[1])
+
+    def stop_canary(self, name: str) -> CanaryStatus:
+        change = self._writer.change(
+            checked_name(name), "end canary", lambda s: replace(self._existing(s), canary=None)
+        )
+        return _canary_of(change[1])
+
     def delete(self, ref: str | Reference, force: bool = False) -> list[int]:
         """Delete `name@3`, the alias in `name@staging`, or with `force` a whole model. Returns the versions deleted."""
         reference = parse_reference(ref)
         return self._remove(reference.name, f"delete {reference}", lambda state: state.after_delete(reference, force))
 
     def prune(self, name: str, keep: int) -> list[int]:
-        """Delete all but the newest `keep` versions, those with an alias and the one that a rollback would return to.
+        """Delete all but the newest `keep` versions, those with an alias, the canary and the rollback target.
 
         Returns the versions deleted.
         """
@@ -200,13 +242,13 @@ class Store:
                 if version in state.versions:  # Otherwise it was deleted while being read.
                     raise
 
-    def _listed(self, state: State, version: int, aliases: dict[str, int]) -> Listed:
+    def _listed(self, state: State, version: int, aliases: dict[str, int], canary: Canary | None) -> Listed:
         try:
             details = self._versions.header(state.name, version, state.origin)["headline"]
         except Unreadable as fault:
             details = {"error": fault.message}
         place = {"name": state.name, "version": version, "live": version == state.live, "aliases": aliases}
-        return msgspec.convert(details | place | {"versions": len(state.versions)}, Listed)
+        return msgspec.convert(details | place | {"versions": len(state.versions), "canary": canary}, Listed)
 
     def _move(self, name: str, alias: str, action: str, change: Callable[[State], State]) -> Card:
         cards = []
@@ -231,6 +273,10 @@ class Store:
             # Unlike unused files, callers' values that remain are a failure, so the fault is raised.
             remove_deleted(self.backend, after)
         return sorted(set(before.versions) - set(after.versions))
+
+
+def _canary_of(state: State) -> CanaryStatus:
+    return CanaryStatus(state.name, state.live, *(msgspec.structs.astuple(state.canary) if state.canary else ()))
 
 
 def _backend(location: str) -> Backend:

@@ -34,13 +34,13 @@ class Writer:
         self._versions = versions
         self._watch = watch
 
-    def save(self, model: Model, promote: str, extends: int | None) -> Card:
+    def save(self, model: Model, promote: str, extends: int | None, keep: int | None) -> Card:
         pauses = _pauses()
         while True:
             state = self._log.salvage(model.card.name)
             if extends is not None and (state.live != extends or state.salvaged):
                 raise Conflict(f"{state.name}@{extends} is no longer the live version.", LIVE_MOVED)
-            if card := self._try_to_save(model, state, promote):
+            if card := self._try_to_save(model, state, promote, keep):
                 self._set_room_aside()
                 return card
             time.sleep(next(pauses))
@@ -75,7 +75,7 @@ class Writer:
             each(self._backend, lambda version: self._versions.remove(state.name, version), unused)
         self._set_room_aside()
 
-    def _try_to_save(self, model: Model, state: State, promote: str) -> Card | None:
+    def _try_to_save(self, model: Model, state: State, promote: str, keep: int | None) -> Card | None:
         """Claim a number and log it; None if `state`, on which every decision here rests, turns out stale."""
         live = self._versions.live(state)
         model = model.with_card(notes=[*model.card.notes, *appends.missed(model.card, state, self._versions)])
@@ -85,7 +85,11 @@ class Writer:
                 return None
             version += 1
         grown = state.with_version(version)
-        if self._commit(grown.promoted(version) if judged.card.live else grown, f"save {version}"):
+        grown = grown.promoted(version) if judged.card.live else grown
+        after = grown if keep is None else grown.pruned(keep)
+        if self._commit(after, f"save {version}"):
+            if after.versions != grown.versions:
+                self.collect(after)
             return judged.card
         # A writer that salvaged a damaged log may have taken the object in.
         if version not in self._log.salvage(state.name).versions:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from linserve.errors import Conflict, Invalid, quoted
 from linserve.model import Model
-from linserve.options import Options, Reading, parse_fields
+from linserve.options import Options, Reading, fields_of, parse_fields
 from linserve.options.declaration import NO_ORDER, PartialOptions
 from linserve.solvers.summary import Summary
 from linserve.tables import carried_reading, sort_levels
@@ -34,7 +34,8 @@ from linserve.training.plan.splitting import group_type, with_split, with_split_
 from linserve.training.sample import pick_rows
 
 # What may differ from one appended table to the next.
-PER_TABLE = ("name", "promote", "append", "like", "reset", "test_size", "test_data", *Reading.__struct_fields__)
+PER_RUN = tuple(name for name, field in fields_of(Options).items() if not field.is_inherited)
+PER_TABLE = ("name", "test_size", *PER_RUN, *Reading.__struct_fields__)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from linserve.tables import Arrays, bound_to
 from linserve.training.append import AppendBase
 from linserve.training.card import given_options_of, options_of
 from linserve.training.classes import missed_class_notes, with_positive_class
+from linserve.training.comparison.row_hashes import hash_training_rows
 from linserve.training.design.rows import Rows, located
 from linserve.training.executor import LOCAL, Executor
 from linserve.training.family_advice import negative_prediction_notes
@@ -24,7 +25,6 @@ from linserve.training.fitting import Fitter
 from linserve.training.like.inputs import plan_with_inputs
 from linserve.training.like.options import Like
 from linserve.training.mapping import Mapper
-from linserve.training.methods.additive.fitting import AdditiveFitter
 from linserve.training.notes import merged
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.retransformation import in_own_units
@@ -44,10 +44,11 @@ def train_model(
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
     site: Executor = LOCAL,
+    hash_rows: bool = False,
 ) -> Model:
     """Fit `data`, which is anything that `open_source` takes. With `past`, its rows join those of that version.
 
-    With `like`, `options` are its own.
+    With `like`, `options` are its own. With `hash_rows`, the model can recognise its rows in a comparison.
     """
     started, report, given = time.perf_counter(), progress or unreported, options
     if past:
@@ -74,6 +75,9 @@ def train_model(
             sampled_share = min(1.0, sample_size(len(plan.inputs)) / (before.used + plan.labelled))
             sampled_rows = pick_rows(table.rows, sampled_share * table.rows, options.seed)
             if plan.is_additive:
+                # Imported here, so that a plain fit does not wait for scipy.optimize to load.
+                from linserve.training.methods.additive.fitting import AdditiveFitter
+
                 fits = AdditiveFitter(plan, table, split, mapper).fit(sampled_rows)
             else:
                 fits = Fitter(plan, table, split, mapper, past).fit(sampled_rows)
@@ -85,6 +89,9 @@ def train_model(
             train_metrics = fits.stored.training_metrics(table, mapper)
             sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
         fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
+        row_hashes = None
+        if hash_rows:
+            row_hashes = hash_training_rows(fits.stored.plan, sample, table, mapper, past.model if past else None)
 
     stored, plan, fit = fits.stored, fits.stored.plan, fits.stored.fit
     notes = [*plan.notes, *stored.notes(sample.target, options.algorithm == "auto"), *test.notes]
@@ -116,7 +123,11 @@ def train_model(
         provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4)),
     )
     return Model(
-        card, with_conformal_intervals(stored.parameters, card, sample, test.scored), sample, stored.append_state()
+        card,
+        with_conformal_intervals(stored.parameters, card, sample, test.scored),
+        sample,
+        stored.append_state(),
+        row_hashes,
     )
 
 

@@ -50,7 +50,7 @@ class DecodedRequest(msgspec.Struct, gc=False):
     `version_label` is another server's name for a version, such as v0-1-0.
 
     `ids` name the rows, and `request_id` the whole request. `column(call, name, position)` gives a column's values as
-    the caller wrote them, or None. It is called only for a recorded model, and only after `read`.
+    the caller wrote them, or None. It is called only for a record or a canary, and only after `read`.
     """
 
     options: RequestOptions

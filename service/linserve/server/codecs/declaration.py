@@ -43,7 +43,7 @@ class PredictReply(msgspec.Struct, omit_defaults=True, gc=False):
     """Each list but `classes` and `warnings` has an entry per row, in the request's order."""
 
     model: Annotated[str, about("The name of the model that answered.")]
-    version: Annotated[int | None, about("Its version.")]
+    version: Annotated[int | None, about("Its version: the live one if `versions` is given.")]
     predictions: Annotated[list[Label], about("Numbers, or a classifier's labels.")]
     classes: Annotated[list[Label] | None, about("A classifier's labels, sorted.")] = None
     probabilities: Annotated[list[list[float]] | None, about("The probability of each of the classes.")] = None
@@ -57,3 +57,5 @@ class PredictReply(msgspec.Struct, omit_defaults=True, gc=False):
     ids: Annotated[list[str] | None, about("The rows' ids, if the model is recorded and the request had no `ids`.")] = (
         None
     )
+    versions: Annotated[list[int] | None, about("Each row's version, if a canary answered only some of them.")] = None
+    baselines: Annotated[list[Effect] | None, about("With `versions`: each row's baseline.")] = None

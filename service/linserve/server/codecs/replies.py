@@ -72,6 +72,8 @@ def reply_of(
         reply.contributions = NamedRows(model.reader.names, contributions)
     if prediction.reasons is not None:
         reply.reasons = prediction.reasons
+    if prediction.versions is not None:
+        reply.versions, reply.baselines = prediction.versions, prediction.baselines
     if warnings:
         reply.warnings = list(warnings)
     return reply  # type: ignore[no-any-return]
@@ -86,7 +88,9 @@ def csv_body(result: PredictResult) -> Body:
     """A header, and a line for each row."""
     reasons, classes = result.prediction.reasons, result.model.card.classes
     columns = msgspec.structs.replace(result.prediction, reasons=None).columns(result.model)
-    header = b",".join(map(_text_cell, chain(columns, reasons[:0].table() if reasons is not None else ()))) + b"\n"
+    versions = result.prediction.versions
+    names = chain(columns, reasons[:0].table() if reasons is not None else (), () if versions is None else ["version"])
+    header = b",".join(map(_text_cell, names)) + b"\n"
     labels = columns.pop("prediction") if classes else None
     cell_of = {label: _text_cell(spelled(label)) + b"," for label in classes or ()}
 
@@ -98,6 +102,8 @@ def csv_body(result: PredictResult) -> Body:
         if reasons is not None:
             ranked = zip(*(column.tolist() for column in reasons[rows].table().values()), strict=True)
             lines = [b",".join([line, *map(_cell, cells)]) for line, cells in zip(lines, ranked, strict=True)]
+        if versions is not None:
+            lines = [b"%s,%d" % pair for pair in zip(lines, versions[rows].tolist(), strict=True)]
         return b"\n".join([*lines, b""])
 
     if result.reply_bytes > LARGE_REPLY:

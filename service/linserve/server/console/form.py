@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from linserve.options import Field, Options, Reading, fields_of
 from linserve.options.parsing import DESCENT_OPTIONS, inapplicable
 
-# The table of columns, the last step of the form and Retrain set these.
-ELSEWHERE = ("name", "target", "exclude", "categorical", "like", "reset")
+# The table of columns, the last step of the form and Retrain set these, and the Versions page trains from feedback.
+ELSEWHERE = ("name", "target", "exclude", "categorical", "like", "reset", "from_feedback", "feedback_days")
 # The group of the form's one main choice, which stands outside the other options.
 MAIN = "Shape"
 DATA = ("features", "weights", "exposure", "missing", "test_size", "test_data", "group_by", "order_by")
-STORING = ("promote", "append")
+STORING = ("promote", "append", "keep_versions")
 
 
 class Control(NamedTuple):

@@ -11,7 +11,7 @@ from linserve.server.feedback.recorder import DROPPED, RECORDED_ROWS, WRITTEN
 from linserve.server.monitoring.metrics import Series
 from linserve.store import State
 
-# Beside those that have an alias, this many of a model's newest measured versions have series.
+# Beside those that have an alias and the canary, this many of a model's newest measured versions have series.
 NEWEST_VERSIONS = 3
 
 
@@ -36,8 +36,9 @@ def feedback_series(
         if figures is None or figures.generation != recording.generation:
             continue
         unmatched.add_metric((state.name,), figures.unmatched)
+        in_use = {*state.aliases.values(), state.canary and state.canary.version}
         for age, version in enumerate(reversed(figures.versions)):
-            if age >= NEWEST_VERSIONS and version.version not in state.aliases.values():
+            if age >= NEWEST_VERSIONS and version.version not in in_use:
                 continue
             labels = (state.name, str(version.version))
             rows.add_metric(labels, version.rows)

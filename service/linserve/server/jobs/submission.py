@@ -49,38 +49,47 @@ class Submission:
         return self.body is None or self.body.stat().st_size <= SMALL_JSON or not _head(self.body).startswith(b"{")
 
     def for_training(self) -> tuple[Any, Options]:
-        given = self._given()
-        data = _take_table(given)
+        given = self.given(may_be_empty=any(key == "from_feedback" for key, _ in self.fields))
+        data = take_table(given, is_optional=bool(given.get("from_feedback")))
         options = parse_options(given | {"test_data": _table("test_data", given.get("test_data"))})
-        if options.target is None and not (options.append or options.like or isinstance(data, Arrays)):
+        if (
+            options.target is None
+            and data is not None
+            and not (options.append or options.like or isinstance(data, Arrays))
+        ):
             raise Invalid("Name the column to predict in target, as in /train?target=price.", "missing_target")
+        if data is None and not options.from_feedback:
+            raise _no_data()
         return data, options
 
     def for_evaluating(self) -> tuple[Any, EvaluateOptions]:
-        given = self._given()
+        given = self.given()
         given.pop("model", None)
-        return _take_table(given), parse_fields(EvaluateOptions, given)
+        return take_table(given), parse_fields(EvaluateOptions, given)
 
     def model(self) -> str | None:
         """The reference of the model to evaluate."""
-        reference = self._given().get("model")
+        reference = self.given().get("model")
         if not isinstance(reference, str | None):
             raise Invalid('model must be text, such as "houses" or "houses@3".', "invalid_option")
         return reference or None
 
-    def _given(self) -> dict[str, Any]:
+    def given(self, may_be_empty: bool = False) -> dict[str, Any]:
+        """Every field by name, with the tables as they were sent."""
         files: dict[str, list[Upload]] = {}
         for key, upload in self.files:
             if key not in TABLES:
                 raise Invalid(f"The form has a file called {quoted(key)}. Call it data or test_data.", "unknown_option")
             files.setdefault(key, []).append(upload)
-        return gather(self.fields, (files | self._in_body()).items())
+        return gather(self.fields, (files | self._in_body(may_be_empty)).items())
 
-    def _in_body(self) -> dict[str, Any]:
+    def _in_body(self, may_be_empty: bool) -> dict[str, Any]:
         if self.body is None:
             return {}
         head = _head(self.body)
         if not head:
+            if may_be_empty:
+                return {}
             raise Malformed(f"The body is empty. {HOW_TO_SEND}", "empty_body")
         is_json = head.startswith(b"{") and not self.media_type.startswith("text/csv")
         if is_json and (request := _json_request(self.body)) is not None:
@@ -99,14 +108,16 @@ def gather(texts: Iterable[tuple[str, str]], members: Iterable[tuple[str, Any]] 
     return merged_fields(Options, texts, members)
 
 
-def _take_table(given: dict[str, Any]) -> Any:
+def take_table(given: dict[str, Any], is_optional: bool = False) -> Any:
     data, X, y = (_table(key, given.pop(key, None)) for key in ("data", *ARRAYS))
     if data is not None and X is None and y is None:
         return data
     if data is None and X is not None and y is not None:
         return Arrays(X, y)
     if data is None and X is None and y is None:
-        raise Invalid(f"The request has no data. {HOW_TO_SEND}", "missing_data")
+        if is_optional:
+            return None
+        raise _no_data()
     raise Invalid("Give either data, or both X and y.", "invalid_data")
 
 
@@ -168,6 +179,10 @@ def _is_one_line(body: Path) -> bool:
     """Text with no line break. A zero byte marks a binary format."""
     with body.open("rb") as file:
         return not any(mark in chunk for chunk in iter(lambda: file.read(1 << 16), b"") for mark in b"\n\r\0")
+
+
+def _no_data() -> Invalid:
+    return Invalid(f"The request has no data. {HOW_TO_SEND}", "missing_data")
 
 
 def _flattened(media_type: str) -> Malformed:

@@ -48,6 +48,18 @@ class Loaded:
         return VersionMetrics(self._metrics, self.identity.name, self.identity.version)
 
 
+class WithCanary(Loaded):
+    """What a reference to the live version resolves to while a `canary` has a `share` of its traffic."""
+
+    def __init__(self, live: Loaded, canary: Loaded, share: float) -> None:
+        super().__init__(live.identity, live.model, live._metrics)
+        self.live, self.canary, self.share = live, canary, share
+
+    @cached_property
+    def metrics(self) -> VersionMetrics:
+        return self.live.metrics
+
+
 class Cache:
     def __init__(self, store: Store, metrics: Metrics) -> None:
         self._store = store

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from linserve.model.card import Card
 from linserve.model.conformal import ConformalIntervals
-from linserve.model.parts import AppendState, IntervalModel, Parameters, Sample
+from linserve.model.parts import AppendState, IntervalModel, Parameters, RowHashes, Sample
 from linserve.store.format.envelope import to_json
 from linserve.terms import codec
 
@@ -129,6 +129,16 @@ def to_sample(section: Section) -> Sample:
         scores=arrays["scores"],
         held_out=arrays["held_out"],
     )
+
+
+def from_row_hashes(rows: RowHashes) -> Section:
+    ids = {} if rows.ids is None else {"ids": rows.ids}
+    return Section({"columns": rows.columns, "limit": rows.limit}, {"hashes": rows.hashes, **ids})
+
+
+def to_row_hashes(section: Section) -> RowHashes:
+    fields, arrays = section
+    return RowHashes(tuple(fields["columns"]), arrays["hashes"], fields["limit"], arrays.get("ids"))
 
 
 def from_memory(memory: AppendState) -> Section:

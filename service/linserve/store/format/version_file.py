@@ -76,6 +76,8 @@ def _encode(model: Model) -> bytes:
         parts["sample"] = sections.from_sample(model.sample)
     if model.memory is not None:
         parts["memory"] = sections.from_memory(model.memory)
+    if model.row_hashes is not None:
+        parts["row_hashes"] = sections.from_row_hashes(model.row_hashes)
     body: list[bytes | memoryview] = []
     index, offset = {}, 0
     for part, section in parts.items():
@@ -122,7 +124,10 @@ class VersionFile:
         if not training_data:
             return Model(card, parameters)
         memory = self._decoded("memory", sections.to_memory) if "memory" in self.header["sections"] else None
-        return Model(card, parameters, self.sample(), memory)
+        hashes = (
+            sections.to_row_hashes(self._section("row_hashes")) if "row_hashes" in self.header["sections"] else None
+        )
+        return Model(card, parameters, self.sample(), memory, hashes)
 
     def _decoded(self, part: str, decode: Callable[[sections.Section], Part]) -> Part:
         """A family or a term that this release does not know is refused, and never served as something else."""

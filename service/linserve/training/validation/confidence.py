@@ -71,7 +71,7 @@ def metric_intervals(
     family: Family, rows: ScoredRows, metrics: Mapping[str, Any], centred: bool
 ) -> dict[str, list[float]]:
     """The low and high end for each of `metrics` that has them. `rows` may be a sample of those behind `metrics`."""
-    units = _Units(rows)
+    units = Units(rows)
     if units.count < FEWEST_UNITS:
         return {}
     intervals = {}
@@ -83,7 +83,9 @@ def metric_intervals(
     return intervals
 
 
-class _Units:
+class Units:
+    """The rows, groups or periods that count as independent."""
+
     def __init__(self, rows: ScoredRows) -> None:
         self._row_weights = rows.weights * (np.count_nonzero(rows.measured) / (rows.weights @ rows.measured))
         self.counted = self._row_weights * rows.measured
