@@ -73,7 +73,7 @@ def _course(card: Card, shape: TermShape, subject: Markup) -> Markup:
     scale, heights = shape.scales[0], shape.heights
     start = with_names("As {} goes from ", scale.name) + f"{scale.label(0)} to {scale.label(-1)}, " + subject
     first, then = ("rises", "falls") if shape.rises else ("falls", "rises")
-    if len(shape.turns) == 3 and shape.effect.shape == "other":
+    if len(shape.turns) == 3 and shape.effect.shape not in ("rising", "falling"):
         _, turn, end = shape.turns
         before, after = _by(card, heights[turn] - heights[0]), _by(card, heights[end] - heights[turn])
         return start + f" {first} " + before + f" until {scale.label(turn)}, and then {then} " + after
@@ -81,7 +81,7 @@ def _course(card: Card, shape: TermShape, subject: Markup) -> Markup:
     text = start + (" rises " if change > 0 else " falls ") + _by(card, change)
     if not scale.is_continuous:
         return text
-    if shape.effect.shape == "straight":
+    if shape.is_straight:
         return text + ", at a steady rate"
     done = (heights - heights[0]) / (change or 1)
     along = (scale.positions - scale.positions[0]) / np.ptp(scale.positions)

@@ -166,6 +166,15 @@ class TermShape:
         return bool(self.heights[self.turns[1]] > self.heights[0])
 
     @property
+    def is_straight(self) -> bool:
+        """The card calls a curve straight if its bends could be chance. In words, it must look straight too."""
+        if self.effect.shape != "straight" or not self.scales:
+            return self.effect.shape == "straight"
+        x = self.scales[0].positions
+        chord = np.interp(x, x[[0, -1]], self.heights[[0, -1]])
+        return bool(np.abs(self.heights - chord).max() <= SMALLEST_TURN * np.ptp(self.heights))
+
+    @property
     def words(self) -> str:
         """The shape in two or three words."""
         if self.is_flat:
@@ -175,9 +184,9 @@ class TermShape:
         basis, is_single = self.term.parts[0], self.values.shape[-1] == 1
         if self.effect.shape == "straight" and self.scales and not self.scales[0].is_continuous:
             return "2 values"
-        if self.effect.shape == "straight":
+        if self.is_straight:
             return "straight" + ((", rising" if self.rises else ", falling") if is_single else "")
-        if self.effect.shape != "other":
+        if self.effect.shape in ("rising", "falling"):
             return self.effect.shape
         if isinstance(basis, Curve):
             return COURSES.get((self.rises, len(self.turns) - 2), "wavy") if is_single else "curved"

@@ -19,12 +19,13 @@ from linserve.report.figures import figure
 from linserve.report.plots.canvas import BLUE, FAINT, GUIDE, ORANGE, SERIES, Plot, label, legend, name_axes, series
 from linserve.report.shape_sentences import shape_sentence
 from linserve.report.shapes import Scale, TermShape
-from linserve.report.wording import shown, shown_apart
+from linserve.report.wording import shown, shown_apart, width_of
 from linserve.terms.transforms import Season
 from linserve.terms.transforms.calendar import Month
 
 MOST_SINGLES, MOST_PAIRS = 40, 20
 MOST_LEVELS, MOST_PAIR_LEVELS = 30, 14
+LONGEST_TARGET = 18
 Z = 1.96
 BINS = 48
 # In points.
@@ -185,7 +186,7 @@ def _heat_ticks(axis: Axis, scale: Scale, resampler: Matrix, characters: int | N
 
 
 def _tint(tint: float) -> dict[str, Any]:
-    colour = BLUE if tint < 0 else ORANGE if tint > 0 else FAINT
+    colour = BLUE if tint > 0 else ORANGE if tint < 0 else FAINT
     return {"facecolor": colour, "alpha": 0.1 + 0.85 * abs(tint) / TINTS, "linewidth": 0}
 
 
@@ -214,7 +215,7 @@ def _multiplies(card: Card, shape: TermShape) -> bool:
 
 
 def _effect_name(card: Card, shape: TermShape) -> str:
-    target = shown(card.target, 18)
+    target = card.target if width_of(card.target) <= LONGEST_TARGET else "prediction"
     if shape.term.factors:
         return f"slope of {shown(':'.join(map(str, shape.term.factors)), 20)}"
     if _multiplies(card, shape):

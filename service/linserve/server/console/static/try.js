@@ -161,7 +161,8 @@ function showAnswer(reply, { interval: level, instances: [row] }) {
   // The contributions add up to the score, which is the prediction itself unless the model has a link function.
   const gap = contributions.reduce((left, part) => left - part, prediction - baseline);
   const isScore = !classes && Math.abs(gap) <= 1e-9 * Math.max(...[baseline, ...contributions].map(Math.abs));
-  const noise = isScore ? usualError : 1;
+  const isLog = one("#try").dataset.link === "log";
+  const noise = isScore ? usualError : (isLog && Math.min(usualError / prediction, 1)) || 1;
   const score = answerFigures({ baseline, contributions, noise, interval: isScore ? interval : undefined });
   const answer = isScore || classes ? score : answerFigures({ baseline: prediction, interval, noise: usualError });
 
@@ -185,7 +186,7 @@ function showAnswer(reply, { interval: level, instances: [row] }) {
   one("#baseline").textContent = score.baseline;
   one("#total").textContent = score.total;
   let moved = isScore ? "prediction" : "score";
-  if (one("#try").dataset.link === "log") moved = "logarithm of the prediction";
+  if (isLog) moved = "logarithm of the prediction";
   if (classes) moved = classes.length > 2 ? `score of “${prediction}”` : `log-odds of “${classes[1]}”`;
   one("#contributions p").textContent = `How far each input moves the ${moved} from its average in training.`;
 }
