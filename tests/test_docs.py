@@ -66,6 +66,11 @@ def test_links_lead_somewhere(page):
 def test_the_worked_examples_quote_what_the_recipes_give(path):
     recipe = read_recipe(path)
     card = linserve.train(recipe.data, **recipe.options).card
+    if card.effects:
+        assert (
+            f"{card.target} depends most on {card.effects[0].inputs[0]}, then {card.effects[1].inputs[0]} |" in MANUAL
+        )
+        return
     terms = " + ".join(f"{c.estimate:.4g} {c.term}" for c in card.coefficients)
     assert f"{card.target} = {terms} |".replace(" (intercept)", "").replace("+ -", "- ") in MANUAL
 
