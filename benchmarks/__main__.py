@@ -11,12 +11,25 @@ from tempfile import TemporaryDirectory
 import click
 
 import linserve
-from benchmarks import commands, families, feedback, fitting, footprint, overheads, pressure, scale, serving
+from benchmarks import (
+    accuracy,
+    commands,
+    families,
+    feedback,
+    fitting,
+    footprint,
+    overheads,
+    pressure,
+    scale,
+    serving,
+    serving_curves,
+)
 from benchmarks.results import Result, document, line
 from benchmarks.run import Failed, Run
 
 ROWS = serving.ROWS | footprint.ROWS | overheads.ROWS | pressure.ROWS | fitting.ROWS | commands.ROWS | scale.ROWS
 ROWS |= families.ROWS | feedback.ROWS
+ROWS |= accuracy.ROWS | serving_curves.ROWS
 
 
 @click.command()

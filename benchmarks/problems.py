@@ -1,4 +1,4 @@
-"""Seeded data with a known linear truth."""
+"""Seeded data with a known truth."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 
 PIECE = 250_000
+# The inputs that act together in a curved problem.
+PAIRS = [(first, first + step) for step in (2, 3) for first in range(10 - step)]
 
 
 class Problem(NamedTuple):
     """`inputs` numbers, of which the first `relevant` matter, and a category for each count of `levels`.
 
+    A `curved` problem, of 10 inputs or more, adds a wave in each input and a saddle in each of PAIRS.
     `family` is poisson or gamma for a target with a log link.
     """
 
@@ -19,6 +22,7 @@ class Problem(NamedTuple):
     levels: tuple[int, ...] = ()
     two_classes: bool = False
     relevant: int | None = None
+    curved: bool = False
     family: str | None = None
 
     @property
@@ -33,6 +37,9 @@ class Problem(NamedTuple):
         X = 0.8 * sources[:, 1:] + 0.6 * sources[:, :-1]
         codes = random.integers(0, self.levels, (rows, len(self.levels)))
         scores = 0.5 + X @ self.weights + 0.3 * np.sin(codes).sum(axis=1)
+        if self.curved:
+            bent = np.tanh(X)
+            scores += 0.7 * np.sin(2 * X).sum(axis=1) + 0.7 * sum(bent[:, a] * bent[:, b] for a, b in PAIRS)
         if self.two_classes:
             return X, codes, (scores + random.logistic(size=rows) > 0).astype(int)
         if self.family:

@@ -15,7 +15,7 @@ from benchmarks.run import Failed, Run, agree
 
 SIZES = (2_000_000, 20_000_000)
 INPUTS = 20
-MOST_BYTES, MOST_GROWTH = 1e9, 11
+MOST_BYTES, MOST_BYTES_WITH_CURVES, MOST_GROWTH = 1e9, 1.5e9, 11
 # Each target, by whether it has two classes, and the fits to it.
 FITS = {False: {"linear": "Least squares", "lasso": "Cross-validated lasso"}, True: {"logistic": "Logistic"}}
 
@@ -29,6 +29,19 @@ def scale(kind: str, run: Run) -> Iterator[Result]:
             for algorithm, label in fits.items():
                 small, large = _train(problem, algorithm, paths[0], few), _train(problem, algorithm, paths[1], many)
                 yield from _results(f"{label}, {many:,} x {INPUTS} from {kind}", small, large)
+
+
+def curves(run: Run) -> Iterator[Result]:
+    problem, sizes, usages = Problem(INPUTS, curved=True), list(map(run.rows, SIZES)), []
+    for rows in sizes:
+        with TemporaryDirectory(dir=run.folder) as folder:
+            path = _write(problem, Path(folder, "rows.parquet"), rows)
+            usages.append(complete([LINSERVE, "train", path, "--target", "y", "--curves", "--json"], path.parent))
+            card = json.loads((path.parent / "output").read_text())
+        # The noise alone has an RMSE of 1, and straight lines leave over 2.
+        if card["rows"]["used"] != rows or card["metrics"]["test"]["rmse"] > 1.2:
+            raise Failed(f"curves on {rows:,} rows did not recover the true shapes from every row")
+    yield from _results(f"Curves, {sizes[1]:,} x {INPUTS} from Parquet", *usages, MOST_BYTES_WITH_CURVES)
 
 
 def _write(problem: Problem, path: Path, rows: int) -> Path:
@@ -50,14 +63,14 @@ def _train(problem: Problem, algorithm: str, path: Path, rows: int) -> Usage:
     return usage
 
 
-def _results(work: str, small: Usage, large: Usage) -> Iterator[Result]:
+def _results(work: str, small: Usage, large: Usage, most_bytes: float = MOST_BYTES) -> Iterator[Result]:
     growth, tenth = large.seconds / small.seconds, "for a tenth of the rows"
     time, beside = duration(large.seconds), f"{duration(small.seconds)} {tenth}"
     yield Result(work, time, beside, times(growth), f"at most {MOST_GROWTH}x", growth <= MOST_GROWTH)
     peak, beside = megabytes(large.peak_bytes), f"{megabytes(small.peak_bytes)} {tenth}"
     yield Result(
-        f"{work}: peak memory", peak, beside, "", f"under {megabytes(MOST_BYTES)}", large.peak_bytes < MOST_BYTES
+        f"{work}: peak memory", peak, beside, "", f"under {megabytes(most_bytes)}", large.peak_bytes < most_bytes
     )
 
 
-ROWS = {f"scale-{kind.lower()}": partial(scale, kind) for kind in ("CSV", "Parquet")}
+ROWS = {f"scale-{kind.lower()}": partial(scale, kind) for kind in ("CSV", "Parquet")} | {"scale-curves": curves}

@@ -62,8 +62,7 @@ def shared(run: Run, name: str, variant: str | None = None) -> Server:
 @contextmanager
 def serving(run: Run, name: str, models: Sequence[str] = ("linear",), variant: str | None = None) -> Iterator[Server]:
     """`variant` names one of linserve's in programs/variants.py."""
-    with ExitStack() as stack:
-        port, spare = (stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(2))
+    port, spare = free_ports()
     if name == OURS:
         folder, program = (
             run.new_folder(),
@@ -74,14 +73,27 @@ def serving(run: Run, name: str, models: Sequence[str] = ("linear",), variant: s
         folder = run.once(_pipelines, name, *models)
         command = _peer_command(name, run.once(tools, name.lower()), folder, port, spare)
     first = Traffic(models[0], 1, "arrays").request(name)
-    launched = time.perf_counter()
+    with launched(name, command, folder, port, first) as server:
+        yield server
+
+
+def free_ports() -> list[int]:
+    """Two different ones."""
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(2)]
+
+
+@contextmanager
+def launched(name: str, command: Sequence[Any], folder: Path, port: int, first: Request) -> Iterator[Server]:
+    """A server on its core, once it has answered `first`."""
+    started = time.perf_counter()
     with running(on_core(SERVER_CORE, command), folder) as process:
         server = Server(name, port, process)
         while not _answers(server, first):
-            if process.poll() is not None or time.perf_counter() - launched > PATIENCE:
+            if process.poll() is not None or time.perf_counter() - started > PATIENCE:
                 raise crashed(folder)
             time.sleep(0.005)
-        server.start_seconds = time.perf_counter() - launched
+        server.start_seconds = time.perf_counter() - started
         _require_loopback(process)
         yield server
 
@@ -95,7 +107,7 @@ def _pipelines(run: Run, peer: str, *models: str) -> Path:
 
 def _peer_command(name: str, bin_folder: Path, folder: Path, port: int, spare_port: int) -> list[Any]:
     if name == "MLServer":
-        _configure_mlserver(folder, port, spare_port)
+        configure_mlserver(folder, port, spare_port)
     program, *arguments = {
         "MLServer": "mlserver start .",
         "KServe": f"python -m serve_kserve --http_port {port} --enable_grpc false --enable_latency_logging false",
@@ -106,7 +118,7 @@ def _peer_command(name: str, bin_folder: Path, folder: Path, port: int, spare_po
     return [bin_folder / program, *arguments]
 
 
-def _configure_mlserver(folder: Path, port: int, grpc_port: int) -> None:
+def configure_mlserver(folder: Path, port: int, grpc_port: int) -> None:
     fastest = {"parallel_workers": 0, "debug": False, "metrics_endpoint": None, "gzip_enabled": False}
     (folder / "settings.json").write_text(
         json.dumps(fastest | {"host": HOST, "http_port": port, "grpc_port": grpc_port})
