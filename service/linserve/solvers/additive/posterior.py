@@ -56,9 +56,7 @@ class Extension(NamedTuple):
         spans = spans_of(self.components)
         kept = np.r_[tuple(spans[at] for at in chosen)]
         blocks = self.cross[:, :, kept], self.own[:, kept[:, None], kept]
-        return Extension(
-            [self.components[at] for at in chosen], self.columns.take(kept, 1), self.centres[kept], *blocks
-        )
+        return Extension([self.components[at] for at in chosen], self.columns[:, kept], self.centres[kept], *blocks)
 
 
 class Posterior:

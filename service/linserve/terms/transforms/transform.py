@@ -110,6 +110,9 @@ class Basis(Transform, frozen=True):
         position = self.position(x, column)
         if not self.knots:
             return position.astype(np.intp), None
-        place = np.interp(position, self.knots, np.arange(len(self.knots), dtype=float))
-        index = np.minimum(place.astype(np.intp), len(self.knots) - 2)
-        return index, place - index
+        knots = np.array(self.knots)
+        position = np.minimum(np.maximum(position, knots[0]), knots[-1])
+        # Counting the knots passed is several times faster than a binary search, whose branches cannot be predicted.
+        passed = (position >= knots[1:-1, None]).view(np.uint8)
+        index = np.add.reduce(passed, dtype=np.min_scalar_type(len(knots))).astype(np.intp)
+        return index, (position - knots.take(index)) / (knots[1:] - knots[:-1]).take(index)
