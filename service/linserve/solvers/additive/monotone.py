@@ -8,8 +8,8 @@ The constraints are too many to list, so the violated ones are added in rounds (
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
-from scipy.optimize import nnls
 
 from linserve.arrays import Matrix
 from linserve.solvers.additive.model import AdditiveModel
@@ -37,7 +37,7 @@ def constrained(model: AdditiveModel, directions: Mapping[str, int], encoding: E
         if not is_violated.any():
             break
         active = np.vstack([active, normals[is_violated] / lengths[is_violated, None]])
-        multipliers = nnls(active.T, -whitened_free, maxiter=50 * len(active) + 100)[0]
+        multipliers = scipy.optimize.nnls(active.T, -whitened_free, maxiter=50 * len(active) + 100)[0]
         coefficients[sparse:, 0] = free + factor.T @ (multipliers @ active)
         active = active[multipliers > 0]
     return replace(model, coefficients=coefficients)

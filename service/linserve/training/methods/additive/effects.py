@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from linserve.arrays import Matrix, Vector
 from linserve.model.card import Effect, Shape
@@ -58,8 +57,10 @@ def _shape(term: Term, weights: Matrix, shares: Vector, tolerance: float) -> Sha
     if _variance(weights - np.outer(line, slopes), shares) <= tolerance:
         return "straight"
     if weights.shape[1] == 1:
-        monotone = isotonic_regression(weights[:, 0], weights=shares, increasing=bool(slopes[0] > 0)).x
-        if _variance(weights - monotone[:, None], shares) <= tolerance / 2:
+        rising = np.sign(slopes) * weights
+        # The nearest rising curve, by the largest difference, lies midway between the two that enclose this one.
+        monotone = (np.maximum.accumulate(rising) + np.minimum.accumulate(rising[::-1])[::-1]) / 2
+        if _variance(rising - monotone, shares) <= tolerance / 2:
             return "rising" if slopes[0] > 0 else "falling"
     return "other"
 
