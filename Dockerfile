@@ -5,7 +5,7 @@ COPY service service
 # pip compiles the bytecode now, which a read-only container could not do later.
 RUN python -m venv --without-pip /opt/linserve \
     && python -m pip --python /opt/linserve/bin/python install --no-cache-dir --only-binary :all: \
-        --constraint constraints.txt '.[s3,onnx]'
+        --constraint constraints.txt '.[s3,onnx,grpc]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/linserve /opt/linserve
@@ -21,8 +21,10 @@ USER 10001:10001
 WORKDIR /data
 # Nothing else is written to, so `docker run --read-only` needs no further flag.
 VOLUME ["/data", "/tmp"]
-EXPOSE 8000
+# gRPC is served only with LINSERVE_GRPC_PORT=8001.
+EXPOSE 8000 8001
+# Like the kubelet's probes, it does not verify the certificate, which is seldom for this address.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD ["python", "-c", "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['LINSERVE_PORT'])); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client as h, os, ssl, sys; at = '127.0.0.1', int(os.environ['LINSERVE_PORT']); c = h.HTTPSConnection(*at, context=ssl._create_unverified_context()) if os.environ.get('LINSERVE_TLS_CERT') else h.HTTPConnection(*at); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["linserve"]
 CMD ["serve"]

@@ -35,6 +35,6 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.installed-dev: $(PINS) | $(BIN)/python
-	$(PIP) --editable '.[dev,s3,cluster,onnx]'
+	$(PIP) --editable '.[dev,s3,cluster,onnx,grpc]'
 	@$(BIN)/python -m compileall -q service
 	@touch $@ .venv/.installed

@@ -10,7 +10,7 @@ import pytest
 from tests.support.server import Server
 
 ROOT = Path(__file__).parents[1]
-EXTRAS = ("s3", "cluster", "onnx")
+EXTRAS = ("s3", "cluster", "onnx", "grpc")
 UV = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
 
 
@@ -44,7 +44,7 @@ def test_an_installed_copy_trains_and_serves(origin, tmp_path):
             assert server.get(page, headers={"Accept": "text/html"}).status_code == 200
     installed = {path.name for path in (tmp_path / "env").glob("lib/*/site-packages/*")}
     assert "linserve" in installed
-    assert not {"service", "models", "tests", "pandas", "obstore", "onnx"} & installed
+    assert not {"service", "models", "tests", "pandas", "obstore", "onnx", "grpc"} & installed
 
 
 @pytest.mark.external

@@ -36,8 +36,8 @@ def make_app(tmp_path):
         ("127.0.0.1", {"host": "localhost:8000", "origin": "http://localhost:8000", "sec-fetch-site": "same-origin"}),
     ],
 )
-def test_a_direct_local_caller_needs_no_token(peer, headers):
-    assert Access(Settings()).check_admin(headers, peer) is None
+def test_a_direct_local_caller_needs_no_token(peer, headers, tmp_path):
+    assert "admin" in Access(Settings(), tmp_path).admit(headers, "admin", peer).permissions
 
 
 @pytest.mark.parametrize(
@@ -59,9 +59,9 @@ def test_a_direct_local_caller_needs_no_token(peer, headers):
         ("127.0.0.1", {"sec-fetch-site": "same-site"}, "another site"),
     ],
 )
-def test_anyone_else_is_told_to_set_the_token(peer, headers, reason):
+def test_anyone_else_is_told_to_set_the_token(peer, headers, reason, tmp_path):
     with pytest.raises(Forbidden, match=f"{reason}.*LINSERVE_ADMIN_TOKEN"):
-        Access(Settings()).check_admin({"host": "localhost:8000"} | headers, peer)
+        Access(Settings(), tmp_path).admit({"host": "localhost:8000"} | headers, "admin", peer)
 
 
 @pytest.mark.parametrize("headers", [{"Host": "example.com"}, {"X-Forwarded-For": "127.0.0.1"}, {"Origin": "null"}])

@@ -40,7 +40,7 @@ def send(rule, model, body, /, headers=None, may_block=True, **query):
     drift = SimpleNamespace(observe=observe, count_refusal=lambda *_: None)
     models = SimpleNamespace(loaded=loaded, recording=lambda _: None)
     predictions = predict.Predictions(Settings(), None, models, COUNTS, drift, None)
-    reply = predictions.predict(PREDICTION_RULES[rule], call, Reservation(predictions.budget))
+    reply = predictions.predict(PREDICTION_RULES[rule], call, Reservation(predictions.budget), None)
     seen.pieces = [reply.body] if isinstance(reply.body, bytes) else list(reply.body)
     seen.body, seen.content_type, seen.headers = b"".join(seen.pieces), reply.content_type, reply.headers
     return seen

@@ -72,7 +72,8 @@ class Server:
     def start(self):
         if self.way == "serve":
             self._spawn(["linserve", "serve"])
-            self.url = eventually(lambda: self._running() and self.events("started"), 60)[0]["url"]
+            started = eventually(lambda: self._running() and self.events("started"), 60)[0]
+            self.url, self.grpc_address = started["url"], started.get("grpc")
         else:
             with socket.create_server(("127.0.0.1", 0)) as listener:
                 self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -97,7 +98,8 @@ class Server:
         """Each request has a connection of its own, so any worker may answer. It takes what `requests` takes."""
         with requests.Session() as session:
             session.trust_env = False
-            return session.request(method, self.url + path, **{"timeout": 60} | arguments)
+            defaults = {"timeout": 60, "verify": self.env.get("LINSERVE_TLS_CERT", True)}
+            return session.request(method, self.url + path, **defaults | arguments)
 
     def get(self, path, **arguments):
         return self.request("GET", path, **arguments)

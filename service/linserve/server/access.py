@@ -1,29 +1,35 @@
 """Who may do what.
 
 A route needs read access for GET and an admin for every other method, unless its view is marked otherwise.
-Whoever may not read may not write either.
+A token that is limited to some models must cover the route's `name` or `ref`. It is refused on a route that has
+neither, unless the view is marked `checks_models`.
 """
 
-import hashlib
-import hmac
 import ipaddress
 import logging
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
-from flask import current_app, request
+from flask import current_app, g, request
 
 from linserve.errors import Forbidden, Unauthorized
 from linserve.server import logs
+from linserve.server.models.shared_value import SharedValue
+from linserve.server.processes.run_folder import shared_file
 from linserve.server.settings import Settings
+from linserve.server.tokens import ADMIN_TOKEN, EVERY_PERMISSION, READ_TOKEN, Caller, Permission, TokenFile, digest
+from linserve.store.references import stored_name
 
 View = TypeVar("View", bound=Callable[..., Any])
 Headers = Mapping[str, str]
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+PERMISSIONS: dict[str, Permission] = {"read": "predict", "metrics": "metrics", "feedback": "feedback", "admin": "admin"}
 # The levels that take the admin token.
 ADMIN_LEVELS = ("feedback", "admin")
+ANONYMOUS = Caller(None, frozenset({"predict", "metrics"}))
 FORWARDING = re.compile(r"forwarded|via|x-forwarded-.*|x-envoy-.*|x-original-.*|.*-(real|client|connecting)-ip")
 HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<plain>[^:]+))(?::\d+)?")
 
@@ -31,44 +37,65 @@ HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<plain>[^:]+))(?::\d+)?")
 class Access:
     """The rules, over headers with lower-case names."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._admin = _digest(settings.admin_token) if settings.admin_token else None
-        self._read = _digest(settings.read_token) if settings.read_token else None
+    def __init__(self, settings: Settings, run_dir: Path) -> None:
+        given = (
+            (settings.read_token, ANONYMOUS._replace(token=READ_TOKEN)),
+            (settings.admin_token, Caller(ADMIN_TOKEN, EVERY_PERMISSION)),
+        )
+        self._callers = {digest(token): caller for token, caller in given if token}
+        self._file = None
+        if settings.tokens_file:
+            self._file = TokenFile(settings.tokens_file, self._callers, SharedValue(shared_file(run_dir / "tokens")))
+        # The levels that need a token.
+        self.guarded = guarded_levels(settings)
 
-    def check_read(self, headers: Headers) -> None:
-        if self._read and not any(self._tokens_held(headers)):
-            raise _unauthorized("read")
+    def admit(self, headers: Headers, level: str = "read", peer: str | None = None) -> Caller:
+        """The caller, if they have this level of access to any model. Their scope is still to be checked."""
+        if level not in self.guarded:
+            return self._admit_local(headers, peer) if level in ADMIN_LEVELS else ANONYMOUS
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        callers = self._file.callers if self._file else self._callers
+        caller = callers.get(digest(token)) if scheme.lower() == "bearer" else None
+        if caller is None:
+            kind = "" if self._file else "admin " if level in ADMIN_LEVELS else "read "
+            message = f"The {kind}token is absent or wrong. Send it as 'Authorization: Bearer <token>'."
+            raise Unauthorized(message, "unauthorized")
+        if PERMISSIONS[level] not in caller.permissions:
+            other = f"one that allows {PERMISSIONS[level]}" if self._file else "the admin token"
+            code = "admin_required" if level in ADMIN_LEVELS else "permission_required"
+            raise Forbidden(f"This token does not allow this. Send {other}.", code)
+        return caller
 
-    def check_admin(self, headers: Headers, peer: str | None) -> None:
-        if not self._admin:
-            self.check_read(headers)
-            if reason := _why_not_local(headers, peer):
-                raise Forbidden(
-                    f"With no admin token set, only a direct local caller may do this, and {reason}. Start the server "
-                    "with LINSERVE_ADMIN_TOKEN set, then send 'Authorization: Bearer <token>'.",
-                    "not_local",
-                )
-            return
-        is_admin, is_reader = self._tokens_held(headers)
-        if is_reader and not is_admin:
-            raise Forbidden("The read token does not allow this. Send the admin token.", "admin_required")
-        if not is_admin:
-            raise _unauthorized("admin")
+    def reload(self) -> None:
+        if self._file:
+            self._file.reload()
 
     def warn_if_open(self) -> None:
         """Say at start-up when changes need no admin token."""
-        if not self._admin:
+        if "admin" not in self.guarded:
             message = (
-                f"Changes need {'only the read' if self._read else 'no'} token from a local caller, and a proxy on "
+                f"Changes need {'only the read' if self.guarded else 'no'} token from a local caller, and a proxy on "
                 "this machine can look like one. Behind any proxy, set LINSERVE_ADMIN_TOKEN."
             )
             logs.event("no_admin_token", logging.WARNING, message=message)
 
-    def _tokens_held(self, headers: Headers) -> list[bool]:
-        """Whether the caller sent the admin token, and whether the read token."""
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        sent = _digest(token if scheme.lower() == "bearer" else "")
-        return [known is not None and hmac.compare_digest(sent, known) for known in (self._admin, self._read)]
+    def _admit_local(self, headers: Headers, peer: str | None) -> Caller:
+        """Whoever may not read may not write either."""
+        reader = self.admit(headers)
+        if reason := _why_not_local(headers, peer):
+            raise Forbidden(
+                f"With no admin token set, only a direct local caller may do this, and {reason}. Start the server "
+                "with LINSERVE_ADMIN_TOKEN set, then send 'Authorization: Bearer <token>'.",
+                "not_local",
+            )
+        return Caller(reader.token, EVERY_PERMISSION)
+
+
+def guarded_levels(settings: Settings) -> frozenset[str]:
+    """The levels that need a token of their own. With a tokens file all do, whatever it holds."""
+    if settings.tokens_file:
+        return frozenset(PERMISSIONS)
+    return frozenset((*(ADMIN_LEVELS if settings.admin_token else ()), *(("read",) if settings.read_token else ())))
 
 
 def public(view: View) -> View:
@@ -95,30 +122,40 @@ def admin(view: View) -> View:
     return view
 
 
+def metrics(view: View) -> View:
+    """Mark a view as being for Prometheus, which needs a token only where there is a tokens file."""
+    view.access = "metrics"  # type: ignore[attr-defined]
+    return view
+
+
+def checks_models(view: View) -> View:
+    """Mark a view whose path names no model as one that keeps to the scope of `caller()` by itself."""
+    view.checks_models = True  # type: ignore[attr-defined]
+    return view
+
+
 def level_of(view: Callable[..., Any], method: str) -> str:
-    """The access that `guard` asks of this view's callers: public, read, feedback or admin."""
+    """The access that `guard` asks of this view's callers: public, read, metrics, feedback or admin."""
     return getattr(view, "access", "read" if method in SAFE_METHODS else "admin")
 
 
 def guard() -> None:
     """Refuse the current request unless its view is open to this caller."""
-    if request.endpoint is None:
-        return
-    level = level_of(current_app.view_functions[request.endpoint], request.method)
-    if level in ADMIN_LEVELS:
-        require_admin()
-    elif level == "read":
-        require_read()
+    if (
+        request.endpoint
+        and (level := level_of(current_app.view_functions[request.endpoint], request.method)) != "public"
+    ):
+        _require(level)
 
 
 def require_read() -> None:
     """Refuse the current request unless it may read."""
-    _rules().check_read(request_headers())
+    _require("read")
 
 
 def require_admin() -> None:
     """Refuse the current request unless it comes from an admin."""
-    _rules().check_admin(request_headers(), request.remote_addr)
+    _require("admin")
 
 
 def is_admin() -> bool:
@@ -130,23 +167,26 @@ def is_admin() -> bool:
     return True
 
 
+def caller() -> Caller:
+    """Whoever the current request was admitted as."""
+    admitted: Caller = g.get("caller", ANONYMOUS)
+    return admitted
+
+
 def request_headers() -> dict[str, str]:
     return {name.lower(): value for name, value in request.headers}
 
 
-def _rules() -> Access:
+def _require(level: str) -> None:
     rules: Access = current_app.extensions["linserve"].access
-    return rules
-
-
-def _digest(token: str) -> bytes:
-    """Digests are of one length, so comparing them does not give away the token's."""
-    return hashlib.sha256(token.strip().encode()).digest()
-
-
-def _unauthorized(kind: str) -> Unauthorized:
-    message = f"The {kind} token is absent or wrong. Send it as 'Authorization: Bearer <token>'."
-    return Unauthorized(message, "unauthorized")
+    admitted, path = rules.admit(request_headers(), level, request.remote_addr), request.view_args or {}
+    g.setdefault("caller", admitted)
+    if admitted.scope is None:
+        return
+    if reference := path.get("ref") or path.get("name"):
+        admitted.scope.check(stored_name(reference))
+    elif not hasattr(current_app.view_functions[str(request.endpoint)], "checks_models"):
+        raise admitted.scope.refusal("and this route needs one for every model")
 
 
 def _why_not_local(headers: Headers, peer: str | None) -> str | None:

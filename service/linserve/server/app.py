@@ -79,7 +79,7 @@ def app_for(service: Service) -> Flask:
     return app
 
 
-@access.public
+@access.metrics
 def metrics() -> Response:
     from linserve.server.monitoring.scrape import CONTENT_TYPE, scrape
 
@@ -120,7 +120,7 @@ def _end(response: Response) -> Response:
 
 def _error_reply(error: Exception) -> Response:
     if not isinstance(error, HTTPException):
-        return as_response(failure(error))
+        return as_response(failure(access.caller().redacted(error)))
     response = as_response(failure(_explained(error), status=error.code))
     if isinstance(error, MethodNotAllowed):
         response.allow.update(sorted(error.valid_methods or ()))

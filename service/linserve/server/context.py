@@ -24,6 +24,8 @@ from linserve.server.monitoring.drift import Drift
 from linserve.server.monitoring.metrics import Metrics
 from linserve.server.predict import Predictions
 from linserve.server.settings import Settings
+from linserve.server.tls import Certificate
+from linserve.server.tokens import Caller
 from linserve.store import Store
 
 TICK = 0.5
@@ -40,11 +42,12 @@ class Service:
     `run_dir` is a private local folder that this server's processes share.
     """
 
-    def __init__(self, settings: Settings, run_dir: Path) -> None:
+    def __init__(self, settings: Settings, run_dir: Path, certificate: Certificate | None = None) -> None:
         self.settings = settings
         self.run_dir = run_dir
         self.store = Store(settings.store)
-        self.access = Access(settings)
+        self.access = Access(settings, run_dir)
+        self.certificate = certificate
         self.changes = Changes(run_dir)
         self.metrics = Metrics(run_dir, settings.metrics_models)
         self.drift = Drift(self.store, run_dir, settings.drift_window)
@@ -66,10 +69,13 @@ class Service:
             if not self._started:
                 self._started = True
                 self._id_prefix = os.urandom(6).hex()
+                # A new worker has the master's tokens and certificate, which are those of the server's start.
+                self._reload_files()
                 self.metrics.start()
                 self.recorder.start()
                 for work, pause in (
                     (self.models.sync_if_due, SYNC_TICK),
+                    (self._reload_files, TICK),
                     (self.drift.flush, TICK),
                     (self.recorder.write_if_due, recorder.TICK),
                     (self.live_error.work_if_due, TICK),
@@ -95,6 +101,10 @@ class Service:
             return "The store has not answered yet. If this lasts, the server's log has the cause under store_lost."
         return self.models.why_unready()
 
+    def names(self, caller: Caller) -> list[str]:
+        """The models that a caller may know of."""
+        return list(filter(caller.covers, self.models.names()))
+
     def request_id(self, sent: str | None) -> str:
         """The caller's id if it is safe in a header and a log, or else a new one."""
         return sent if sent and REQUEST_ID.fullmatch(sent) else f"{self._id_prefix}-{next(self._requests)}"
@@ -109,6 +119,11 @@ class Service:
             fields = {"request_id": request_id, "method": method[:16], "route": route, "status": status}
             name = "request_failed" if fault else "request"
             logs.event(name, level, **fields, seconds=round(seconds, 6), **(fault or {}))
+
+    def _reload_files(self) -> None:
+        self.access.reload()
+        if self.certificate:
+            self.certificate.reload()
 
     def _repeat(self, work: Callable[[], None], pause: float) -> None:
         while not self._closed.is_set():

@@ -24,6 +24,7 @@ from linserve.server.monitoring.drift import Drift
 from linserve.server.monitoring.metrics import PREDICT_ERRORS, Metrics
 from linserve.server.processes.offload import offload
 from linserve.server.settings import Settings
+from linserve.server.tokens import Scope
 
 Reply = TypeVar("Reply")
 # A model's reference, and a version label.
@@ -45,14 +46,15 @@ class Predictions:
     ) -> None:
         self.max_body = settings.max_predict_bytes
         self.budget = MemoryBudget(BODIES_HELD * max(self.max_body, 16 * LARGE))
+        self._default = settings.default_model
         self._run_dir = run_dir
         self._models = models
         self._metrics = metrics
         self._drift = drift
         self._recorder = recorder
 
-    def predict(self, codec: Codec[Reply], call: Call, memory: Reservation) -> Reply:
-        """The encoded reply to `call`. The caller releases `memory` once that has been sent.
+    def predict(self, codec: Codec[Reply], call: Call, memory: Reservation, scope: Scope | None) -> Reply:
+        """The encoded reply to `call`, from a model in its token's `scope`. Release `memory` once that has been sent.
 
         Unless the call `may_block`, it raises WouldBlock in place of waiting or of long work. Nothing has been
         counted then, and the call is to be repeated on a thread.
@@ -65,13 +67,13 @@ class Predictions:
                 self.check_size(size)
                 memory.grow_to(size)
             if size > LARGE and call.may_block:
-                ask = partial(self._choose_for_side_process, chosen)
+                ask = partial(self._choose_for_side_process, chosen, scope)
                 request, written = offload(self._run_dir, _read_all, codec.decode, call, callback=ask)
             elif size > LARGE_MATRIX:
                 raise WouldBlock
             else:
                 request = codec.decode(call)
-                chosen.append(self.choose(request.options.model, request.version_label, call.may_block))
+                chosen.append(self.choose(request.options.model, request.version_label, call.may_block, scope=scope))
             (loaded,) = chosen
             model, options = loaded.model, request.options
             cells, warnings = request.read(model)
@@ -101,8 +103,13 @@ class Predictions:
             raise
         return reply
 
-    def choose(self, reference: str | None, version_label: str | None = None, may_block: bool = True) -> Loaded:
-        """The version that answers for a reference, or for the default model."""
+    def choose(
+        self, reference: str | None, version_label: str | None = None, may_block: bool = True, *, scope: Scope | None
+    ) -> Loaded:
+        """The version that answers for a reference, or for the default model. It must be within the `scope`."""
+        if scope is not None:
+            reference = reference or self._default or self._models.snapshot(may_block).only_name(scope)
+            scope.check(reference)
         if reference and version_label:
             reference = labelled_version(reference, version_label, self._models.aliases_of(reference, may_block))
         return self._models.loaded(reference, may_block)
@@ -124,9 +131,9 @@ class Predictions:
             loaded.metrics.failed(code, monotonic())
             self._drift.count_refusal(loaded, column)
 
-    def _choose_for_side_process(self, chosen: list[Loaded], wanted: Wanted) -> tuple[Model, bool]:
+    def _choose_for_side_process(self, chosen: list[Loaded], scope: Scope | None, wanted: Wanted) -> tuple[Model, bool]:
         """The side process has no store, so it is sent this worker's copy of the model, and whether it is recorded."""
-        chosen.append(loaded := self.choose(*wanted))
+        chosen.append(loaded := self.choose(*wanted, scope=scope))
         return Model(loaded.model.card, loaded.model.parameters), self._models.recording(loaded) is not None
 
 

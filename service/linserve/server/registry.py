@@ -9,7 +9,7 @@ from flask import Blueprint, Response
 
 from linserve.errors import Invalid
 from linserve.options.declaration import Count, about
-from linserve.server import logs
+from linserve.server import access, logs
 from linserve.server.context import current
 from linserve.server.http.bodies import read_fields
 from linserve.server.http.replies import json_reply, request_id
@@ -70,8 +70,9 @@ class DriftReport(msgspec.Struct):
 
 
 @blueprint.get("/models")
+@access.checks_models
 def list_models() -> Response:
-    return json_reply(ModelList(current().store.models()))
+    return json_reply(ModelList([line for line in current().store.models() if access.caller().covers(line.name)]))
 
 
 @blueprint.get("/models/<ref>")
@@ -143,4 +144,4 @@ def changing(name: str, event: str) -> Iterator[dict[str, Any]]:
     fields: dict[str, Any] = {}
     yield fields
     current().changes.announce(name)
-    logs.event(event, model=name, **fields, request_id=request_id())
+    logs.event(event, model=name, **fields, token=access.caller().token, request_id=request_id())

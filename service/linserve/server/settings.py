@@ -13,6 +13,7 @@ from linserve.options import fields_of, parse_fields
 from linserve.options.declaration import DEFAULT_STORE, MAX_TERMS, about
 
 Size = Annotated[int, Meta(ge=1)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
 Seconds = Annotated[float, Meta(ge=0)]
 Period = Annotated[float, Meta(ge=1)]
 
@@ -22,7 +23,10 @@ SIZE = re.compile(r"(?P<number>\d{1,12}(\.\d+)?) ?(?P<unit>[KMGT])(?P<binary>i)?
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     store: Annotated[str, about("A folder, or s3://bucket/prefix.")] = DEFAULT_STORE
     host: Annotated[str, about("The address to listen on.")] = "127.0.0.1"
-    port: Annotated[Annotated[int, Meta(ge=0, le=65535)], about("The port to listen on.")] = 8000
+    port: Annotated[Port, about("The port to listen on.")] = 8000
+    grpc_port: Annotated[Port | None, about("The port for gRPC, which needs the grpc extra.", default="no gRPC")] = None
+    tls_cert: Annotated[str | None, about("A PEM file of the certificate and its chain, for TLS on both ports.")] = None
+    tls_key: Annotated[str | None, about("A PEM file of that certificate's private key.")] = None
     workers: Annotated[Size | None, about("Serving processes.", default="the CPUs it may use")] = None
     default_model: Annotated[str | None, about("The model for requests that name none.")] = None
     required_models: Annotated[tuple[str, ...], about("Models to load before the server is ready.")] = ()
@@ -33,6 +37,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
     admin_token: Annotated[str | None, about("The token for changes and for seeing training rows.")] = None
     read_token: Annotated[str | None, about("The token for everything else but probes and metrics.")] = None
+    tokens_file: Annotated[str | None, about("A TOML file of named tokens, which is reread when it changes.")] = None
     train_wait: Annotated[Seconds, about("Seconds that /train waits before it answers with a job.")] = 20
     max_predict_bytes: Annotated[Size, about("The largest prediction body.", default="32 MiB")] = 32 << 20
     max_train_bytes: Annotated[Size, about("The largest training body.", default="1 GiB")] = 1 << 30
@@ -55,9 +60,10 @@ def read_settings(flags: Mapping[str, Any] | None = None, environ: Mapping[str, 
     """Settings from `flags`, then LINSERVE_* variables, then the defaults."""
     # A token mounted from a file often ends in a newline.
     found = {name: environ.get(_variable(name), "").strip() for name in fields_of(Settings)}
-    # Kubernetes describes a Service called linserve to every pod in this variable.
-    if found["port"].startswith("tcp://"):
-        del found["port"]
+    # Kubernetes describes a Service called linserve, or linserve-grpc, to every pod in these variables.
+    for name in ("port", "grpc_port"):
+        if found[name].startswith("tcp://"):
+            del found[name]
     values = found | dict(flags or {})
     return Settings(**{name: _parsed(name, value) for name, value in values.items()})
 

@@ -22,7 +22,8 @@ DTYPES = {
 DATATYPES = {"b": "BOOL", "i": "INT64", "u": "UINT64", "f": "FP64", "O": "BYTES"}
 LENGTH = struct.Struct("<I")
 
-Size = Annotated[int, Meta(ge=0, le=2**31)]
+LARGEST_SIZE = 2**31
+Size = Annotated[int, Meta(ge=0, le=LARGEST_SIZE)]
 
 
 class TensorParameters(msgspec.Struct, omit_defaults=True):
@@ -35,7 +36,7 @@ class Tensor(msgspec.Struct, omit_defaults=True):
     """`data` is row-major, flat or nested; it is absent when the tensor follows the JSON as bytes."""
 
     name: str
-    shape: list[Annotated[int, Meta(ge=-1, le=2**31)]]
+    shape: list[Annotated[int, Meta(ge=-1, le=LARGEST_SIZE)]]
     datatype: str
     parameters: TensorParameters | None = None
     data: Any = None
@@ -45,7 +46,7 @@ def read_values(tensors: list[Tensor], binary: memoryview) -> list[Values]:
     """Each tensor's values, flat and as many as its shape says."""
     values = []
     for tensor in tensors:
-        _check_header(tensor)
+        check_header(tensor)
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         if size is None:
             found = _from_json(tensor)
@@ -73,13 +74,15 @@ def to_bytes(values: NDArray[Any]) -> bytes:
     return b"".join(map(elements.__getitem__, labels))
 
 
-def _check_header(tensor: Tensor) -> None:
+def check_header(tensor: Tensor) -> None:
     if tensor.datatype not in DTYPES:
         message = f"Tensor {quoted(tensor.name)} has datatype {quoted(tensor.datatype)}. "
         raise Invalid(message + suggestion(tensor.datatype, DTYPES), "invalid_tensor")
     if len(tensor.shape) not in (1, 2):
         message = f"Tensor {quoted(tensor.name)} has {len(tensor.shape)} dimensions. Send [rows, inputs] or [rows]."
         raise Invalid(message, "invalid_tensor")
+    if not all(-1 <= size <= LARGEST_SIZE for size in tensor.shape):
+        raise _malformed(tensor, f"cannot have shape {tensor.shape}")
 
 
 def _from_json(tensor: Tensor) -> Values:

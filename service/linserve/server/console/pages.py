@@ -35,13 +35,14 @@ def page(view: Callable[..., Response]) -> Callable[..., Response]:
             if isinstance(error, Unauthorized) and "Authorization" not in request.headers:
                 return render("locked.html")
             g.fault = {"code": error.code}
-            return render("locked.html" if isinstance(error, Unauthorized) else "fault.html", error)
+            template = "locked.html" if isinstance(error, Unauthorized) else "fault.html"
+            return render(template, access.caller().redacted(error))
 
     return access.public(guarded)
 
 
 def render(template: str, error: LinserveError | None = None, **values: Any) -> Response:
-    settings, is_admin = current().settings, access.is_admin()
+    guarded, is_admin = current().access.guarded, access.is_admin()
     # Following another site's link does not count as a local call, though the page's own request will.
     from_elsewhere = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
     html = render_template(
@@ -49,9 +50,9 @@ def render(template: str, error: LinserveError | None = None, **values: Any) -> 
         error=error,
         phrases=PHRASES,
         is_admin=is_admin,
-        has_admin_token=bool(settings.admin_token),
-        has_read_token=bool(settings.read_token),
-        ask_again=from_elsewhere and not is_admin and not settings.admin_token,
+        has_admin_token="admin" in guarded,
+        has_read_token="read" in guarded,
+        ask_again=from_elsewhere and not is_admin and "admin" not in guarded,
         **values,
     )
     return html_reply(html, POLICY, status_of(error) if error else 200)

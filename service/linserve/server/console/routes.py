@@ -27,7 +27,7 @@ from linserve.server.http.bodies import read_body
 from linserve.server.http.replies import JSON, as_response, json_reply
 from linserve.server.jobs import kept_uploads
 from linserve.server.jobs.records import new_id
-from linserve.server.jobs.routes import start_training
+from linserve.server.jobs.routes import checked_name_in, start_training
 from linserve.server.jobs.submission import Submission
 from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.models.example import example_row
@@ -50,6 +50,7 @@ blueprint.record_once(lambda state: state.app.jinja_env.filters.update(FILTERS, 
 
 @blueprint.get("/")
 @access.public
+@access.checks_models
 def home() -> Response:
     wants_page = request.accept_mimetypes.best_match((JSON, "text/html")) == "text/html"
     reply = _models() if wants_page else as_response(alive(current()))
@@ -64,14 +65,15 @@ def report(ref: str) -> Response:
 
 @page
 def _models() -> Response:
-    store = current().store
-    states = [state for state in store.states().values() if isinstance(state, State)]
+    store, covers = current().store, access.caller().covers
+    states = [state for name, state in store.states().items() if isinstance(state, State) and covers(name)]
     held_back = {state.name: state.versions[-1] for state in states if state.versions[-1] in state.waiting}
-    return render("models.html", models=store.models(), held_back=held_back)
+    return render("models.html", models=[line for line in store.models() if covers(line.name)], held_back=held_back)
 
 
 @blueprint.get("/console/train")
 @page
+@access.checks_models
 def train() -> Response:
     service, name, refusal = current(), request.args.get("name"), None
     try:
@@ -89,31 +91,39 @@ def train() -> Response:
 
 
 @blueprint.post("/console/uploads/<upload_id>/columns")
+@access.checks_models
 def columns(upload_id: str) -> Response:
     service = current()
     with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
         submission = _receive(upload_id, spool.folder, service.settings.max_train_bytes)
+        if any(key == "like" for key, _ in submission.fields):
+            checked_name_in(submission)
         return render("columns.html", preview=offload(service.run_dir, preview, submission, service.store))
 
 
 @blueprint.post("/console/uploads/<upload_id>/train")
+@access.checks_models
 def train_on_upload(upload_id: str) -> Response:
     """POST /train, for files that may be here already."""
     return start_training(partial(_receive, upload_id))
 
 
 @blueprint.delete("/console/uploads/<upload_id>")
+@access.checks_models
 def forget_upload(upload_id: str) -> Response:
     kept_uploads.forget(current().run_dir, upload_id)
     return Response(status=204)
 
 
 @blueprint.post("/console/selection")
+@access.checks_models
 def selection() -> Response:
     try:
         chosen = msgspec.json.decode(read_body(MAX_SELECTION_BYTES), type=Selection)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Malformed(f"The choice of columns cannot be read: {error}.", "malformed_json") from None
+    if chosen.like:
+        access.caller().check_model(chosen.like)
     earlier = current().store.load(chosen.like, training_data=False) if chosen.like else None
     return json_reply(column_options(chosen, earlier))
 
@@ -187,6 +197,7 @@ def live_error(ref: str) -> Response:
 
 
 @blueprint.get("/console/access/<any(read, admin):need>")
+@access.checks_models
 def check_token(need: str) -> Response:
     """Whether a token will do, before the page keeps it. The guard has checked for read access."""
     if need == "admin":
@@ -212,6 +223,7 @@ def asset(name: str) -> Response:
 def _shown_version(ref: str) -> Reference:
     """The version that a page is about. A bare name with nothing live means its newest, so that it can be promoted."""
     reference = parse_reference(ref)
+    access.caller().check_model(reference.name)
     state = current().store.state(reference.name)
     if reference == Reference(state.name) and state.live is None:
         return Reference(state.name, state.versions[-1])

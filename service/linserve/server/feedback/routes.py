@@ -12,11 +12,11 @@ from linserve.feedback.options import Erased, Receipt, RecordingStatus
 from linserve.feedback.report import Performance
 from linserve.feedback.traffic import Traffic
 from linserve.options.declaration import about
-from linserve.server import access
+from linserve.server import access, logs
 from linserve.server.context import current
 from linserve.server.feedback import tasks
 from linserve.server.http.bodies import read_fields
-from linserve.server.http.replies import JSON, json_reply
+from linserve.server.http.replies import JSON, json_reply, request_id
 from linserve.server.jobs.records import new_id
 from linserve.server.jobs.uploads import Spool, receive
 from linserve.server.processes.offload import offload
@@ -64,11 +64,12 @@ def stop_recording(name: str) -> Response:
 
 @blueprint.post("/feedback")
 @access.feedback
+@access.checks_models
 def feedback() -> Response:
-    service = current()
+    service, caller = current(), access.caller()
 
     def choose(reference: str | None) -> str:
-        return str(service.models.loaded(reference, may_block=True).identity.reference)
+        return str(service.predictions.choose(reference, scope=caller.scope).identity.reference)
 
     with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
@@ -76,6 +77,7 @@ def feedback() -> Response:
             service.run_dir, tasks.take_feedback, service.store.location, submission, callback=choose
         )
     service.live_error.announce_change()
+    logs.event("feedback_taken", model=receipt.model, token=caller.token, request_id=request_id())
     return json_reply(receipt)
 
 

@@ -82,6 +82,7 @@ class Dispatcher:
         pool = self._monitoring if path in MONITORING and not is_page else self._flask
         server, client = (transport.get_extra_info(name) for name in ("sockname", "peername"))
         scope = {"path": path, "query_string": query, "server": server and server[:2], "client": client and client[:2]}
+        scope["scheme"] = "https" if self.service.certificate else "http"
         return pool.answer(request, scope, read)
 
     def _route(self, url: bytes) -> PredictionRoute | None:

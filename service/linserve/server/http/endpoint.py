@@ -30,7 +30,7 @@ def answer_prediction(
     """
     predictions, headers = service.predictions, call.headers
     try:
-        service.access.check_read(headers)
+        caller = service.access.admit(headers)
         if (declared := headers.get("content-length", "")).isdecimal():
             predictions.check_size(int(declared))
         call.body = read_body(predictions.max_body)
@@ -41,14 +41,18 @@ def answer_prediction(
         predictions.observe_failure(error)
         return failure(error, protocol.error_body)
     try:
-        return predictions.predict(protocol, call, memory)
+        return predictions.predict(protocol, call, memory, caller.scope)
     except WouldBlock:
         raise
     except Exception as error:
-        answer = failure(error, protocol.error_body)
-        if call.model and answer.fault:
-            answer.fault.update(model=call.model.card.name, version=call.model.card.version)
-        return answer
+        return naming_model(failure(caller.redacted(error), protocol.error_body), call)
+
+
+def naming_model(answer: Answer, call: Call) -> Answer:
+    """Add to a failure's log fields the version that was chosen for its call, if one was."""
+    if call.model and answer.fault:
+        answer.fault.update(model=call.model.card.name, version=call.model.card.version)
+    return answer
 
 
 def query_of(text: bytes) -> Query:

@@ -52,12 +52,14 @@ class Queue:
                 "queue_full",
             )
 
-    def submit(self, submission: Submission, folder: Path, wait: float, name: str | None = None) -> Job:
+    def submit(
+        self, submission: Submission, folder: Path, wait: float, name: str | None = None, token: str | None = None
+    ) -> Job:
         """Queue a job, named as its folder is, and wait for it. Raise its error if it fails in that time.
 
         Only a job that outlasts the wait gets a record. Until then, only this server can list or cancel it.
         """
-        entry = Entry(Job(folder.name, name), submission, folder)
+        entry = Entry(Job(folder.name, name), submission, folder, token=token)
         if not wait:
             self.check_room()
             self.heartbeat.write(entry)
@@ -116,7 +118,7 @@ class Queue:
                 self._end(entry, outcome, time.monotonic() - started)
         runner.kill()
 
-    def report(self, job: Job, seconds: float | None = None) -> None:
+    def report(self, job: Job, seconds: float | None = None, token: str | None = None) -> None:
         """Count and log a job's end. An error's message may quote the data, so only its code is logged."""
         card = job.model or {}
         self._metrics.record(job.status, card.get("algorithm"), seconds)
@@ -130,6 +132,7 @@ class Queue:
             model=card.get("name"),
             version=card.get("version"),
             live=card.get("live"),
+            token=token,
         )
 
     def _entries(self) -> dict[str, Entry]:
@@ -165,7 +168,7 @@ class Queue:
             self._changes.announce(entry.storing)
         discard(entry.folder)
         job = _ended(entry.job, outcome)
-        self.report(job, seconds)
+        self.report(job, seconds, entry.token)
         with self._changed:
             entry.error = outcome if isinstance(outcome, LinserveError) else None
             entry.job = job

@@ -10,13 +10,14 @@ import msgspec
 from flask import Blueprint, Response, request
 from msgspec.structs import replace
 
-from linserve.errors import Conflict
+from linserve.errors import Conflict, LinserveError
 from linserve.model import Model
 from linserve.options import EvaluateOptions, Options, parse_fields
 from linserve.options.declaration import about
-from linserve.server.access import is_admin, reads
+from linserve.server import logs
+from linserve.server.access import caller, checks_models, is_admin, reads
 from linserve.server.context import current
-from linserve.server.http.replies import json_reply
+from linserve.server.http.replies import json_reply, request_id
 from linserve.server.jobs.records import ID, Job, JobRecords, ListedJob, new_id, no_such_job
 from linserve.server.jobs.submission import Submission, gather
 from linserve.server.jobs.uploads import Spool, receive
@@ -26,6 +27,7 @@ ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 # System calls overflow on waits of about a month.
 LONGEST_WAIT = 7 * 86400
 REMOTE_CANCEL_WAIT = 2
+MOST_LISTED = 100
 WITHHELD = "The job failed. The reason may quote training data, so it is shown only to an admin."
 
 blueprint = Blueprint("jobs", __name__)
@@ -33,7 +35,8 @@ blueprint = Blueprint("jobs", __name__)
 
 class JobListing(msgspec.Struct):
     ended: Annotated[
-        Annotated[int, msgspec.Meta(ge=0, le=100)], about("How many jobs that have ended to list, the latest first.")
+        Annotated[int, msgspec.Meta(ge=0, le=MOST_LISTED)],
+        about("How many jobs that have ended to list, the latest first."),
     ] = 10
 
 
@@ -44,6 +47,7 @@ class JobList(msgspec.Struct):
 
 
 @blueprint.post("/train")
+@checks_models
 def train() -> Response:
     return start_training(receive)
 
@@ -58,9 +62,9 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
         _ask("check_room")
         JobRecords(service.store).check_store()
         submission = receiver(spool.folder, service.settings.max_train_bytes)
-        name = submission.for_training()[1].name if submission.is_light else None
+        name = checked_name_in(submission)
         with service.threads.waiting(patience) as wait:
-            job: Job = _ask("submit", submission, spool.folder, wait, name, wait=wait)
+            job: Job = _ask("submit", submission, spool.folder, wait, name, caller().token, wait=wait)
         spool.handed_over = True
     if job.model is not None:
         return _located(job.model, 201, f"/models/{job.model['name']}@{job.model['version']}")
@@ -69,36 +73,42 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
 
 @blueprint.post("/evaluate")
 @reads
+@checks_models
 def evaluate() -> Response:
     service = current()
     parse_fields(EvaluateOptions, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
     with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)
-        return json_reply(offload(service.run_dir, _evaluate, service.models.find(reference), submission))
+        model = service.predictions.choose(reference, scope=caller().scope).model
+        return json_reply(offload(service.run_dir, _evaluate, model, submission))
 
 
 @blueprint.get("/jobs")
+@checks_models
 def list_jobs() -> Response:
     count = parse_fields(JobListing, request.args).ended
     # This server's own jobs are asked for first: one that it lets go of meanwhile is in the store by then.
     own: list[Job] = _ask("jobs")
-    by_id = {job.id: job for job in (*JobRecords(current().store).recent(count), *own)}
-    jobs = sorted(by_id.values(), key=lambda job: job.created)
+    stored = JobRecords(current().store).recent(count if caller().scope is None else MOST_LISTED)
+    jobs = sorted(filter(_is_covered, {job.id: job for job in (*stored, *own)}.values()), key=lambda job: job.created)
     unfinished, ended = [job for job in jobs if not job.has_ended], [job for job in reversed(jobs) if job.has_ended]
     return json_reply(JobList([ListedJob.of(_for_caller(job)) for job in (*unfinished, *ended[:count])]))
 
 
 @blueprint.get("/jobs/<job_id>")
+@checks_models
 def show_job(job_id: str) -> Response:
     return json_reply(_for_caller(_find(job_id)))
 
 
 @blueprint.delete("/jobs/<job_id>")
+@checks_models
 def cancel_job(job_id: str) -> Response:
     job = _find(job_id)
     if not job.has_ended:
         with current().threads.holding():
+            logs.event("job_cancelling", job=job_id, model=job.name, token=caller().token, request_id=request_id())
             job = _ask("cancel", job_id) or _cancel_elsewhere(job_id)
     if not job.has_ended:
         return _located(job, 202, f"/jobs/{job.id}")
@@ -115,13 +125,38 @@ def _evaluate(model: Model, submission: Submission) -> Any:
     return msgspec.to_builtins(evaluate_model(model, *submission.for_evaluating()))
 
 
+def checked_name_in(submission: Submission) -> str | None:
+    """The name of the model to train, once the caller's token is known to cover every model that is named.
+
+    A large JSON body is left to the trainer if the token covers them all, and then the name is None.
+    """
+    if not submission.is_light and caller().scope is None:
+        return None
+    name, like = _models_in(submission) if submission.is_light else offload(current().run_dir, _models_in, submission)
+    for reference in filter(None, (name, like)):
+        caller().check_model(reference)
+    return name
+
+
+def _models_in(submission: Submission) -> tuple[str, str | None]:
+    options = submission.for_training()[1]
+    return options.name, options.like
+
+
+def _is_covered(job: Job) -> bool:
+    return caller().covers(ListedJob.of(job).name)
+
+
 def _for_caller(job: Job) -> Job:
-    return job if is_admin() else replace(job, error=job.error and {"error": WITHHELD, "code": job.error["code"]})
+    if job.error is None:
+        return job
+    error = LinserveError(job.error["error"] if is_admin() else WITHHELD, job.error["code"])
+    return replace(job, error=(job.error if is_admin() else {}) | caller().redacted(error).to_dict())
 
 
 def _find(job_id: str) -> Job:
     job = ID.fullmatch(job_id) and (_ask("status", job_id) or JobRecords(current().store).read(job_id))
-    if not job:
+    if not job or not _is_covered(job):
         raise no_such_job(job_id)
     return job
 

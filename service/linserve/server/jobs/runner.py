@@ -31,11 +31,15 @@ CANCELLED = Conflict("The job was cancelled.", "job_cancelled")
 
 @dataclass
 class Entry:
-    """An unfinished job. `halt` is a reason to stop it, and `storing` the name that it has been allowed to save."""
+    """An unfinished job, and the name of the `token` that sent it.
+
+    `halt` is a reason to stop it, and `storing` the name that it has been allowed to save.
+    """
 
     job: Job
     submission: Submission
     folder: Path
+    token: str | None = None
     halt: LinserveError | None = None
     storing: str | None = None
     error: LinserveError | None = None

@@ -51,9 +51,9 @@ class Models:
     def names(self) -> list[str]:
         return list(self.snapshot().states)
 
-    def snapshot(self) -> StoreSnapshot:
+    def snapshot(self, may_block: bool = True) -> StoreSnapshot:
         """The store as last seen, which includes every change made through this server."""
-        return self._snapshot_for(ANY_MODEL, may_block=True)
+        return self._snapshot_for(ANY_MODEL, may_block)
 
     def loaded(self, text: str | None, may_block: bool) -> Loaded:
         resolved = self._resolved

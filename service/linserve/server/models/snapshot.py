@@ -1,6 +1,6 @@
 """The store as a server last saw it: every model's versions and aliases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from linserve.errors import Malformed, NotFound, Unavailable, listed, quoted, suggestion
@@ -34,9 +34,9 @@ class StoreSnapshot(NamedTuple):
         hint = suggestion(name, near[:MOST_SUGGESTED]) if known else "Train one with POST /train or `linserve train`."
         raise NotFound(f"There is no model {quoted(name)}. {hint}", "unknown_model")
 
-    def only_name(self) -> str:
+    def only_name(self, among: Container[str] | None = None) -> str:
         """The model that a request naming none means, when no default is set."""
-        names = list({**self.states, **self.unreadable})
+        names = [name for name in {**self.states, **self.unreadable} if among is None or name in among]
         if len(names) == 1:
             return names[0]
         if names:

@@ -21,11 +21,12 @@ blueprint = Blueprint("openapi", __name__)
 
 
 @blueprint.get("/openapi.json")
+@access.checks_models
 def schema() -> Response:
     from linserve.server.openapi.document import describe
     from linserve.server.openapi.subjects import subjects_of
 
-    subjects = subjects_of(current())
+    subjects = subjects_of(current(), access.caller())
     described, document = current_app.extensions.get(__name__, (None, {}))
     if described != subjects:
         document = describe(current_app, current().settings, subjects)
@@ -35,6 +36,7 @@ def schema() -> Response:
 
 @blueprint.get("/docs")
 @access.public
+@access.checks_models
 def docs() -> Response:
     status = 200
     try:

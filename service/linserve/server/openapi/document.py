@@ -36,8 +36,8 @@ INTRODUCTION = (
     "store is empty. Every error is JSON, with a sentence in `error` and a stable `code`."
 )
 TOKEN = (
-    "The admin token, or the read token for routes that change nothing. "
-    "With no admin token set, only a direct local caller may make changes."
+    "A token of the tokens file, the admin token, or the read token for routes that change nothing. "
+    "With neither that file nor an admin token, only a direct local caller may make changes."
 )
 
 
@@ -53,9 +53,10 @@ def describe(app: Flask, settings: Settings, subjects: Sequence[Subject]) -> Jso
     for section, operations in SECTIONS.items():
         for route, operation in operations.items():
             method, rule = route.split()
-            level = _access_level(method, rule, views[route])
+            level = _access_level(method, rule, views[route], settings)
             examples = requests_for(operation.examples, subjects)
-            described = _operation(operation, rule, level, examples, schemas) | _security(level, settings)
+            described = _operation(operation, rule, _denials(level, settings), examples, schemas)
+            described |= _security(level, settings)
             heading = {"operationId": "_".join(re.findall(r"\w+", route.lower())), "tags": [section]}
             paths.setdefault(VARIABLE.sub(r"{\1}", rule), {})[method.lower()] = heading | described
     token = {"type": "http", "scheme": "bearer", "description": TOKEN}
@@ -83,24 +84,34 @@ class _Schemas:
         return self._known[repr(shape)]
 
 
-def _access_level(method: str, rule: str, view: Callable[..., Any]) -> str:
+def _access_level(method: str, rule: str, view: Callable[..., Any], settings: Settings) -> str:
     # These apply the read rule themselves, so as to refuse in their own form.
     if rule in ("/docs", *protocols.PREDICTION_RULES):
         return "read"
-    return access.level_of(view, method)
+    level = access.level_of(view, method)
+    return "public" if level == "metrics" and level not in access.guarded_levels(settings) else level
 
 
 def _security(level: str, settings: Settings) -> Json:
     if level == "public":
         return {}
-    is_needed = settings.read_token or (level in access.ADMIN_LEVELS and settings.admin_token)
+    is_needed = {level, "read"} & access.guarded_levels(settings)
     # Where it is optional a token may still show more, such as the training rows in a report.
     return {"security": [{"token": []}, *([] if is_needed else [{}])]}
 
 
-def _operation(operation: Operation, rule: str, level: str, examples: Mapping[str, Request], schemas: _Schemas) -> Json:
+def _denials(level: str, settings: Settings) -> tuple[int, ...]:
+    """The statuses with which access may be refused. Only a named token can be valid and yet not read."""
+    if level == "public":
+        return ()
+    return (401, 403) if level in access.ADMIN_LEVELS or settings.tokens_file else (401,)
+
+
+def _operation(
+    operation: Operation, rule: str, denials: tuple[int, ...], examples: Mapping[str, Request], schemas: _Schemas
+) -> Json:
     summary, _, details = operation.text.partition(". ")
-    refusals = (*operation.refusals, *{"public": (), "read": (401,)}.get(level, (401, 403)))
+    refusals = (*operation.refusals, *denials)
     replies = {**{status: {JSON: Error} for status in refusals}, **operation.replies}
     described = {
         "summary": summary.removesuffix("."),

@@ -12,21 +12,22 @@ from linserve.model import Model
 from linserve.server.context import Service
 from linserve.server.models.example import example_row
 from linserve.server.openapi.examples import DEMO, Subject
+from linserve.server.tokens import Caller
 
 MOST_CANDIDATES = 20
 # A longer row makes an example hard to read.
 FEW_INPUTS = 30
 
 
-def subjects_of(service: Service) -> list[Subject]:
+def subjects_of(service: Service, caller: Caller) -> list[Subject]:
     """Some live models, the default one first. Last come the wide ones and demo, which other examples delete."""
-    subjects = map(_subject, islice(_live_models(service), MOST_CANDIDATES))
+    subjects = map(_subject, islice(_live_models(service, caller), MOST_CANDIDATES))
     return sorted(subjects, key=lambda model: (model.name == DEMO.name, len(model.row) > FEW_INPUTS)) or [DEMO]
 
 
-def _live_models(service: Service) -> Iterator[Model]:
+def _live_models(service: Service, caller: Caller) -> Iterator[Model]:
     default = (service.settings.default_model or "").partition("@")[0]
-    for name in sorted(service.models.names(), key=lambda name: (name != default, name)):
+    for name in sorted(service.names(caller), key=lambda name: (name != default, name)):
         with suppress(LinserveError):
             yield service.models.find(name)
 

@@ -3,10 +3,12 @@
 import errno
 import gc
 import logging
+import os
 import resource
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
@@ -21,6 +23,7 @@ from linserve.server.http.dispatch import Dispatcher
 from linserve.server.processes.run_folder import restore, run_folder
 from linserve.server.processes.worker import Worker
 from linserve.server.settings import Settings
+from linserve.server.tls import Certificate
 
 # After the drain delay and the longest wait for training, accepted requests get this many seconds more.
 FINISH = 10
@@ -29,17 +32,20 @@ FINISH = 10
 def serve(settings: Settings, cpus: int, greet: Callable[[Service, str], None]) -> None:
     """Serve until a signal says to stop. The first worker calls `greet` with the server's URL."""
     logs.configure()
-    listener = _listen(settings.host, settings.port)
-    url = _url(listener)
+    certificate = Certificate(settings.tls_cert, settings.tls_key) if settings.tls_cert or settings.tls_key else None
+    listener = _listen(settings.host, settings.port, "--port")
+    url = f"{'https' if certificate else 'http'}://{_for_clients(listener)}"
+    grpc_socket = None if settings.grpc_port is None else _prepare_grpc(settings.host, settings.grpc_port)
     workers = settings.workers or cpus
     _allow_many_connections()
     # Workers already fill the CPUs, and BLAS threads only slow a small product down.
     threadpool_limits(1)
     with run_folder() as run_dir:
-        service = Service(settings, run_dir)
-        master = _Master(_Application(service, listener.detach(), workers, lambda: greet(service, url)))
+        service = Service(settings, run_dir, certificate)
+        grpc_address = _address(*grpc_socket.getsockname()[:2]) if grpc_socket else None
+        master = _Master(_Application(service, listener.detach(), grpc_address, workers, lambda: greet(service, url)))
         service.supervisor.start()
-        logs.event("started", url=url, workers=workers)
+        logs.event("started", url=url, grpc=grpc_socket and _for_clients(grpc_socket), workers=workers)
         # What exists now is never collected, so workers share its pages rather than copy them.
         gc.freeze()
         try:
@@ -49,8 +55,11 @@ def serve(settings: Settings, cpus: int, greet: Callable[[Service, str], None]) 
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
-    def __init__(self, service: Service, listener_fd: int, workers: int, greet: Callable[[], None]) -> None:
+    def __init__(
+        self, service: Service, listener_fd: int, grpc_address: str | None, workers: int, greet: Callable[[], None]
+    ) -> None:
         self.service = service
+        self.grpc_address = grpc_address
         self._dispatcher = Dispatcher(service)
         settings = service.settings
         self._options = {
@@ -105,23 +114,42 @@ class _Logger(Logger):  # type: ignore[misc]
         self.error_log.handlers = logging.getLogger().handlers = [logs.handler()]
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, flag: str) -> socket.socket:
     """Bound here because gunicorn would retry for five seconds, and then not say what to do."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
     except (OSError, ValueError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            message = f"Port {port} on {host} is in use. Stop what is listening there, or choose another with --port."
+            message = f"Port {port} on {host} is in use. Stop what is listening there, or choose another with {flag}."
         else:
-            message = f"Cannot listen on {quoted(host)} port {port}: {error}. Check --host and --port."
+            message = f"Cannot listen on {quoted(host)} port {port}: {error}. Check --host and {flag}."
         raise Invalid(message, "cannot_listen") from None
 
 
-def _url(listener: socket.socket) -> str:
+def _prepare_grpc(host: str, port: int) -> socket.socket:
+    """A socket that holds the port without listening. gRPC cannot survive a fork, so each worker listens by itself."""
+    if not all(map(find_spec, ("grpc", "grpc_health", "grpc_reflection"))):
+        raise Invalid("--grpc-port needs the grpc extra: pip install 'linserve[grpc]'.", "missing_extra")
+    # Its own log lines are not JSON, and it need not prepare for children that only run another program.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    # First without SO_REUSEPORT, with which it would share the port of another gRPC server.
+    with _listen(host, port, "--grpc-port") as trial:
+        holder, address = socket.socket(trial.family), trial.getsockname()
+    for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
+        holder.setsockopt(socket.SOL_SOCKET, option, 1)
+    holder.bind(address)
+    return holder
+
+
+def _for_clients(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    return f"http://{host}:{port}"
+    return _address("127.0.0.1" if host in ("0.0.0.0", "::") else host, port)
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _allow_many_connections() -> None:

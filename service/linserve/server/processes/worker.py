@@ -1,26 +1,44 @@
-"""gunicorn's uvicorn worker, which also sweeps stalled connections and stops when its master is gone."""
+"""gunicorn's uvicorn worker, which also serves gRPC, sweeps stalled connections and stops when its master is gone."""
 
 import asyncio
 import os
 import shutil
 import signal
+import socket
 import time
 from typing import Any, ClassVar, NoReturn
 
+from uvicorn import Server
 from uvicorn_worker import UvicornWorker
 
 from linserve.server.context import Service
 from linserve.server.http.connection import SWEEP, Connection
+from linserve.server.http.tls import TlsConnection
 from linserve.server.processes.children import exit_now, when_orphaned
 
 # Seconds that requests in progress have left once the master has died.
 ORPHAN_GRACE = 2
+# Seconds that gRPC calls in progress have left after the drain delay. It is within the master's least patience.
+GRPC_GRACE = 8
+
+
+class _Server(Server):
+    """uvicorn's server, which drains the worker's gRPC server in step with its own connections."""
+
+    grpc: Any = None
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.gather(super().shutdown(sockets), self._stop_grpc())
+
+    async def _stop_grpc(self) -> None:
+        if self.grpc:
+            await asyncio.sleep(self.config.timeout_lame_duck)
+            await self.grpc.stop(GRPC_GRACE)
 
 
 class Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "loop": "uvloop",
-        "http": Connection,
         "interface": "asgi3",
         "ws": "none",
         "lifespan": "off",
@@ -43,7 +61,15 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         signal.signal(signal.SIGTERM, self.handle_exit)
         when_orphaned(self.ppid, self._stop_without_master)
         watch = asyncio.create_task(self._watch(service))
-        await super()._serve()
+        self.config.app = self.wsgi
+        self.config.http = TlsConnection if service.certificate else Connection
+        server = _Server(self.config)
+        if self.app.grpc_address:
+            from linserve.server.grpc.server import start
+
+            server.grpc = await start(service, self.app.grpc_address)
+        self._install_sigquit_handler()
+        await server.serve(self.sockets)
         watch.cancel()
 
     async def _watch(self, service: Service) -> None:

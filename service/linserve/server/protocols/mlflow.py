@@ -8,6 +8,7 @@ from msgspec import Struct
 from linserve.errors import Invalid, LinserveError, Malformed
 from linserve.model.rows import Read, RowReader
 from linserve.model.values import Unknown, described
+from linserve.server.access import checks_models
 from linserve.server.codecs.call import Call, DecodedRequest
 from linserve.server.codecs.declaration import PredictReply, RequestOptions, Row, Value
 from linserve.server.codecs.rows import JsonLayout, decode_rows, plain_rows
@@ -46,6 +47,7 @@ def decode(call: Call) -> DecodedRequest:
     return decode_table(call) if is_table(call) else decode_rows(LAYOUT, call)
 
 
+@checks_models
 def server_version() -> Response:
     return Response(__version__, content_type=TEXT)
 

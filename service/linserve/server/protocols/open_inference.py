@@ -15,14 +15,14 @@ from linserve.model import Model
 from linserve.model.prediction import Prediction
 from linserve.model.rows import Read, RowReader, Values
 from linserve.model.values import Unknown
-from linserve.server.access import public, reads
+from linserve.server.access import caller, checks_models, public, reads
 from linserve.server.codecs.call import Call, DecodedRequest, PredictResult
 from linserve.server.codecs.fast.json_arrays import BULK_FROM, numbers
 from linserve.server.codecs.json_bodies import decode_object
 from linserve.server.codecs.options import request_options, url_options
 from linserve.server.codecs.replies import json_body, json_pieces
 from linserve.server.codecs.tensors import DATATYPES, Tensor, TensorParameters, read_values, to_bytes
-from linserve.server.context import current
+from linserve.server.context import Service, current
 from linserve.server.http.replies import JSON, Answer, json_reply
 from linserve.server.openapi import examples
 from linserve.server.openapi.operation import BINARY, HEAVY, Bytes, Operation, about_a_model, ok
@@ -35,6 +35,7 @@ from linserve.server.protocols.protocol import (
     names_route,
     readiness_route,
 )
+from linserve.server.tokens import Caller
 from linserve.terms.names import fold
 from linserve.version import __version__
 
@@ -107,12 +108,18 @@ class ReplyForm(NamedTuple):
     all_binary: bool
 
 
+SERVER = ServerMetadata("linserve", __version__, ["binary_tensor_data"])
+
 _decode = msgspec.json.Decoder(InferRequest).decode
 
 
 def decode(call: Call) -> DecodedRequest:
     length = _json_length(call)
-    request = _request(call, call.body[:length])
+    return decode_request(call, _request(call, call.body[:length]), memoryview(call.body)[length:])
+
+
+def decode_request(call: Call, request: InferRequest, binary: memoryview) -> DecodedRequest:
+    """The part of decoding that gRPC shares. `binary` holds the tensors that have a `binary_data_size`."""
     parameters, (in_url, label) = request.parameters or {}, url_options(call)
     options = request_options(in_url, parameters)
 
@@ -124,7 +131,7 @@ def decode(call: Call) -> DecodedRequest:
         if not _is_matrix(model.reader, request.inputs):
             call.before_parsing(len(call.body))
         tensors, width = request.inputs, len(model.reader.names)
-        values = own = read_values(tensors, memoryview(call.body)[length:])
+        values = own = read_values(tensors, binary)
         if len(tensors) == 2 and (at := _find(tensors, ID_COLUMN)) is not None and not _takes(model.reader, ID_COLUMN):
             tensors, own = [tensors[1 - at]], [own[1 - at]]
         return _cells(model.reader, tensors, own, options.unknown)
@@ -137,7 +144,8 @@ def decode(call: Call) -> DecodedRequest:
     return DecodedRequest(options, read, form, label, column, ids, request.id and id_text(request.id))
 
 
-def encode(request: DecodedRequest, result: PredictResult) -> Answer:
+def infer_reply(request: DecodedRequest, result: PredictResult) -> tuple[InferReply, list[bytes]]:
+    """The reply, over HTTP or gRPC, and the bytes of those of its tensors that have no `data`."""
     form: ReplyForm = request.reply_form
     outputs, binary = _outputs(result.prediction, form.outputs, form.all_binary)
     reply = InferReply(
@@ -151,6 +159,11 @@ def encode(request: DecodedRequest, result: PredictResult) -> Answer:
     if result.request_id and result.request_id != reply.id:
         # The request's own id cannot name a row.
         reply.parameters = (reply.parameters or {}) | {"id": result.request_id}
+    return reply, binary
+
+
+def encode(request: DecodedRequest, result: PredictResult) -> Answer:
+    reply, binary = infer_reply(request, result)
     head = json_body(reply, result)
     if not binary:
         return Answer(200, head)
@@ -308,8 +321,9 @@ def _tensor(name: str, values: NDArray[Any], binary: list[bytes] | None) -> Tens
     return tensor
 
 
+@checks_models
 def server_metadata() -> Response:
-    return json_reply(ServerMetadata("linserve", __version__, ["binary_tensor_data"]))
+    return json_reply(SERVER)
 
 
 @public
@@ -318,13 +332,16 @@ def server_live() -> Response:
 
 
 def model_metadata(**path: str) -> Response:
-    model = model_at(path)
+    return json_reply(metadata_of(model_at(path), path["name"]))
+
+
+def metadata_of(model: Model, name: str) -> ModelMetadata:
     card = model.card
     inputs = [TensorMetadata(each.name, "FP64" if each.type == "number" else "BYTES", [-1]) for each in card.inputs]
     outputs = [TensorMetadata("predict", DATATYPES[model.labels.dtype.kind] if card.classes else "FP64", [-1, 1])]
     if card.classes:
         outputs.append(TensorMetadata("predict_proba", "FP64", [-1, len(card.classes)]))
-    return json_reply(ModelMetadata(path["name"], [str(card.version)], "linserve", inputs, outputs))
+    return ModelMetadata(name, [str(card.version)], "linserve", inputs, outputs)
 
 
 def model_ready(**path: str) -> Response:
@@ -333,15 +350,20 @@ def model_ready(**path: str) -> Response:
 
 
 @reads
+@checks_models
 def repository_index() -> Response:
-    return json_reply([_index_entry(name) for name in current().models.names()])
+    return json_reply(index_of(current(), caller()))
 
 
-def _index_entry(name: str) -> IndexEntry:
+def index_of(service: Service, asker: Caller) -> list[IndexEntry]:
+    return [_index_entry(service, asker, name) for name in service.names(asker)]
+
+
+def _index_entry(service: Service, asker: Caller, name: str) -> IndexEntry:
     try:
-        return IndexEntry(name, "READY", "", str(current().models.find(name).card.version))
+        return IndexEntry(name, "READY", "", str(service.models.find(name).card.version))
     except LinserveError as error:
-        return IndexEntry(name, "UNAVAILABLE", error.message)
+        return IndexEntry(name, "UNAVAILABLE", asker.redacted(error).message)
 
 
 PROTOCOL = WireProtocol(

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from linserve.errors import LinserveError
 from linserve.model import Model
-from linserve.server.access import public
+from linserve.server.access import caller, checks_models, public
 from linserve.server.codecs.call import Call, DecodedRequest, PredictResult
 from linserve.server.codecs.paths import model_in_path
 from linserve.server.codecs.replies import json_body, reply_of
@@ -71,7 +71,7 @@ def encode_json(_: DecodedRequest, result: PredictResult) -> Answer:
 
 def model_at(path: dict[str, str]) -> Model:
     """The model that a route's variables name."""
-    return current().predictions.choose(*model_in_path(**path)).model
+    return current().predictions.choose(*model_in_path(**path), scope=caller().scope).model
 
 
 def readiness_route(*rules: str) -> Route:
@@ -89,5 +89,6 @@ def _readiness() -> Response:
     return json_reply(Health(live=True, ready=True))
 
 
+@checks_models
 def _names() -> Response:
-    return json_reply(ModelNames(current().models.names()))
+    return json_reply(ModelNames(current().names(caller())))
