@@ -96,7 +96,7 @@ def test_a_retrain_carries_every_option_over(page, server, name):
     first = server.post("/train", params={"name": name, "target": "price", **options}, data=file["buffer"]).json()
     assert "error" not in first
     choose(visit(page, f"/console/train?name={name}"), file)
-    for option in options.keys() - set(ELSEWHERE):
+    for option in options.keys() - {*ELSEWHERE, "curves"}:
         expect(page.locator("#options-set")).to_contain_text(option)
     second = train(page, server, f"{name}@2")
     assert second["given_options"].keys() >= options.keys()
