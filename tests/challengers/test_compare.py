@@ -169,3 +169,10 @@ def test_traffic_is_replayed_without_the_rows_that_were_learned_from(tmp_path):
     assert (later.better, later.rows, later.trained_rows) == ("b", 300, 600)
     assert linserve.compare("houses", "houses@2", store=tmp_path, days=1).trained_rows == 0
     assert run("compare", "houses", "houses@2").startswith("houses@2 is better, by rmse on 300 rows.")
+
+
+def test_a_few_chance_matches_with_a_sample_do_not_condemn_a_large_table():
+    table = sales(5000, seed=3)
+    model = linserve.train(table, target="price", features=["area", "city"])
+    repeated = table[model.sample.row[:5].tolist()]
+    assert linserve.compare(model, model, pl.concat([sales(20_000, seed=4), repeated])).rows == 20_000

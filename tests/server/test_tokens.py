@@ -103,6 +103,7 @@ WAYS_TO_NAME = {
         {"json": {"X": [[1.5]] * 50_000, "y": [2.5] * 50_000, "name": "houses-new", "like": model}},
     ],
     "POST /evaluate": lambda model: [{"json": TABLE | {"model": model}}],
+    "POST /compare": lambda model: [{"json": {"a": "houses", "b": "houses"} | {side: model}} for side in "ab"],
     "POST /feedback": lambda model: [{"json": {"model": model, "ids": ["a"], "actuals": [1]}}],
     "GET /console/train": lambda model: [{"query_string": {"name": model}}],
     "POST /console/uploads/<upload_id>/columns": lambda model: [upload(like=model, name="houses")],

@@ -12,6 +12,7 @@ from linserve.errors import Invalid, quoted
 if TYPE_CHECKING:
     from linserve.model import Card
     from linserve.store import Listed, Store
+    from linserve.store.canary import CanaryStatus
 
 
 @click.command("list")
@@ -46,19 +47,26 @@ def show_command(ref: str, whole: bool, store: str, as_json: bool) -> None:
 @click.command("promote")
 @click.argument("ref")
 @click.option("--alias", default="live", show_default=True, help="The alias to move.")
+@click.option("--share", type=float, help="Make REF the canary, with this share of the live traffic. 0 ends it.")
 @store_flag
 @json_flag
-def promote_command(ref: str, alias: str, store: str, as_json: bool) -> None:
-    """Make REF live, or give it another alias. REF is houses@3, or houses@staging."""
-    from linserve.store import parse_reference
+def promote_command(ref: str, alias: str, share: float | None, store: str, as_json: bool) -> None:
+    """Make REF live, or give it another alias or a share of the traffic. REF is houses@3, or houses@staging."""
+    from linserve.store import LIVE, parse_reference
 
     reference, opened = parse_reference(ref), _open(store)
+    if share is not None and alias != LIVE:
+        raise Invalid("A canary shares the traffic of live only. Remove --alias or --share.", "inapplicable_option")
+    if share == 0:
+        return _print_canary(opened.stop_canary(reference.name), as_json)
     if (version := reference.version) is None:
         state = opened.state(reference.name)
         if reference.alias is None:
             raise Invalid(f"Say which version to promote, as in {ref}@{state.versions[-1]}.", "version_required")
         version = state.resolve(reference)
-    _print_move(opened.promote(reference.name, version, alias), alias, as_json)
+    if share is not None:
+        return _print_canary(opened.start_canary(reference.name, version, share), as_json)
+    return _print_move(opened.promote(reference.name, version, alias), alias, as_json)
 
 
 @click.command("rollback")
@@ -93,7 +101,7 @@ def delete_command(ref: str, force: bool, store: str, as_json: bool) -> None:
 def prune_command(name: str, keep: int, store: str, as_json: bool) -> None:
     """Delete the older versions of NAME.
 
-    A version that an alias points to always stays, and so does the one that a rollback would return to.
+    A version that an alias points to always stays, and so do the canary and the one that a rollback would return to.
     """
     _print_deleted(name, _open(store).prune(name, keep), f"{name} has nothing to prune.", as_json)
 
@@ -112,6 +120,16 @@ def _print_move(card: "Card", alias: str, as_json: bool) -> None:
     else:
         click.echo(f"{card.name}@{alias} is now version {card.version}.")
     print_notes(note for note in card.notes if note.code == ROWS_LEFT_OUT)
+
+
+def _print_canary(status: "CanaryStatus", as_json: bool) -> None:
+    if as_json:
+        print_json(status)
+    elif status.version is None:
+        click.echo(f"{status.model} has no canary now.")
+    else:
+        share = f"{100 * status.share:g}%"
+        click.echo(f"{status.model}@{status.version} now answers {share} of the traffic of live version {status.live}.")
 
 
 def _print_deleted(name: str, versions: list[int], if_none: str, as_json: bool) -> None:
@@ -133,9 +151,10 @@ def _print_list(lines: Sequence["Listed"], with_counts: bool) -> None:
 
 def _cells(line: "Listed", with_counts: bool) -> dict[str, str]:
     aliases = (alias if version == line.version else f"{alias}={version}" for alias, version in line.aliases.items())
+    canary = [f"canary={line.canary.version} ({100 * line.canary.share:g}%)"] if line.canary else []
     target = line.target or ""
     return {
-        "aliases": ", ".join(aliases),
+        "aliases": ", ".join([*aliases, *canary]),
         **({"stored": str(line.versions or "")} if with_counts else {}),
         "algorithm": line.algorithm or "(unreadable)",
         "target": target if target.isprintable() and len(target) <= 40 else quoted(target, 40),

@@ -9,16 +9,18 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
+from linserve.arrays import Matrix
 from linserve.errors import Invalid, LinserveError, TooLarge
 from linserve.model import Model
-from linserve.model.prediction import PredictOptions, predict
+from linserve.model.prediction import Prediction, PredictOptions, predict
 from linserve.model.rows import Read
+from linserve.server import canary
 from linserve.server.budget import UNCOUNTED, MemoryBudget, Reservation
 from linserve.server.codecs.call import LARGE, LARGE_MATRIX, LARGE_REPLY, Call, Codec, DecodedRequest, PredictResult
 from linserve.server.codecs.paths import labelled_version
 from linserve.server.feedback.naming import NOTHING, Written, as_written
 from linserve.server.feedback.recorder import Recorder
-from linserve.server.models.cache import Loaded, WouldBlock
+from linserve.server.models.cache import Loaded, WithCanary, WouldBlock
 from linserve.server.models.resolver import Models
 from linserve.server.monitoring.drift import Drift
 from linserve.server.monitoring.metrics import PREDICT_ERRORS, Metrics
@@ -79,11 +81,15 @@ class Predictions:
             cells, warnings = request.read(model)
             is_trivial = len(cells) == 1 and options.interval is None
             reply_bytes = 0 if is_trivial else _reserve_reply(model, len(cells), options, call.may_block, memory)
-            prediction = predict(model, cells, options)
-            result = PredictResult(model, prediction, warnings, reply_bytes)
             if request.ids is not None and len(request.ids) != len(cells):
                 message = f"There are {len(request.ids):,} ids for {len(cells):,} rows. Give one for each row."
                 raise Invalid(message, "invalid_ids")
+            if type(loaded) is WithCanary:
+                written = written or as_written(request, call, model, cells, warnings)
+                answer = partial(PredictResult, warnings=warnings, reply_bytes=reply_bytes)
+                return self._with_canary(loaded, request, cells, written, answer, codec, started)
+            prediction = predict(model, cells, options)
+            result = PredictResult(model, prediction, warnings, reply_bytes)
             if (recording := self._models.recording(loaded)) is None:
                 reply = codec.encode(request, result)
             else:
@@ -131,10 +137,39 @@ class Predictions:
             loaded.metrics.failed(code, monotonic())
             self._drift.count_refusal(loaded, column)
 
+    def _with_canary(
+        self,
+        pair: WithCanary,
+        request: DecodedRequest,
+        cells: Matrix,
+        written: Written,
+        result_of: Callable[[Model, Prediction], PredictResult],
+        codec: Codec[Reply],
+        started: float,
+    ) -> Reply:
+        """The end of `predict` for a model that has a canary. Each version records and counts its own rows."""
+        recording, ids, request_id = self._models.recording(pair), request.ids, None
+        if recording and ids is None:
+            request_id, ids = self._recorder.name_rows(written.ids, request.request_id, len(cells))
+        drawn = canary.drawn_rows(pair, request.ids or written.ids, request.request_id or request_id, len(cells))
+        prediction, parts = canary.answer(pair, drawn, cells, written.unseen, request.options)
+        result = result_of(parts[0].loaded.model, prediction)
+        if request.ids is None:
+            result.request_id, result.ids = request_id, ids
+        reply = codec.encode(request, result)
+        for loaded, rows, own_cells, unseen, own in parts:
+            if recording:
+                own_ids = ids and [ids[row] for row in rows.tolist()]
+                self._recorder.offer(loaded, recording, own_ids, own_cells, own, unseen)
+            loaded.metrics.predicted(len(rows), started, monotonic())
+            self._drift.observe(loaded, own_cells, own.scores)
+        return reply
+
     def _choose_for_side_process(self, chosen: list[Loaded], scope: Scope | None, wanted: Wanted) -> tuple[Model, bool]:
-        """The side process has no store, so it is sent this worker's copy of the model, and whether it is recorded."""
+        """The side process has no store, so it is sent this worker's copy of the model, and whether ids matter."""
         chosen.append(loaded := self.choose(*wanted, scope=scope))
-        return Model(loaded.model.card, loaded.model.parameters), self._models.recording(loaded) is not None
+        needs_ids = isinstance(loaded, WithCanary) or self._models.recording(loaded) is not None
+        return Model(loaded.model.card, loaded.model.parameters), needs_ids
 
 
 def _read_all(
@@ -142,9 +177,9 @@ def _read_all(
 ) -> tuple[DecodedRequest, Written]:
     """Runs in a side process. The request goes back with its cells in place of the parsed body."""
     request = decode(call)
-    model, is_recorded = choose((request.options.model, request.version_label))
+    model, needs_ids = choose((request.options.model, request.version_label))
     rows = request.read(model)
-    written = as_written(request, call, model, *rows) if is_recorded else NOTHING
+    written = as_written(request, call, model, *rows) if needs_ids else NOTHING
     request.read, request.column = partial(_already_read, rows), None
     return request, written
 

@@ -1,4 +1,4 @@
-"""The registry over HTTP: models, versions, aliases and drift."""
+"""The registry over HTTP: models, versions, aliases, canaries and drift."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ from linserve.server.http.bodies import read_fields
 from linserve.server.http.replies import json_reply, request_id
 from linserve.server.monitoring.drift import MIN_ROWS, PREDICTION
 from linserve.store import parse_reference
+from linserve.store.canary import CanaryOptions
 from linserve.store.listing import Listed
 
 blueprint = Blueprint("registry", __name__)
@@ -124,6 +125,26 @@ def roll_back(name: str) -> Response:
         card = current().store.rollback(name, rollback.from_version, to_version=rollback.to_version)
         logged.update(version=card.version)
     return json_reply(card)
+
+
+@blueprint.get("/models/<name>/canary")
+def show_canary(name: str) -> Response:
+    return json_reply(current().store.canary(name))
+
+
+@blueprint.put("/models/<name>/canary")
+def start_canary(name: str) -> Response:
+    options = msgspec.structs.asdict(read_fields(CanaryOptions))
+    with changing(name, "canary_changed") as logged:
+        status = current().store.start_canary(name, **options)
+        logged.update(version=status.version, share=status.share)
+    return json_reply(status)
+
+
+@blueprint.delete("/models/<name>/canary")
+def stop_canary(name: str) -> Response:
+    with changing(name, "canary_ended"):
+        return json_reply(current().store.stop_canary(name))
 
 
 @blueprint.delete("/models/<ref>")

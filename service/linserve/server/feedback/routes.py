@@ -1,4 +1,4 @@
-"""Recording, outcomes and live error over HTTP."""
+"""Recording, outcomes, live error and comparisons over HTTP."""
 
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from linserve.options.declaration import about
 from linserve.server import access, logs
 from linserve.server.context import current
 from linserve.server.feedback import tasks
+from linserve.server.feedback.comparing import compare_submitted
 from linserve.server.http.bodies import read_fields
 from linserve.server.http.replies import JSON, json_reply, request_id
 from linserve.server.jobs.records import new_id
@@ -79,6 +80,20 @@ def feedback() -> Response:
     service.live_error.announce_change()
     logs.event("feedback_taken", model=receipt.model, token=caller.token, request_id=request_id())
     return json_reply(receipt)
+
+
+@blueprint.post("/compare")
+@access.admin
+@access.checks_models
+def compare() -> Response:
+    """Its counts tell which rows were trained on, so it is for admins."""
+    service = current()
+    with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+        submission = receive(spool.folder, service.settings.max_train_bytes)
+        service.recorder.wait_for_workers()
+        return json_reply(
+            offload(service.run_dir, compare_submitted, service.store.location, submission, access.caller())
+        )
 
 
 @blueprint.get("/models/<name>/performance")

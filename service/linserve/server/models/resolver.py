@@ -8,7 +8,7 @@ from time import monotonic
 from linserve.errors import LinserveError, NotFound, Unavailable, listed
 from linserve.model import Model
 from linserve.server import logs
-from linserve.server.models.cache import Cache, Identity, Loaded, WouldBlock
+from linserve.server.models.cache import Cache, Identity, Loaded, WithCanary, WouldBlock
 from linserve.server.models.changes import ANY_MODEL, Changes
 from linserve.server.models.poller import Poller
 from linserve.server.models.snapshot import StoreSnapshot
@@ -26,7 +26,7 @@ REFRESH = 0.5
 
 
 class Models:
-    """Live versions are loaded ahead of use, and others when they are asked for."""
+    """Live versions and canaries are loaded ahead of use, and others when they are asked for."""
 
     def __init__(self, store: Store, settings: Settings, changes: Changes, metrics: Metrics, run_dir: Path) -> None:
         self.poller = Poller(store, changes, run_dir, settings.poll_interval)
@@ -72,6 +72,8 @@ class Models:
                 raise WouldBlock from None
             snapshot = self.poller.poll()
             loaded = self._resolve(snapshot, reference, may_block)
+        if reference is None or (reference.version is None and reference.alias in (None, LIVE)):
+            loaded = self._with_canary(snapshot, loaded, may_block)
         resolved[text] = (loaded, slot, snapshot.stamps[slot])
         return loaded
 
@@ -129,8 +131,19 @@ class Models:
             if name not in snapshot.states or alias not in snapshot.states[name].aliases:
                 self._serving.pop((name, alias), None)
         live = {identity for (_, alias), identity in self._serving.copy().items() if alias == LIVE}
-        self._kept = live | {loaded.identity for loaded in required.values() if loaded}
+        tried = (Reference(name, state.canary.version) for name, state in snapshot.states.items() if state.canary)
+        needed = [*required.values(), *(self._preload(snapshot, reference) for reference in tried)]
+        self._kept = live | {loaded.identity for loaded in needed if loaded}
         self._cache.trim(self._kept, self._exists)
+
+    def _with_canary(self, snapshot: StoreSnapshot, live: Loaded, may_block: bool) -> Loaded:
+        """A canary that cannot be loaded takes no traffic. Nor does one beside a stand-in, which it may not suit."""
+        state = snapshot.state(live.identity.name)
+        if state.canary and state.live == live.identity.version:
+            with suppress(Unavailable, NotFound):
+                canary = self._resolve(snapshot, Reference(state.name, state.canary.version), may_block)
+                return WithCanary(live, canary, state.canary.share)
+        return live
 
     def _load_aliases(self, snapshot: StoreSnapshot) -> None:
         deadline = monotonic() + LOADING_TURN

@@ -131,3 +131,9 @@ FEEDBACK = (
 ERASE = (_fixed("One id of demo", None, name=DEMO.name, id="a17"),)
 RECORD = (_fixed("Record all of demo for 30 days", {"share": 1, "keep_days": 30}, name=DEMO.name),)
 ON_DEMO = (_fixed("Demo", None, name=DEMO.name),)
+CANARY = (_fixed("Give version 2 of demo a tenth", {"version": 2, "share": 0.1}, name=DEMO.name),)
+LATER_SALES = [{"area": area, "price": price} for area, price in [(45, 49), (66, 61), (90, 88), (120, 121)]]
+COMPARE = (
+    _fixed("Rows", {"a": "demo@1", "b": "demo@2", "data": LATER_SALES}),
+    _fixed("CSV", _csv(*LATER_SALES), a="demo@1", b="demo@2"),
+)

@@ -6,9 +6,11 @@ from linserve.feedback.options import Erased, Receipt, RecordingStatus
 from linserve.feedback.report import Performance
 from linserve.interop.export import ExportOptions
 from linserve.model import Card
+from linserve.model.comparison import Comparison
 from linserve.options import Options
 from linserve.server import registry
 from linserve.server.feedback import routes as feedback
+from linserve.server.feedback.comparing import CompareQuery
 from linserve.server.feedback.submission import FeedbackQuery, FeedbackRequest
 from linserve.server.http.replies import JSON
 from linserve.server.jobs.routes import JobList, JobListing
@@ -28,6 +30,7 @@ from linserve.server.openapi.operation import (
 )
 from linserve.server.probes import Status
 from linserve.server.protocols import PROTOCOLS
+from linserve.store.canary import CanaryOptions, CanaryStatus
 from linserve.store.recording import RecordingOptions
 
 FILE = {CSV: str, BINARY: Bytes, FORM: shapes.Form}
@@ -104,6 +107,26 @@ OWN_SECTIONS: dict[str, dict[str, Operation]] = {
             query=(feedback.Erasure,),
             examples=examples.ERASE,
         ),
+    },
+    "Challengers": {
+        "POST /compare": Operation(
+            "Compare two versions on the same rows. They are those of a labelled table or, without one, the labelled "
+            "traffic. Rows that either was trained on are left out. Only an admin may.",
+            ok(Comparison),
+            HEAVY,
+            {JSON: shapes.CompareRequest, **FILE},
+            (CompareQuery,),
+            examples.COMPARE,
+        ),
+        "PUT /models/<name>/canary": Operation(
+            "Give a version a share of the live traffic. A promotion or a rollback ends it.",
+            ok(CanaryStatus),
+            CHANGE,
+            {JSON: CanaryOptions},
+            examples=examples.CANARY,
+        ),
+        "GET /models/<name>/canary": about_a_model("Show a model's canary.", ok(CanaryStatus)),
+        "DELETE /models/<name>/canary": Operation("End a canary.", ok(CanaryStatus), CHANGE, examples=examples.ON_DEMO),
     },
     "Models": {
         "GET /models": Operation("List the models.", ok(registry.ModelList), (503,)),

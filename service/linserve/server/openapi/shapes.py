@@ -11,6 +11,7 @@ from linserve.model import Card
 from linserve.options import Options, evaluating
 from linserve.options.declaration import about
 from linserve.server.codecs.declaration import Row, Value
+from linserve.server.feedback.comparing import CompareQuery
 from linserve.server.jobs import records
 from linserve.server.openapi.operation import Bytes
 from linserve.terms.notes import Note
@@ -46,6 +47,14 @@ class EvaluateOptions(evaluating.EvaluateOptions, frozen=True, kw_only=True):
 
 class EvaluateRequest(EvaluateOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A labelled table, as `data` or as `X` and `y`."""
+
+    data: Table = None
+    X: Inputs = None
+    y: Targets = None
+
+
+class CompareRequest(CompareQuery, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Two versions and a labelled table, as `data` or as `X` and `y`. Without one, labelled traffic is replayed."""
 
     data: Table = None
     X: Inputs = None

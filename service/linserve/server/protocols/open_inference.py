@@ -290,8 +290,14 @@ def _outputs(
         available["baseline"] = np.atleast_1d(baseline)
     if answer.reasons is not None:
         available["reasons"], available["reason_contributions"] = answer.reasons.names, answer.reasons.contributions
+    if answer.baselines is not None:
+        available["baselines"] = answer.baselines
+    if answer.versions is not None:
+        available["version"] = answer.versions
     if not requested:
         requested = [RequestedOutput(name) for name in available]
+    elif answer.versions is not None:
+        requested = [*requested, RequestedOutput("version")]
     available[KSERVE_OUTPUT] = answer.predictions
     if answer.probabilities is not None:
         available["predict_proba"] = answer.probabilities

@@ -14,8 +14,9 @@ from linserve.model import Model
 from linserve.training.comparison.row_hashes import NO_LIMIT, Hashes, RowHasher, known_rows
 
 SIGMAS = 4
-# Where only some training rows are known, it takes this many matches to cast doubt on the rows that cannot be checked.
-FEWEST_MATCHES = 3
+# Where only some training rows are known, it takes this many matches to cast doubt on the rows that cannot be checked,
+# and more in a table that is large enough to repeat some by a chance too small to estimate.
+FEWEST_MATCHES, UNSEEN_REPEATS = 3, 4
 # Under the first chance of a match, equal values mean one row. Past the second, a part of the training table may pass
 # for fresh rows.
 DISTINCT, INDISTINCT = 0.01, 0.5
@@ -42,16 +43,17 @@ def overlap(model: Model, hashes: Hashes, ids: Hashes | None) -> Overlap:
     if known := known_rows(model):
         can_tell = hashes <= known.limit
         trained, chance = _matches(hashes, known.hashes, can_tell)
+        checked = can_tell.sum() / max(len(known.hashes), 1)
         is_complete, is_certain = known.limit == NO_LIMIT, chance < INDISTINCT
         if ids is not None and known.ids is not None:
             by_id = np.isin(ids, known.ids)
             # Ids are exact. Values still catch a row that came again under a new id, if they tell rows apart.
             trained, is_complete, is_certain = by_id | trained if chance < DISTINCT else by_id, True, True
     else:
-        can_tell, is_complete = np.zeros(len(hashes), bool), False
+        can_tell, is_complete, checked = np.zeros(len(hashes), bool), False, len(hashes) / len(sampled)
         trained, chance = _matches(hashes, np.sort(sampled[is_held_out | ~sample.held_out]), ~can_tell)
         is_certain = chance < INDISTINCT
-    if not is_complete and trained.sum() >= FEWEST_MATCHES:
+    if not is_complete and trained.sum() >= FEWEST_MATCHES + int(UNSEEN_REPEATS * checked):
         trained |= ~can_tell
     order = np.flatnonzero(is_held_out)[sampled[is_held_out].argsort(kind="stable")]
     rows = np.flatnonzero(trained)

@@ -1,6 +1,7 @@
 // Promoting and rolling back. Each request says which version the page took to be live, so a stale one is refused.
 
 import { askForToken, json, poll, reworded, url } from "./api.js";
+import { startChallenging } from "./challenger.js";
 import { all, leaveFor, onClick, one } from "./dom.js";
 
 const shown = () => one("#model").dataset;
@@ -8,6 +9,7 @@ const shown = () => one("#model").dataset;
 export function startGoingLive() {
   for (const button of all("[data-promote]")) onClick(button, promote);
   onClick(one("[data-rollback]"), ({ dataset }) => change("POST", "rollback", { to_version: Number(dataset.rollback) }));
+  if (one("#challenger")) startChallenging();
   addEventListener("focus", checkLive);
 }
 
