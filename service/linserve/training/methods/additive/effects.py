@@ -13,6 +13,7 @@ from linserve.terms.transforms import Curve
 
 # An effect is flat if its variance is under this times that of its errors, over the root of its degrees of freedom.
 SIGNIFICANT = 4.0
+FEW_DEGREES = 3
 # Shares of variance: of the largest effect's, below which one is flat, and of its own that a shape may miss.
 NEGLIGIBLE, UNFITTED = 1e-6, 0.005
 
@@ -36,6 +37,9 @@ def effects_of(
             else _variance(values[:, None], sample.shares)
         )
         noise = spread * float(shares @ np.square(errors).mean(axis=1))
+        if len(term.bases) > 1 and freedom[term] > FEW_DEGREES:
+            # A pair's errors include what it shares with correlated inputs' own effects, so they overstate its noise.
+            noise = 0.0
         is_flat = variance <= max(
             SIGNIFICANT * noise / max(freedom[term], 1) ** 0.5, NEGLIGIBLE * max(variances.values())
         )
