@@ -13,6 +13,7 @@ import click
 import linserve
 from benchmarks import (
     accuracy,
+    appends,
     commands,
     families,
     feedback,
@@ -28,7 +29,7 @@ from benchmarks.results import Result, document, line
 from benchmarks.run import Failed, Run
 
 ROWS = serving.ROWS | footprint.ROWS | overheads.ROWS | pressure.ROWS | fitting.ROWS | commands.ROWS | scale.ROWS
-ROWS |= families.ROWS | feedback.ROWS
+ROWS |= families.ROWS | feedback.ROWS | appends.ROWS
 ROWS |= accuracy.ROWS | serving_curves.ROWS
 
 

@@ -52,8 +52,15 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'linserve' has no attribute {name!r}")
-    found = globals()[name] = getattr(import_module(f"linserve.{_HOMES[name]}"), name)
-    return found
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__} - {"Any", "TYPE_CHECKING", "import_module"})
+
+
+# A type checker that saw this would accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'linserve' has no attribute {name!r}")
+        found = globals()[name] = getattr(import_module(f"linserve.{_HOMES[name]}"), name)
+        return found

@@ -94,3 +94,41 @@ def test_appends_after_a_rollback_name_each_others_rows(folder):
 def test_there_must_be_something_to_append_to(folder):
     with refused(NotFound, "unknown_model", "append needs a live version"):
         append(folder, 1)
+
+
+def test_the_card_stops_growing_and_every_table_is_still_refused(folder, tmp_path):
+    start(folder)
+    cards = [append(folder, seed) for seed in range(1, 16)]
+    assert [len(card.provenance.fingerprints) for card in cards[7:]] == [9, *[10] * 7]
+    assert cards[-1].provenance.tables == 16
+    assert "appended_rows_left_out" not in codes(cards[-1])
+    copy = Store(tmp_path / "copy")
+    copy.save(folder.load("default"))
+    for seed in range(16):
+        with refused(Conflict, "already_appended"):
+            append(copy, seed)
+    append(copy, 16)
+    assert_live_has_learned(copy, range(17))
+
+
+def test_notes_count_the_tables_that_the_card_does_not_list(folder):
+    start(folder)
+    append(folder, 1, promote="never")
+    for seed in range(1, 15):
+        assert "appended_rows_left_out" not in codes(append(folder, seed))
+    assert "lacks 12 of the tables" in note(folder.promote("default", 4), "appended_rows_left_out")
+    assert "appended_rows_left_out" not in codes(folder.promote("default", 15))
+    assert "appended_rows_left_out" not in codes(folder.promote("default", 16))
+
+
+def test_an_append_does_not_read_the_versions_that_the_history_has_forgotten(folder, monkeypatch):
+    for module in ("state", "promotion.appends"):
+        monkeypatch.setattr(f"linserve.store.{module}.MAX_HISTORY", 2)
+    start(folder)
+    for seed in range(1, 6):
+        append(folder, seed)
+    fresh, keys = Store(folder.location), []
+    get = fresh.backend.get
+    monkeypatch.setattr(fresh.backend, "get", lambda key, *span: keys.append(key) or get(key, *span))
+    append(fresh, 6)
+    assert {key for key in keys if "/versions/" in key} == {"models/default/versions/0000000006.linserve"}

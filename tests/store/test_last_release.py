@@ -76,3 +76,19 @@ def test_it_serves_live_beside_a_canary_and_its_changes_end_that(last_release, t
             assert old.post("/predict", json={"model": "m", "instances": asked}).json()["version"] == live
             assert change().ok
             assert store.canary("m").version is None
+
+
+def test_it_never_counts_a_table_twice_however_many_were_appended(last_release, tmp_path):
+    tables, store = [table(30, seed) for seed in range(14)], tmp_path / "store"
+    asked = [{name: row[name] for name in INPUTS} for row in table(8, 99)]
+    linserve.train(tables[0], store=store, promote="always", **PLAIN["linear"])
+    with Server(store, env=last_release) as old:
+        for rows in tables[1:13]:
+            assert old.post("/train", json={"append": True, "promote": "always", "data": rows}).ok
+        model = linserve.train(tables[13], append=True, promote="always", store=store)
+        assert (model.card.provenance.tables, model.card.rows.read) == (14, 14 * 30)
+        with pytest.raises(linserve.LinserveError, match="already part"):
+            linserve.train(tables[1], append=True, store=store)
+        assert old.post("/train", json={"append": True, "data": tables[1]}).json()["code"] == "not_appendable"
+        reply = old.post("/predict", json={"model": "default@14", "instances": asked}).json()
+        assert reply["predictions"] == approx(model.predict(asked))

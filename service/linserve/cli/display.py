@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from linserve.errors import listed, quoted
+from linserve.plain_text import printable, table_lines
 
 if TYPE_CHECKING:
     from linserve.model import Model
@@ -84,15 +85,8 @@ def print_notes(notes: Iterable["Note"], merge: bool = True) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
-    """The first `text_columns` are aligned left and the rest right. No cell is ever cut short."""
-    from rich.cells import cell_len
-
-    lines = [[printable(cell) for cell in line] for line in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for number, line in enumerate(lines):
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        cells = (c + gap if i < text_columns else gap + c for i, (c, gap) in enumerate(zip(line, gaps, strict=True)))
-        click.secho("  ".join(cells).rstrip(), bold=number == 0 or None)
+    for number, line in enumerate(table_lines(header, rows, text_columns)):
+        click.secho(line, bold=number == 0 or None)
 
 
 def score(metrics: "Metrics") -> str:
@@ -109,11 +103,6 @@ def figure(value: float | None, digits: int = 4) -> str:
     from linserve.report import figures
 
     return "" if value is None else plain(figures.figure(value, digits))
-
-
-def printable(text: str) -> str:
-    """A user's text without the control characters that would drive a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def plain(number: str) -> str:

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from linserve.cli.display import figure, plain, print_table, printable
+from linserve.cli.display import figure, plain, print_table
 from linserve.model.card import Card, Metrics
 from linserve.model.metric_names import INTERVAL_LEVEL, Measured, measured
+from linserve.plain_text import printable
 from linserve.report.classes import class_rows
 from linserve.report.figures import interval
 

@@ -1,5 +1,7 @@
 """The model card: what a model is, how good it is and where it came from."""
 
+# ruff: noqa: RUF012 (msgspec copies an empty default for each instance)
+
 import time
 from typing import Any, Literal
 
@@ -8,6 +10,8 @@ import msgspec
 from linserve.families import AnyFamily, Gaussian, classifier_of
 from linserve.model.methods_used import Holdout, StdErrors
 from linserve.options import AlgorithmName
+from linserve.plain_text import printable
+from linserve.subscriptable import Subscriptable
 from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
 
@@ -22,7 +26,7 @@ def timestamp() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
-class Coefficient(msgspec.Struct, frozen=True, gc=False):
+class Coefficient(Subscriptable, frozen=True, gc=False):
     """One term's estimate in the data's own units. A statistic that does not exist is None."""
 
     term: str
@@ -35,7 +39,7 @@ class Coefficient(msgspec.Struct, frozen=True, gc=False):
     label: Label | msgspec.UnsetType = msgspec.field(name="class", default=msgspec.UNSET)
 
 
-class Effect(msgspec.Struct, frozen=True, gc=False):
+class Effect(Subscriptable, frozen=True, gc=False):
     """One term of a model with curves, in place of its many coefficients. `term` names one of the parameters' terms.
 
     `importance` is the standard deviation of what the term adds to the training rows' scores, and `degrees_of_freedom`
@@ -50,7 +54,7 @@ class Effect(msgspec.Struct, frozen=True, gc=False):
     shape: Shape
 
 
-class RowCounts(msgspec.Struct, frozen=True):
+class RowCounts(Subscriptable, frozen=True):
     """`used` rows fitted the stored model; `test` rows measured a fit that never saw them."""
 
     read: int
@@ -58,7 +62,7 @@ class RowCounts(msgspec.Struct, frozen=True):
     test: int
 
 
-class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
+class Metrics(Subscriptable, frozen=True, omit_defaults=True):
     """`intervals` has a 95% confidence interval for each test metric, as its low and high end.
 
     `by_class` has a classifier's test `precision` and `recall` for each class and, with two classes, its `thresholds`.
@@ -84,7 +88,7 @@ class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.test.get("confusion") if self.test else self.train_confusion
 
 
-class Epoch(msgspec.Struct, frozen=True, omit_defaults=True):
+class Epoch(Subscriptable, frozen=True, omit_defaults=True):
     """An entry of the loss history. `estimates` follow the card's coefficients."""
 
     epoch: int
@@ -92,7 +96,7 @@ class Epoch(msgspec.Struct, frozen=True, omit_defaults=True):
     estimates: list[float] | None = None
 
 
-class Validation(msgspec.Struct, frozen=True):
+class Validation(Subscriptable, frozen=True):
     """Cross-validation: the mean cost on unseen folds at each alpha, and the coefficient path.
 
     `path` maps a term to its estimate at each alpha, for the terms with the largest effects.
@@ -104,15 +108,20 @@ class Validation(msgspec.Struct, frozen=True):
     path: dict[str, list[float]]
 
 
-class Provenance(msgspec.Struct, frozen=True):
-    """`fingerprints` has one entry for the first table and one for each table appended since."""
+class Provenance(Subscriptable, frozen=True):
+    """`tables` counts the first table and those appended since. `fingerprints` lists the first and the latest."""
 
     fingerprints: list[str]
     linserve_version: str
     seconds: float
+    tables: int = 0
+
+    def __post_init__(self) -> None:
+        # Release 0.2.0 listed every table, and kept no count.
+        msgspec.structs.force_setattr(self, "tables", self.tables or len(self.fingerprints))
 
 
-class Card(msgspec.Struct, frozen=True, kw_only=True):
+class Card(Subscriptable, frozen=True, kw_only=True):
     """`version` is None, and `live` false, until the model is stored.
 
     `target_type` is set when a regression counts a date or a boolean as a number. `options` are as resolved for the
@@ -152,6 +161,21 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         # The cards of format 1 name no family.
         if self.classes and not self.family.has_classes:
             msgspec.structs.force_setattr(self, "family", classifier_of(len(self.classes)))
+
+    @property
+    def reference(self) -> str:
+        """Such as houses@3, or the name alone until the model is stored."""
+        return self.name if self.version is None else f"{self.name}@{self.version}"
+
+    @property
+    def outline(self) -> str:
+        """The model in a few words, however many inputs it has."""
+        shown = [column.name for column in self.inputs[:5]]
+        rest = f" and {len(self.inputs) - len(shown)} more" if len(self.inputs) > len(shown) else ""
+        return printable(f"{self.reference}: {self.algorithm}, {self.target} from {', '.join(shown)}{rest}")
+
+    def __repr__(self) -> str:
+        return f"<Card {self.outline}; {self.rows.used:,} rows. to_dict() gives every field>"
 
     def to_dict(self) -> dict[str, Any]:
         """The card as JSON holds it: lists for tuples, and None for any figure that is not finite."""

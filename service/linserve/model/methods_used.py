@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from msgspec import Struct
-
 from linserve.errors import quoted
+from linserve.subscriptable import Subscriptable
 
 Scheme = Literal["random", "grouped", "time_ordered", "grouped_time_ordered", "test_data"]
 
@@ -18,12 +17,13 @@ TEST_ROWS: dict[Scheme, str] = {
 ESTIMATORS = {
     "hc1": "robust to heteroskedasticity (HC1)",
     "jackknife": "from the jackknife",
+    "kernel": "from Powell's kernel sandwich",
     "posterior": "Bayesian, and take the rows to be independent",
     "hc3": "robust to heteroskedasticity (HC3)",
 }
 
 
-class Holdout(Struct, frozen=True):
+class Holdout(Subscriptable, frozen=True):
     """`since` is the value of `order_by` at which the test rows begin: a number, or a date in ISO form."""
 
     scheme: Scheme
@@ -44,7 +44,7 @@ class Holdout(Struct, frozen=True):
         return TEST_ROWS[self.scheme].format(**names, since=f", from {start} on" if start else "")
 
 
-class StdErrors(Struct, frozen=True):
+class StdErrors(Subscriptable, frozen=True):
     """`kind` is a value of the option `std_errors`, or the name of an algorithm's own estimator.
 
     `degrees_of_freedom` are those of the t tests, and None for z tests.

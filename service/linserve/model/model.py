@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args, overload
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, quoted, suggestion
 from linserve.model.card import Card
+from linserve.model.fingerprints import TableHashes
 from linserve.model.parts import AppendState, Parameters, RowHashes, Sample
 from linserve.model.prediction import Prediction, PredictOptions, check_options, predict
 from linserve.model.predictor import Predictor
@@ -22,6 +23,12 @@ from linserve.model.rows import ARRAYS, Read, RowReader
 from linserve.model.values import Unknown, described
 from linserve.tables import carried_reading, read_cells
 from linserve.terms.encoding import Encoding
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+FrameLibrary = Literal["polars", "pandas"]
 
 
 class Explanation(NamedTuple):
@@ -43,6 +50,7 @@ class Model:
     effect, with a warning.
 
     `sample`, `memory` and `row_hashes` derive from training rows; a model loaded only to predict has none of them.
+    Nor has it `unlisted_tables`, the appended tables that its card no longer lists.
     """
 
     card: Card
@@ -50,6 +58,7 @@ class Model:
     sample: Sample | None = None
     memory: AppendState | None = None
     row_hashes: RowHashes | None = None
+    unlisted_tables: TableHashes | None = None
 
     def __post_init__(self) -> None:
         if self.card.imputed_means != self.parameters.fills:
@@ -86,6 +95,35 @@ class Model:
         assert reasons is not None
         return reasons.listed()
 
+    def summary(self) -> str:
+        """The coefficients, their tests and the fit's statistics, laid out as R's `summary` does."""
+        from linserve.report.summary import summarise
+
+        return summarise(self)
+
+    @overload
+    def coefficients(self, library: Literal["polars"] = "polars") -> "pl.DataFrame": ...
+    @overload
+    def coefficients(self, library: Literal["pandas"]) -> "pd.DataFrame": ...
+    def coefficients(self, library: FrameLibrary = "polars") -> Any:
+        """A frame of `term`, `estimate`, `std_error`, `statistic`, `p_value`, `low` and `high`.
+
+        With more than two classes it also has `class`. A pandas frame is indexed by class and term.
+        """
+        from linserve.report.frames import coefficient_frame
+
+        return coefficient_frame(self.card, library)
+
+    @overload
+    def effects(self, library: Literal["polars"] = "polars") -> "pl.DataFrame": ...
+    @overload
+    def effects(self, library: Literal["pandas"]) -> "pd.DataFrame": ...
+    def effects(self, library: FrameLibrary = "polars") -> Any:
+        """For a model with curves, a frame of `term`, `importance`, `degrees_of_freedom` and `shape`."""
+        from linserve.report.frames import effect_frame
+
+        return effect_frame(self.card, library)
+
     def with_card(self, **changes: Any) -> "Model":
         """The same model under a changed card. Terms name their inputs, so `inputs` may be reordered."""
         return replace(self, card=msgspec.structs.replace(self.card, **changes))
@@ -111,11 +149,13 @@ class Model:
         return Model, tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
-        card = self.card
-        name = card.name if card.version is None else f"{card.name}@{card.version}"
-        shown = [column.name for column in card.inputs[:5]]
-        rest = f" and {len(card.inputs) - len(shown)} more" if len(card.inputs) > len(shown) else ""
-        return f"<Model {name}: {card.algorithm}, {card.target} from {', '.join(shown)}{rest}>"
+        return f"<Model {self.card.outline}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the report, with its plots."""
+        from linserve.report.notebook import notebook_html
+
+        return notebook_html(self)
 
     def _answer(self, rows: Any, options: PredictOptions, unknown: Unknown) -> Prediction:
         if unknown not in (choices := get_args(Unknown)):

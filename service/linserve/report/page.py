@@ -39,7 +39,7 @@ class Report(NamedTuple):
 
     def page(self) -> str:
         """The whole document, which loads nothing and runs no script."""
-        return _render("page.html", report=self, stylesheet=stylesheet(), policy=content_policy())
+        return render("page.html", report=self, stylesheet=stylesheet(), policy=content_policy())
 
 
 def open_model(store: Store, ref: str | Reference) -> Model:
@@ -56,7 +56,7 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
     plots, precision = draw_plots(effects, show_rows), Precision(effects)
     shapes = shapes_of(model)
     shape_plots = draw_shapes(effects, shapes, show_rows)
-    body = _render(
+    body = render(
         "body.html",
         card=card,
         effects=effects,
@@ -79,14 +79,13 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
         show_rows=show_rows,
         options=_chosen_options(card.options),
     )
-    title = card.name if card.version is None else f"{card.name}@{card.version}"
     files = {f"{plot.name}.svg": plot.file for plot in (*plots, *(plot for _, plot in shape_plots))}
-    return Report(title, summary_of(card), body, files)
+    return Report(card.reference, summary_of(card), body, files)
 
 
 def summary_of(card: Card) -> str:
     """A line of HTML: what kind of model, of what, and when it was made."""
-    return _render("summary.html", card=card)
+    return render("summary.html", card=card)
 
 
 def _table_rows(effects: Effects) -> list[Coefficient]:
@@ -100,7 +99,7 @@ def _chosen_options(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options[name] for name in listed if options.get(name) not in (None, [])}
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(values)
 
 

@@ -259,7 +259,7 @@ class Store:
             card = as_of(self._versions.open(name, after.aliases[alias]).model(training_data=False).card, after)
             if alias == LIVE and before.live is not None:
                 with suppress(Unreadable):
-                    card = appends.noting_dropped(card, self._versions.open(name, before.live).card())
+                    card = appends.noting_dropped(card, before.live, self._versions)
             cards.append(card)
             return after
 

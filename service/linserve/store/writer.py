@@ -78,7 +78,7 @@ class Writer:
     def _try_to_save(self, model: Model, state: State, promote: str, keep: int | None) -> Card | None:
         """Claim a number and log it; None if `state`, on which every decision here rests, turns out stale."""
         live = self._versions.live(state)
-        model = model.with_card(notes=[*model.card.notes, *appends.missed(model.card, state, self._versions)])
+        model = model.with_card(notes=[*model.card.notes, *appends.missed(model, state, self._versions)])
         version = state.highest + 1
         while not self._versions.claim(judged := judge(model.with_card(version=version), live, state, promote)):
             if version == state.highest + 1 and self._moves_soon(state):

@@ -7,7 +7,7 @@ the model does not know and scores at the average effect.
 
 from typing import Literal
 
-import msgspec
+from linserve.subscriptable import Subscriptable
 
 InputType = Literal["number", "category", "date"]
 Mark = Literal[".", ","]
@@ -15,7 +15,7 @@ Mark = Literal[".", ","]
 UNSEEN = -1.0
 
 
-class Input(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class Input(Subscriptable, frozen=True, omit_defaults=True, gc=False):
     """A column that a model needs.
 
     `levels` are sorted, and a boolean column has "false" and "true". `imputed` says that a missing value

@@ -1,9 +1,9 @@
 """A decision made on the user's behalf, as the model card records it."""
 
-import msgspec
+from linserve.subscriptable import Subscriptable
 
 
-class Note(msgspec.Struct, frozen=True, omit_defaults=True):
+class Note(Subscriptable, frozen=True, omit_defaults=True):
     code: str
     message: str
     column: str | None = None

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from linserve.errors import Conflict, Invalid, quoted
 from linserve.model import Model
+from linserve.model.fingerprints import learned_tables, table_hashes
 from linserve.options import Options, Reading, fields_of, parse_fields
 from linserve.options.declaration import NO_ORDER, PartialOptions
 from linserve.solvers.summary import Summary
@@ -95,7 +96,7 @@ class AppendBase:
         types |= group_type(keyed, types)
         required = [*types, *filter(None, [keyed.order_by])]
         table = source.read(required, types=types, as_typed=as_typed, target=target)
-        if table.fingerprint in card.provenance.fingerprints:
+        if table_hashes([table.fingerprint])[0] in learned_tables(card.provenance, self.model.unlisted_tables):
             raise Conflict(f"These rows are already part of {card.name}@{card.version}.", "already_appended")
         with located(table):
             handling = handle_missing(table, spelled, target, replace(options, weights=weights), mapper)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from linserve.errors import Invalid
 from linserve.model import Card, Model
 from linserve.model.card import Provenance, RowCounts, timestamp
+from linserve.model.fingerprints import with_table
 from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
@@ -88,7 +89,12 @@ def train_model(
                 test = on_test_data(fits, table.reading, site.open, mapper)
             train_metrics = fits.stored.training_metrics(table, mapper)
             sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
-        fingerprints = [*(past.model.card.provenance.fingerprints if past else ()), table.fingerprint]
+        fingerprints, unlisted, tables = [table.fingerprint], None, 1
+        if past:
+            fingerprints, unlisted = with_table(
+                past.model.card.provenance, past.model.unlisted_tables, table.fingerprint
+            )
+            tables += past.model.card.provenance.tables
         row_hashes = None
         if hash_rows:
             row_hashes = hash_training_rows(fits.stored.plan, sample, table, mapper, past.model if past else None)
@@ -120,7 +126,7 @@ def train_model(
         loss_history=fit.history,
         validation=fit.validation,
         notes=merged(notes),
-        provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4)),
+        provenance=Provenance(fingerprints, __version__, round(time.perf_counter() - started, 4), tables),
     )
     return Model(
         card,
@@ -128,6 +134,7 @@ def train_model(
         sample,
         stored.append_state(),
         row_hashes,
+        unlisted,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from linserve.model import Card, Model
+from linserve.model.fingerprints import TableHashes
 from linserve.model.parts import Sample
 from linserve.store.backends.base import Backend, Damaged
 from linserve.store.format import sections
@@ -69,13 +70,24 @@ def version_key(name: str, version: int) -> str:
     return f"models/{name}/versions/{version:010}.linserve"
 
 
+def _append_section(card: Card) -> str:
+    """Release 0.2.0 finds a repeated table only among those that the card lists.
+
+    So where the card leaves some out, the summaries have a name that it does not know. It then serves the version,
+    but refuses to append to it.
+    """
+    return "memory" if card.provenance.tables == len(card.provenance.fingerprints) else "append_state"
+
+
 def _encode(model: Model) -> bytes:
     card = model.card
     parts = {"card": sections.from_card(card), "parameters": sections.from_parameters(model.parameters)}
     if model.sample is not None:
         parts["sample"] = sections.from_sample(model.sample)
     if model.memory is not None:
-        parts["memory"] = sections.from_memory(model.memory)
+        parts[_append_section(model.card)] = sections.from_memory(model.memory)
+    if model.unlisted_tables is not None:
+        parts["unlisted_tables"] = sections.Section({}, {"hashes": model.unlisted_tables})
     if model.row_hashes is not None:
         parts["row_hashes"] = sections.from_row_hashes(model.row_hashes)
     body: list[bytes | memoryview] = []
@@ -119,15 +131,20 @@ class VersionFile:
     def sample(self) -> Sample | None:
         return sections.to_sample(self._section("sample")) if "sample" in self.header["sections"] else None
 
+    def unlisted_tables(self) -> TableHashes | None:
+        is_stored = "unlisted_tables" in self.header["sections"]
+        return self._section("unlisted_tables").arrays["hashes"] if is_stored else None
+
     def model(self, training_data: bool) -> Model:
         card, parameters = self._decoded("card", sections.to_card), self._decoded("parameters", sections.to_parameters)
         if not training_data:
             return Model(card, parameters)
-        memory = self._decoded("memory", sections.to_memory) if "memory" in self.header["sections"] else None
+        summaries = _append_section(card)
+        memory = self._decoded(summaries, sections.to_memory) if summaries in self.header["sections"] else None
         hashes = (
             sections.to_row_hashes(self._section("row_hashes")) if "row_hashes" in self.header["sections"] else None
         )
-        return Model(card, parameters, self.sample(), memory, hashes)
+        return Model(card, parameters, self.sample(), memory, hashes, self.unlisted_tables())
 
     def _decoded(self, part: str, decode: Callable[[sections.Section], Part]) -> Part:
         """A family or a term that this release does not know is refused, and never served as something else."""
