@@ -35,7 +35,7 @@ def test_styles_stay_inside_and_text_stays_text(model):
         .map(name => getComputedStyle(e).getPropertyValue(name)))"""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_content(outside)
+        page.set_content(f"<!doctype html>{outside}")
         before = page.evaluate(styles)
         page.eval_on_selector(".output", "(e, html) => e.innerHTML = html", model._repr_html_())
         assert page.evaluate(styles) == before
