@@ -32,6 +32,7 @@ class Server:
     port: int
     process: Popen
     start_seconds: float = 0
+    grpc_port: int = 0
 
     def connect(self) -> HTTPConnection:
         return HTTPConnection(HOST, self.port, timeout=PATIENCE)
@@ -60,8 +61,10 @@ def shared(run: Run, name: str, variant: str | None = None) -> Server:
 
 
 @contextmanager
-def serving(run: Run, name: str, models: Sequence[str] = ("linear",), variant: str | None = None) -> Iterator[Server]:
-    """`variant` names one of linserve's in programs/variants.py."""
+def serving(
+    run: Run, name: str, models: Sequence[str] = ("linear",), variant: str | None = None, with_grpc: bool = False
+) -> Iterator[Server]:
+    """`variant` names one of linserve's in programs/variants.py. MLServer always serves gRPC, and linserve if asked."""
     port, spare = free_ports()
     if name == OURS:
         folder, program = (
@@ -69,11 +72,13 @@ def serving(run: Run, name: str, models: Sequence[str] = ("linear",), variant: s
             [sys.executable, PROGRAMS / "variants.py", variant] if variant else [LINSERVE],
         )
         command = [*program, "serve", "--store", run.once(traffic.store, *models), "--port", port, "--workers", 1]
+        command += ["--grpc-port", spare] * with_grpc
     else:
         folder = run.once(_pipelines, name, *models)
         command = _peer_command(name, run.once(tools, name.lower()), folder, port, spare)
     first = Traffic(models[0], 1, "arrays").request(name)
     with launched(name, command, folder, port, first) as server:
+        server.grpc_port = spare
         yield server
 
 

@@ -59,7 +59,8 @@ class Pod:
         self.folder = Path(mkdtemp(dir=folder))
         self.port = free_port()
         self._secrets = {"linserve-tokens": {"admin": TOKEN}, "linserve-s3": s3}
-        self._settings = {"LINSERVE_HOST": "127.0.0.1", "LINSERVE_PORT": str(self.port)} | settings
+        self._settings = {"LINSERVE_HOST": "127.0.0.1", "LINSERVE_PORT": str(self.port), "LINSERVE_GRPC_PORT": "0"}
+        self._settings |= settings
         self._volumes = {volume["name"]: self._volume(volume, folder) for volume in self.spec["volumes"]}
 
     def command(self, container, arguments=None):
@@ -105,7 +106,8 @@ def test_the_image_agrees_with_the_manifests(image):
     pod = server_pod("base")["spec"]
     container, security = pod["containers"][0], pod["securityContext"]
     assert image.env["LINSERVE_HOST"] == "0.0.0.0"
-    assert image.env["LINSERVE_PORT"] == image.declared["EXPOSE"] == str(container["ports"][0]["containerPort"])
+    assert image.env["LINSERVE_PORT"] == str(container["ports"][0]["containerPort"])
+    assert image.declared["EXPOSE"].split() == [str(port["containerPort"]) for port in container["ports"]]
     assert image.declared["USER"] == f"{security['runAsUser']}:{security['runAsGroup']}"
     assert image.declared["VOLUME"] == [mount["mountPath"] for mount in container["volumeMounts"]]
     # Docker gives a new volume the owner of the folder that it covers.

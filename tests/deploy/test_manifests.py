@@ -1,6 +1,7 @@
 """The manifests against a real API server, and against each other. No pod runs."""
 
 import secrets
+import shutil
 from contextlib import ExitStack
 
 import pytest
@@ -10,9 +11,21 @@ from linserve.server.jobs.supervisor import GRACE, WIND_DOWN
 from linserve.server.processes.master import FINISH
 from linserve.server.settings import read_settings
 from linserve.version import __version__
-from tests.deploy.tools import BARE, manifest, manifests, retraining_job, run, running, server_pod, tool, variables
+from tests.deploy.tools import (
+    BARE,
+    DEPLOY,
+    manifest,
+    manifests,
+    retraining_job,
+    run,
+    running,
+    server_pod,
+    tool,
+    variables,
+)
+from tests.support.certificates import certificate
 from tests.support.minio import free_port
-from tests.support.server import eventually
+from tests.support.server import Server, eventually
 
 pytestmark = pytest.mark.external
 
@@ -125,6 +138,40 @@ def test_selectors_find_the_servers_and_not_the_retraining_pods():
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
     assert service["metadata"]["labels"][monitor["jobLabel"]] == "linserve"
+
+
+def test_the_service_and_the_policy_lead_to_the_ports_that_are_served():
+    (container,) = server_pod("base")["spec"]["containers"]
+    settings = read_settings(environ=variables("base", container, {"linserve-tokens": {"admin": "secret"}}))
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert ports == {"http": settings.port, "grpc": settings.grpc_port}
+    assert [port["targetPort"] for port in manifest("base", "Service")["spec"]["ports"]] == list(ports)
+    policy = manifest("base", "NetworkPolicy")["spec"]
+    assert [port["port"] for rule in policy["ingress"] for port in rule["ports"]] == list(ports)
+    assert policy["podSelector"]["matchLabels"].items() <= server_pod("base")["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_the_probes_pass_with_the_tls_and_tokens_components(overlay, tmp_path):
+    folder = shutil.copytree(DEPLOY, tmp_path / "deploy") / "kubernetes" / overlay
+    recipe = folder / "kustomization.yaml"
+    recipe.write_text(recipe.read_text().replace("# components:", "components:"))
+    (container,) = (pod := server_pod(folder)["spec"])["containers"]
+    mounts = {mount["name"]: tmp_path / mount["mountPath"].lstrip("/") for mount in container["volumeMounts"]}
+    assert mounts.keys() == {volume["name"] for volume in pod["volumes"]}
+    for name in ("tls", "tokens"):
+        mounts[name].mkdir(parents=True)
+    certificate(mounts["tls"], "tls")
+    (mounts["tokens"] / "tokens.toml").touch()
+    files = {each["name"]: f"{tmp_path}{each['value']}" for each in container["env"] if "value" in each}
+    with Server(tmp_path / "store", env=files) as server:
+        for probe in (container[name]["httpGet"] for name in ("readinessProbe", "livenessProbe")):
+            assert server.url.startswith(f"{probe['scheme'].lower()}://")
+            assert server.get(probe["path"]).status_code == 200
+        assert server.get("/metrics").status_code == 401
+    if overlay == "production":
+        (endpoint,) = manifest(folder, "ServiceMonitor")["spec"]["endpoints"]
+        assert (endpoint["scheme"], endpoint["authorization"]["credentials"]["key"]) == ("https", "prometheus")
 
 
 def test_production_needs_no_volume_and_no_shared_node():

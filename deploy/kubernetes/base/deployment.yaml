@@ -50,6 +50,8 @@ spec:
           ports:
             - name: http
               containerPort: 8000
+            - name: grpc
+              containerPort: 8001
           envFrom:
             - configMapRef:
                 name: linserve-settings

@@ -9,6 +9,10 @@ resources:
   - volume.yaml
   - deployment.yaml
   - service.yaml
+  - network-policy.yaml
+
+# For TLS and named tokens. With the production overlay, list them there instead.
+# components: [../components/tls, ../components/tokens]
 
 images:
   - name: linserve
@@ -18,6 +22,7 @@ images:
 configMapGenerator:
   - name: linserve-settings
     literals:
+      - LINSERVE_GRPC_PORT=8001
       # Time for every node and load balancer to learn that a pod is leaving.
       - LINSERVE_DRAIN_DELAY=10
       # Uploads wait in /tmp, and a pod that overfills that volume is evicted.

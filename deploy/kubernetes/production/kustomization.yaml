@@ -12,6 +12,9 @@ resources:
   - alerts.yaml
   - retrain.yaml
 
+# For TLS and named tokens.
+# components: [../components/tls, ../components/tokens]
+
 patches:
   - path: servers.yaml
   - patch: |
