@@ -3,18 +3,24 @@
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from functools import cache
+from itertools import pairwise, starmap
 from typing import get_args
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
 
 import linserve
 from linserve.families import FAMILIES as FITTED
 from linserve.families import AnyFamily, Gaussian
 from linserve.terms.formula import FUNCTIONS
-from tests.export.engines import assert_agrees, columns_of
+from linserve.terms.inputs import Input
+from linserve.terms.transforms import IsMissing
+from tests.export.engines import assert_agrees, columns_of, expected
+from tests.support.handmade import AREA, make_model, random_cells, term
 from tests.support.problems import mixed_table, with_gaps
 from tests.terms.test_transforms import table
 from tests.training.test_families import drawn
@@ -22,6 +28,8 @@ from tests.training.test_families import drawn
 # Those that are fitted, and those that only serve a fit, such as a logged target's.
 FAMILIES = get_args(AnyFamily)
 INF, NAN = float("inf"), float("nan")
+TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=5)
+SPELLINGS = st.text("aAb01. ", max_size=4)
 AWKWARD = [
     *(
         "it's",
@@ -222,22 +230,37 @@ def test_text_is_not_read_with_a_point_when_the_model_learned_a_decimal_comma(da
 
 @pytest.mark.slow
 def test_thousands_of_levels(engine):
-    frame = with_effects(0, shop=[f"Shop {n}" for n in range(3000)] * 4).assign(x=np.arange(12_000.0) % 11)
-    model = linserve.train(frame, target="y", features="shop,x", algorithm="ridge", alpha=1e-4)
-    assert len(model.card.inputs[0].levels) == 3000
-    assert_agrees(engine, model, varied(frame, shop=["Shop 2999", "SHOP 999", "Shop 3000"]), refused=1)
+    shop = Input("shop", "category", tuple(f"Shop {n}" for n in range(5000)))
+    model = make_model([shop, AREA], [term(shop), term(shop, AREA)])
+    rows = {"shop": ["Shop 0", "Shop 4999", "SHOP 999", "Shop 5000"], "area": [1.0, 2.0, 3.0, 4.0]}
+    assert_agrees(engine, model, rows, refused=1)
 
 
 @pytest.mark.slow
-def test_thousands_of_terms_on_a_table_as_wide_as_postgres_takes(engine):
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(40, 1590))).add_prefix("x")
-    gapped = frame.mask(rng.random(frame.shape) < 0.2).assign(y=rng.normal(size=40))
-    model = linserve.train(gapped, target="y", algorithm="ridge", alpha=1, missing="impute")
-    assert len(model.parameters.terms) > 3000
+@pytest.mark.parametrize("classes", [None, ["no", "yes"]])
+def test_thousands_of_terms_on_a_table_as_wide_as_postgres_takes(engine, classes):
+    inputs = [Input(f"x{n}", "number", imputed=n < 200) for n in range(1600)]
+    terms = [*map(term, inputs), *(term(IsMissing(c.name)) for c in inputs[:200]), *starmap(term, pairwise(inputs))]
+    model = make_model(inputs, terms, classes, algorithm=None if classes else "ridge")
+    rows = pd.DataFrame(random_cells(inputs, 3).round() / 16).add_prefix("x")
+    rows.loc[2, "x1599"] = None
     # A row of so many doubles would not fit in one of PostgreSQL's pages.
-    rows = gapped[:3].drop(columns="y").astype("float32").astype(float).round(0)
-    assert_agrees(engine, model, columns_of(rows), dict.fromkeys(rows, "REAL"))
+    assert_agrees(engine, model, columns_of(rows), dict.fromkeys(rows, "REAL"), refused=1)
+
+
+def test_more_classes_than_a_function_takes_arguments(engine):
+    assert_agrees(engine, make_model([AREA], classes=list(range(130))), {"area": [1.0, 9.0, None]}, refused=1)
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(name=TEXTS, levels=st.lists(SPELLINGS | TEXTS, min_size=1, unique=True), others=st.lists(SPELLINGS))
+def test_any_level_gets_its_effect_and_no_other_text_gets_a_wrong_one(database, name, levels, others):
+    model = make_model([Input(f"c{name}", "category", tuple(levels), imputed=True)], algorithm="ridge")
+    assert_agrees(database, model, {f"c{name}": [level for level in levels if level.strip()] + [None]})
+    rows = {f"c{name}": [*others, ""]}
+    pairs = zip(database.run(model, rows)["prediction"], expected(model, rows)["prediction"], strict=True)
+    assert [found for found, wanted in pairs if found is not None and found != pytest.approx(wanted)] == []
 
 
 def test_a_model_from_scikit_learn(engine):

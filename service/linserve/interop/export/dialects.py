@@ -3,6 +3,7 @@
 In a template, {0} is a column of any type.
 """
 
+import sys
 from typing import Literal, NamedTuple
 
 DialectName = Literal[
@@ -34,6 +35,8 @@ class Dialect(NamedTuple):
     exponent: str = "e0"
     # Whether a product that rounds to 0 stops the query.
     refuses_underflow: bool = False
+    # The most intermediate values that one SELECT may hold.
+    most_columns: int = 1600
     is_tested: bool = False
 
 
@@ -49,6 +52,7 @@ DIALECTS: dict[DialectName, Dialect] = {
         is_nan="ISNAN({0})",
         is_text="TYPEOF({0}) = 'VARCHAR'",
         without_zeros=TRIMMED_ZEROS,
+        most_columns=sys.maxsize,
         is_tested=True,
     ),
     "sqlite": Dialect(

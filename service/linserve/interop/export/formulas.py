@@ -76,7 +76,9 @@ class _Scores:
             for c in self._encoding.inputs
         }
         self._cells = {name: reading.cell for name, reading in readings.items()}
-        self._is_accepted = apply("all", *(reading.is_accepted for reading in readings.values())).named("accepted")
+        self._is_accepted = apply("all", *(reading.is_accepted for reading in readings.values()))
+        if model.card.family.outputs > 1:
+            self._is_accepted = self._is_accepted.named("accepted")
         self._factors: dict[Factor, Expression] = {}
         self._positions: dict[Basis, Expression] = {}
         self._lookups = [(lookup, self._operands(lookup)) for lookup in linear.lookups]

@@ -23,8 +23,6 @@ from linserve.interop.export.sql_expressions import (
 from linserve.model import Model
 
 SOURCE = "source"
-# PostgreSQL selects at most 1,664 columns, and SQLite 2,000.
-MOST_NAMES = 1000
 
 
 def statement(model: Model, dialect: DialectName, table: str) -> str:
@@ -34,7 +32,7 @@ def statement(model: Model, dialect: DialectName, table: str) -> str:
         # SQLite would take a missing column's name for a text, were it not qualified.
         writer = SqlWriter(dialect, None if rules.steps == "exclude" else SOURCE, names_inputs)
         outputs = {writer.identifier(name): writer.write(formula).lines for name, formula in formulas.items()}
-        if sum(map(len, writer.steps)) <= MOST_NAMES:
+        if sum(map(len, writer.steps)) <= rules.most_columns:
             break
     frame = {"exclude": _excluding, "lateral": _lateral, "scalar": _scalar}[rules.steps]
     comments = [title_of(model), "A row that the model would refuse gets NULL."]

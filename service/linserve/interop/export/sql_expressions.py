@@ -76,12 +76,24 @@ def wrapped(items: Sequence[str]) -> Lines:
 
 
 def case_of(subject: str, branches: Sequence[tuple[str | Lines, str | Lines]], otherwise: Lines | None = None) -> Lines:
-    clauses = [joined("WHEN ", when, " THEN ", then) for when, then in branches]
+    clauses = [_clause(joined(when), joined(then)) for when, then in branches]
     lines = [line for clause in clauses for line in clause] + (joined("ELSE ", otherwise) if otherwise else [])
     start = f"CASE {subject}".strip()
     if len(lines) == len(clauses) + bool(otherwise) and sum(map(len, lines)) < WIDTH:
         return [" ".join([start, *lines, "END"])]
     return [start, *indented(lines), "END"]
+
+
+def _clause(when: Lines, then: Lines) -> Lines:
+    if len(when) == len(then) == 1 or then[-1] == "END":
+        return joined("WHEN ", when, " THEN ", then)
+    is_list = when[-1] == ")"
+    return [
+        f"WHEN {when[0]}",
+        *(when[1:] if is_list else indented(when[1:])),
+        *joined("THEN ", then[:1]),
+        *indented(then[1:]),
+    ]
 
 
 class SqlWriter:
