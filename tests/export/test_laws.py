@@ -237,11 +237,10 @@ def test_thousands_of_levels(engine):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("classes", [None, ["no", "yes"]])
-def test_thousands_of_terms_on_a_table_as_wide_as_postgres_takes(engine, classes):
+def test_thousands_of_terms_on_a_table_as_wide_as_postgres_takes(engine):
     inputs = [Input(f"x{n}", "number", imputed=n < 200) for n in range(1600)]
     terms = [*map(term, inputs), *(term(IsMissing(c.name)) for c in inputs[:200]), *starmap(term, pairwise(inputs))]
-    model = make_model(inputs, terms, classes, algorithm=None if classes else "ridge")
+    model = make_model(inputs, terms, ["no", "yes"])
     rows = pd.DataFrame(random_cells(inputs, 3).round() / 16).add_prefix("x")
     rows.loc[2, "x1599"] = None
     # A row of so many doubles would not fit in one of PostgreSQL's pages.

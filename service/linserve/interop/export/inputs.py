@@ -34,8 +34,9 @@ class Levels:
 
     def __init__(self, column: Input, markers: Markers) -> None:
         self.column, self._markers, self._matcher = column, markers, LevelMatcher(column.levels)
-        # The text that stands for each slot.
-        self.keys = [*column.levels, ""][: column.slots]
+        # The text that stands for each slot, unless it means something else, as an imported level that is blank does.
+        texts = enumerate([*column.levels, ""][: column.slots])
+        self.keys = {slot: text for slot, text in texts if self.slot(text) == slot}
         is_boolean = column.levels == BOOLEAN_LEVELS
         # Texts that may have a meaning, each of which a back end may also try in other cases.
         self.texts = [*column.levels, "", *sorted(markers.words), *(("0", "1", *GAP_WORDS) if is_boolean else ())]
@@ -49,7 +50,7 @@ class Levels:
         return int(cell) if cell >= 0 else None
 
     def slots(self, texts: Iterable[str]) -> dict[str, int]:
-        return {text: slot for text in texts if (slot := self.slot(text)) is not None}
+        return {text: slot for text in texts if (slot := self.slot(text)) is not None and slot in self.keys}
 
 
 def plain_number(text: str) -> str | None:

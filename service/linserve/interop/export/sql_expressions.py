@@ -221,7 +221,7 @@ class SqlWriter:
         is_trimmed = all(level == level.strip() for level in column.levels)
         text = self._name(f"{column.name} text", Sql([f"TRIM({source})" if is_trimmed else source]))
         value = _inline(text)
-        exact = {key: slot for key, slot in levels.slots(keys).items() if keys[slot] == key}
+        exact = {key: slot for slot, key in keys.items()}
         # A text in lower case stands for every case, but a short code such as Mg is not MG.
         lower = levels.slots(text.lower() for text in levels.texts if text not in exact or text.lower() != text.upper())
         caseless = {key: slot for key, slot in lower.items() if levels.slot(key.upper()) == slot}
@@ -238,7 +238,10 @@ class SqlWriter:
     def _piecewise(self, piecewise: Piecewise, positions: Sequence[Expression]) -> Lines:
         """A CASE for each axis, one inside another. Entries of 0 are left to the ELSE."""
         values = [_inline(self.write(position)) for position in positions]
-        keys = [list(map(self.text, p.data.keys)) if p.operation == "level" else None for p in positions]
+        keys = [
+            {at: self.text(key) for at, key in position.data.keys.items()} if position.operation == "level" else None
+            for position in positions
+        ]
 
         def entry(table: NDArray[np.float64], axis: int, monomials: list[str]) -> Lines:
             if axis == len(values):
@@ -247,7 +250,8 @@ class SqlWriter:
             value, knots, names = values[axis], piecewise.knots[axis], keys[axis]
             if not knots:
                 used = table.reshape(len(table), -1).any(axis=1).nonzero()[0].tolist()
-                branches = [(names[at] if names else str(at), entry(table[at], axis + 1, monomials)) for at in used]
+                names = names or {at: str(at) for at in used}
+                branches = [(names[at], entry(table[at], axis + 1, monomials)) for at in used if at in names]
                 return case_of(value, branches, ["0"]) if branches else ["0"]
             pieces = []
             for piece, start in zip(table, knots, strict=False):
