@@ -195,9 +195,9 @@ def test_the_case_of_a_level_matters_only_in_a_short_code(engine):
     assert_agrees(engine, linserve.train(frame, target="y"), rows, refused=3)
 
 
-def test_padding_is_trimmed(database):
+def test_padding_is_trimmed(engine):
     model = linserve.train(with_effects(0, code=["a", "Nice"] * 10), target="y")
-    assert_agrees(database, model, {"code": [" a", "nice  ", "  "]}, refused=1)
+    assert_agrees(engine, model, {"code": [" a", "a ", "a   ", " Nice ", " "]}, refused=1)
 
 
 def test_times_keep_their_microseconds_and_zones(engine):

@@ -78,7 +78,7 @@ def read_input(column: Input, markers: Markers, limit: float, has_decimal_comma:
     if not column.imputed:
         return Reading(Cell(value), is_usable & ~reduce(or_, is_marker) if marked else is_usable)
     is_blank = Expression("is_blank", (value,), (name, tuple(dict.fromkeys((*GAP_WORDS, *sorted(markers.words))))))
-    is_missing = reduce(or_, is_marker, is_blank).named(f"{name} missing")
+    is_missing = reduce(or_, is_marker, is_blank).named(f"{name} is missing")
     return Reading(Cell(value, is_missing), is_missing | is_usable)
 
 

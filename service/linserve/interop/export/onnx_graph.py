@@ -18,6 +18,7 @@ from linserve.version import __version__
 # Those of ONNX 1.12, so that older runtimes load the file too.
 IR_VERSION = 8
 OPSETS = {"": 17, "ai.onnx.ml": 3}
+WIDEST_PADDED = 64
 OPERATORS = {
     "+": "Add",
     "-": "Sub",
@@ -128,6 +129,10 @@ class _Graph:
     def _level(self, levels: Levels) -> str:
         """ONNX cannot trim or fold a text, so the usual spellings of each level are listed."""
         spellings = [form for text in levels.texts for form in (text, text.lower(), text.upper(), text.title())]
+        width = max(map(len, levels.texts))
+        # As a file pads them: after or before a separator, or to a fixed width.
+        for text in levels.texts:
+            spellings += [f" {text}", f"{text} ", f" {text} ", *([text.ljust(width)] if width <= WIDEST_PADDED else [])]
         for number in filter(None, map(plain_number, levels.texts)):
             spellings += [number, f"{number}0" if "." in number else f"{number}.0"]
         slots = levels.slots(dict.fromkeys(spellings))

@@ -85,7 +85,7 @@ def case_of(subject: str, branches: Sequence[tuple[str | Lines, str | Lines]], o
 
 
 def _clause(when: Lines, then: Lines) -> Lines:
-    if len(when) == len(then) == 1 or then[-1] == "END":
+    if len(when) == 1 and (len(then) == 1 or then[0].startswith("CASE")):
         return joined("WHEN ", when, " THEN ", then)
     is_list = when[-1] == ")"
     return [
