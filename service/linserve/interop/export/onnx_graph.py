@@ -50,7 +50,8 @@ MEANINGS = {
 
 def onnx_model(model: Model) -> ModelProto:
     card = model.card
-    graph, outputs = _Graph([column.name for column in card.inputs]), []
+    graph = _Graph([column.name for column in card.inputs])
+    outputs: list[Any] = []
     for name, formula in outputs_of(model).items():
         is_label = card.family.has_classes and not outputs
         outputs.append(_tensor(graph.output(name, formula), is_label))
