@@ -257,7 +257,10 @@ def test_more_classes_than_a_function_takes_arguments(engine):
 def test_any_level_gets_its_effect_and_no_other_text_gets_a_wrong_one(database, name, levels, others):
     model = make_model([Input(f"c{name}", "category", tuple(levels), imputed=True)], algorithm="ridge")
     assert_agrees(database, model, {f"c{name}": [level for level in levels if level.strip()] + [None]})
-    rows = {f"c{name}": [*others, ""]}
+    # Beside a gap, the model takes blank text for one too, even if it has such a level. So does an export.
+    together = [model.predict({f"c{name}": [text, None]})[0] for text in ("", " ")]
+    assert database.run(model, {f"c{name}": ["", " "]})["prediction"] == pytest.approx(together)
+    rows = {f"c{name}": [text for text in others if text.strip()] + [None]}
     pairs = zip(database.run(model, rows)["prediction"], expected(model, rows)["prediction"], strict=True)
     assert [found for found, wanted in pairs if found is not None and found != pytest.approx(wanted)] == []
 

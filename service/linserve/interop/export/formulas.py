@@ -97,7 +97,7 @@ class _Scores:
                 yield when_missing * self._base(IsMissing(column.name))
         for (_, bases, table, _), (positions, factors) in self._lookups:
             # The first entry on each axis is for an unseen level, which an export refuses.
-            weights = table[(*[slice(1, None)] * len(bases), output)]
+            weights = table[..., output][(slice(1, None),) * len(bases)]
             if not bases:
                 # A weight of 0 is kept, since its factors may be outside their domain.
                 yield reduce(mul, factors[1:], float(weights) * factors[0])

@@ -144,7 +144,7 @@ class SqlWriter:
                 seconds = self._fill(rules.seconds, self._column(data))
                 return Sql(joined(seconds, " / ", self._number(86_400, is_float=True)), PRODUCT)
             case "is_blank":
-                return self._is_blank(*data, _inline(operands[0]))
+                return self._is_blank(data[0], data[1], _inline(operands[0]))
             case "level":
                 return self._level(data)
             case "is_level":
@@ -249,7 +249,7 @@ class SqlWriter:
                 return [" ".join(_sum([Sql([term]) for term in terms or ["0"]]).lines)]
             value, knots, names = values[axis], piecewise.knots[axis], keys[axis]
             if not knots:
-                used = table.reshape(len(table), -1).any(axis=1).nonzero()[0].tolist()
+                used = np.flatnonzero(table.reshape(len(table), -1).any(axis=1)).tolist()
                 names = names or {at: str(at) for at in used}
                 branches = [(names[at], entry(table[at], axis + 1, monomials)) for at in used if at in names]
                 return case_of(value, branches, ["0"]) if branches else ["0"]
