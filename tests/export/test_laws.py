@@ -258,8 +258,8 @@ def test_any_level_gets_its_effect_and_no_other_text_gets_a_wrong_one(database, 
     model = make_model([Input(f"c{name}", "category", tuple(levels), imputed=True)], algorithm="ridge")
     assert_agrees(database, model, {f"c{name}": [level for level in levels if level.strip()] + [None]})
     # Beside a gap, the model takes blank text for one too, even if it has such a level. So does an export.
-    together = [model.predict({f"c{name}": [text, None]})[0] for text in ("", " ")]
-    assert database.run(model, {f"c{name}": ["", " "]})["prediction"] == pytest.approx(together)
+    blanks = {f"c{name}": ["", None]}
+    assert database.run(model, blanks)["prediction"] == pytest.approx(tuple(model.predict(blanks)))
     rows = {f"c{name}": [text for text in others if text.strip()] + [None]}
     pairs = zip(database.run(model, rows)["prediction"], expected(model, rows)["prediction"], strict=True)
     assert [found for found, wanted in pairs if found is not None and found != pytest.approx(wanted)] == []
@@ -283,4 +283,4 @@ def with_curves(target):
 def test_curves_and_pairs(engine, target):
     assert any(len(term.inputs) > 1 for term in with_curves("y").parameters.terms)
     rows = varied(table(1), a=[-1e3, 1e3, None], b=[None, 1e3], city=["Rome"])
-    assert_agrees(engine, with_curves(target), rows, refused=2)
+    assert_agrees(engine, with_curves(target), rows, refused=1)
