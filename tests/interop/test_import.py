@@ -100,7 +100,8 @@ def test_a_pipeline_predicts_the_same_on_new_rows(name):
 def test_every_listed_estimator_imports(name):
     kind = getattr(lm, name, None) or getattr(svm, name)
     options = {"SGDClassifier": {"loss": "log_loss"}, "TheilSenRegressor": {"max_subpopulation": 50}}.get(name, {})
-    original = kind(**options).fit(X, Y > 4 if ALGORITHMS[name] == "logistic" else Y)
+    y = {"logistic": Y > 4, "poisson": abs(Y), "gamma": abs(Y)}.get(ALGORITHMS[name], Y)
+    original = kind(**options).fit(X, y)
     assert_allclose(from_sklearn(original).predict(X), original.predict(X), rtol=1e-12)
 
 

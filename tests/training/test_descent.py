@@ -52,8 +52,10 @@ def test_a_run_cut_short_is_never_presented_as_converged():
     assert "not_converged" in note_codes(model)
     assert np.isnan(figures(model, "std_error")).all()
     assert model.card.metrics.train["f_statistic"] is None
-    with pytest.raises(linserve.LinserveError):
-        model.interval([[50, 1]], 0.95)
+    # Least squares' exact intervals would be far too narrow. Those from held-out errors hold for any fit.
+    fresh = mixed_table(3, 2000)
+    low, high = model.interval(fresh, 0.9).T
+    assert np.mean((low < fresh.y) & (fresh.y < high)) == approx(0.9, abs=0.08)
 
 
 def test_initial_must_have_a_value_for_each_coefficient():

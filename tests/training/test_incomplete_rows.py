@@ -136,7 +136,7 @@ def test_random_gaps_keep_the_complete_case_fit_even_with_a_skewed_target():
     for seed in range(30):
         frame = with_gaps(mixed_table(seed).assign(y=lambda f: np.exp(f.y)), ["a", "b"], 0.03, seed)
         model = linserve.train(frame, target="y", features="a,b", test_size=0)
-        if note_codes(model) == ["rows_dropped"]:
+        if "rows_dropped" in note_codes(model):
             dropped, last = dropped + 1, (model, frame)
     assert dropped >= 29
     assert figures(last[0]) == approx(smf.ols("y ~ a + b", last[1]).fit().params.to_numpy())

@@ -265,3 +265,11 @@ def test_a_logged_target_and_a_proportion_take_curves():
     shares = np.random.default_rng(2).binomial(50, 1 / (1 + np.exp(-truth))) / 50
     proportion = train(frame.assign(y=shares, trials=50), algorithm="logistic", weights="trials")
     assert rmse(proportion.predict(rows), 1 / (1 + np.exp(-expected))) < 0.025
+
+
+def test_a_time_of_day_that_has_no_effect_does_no_harm():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"at": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 2000, 400), "h")})
+    frame["x"] = rng.normal(size=400)
+    model = linserve.train(frame.assign(y=2 * frame.x + rng.normal(size=400)), target="y", curves=True)
+    assert model.card.metrics.test["r2"] > 0.7
