@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -159,4 +160,4 @@ def _runs(numbers: Iterable[int]) -> list[list[int]]:
 
 
 def _numbers(runs: list[list[int]]) -> tuple[int, ...]:
-    return tuple(number for first, last in runs for number in range(first, last + 1))
+    return tuple(chain.from_iterable(range(first, last + 1) for first, last in runs))

@@ -43,7 +43,7 @@ class Folder:
                 self._require_presence()
                 return []
         self._in_use = True
-        return sorted(name for name in names if name > after and not name.startswith("."))
+        return sorted([name for name in names if name > after and name[0] != "."])
 
     def create(self, key: str, data: bytes) -> bool:
         path = self._path(key)
