@@ -135,7 +135,7 @@ def _arguments(formula: Any, data: Any, options: dict[str, Any]) -> tuple[Any, d
     for name, value in options.items():
         if name in OTHER_NAMES:
             raise Invalid(f"There is no option {quoted(name)}. Use {OTHER_NAMES[name]}.", "unknown_option")
-        if name in COLUMN_OPTIONS and getattr(value, "ndim", 0):
+        if name in COLUMN_OPTIONS and getattr(value, "ndim", 0) > 0:
             raise Invalid(f"{name} takes the name of a column, so put its values in the data.", "invalid_option")
     if formula is None:
         return data, options
