@@ -260,7 +260,7 @@ class Connection(asyncio.Protocol):
     async def _read(self) -> bytes:
         """More of the first request's body, once there is some or it has ended."""
         request = self._requests[0]
-        while not (request.pieces or request.has_ended):
+        while not (request.size or request.has_ended):
             if self._transport.is_closing():
                 request.has_ended = request.is_cut_off = True
             else:

@@ -1,4 +1,8 @@
-"""The bytes of an HTTP/1.1 connection become a queue of requests."""
+"""The bytes of an HTTP/1.1 connection become a queue of requests.
+
+A client sends the same few heads again and again, and httptools' callbacks cost more than scoring a row. So a head that
+httptools has accepted is remembered by its exact bytes, and next time its body is simply counted off.
+"""
 
 from collections import deque
 
@@ -11,6 +15,12 @@ from linserve.server.http.bodies import cut_off
 
 MAX_HEAD_BYTES = 64 << 10
 NOT_HTTP = "The request is not valid HTTP/1.1. Use http://, and percent-encode spaces and non-ASCII letters in the URL."
+HEAD_END = b"\r\n\r\n"
+# So many heads, each of at most so many bytes, are remembered for all of a worker's connections.
+MOST_KNOWN_HEADS, LONGEST_KNOWN_HEAD = 256, 1024
+
+# Each head's method, URL, headers and Content-Length. Its requests share the headers, so nothing may change those.
+_known_heads: dict[bytes, tuple[bytes, bytes, dict[str, str], int]] = {}
 
 
 class BodyPending(Exception):
@@ -62,9 +72,54 @@ class RequestParser:
         self._memory = memory
         self._parser = httptools.HttpRequestParser(self)
         self._head_bytes = 0
+        # What is still to come of a body that follows a known head. httptools sees no part of such a request.
+        self._body_left = 0
 
     def feed(self, data: bytes | memoryview) -> None:
         """Raises Malformed for what is not HTTP, and TooLarge for headers or trailers without end."""
+        if self._body_left:
+            data = self._count_off(data)
+        elif not self.in_message and type(data) is bytes and (end := data.find(HEAD_END, 0, LONGEST_KNOWN_HEAD)) > 0:
+            if (known := _known_heads.get(head := data[:end])) is None:
+                self._parse_new_head(head, data)
+                return
+            method, url, headers, length = known
+            end += len(HEAD_END)
+            body, data = data[end : end + length], data[end + length :]
+            size = len(body)
+            request = HttpRequest(method, url, headers, True, True, self._memory, [body], size, size == length)
+            self.requests.append(request)
+            self.has_progressed, self._head_bytes = True, 0
+            if size < length:
+                self._last, self._body_left, self.in_message = request, length - size, True
+        if data:
+            self._parse(data)
+
+    def _count_off(self, data: bytes | memoryview) -> bytes | memoryview:
+        """Take what belongs to the body, and return the rest."""
+        self.on_body(body := bytes(data[: self._body_left]))
+        self._body_left -= len(body)
+        if not self._body_left:
+            self.on_message_complete()
+        return data[len(body) :]
+
+    def _parse_new_head(self, head: bytes, data: bytes) -> None:
+        """Parse `data`, and remember its `head` if that is one request's, with a body of a declared length."""
+        first = len(self.requests)
+        self._parse(data)
+        if len(self.requests) == first:
+            return
+        request = self.requests[first]
+        headers = request.headers
+        # Blank lines may precede a request, and older releases of httptools also end a head at bare line feeds.
+        is_one_head = head.startswith(request.method) and head.count(b"\n") == head.count(b"\r\n")
+        is_plain = request.keep_alive and "expect" not in headers and "transfer-encoding" not in headers
+        if is_one_head and is_plain and (length := headers.get("content-length", "")).isdecimal():
+            if len(_known_heads) >= MOST_KNOWN_HEADS:
+                _known_heads.clear()
+            _known_heads[head] = request.method, request.url, headers, int(length)
+
+    def _parse(self, data: bytes | memoryview) -> None:
         self._head_bytes += len(data)
         while data:
             try:
