@@ -1,6 +1,7 @@
 """The one prediction path, checked, behind every interface."""
 
 import math
+from contextvars import Context
 from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,7 +21,10 @@ from linserve.terms.levels import spelled
 if TYPE_CHECKING:
     from linserve.model.model import Model
 
-SIGNS = np.array([1.0, -1.0])
+SIGNS = np.array([[1.0], [-1.0]])
+# numpy warns of nothing in this context. It is set up once, since `np.errstate` costs a quarter of one row's scoring.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class PredictOptions(msgspec.Struct, frozen=True):
@@ -91,14 +95,17 @@ class Prediction(msgspec.Struct, gc=False):
         return columns if self.reasons is None else columns | self.reasons.table()
 
 
-@np.errstate(all="ignore")
 def predict(model: "Model", cells: Matrix, options: PredictOptions = PLAIN) -> Prediction:
     """Every figure is finite, or the first row at fault is refused by its `row` (from 0) and `column`."""
     check_options(model, options)
-    predictor = model.predictor
+    return QUIET.copy().run(_predict, model, cells, options)
+
+
+def _predict(model: "Model", cells: Matrix, options: PredictOptions) -> Prediction:
+    predictor, family = model.predictor, model.card.family
     scores = _finite(predictor.linear(cells), model, cells)
-    predictions, probabilities = model.card.family.predict(scores, model.labels, options.threshold)
-    if model.card.family.link.can_overflow:
+    predictions, probabilities = family.predict(scores, model.labels, options.threshold)
+    if family.link.can_overflow:
         _finite(predictions, model, cells)
     result = Prediction(predictions, scores, probabilities)
     if options.interval is not None:
@@ -118,7 +125,8 @@ def _intervals(model: "Model", cells: Matrix, scores: Matrix, level: float) -> M
         assert conformal is not None
         return conformal.at(family, scores, level)
     half_width = t_critical(level, spread.degrees_of_freedom) * model.predictor.prediction_std(cells)
-    return family.link.mean(scores - half_width[:, None] * SIGNS)
+    # A row for each end, since numpy is slow along an axis as short as two.
+    return family.link.mean(np.ascontiguousarray((scores.T - SIGNS * half_width).T))
 
 
 def check_options(model: "Model", options: PredictOptions) -> None:

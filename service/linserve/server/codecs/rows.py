@@ -61,11 +61,17 @@ class JsonLayout:
 
 def decode_rows(layout: JsonLayout, call: Call) -> DecodedRequest:
     """The request, whose `reply_form` is the key that held the rows."""
-    body, (in_url, label) = call.body, url_options(call) if call.query or call.path else ((), None)
-    if decoded := _by_envelope(layout, call, body, in_url, label) or _by_envelope_with_ids(layout, call, in_url, label):
-        return decoded
-    call.before_parsing(len(body))
-    request = decode_object(body, layout.constant)
+    in_url, label = url_options(call) if call.query or call.path else ((), None)
+    return (
+        _by_envelope(layout, call, call.body, in_url, label)
+        or _by_envelope_with_ids(layout, call, in_url, label)
+        or _by_parsing(layout, call, in_url, label)
+    )
+
+
+def _by_parsing(layout: JsonLayout, call: Call, in_url: Query, label: str | None) -> DecodedRequest:
+    call.before_parsing(len(call.body))
+    request = decode_object(call.body, layout.constant)
     key, options, ids = _members(layout, request, in_url)
     read, rows, checked = layout.readers[key], request[key], None if ids is None else checked_ids(ids)
     return DecodedRequest(

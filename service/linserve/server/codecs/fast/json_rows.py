@@ -68,8 +68,9 @@ class QuickReader:
 
     def json(self, text: bytes) -> Matrix | None:
         """The cells of any JSON array of rows."""
+        first = _first(text)
         try:
-            rows = self._rows(text, _first(text))
+            rows = self._arrays.decode(text) if first == ARRAY else self._as_arrays(text, first)
         except (ValueError, RecursionError):
             return None
         if not rows:
@@ -89,9 +90,7 @@ class QuickReader:
             return None
         return self._unmarked(values.take([place[key] for key in self._keys], axis=1))
 
-    def _rows(self, text: bytes, first: bytes) -> list[Any]:
-        if first == ARRAY:
-            return self._arrays.decode(text)
+    def _as_arrays(self, text: bytes, first: bytes) -> list[Any]:
         if first == OBJECT:
             return list(map(msgspec.structs.astuple, self._objects.decode(text))) if self._objects else []
         return list(zip(self._bare.decode(text))) if len(self._names) == 1 else []
