@@ -21,7 +21,7 @@ from benchmarks.run import OURS, Failed, Run, agree
 from benchmarks.servers import Server, serving
 from benchmarks.traffic import MODELS, Request, Traffic
 from linserve.feedback.archive import Archive
-from linserve.feedback.batches import Batch, VersionSummary
+from linserve.feedback.batches import AnsweredRows, VersionSummary
 from linserve.feedback.records import write_batch
 from linserve.model.prediction import predict
 from linserve.store.traffic import DAY, new_token, now
@@ -129,7 +129,7 @@ def _record(store: Path, rows: int) -> pl.DataFrame:
         ids = [digits[start : start + 32] for start in range(0, len(digits), 32)]
         answer, times = predict(model, cells), now() - part // 2 * DAY - np.arange(step)
         summary, predictions = VersionSummary.of(model), answer.predictions.tolist()
-        batch = Batch(summary, model.card.inputs, ids, times, cells, predictions, answer.scores, {})
+        batch = AnsweredRows(summary, model.card.inputs, ids, times, cells, predictions, answer.scores, {})
         write_batch(archive, batch, new_token())
         columns = {
             "id": ids[::ONE_IN],

@@ -3,7 +3,7 @@
 import os
 from typing import Any, Unpack
 
-from linserve.cluster import site_at
+from linserve.cluster import executor_at
 from linserve.errors import Invalid, quoted
 from linserve.model import Model
 from linserve.model.comparison import Comparison
@@ -15,7 +15,7 @@ from linserve.options.r_formula import formula_options
 from linserve.options.signatures import lists_options
 from linserve.tables import Arrays
 from linserve.training import evaluate_model, train_model
-from linserve.training.evaluation import Evaluation
+from linserve.training.evaluation import EvaluationResult
 from linserve.training.like.options import Like
 from linserve.training.progress import Reporter
 
@@ -74,23 +74,23 @@ def train(
     }
     if store is None and (needs := next(filter(stored.get, stored), None)):
         raise Invalid(f"{needs} a stored model. Give store, as in store='models/store'.", "missing_option")
-    with site_at(cluster) as site:
+    with executor_at(cluster) as executor:
         if store is None:
             earlier = Like(like, parsed) if like else None
             parsed = earlier.options if earlier else parsed
-            return train_model(table, parsed, like=earlier, progress=progress, max_terms=max_terms, site=site)
+            return train_model(table, parsed, like=earlier, progress=progress, max_terms=max_terms, executor=executor)
         from linserve.publishing import publish
         from linserve.store import Store
 
         registry = Store(store)
-        card = publish(registry, table, parsed, like=like, progress=progress, max_terms=max_terms, site=site)
+        card = publish(registry, table, parsed, like=like, progress=progress, max_terms=max_terms, executor=executor)
         return registry.load(f"{card.name}@{card.version}")
 
 
 class Evaluated(dict[str, Any]):
     """Metrics by name, with the `intervals`, `baseline` and `by_class` that a card has beside its test metrics."""
 
-    def __init__(self, evaluation: Evaluation) -> None:
+    def __init__(self, evaluation: EvaluationResult) -> None:
         super().__init__(evaluation.metrics)
         self.intervals, self.baseline, self.notes = evaluation.intervals, evaluation.baseline, evaluation.notes
         self.by_class = evaluation.by_class

@@ -27,13 +27,13 @@ def publish(
     like: Model | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
-    site: Executor = LOCAL,
+    executor: Executor = LOCAL,
 ) -> Card:
     """The card of the stored version. Its `live` is false, and a note says why, when it was held back.
 
     `like` is the model that `options.like` names, if the caller has it already.
     """
-    train = partial(train_model, progress=progress, max_terms=max_terms, site=site, hash_rows=True)
+    train = partial(train_model, progress=progress, max_terms=max_terms, executor=executor, hash_rows=True)
     earlier = None
     if options.like is not None:
         earlier = Like(like or store.load(options.like, training_data=False), options)
@@ -47,17 +47,19 @@ def publish(
         from linserve.feedback.labelled import training_table
 
         table, ids = training_table(store, earlier.card, options)
-        model = train(table, options, like=earlier, site=LOCAL)
+        model = train(table, options, like=earlier, executor=LOCAL)
         return save(replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids)))
     if not options.append:
         return save(train(data, options, like=earlier))
     past = _live(store, options.name)
     data = bound_to(data, past.model.card.inputs, past.model.card.target)
     # The source is opened once for all tries, because standard input cannot be read twice.
-    with site.open(data, past.reading(options)) as source:
-        held = site._replace(open=lambda table, how: nullcontext(source) if table is source else site.open(table, how))
+    with executor.open(data, past.reading(options)) as source:
+        held = executor._replace(
+            open=lambda table, how: nullcontext(source) if table is source else executor.open(table, how)
+        )
         while True:
-            model = train(source, options, past=past, site=held)
+            model = train(source, options, past=past, executor=held)
             try:
                 return save(model, extends=past.model.card.version)
             except Conflict as conflict:

@@ -8,7 +8,7 @@ import polars as pl
 
 import linserve
 from linserve.feedback.archive import Archive
-from linserve.feedback.batches import Batch, VersionSummary
+from linserve.feedback.batches import AnsweredRows, VersionSummary
 from linserve.feedback.records import write_batch
 from linserve.model.prediction import predict
 from linserve.store.traffic import DAY, new_token, now
@@ -47,7 +47,7 @@ def batch_of(model, table, ids, days_ago=0):
     cells, _ = model.reader.columns({name: table[name].to_list() for name in model.reader.names})
     answer, times = predict(model, cells), np.full(len(cells), now() - int(days_ago * DAY))
     ids, summary = [str(each) for each in ids], VersionSummary.of(model)
-    return Batch(summary, model.card.inputs, ids, times, cells, answer.predictions.tolist(), answer.scores, {})
+    return AnsweredRows(summary, model.card.inputs, ids, times, cells, answer.predictions.tolist(), answer.scores, {})
 
 
 def serve(traffic, model, table, ids, days_ago=0):

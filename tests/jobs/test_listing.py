@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from linserve.server.jobs.records import Job, JobRecords, new_id
+from linserve.server.jobs.records import JobRecord, JobRecords, new_id
 from linserve.store import Store
 from tests.support.server import Server, eventually
 
@@ -37,7 +37,11 @@ def test_jobs_are_listed_in_order_and_a_waiting_caller_s_can_be_cancelled(tmp_pa
 
 def test_the_store_gives_every_unfinished_job_and_passes_over_a_damaged_record(tmp_path):
     store = Store(tmp_path)
-    records, running, ended = JobRecords(store), Job(new_id(), status="running"), Job(new_id(), status="cancelled")
+    records, running, ended = (
+        JobRecords(store),
+        JobRecord(new_id(), status="running"),
+        JobRecord(new_id(), status="cancelled"),
+    )
     records.beat(running, 0)
     records.end(ended)
     store.backend.create(f"jobs/{new_id()}.even", b"{")

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from linserve.errors import Unavailable
 from linserve.server.jobs import records
-from linserve.server.jobs.records import Job, JobRecords, new_id
+from linserve.server.jobs.records import JobRecord, JobRecords, new_id
 from linserve.store import Store
 
 
@@ -20,7 +20,7 @@ def later(monkeypatch, **span):
 
 
 def test_the_latest_record_is_read_and_the_end_replaces_the_rest(kept, tmp_path):
-    job = Job(new_id())
+    job = JobRecord(new_id())
     for count in range(5):
         kept.beat(replace(job, progress={"stage": count}), count)
         assert kept.read(job.id).progress == {"stage": count}
@@ -31,7 +31,7 @@ def test_the_latest_record_is_read_and_the_end_replaces_the_rest(kept, tmp_path)
 
 
 def test_only_an_unfinished_job_fails_by_silence(kept, monkeypatch):
-    running, done = Job(new_id(), status="running"), Job(new_id(), status="succeeded")
+    running, done = JobRecord(new_id(), status="running"), JobRecord(new_id(), status="succeeded")
     kept.beat(running, 0)
     kept.end(done)
     later(monkeypatch, seconds=31)
@@ -39,7 +39,7 @@ def test_only_an_unfinished_job_fails_by_silence(kept, monkeypatch):
 
 
 def test_records_go_after_a_week(kept, monkeypatch):
-    job = Job(new_id(), status="cancelled")
+    job = JobRecord(new_id(), status="cancelled")
     kept.end(job)
     later(monkeypatch, days=6)
     kept.remove_old()
@@ -50,7 +50,7 @@ def test_records_go_after_a_week(kept, monkeypatch):
 
 
 def test_a_damaged_record_is_reported_as_such(kept, tmp_path):
-    job = Job(new_id(), status="cancelled")
+    job = JobRecord(new_id(), status="cancelled")
     kept.end(job)
     next((tmp_path / "jobs").iterdir()).write_bytes(b"{\xff")
     with pytest.raises(Unavailable, match="damaged"):

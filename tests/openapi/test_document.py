@@ -14,7 +14,7 @@ from linserve.server.app import create_app
 from linserve.server.openapi import shapes
 from linserve.server.openapi.operations import SECTIONS
 from linserve.server.settings import Settings
-from linserve.training.evaluation import Evaluation
+from linserve.training.evaluation import EvaluationResult
 from tests.support.server import Server, eventually
 
 # What pages load for themselves is no part of the API.
@@ -80,7 +80,7 @@ def test_it_has_every_training_option_and_its_limits(document):
     assert set(properties) == {*fields_of(Options), "data", "X", "y"}
     query = {parameter["name"]: parameter for parameter in document["paths"]["/train"]["post"]["parameters"]}
     assert query["folds"]["schema"] == {"type": "integer", "minimum": 2, "maximum": 20}
-    assert shapes.Evaluation.__struct_fields__ == Evaluation.__struct_fields__
+    assert shapes.Evaluation.__struct_fields__ == EvaluationResult.__struct_fields__
 
 
 def test_every_example_runs_and_its_reply_fits_the_schema(server, document):

@@ -6,7 +6,7 @@ import pytest
 
 import linserve
 from linserve.server.app import create_app
-from linserve.server.models.cache import Identity, Loaded
+from linserve.server.models.cache import Identity, LoadedModel
 from linserve.server.monitoring.drift import MOST_FULL_SAMPLES, Drift
 from linserve.server.monitoring.sampling import FEWEST_ROWS, MOST_ROWS, Sampler
 from linserve.server.monitoring.stability import edges_of, histogram, refusal_index, seen_once, stability_index
@@ -237,7 +237,7 @@ def test_samples_of_many_models_are_small_and_the_busiest_is_counted_first(tmp_p
     store, model = Store(tmp_path / "store"), linserve.train(homes(100, 0), target="price")
     store.save(model, "busy")
     drift = Drift(store, tmp_path, 3600)
-    models = [Loaded(Identity(name, 1, "origin"), model, None) for name in [*map(str, range(300)), "busy"]]
+    models = [LoadedModel(Identity(name, 1, "origin"), model, None) for name in [*map(str, range(300)), "busy"]]
     tracemalloc.start()
     for loaded in models:
         drift.observe(loaded, np.zeros((1000, 2)), np.zeros((1000, 1)))

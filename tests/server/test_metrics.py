@@ -56,7 +56,7 @@ def rows_of(counted):
 
 
 def test_counters_take_no_more_room_however_many_models_and_versions_pass(tmp_path):
-    counted = metrics.Metrics(tmp_path, models=3)
+    counted = metrics.ServerMetrics(tmp_path, models=3)
     for number in range(1, 2001):
         predict(counted, "promoted", number, rows=number)
         predict(counted, f"m{number}", 1)
@@ -68,7 +68,7 @@ def test_counters_take_no_more_room_however_many_models_and_versions_pass(tmp_pa
 
 def test_an_idle_models_slot_passes_on_without_its_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(metrics, "RETRY", 0)
-    one, another = (metrics.Metrics(tmp_path, models=1) for _ in range(2))
+    one, another = (metrics.ServerMetrics(tmp_path, models=1) for _ in range(2))
     old, new = metrics.VersionMetrics(one, "old", 1), metrics.VersionMetrics(another, "new", 1)
     old.predicted(5, 0, time.monotonic())
     old.failed("missing_value", time.monotonic())

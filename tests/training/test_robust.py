@@ -11,7 +11,7 @@ from linserve.families.huber import Huber
 from linserve.families.quantile import Quantile
 from linserve.solvers.design import Batch, Design, HeldBatches
 from linserve.solvers.robust import median, quantile
-from linserve.solvers.robust.whitening import Line
+from linserve.solvers.robust.whitening import Hyperplane
 from linserve.store.promotion.losses import loss_of
 from linserve.tables import limits
 from tests.support.problems import figures
@@ -125,7 +125,7 @@ def test_the_streamed_median_is_exact(seed, monkeypatch):
     weights = rng.integers(1, 4, 200) if seed > 3 else np.ones(200, int)
     whole = Batch(Design(np.zeros((200, 0))), y, weights.astype(float), np.arange(200))
     batches = HeldBatches([whole.take(slice(start, start + 70)) for start in range(0, 200, 70)])
-    found = median.median_absolute_residual(batches, Line(0.0, 0.0, np.zeros(0)), 200, weights.sum())
+    found = median.median_absolute_residual(batches, Hyperplane(0.0, 0.0, np.zeros(0)), 200, weights.sum())
     assert found == np.median(np.abs(y).repeat(weights))
 
 

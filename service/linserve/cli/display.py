@@ -162,14 +162,14 @@ def _columns_of(notes: Iterable["Note"]) -> str:
 
 def _print_coefficients(card: "Card", model: "Model | None", whole: bool) -> None:
     from linserve.report.effects import Effects
-    from linserve.report.precision import TABLE_DIGITS, Precision
+    from linserve.report.precision import TABLE_DIGITS, PrintedDigits
 
     if model is None:
         _print_estimates(card, card.coefficients, lambda c: figure(c.estimate, TABLE_DIGITS))
         return
     reference = f"{card.name}@{card.version}"
     effects = Effects(model)
-    precision, slopes = Precision(effects), effects.slopes
+    precision, slopes = PrintedDigits(effects), effects.slopes
     is_cut = len(slopes) > MOST_TERMS and not whole
     largest = [c for c in slopes[:LARGEST_TERMS] if c.estimate]
     shown = effects.intercepts + largest if is_cut else effects.coefficients

@@ -51,7 +51,7 @@ def train_command(
         raise click.UsageError("Missing argument 'DATA...'.")
 
     from linserve.cli.progress import shown_progress
-    from linserve.cluster import site_at
+    from linserve.cluster import executor_at
     from linserve.model import Card
     from linserve.publishing import publish
     from linserve.store import Store
@@ -65,8 +65,8 @@ def train_command(
     held_back = False
     for paths, options in jobs:
         with_details = options.log_every is not None and not brief
-        with site_at(cluster) as site, shown_progress(with_details) as progress:
-            card = publish(registry, paths or None, options, progress=progress, max_terms=max_terms, site=site)
+        with executor_at(cluster) as executor, shown_progress(with_details) as progress:
+            card = publish(registry, paths or None, options, progress=progress, max_terms=max_terms, executor=executor)
         held_back |= not card.live and options.promote != "never"
         if as_json:
             print_notes(card.notes)

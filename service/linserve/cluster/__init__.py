@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from linserve.errors import Invalid
 from linserve.training.executor import LOCAL, Executor
 
-__all__ = ["site_at"]
+__all__ = ["executor_at"]
 
 
-def site_at(address: str | None) -> AbstractContextManager[Executor]:
+def executor_at(address: str | None) -> AbstractContextManager[Executor]:
     """The cluster whose scheduler has that address; or, with none, this process."""
     if address is None:
         return nullcontext(LOCAL)

@@ -18,9 +18,9 @@ from linserve.training.progress import Reporter, unreported
 
 @dataclass(frozen=True, eq=False)
 class HeldPart:
-    """A `tasks.Typed` on some worker."""
+    """A `tasks.TypedFile` on some worker."""
 
-    future: "Future[tasks.Typed]"
+    future: "Future[tasks.TypedFile]"
     digest: bytes
 
 

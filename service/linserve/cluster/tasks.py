@@ -49,7 +49,7 @@ class Surveyed:
 
 
 @dataclass(frozen=True)
-class Typed:
+class TypedFile:
     """A file as cells."""
 
     label: str
@@ -86,18 +86,18 @@ def on_chunks(function: Callable[[Sequence[KeptChunk]], Result], part: Surveyed)
     return function(part.found.chunks)
 
 
-def settle(settler: Settler, part: Surveyed, start: int) -> Typed:
+def settle(settler: Settler, part: Surveyed, start: int) -> TypedFile:
     """`start` is the number of the part's first row in the whole table."""
     chunks = [chunk._replace(start=start + chunk.start, pieces=dict(chunk.pieces)) for chunk in part.found.chunks]
     with ExitStack() as stack:
-        return Typed(part.heading.label, *settler.settle(chunks, Spool(stack, np.inf)))
+        return TypedFile(part.heading.label, *settler.settle(chunks, Spool(stack, np.inf)))
 
 
-def outcomes(part: Typed) -> tuple[Outcomes, bytes]:
+def outcomes(part: TypedFile) -> tuple[Outcomes, bytes]:
     return part.outcomes, part.digest
 
 
-def on_blocks(function: Callable[[Block], Result], run: tuple[Typed, bytes, list[int]]) -> list[Result]:
+def on_blocks(function: Callable[[Block], Result], run: tuple[TypedFile, bytes, list[int]]) -> list[Result]:
     """`run` is a part, its digest when it was first read, and which of its blocks to take."""
     part, digest, indexes = run
     if part.digest != digest:

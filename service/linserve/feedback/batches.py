@@ -49,7 +49,7 @@ class VersionSummary(msgspec.Struct, frozen=True):
         )
 
 
-class Batch(msgspec.Struct, frozen=True):
+class AnsweredRows(msgspec.Struct, frozen=True):
     """Rows that one version answered, at `times` in microseconds since 1970.
 
     `unseen` gives the text of cells that hold a level unknown to the version, by input and then by row.

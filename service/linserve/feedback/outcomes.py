@@ -12,7 +12,7 @@ from xxhash import xxh3_64
 from linserve.arrays import Matrix
 from linserve.errors import Invalid, listed, quoted
 from linserve.feedback.archive import Archive, times_column
-from linserve.feedback.batches import Batch, VersionSummary
+from linserve.feedback.batches import AnsweredRows, VersionSummary
 from linserve.feedback.ids import ID_COLUMN, ID_RULE, checked_ids, id_text
 from linserve.feedback.options import FeedbackOptions, Receipt
 from linserve.feedback.records import records_of, values_of
@@ -34,12 +34,12 @@ from linserve.training.design.rows import RowFault, Target
 ACTUAL = "actual"
 
 
-class Rows(NamedTuple):
+class OutcomeRows(NamedTuple):
     """The rows of a block that have an outcome. `batch` is set for labelled rows."""
 
     ids: list[str]
     actual: pl.Series
-    batch: Batch | None
+    batch: AnsweredRows | None
 
 
 def table_of(model: Model, ids: Any, actuals: Any, instances: Any = None) -> Records:
@@ -124,7 +124,7 @@ class OutcomeTable:
             digest.update(np.ascontiguousarray(block.cells).tobytes())
         return digest.hexdigest()
 
-    def _rows(self, time: int) -> Iterator[Rows]:
+    def _rows(self, time: int) -> Iterator[OutcomeRows]:
         start = 0
         for block, frame in self._reader.blocks_with_rows():
             actual = block.cells[:, len(self._inputs)]
@@ -140,7 +140,7 @@ class OutcomeTable:
                 texts = {name.strip(): series.gather(kept) for name, series in columns_of(frame).items()}
                 ids = self._ids(block, kept, texts, start)
                 batch = self._scored(block, kept, texts, ids, time) if self._is_labelled else None
-                yield Rows(ids, values_of(self._actual, actual[kept]), batch)
+                yield OutcomeRows(ids, values_of(self._actual, actual[kept]), batch)
             start += frame.height
 
     def _ids(self, block: InputBlock, kept: Any, texts: Mapping[str, pl.Series], start: int) -> list[str]:
@@ -155,7 +155,9 @@ class OutcomeTable:
             raise fault_at(block.positions.place(kept[index]), problem, "invalid_ids", self._id)
         return ids
 
-    def _scored(self, block: InputBlock, kept: Any, texts: Mapping[str, pl.Series], ids: list[str], time: int) -> Batch:
+    def _scored(
+        self, block: InputBlock, kept: Any, texts: Mapping[str, pl.Series], ids: list[str], time: int
+    ) -> AnsweredRows:
         cells: Matrix = block.cells[kept, : len(self._inputs)]
         try:
             answer = predict(self._model, cells)
@@ -173,7 +175,7 @@ class OutcomeTable:
                 levels = texts[name].gather(rows).cast(pl.String).str.strip_chars()
                 unseen[column.name] = dict(zip(rows.tolist(), levels.to_list(), strict=True))
         summary, predictions = VersionSummary.of(self._model), answer.predictions.tolist()
-        return Batch(summary, self._inputs, ids, times, cells, predictions, answer.scores, unseen)
+        return AnsweredRows(summary, self._inputs, ids, times, cells, predictions, answer.scores, unseen)
 
 
 def _default_id_column(model: Model) -> str:

@@ -45,7 +45,7 @@ Z = 2.326
 EXACT_FIT = 1e-12
 
 
-class Sums(NamedTuple):
+class ErrorSums(NamedTuple):
     """Sums over some rows of one version and day. `errors` and `covered` are NaN where they do not exist."""
 
     totals: Totals
@@ -84,7 +84,7 @@ class VersionMeasurer:
         self._target = Target(summary.target, summary.family, tuple(summary.classes or ()) or None, summary.target_type)
         self._stride = 1 + most_rows * len(summary.baseline) // RANKED_SCORES
         self._model = _model_with_intervals(archive, version)
-        self.days: dict[int, list[Sums]] = defaultdict(list)
+        self.days: dict[int, list[ErrorSums]] = defaultdict(list)
 
     def add(self, block: pl.DataFrame) -> int:
         """Measure the rows whose outcome this version could have predicted, and return how many they are."""
@@ -115,10 +115,10 @@ class VersionMeasurer:
             yield Period(_date(day), self._summary.version, _rows(sums), figures)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _sums(self, scores: Any, y: Vector, covered: Vector) -> Sums:
+    def _sums(self, scores: Any, y: Vector, covered: Vector) -> ErrorSums:
         family, baseline = self._family, np.broadcast_to(self._summary.baseline, scores.shape)
         errors = family.mean(scores) - family.observed(y)
-        return Sums(
+        return ErrorSums(
             family.totals(scores, y, np.ones(len(y)), baseline, self._stride),
             float(np.square(family.loss(scores, y)).sum()),
             float(family.loss(baseline, y).sum()),
@@ -138,14 +138,14 @@ class VersionMeasurer:
         return np.full(len(y), np.nan)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _metrics(self, sums: Sequence[Sums]) -> dict[str, Any]:
+    def _metrics(self, sums: Sequence[ErrorSums]) -> dict[str, Any]:
         metrics = self._family.test_metrics([each.totals for each in sums], self._summary.centred)
         extra = {"bias": sum(each.errors for each in sums), "coverage": sum(each.covered for each in sums)}
         return metrics | {name: total / _rows(sums) for name, total in extra.items() if not math.isnan(total)}
 
     def _recent(self) -> RecentLoss | None:
         """The bound treats the ratio's logarithm as normal, and the card's losses as varying like the live ones."""
-        sums: list[Sums] = []
+        sums: list[ErrorSums] = []
         days = sorted(self.days, reverse=True)
         for day in days:
             if day <= days[0] - RECENT_DAYS and _rows(sums) >= ENOUGH_ROWS:
@@ -185,7 +185,7 @@ def _model_with_intervals(archive: Archive, version: int) -> Model | None:
     return None
 
 
-def _rows(sums: Sequence[Sums]) -> int:
+def _rows(sums: Sequence[ErrorSums]) -> int:
     return sum(each.totals.rows for each in sums)
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from linserve.arrays import Matrix, Vector
 from linserve.feedback.archive import Archive, times_column
-from linserve.feedback.batches import Batch
+from linserve.feedback.batches import AnsweredRows
 from linserve.store.traffic import DAY, RECORDS
 from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.levels import spelled
@@ -19,12 +19,12 @@ PREDICTED, LABELLED = "predict", "feedback"
 UNSEEN_LEVEL = "(unseen)"
 
 
-def write_batch(archive: Archive, batch: Batch, token: str) -> None:
+def write_batch(archive: Archive, batch: AnsweredRows, token: str) -> None:
     archive.write_summary(batch.summary)
     archive.write(RECORDS, records_of(batch), batch.summary.version, token)
 
 
-def records_of(batch: Batch, labelled_at: int | None = None) -> pl.DataFrame:
+def records_of(batch: AnsweredRows, labelled_at: int | None = None) -> pl.DataFrame:
     summary, rows = batch.summary, len(batch.ids)
     classes = summary.classes or []
     labels = pl.Series(classes, strict=False) if classes else None

@@ -9,7 +9,7 @@ import numpy as np
 from linserve.arrays import Vector
 from linserve.errors import Invalid, quoted
 from linserve.interop.algebra import ONE, Monomial, Polynomial
-from linserve.interop.heads import Head
+from linserve.interop.heads import LinearHead
 from linserve.interop.tracing import Trace
 from linserve.model.parts import Parameters
 from linserve.terms.encoding import Encoding, Term
@@ -33,7 +33,9 @@ def inputs_of(trace: Trace, keep_unused: bool) -> dict[int, Input]:
     return inputs
 
 
-def parameters_of(trace: Trace, inputs: dict[int, Input], columns: Sequence[Polynomial], head: Head) -> Parameters:
+def parameters_of(
+    trace: Trace, inputs: dict[int, Input], columns: Sequence[Polynomial], head: LinearHead
+) -> Parameters:
     sums: dict[Monomial, Vector] = {ONE: head.intercept}
     for column, weight in zip(columns, head.weights, strict=True):
         for monomial, value in column.coefficients.items():

@@ -32,7 +32,7 @@ ONE_VS_REST = (
 )
 
 
-class Head(NamedTuple):
+class LinearHead(NamedTuple):
     """`weights` is (columns, outputs) and `intercept` is (outputs,)."""
 
     algorithm: AlgorithmName
@@ -50,7 +50,7 @@ def check_kind(estimator: Any) -> None:
         raise unsupported(estimator, f"A model must end in one of scikit-learn's {', '.join(ALGORITHMS)}.")
 
 
-def read_head(estimator: Any) -> Head:
+def read_head(estimator: Any) -> LinearHead:
     coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
     weights = np.array(coef, np.float64, ndmin=2).T
     intercept = np.zeros(weights.shape[1]) + estimator.intercept_
@@ -59,14 +59,14 @@ def read_head(estimator: Any) -> Head:
     algorithm = ALGORITHMS[type(estimator).__name__]
     if algorithm == "logistic":
         _check_softmax(estimator)
-        return Head(algorithm, weights, intercept, labels_of(estimator.classes_))
+        return LinearHead(algorithm, weights, intercept, labels_of(estimator.classes_))
     if weights.shape[1] > 1:
         raise unsupported(estimator, f"It predicts {weights.shape[1]} targets. Fit and import one model per target.")
     if algorithm == "tweedie" and not _has_log_link(estimator):
         algorithm = "ridge" if estimator.alpha else "linear"
     algorithm = SGD_PENALTIES.get(getattr(estimator, "penalty", None), algorithm)
     power = {"power": float(estimator.power)} if algorithm == "tweedie" else {}
-    return Head(algorithm, weights, intercept, None, family_of(algorithm).build(power, 0))
+    return LinearHead(algorithm, weights, intercept, None, family_of(algorithm).build(power, 0))
 
 
 def _has_log_link(tweedie: Any) -> bool:

@@ -18,10 +18,10 @@ from sklearn.utils.validation import check_is_fitted
 from linserve.arrays import Matrix
 from linserve.errors import Invalid, LinserveError, Malformed, NotFound, listed, quoted
 from linserve.interop.folding import inputs_of, parameters_of
-from linserve.interop.heads import Head, check_kind, read_head
+from linserve.interop.heads import LinearHead, check_kind, read_head
 from linserve.interop.log_targets import with_target_transform, without_target_transform
 from linserve.interop.probing import check_agreement, level_values, probes
-from linserve.interop.tracing import Cell, Trace
+from linserve.interop.tracing import Trace, TracedCell
 from linserve.model import Card, Model
 from linserve.model.card import INTERCEPT, Coefficient, Metrics, Provenance, RowCounts, timestamp
 from linserve.model.parts import Parameters
@@ -103,7 +103,7 @@ def _convert(original: Any, target: str | None, notes: list[Note]) -> Model:
     given = getattr(steps[0], "feature_names_in_", None)
     width = getattr(steps[0], "n_features_in_", len(head.weights))
     trace = Trace(input_names(width) if given is None else _names(given))
-    columns: Sequence[Any] = [Cell(position) for position in range(width)]
+    columns: Sequence[Any] = [TracedCell(position) for position in range(width)]
     for step in transformers:
         columns = trace.through(step, columns)
     columns = [trace.numeric(column) for column in columns]
@@ -158,7 +158,7 @@ def _as_input(cells: Matrix, trace: Trace, inputs: dict[int, Input], names: Sequ
     )
 
 
-def _card(head: Head, inputs: tuple[Input, ...], parameters: Parameters, target: str) -> Card:
+def _card(head: LinearHead, inputs: tuple[Input, ...], parameters: Parameters, target: str) -> Card:
     encoding = Encoding(inputs, parameters.terms, parameters.fills)
     terms = [INTERCEPT, *(label for term in encoding.terms for label in encoding.labels(term))]
     estimates = np.vstack([parameters.intercept, parameters.weights]).T.tolist()

@@ -15,7 +15,7 @@ from linserve.terms.levels import spelled
 
 
 @dataclass(frozen=True)
-class Cell:
+class TracedCell:
     """`slope * input + shift`, after each (marker, fill) in `swaps`. It may yet turn out to be a category."""
 
     position: int
@@ -30,7 +30,7 @@ class Flag(NamedTuple):
     test: Polynomial
 
 
-Column = Cell | Flag | Polynomial
+Column = TracedCell | Flag | Polynomial
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Trace:
 
     def numeric(self, column: Column) -> Polynomial:
         """The column's value, once a step has used it as a number."""
-        if not isinstance(column, Cell):
+        if not isinstance(column, TracedCell):
             return column.test if isinstance(column, Flag) else column
         position = column.position
         self.numbers.add(position)
@@ -119,12 +119,12 @@ def _identity(_: Trace, step: Any, columns: Sequence[Column]) -> Sequence[Column
 
 
 def _affine(column: Column, slope: float, shift: float) -> Column:
-    if isinstance(column, Cell):
+    if isinstance(column, TracedCell):
         return replace(column, slope=column.slope * float(slope), shift=column.shift * float(slope) + float(shift))
     return (column.test if isinstance(column, Flag) else column) * slope + shift
 
 
-def _unscaled(cell: Cell, value: float) -> float:
+def _unscaled(cell: TracedCell, value: float) -> float:
     return (float(value) - cell.shift) / (cell.slope or 1.0)
 
 
@@ -141,7 +141,12 @@ def _scaler(trace: Trace, scaler: Any, columns: Sequence[Column]) -> Sequence[Co
         slopes, shifts = 1 / scale, 0 * ones if centre is None else -centre / scale
     result = [_affine(*each) for each in zip(columns, slopes, shifts, strict=True)]
     for index, (before, after) in enumerate(zip(columns, result, strict=True)):
-        if isinstance(before, Cell) and isinstance(after, Cell) and after.slope and math.isfinite(after.shift):
+        if (
+            isinstance(before, TracedCell)
+            and isinstance(after, TracedCell)
+            and after.slope
+            and math.isfinite(after.shift)
+        ):
             trace.ranges[after.position] = (_unscaled(after, 0.0), 1 / abs(after.slope))
             if means is not None:
                 trace.means.setdefault(before.position, _unscaled(before, means[index]))
@@ -152,11 +157,11 @@ def _imputer(trace: Trace, imputer: Any, columns: Sequence[Column]) -> Sequence[
     marker = imputer.missing_values
     result: list[Column] = []
     for column, fill in zip(columns, imputer.statistics_.tolist(), strict=True):
-        if not is_gap(marker) and not (isinstance(column, Cell) and _is_untouched(column)):
+        if not is_gap(marker) and not (isinstance(column, TracedCell) and _is_untouched(column)):
             raise unsupported(imputer, f"It looks for {quoted(marker)} in a column that an earlier step computed.")
         if fill != fill and not imputer.keep_empty_features:
             continue
-        if not isinstance(column, Cell):
+        if not isinstance(column, TracedCell):
             result.append(column)
             continue
         fill = fill if _is_untouched(column) else _unscaled(column, fill)
@@ -168,10 +173,10 @@ def _imputer(trace: Trace, imputer: Any, columns: Sequence[Column]) -> Sequence[
 
 
 def _flag(column: Column, marker: Any) -> Flag:
-    return Flag(has_level(column.position, _level(marker)) if isinstance(column, Cell) else constant(0))
+    return Flag(has_level(column.position, _level(marker)) if isinstance(column, TracedCell) else constant(0))
 
 
-def _is_untouched(cell: Cell) -> bool:
+def _is_untouched(cell: TracedCell) -> bool:
     return (cell.slope, cell.shift) == (1, 0)
 
 
@@ -189,7 +194,7 @@ def _encoder(trace: Trace, encoder: Any, columns: Sequence[Column]) -> Sequence[
         categories = encoder.categories_[index].tolist()
         if isinstance(column, Flag):
             tests = [column.test if value else column.test * -1 + 1 for value in categories]
-        elif isinstance(column, Cell) and _is_untouched(column):
+        elif isinstance(column, TracedCell) and _is_untouched(column):
             tests = _level_tests(trace, column, categories)
             if encoder.handle_unknown != "error":
                 trace.lenient.add(column.position)
@@ -210,7 +215,7 @@ def _groups(encoder: Any, index: int) -> list[list[int]]:
     return [group for group in groups if group and dropped not in group]
 
 
-def _level_tests(trace: Trace, cell: Cell, categories: Sequence[Any]) -> list[Polynomial]:
+def _level_tests(trace: Trace, cell: TracedCell, categories: Sequence[Any]) -> list[Polynomial]:
     """For each of an encoder's categories, the test that the input arrives there as that category."""
     name = trace.names[cell.position]
     codes = {_identity_of(value): code for code, value in enumerate(categories)}
@@ -238,7 +243,7 @@ def _level_tests(trace: Trace, cell: Cell, categories: Sequence[Any]) -> list[Po
     return tests
 
 
-def _imputed(cell: Cell, value: Any) -> Any:
+def _imputed(cell: TracedCell, value: Any) -> Any:
     for marker, fill in cell.swaps:
         value = fill if _identity_of(value) == _identity_of(marker) else value
     return value

@@ -14,7 +14,7 @@ from linserve.terms.encoding import Term
 from linserve.terms.inputs import UNSEEN
 
 
-class Slot(NamedTuple):
+class EffectSlot(NamedTuple):
     """What a coefficient multiplies. `level` counts within its term's slots."""
 
     term: Term
@@ -56,12 +56,12 @@ class Effects:
         chosen = set(map(id, self.intercepts + self.slopes[:count]))
         return [c for c in self.coefficients if id(c) in chosen]
 
-    def _slots(self) -> Iterator[tuple[str, Slot]]:
+    def _slots(self) -> Iterator[tuple[str, EffectSlot]]:
         encoding, cells = self.model.predictor.encoding, self.cells
         for term, span in zip(encoding.terms, encoding.spans, strict=True):
             deviations = np.ones(span.stop - span.start) if cells is None else self._deviations(term, span, cells)
             for level, (label, deviation) in enumerate(zip(encoding.labels(term), deviations.tolist(), strict=True)):
-                yield label, Slot(term, level, deviation)
+                yield label, EffectSlot(term, level, deviation)
 
     @np.errstate(all="ignore")
     def _deviations(self, term: Term, span: slice, cells: Matrix) -> Vector:

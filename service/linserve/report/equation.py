@@ -12,7 +12,7 @@ from linserve.model import Model
 from linserve.model.card import INTERCEPT, Coefficient, Label
 from linserve.report.effects import Effects
 from linserve.report.figures import MINUS
-from linserve.report.precision import Precision
+from linserve.report.precision import PrintedDigits
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Category, Factor, IsMissing, Transform
 
@@ -46,7 +46,7 @@ class Equations:
     `opening` has the largest terms. Where that leaves some out, `whole` has them all, unless they are too many.
     """
 
-    def __init__(self, effects: Effects, precision: Precision) -> None:
+    def __init__(self, effects: Effects, precision: PrintedDigits) -> None:
         self._effects, self._precision = effects, precision
         self._encoding = effects.model.predictor.encoding
         self._origins = _date_origins(effects.model)

@@ -13,7 +13,7 @@ from linserve.report.advice import curves_advice
 from linserve.report.classes import class_rows, positive_of, threshold_rows
 from linserve.report.effects import Effects
 from linserve.report.equation import Equations
-from linserve.report.precision import Precision
+from linserve.report.precision import PrintedDigits
 from linserve.report.sentences import sentences
 from linserve.report.shape_sentences import shape_sentence
 from linserve.report.shapes import score_name, shapes_of
@@ -53,7 +53,7 @@ def make_report(model: Model, show_rows: bool = True) -> Report:
     from linserve.report.plots import draw_plots, draw_shapes
 
     card, effects = model.card, Effects(model)
-    plots, precision = draw_plots(effects, show_rows), Precision(effects)
+    plots, precision = draw_plots(effects, show_rows), PrintedDigits(effects)
     shapes = shapes_of(model)
     shape_plots = draw_shapes(effects, shapes, show_rows)
     body = render(

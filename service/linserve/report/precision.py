@@ -19,7 +19,7 @@ LOG_TOLERANCE = 1e-4
 TABLE_DIGITS = 6
 
 
-class Precision:
+class PrintedDigits:
     """It is judged on the model's sample. Without one, every number gets all of its reliable digits."""
 
     def __init__(self, effects: Effects) -> None:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 HADOOP_MARKER = "_$folder$"
 
 
-class Entry(NamedTuple):
+class KeyInfo(NamedTuple):
     key: str
     size: int
     etag: str | None
@@ -40,11 +40,11 @@ class Keys:
         self._timeout = timeout
         self._client = open_bucket(bucket, None, timeout)
 
-    def head(self, key: str) -> Entry:
+    def head(self, key: str) -> KeyInfo:
         client, path = self._locate(key)
         return _entry(retried(lambda: client.head(path)))._replace(key=key)
 
-    def read(self, entry: Entry, piece_size: int) -> Iterator[bytes]:
+    def read(self, entry: KeyInfo, piece_size: int) -> Iterator[bytes]:
         """The bytes of the version that was listed, with one request for each piece."""
         client, path = self._locate(entry.key)
 
@@ -54,12 +54,12 @@ class Keys:
 
         return map(piece, range(0, entry.size, piece_size))
 
-    def files(self, prefix: str, recursive: bool, wanted: Callable[[str], bool]) -> list[Entry]:
+    def files(self, prefix: str, recursive: bool, wanted: Callable[[str], bool]) -> list[KeyInfo]:
         """The `wanted` objects under `prefix`, which is empty or ends in a slash, sorted and without folder markers."""
         entries = self._list(prefix, recursive)
         folders = {entry.key[: slash.start()] for entry in entries for slash in re.finditer("/", entry.key)}
 
-        def is_marker(entry: Entry) -> bool:
+        def is_marker(entry: KeyInfo) -> bool:
             if entry.key.endswith(("/", HADOOP_MARKER)) or len(entry.key) <= len(prefix):
                 return True
             # An empty `a` may be the marker `a/` as obstore lists it, or a marker that was written with no slash.
@@ -81,7 +81,7 @@ class Keys:
         folder, _, name = key.rpartition("/")
         return open_bucket(f"{self._bucket}/{quote(folder)}", None, self._timeout, path_style=True), name
 
-    def _list(self, prefix: str, recursive: bool) -> list[Entry]:
+    def _list(self, prefix: str, recursive: bool) -> list[KeyInfo]:
         """The objects under `prefix`. Unless it is `recursive`, each folder is an entry too, ending in a slash."""
         from obstore.exceptions import InvalidPathError
 
@@ -94,22 +94,22 @@ class Keys:
                 return retried(lambda: self._list_paths(prefix, recursive))
         return list(self._list_verbatim(prefix, recursive))
 
-    def _list_paths(self, prefix: str, recursive: bool) -> list[Entry]:
+    def _list_paths(self, prefix: str, recursive: bool) -> list[KeyInfo]:
         if recursive:
             return [_entry(found) for found in self._client.list(prefix).collect()]
         level = self._client.list_with_delimiter(prefix)
-        return [*map(_entry, level["objects"]), *(Entry(f"{path}/", 0, None) for path in level["common_prefixes"])]
+        return [*map(_entry, level["objects"]), *(KeyInfo(f"{path}/", 0, None) for path in level["common_prefixes"])]
 
-    def _list_verbatim(self, prefix: str, recursive: bool) -> Iterator[Entry]:
+    def _list_verbatim(self, prefix: str, recursive: bool) -> Iterator[KeyInfo]:
         """ListObjectsV2, with obstore only to sign it."""
         query = {"list-type": "2", "encoding-type": "url", "prefix": prefix} | ({} if recursive else {"delimiter": "/"})
         while True:
             page = retried(lambda: self._page(query))
             for found in page.iterfind("{*}Contents"):
                 key, size = unquote_plus(found.findtext("{*}Key", "")), int(found.findtext("{*}Size", ""))
-                yield Entry(key, size, found.findtext("{*}ETag"))
+                yield KeyInfo(key, size, found.findtext("{*}ETag"))
             for folder in page.iterfind("{*}CommonPrefixes"):
-                yield Entry(unquote_plus(folder.findtext("{*}Prefix", "")), 0, None)
+                yield KeyInfo(unquote_plus(folder.findtext("{*}Prefix", "")), 0, None)
             if not (token := page.findtext("{*}NextContinuationToken")):
                 return
             query["continuation-token"] = token
@@ -132,5 +132,5 @@ class Keys:
             raise GenericError(str(error)) from None
 
 
-def _entry(found: "ObjectMeta") -> Entry:
-    return Entry(found["path"], found["size"], found["e_tag"])
+def _entry(found: "ObjectMeta") -> KeyInfo:
+    return KeyInfo(found["path"], found["size"], found["e_tag"])

@@ -17,7 +17,7 @@ from linserve.model import Model
 from linserve.model.prediction import Prediction, PredictOptions, predict
 from linserve.model.reasons import Reasons
 from linserve.server.feedback.naming import Unseen
-from linserve.server.models.cache import Loaded, WithCanary
+from linserve.server.models.cache import LoadedModel, WithCanary
 from linserve.tables.convert.markers import Markers
 from linserve.terms.inputs import UNSEEN
 from linserve.terms.levels import LevelMatcher, Recoding
@@ -28,7 +28,7 @@ REMEMBERED_PAIRS = 64
 class Answered(NamedTuple):
     """The `rows` of a request that one version answered, with their cells in its own level codes."""
 
-    loaded: Loaded
+    loaded: LoadedModel
     rows: Indices
     cells: Matrix
     unseen: Unseen

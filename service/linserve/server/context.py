@@ -21,7 +21,7 @@ from linserve.server.jobs.threads import Threads
 from linserve.server.models.changes import Changes
 from linserve.server.models.resolver import Models
 from linserve.server.monitoring.drift import Drift
-from linserve.server.monitoring.metrics import Metrics
+from linserve.server.monitoring.metrics import ServerMetrics
 from linserve.server.predict import Predictions
 from linserve.server.settings import Settings
 from linserve.server.tls import Certificate
@@ -49,7 +49,7 @@ class Service:
         self.access = Access(settings, run_dir)
         self.certificate = certificate
         self.changes = Changes(run_dir)
-        self.metrics = Metrics(run_dir, settings.metrics_models)
+        self.metrics = ServerMetrics(run_dir, settings.metrics_models)
         self.drift = Drift(self.store, run_dir, settings.drift_window)
         self.models = Models(self.store, settings, self.changes, self.metrics, run_dir)
         self.recorder = recorder.Recorder(settings, run_dir, self.metrics)

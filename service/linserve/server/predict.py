@@ -20,10 +20,10 @@ from linserve.server.codecs.call import LARGE, LARGE_MATRIX, LARGE_REPLY, Call, 
 from linserve.server.codecs.paths import labelled_version
 from linserve.server.feedback.naming import NOTHING, Written, as_written
 from linserve.server.feedback.recorder import Recorder
-from linserve.server.models.cache import Loaded, WithCanary, WouldBlock
+from linserve.server.models.cache import LoadedModel, WithCanary, WouldBlock
 from linserve.server.models.resolver import Models
 from linserve.server.monitoring.drift import Drift
-from linserve.server.monitoring.metrics import PREDICT_ERRORS, Metrics
+from linserve.server.monitoring.metrics import PREDICT_ERRORS, ServerMetrics
 from linserve.server.processes.offload import offload
 from linserve.server.settings import Settings
 from linserve.server.tokens import Scope
@@ -44,7 +44,13 @@ BYTES_IN_ARRAY, BYTES_AS_TEXT = 8, 21
 
 class Predictions:
     def __init__(
-        self, settings: Settings, run_dir: Path, models: Models, metrics: Metrics, drift: Drift, recorder: Recorder
+        self,
+        settings: Settings,
+        run_dir: Path,
+        models: Models,
+        metrics: ServerMetrics,
+        drift: Drift,
+        recorder: Recorder,
     ) -> None:
         self.max_body = settings.max_predict_bytes
         self.budget = MemoryBudget(BODIES_HELD * max(self.max_body, 16 * LARGE))
@@ -62,7 +68,7 @@ class Predictions:
         counted then, and the call is to be repeated on a thread.
         """
         started, size = monotonic(), len(call.body)
-        chosen: list[Loaded] = []
+        chosen: list[LoadedModel] = []
         written = None
         try:
             if size > UNCOUNTED or size > self.max_body:
@@ -111,7 +117,7 @@ class Predictions:
 
     def choose(
         self, reference: str | None, version_label: str | None = None, may_block: bool = True, *, scope: Scope | None
-    ) -> Loaded:
+    ) -> LoadedModel:
         """The version that answers for a reference, or for the default model. It must be within the `scope`."""
         if scope is not None:
             reference = reference or self._default or self._models.snapshot(may_block).only_name(scope)
@@ -128,7 +134,7 @@ class Predictions:
                 "body_too_large",
             )
 
-    def observe_failure(self, error: Exception, loaded: Loaded | None = None) -> None:
+    def observe_failure(self, error: Exception, loaded: LoadedModel | None = None) -> None:
         """Count a failed request. A transport calls it for one that it refuses before `predict`."""
         code, column = (error.code, error.column) if isinstance(error, LinserveError) else ("internal_error", None)
         if loaded is None:
@@ -165,7 +171,9 @@ class Predictions:
             self._drift.observe(loaded, own_cells, own.scores)
         return reply
 
-    def _choose_for_side_process(self, chosen: list[Loaded], scope: Scope | None, wanted: Wanted) -> tuple[Model, bool]:
+    def _choose_for_side_process(
+        self, chosen: list[LoadedModel], scope: Scope | None, wanted: Wanted
+    ) -> tuple[Model, bool]:
         """The side process has no store, so it is sent this worker's copy of the model, and whether ids matter."""
         chosen.append(loaded := self.choose(*wanted, scope=scope))
         needs_ids = isinstance(loaded, WithCanary) or self._models.recording(loaded) is not None

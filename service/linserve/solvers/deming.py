@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid
 from linserve.solvers.design import Batch, Batches
-from linserve.solvers.passes import Changed, total, weights_of
+from linserve.solvers.passes import MappedBatches, total, weights_of
 
 # A correlation this small is rounding, and its sign would decide which way a near-vertical line leans.
 UNCORRELATED = 1e-14
@@ -52,23 +52,23 @@ class Moments(NamedTuple):
 
 def fit_deming(batches: Batches, variance_ratio: float, shift: float) -> DemingFit:
     """The line for batches whose one column is x - shift. `variance_ratio` is Var(error in x) / Var(error in y)."""
-    cloud = _cloud(batches)
-    slope = float(cloud.slope(variance_ratio))
+    moments = _moments(batches)
+    slope = float(moments.slope(variance_ratio))
     if not np.isfinite(slope):
         raise Invalid(
             "Deming regression has no slope here: the input and the target are uncorrelated, and the target varies "
             "at least as much as the input for its error. Lower variance_ratio, or use algorithm 'linear'.",
             "undefined_slope",
         )
-    intercept = float(cloud.mean[1] - slope * (cloud.mean[0] + shift))
-    return DemingFit(intercept, slope, *_jackknife(batches, cloud, variance_ratio, shift))
+    intercept = float(moments.mean[1] - slope * (moments.mean[0] + shift))
+    return DemingFit(intercept, slope, *_jackknife(batches, moments, variance_ratio, shift))
 
 
 def _points(batch: Batch) -> Matrix:
     return np.stack([batch.X.to_array()[:, 0], batch.y])
 
 
-def _cloud(batches: Batches) -> Moments:
+def _moments(batches: Batches) -> Moments:
     lows, highs = zip(*batches.map(_bounds), strict=True)
     low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     unit = np.where(high > low, high - low, 1.0)
@@ -89,38 +89,40 @@ def _sums(centre: Vector, unit: Vector, batch: Batch) -> tuple[float, Vector, Ma
     return weights.sum(), points @ weights, (points * weights) @ points.T
 
 
-def _jackknife(batches: Batches, cloud: Moments, ratio: float, shift: float) -> tuple[float | None, float | None]:
+def _jackknife(batches: Batches, moments: Moments, ratio: float, shift: float) -> tuple[float | None, float | None]:
     """Standard errors from the lines that each leave out one row."""
-    count, first, second, dominant = total(batches, partial(_left_out, cloud, ratio, shift))
+    count, first, second, dominant = total(batches, partial(_left_out, moments, ratio, shift))
     if count + len(dominant) < 3:
         return None, None
     for row in dominant:
-        rest = _cloud(Changed(batches, partial(_without, row)))
-        change = _change(cloud, ratio, shift, (rest.mean - cloud.mean) / cloud.unit, rest.slope(ratio))
+        rest = _moments(MappedBatches(batches, partial(_without, row)))
+        change = _change(moments, ratio, shift, (rest.mean - moments.mean) / moments.unit, rest.slope(ratio))
         count, first, second = count + 1, first + change, second + np.square(change)
     errors = np.sqrt(np.maximum(second - np.square(first) / count, 0) * (count - 1) / count)
     if not np.isfinite(errors).all():
         return None, None
-    return float(errors[0] * cloud.unit[1]), float(errors[1] * cloud.unit[1] / cloud.unit[0])
+    return float(errors[0] * moments.unit[1]), float(errors[1] * moments.unit[1] / moments.unit[0])
 
 
 def _without(row: int, batch: Batch) -> Batch:
     return replace(batch, weights=weights_of(batch) * (batch.row != row))
 
 
-def _left_out(cloud: Moments, ratio: float, shift: float, batch: Batch) -> tuple[int, Vector, Vector, list[int]]:
+def _left_out(moments: Moments, ratio: float, shift: float, batch: Batch) -> tuple[int, Vector, Vector, list[int]]:
     """The count, sum and sum of squares of the rows' changes to the line, and the rows that need a fit of their own."""
-    points, weights = (_points(batch) - cloud.mean[:, None]) / cloud.unit[:, None], weights_of(batch)
-    share = weights / np.maximum(cloud.weight - weights, DOMINANT * cloud.weight)
-    (x, y), pull = points, share * cloud.weight
-    rest = cloud._replace(xx=cloud.xx - pull * x * x, yy=cloud.yy - pull * y * y, xy=cloud.xy - pull * x * y)
-    dominant = (rest.xx < DOMINANT * cloud.xx) | (rest.yy < DOMINANT * cloud.yy) | (share > 1 / DOMINANT - 1)
-    changes = _change(cloud, ratio, shift, -share * points, rest.slope(ratio)).compress(~dominant, axis=1)
+    points, weights = (_points(batch) - moments.mean[:, None]) / moments.unit[:, None], weights_of(batch)
+    share = weights / np.maximum(moments.weight - weights, DOMINANT * moments.weight)
+    (x, y), downdate = points, share * moments.weight
+    rest = moments._replace(
+        xx=moments.xx - downdate * x * x, yy=moments.yy - downdate * y * y, xy=moments.xy - downdate * x * y
+    )
+    dominant = (rest.xx < DOMINANT * moments.xx) | (rest.yy < DOMINANT * moments.yy) | (share > 1 / DOMINANT - 1)
+    changes = _change(moments, ratio, shift, -share * points, rest.slope(ratio)).compress(~dominant, axis=1)
     return changes.shape[1], changes.sum(axis=1), np.square(changes).sum(axis=1), batch.row[dominant].tolist()
 
 
-def _change(cloud: Moments, ratio: float, shift: float, moved: Matrix, slope: Any) -> Matrix:
+def _change(moments: Moments, ratio: float, shift: float, moved: Matrix, slope: Any) -> Matrix:
     """How intercept and slope differ, in the cloud's units, for a line of this slope through the moved mean."""
-    run = cloud.unit[0] / cloud.unit[1]
-    turn = (slope - cloud.slope(ratio)) * run
-    return np.stack([moved[1] - slope * run * moved[0] - turn * (cloud.mean[0] + shift) / cloud.unit[0], turn])
+    run = moments.unit[0] / moments.unit[1]
+    turn = (slope - moments.slope(ratio)) * run
+    return np.stack([moved[1] - slope * run * moved[0] - turn * (moments.mean[0] + shift) / moments.unit[0], turn])

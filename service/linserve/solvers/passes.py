@@ -37,7 +37,7 @@ def weights_of(batch: Batch) -> Vector:
     return np.ones(len(batch.y)) if batch.weights is None else batch.weights
 
 
-class Changed(Struct, frozen=True):
+class MappedBatches(Struct, frozen=True):
     """Batches that a picklable function changes as they are read."""
 
     batches: Batches

@@ -23,7 +23,7 @@ from linserve.store.state import State
 from linserve.store.traffic import has_traffic
 
 
-class Log:
+class ModelLog:
     def __init__(self, backend: Backend, versions: Versions) -> None:
         self._backend = backend
         self._versions = versions

@@ -21,7 +21,7 @@ from linserve.store.backends.s3 import Bucket
 from linserve.store.canary import Canary, CanaryOptions, CanaryStatus, check_canary
 from linserve.store.format.version_file import VersionFile, Versions
 from linserve.store.listing import Listed
-from linserve.store.log import Log
+from linserve.store.log import ModelLog
 from linserve.store.promotion import appends
 from linserve.store.promotion.gate import arriving, as_of
 from linserve.store.recording import Recording
@@ -46,7 +46,7 @@ class Store:
         self.location = os.fspath(location)
         self.backend = _backend(self.location)
         self._versions = Versions(self.backend)
-        self._log = Log(self.backend, self._versions)
+        self._log = ModelLog(self.backend, self._versions)
         self.watch = Watch(self.backend, self._log)
         self._writer = Writer(self.backend, self._log, self._versions, self.watch)
 

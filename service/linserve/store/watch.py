@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from linserve.errors import Unavailable
 from linserve.options import NAME_PATTERN
 from linserve.store.backends.base import Backend, Unreadable, each
-from linserve.store.log import Log
+from linserve.store.log import ModelLog
 from linserve.store.state import State
 
 KEPT_NOTICES = 32
@@ -44,7 +44,7 @@ class Catalogue:
 
 
 class Watch:
-    def __init__(self, backend: Backend, log: Log) -> None:
+    def __init__(self, backend: Backend, log: ModelLog) -> None:
         self._backend = backend
         self._log = log
         self._lock = threading.Lock()

@@ -11,7 +11,7 @@ from linserve.errors import Conflict, Unavailable
 from linserve.model import Card, Model
 from linserve.store.backends.base import Backend, Damaged, each
 from linserve.store.format.version_file import Versions
-from linserve.store.log import Log
+from linserve.store.log import ModelLog
 from linserve.store.promotion import appends
 from linserve.store.promotion.gate import judge
 from linserve.store.state import State
@@ -28,7 +28,7 @@ logger = logging.getLogger("linserve.store")
 
 
 class Writer:
-    def __init__(self, backend: Backend, log: Log, versions: Versions, watch: Watch) -> None:
+    def __init__(self, backend: Backend, log: ModelLog, versions: Versions, watch: Watch) -> None:
         self._backend = backend
         self._log = log
         self._versions = versions

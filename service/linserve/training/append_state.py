@@ -23,7 +23,7 @@ from linserve.training.problem import Problem
 APPENDABLE = ("least_squares", "penalised")
 
 
-class Fold(msgspec.Struct, frozen=True):
+class StoredFold(msgspec.Struct, frozen=True):
     """A fold's summary, whose matrices are the arrays `root<number>` and `bounds<number>`."""
 
     number: int
@@ -45,7 +45,7 @@ class StoredPlan(msgspec.Struct, frozen=True):
     terms: tuple[Any, ...]
     fills: dict[str, float]
     y_shift: float
-    folds: tuple[Fold, ...]
+    folds: tuple[StoredFold, ...]
     rare_gaps: dict[str, int] = {}
 
     def can_impute(self, column: Input) -> bool:
@@ -68,7 +68,7 @@ def remember(problem: Problem) -> AppendState | None:
         terms=layout.encoding.terms,
         fills=layout.encoding.fills,
         y_shift=layout.y_shift,
-        folds=tuple(Fold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in folds.items()),
+        folds=tuple(StoredFold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in folds.items()),
         rare_gaps=plan.rare_gaps,
     )
     arrays: dict[str, Any] = {f"root{number}": summary.root for number, summary in folds.items()}

@@ -23,7 +23,7 @@ from linserve.training.progress import unreported
 from linserve.training.validation.metrics import MeasuredBlocks, Measurer
 
 
-class Evaluation(msgspec.Struct, frozen=True):
+class EvaluationResult(msgspec.Struct, frozen=True):
     """`rows` counts those that were measured. `intervals`, `baseline` and `by_class` are as on a card.
 
     `test` has the card's test metrics, less those that another positive class or threshold would change.
@@ -41,7 +41,7 @@ class Evaluation(msgspec.Struct, frozen=True):
     notes: list[Note]
 
 
-def evaluate_model(model: Model, data: Any, options: EvaluateOptions) -> Evaluation:
+def evaluate_model(model: Model, data: Any, options: EvaluateOptions) -> EvaluationResult:
     card = model.card
     data, target = bound_to(data, card.inputs, card.target), Target.of(card)
     target = with_decision(target, options.positive, options.threshold)
@@ -55,7 +55,7 @@ def evaluate_model(model: Model, data: Any, options: EvaluateOptions) -> Evaluat
     test = card.metrics.test and {
         name: value for name, value in card.metrics.test.items() if is_shared(name, card.family, target.family)
     }
-    return Evaluation(card.name, card.version, measured.rows, *measures, test, positive_label(target), notes)
+    return EvaluationResult(card.name, card.version, measured.rows, *measures, test, positive_label(target), notes)
 
 
 def read_labelled(

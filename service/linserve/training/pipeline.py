@@ -44,7 +44,7 @@ def train_model(
     like: Like | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
-    site: Executor = LOCAL,
+    executor: Executor = LOCAL,
     hash_rows: bool = False,
 ) -> Model:
     """Fit `data`, which is anything that `open_source` takes. With `past`, its rows join those of that version.
@@ -63,7 +63,7 @@ def train_model(
 
     report(Progress("reading"))
     reading = past.reading(options) if past else like.reading if like else options
-    with site.open(data, reading) as source, site.mapper(report) as mapper:
+    with executor.open(data, reading) as source, executor.mapper(report) as mapper:
         _check_steps(options, mapper)
         if past:
             plan, table = past.plan(source, options, max_terms, mapper)
@@ -86,7 +86,7 @@ def train_model(
             if options.test_data is None:
                 test = on_held_out_rows(fits, table, mapper)
             else:
-                test = on_test_data(fits, table.reading, site.open, mapper)
+                test = on_test_data(fits, table.reading, executor.open, mapper)
             train_metrics = fits.stored.training_metrics(table, mapper)
             sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
         fingerprints, unlisted, tables = [table.fingerprint], None, 1

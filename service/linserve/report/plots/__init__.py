@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from linserve.report.effects import Effects
 from linserve.report.plots import coefficients, fitted, regression, search, shapes
-from linserve.report.plots.canvas import Drawn, Plot, draw
+from linserve.report.plots.canvas import Plot, RenderedPlot, draw
 from linserve.report.shapes import TermShape
 
 
-def draw_plots(effects: Effects, show_rows: bool) -> list[Drawn]:
+def draw_plots(effects: Effects, show_rows: bool) -> list[RenderedPlot]:
     return [draw(plot) for plot in _plots(effects, show_rows)]
 
 
-def draw_shapes(effects: Effects, terms: Sequence[TermShape], show_rows: bool) -> list[tuple[TermShape, Drawn]]:
+def draw_shapes(effects: Effects, terms: Sequence[TermShape], show_rows: bool) -> list[tuple[TermShape, RenderedPlot]]:
     sample = effects.sample if show_rows else None
     return [(shape, draw(plot)) for shape, plot in shapes.plots(effects.model.card, terms, sample)]
 

@@ -78,7 +78,7 @@ class Plot(NamedTuple):
     height: int | None = None
 
 
-class Drawn(NamedTuple):
+class RenderedPlot(NamedTuple):
     """`inline` follows the page's theme. `file` stands alone, with a title, on white."""
 
     name: str
@@ -90,7 +90,7 @@ class Drawn(NamedTuple):
     is_tall: bool
 
 
-def draw(plot: Plot) -> Drawn:
+def draw(plot: Plot) -> RenderedPlot:
     # "default" first, so that nobody's matplotlibrc changes a report.
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings(), np.errstate(all="ignore"):
         # matplotlib only measures the text. The viewer draws it, with fonts of its own.
@@ -108,7 +108,9 @@ def draw(plot: Plot) -> Drawn:
         written = io.StringIO()
         canvas.savefig(written, format="svg", transparent=True)
     svg = Svg(written.getvalue(), plot.name, plot.title, COLOURS)
-    return Drawn(plot.name, plot.title, plot.caption, plot.wide, svg.inline(), svg.file(), (plot.height or 0) > TALL)
+    return RenderedPlot(
+        plot.name, plot.title, plot.caption, plot.wide, svg.inline(), svg.file(), (plot.height or 0) > TALL
+    )
 
 
 def _shorten_ticks(axis: Axis) -> None:

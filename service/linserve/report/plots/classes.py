@@ -35,25 +35,25 @@ class Side(NamedTuple):
 
 
 def plots(card: Card, sample: Sample) -> Iterator[Plot]:
-    classes, chances = card.classes or [], probabilities(sample.scores)
+    classes, probs = card.classes or [], probabilities(sample.scores)
     both = Side("train", BLUE, "o", ~sample.held_out), Side("test", ORANGE, "D", sample.held_out)
     sides = [side for side in both if side.rows.any()]
     ranked = [side for side in sides if np.ptp(sample.target[side.rows])]
     better = "The nearer the top left corner, the better; the dashed line is guessing."
     if card.family.outputs == 1:
         k = card.family.positive_class or 0
-        stated, happened = chances[:, k], sample.target if k else 1 - sample.target
+        stated, happened = probs[:, k], sample.target if k else 1 - sample.target
         outcome = f"share that are {shown(classes[k], 18)}"
         if ranked:
             caption = f"Finding “{shown(classes[k], 40)}” at every threshold. {better}"
             evidence = sample.scores[:, 0] * (2 * k - 1)
             yield Plot("roc", "ROC curve", caption, partial(_two_class_roc, evidence, happened, ranked))
     else:
-        stated, happened = chances.max(axis=1), (chances.argmax(axis=1) == sample.target).astype(float)
+        stated, happened = probs.max(axis=1), (probs.argmax(axis=1) == sample.target).astype(float)
         outcome = "share that are right"
         if ranked:
             caption = f"Each class against the rest on {ranked[-1].name} rows, the weakest first. {better}"
-            draw = partial(_one_against_rest, classes, sample, chances, ranked[-1].rows)
+            draw = partial(_one_against_rest, classes, sample, probs, ranked[-1].rows)
             yield Plot("roc", "ROC curves", caption, draw)
     caption = "Rows grouped by predicted probability. On the dashed line, a stated 70% comes true 70% of the time."
     yield Plot("calibration", "Calibration", caption, partial(_calibration, stated, happened, sides, outcome))
@@ -99,9 +99,9 @@ def _two_class_roc(evidence: Vector, is_positive: Vector, sides: Sequence[Side],
     legend(axes)
 
 
-def _one_against_rest(classes: Sequence[Label], sample: Sample, chances: Matrix, rows: Mask, axes: Axes) -> None:
+def _one_against_rest(classes: Sequence[Label], sample: Sample, probs: Matrix, rows: Mask, axes: Axes) -> None:
     target = sample.target[rows]
-    curves = [(classes[k], *roc_curve(chances[rows, k], 1.0 * (target == k))) for k in np.unique(target).astype(int)]
+    curves = [(classes[k], *roc_curve(probs[rows, k], 1.0 * (target == k))) for k in np.unique(target).astype(int)]
     curves.sort(key=lambda curve: float(np.trapezoid(curve[2], curve[1])))
     legend(axes, series(axes, curves))
     _unit_square(axes, "false positive rate", "true positive rate")

@@ -96,14 +96,14 @@ def _probabilities(model: Model, sample: Sample, axes: Axes) -> None:
     column, classes = model.card.inputs[0], model.card.classes or []
     x = sample.columns[column.name]
     grid = _across(x)
-    chances = predict(model, grid[:, None]).probabilities
-    assert chances is not None
+    probs = predict(model, grid[:, None]).probabilities
+    assert probs is not None
     is_binary = model.card.family.outputs == 1
     if is_binary:
         points(axes, x, sample.target, sample.held_out)
-        axes.plot(grid, chances[:, 1], color=INK, label="fit")
+        axes.plot(grid, probs[:, 1], color=INK, label="fit")
         legend(axes)
     else:
-        likeliest = np.argsort(-chances.max(axis=0), kind="stable")
-        legend(axes, series(axes, [(classes[k], grid, chances[:, k]) for k in likeliest]))
+        likeliest = np.argsort(-probs.max(axis=0), kind="stable")
+        legend(axes, series(axes, [(classes[k], grid, probs[:, k]) for k in likeliest]))
     name_axes(axes, column, f"probability of {shown(classes[1], 18)}" if is_binary else "probability")

@@ -11,14 +11,14 @@ from matplotlib.ticker import PercentFormatter
 
 from linserve.feedback.report import Performance, VersionPerformance, headline_metrics
 from linserve.model.metric_names import Metric, finite
-from linserve.report.plots.canvas import GUIDE, SERIES, Drawn, Plot, draw, label, legend
+from linserve.report.plots.canvas import GUIDE, SERIES, Plot, RenderedPlot, draw, label, legend
 
 # Beyond the newest versions, which have a colour each, the lines are grey.
 MOST_NAMED = 4
 FEW_DAYS, MARKED_DAYS = 5, 45
 
 
-def draw_live_error(report: Performance) -> list[Drawn]:
+def draw_live_error(report: Performance) -> list[RenderedPlot]:
     return [draw(plot) for plot in _plots(report)]
 
 

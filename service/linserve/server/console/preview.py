@@ -22,7 +22,7 @@ FAULT_SEARCH_SECONDS = 10
 SHOWN_LEVELS = 4
 
 
-class Described(NamedTuple):
+class ColumnPreview(NamedTuple):
     """`left_out` says why training would skip the column, and `fault` why it would refuse it.
 
     The last three fields are how its row of the table starts.
@@ -47,7 +47,7 @@ class Preview(NamedTuple):
     """
 
     rows: int | None = None
-    columns: tuple[Described, ...] = ()
+    columns: tuple[ColumnPreview, ...] = ()
     notes: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     sheets: tuple[str, ...] = ()
@@ -82,7 +82,9 @@ def _preview(source: Source, earlier: Model | None) -> Preview:
     types = {name: column.type for column in inputs if (name := names.get(column.name))}
     table, faults = _read(source, {name: kind for name, kind in types.items() if fold(name) not in categorical})
     columns = [
-        _described(table.columns[name]) if table and name not in faults else Described(name, fault=faults.get(name, ""))
+        _described(table.columns[name])
+        if table and name not in faults
+        else ColumnPreview(name, fault=faults.get(name, ""))
         for name in source.names
     ]
     if earlier:
@@ -118,9 +120,9 @@ def _read(source: Source, types: Mapping[str, InputType]) -> tuple[Table | None,
     return None, faults
 
 
-def _described(column: Column) -> Described:
+def _described(column: Column) -> ColumnPreview:
     left_out = column.left_out.message if column.left_out else ""
-    return Described(column.name, column.type, _values(column), column.missing, left_out, is_ticked=not left_out)
+    return ColumnPreview(column.name, column.type, _values(column), column.missing, left_out, is_ticked=not left_out)
 
 
 def _values(column: Column) -> str:

@@ -29,7 +29,7 @@ from linserve.server.jobs import kept_uploads
 from linserve.server.jobs.records import new_id
 from linserve.server.jobs.routes import checked_name_in, start_training
 from linserve.server.jobs.submission import Submission
-from linserve.server.jobs.uploads import Spool, receive
+from linserve.server.jobs.uploads import UploadFolder, receive
 from linserve.server.models.example import example_row
 from linserve.server.monitoring.drift import MIN_ROWS, PREDICTION
 from linserve.server.probes import alive
@@ -94,7 +94,7 @@ def train() -> Response:
 @access.checks_models
 def columns(upload_id: str) -> Response:
     service = current()
-    with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+    with service.threads.holding(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
         submission = _receive(upload_id, spool.folder, service.settings.max_train_bytes)
         if any(key == "like" for key, _ in submission.fields):
             checked_name_in(submission)

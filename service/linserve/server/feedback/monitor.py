@@ -28,7 +28,7 @@ FIRST_SWEEP, SWEEP_INTERVAL = 60, 3600
 LIMITS = Limits(call=3600, idle=30)
 
 
-class Published(NamedTuple):
+class LiveErrorFigures(NamedTuple):
     """What a scrape needs of a model's `Performance`."""
 
     generation: int
@@ -47,12 +47,12 @@ class LiveErrorMonitor:
         self._interval = FOLDER_INTERVAL if store.backend.is_disk else S3_INTERVAL
         self._ownership = shared_file(run_dir / "live-error.lock")
         self._file = shared_file(run_dir / "live-error")
-        self._published = SharedValue[dict[str, Published]](self._file)
+        self._published = SharedValue[dict[str, LiveErrorFigures]](self._file)
         self._news = memoryview(shared_memory(run_dir / "outcomes-arrived", 8)).cast("d")
         self._looked, self._sweep_at = 0.0, monotonic() + FIRST_SWEEP
         self._failures: dict[str, str] = {}
 
-    def published(self) -> dict[str, Published]:
+    def published(self) -> dict[str, LiveErrorFigures]:
         """Each model's latest figures. This reads nothing from the store."""
         with locked(self._file):
             return self._published.read() or {}
@@ -66,7 +66,7 @@ class LiveErrorMonitor:
             return Traffic(name, self._store).performance()
         report: Performance = usable_report(files, is_asked_for) or self.call(name, Traffic.performance)
         with locked(self._file):
-            figures = Published(files.recording.generation, report.versions, report.outcomes, report.unmatched)
+            figures = LiveErrorFigures(files.recording.generation, report.versions, report.outcomes, report.unmatched)
             self._published.write((self._published.read() or {}) | {name: figures})
         return report
 

@@ -14,15 +14,15 @@ import numpy as np
 
 from linserve.arrays import Matrix
 from linserve.errors import Busy, LinserveError, NotFound, Unavailable
-from linserve.feedback.batches import Batch, VersionSummary
+from linserve.feedback.batches import AnsweredRows, VersionSummary
 from linserve.feedback.ids import numbered_ids, sampled
 from linserve.model.card import Label
 from linserve.model.prediction import Prediction
 from linserve.server import logs
 from linserve.server.feedback import tasks
 from linserve.server.feedback.naming import Unseen
-from linserve.server.models.cache import Loaded
-from linserve.server.monitoring.metrics import Metrics
+from linserve.server.models.cache import LoadedModel
+from linserve.server.monitoring.metrics import ServerMetrics
 from linserve.server.processes.offload import offload
 from linserve.server.processes.run_folder import shared_memory
 from linserve.server.settings import Settings
@@ -45,7 +45,7 @@ ASKED, WORKER_SLOTS = 0, 255
 class Buffer:
     """One version's unwritten rows. They are kept as bytes, since an array for each request is many times larger."""
 
-    def __init__(self, loaded: Loaded, generation: int) -> None:
+    def __init__(self, loaded: LoadedModel, generation: int) -> None:
         self.loaded, self.generation, self.token, self.started = loaded, generation, new_token(), monotonic()
         self.size = 0
         self.ids: list[str] = []
@@ -54,26 +54,26 @@ class Buffer:
         self.cells, self.scores = bytearray(), bytearray()
         self.unseen: dict[str, dict[int, str]] = {}
 
-    def batch(self) -> Batch:
+    def batch(self) -> AnsweredRows:
         model, rows = self.loaded.model, len(self.ids)
         cells, scores = (
             np.frombuffer(data).reshape(rows, len(data) // 8 // rows) for data in (self.cells, self.scores)
         )
         times = np.repeat(self.times, self.counts) // 1000
         summary = VersionSummary.of(model)
-        return Batch(summary, model.card.inputs, self.ids, times, cells, self.predictions, scores, self.unseen)
+        return AnsweredRows(summary, model.card.inputs, self.ids, times, cells, self.predictions, scores, self.unseen)
 
 
 class Recorder:
     """Make it before the workers fork, and `start` it in each. What does not fit in its memory is dropped."""
 
-    def __init__(self, settings: Settings, run_dir: Path, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, run_dir: Path, metrics: ServerMetrics) -> None:
         self._store = settings.store
         self._limit = settings.record_buffer_bytes
         self._run_dir = run_dir
         self._metrics = metrics
         self._shared = memoryview(shared_memory(run_dir / "recorder", 8 * (1 + WORKER_SLOTS))).cast("d")
-        self._filling: dict[Loaded, Buffer] = {}
+        self._filling: dict[LoadedModel, Buffer] = {}
         self._full: list[Buffer] = []
         self._held = 0
         self._lock, self._writing = threading.Lock(), threading.Lock()
@@ -98,7 +98,7 @@ class Recorder:
 
     def offer(
         self,
-        loaded: Loaded,
+        loaded: LoadedModel,
         recording: Recording,
         ids: list[str] | None,
         cells: Matrix,
@@ -167,7 +167,7 @@ class Recorder:
             self._count(buffer.loaded, DROPPED, len(buffer.ids))
             logs.event("records_lost", logging.ERROR, model=buffer.loaded.identity.name, rows=len(buffer.ids))
 
-    def _begin(self, loaded: Loaded, recording: Recording) -> Buffer:
+    def _begin(self, loaded: LoadedModel, recording: Recording) -> Buffer:
         buffer = self._filling[loaded] = Buffer(loaded, recording.generation)
         self._shared[self._slot] = self._oldest()
         return buffer
@@ -212,5 +212,5 @@ class Recorder:
         self._count(buffer.loaded, WRITTEN, len(buffer.ids))
         return True
 
-    def _count(self, loaded: Loaded, status: str, rows: int) -> None:
+    def _count(self, loaded: LoadedModel, status: str, rows: int) -> None:
         self._metrics.counters.series((RECORDED_ROWS, loaded.identity.name, status), 1)[0] += rows

@@ -19,7 +19,7 @@ from linserve.server.feedback.comparing import compare_submitted
 from linserve.server.http.bodies import read_fields
 from linserve.server.http.replies import JSON, json_reply, request_id
 from linserve.server.jobs.records import new_id
-from linserve.server.jobs.uploads import Spool, receive
+from linserve.server.jobs.uploads import UploadFolder, receive
 from linserve.server.processes.offload import offload
 from linserve.server.registry import changing
 from linserve.store.recording import RecordingOptions
@@ -72,7 +72,7 @@ def feedback() -> Response:
     def choose(reference: str | None) -> str:
         return str(service.predictions.choose(reference, scope=caller.scope).identity.reference)
 
-    with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+    with service.threads.holding(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         receipt: Receipt = offload(
             service.run_dir, tasks.take_feedback, service.store.location, submission, callback=choose
@@ -88,7 +88,7 @@ def feedback() -> Response:
 def compare() -> Response:
     """Its counts tell which rows were trained on, so it is for admins."""
     service = current()
-    with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+    with service.threads.holding(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         service.recorder.wait_for_workers()
         return json_reply(

@@ -6,7 +6,7 @@ from itertools import islice
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from linserve.model.metric_names import with_values
-from linserve.server.feedback.monitor import Published
+from linserve.server.feedback.monitor import LiveErrorFigures
 from linserve.server.feedback.recorder import DROPPED, RECORDED_ROWS, WRITTEN
 from linserve.server.monitoring.metrics import Series
 from linserve.store import State
@@ -16,7 +16,7 @@ NEWEST_VERSIONS = 3
 
 
 def feedback_series(
-    states: Mapping[str, State], published: Mapping[str, Published], counts: Series, most_models: int
+    states: Mapping[str, State], published: Mapping[str, LiveErrorFigures], counts: Series, most_models: int
 ) -> Iterator[Metric]:
     def gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:
         return GaugeMetricFamily(f"linserve_{name}", about, labels=("model", *labels))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from linserve.errors import NotFound
-from linserve.feedback.batches import Batch
+from linserve.feedback.batches import AnsweredRows
 from linserve.feedback.options import Receipt
 from linserve.feedback.traffic import Traffic
 from linserve.server.feedback.submission import feedback_in
@@ -17,7 +17,7 @@ from linserve.store import Store
 _open = cache(Store)
 
 
-def write_records(location: str, name: str, generation: int, batch: Batch, token: str) -> None:
+def write_records(location: str, name: str, generation: int, batch: AnsweredRows, token: str) -> None:
     from linserve.feedback.archive import Archive
     from linserve.feedback.records import write_batch
 

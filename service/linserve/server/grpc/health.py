@@ -14,7 +14,7 @@ from linserve.server.grpc.messages import SERVICE
 HEALTH_SERVICE = "grpc.health.v1.Health"
 
 
-class Health(HealthServicer):  # type: ignore[misc]
+class HealthService(HealthServicer):  # type: ignore[misc]
     def __init__(self, service: Service) -> None:
         self._service = service
 

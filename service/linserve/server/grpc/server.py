@@ -9,7 +9,7 @@ from grpc_reflection.v1alpha import reflection
 
 from linserve.server.codecs.call import LARGE
 from linserve.server.context import Service
-from linserve.server.grpc.health import HEALTH_SERVICE, Health
+from linserve.server.grpc.health import HEALTH_SERVICE, HealthService
 from linserve.server.grpc.inference import InferenceService
 from linserve.server.grpc.messages import POOL, SERVICE
 from linserve.server.tls import Certificate
@@ -28,7 +28,7 @@ async def start(service: Service, address: str) -> Any:
         "grpc.max_connection_idle_ms": min(settings.keep_alive * 1000, 2**31 - 1),
     }
     server = grpc.aio.server(handlers=[InferenceService(service).handler()], options=list(options.items()))
-    health_pb2_grpc.add_HealthServicer_to_server(Health(service), server)
+    health_pb2_grpc.add_HealthServicer_to_server(HealthService(service), server)
     POOL.Add(FileDescriptorProto.FromString(health_pb2.DESCRIPTOR.serialized_pb))
     reflection.enable_server_reflection((SERVICE, HEALTH_SERVICE), server, POOL)
     if service.certificate:

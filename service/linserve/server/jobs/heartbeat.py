@@ -8,7 +8,7 @@ from collections.abc import Callable
 from linserve.errors import LinserveError
 from linserve.server import logs
 from linserve.server.jobs.records import JobRecords
-from linserve.server.jobs.runner import Entry
+from linserve.server.jobs.runner import PendingJob
 
 LISTEN_EVERY = 0.5
 BEAT_EVERY = 2
@@ -17,20 +17,20 @@ BEAT_EVERY = 2
 class Heartbeat:
     """`followed` holds each job whose id has been given out, until its end is in the store."""
 
-    def __init__(self, records: JobRecords, cancel: Callable[[Entry], None]) -> None:
-        self.followed: dict[str, Entry] = {}
+    def __init__(self, records: JobRecords, cancel: Callable[[PendingJob], None]) -> None:
+        self.followed: dict[str, PendingJob] = {}
         self._records = records
         self._cancel = cancel
         self._wake = threading.Event()
         self._closed = False
         self._failing = False
 
-    def write(self, entry: Entry) -> None:
+    def write(self, entry: PendingJob) -> None:
         self._records.beat(entry.job, entry.beats)
         entry.beats += 1
         entry.next_beat = time.monotonic() + BEAT_EVERY
 
-    def follow(self, entry: Entry) -> None:
+    def follow(self, entry: PendingJob) -> None:
         self.followed[entry.job.id] = entry
         self.hurry()
 
@@ -54,7 +54,7 @@ class Heartbeat:
                     logs.event("job_records_failed", logging.WARNING, code=error.code)
                 self._failing = True
 
-    def _keep(self, entry: Entry) -> None:
+    def _keep(self, entry: PendingJob) -> None:
         job = entry.job
         if job.has_ended:
             self._records.end(job)

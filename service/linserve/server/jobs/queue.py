@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from linserve.errors import Busy, LinserveError, Unavailable
 from linserve.server import logs
 from linserve.server.jobs.heartbeat import Heartbeat
-from linserve.server.jobs.records import Job, JobRecords, now
-from linserve.server.jobs.runner import CANCELLED, Entry, Runner
+from linserve.server.jobs.records import JobRecord, JobRecords, now
+from linserve.server.jobs.runner import CANCELLED, PendingJob, Runner
 from linserve.server.jobs.submission import Submission
 from linserve.server.jobs.trainer import Trained
 from linserve.server.jobs.uploads import discard
@@ -39,7 +39,7 @@ class Queue:
         self._changes = Changes(run_dir)
         self._metrics = TrainingMetrics(run_dir)
         self._changed = threading.Condition()
-        self._unfinished: dict[str, Entry] = {}
+        self._unfinished: dict[str, PendingJob] = {}
         self._grace_ends: float | None = None
         self.heartbeat = Heartbeat(records, lambda entry: self._halt(entry, CANCELLED))
 
@@ -54,12 +54,12 @@ class Queue:
 
     def submit(
         self, submission: Submission, folder: Path, wait: float, name: str | None = None, token: str | None = None
-    ) -> Job:
+    ) -> JobRecord:
         """Queue a job, named as its folder is, and wait for it. Raise its error if it fails in that time.
 
         Only a job that outlasts the wait gets a record. Until then, only this server can list or cancel it.
         """
-        entry = Entry(Job(folder.name, name), submission, folder, token=token)
+        entry = PendingJob(JobRecord(folder.name, name), submission, folder, token=token)
         if not wait:
             self.check_room()
             self.heartbeat.write(entry)
@@ -78,16 +78,16 @@ class Queue:
         self.heartbeat.follow(entry)
         return entry.job
 
-    def status(self, job_id: str) -> Job | None:
+    def status(self, job_id: str) -> JobRecord | None:
         """The job, if it is this server's and the store does not yet have its last word."""
         entry = self._entries().get(job_id)
         return None if entry is None else entry.job
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[JobRecord]:
         """Every job for which `status` would answer."""
         return [entry.job for entry in self._entries().values()]
 
-    def cancel(self, job_id: str) -> Job | None:
+    def cancel(self, job_id: str) -> JobRecord | None:
         entry = self._entries().get(job_id)
         if entry is None:
             return None
@@ -118,7 +118,7 @@ class Queue:
                 self._end(entry, outcome, time.monotonic() - started)
         runner.kill()
 
-    def report(self, job: Job, seconds: float | None = None, token: str | None = None) -> None:
+    def report(self, job: JobRecord, seconds: float | None = None, token: str | None = None) -> None:
         """Count and log a job's end. An error's message may quote the data, so only its code is logged."""
         card = job.model or {}
         self._metrics.record(job.status, card.get("algorithm"), seconds)
@@ -135,16 +135,16 @@ class Queue:
             token=token,
         )
 
-    def _entries(self) -> dict[str, Entry]:
+    def _entries(self) -> dict[str, PendingJob]:
         return self._unfinished | self.heartbeat.followed
 
-    def _admit(self, entry: Entry) -> None:
+    def _admit(self, entry: PendingJob) -> None:
         with self._changed:
             self.check_room()
             self._unfinished[entry.job.id] = entry
             self._changed.notify_all()
 
-    def _next(self) -> Entry | None:
+    def _next(self) -> PendingJob | None:
         with self._changed:
             self._changed.wait_for(lambda: self._unfinished or self._grace_ends, IDLE_CHECK)
             entry = next(iter(self._unfinished.values()), None)
@@ -152,17 +152,17 @@ class Queue:
                 entry.job = replace(entry.job, status="running")
             return entry
 
-    def _wait_for(self, entry: Entry, seconds: float) -> bool:
+    def _wait_for(self, entry: PendingJob, seconds: float) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: entry.job.has_ended, seconds)
 
-    def _halt(self, entry: Entry, reason: LinserveError) -> None:
+    def _halt(self, entry: PendingJob, reason: LinserveError) -> None:
         with self._changed:
             entry.halt = reason
             if entry.job.status == "queued":
                 self._end(entry, reason)
 
-    def _end(self, entry: Entry, outcome: Trained | LinserveError, seconds: float | None = None) -> None:
+    def _end(self, entry: PendingJob, outcome: Trained | LinserveError, seconds: float | None = None) -> None:
         # Predictions wait for an announced change to be read, which they must not do for a store that is down.
         if entry.storing is not None and not isinstance(outcome, Unavailable):
             self._changes.announce(entry.storing)
@@ -177,7 +177,7 @@ class Queue:
         self.heartbeat.hurry()
 
 
-def _ended(job: Job, outcome: Trained | LinserveError) -> Job:
+def _ended(job: JobRecord, outcome: Trained | LinserveError) -> JobRecord:
     job = replace(job, updated=now())
     if isinstance(outcome, Trained):
         return replace(job, status="succeeded", model=outcome.card, progress=DONE)

@@ -38,7 +38,7 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-class Job(msgspec.Struct, frozen=True):
+class JobRecord(msgspec.Struct, frozen=True):
     """`updated` is when its owner last vouched for it.
 
     `name` is the model's. It is None when it stands in a large JSON body, which only the trainer reads.
@@ -78,7 +78,7 @@ class ListedJob(msgspec.Struct, frozen=True):
     created: datetime
 
     @classmethod
-    def of(cls, job: Job) -> Self:
+    def of(cls, job: JobRecord) -> Self:
         card = job.model or {}
         name, version, live = card.get("name", job.name), card.get("version"), card.get("live")
         return cls(job.id, name, job.status, job.progress, version, live, job.error, job.created)
@@ -97,7 +97,7 @@ class JobRecords:
     def __init__(self, store: Store) -> None:
         self._backend = store.backend
 
-    def read(self, job_id: str) -> Job | None:
+    def read(self, job_id: str) -> JobRecord | None:
         """The job's latest record. One whose owner has fallen silent reads as failed."""
         # The end is read last because it is written before the beats are removed.
         *beats, end = (self._read(job_id, part) for part in (*BEATS, END))
@@ -106,13 +106,13 @@ class JobRecords:
             return job.orphaned()
         return job
 
-    def recent(self, ended: int) -> list[Job]:
+    def recent(self, ended: int) -> list[JobRecord]:
         """Every job whose end is not recorded, and the last `ended` of the others. Damaged records are left out."""
         names = {name for name in self._backend.list(FOLDER) if RECORD.fullmatch(name)}
         ids = {name.partition(".")[0] for name in names}
         finished = sorted((job_id for job_id in ids if f"{job_id}.{END}" in names), reverse=True)
 
-        def readable(job_id: str) -> Job | None:
+        def readable(job_id: str) -> JobRecord | None:
             with suppress(DamagedJob):
                 return self.read(job_id)
             return None
@@ -123,13 +123,13 @@ class JobRecords:
         """Raise if the store is out. Only a process that has used a folder can tell that it has vanished."""
         self._backend.get(f"{FOLDER}probe")
 
-    def beat(self, job: Job, count: int) -> None:
+    def beat(self, job: JobRecord, count: int) -> None:
         """Record an unfinished job, of which `count` records came before."""
         key = _key(job.id, BEATS[count % 2])
         self._backend.delete(key)
         self._backend.create(key, msgspec.json.encode(replace(job, updated=now())))
 
-    def end(self, job: Job) -> None:
+    def end(self, job: JobRecord) -> None:
         self._backend.create(_key(job.id, END), msgspec.json.encode(job))
         for part in (*BEATS, CANCEL):
             self._backend.delete(_key(job.id, part))
@@ -146,10 +146,10 @@ class JobRecords:
             if RECORD.fullmatch(name) and name < oldest:
                 self._backend.delete(FOLDER + name)
 
-    def _read(self, job_id: str, part: str) -> Job | None:
+    def _read(self, job_id: str, part: str) -> JobRecord | None:
         content = self._backend.get(_key(job_id, part))
         try:
-            return None if content is None else msgspec.json.decode(content, type=Job)
+            return None if content is None else msgspec.json.decode(content, type=JobRecord)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise DamagedJob(
                 f"The record of job {job_id} is damaged. The model's versions show whether it succeeded.",

@@ -18,9 +18,9 @@ from linserve.server import logs
 from linserve.server.access import caller, checks_models, is_admin, reads
 from linserve.server.context import current
 from linserve.server.http.replies import json_reply, request_id
-from linserve.server.jobs.records import ID, Job, JobRecords, ListedJob, new_id, no_such_job
+from linserve.server.jobs.records import ID, JobRecord, JobRecords, ListedJob, new_id, no_such_job
 from linserve.server.jobs.submission import Submission, gather
-from linserve.server.jobs.uploads import Spool, receive
+from linserve.server.jobs.uploads import UploadFolder, receive
 from linserve.server.processes.offload import offload
 
 ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
@@ -57,14 +57,14 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
     service = current()
     parse_fields(Options, gather(request.args.items(multi=True)))
     patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else min(service.settings.train_wait, LONGEST_WAIT)
-    with service.threads.holding(), Spool(service.run_dir, new_id()) as spool:
+    with service.threads.holding(), UploadFolder(service.run_dir, new_id()) as spool:
         # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")
         JobRecords(service.store).check_store()
         submission = receiver(spool.folder, service.settings.max_train_bytes)
         name = checked_name_in(submission)
         with service.threads.waiting(patience) as wait:
-            job: Job = _ask("submit", submission, spool.folder, wait, name, caller().token, wait=wait)
+            job: JobRecord = _ask("submit", submission, spool.folder, wait, name, caller().token, wait=wait)
         spool.handed_over = True
     if job.model is not None:
         return _located(job.model, 201, f"/models/{job.model['name']}@{job.model['version']}")
@@ -77,7 +77,7 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
 def evaluate() -> Response:
     service = current()
     parse_fields(EvaluateOptions, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
-    with service.threads.holding(evaluating=True), Spool(service.run_dir, new_id()) as spool:
+    with service.threads.holding(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)
         model = service.predictions.choose(reference, scope=caller().scope).model
@@ -89,7 +89,7 @@ def evaluate() -> Response:
 def list_jobs() -> Response:
     count = parse_fields(JobListing, request.args).ended
     # This server's own jobs are asked for first: one that it lets go of meanwhile is in the store by then.
-    own: list[Job] = _ask("jobs")
+    own: list[JobRecord] = _ask("jobs")
     stored = JobRecords(current().store).recent(count if caller().scope is None else MOST_LISTED)
     jobs = sorted(filter(_is_covered, {job.id: job for job in (*stored, *own)}.values()), key=lambda job: job.created)
     unfinished, ended = [job for job in jobs if not job.has_ended], [job for job in reversed(jobs) if job.has_ended]
@@ -143,25 +143,25 @@ def _models_in(submission: Submission) -> tuple[str, str | None]:
     return options.name, options.like
 
 
-def _is_covered(job: Job) -> bool:
+def _is_covered(job: JobRecord) -> bool:
     return caller().covers(ListedJob.of(job).name)
 
 
-def _for_caller(job: Job) -> Job:
+def _for_caller(job: JobRecord) -> JobRecord:
     if job.error is None:
         return job
     error = LinserveError(job.error["error"] if is_admin() else WITHHELD, job.error["code"])
     return replace(job, error=(job.error if is_admin() else {}) | caller().redacted(error).to_dict())
 
 
-def _find(job_id: str) -> Job:
+def _find(job_id: str) -> JobRecord:
     job = ID.fullmatch(job_id) and (_ask("status", job_id) or JobRecords(current().store).read(job_id))
     if not job or not _is_covered(job):
         raise no_such_job(job_id)
     return job
 
 
-def _cancel_elsewhere(job_id: str) -> Job:
+def _cancel_elsewhere(job_id: str) -> JobRecord:
     """Leave word for the replica that has the job, and give it a moment to act."""
     JobRecords(current().store).ask_to_cancel(job_id)
     deadline = time.monotonic() + REMOTE_CANCEL_WAIT

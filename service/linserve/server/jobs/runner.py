@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from linserve.cpus import available_cpus
 from linserve.errors import Conflict, LinserveError, TooLarge, Unavailable
-from linserve.server.jobs.records import Job
+from linserve.server.jobs.records import JobRecord
 from linserve.server.jobs.submission import Submission
-from linserve.server.jobs.trainer import Advanced, Retrying, Storing, Trained, trainer
+from linserve.server.jobs.trainer import Retrying, StageReached, Storing, Trained, trainer
 from linserve.server.processes import memory
 from linserve.server.processes.channels import HUNG_UP, channel_of
 from linserve.server.processes.children import Child, Stopped, supervise
@@ -30,13 +30,13 @@ CANCELLED = Conflict("The job was cancelled.", "job_cancelled")
 
 
 @dataclass
-class Entry:
+class PendingJob:
     """An unfinished job, and the name of the `token` that sent it.
 
     `halt` is a reason to stop it, and `storing` the name that it has been allowed to save.
     """
 
-    job: Job
+    job: JobRecord
     submission: Submission
     folder: Path
     token: str | None = None
@@ -54,7 +54,7 @@ class Runner:
         self._memory = settings.train_memory or memory.default_limit(settings.workers or available_cpus())
         self._start()
 
-    def run(self, entry: Entry) -> Trained | LinserveError:
+    def run(self, entry: PendingJob) -> Trained | LinserveError:
         """Train one job, keeping its progress up to date."""
         self.refresh()
         self._has_worked = True
@@ -89,8 +89,8 @@ class Runner:
             self._process = Child(trainer, theirs, self._settings)
         self._channel = channel_of(ours)
 
-    def _on_message(self, entry: Entry, message: Advanced | Storing | Retrying) -> None:
-        if isinstance(message, Advanced):
+    def _on_message(self, entry: PendingJob, message: StageReached | Storing | Retrying) -> None:
+        if isinstance(message, StageReached):
             if entry.job.progress is None:
                 self._deadline = time.monotonic() + (self._settings.train_timeout or math.inf)
             entry.job = replace(entry.job, progress=message.progress)
@@ -101,7 +101,7 @@ class Runner:
         else:
             entry.storing = None
 
-    def _reason_to_stop(self, entry: Entry, held: int) -> LinserveError | None:
+    def _reason_to_stop(self, entry: PendingJob, held: int) -> LinserveError | None:
         if entry.halt and (entry.storing is None or (entry.halt is not CANCELLED and self._out_of_grace())):
             return entry.halt
         if time.monotonic() > self._deadline:
@@ -118,7 +118,7 @@ class Runner:
             )
         return None
 
-    def _death(self, entry: Entry) -> LinserveError:
+    def _death(self, entry: PendingJob) -> LinserveError:
         self.kill()
         status = self._process.returncode
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
@@ -126,7 +126,7 @@ class Runner:
         return _in_doubt(Unavailable(f"The trainer died ({cause}).{hint} Send the job again.", "trainer_died"), entry)
 
 
-def _in_doubt(error: LinserveError, entry: Entry) -> LinserveError:
+def _in_doubt(error: LinserveError, entry: PendingJob) -> LinserveError:
     if entry.storing is None:
         return error
     return type(error)(f"{error} It had begun to store the model, so check the versions first.", error.code)

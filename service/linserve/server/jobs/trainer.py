@@ -14,7 +14,7 @@ from linserve.options import parse_options
 from linserve.server.jobs.records import JobRecords
 from linserve.server.jobs.submission import Submission
 from linserve.server.processes.channels import HUNG_UP, Channel, channel_of
-from linserve.server.processes.children import Outcome, attempt, lower_priority
+from linserve.server.processes.children import TaskResult, attempt, lower_priority
 from linserve.server.settings import Settings
 from linserve.store import Store
 from linserve.tables import Upload
@@ -24,7 +24,7 @@ PROGRESS_EVERY = 0.1
 WARM_UP = Upload(b"x,kind,y\n" + b"".join(b"%d.5,%c,%d\n" % (i % 7, b"ab"[i % 2], i % 3 > 0) for i in range(60)), "")
 
 
-class Advanced(NamedTuple):
+class StageReached(NamedTuple):
     """The job has reached this stage."""
 
     progress: dict[str, Any]
@@ -54,7 +54,7 @@ def trainer(connection: socket.socket, settings: Settings) -> None:
         attempt(_warm_up, channel)
         while True:
             submission, folder = channel.recv()
-            reporter.send(Outcome(attempt(_train, submission, folder, store, reporter, settings.max_terms)))
+            reporter.send(TaskResult(attempt(_train, submission, folder, store, reporter, settings.max_terms)))
 
 
 def _warm_up(channel: Channel) -> None:
@@ -74,7 +74,7 @@ def _train(submission: Submission, folder: Path, store: Store, reporter: "_Repor
 
     # Scratch files then go with the upload, even when this process is killed.
     tempfile.tempdir = str(folder)
-    reporter.send(Advanced(Progress("starting")._asdict()))
+    reporter.send(StageReached(Progress("starting")._asdict()))
     data, options = submission.for_training()
     card = publish(store, data, options, progress=reporter.advance, max_terms=max_terms)
     return Trained(card.to_dict())
@@ -96,7 +96,7 @@ class _Reporter:
     def advance(self, progress: Progress) -> None:
         if progress.stage != self._stage or time.monotonic() > self._due:
             self._stage, self._due = progress.stage, time.monotonic() + PROGRESS_EVERY
-            self.send(Advanced(progress._asdict()))
+            self.send(StageReached(progress._asdict()))
 
     def ask_to_store(self, name: str) -> None:
         self.send(Storing(name))

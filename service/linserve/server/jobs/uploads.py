@@ -25,14 +25,14 @@ MAX_PARTS = 512
 MAX_FIELD_BYTES = 128 << 10
 
 
-class Spool:
+class UploadFolder:
     """The folder of one request's files. A worker locks it while in use, so a dead worker's can be told apart."""
 
     def __init__(self, run_dir: Path, name: str) -> None:
         self.folder = spools_in(restore(run_dir)) / name
         self.handed_over = False
 
-    def __enter__(self) -> "Spool":
+    def __enter__(self) -> "UploadFolder":
         with _disk():
             self.folder.mkdir(parents=True)
             self._lock = os.open(self.folder, os.O_RDONLY)

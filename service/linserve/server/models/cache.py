@@ -11,7 +11,7 @@ from typing import NamedTuple
 from linserve.errors import Unavailable
 from linserve.model import Model
 from linserve.server import logs
-from linserve.server.monitoring.metrics import LOAD_FAILURES, Metrics, VersionMetrics
+from linserve.server.monitoring.metrics import LOAD_FAILURES, ServerMetrics, VersionMetrics
 from linserve.store import Reference, Store
 
 # Beside the versions that must stay, at most this many versions and bytes are kept.
@@ -35,8 +35,8 @@ class Identity(NamedTuple):
         return Reference(self.name, self.version)
 
 
-class Loaded:
-    def __init__(self, identity: Identity, model: Model, metrics: Metrics) -> None:
+class LoadedModel:
+    def __init__(self, identity: Identity, model: Model, metrics: ServerMetrics) -> None:
         self.identity = identity
         self.model = model
         self._metrics = metrics
@@ -48,10 +48,10 @@ class Loaded:
         return VersionMetrics(self._metrics, self.identity.name, self.identity.version)
 
 
-class WithCanary(Loaded):
+class WithCanary(LoadedModel):
     """What a reference to the live version resolves to while a `canary` has a `share` of its traffic."""
 
-    def __init__(self, live: Loaded, canary: Loaded, share: float) -> None:
+    def __init__(self, live: LoadedModel, canary: LoadedModel, share: float) -> None:
         super().__init__(live.identity, live.model, live._metrics)
         self.live, self.canary, self.share = live, canary, share
 
@@ -61,19 +61,19 @@ class WithCanary(Loaded):
 
 
 class Cache:
-    def __init__(self, store: Store, metrics: Metrics) -> None:
+    def __init__(self, store: Store, metrics: ServerMetrics) -> None:
         self._store = store
         self._metrics = metrics
-        self._held: OrderedDict[Identity, Loaded] = OrderedDict()
+        self._held: OrderedDict[Identity, LoadedModel] = OrderedDict()
         self._failures: dict[Identity, tuple[float, Unavailable]] = {}
         self._arranging = threading.Lock()
         # Requests for one version wait for a single read of it, and seldom for another version's.
         self._reading = [threading.Lock() for _ in range(32)]
 
-    def peek(self, identity: Identity) -> Loaded | None:
+    def peek(self, identity: Identity) -> LoadedModel | None:
         return self._held.get(identity)
 
-    def held(self, identity: Identity) -> Loaded | None:
+    def held(self, identity: Identity) -> LoadedModel | None:
         """As `peek`, but it counts as a use."""
         with self._arranging:
             if identity in self._held:
@@ -83,7 +83,7 @@ class Cache:
     def has_failed(self, identity: Identity) -> bool:
         return identity in self._failures
 
-    def load(self, identity: Identity) -> Loaded:
+    def load(self, identity: Identity) -> LoadedModel:
         """Read a version unless it is held. One that has just failed is not read again for RETRY seconds."""
         with self._reading[hash(identity) % len(self._reading)]:
             if loaded := self.held(identity):
@@ -92,7 +92,7 @@ class Cache:
             if error and monotonic() < when + RETRY:
                 raise Unavailable(*error.args)
             try:
-                loaded = Loaded(identity, self._store.load(identity.reference, training_data=False), self._metrics)
+                loaded = LoadedModel(identity, self._store.load(identity.reference, training_data=False), self._metrics)
             except Unavailable as fault:
                 self.failed(identity, fault)
                 raise

@@ -8,11 +8,11 @@ from time import monotonic
 from linserve.errors import LinserveError, NotFound, Unavailable, listed
 from linserve.model import Model
 from linserve.server import logs
-from linserve.server.models.cache import Cache, Identity, Loaded, WithCanary, WouldBlock
+from linserve.server.models.cache import Cache, Identity, LoadedModel, WithCanary, WouldBlock
 from linserve.server.models.changes import ANY_MODEL, Changes
 from linserve.server.models.poller import Poller
 from linserve.server.models.snapshot import StoreSnapshot
-from linserve.server.monitoring.metrics import Metrics
+from linserve.server.monitoring.metrics import ServerMetrics
 from linserve.server.settings import Settings
 from linserve.store import LIVE, Reference, Store, parse_reference
 from linserve.store.recording import Recording
@@ -28,7 +28,9 @@ REFRESH = 0.5
 class Models:
     """Live versions and canaries are loaded ahead of use, and others when they are asked for."""
 
-    def __init__(self, store: Store, settings: Settings, changes: Changes, metrics: Metrics, run_dir: Path) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, changes: Changes, metrics: ServerMetrics, run_dir: Path
+    ) -> None:
         self.poller = Poller(store, changes, run_dir, settings.poll_interval)
         self._store = store
         self._cache = Cache(store, metrics)
@@ -41,7 +43,7 @@ class Models:
         self._kept: set[Identity] = set()
         self._created: dict[Identity, str] = {}
         # References already resolved since the last refresh, each with the change stamp that it rests on.
-        self._resolved: dict[str | None, tuple[Loaded, int, int]] = {}
+        self._resolved: dict[str | None, tuple[LoadedModel, int, int]] = {}
         self._applied, self._refresh_due = self.poller.snapshot, 0.0
 
     def find(self, reference: str | None) -> Model:
@@ -55,7 +57,7 @@ class Models:
         """The store as last seen, which includes every change made through this server."""
         return self._snapshot_for(ANY_MODEL, may_block)
 
-    def loaded(self, text: str | None, may_block: bool) -> Loaded:
+    def loaded(self, text: str | None, may_block: bool) -> LoadedModel:
         resolved = self._resolved
         if (known := resolved.get(text)) and self._stamps[known[1]] == known[2]:
             return known[0]
@@ -77,7 +79,7 @@ class Models:
         resolved[text] = (loaded, slot, snapshot.stamps[slot])
         return loaded
 
-    def recording(self, loaded: Loaded) -> Recording | None:
+    def recording(self, loaded: LoadedModel) -> Recording | None:
         """The setting of a version's model, if that is being recorded."""
         state = self.poller.snapshot.states.get(loaded.identity.name)
         return state.recording if state and state.recording and state.recording.share else None
@@ -136,7 +138,7 @@ class Models:
         self._kept = live | {loaded.identity for loaded in needed if loaded}
         self._cache.trim(self._kept, self._exists)
 
-    def _with_canary(self, snapshot: StoreSnapshot, live: Loaded, may_block: bool) -> Loaded:
+    def _with_canary(self, snapshot: StoreSnapshot, live: LoadedModel, may_block: bool) -> LoadedModel:
         """A canary that cannot be loaded takes no traffic. Nor does one beside a stand-in, which it may not suit."""
         state = snapshot.state(live.identity.name)
         if state.canary and state.live == live.identity.version:
@@ -166,7 +168,7 @@ class Models:
             return self._store.card(identity.reference).created
         return ""
 
-    def _preload(self, snapshot: StoreSnapshot, reference: Reference) -> Loaded | None:
+    def _preload(self, snapshot: StoreSnapshot, reference: Reference) -> LoadedModel | None:
         with suppress(LinserveError):
             return self._resolve(snapshot, reference, may_block=True, retry=True)
         return None
@@ -181,7 +183,7 @@ class Models:
 
     def _resolve(
         self, snapshot: StoreSnapshot, reference: Reference | None, may_block: bool, retry: bool = False
-    ) -> Loaded:
+    ) -> LoadedModel:
         """A version that fails to load is tried again for a request only when no earlier one can stand in."""
         reference = reference or Reference(snapshot.only_name())
         state = snapshot.state(reference.name)
@@ -207,7 +209,7 @@ class Models:
                 logs.event("model_switched", model=state.name, alias=place[1], version=wanted.version)
         return loaded
 
-    def _load(self, identity: Identity, snapshot: StoreSnapshot, may_block: bool) -> Loaded:
+    def _load(self, identity: Identity, snapshot: StoreSnapshot, may_block: bool) -> LoadedModel:
         if snapshot.outage:
             raise Unavailable(*snapshot.outage.args)
         if not may_block:

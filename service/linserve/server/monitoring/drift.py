@@ -19,7 +19,7 @@ import numpy as np
 
 from linserve.arrays import Matrix
 from linserve.errors import LinserveError
-from linserve.server.models.cache import Identity, Loaded
+from linserve.server.models.cache import Identity, LoadedModel
 from linserve.server.monitoring.baseline import Baseline
 from linserve.server.monitoring.sampling import FEWEST_ROWS, MOST_ROWS, Sampler
 from linserve.server.monitoring.stability import refusal_index
@@ -39,7 +39,7 @@ FLUSH_BUDGET = 0.1
 MOST_FULL_SAMPLES = 32
 
 
-class Traffic(Sampler):
+class RecentRequests(Sampler):
     """What this process has seen of one version since its last flush. `refused` counts requests by input."""
 
     def __init__(self, inputs: int, expected_rows: int, most_rows: int) -> None:
@@ -93,13 +93,13 @@ class Drift:
         self._store = store
         self._run_dir = run_dir
         self._window = window
-        self._traffic: dict[Loaded, Traffic] = {}
+        self._traffic: dict[LoadedModel, RecentRequests] = {}
         # The rows of each version in the last flush, from which its next sample's rate is set.
         self._expected_rows: dict[Identity, int] = {}
         self._sampling = threading.Lock()
         self._swept = 0
 
-    def observe(self, loaded: Loaded, cells: Matrix, scores: Matrix) -> None:
+    def observe(self, loaded: LoadedModel, cells: Matrix, scores: Matrix) -> None:
         """Count an answered request."""
         count, traffic = len(cells), self._traffic.get(loaded)
         # Most requests are only counted, without the lock. At worst a flush then misses one of them.
@@ -112,7 +112,7 @@ class Drift:
             traffic.offer(cells, scores)
             traffic.requests += 1
 
-    def count_refusal(self, loaded: Loaded, column: str | None) -> None:
+    def count_refusal(self, loaded: LoadedModel, column: str | None) -> None:
         """Count a refused request against the input that its error names, if it names one."""
         names = [each.name for each in loaded.model.card.inputs]
         if column is not None and column not in names:
@@ -137,7 +137,7 @@ class Drift:
             self._swept = self._step()
             self._remove_old_files()
 
-    def measure(self, loaded: Loaded) -> Measure:
+    def measure(self, loaded: LoadedModel) -> Measure:
         self._flush(loaded)
         return self._measure(loaded.identity, self._read(loaded.identity) or Window([]))
 
@@ -146,14 +146,14 @@ class Drift:
         windows = ((identity, self._read(identity)) for identity in sorted(identities))
         return (self._measure(identity, window) for identity, window in windows if window)
 
-    def _traffic_of(self, loaded: Loaded) -> Traffic:
+    def _traffic_of(self, loaded: LoadedModel) -> RecentRequests:
         if loaded not in self._traffic:
             most_rows = MOST_ROWS if len(self._traffic) < MOST_FULL_SAMPLES else FEWEST_ROWS
             expected_rows = self._expected_rows.get(loaded.identity, 0)
-            self._traffic[loaded] = Traffic(len(loaded.model.card.inputs), expected_rows, most_rows)
+            self._traffic[loaded] = RecentRequests(len(loaded.model.card.inputs), expected_rows, most_rows)
         return self._traffic[loaded]
 
-    def _flush(self, loaded: Loaded) -> int:
+    def _flush(self, loaded: LoadedModel) -> int:
         """Returns the number of rows. Without the disk they are dropped, a fault that is reported elsewhere."""
         with self._sampling:
             traffic = self._traffic.pop(loaded, None)
@@ -164,7 +164,7 @@ class Drift:
                 self._add(loaded, traffic, self._new_window(loaded))
         return traffic.rows
 
-    def _add(self, loaded: Loaded, traffic: Traffic, new: Window | None) -> bool:
+    def _add(self, loaded: LoadedModel, traffic: RecentRequests, new: Window | None) -> bool:
         """Add to the version's file. If that needs a `new` window and none is given, do nothing and say so."""
         if new:
             restore(self._run_dir)
@@ -182,7 +182,7 @@ class Drift:
             return True
         return False
 
-    def _new_window(self, loaded: Loaded) -> Window:
+    def _new_window(self, loaded: LoadedModel) -> Window:
         """It reads the store, so no lock is held meanwhile. In an outage, rows are counted but not binned."""
         window = Window([column.name for column in loaded.model.card.inputs])
         with suppress(LinserveError):
@@ -233,7 +233,7 @@ class Drift:
         return f"{self._run_dir}/drift-{identity.reference}-{identity.origin}.counts"
 
 
-def _add_to_step(step: Step, loaded: Loaded, traffic: Traffic, baseline: Baseline | None) -> None:
+def _add_to_step(step: Step, loaded: LoadedModel, traffic: RecentRequests, baseline: Baseline | None) -> None:
     step.rows += traffic.rows
     step.requests += traffic.requests
     for name, count in traffic.refused.items():

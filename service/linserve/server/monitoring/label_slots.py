@@ -21,7 +21,7 @@ GENERATION, LAST_USED, VERSION = range(3)
 MODEL = np.dtype([("name", "S64"), ("generation", "f8"), ("versions", "f8", (MOST_VERSIONS, 3))])
 
 
-class Slot(NamedTuple):
+class LabelSlot(NamedTuple):
     name: str
     generation: float
 
@@ -29,8 +29,8 @@ class Slot(NamedTuple):
 class Lease(NamedTuple):
     """A version's slot and its model's. `shared` is the former's numbers, in which its user keeps LAST_USED."""
 
-    model: Slot
-    version: Slot
+    model: LabelSlot
+    version: LabelSlot
     shared: Numbers
 
 
@@ -60,18 +60,21 @@ class LabelSlots:
                 versions[column] = now, now, version
             shared = versions[column].data.cast("B").cast("d")
             shared[LAST_USED] = now
-            model = Slot(str(row), float(self._generations[row]))
-            return Lease(model, Slot(f"{row}.{column}", shared[GENERATION]), shared)
+            model = LabelSlot(str(row), float(self._generations[row]))
+            return Lease(model, LabelSlot(f"{row}.{column}", shared[GENERATION]), shared)
 
-    def labels(self) -> dict[Slot, Key]:
+    def labels(self) -> dict[LabelSlot, Key]:
         """What each slot stands for now: a model's name, or its name and version."""
-        found: dict[Slot, Key] = {}
+        found: dict[LabelSlot, Key] = {}
         with locked(self._file):
             rows = zip(self._names.tolist(), self._generations.tolist(), self._versions.tolist(), strict=True)
         for row, (name, generation, versions) in enumerate(rows):
             if name:
-                found[Slot(str(row), generation)] = (name.decode(),)
+                found[LabelSlot(str(row), generation)] = (name.decode(),)
             for column, numbers in enumerate(versions):
                 if numbers[GENERATION]:
-                    found[Slot(f"{row}.{column}", numbers[GENERATION])] = (name.decode(), f"{numbers[VERSION]:.0f}")
+                    found[LabelSlot(f"{row}.{column}", numbers[GENERATION])] = (
+                        name.decode(),
+                        f"{numbers[VERSION]:.0f}",
+                    )
         return found

@@ -10,7 +10,7 @@ import numpy as np
 
 from linserve.arrays import Vector
 from linserve.server import logs
-from linserve.server.monitoring.label_slots import GENERATION, LAST_USED, LabelSlots, Lease, Slot
+from linserve.server.monitoring.label_slots import GENERATION, LAST_USED, LabelSlot, LabelSlots, Lease
 from linserve.server.monitoring.shared_counters import Key, Numbers, SharedCounters
 
 REQUESTS = "linserve_request_duration_seconds"
@@ -27,7 +27,7 @@ OTHER = "(other)"
 # Seconds after which such a model asks for a slot again.
 RETRY = 30
 # Their lease. Its generations never match its shared numbers, so that they do ask again.
-_NO_LEASE = Lease(Slot("other", 1), Slot("other.0", 1), memoryview(array("d", [0, 0, 0])))
+_NO_LEASE = Lease(LabelSlot("other", 1), LabelSlot("other.0", 1), memoryview(array("d", [0, 0, 0])))
 # In a counter's key, this stands before the name of a slot.
 BY_SLOT = "(slot)"
 
@@ -47,7 +47,7 @@ def observe(histogram: Numbers, seconds: float, buckets: tuple[float, ...] = BUC
     histogram[-1] += seconds
 
 
-class Metrics:
+class ServerMetrics:
     """Labels come from route templates, stored models and error codes, never from a caller's text."""
 
     def __init__(self, run_dir: Path, models: int) -> None:
@@ -77,7 +77,7 @@ class Metrics:
         for key, numbers in self.counters.read():
             labels = key[1:]
             if labels[:1] == (BY_SLOT,):
-                if (slot := Slot(labels[1], numbers[0])) not in slots:
+                if (slot := LabelSlot(labels[1], numbers[0])) not in slots:
                     continue
                 labels, numbers = slots[slot] + labels[2:], numbers[1:]
             totals[key[0]][labels] = totals[key[0]].get(labels, 0) + np.array(numbers)
@@ -89,7 +89,7 @@ class VersionMetrics:
 
     __slots__ = ("_generation", "_metrics", "_name", "_retry_at", "_rows", "_seconds", "_shared", "_slot", "_version")
 
-    def __init__(self, metrics: Metrics, name: str, version: int) -> None:
+    def __init__(self, metrics: ServerMetrics, name: str, version: int) -> None:
         self._metrics = metrics
         self._name = name
         self._version = version
@@ -119,7 +119,7 @@ class VersionMetrics:
         self._rows = self._series(PREDICTIONS, lease.version, 1)
         self._slot, self._shared, self._generation = lease.version, lease.shared, lease.version.generation
 
-    def _series(self, metric: str, slot: Slot, size: int, *labels: str) -> Numbers:
+    def _series(self, metric: str, slot: LabelSlot, size: int, *labels: str) -> Numbers:
         """A slot's series has the generation that its counts belong to as a first number."""
         numbers = self._metrics.counters.series((metric, BY_SLOT, slot.name, *labels), 1 + size)
         if numbers[0] != slot.generation:

@@ -52,7 +52,7 @@ OWN_SECTIONS: dict[str, dict[str, Operation]] = {
             ok(shapes.Evaluation),
             HEAVY,
             {JSON: shapes.EvaluateRequest, **FILE},
-            (shapes.EvaluateOptions,),
+            (shapes.EvaluateQuery,),
             examples.EVALUATE,
         ),
         "GET /jobs": Operation("List the training jobs.", ok(JobList), (422, 503), query=(JobListing,)),

@@ -41,11 +41,11 @@ class TrainRequest(Options, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     test_data: Table = None
 
 
-class EvaluateOptions(evaluating.EvaluateOptions, frozen=True, kw_only=True):
+class EvaluateQuery(evaluating.EvaluateOptions, frozen=True, kw_only=True):
     model: Reference = None
 
 
-class EvaluateRequest(EvaluateOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class EvaluateRequest(EvaluateQuery, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A labelled table, as `data` or as `X` and `y`."""
 
     data: Table = None
@@ -82,7 +82,7 @@ class Evaluation(Struct):
     notes: list[Note]
 
 
-class Job(records.Job, frozen=True):
+class Job(records.JobRecord, frozen=True):
     """It ends with `model` or with `error`."""
 
     model: Card | None = None  # type: ignore[assignment]

@@ -60,7 +60,7 @@ class Child(subprocess.Popen[bytes]):
         self.wait()
 
 
-class Outcome(NamedTuple):
+class TaskResult(NamedTuple):
     """A child's last message about a task: what `attempt` gave."""
 
     value: Any
@@ -79,13 +79,13 @@ def supervise(
     on_message: Callable[[Any], None],
     reason_to_stop: Callable[[int], LinserveError | None],
 ) -> Any:
-    """Follow a child through a task, and return the value of its `Outcome`.
+    """Follow a child through a task, and return the value of its `TaskResult`.
 
     `reason_to_stop` is given the bytes that the child holds, every CHECK_EVERY seconds and before each other message.
     """
     while True:
         message = channel.recv() if channel.poll(CHECK_EVERY) else None
-        if isinstance(message, Outcome):
+        if isinstance(message, TaskResult):
             return message.value
         if reason := reason_to_stop(memory.held_by(pid)):
             os.kill(pid, signal.SIGKILL)

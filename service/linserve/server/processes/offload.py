@@ -21,7 +21,7 @@ from linserve.cpus import usable_cpus
 from linserve.errors import Busy, LinserveError, TooLarge, Unavailable
 from linserve.server.processes import memory
 from linserve.server.processes.channels import HUNG_UP, Channel, channel_of, connect, listen
-from linserve.server.processes.children import Child, Outcome, Stopped, attempt, lower_priority, result_of, supervise
+from linserve.server.processes.children import Child, Stopped, TaskResult, attempt, lower_priority, result_of, supervise
 from linserve.server.processes.run_folder import restore, try_lock
 
 Result = TypeVar("Result")
@@ -163,7 +163,7 @@ def _answer(channel: Channel, scratch: Path) -> Limits:
     signal.setitimer(signal.ITIMER_REAL, limits.call)
     outcome = attempt(function, *args)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    channel.send(Outcome(outcome))
+    channel.send(TaskResult(outcome))
     return cast(Limits, limits)
 
 

@@ -70,7 +70,7 @@ class Specification(Struct, frozen=True):
     directions: Mapping[str, int] = {}
 
 
-class Reach(NamedTuple):
+class Extrapolation(NamedTuple):
     """How far a straight line carries on beyond the data: a multiple of their range, plus one of that end's tail."""
 
     range: float
@@ -87,13 +87,13 @@ class Reach(NamedTuple):
         return low - margin - below, high + margin + above
 
 
-TREND_REACH = Reach(0.5)
+TREND_REACH = Extrapolation(0.5)
 
 
 class MainEffects:
     """The `components` of the named terms, and the `axes` of those that may be paired."""
 
-    def __init__(self, specification: Specification, sample: Observations, reach: Reach) -> None:
+    def __init__(self, specification: Specification, sample: Observations, reach: Extrapolation) -> None:
         self._specification, self._sample, self._reach = specification, sample, reach
         self._axis = cache(self._new_axis)
         self._terms = {

@@ -25,19 +25,19 @@ TOLERANCE = 0.3
 MOST_PASSES = 60
 
 
-class Sums(NamedTuple):
+class DerivativeSums(NamedTuple):
     """`gradients` has an entry for each term, and `curvatures` for each sparse one, as (slots, outputs)."""
 
     loss: float
     gradients: list[Matrix]
     curvatures: list[Matrix]
 
-    def merge(self, other: "Sums") -> "Sums":
+    def merge(self, other: "DerivativeSums") -> "DerivativeSums":
         gradients, curvatures = (list(map(np.add, *each)) for each in zip(self[1:], other[1:], strict=True))
-        return Sums(self.loss + other.loss, gradients, curvatures)
+        return DerivativeSums(self.loss + other.loss, gradients, curvatures)
 
 
-class Summer(Struct, frozen=True):
+class DerivativeMapper(Struct, frozen=True):
     """The sums over any rows, at these weights. The first `sparse` terms are sparse."""
 
     likelihood: Likelihood
@@ -45,17 +45,17 @@ class Summer(Struct, frozen=True):
     sparse: int
 
     @np.errstate(all="ignore")
-    def __call__(self, rows: Observations) -> Sums:
+    def __call__(self, rows: Observations) -> DerivativeSums:
         designs = [rows.design(term) for term in self.weights]
         scores = np.zeros((len(rows), self.likelihood.family.outputs))
         for design, weights in zip(designs, self.weights.values(), strict=True):
             scores += design @ weights
         loss, gradient, curvature = self.likelihood.derivatives(scores, rows)
         curvatures = [(design * design).T @ curvature for design in designs[: self.sparse]]
-        return Sums(loss, [design.T @ gradient for design in designs], curvatures)
+        return DerivativeSums(loss, [design.T @ gradient for design in designs], curvatures)
 
 
-Passes = Callable[[Summer], Iterable[Sums]]
+Passes = Callable[[DerivativeMapper], Iterable[DerivativeSums]]
 
 
 def refit(posterior: Posterior, start: Matrix, passes: Passes) -> AdditiveModel:
@@ -67,16 +67,20 @@ def refit(posterior: Posterior, start: Matrix, passes: Passes) -> AdditiveModel:
     precisions: list[Precision] = []
 
     def objective(coefficients: Matrix) -> tuple[float, Matrix]:
-        sums = reduce(Sums.merge, passes(Summer(model.likelihood, model.weights(coefficients), len(sparse))))
+        sums = reduce(
+            DerivativeSums.merge, passes(DerivativeMapper(model.likelihood, model.weights(coefficients), len(sparse)))
+        )
         if not precisions:
             parts = [(each.table * each.table).T @ sum_ for each, sum_ in zip(sparse, sums.curvatures, strict=True)]
             diagonal = np.vstack([coefficients[:0], *parts])
             precisions.append(Precision(hessians / dispersion, diagonal / dispersion, prior, posterior.rounding))
-        gradient, pull = (
+        gradient, prior_gradient = (
             model.gradient(dict(zip(model.by_term, sums.gradients, strict=True))),
             coefficients / prior[:, None],
         )
-        return sums.loss / dispersion + float(np.vdot(coefficients, pull)) / 2, gradient / dispersion + pull
+        return sums.loss / dispersion + float(
+            np.vdot(coefficients, prior_gradient)
+        ) / 2, gradient / dispersion + prior_gradient
 
     tolerance = TOLERANCE * float(model.degrees_of_freedom[model.precision.sparse :].sum()) / 2
     point, step, converged = minimise(objective, start, lambda each: precisions[0].solve(each), tolerance, MOST_PASSES)

@@ -7,7 +7,7 @@ import numpy as np
 
 from linserve.families import Family
 from linserve.families.links import IDENTITY
-from linserve.solvers.additive.components import Component, MainEffects, Reach, Specification
+from linserve.solvers.additive.components import Component, Extrapolation, MainEffects, Specification
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.pairs import candidate_pairs, margins_of
 from linserve.solvers.additive.posterior import Posterior, affordable
@@ -15,7 +15,7 @@ from linserve.solvers.additive.pruning import useless_components
 from linserve.solvers.additive.selection import largest_gain, select
 
 # A line is trusted furthest when nothing in the data bends, and least when a link would magnify it.
-STRAIGHT_REACH, CURVED_REACH, LINKED_REACH = Reach(0.25, 3.0), Reach(0.5), Reach(0.15)
+STRAIGHT_REACH, CURVED_REACH, LINKED_REACH = Extrapolation(0.25, 3.0), Extrapolation(0.5), Extrapolation(0.15)
 # Above this many rows, cross-products take most of the time, and single precision halves it.
 DOUBLE_PRECISION_ROWS = 1000
 LINES, BENDS, STEPS = ("straight", "levels", "gap"), ("smooth", "logarithm"), "steps"

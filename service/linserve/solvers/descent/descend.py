@@ -10,7 +10,7 @@ from msgspec import Struct
 from linserve.arrays import Matrix
 from linserve.errors import Invalid
 from linserve.families import Family
-from linserve.solvers.descent.methods import Position, Textbook, Untuned
+from linserve.solvers.descent.methods import AutomaticRate, FixedRate, Position
 from linserve.solvers.descent.surface import Surface
 from linserve.solvers.design import Batches
 from linserve.solvers.objective import Penalty, Scaling
@@ -36,7 +36,7 @@ class Schedule(Struct, frozen=True):
     seed: int = 0
 
 
-class Logged(NamedTuple):
+class EpochCost(NamedTuple):
     """The cost, without the penalty, after an epoch."""
 
     epoch: int
@@ -51,7 +51,7 @@ class Descent(Struct, frozen=True):
     converged: bool
     epochs: int
     learning_rate: float
-    history: list[Logged]
+    history: list[EpochCost]
 
 
 def descend(
@@ -62,7 +62,7 @@ def descend(
     schedule: Schedule,
     *,
     moments: Matrix | None,
-    progress: Callable[[Logged], None] | None = None,
+    progress: Callable[[EpochCost], None] | None = None,
 ) -> Descent:
     """`moments` is the weighted mean of z z' for z = [1, scaled terms, y].
 
@@ -75,7 +75,9 @@ def descend(
     if rate and family.is_quadratic and rate * surface.lipschitz(surface.users) > 2:
         raise _diverges(surface, rate, batch_size)
     method = (
-        Textbook(surface, theta, batch_size, shuffler, rate) if rate else Untuned(surface, theta, batch_size, shuffler)
+        FixedRate(surface, theta, batch_size, shuffler, rate)
+        if rate
+        else AutomaticRate(surface, theta, batch_size, shuffler)
     )
     log = _Log(schedule, method, progress, penalised=penalty.alpha > 0)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -111,11 +113,11 @@ class _Log:
     def __init__(
         self,
         schedule: Schedule,
-        method: Textbook | Untuned,
-        progress: Callable[[Logged], None] | None,
+        method: FixedRate | AutomaticRate,
+        progress: Callable[[EpochCost], None] | None,
         penalised: bool,
     ) -> None:
-        self.entries: list[Logged] = []
+        self.entries: list[EpochCost] = []
         self._every = schedule.log_every or max(1, round((schedule.epochs or 0) / HISTORY))
         self._thins = not (schedule.log_every or schedule.epochs)
         self._method, self._progress, self._penalised = method, progress, penalised
@@ -140,13 +142,13 @@ class _Log:
 
     def _add(self, epoch: int) -> None:
         theta = self.theta
-        entry = Logged(epoch, self._method.position.cost, theta if len(theta) <= 1 + MAX_LOGGED_TERMS else None)
+        entry = EpochCost(epoch, self._method.position.cost, theta if len(theta) <= 1 + MAX_LOGGED_TERMS else None)
         self.entries.append(entry)
         if self._progress and np.isfinite(entry.cost):
             self._progress(entry)
 
 
-def _run(method: Textbook | Untuned, epochs: int | None, cap: int, log: _Log) -> int:
+def _run(method: FixedRate | AutomaticRate, epochs: int | None, cap: int, log: _Log) -> int:
     """The count of epochs run. With none set, it ends on convergence, at the cap, or when nothing improves."""
     lowest, nearest, improved = np.inf, np.inf, 0
     for epoch in range(1, (epochs or cap) + 1):

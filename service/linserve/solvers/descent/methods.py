@@ -39,7 +39,7 @@ class Position:
         return self.surface.distance(self.point, self.gradient)
 
 
-class Textbook:
+class FixedRate:
     """theta -= rate * gradient, and nothing else."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Textbook:
         self.position = Position(surface, surface.to_standard(self.theta))
 
 
-class Untuned:
+class AutomaticRate:
     """Each epoch is a step down the whole gradient, then any mini-batch steps, then Nesterov's momentum.
 
     An epoch that raises the objective is undone, so at worst this is accelerated batch descent, which converges.

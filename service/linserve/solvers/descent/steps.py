@@ -19,7 +19,7 @@ from linserve.solvers.losses import soft_threshold
 RUN_ROWS = 64
 # From this size a mini-batch is quicker taken alone than in a run.
 LARGE_BATCH = 17
-# Untuned steps need not be exact, since each epoch is checked: they are settled to within this share.
+# Steps at an automatic rate need not be exact, since each epoch is checked: they are solved to within this share.
 SETTLED = 0.25
 # From this many rows, scikit-learn's loop repays the time taken to import and call it.
 COMPILED_ROWS, COMPILED_CELLS = 20_000, 2**19
@@ -84,13 +84,13 @@ class PlainSteps:
         return theta
 
     def _through(self, theta: Matrix, piece: ScaledRows) -> Matrix:
-        runs, gains, pull = self._runs, self._rate * piece.shares[:, None], self._rate * self._users.l1
+        runs, gains, threshold = self._runs, self._rate * piece.shares[:, None], self._rate * self._users.l1
         target = self._rows.target(piece)
         for rows, K in runs.of(piece.Z, runs.earlier):
             Z = piece.Z[rows]
             scores = Z.dot(theta) + self._offset if self._offset else Z.dot(theta)
             step = Z.T.dot(runs.settle(K, scores, target[rows], gains[rows]))
-            theta = soft_threshold(self._decay * theta - step, pull) if self._penalised else theta - step
+            theta = soft_threshold(self._decay * theta - step, threshold) if self._penalised else theta - step
         return theta
 
     def _fading(self, theta: Matrix, piece: ScaledRows) -> Matrix:

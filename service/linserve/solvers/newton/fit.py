@@ -23,7 +23,7 @@ from linserve.solvers.newton.orthogonalise import Reparametrisation, are_nearly_
 from linserve.solvers.newton.separation import Separated, Unbounded, dividing_columns, strongest_columns
 from linserve.solvers.newton.shape import largest_shape, with_best_shape
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import Changed, only_columns, rescaled, sample_of
+from linserve.solvers.passes import MappedBatches, only_columns, rescaled, sample_of
 
 # A sample's Hessian cuts the error to about 2 * sqrt(coefficients / its rows) with each pass.
 SAMPLE_ROWS_PER_COEFFICIENT = 200
@@ -132,7 +132,7 @@ def _alternate_with_shape(
 
 def fit_null_model(batches: Batches, family: Family, has_offset: bool) -> Vector:
     """The intercept of the fit with no terms. It has a formula unless there is an offset. Weights may be 0."""
-    no_terms = Changed(batches, _without_terms)
+    no_terms = MappedBatches(batches, _without_terms)
     objective, constant, _ = make_objective(no_terms, Scaling(np.zeros(0), np.ones(0)), family, Penalty())
     return minimise(objective, constant[None]).beta[0].copy() if has_offset else constant
 
@@ -182,7 +182,7 @@ def _culprits(objective: Objective, direction: Matrix) -> list[int]:
     for count in range(2, min(len(columns), MAX_CULPRITS_TRIED + 1)):
         kept, unscaled = np.sort(columns[:count]), objective.unscaled
         scaling = replace(unscaled, centre=unscaled.centre[kept], scale=unscaled.scale[kept])
-        fewer = replace(objective, batches=Changed(objective.batches, partial(_narrowed, kept)), scaling=scaling)
+        fewer = replace(objective, batches=MappedBatches(objective.batches, partial(_narrowed, kept)), scaling=scaling)
         try:
             minimise(fewer, np.zeros(fewer.shape), tolerance=1e-3)
         except Unbounded:

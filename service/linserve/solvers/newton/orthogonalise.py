@@ -16,7 +16,7 @@ from linserve.families import Family
 from linserve.solvers.design import Batch, Design
 from linserve.solvers.newton.hessian import unit_factor
 from linserve.solvers.newton.objective import Objective, curvature_at
-from linserve.solvers.passes import Changed, weights_of
+from linserve.solvers.passes import MappedBatches, weights_of
 from linserve.solvers.summary import triangular
 
 # Columns are left as they are while each keeps this share of its length outside the span of those before it.
@@ -50,7 +50,9 @@ def orthogonal_basis(objective: Objective, beta: Matrix | None = None) -> Repara
     places, lead = _dense_places(objective.batches[0].X), int(objective.has_intercept)
     centre, batches = objective.unscaled.centre[places], objective.batches
     if beta is not None:
-        batches = Changed(batches, partial(_weighted_by_curvature, *objective.unscaled.unscale(beta), objective.family))
+        batches = MappedBatches(
+            batches, partial(_weighted_by_curvature, *objective.unscaled.unscale(beta), objective.family)
+        )
     factor = np.zeros((lead + len(places),) * 2)
     for part in batches.map(partial(_triangle, centre, lead)):
         factor = triangular(np.concatenate([factor, part]))
@@ -67,7 +69,7 @@ def _basis(objective: Objective, places: Indices, centre: Vector, rotation: Matr
         back[0, places + 1] = -centre @ rotation
     rest = objective.unscaled.centre.copy()
     rest[places] = 0.0
-    batches = Changed(objective.batches, partial(_turned, centre, rotation))
+    batches = MappedBatches(objective.batches, partial(_turned, centre, rotation))
     return Reparametrisation(
         replace(objective, batches=batches, scaling=replace(objective.unscaled, centre=rest)), back
     )

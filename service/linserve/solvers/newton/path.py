@@ -17,7 +17,7 @@ from linserve.solvers.newton.hessian import Hessian
 from linserve.solvers.newton.iterate import minimise
 from linserve.solvers.newton.objective import Objective, Point, make_objective
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import Changed, column_moments, scaled_gradient, total, weights_of, with_intercept
+from linserve.solvers.passes import MappedBatches, column_moments, scaled_gradient, total, weights_of, with_intercept
 
 ALPHAS = 30
 # The decrement of each fit's last step. That step is taken, so held-out costs are good to about five places.
@@ -166,7 +166,7 @@ def _can_score(family: Family, weights: Vector, observed: Matrix) -> Mask:
 
 
 def _training_rows(batches: Batches, folds: Folds, index: int) -> Batches:
-    rest = Changed(batches, partial(_unweighted, folds, index))
+    rest = MappedBatches(batches, partial(_unweighted, folds, index))
     return HeldBatches([rest[0]]) if len(batches) == 1 else rest
 
 

@@ -14,7 +14,7 @@ from linserve.arrays import Matrix, Vector
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.passes import pieces, total, weights_of
 from linserve.solvers.robust.median import median_absolute_residual
-from linserve.solvers.robust.whitening import Line, Whitening, damped_cholesky, gram
+from linserve.solvers.robust.whitening import Hyperplane, Whitening, damped_cholesky, gram
 
 # A residual counts in full up to this many scales, which is 95% efficient for normal errors.
 TUNING = 1.345
@@ -64,7 +64,7 @@ def fit_huber(
     return HuberFit(theta, scale, covariance, change <= LOOSE_TOLERANCE * max(scale, 1e-3 * whitening.spread))
 
 
-def _step_sums(whitening: Whitening, line: Line, cutoff: float, batch: Batch) -> tuple[Matrix, Vector]:
+def _step_sums(whitening: Whitening, line: Hyperplane, cutoff: float, batch: Batch) -> tuple[Matrix, Vector]:
     """The normal equations of the next weighted least-squares step."""
     hessian, gradient = np.zeros((whitening.width,) * 2), np.zeros(whitening.width)
     for rows, _ in pieces(batch.X):
@@ -76,7 +76,7 @@ def _step_sums(whitening: Whitening, line: Line, cutoff: float, batch: Batch) ->
     return hessian, gradient
 
 
-def _influence_sums(line: Line, cutoff: float, batch: Batch) -> tuple[float, float]:
+def _influence_sums(line: Hyperplane, cutoff: float, batch: Batch) -> tuple[float, float]:
     """The weight of the rows within the cutoff, and the sum of squares of the residuals when clipped to it."""
     sizes, weights = np.abs(line.residuals(batch)), weights_of(batch)
     return float(weights @ (sizes <= cutoff)), float(weights @ np.square(np.minimum(sizes, cutoff)))

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from linserve.arrays import Vector
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.passes import total, weights_of
-from linserve.solvers.robust.whitening import Line
+from linserve.solvers.robust.whitening import Hyperplane
 
 # Floats that are not negative sort as their 63 bits do. Each pass settles this many more of the median's bits.
 DIGIT_BITS = 15
 MOST_SORTED = 30_000
 
 
-def median_absolute_residual(batches: Batches, line: Line, rows: int, weight: float) -> float:
+def median_absolute_residual(batches: Batches, line: Hyperplane, rows: int, weight: float) -> float:
     """Where exactly half of the `weight` lies on each side, it is the midpoint of the two values in the middle."""
     prefix, unknown_bits, wanted, rounding = 0, 63, weight / 2, 1e-13 * weight
     while rows > MOST_SORTED and unknown_bits:
@@ -31,11 +31,13 @@ def median_absolute_residual(batches: Batches, line: Line, rows: int, weight: fl
     return float(values[order.take(middle, mode="clip")].mean())
 
 
-def _bits(line: Line, batch: Batch) -> NDArray[np.int64]:
+def _bits(line: Hyperplane, batch: Batch) -> NDArray[np.int64]:
     return np.abs(line.residuals(batch)).view(np.int64)
 
 
-def _histogram(line: Line, prefix: int, unknown_bits: int, bits: int, batch: Batch) -> tuple[NDArray[np.intp], Vector]:
+def _histogram(
+    line: Hyperplane, prefix: int, unknown_bits: int, bits: int, batch: Batch
+) -> tuple[NDArray[np.intp], Vector]:
     """The rows and the weight at each next digit, among the values that start with `prefix`."""
     keys = _bits(line, batch)
     inside = keys >> unknown_bits == prefix
@@ -44,7 +46,7 @@ def _histogram(line: Line, prefix: int, unknown_bits: int, bits: int, batch: Bat
     return np.bincount(digits, minlength=1 << bits), weights
 
 
-def _candidates(line: Line, prefix: int, unknown_bits: int, batch: Batch) -> tuple[Vector, Vector]:
+def _candidates(line: Hyperplane, prefix: int, unknown_bits: int, batch: Batch) -> tuple[Vector, Vector]:
     """The distinct values that start with `prefix` and the least one above them, each with its weight."""
     keys = _bits(line, batch)
     starts = keys >> unknown_bits

@@ -19,7 +19,7 @@ from linserve.arrays import Mask, Matrix, Vector
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.passes import joined, squared, total, weights_of, with_intercept
 from linserve.solvers.robust.linear_programme import FREE, Programme, interior_point, simplex
-from linserve.solvers.robust.whitening import Line, Whitening, damped_cholesky, gram
+from linserve.solvers.robust.whitening import Hyperplane, Whitening, damped_cholesky, gram
 
 # Each target moves by up to this share of their spread, so that no rows tie. The answer is then solved without it.
 PERTURBATION = 1e-9
@@ -49,7 +49,7 @@ class Band(NamedTuple):
     Leverage is taken as 1 + X^2 @ `leverage`, as if the columns were uncorrelated: it affects only the speed.
     """
 
-    line: Line
+    line: Hyperplane
     spread: float
     leverage: Vector
     width: float
@@ -120,7 +120,7 @@ def _perturbation(spread: float, batch: Batch) -> Vector:
     return noise
 
 
-def _residuals(line: Line, spread: float, batch: Batch) -> Vector:
+def _residuals(line: Hyperplane, spread: float, batch: Batch) -> Vector:
     return line.residuals(batch) + _perturbation(spread, batch)
 
 
@@ -137,7 +137,7 @@ def _split(band: Band, batch: Batch) -> tuple[Batch, Matrix]:
     return batch.take(np.flatnonzero(~(below | above))), np.vstack([with_intercept(batch.X, weights), y @ weights])
 
 
-def _check(band: Band, line: Line, quantile: float, batch: Batch) -> tuple[NDArray[np.int64], Vector]:
+def _check(band: Band, line: Hyperplane, quantile: float, batch: Batch) -> tuple[NDArray[np.int64], Vector]:
     """The numbers of the pooled rows that are on the other side of `line`, and the loss at each of STEPS toward it."""
     (below, above), rounding = band.sides(batch), ROUNDING * band.spread
     before, after = (_residuals(each, band.spread, batch) for each in (band.line, line))
@@ -190,7 +190,7 @@ def kernel_covariance(
     return covariance
 
 
-def _kernel_sums(whitening: Whitening, line: Line, bandwidth: float, batch: Batch) -> tuple[Matrix, Matrix]:
+def _kernel_sums(whitening: Whitening, line: Hyperplane, bandwidth: float, batch: Batch) -> tuple[Matrix, Matrix]:
     Z, weights = whitening.rows(batch), weights_of(batch)
     density = np.exp(-np.square(weights * line.residuals(batch) / bandwidth) / 2) / (bandwidth * (2 * np.pi) ** 0.5)
     return gram(Z, density * weights**2), gram(Z, weights**2)

@@ -61,12 +61,12 @@ class Whitening(Struct, frozen=True):
             return dense
         return scipy.sparse.hstack([scipy.sparse.csr_array(dense), batch.X.sparse * self.level_scale], format="csr")
 
-    def line(self, theta: Vector) -> "Line":
+    def line(self, theta: Vector) -> "Hyperplane":
         coefficients = self.basis @ theta
-        return Line(self.offset, float(coefficients[0]), coefficients[1:])
+        return Hyperplane(self.offset, float(coefficients[0]), coefficients[1:])
 
 
-class Line(Struct, frozen=True):
+class Hyperplane(Struct, frozen=True):
     """Scores are `offset + intercept + X @ weights`. The offset comes off the target first, which loses no digits."""
 
     offset: float

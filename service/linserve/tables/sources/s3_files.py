@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from linserve.errors import Invalid, NotFound, Unavailable, quoted
 from linserve.s3 import cause_of, require_s3
-from linserve.s3.keys import Entry, Keys
+from linserve.s3.keys import KeyInfo, Keys
 from linserve.tables import limits
 from linserve.tables.sources.hive import dataset_files
 
@@ -25,7 +25,7 @@ RANGE_TIME = timedelta(seconds=30)
 @dataclass(frozen=True, order=True)
 class S3Object:
     bucket: str
-    entry: Entry
+    entry: KeyInfo
 
     def __str__(self) -> str:
         return f"{SCHEME}{self.bucket}/{self.entry.key}"

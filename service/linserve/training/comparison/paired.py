@@ -34,7 +34,7 @@ DECIDING = ("pinball", "log_loss", "rmse")
 KEEP = "To compare on them all the same, set trained_rows to keep."
 
 
-class Scored(NamedTuple):
+class VersionScores(NamedTuple):
     """A version's view of every row. `y` is NaN where it has no usable target, and `keys` are further columns."""
 
     scores: Matrix
@@ -101,7 +101,7 @@ def _aim_notes(a: Card, b: Card) -> list[Note]:
 
 
 @np.errstate(all="ignore")
-def _score(model: Model, source: Source) -> Scored:
+def _score(model: Model, source: Source) -> VersionScores:
     card, target = model.card, Target.of(model.card)
     table, _ = read_labelled(source, card.inputs, target, *map(card.options.get, ("weights", "group_by")))
     if not table.rows:
@@ -119,17 +119,19 @@ def _score(model: Model, source: Source) -> Scored:
     scores, y, hashes, has_inputs = map(np.concatenate, zip(*parts, strict=True))
     columns = {key: np.concatenate([b.cells([name])[:, 0] for b in table.blocks]) for key, name in keys.items() if name}
     # fmax takes the other operand in place of a NaN.
-    return Scored(scores, y, hashes, has_inputs, {key: np.fmax(values, -np.inf) for key, values in columns.items()})
+    return VersionScores(
+        scores, y, hashes, has_inputs, {key: np.fmax(values, -np.inf) for key, values in columns.items()}
+    )
 
 
-def _weights(a: Scored, b: Scored) -> Vector:
+def _weights(a: VersionScores, b: VersionScores) -> Vector:
     """Weights apply if both versions take the same ones."""
     own, other = a.keys.get("weights"), b.keys.get("weights")
     return own if own is not None and other is not None and np.array_equal(own, other) else np.ones(len(a.y))
 
 
 @np.errstate(all="ignore")
-def _usable(models: Sequence[Model], sides: Sequence[Scored], weights: Vector, notes: list[Note]) -> Mask:
+def _usable(models: Sequence[Model], sides: Sequence[VersionScores], weights: Vector, notes: list[Note]) -> Mask:
     can_score = [
         side.has_inputs & ~np.isnan(side.y) & np.isfinite(model.card.family.mean(side.scores)).all(axis=1)
         for model, side in zip(models, sides, strict=True)
@@ -151,7 +153,12 @@ def _usable(models: Sequence[Model], sides: Sequence[Scored], weights: Vector, n
 
 
 def _untrained(
-    models: Sequence[Model], sides: Sequence[Scored], usable: Mask, ids: Hashes | None, keep: bool, notes: list[Note]
+    models: Sequence[Model],
+    sides: Sequence[VersionScores],
+    usable: Mask,
+    ids: Hashes | None,
+    keep: bool,
+    notes: list[Note],
 ) -> tuple[Mask, int, int]:
     """The rows to compare, and the counts of trained and of held-out ones. A held-out row's scores are replaced."""
     overlaps = [overlap(model, side.hashes, ids) for model, side in zip(models, sides, strict=True)]

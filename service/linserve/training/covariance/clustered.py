@@ -20,7 +20,14 @@ from linserve.tables import limits
 from linserve.tables.spool import Kept, Spool, fetch
 from linserve.terms.notes import Note
 from linserve.training.covariance.estimator import Meat
-from linserve.training.covariance.scores import PIECE_CELLS, Scorer, merged, over_rows, rows_and_freedom, scores_from
+from linserve.training.covariance.scores import (
+    PIECE_CELLS,
+    ScoreFunction,
+    merged,
+    over_rows,
+    rows_and_freedom,
+    scores_from,
+)
 from linserve.training.hashing import uniform_hash
 from linserve.training.problem import Fit, Problem
 
@@ -39,7 +46,7 @@ class GroupSums(NamedTuple):
 
 
 def clustered(problem: Problem, fit: Fit) -> Meat:
-    scorer, (rows, freedom) = Scorer.of(problem, fit), rows_and_freedom(problem, fit)
+    scorer, (rows, freedom) = ScoreFunction.of(problem, fit), rows_and_freedom(problem, fit)
     # A row of scores is no wider than its terms, however many levels they have.
     cells = rows * min(scorer.width, (1 + 4 * len(problem.plan.terms)) * scorer.family.outputs)
     partitions: list[list[Kept]] = [[] for _ in range(min(1 + cells // PARTITION_CELLS, MOST_PARTITIONS))]
@@ -59,14 +66,14 @@ def clustered(problem: Problem, fit: Fit) -> Meat:
     return Meat(scorer.meat_root([summary], correction), clusters, notes=notes)
 
 
-def _partitioned(scorer: Scorer, partitions: int, batch: Batch) -> dict[int, Vector]:
+def _partitioned(scorer: ScoreFunction, partitions: int, batch: Batch) -> dict[int, Vector]:
     ids, sums = _added([_sums(scorer, piece) for piece in scorer.pieces(batch)])
     number = (uniform_hash(ids, 0) * partitions).astype(np.intp)
     members = {each: np.flatnonzero(number == each) for each in np.unique(number).tolist()}
     return {each: _packed(ids[own], sums[own]) for each, own in members.items()}
 
 
-def _sums(scorer: Scorer, batch: Batch) -> GroupSums:
+def _sums(scorer: ScoreFunction, batch: Batch) -> GroupSums:
     assert batch.group is not None
     scores, (ids, adding) = scores_from(batch.X, scorer.gradient(batch)), _adder(batch.group)
     sums = scipy.sparse.csr_array(adding @ scores.dense)
@@ -101,7 +108,7 @@ def _unpacked(packed: Vector, width: int) -> GroupSums:
     return GroupSums(ids, scipy.sparse.csr_array(parts, shape=(rows, width)))
 
 
-def _summaries(scorer: Scorer, sums: Any) -> Iterator[Summary]:
+def _summaries(scorer: ScoreFunction, sums: Any) -> Iterator[Summary]:
     rows, width = sums.shape
     # Summing the pairs of a row's entries beats a dense product only while they are few.
     is_sparse = 16 * np.diff(sums.indptr).max() < width

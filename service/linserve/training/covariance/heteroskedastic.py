@@ -9,7 +9,7 @@ from linserve.solvers.design import Batch
 from linserve.solvers.passes import weights_of
 from linserve.solvers.summary import Summary
 from linserve.training.covariance.estimator import Meat
-from linserve.training.covariance.scores import Scorer, merged, over_rows, rows_and_freedom, scores_from
+from linserve.training.covariance.scores import ScoreFunction, merged, over_rows, rows_and_freedom, scores_from
 from linserve.training.problem import Fit, Problem
 
 # A leverage this near to 1 is 1.
@@ -18,7 +18,7 @@ FULL_LEVERAGE = 1e-8
 
 def hc1(problem: Problem, fit: Fit) -> Meat:
     """White's estimator, times n / (n - k)."""
-    scorer, (rows, freedom) = Scorer.of(problem, fit), rows_and_freedom(problem, fit)
+    scorer, (rows, freedom) = ScoreFunction.of(problem, fit), rows_and_freedom(problem, fit)
     return Meat(scorer.meat_root(over_rows(problem, fit, partial(_plain, scorer)), rows / freedom))
 
 
@@ -28,7 +28,7 @@ def hc3(problem: Problem, fit: Fit) -> Meat:
     A row with a leverage of 1 has no such step. The coefficients that it moves get no error, and the others are as they
     would be without it.
     """
-    scorer, unknown = Scorer.of(problem, fit), []
+    scorer, unknown = ScoreFunction.of(problem, fit), []
 
     def summary_of(found: tuple[Summary, Matrix]) -> Summary:
         unknown.append(found[1])
@@ -38,11 +38,11 @@ def hc3(problem: Problem, fit: Fit) -> Meat:
     return Meat(root, unknown=np.vstack(unknown))
 
 
-def _plain(scorer: Scorer, batch: Batch) -> Summary:
+def _plain(scorer: ScoreFunction, batch: Batch) -> Summary:
     return merged(scorer.summary(scores_from(piece.X, scorer.gradient(piece))) for piece in scorer.pieces(batch))
 
 
-def _left_out(scorer: Scorer, batch: Batch) -> tuple[Summary, Matrix]:
+def _left_out(scorer: ScoreFunction, batch: Batch) -> tuple[Summary, Matrix]:
     summary, unknown = None, []
     for piece in scorer.pieces(batch):
         gradient, directions = _inflated_gradient(scorer, piece)
@@ -53,7 +53,7 @@ def _left_out(scorer: Scorer, batch: Batch) -> tuple[Summary, Matrix]:
     return summary, np.vstack(unknown)
 
 
-def _inflated_gradient(scorer: Scorer, batch: Batch) -> tuple[Matrix, Matrix]:
+def _inflated_gradient(scorer: ScoreFunction, batch: Batch) -> tuple[Matrix, Matrix]:
     """The gradients over 1 - leverage, and the unit directions of the rows whose leverage is 1.
 
     With several outputs a row's leverage is a square matrix (Lesaffre and Albert 1989), and dividing is solving.

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 PIECE_CELLS = 1 << 20
 
 
-class Scorer(Struct, frozen=True):
+class ScoreFunction(Struct, frozen=True):
     """A fit on the columns as batches hold them. `bread` is the root of its inverse Hessian.
 
     Scores are summarised by QR if the fit's own rows were, which is what `precise` says.
@@ -35,11 +35,11 @@ class Scorer(Struct, frozen=True):
     precise: bool
 
     @staticmethod
-    def of(problem: Problem, fit: Fit) -> "Scorer":
+    def of(problem: Problem, fit: Fit) -> "ScoreFunction":
         assert fit.inverse_hessian is not None
         intercept = fit.intercept + problem.matrix.system.shift @ fit.weights
         columns, root = fit.inverse_hessian.columns, fit.inverse_hessian.root
-        return Scorer(problem.plan.family, intercept, fit.weights[columns], root, problem.summary.precise)
+        return ScoreFunction(problem.plan.family, intercept, fit.weights[columns], root, problem.summary.precise)
 
     @property
     def width(self) -> int:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from linserve.arrays import Matrix
 from linserve.errors import Invalid, listed
 from linserve.model.card import INTERCEPT, Epoch
-from linserve.solvers.descent.descend import MAX_LOGGED_TERMS, Logged, Schedule, descend
+from linserve.solvers.descent.descend import MAX_LOGGED_TERMS, EpochCost, Schedule, descend
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.training.methods.glm import checked_batches
 from linserve.training.problem import Columns, Fit, Problem
@@ -83,14 +83,14 @@ def _moments(problem: Problem, scaling: Scaling, columns: Columns) -> Matrix | N
     return Z.T @ Z / system.total
 
 
-def _entry(problem: Problem, scaling: Scaling, columns: Columns, logged: Logged) -> Epoch:
+def _entry(problem: Problem, scaling: Scaling, columns: Columns, logged: EpochCost) -> Epoch:
     if logged.theta is None or len(problem.matrix.slots) > MAX_LOGGED_TERMS:
         return Epoch(logged.epoch, logged.cost)
     table = np.vstack(problem.in_data_units(scaling, columns, logged.theta))
     return Epoch(logged.epoch, logged.cost, table[0 if problem.plan.lists_intercept else 1 :].T.ravel().tolist())
 
 
-def _report(problem: Problem, logged: Logged) -> None:
+def _report(problem: Problem, logged: EpochCost) -> None:
     epochs = problem.plan.options.epochs
     detail = f"epoch {logged.epoch}: cost {logged.cost:.9g}" if problem.stored is None else ""
     problem.report(Progress("descending", logged.epoch / epochs if epochs else None, detail))

@@ -27,7 +27,7 @@ class Count(Struct, frozen=True):
         return Count(self.rows + other.rows, np.union1d(self.targets, other.targets)[: MAX_CLASSES + 1])
 
 
-class RowCensus(Struct, frozen=True):
+class RowTotals(Struct, frozen=True):
     """`labelled` rows have a target and a positive weight, and `gaps` counts their missing cells in each input.
 
     `complete` rows also have every input.
@@ -37,8 +37,8 @@ class RowCensus(Struct, frozen=True):
     complete: Count
     gaps: NDArray[np.int64]
 
-    def __add__(self, other: "RowCensus") -> "RowCensus":
-        return RowCensus(self.labelled + other.labelled, self.complete + other.complete, self.gaps + other.gaps)
+    def __add__(self, other: "RowTotals") -> "RowTotals":
+        return RowTotals(self.labelled + other.labelled, self.complete + other.complete, self.gaps + other.gaps)
 
 
 def labelled_reader(table: Table, inputs: Sequence[Input], target: Target, weights: str | None) -> LabelledRowReader:
@@ -48,16 +48,16 @@ def labelled_reader(table: Table, inputs: Sequence[Input], target: Target, weigh
 
 def count_rows(
     table: Table, gapped: Sequence[Input], target: Target, weights: str | None, classify: bool, mapper: Mapper
-) -> RowCensus:
+) -> RowTotals:
     """`gapped` are the inputs that have missing cells. The target's values are gathered only to `classify`."""
     column = table.columns[target.name]
     few_values = column.type == "category" or (column.whole and column.high - column.low == 1)
     keeps_all = not (gapped or column.missing or weights or target.exposure)
     if keeps_all and (few_values or not classify):
         everything = Count(table.rows, _few_values(table, target.name, mapper))
-        return RowCensus(everything, everything, np.zeros(0, np.int64))
+        return RowTotals(everything, everything, np.zeros(0, np.int64))
     count = partial(_count_block, labelled_reader(table, gapped, target, weights), classify)
-    return reduce(RowCensus.__add__, mapper.map(count, table.blocks, "counting gaps"))
+    return reduce(RowTotals.__add__, mapper.map(count, table.blocks, "counting gaps"))
 
 
 def _few_values(table: Table, name: str, mapper: Mapper) -> Vector:
@@ -76,11 +76,11 @@ def _values(name: str, block: Block) -> Vector:
     return np.unique(block.cells([name]))
 
 
-def _count_block(reader: LabelledRowReader, classify: bool, block: Block) -> RowCensus:
+def _count_block(reader: LabelledRowReader, classify: bool, block: Block) -> RowTotals:
     rows = reader(block)
     gaps = np.isnan(rows.cells)
     labelled, complete = (
         Count(len(y), np.unique(y)[: MAX_CLASSES + 1] if classify else np.zeros(0))
         for y in (rows.y, rows.y[~gaps.any(axis=1)])
     )
-    return RowCensus(labelled, complete, gaps.sum(axis=0))
+    return RowTotals(labelled, complete, gaps.sum(axis=0))

@@ -14,7 +14,7 @@ from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
 from linserve.training.design.rows import Target
 from linserve.training.mapping import Mapper
-from linserve.training.plan.counts import RowCensus, count_rows, labelled_reader
+from linserve.training.plan.counts import RowTotals, count_rows, labelled_reader
 from linserve.training.plan.informative_gaps import gaps_are_informative
 from linserve.training.plan.proportions import holds_proportions
 
@@ -50,11 +50,11 @@ def handle_missing(
     gapped = [column for column in inputs if column.imputed and table.columns[column.name].missing]
     response = Target(target, exposure=options.exposure)
     classify = family_of(options.algorithm).has_classes
-    census = count_rows(table, gapped, response, options.weights, classify, mapper)
-    gaps = {column.name: count for column, count in zip(gapped, census.gaps.tolist(), strict=True) if count}
-    labelled, is_auto = census.labelled, options.missing == "auto"
+    totals = count_rows(table, gapped, response, options.weights, classify, mapper)
+    gaps = {column.name: count for column, count in zip(gapped, totals.gaps.tolist(), strict=True) if count}
+    labelled, is_auto = totals.labelled, options.missing == "auto"
     imputes = options.missing == "impute" or (
-        is_auto and labelled.rows - census.complete.rows > MOST_DROPPED * labelled.rows
+        is_auto and labelled.rows - totals.complete.rows > MOST_DROPPED * labelled.rows
     )
     has_proportions = classify and holds_proportions(table.columns[target], labelled, options.weights is not None)
     are_informative = False
@@ -62,20 +62,20 @@ def handle_missing(
         reader = labelled_reader(table, gapped, response, options.weights)
         classes = labelled.targets if classify and not has_proportions else None
         imputes = are_informative = gaps_are_informative(table, reader, classes, mapper)
-    used = labelled if imputes else census.complete
+    used = labelled if imputes else totals.complete
     if not used.rows:
-        raise _no_rows(census, gaps, response, options.weights)
-    notes = _unlabelled_notes(table, census, response, options.weights)
+        raise _no_rows(totals, gaps, response, options.weights)
+    notes = _unlabelled_notes(table, totals, response, options.weights)
     if gaps:
-        notes.append(_gaps_note(census, gaps, imputes, target if are_informative else None))
+        notes.append(_gaps_note(totals, gaps, imputes, target if are_informative else None))
     filled = frozenset(gaps if imputes else ())
     return MissingHandling(
         tuple(inputs), filled, imputes, labelled.rows, used.rows, used.targets, notes, has_proportions
     )
 
 
-def _no_rows(census: RowCensus, gaps: dict[str, int], target: Target, weights: str | None) -> Invalid:
-    if census.labelled.rows:
+def _no_rows(totals: RowTotals, gaps: dict[str, int], target: Target, weights: str | None) -> Invalid:
+    if totals.labelled.rows:
         worst = sorted(gaps, key=gaps.__getitem__, reverse=True)
         message = f"No row is complete: there are gaps in {listed(worst)}. Exclude those, or set missing to impute."
         return Invalid(message, "no_rows")
@@ -85,8 +85,8 @@ def _no_rows(census: RowCensus, gaps: dict[str, int], target: Target, weights: s
     return Invalid(message, "no_rows", column=target.name)
 
 
-def _unlabelled_notes(table: Table, census: RowCensus, target: Target, weights: str | None) -> list[Note]:
-    if not (unlabelled := table.rows - census.labelled.rows):
+def _unlabelled_notes(table: Table, totals: RowTotals, target: Target, weights: str | None) -> list[Note]:
+    if not (unlabelled := table.rows - totals.labelled.rows):
         return []
     weighed = f", or no positive weight in {quoted(weights)}" if weights else ""
     exposed = f", or no exposure in {quoted(target.exposure)}" if target.exposure else ""
@@ -96,8 +96,8 @@ def _unlabelled_notes(table: Table, census: RowCensus, target: Target, weights: 
     return [Note("rows_without_target", message, target.name)]
 
 
-def _gaps_note(census: RowCensus, gaps: dict[str, int], imputes: bool, differing_target: str | None) -> Note:
-    share = f"{census.labelled.rows - census.complete.rows:,} of {census.labelled.rows:,} rows"
+def _gaps_note(totals: RowTotals, gaps: dict[str, int], imputes: bool, differing_target: str | None) -> Note:
+    share = f"{totals.labelled.rows - totals.complete.rows:,} of {totals.labelled.rows:,} rows"
     where = ", ".join(f"{quoted(name)} ({count:,})" for name, count in list(gaps.items())[:40])
     where += f" and {len(gaps) - 40} more columns" if len(gaps) > 40 else ""
     column = next(iter(gaps)) if len(gaps) == 1 else None

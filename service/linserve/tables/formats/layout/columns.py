@@ -22,7 +22,7 @@ DASHES = frozenset({"", "-", "--", "–", "—", "*", "**", "***"})
 AMOUNT = re.compile(r"[^\w.,]{0,3}[.,]?[0-9][0-9.,'\s]*(?:[eE][+-]?[0-9]+)?[^0-9:/-]{0,8}")
 
 
-class Fit(NamedTuple):
+class CellCounts(NamedTuple):
     """A row's cells, counted: `figures` and `words` in columns of figures, `known` and `unknown` levels in others."""
 
     filled: int
@@ -89,7 +89,7 @@ class Columns:
         words = [(j, cell) for j, cell in enumerate(self.cells(row)) if cell and j in self.figures]
         return bool(words) and all(any(other[j : j + 1] == [cell] for other in others) for j, cell in words)
 
-    def fit(self, row: Row) -> Fit:
+    def fit(self, row: Row) -> CellCounts:
         """A cell that repeats its column's only value, as a ticked box does, counts neither way."""
         cells = self.cells(row)
         figures = words = known = unknown = 0
@@ -109,4 +109,4 @@ class Columns:
                 words += 1
             else:
                 unknown += len(others) >= max(CATEGORY_VALUES, 4 * len(levels))
-        return Fit(sum(map(bool, cells)), figures, words, known, unknown)
+        return CellCounts(sum(map(bool, cells)), figures, words, known, unknown)

@@ -15,7 +15,7 @@ from linserve.families.tweedie import Tweedie
 from linserve.solvers.additive.components import Specification
 from linserve.solvers.additive.model import AdditiveModel
 from linserve.solvers.additive.posterior import Posterior
-from linserve.solvers.additive.refit import Summer, Sums, refit
+from linserve.solvers.additive.refit import DerivativeMapper, DerivativeSums, refit
 from linserve.solvers.additive.search import search
 from linserve.solvers.newton.shape import with_shape_for
 from linserve.tables.table import Block, Table
@@ -115,7 +115,7 @@ class AdditiveFitter:
             return choice.posterior.model
         sums_of = partial(_sums, self._plan.reader(self._table), choice.observer, leave_out)
 
-        def passes(summer: Summer) -> Iterator[Sums]:
+        def passes(summer: DerivativeMapper) -> Iterator[DerivativeSums]:
             return self._mapper.map(partial(sums_of, summer), self._table.blocks, "fitting")
 
         return refit(choice.posterior, (start or choice.posterior.model).coefficients, passes)
@@ -159,6 +159,8 @@ def _specification(plan: Plan, counts: Counts) -> Specification:
     )
 
 
-def _sums(reader: LabelledRowReader, observer: Observer, leave_out: Split | None, summer: Summer, block: Block) -> Sums:
+def _sums(
+    reader: LabelledRowReader, observer: Observer, leave_out: Split | None, summer: DerivativeMapper, block: Block
+) -> DerivativeSums:
     rows = reader(block)
     return summer(observer(rows if leave_out is None else rows.where(~leave_out.held_out(rows))))
