@@ -82,7 +82,8 @@ def test_every_family(engine, kind):
 @pytest.mark.parametrize("kind", FAMILIES, ids=lambda kind: kind.__name__)
 def test_scores_far_beyond_the_range_of_exp(engine, kind):
     model, frame = of_family(kind)
-    refused = 2 * model.card.family.link.can_overflow
+    with np.errstate(all="ignore"):
+        refused = 2 * np.isinf(model.card.family.mean(np.full((1, model.card.family.outputs), 1e4))).any()
     assert_agrees(engine, model, varied(frame, a=[1e3, -1e3, 1e5, -1e5, 1e300, -1e300]), refused=refused)
 
 
