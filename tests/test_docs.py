@@ -25,7 +25,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 # A block that needs more than a checkout and a local server is fenced as "sh not-run".
-BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+# Each line of a block that is fenced as "text output" must be in what the shell block before it printed.
+BLOCK = re.compile(r"^```(sh|python|text output)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 STRICT = 'set -eo pipefail; curl() { command curl --silent --fail-with-body --noproxy "*" "$@"; }\n'
 OPTIONS = re.compile(r"(?<=<!-- options -->\n).*(?=<!-- /options -->)", re.DOTALL)
 
@@ -91,15 +92,18 @@ def test_the_examples_run(page, examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.delenv("LINSERVE_STORE", raising=False)
-    names = {}
+    names, printed = {}, ""
     with Server(tmp_path / "models/store") as server:
         for language, text in BLOCK.findall(page.read_text()):
             code = text.replace(":8000", f":{server.port}")
             if language == "python":
                 exec(code, names)
+            elif language == "text output":
+                assert [line for line in text.splitlines() if line not in printed] == [], printed
             else:
                 done = subprocess.run(["bash", "-c", STRICT + code], capture_output=True, text=True, timeout=120)
                 assert done.returncode == 0, f"{text}\n{done.stdout[-1000:]}\n{done.stderr[-1000:]}"
+                printed = done.stdout + done.stderr
 
 
 if __name__ == "__main__":
