@@ -6,6 +6,7 @@ Add a fixture when a release changes what is stored. Never remake one that a rel
 import json
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +25,14 @@ def table(rows, seed):
         "city": [None if row % 7 == 0 else value for row, value in enumerate(city.tolist())],
         "sold": [str(np.datetime64("2024-01-01") + days) for days in day],
         "price": price.tolist(),
+        "rooms": (area // 40 * (age % 3)).tolist(),
         "dear": (price > 200).tolist(),
         "band": np.array(["low", "middle", "high"])[np.digitize(price, [160, 260])].tolist(),
     }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+KEEP_DAYS = 36_500
 INPUTS = ["area", "age", "city", "sold"]
 MODELS = {
     "linear": {"target": "price", "features": [*INPUTS, "area^2", "log(area)", "area:city"]},
@@ -37,13 +40,27 @@ MODELS = {
     "logistic": {"target": "dear", "features": INPUTS},
     "multinomial": {"target": "band", "features": INPUTS, "alpha": 0.01},
 }
+# What format 2 adds.
+NEWER_MODELS = {
+    "poisson": {"target": "rooms", "features": ["city", "sold"], "algorithm": "poisson", "exposure": "area"},
+    "negative_binomial": {"target": "rooms", "features": INPUTS, "algorithm": "negative_binomial"},
+    "gamma": {"target": "area", "features": ["age", "month(sold)", "year(sold)"], "algorithm": "gamma"},
+    "tweedie": {"target": "rooms", "features": ["area", "weekday(sold)"], "algorithm": "tweedie", "power": 1.2},
+    "quantile": {"target": "price", "features": INPUTS, "algorithm": "quantile", "quantile": 0.8},
+    "huber": {"target": "price", "features": INPUTS, "algorithm": "huber"},
+    "logged": {"target": "log(area)", "features": ["age", "city"]},
+    "cut": {"target": "dear", "features": INPUTS, "threshold": 0.3},
+    "curves": {"target": "price", "features": [*INPUTS, "season(sold)", "curve(area):city"], "curves": True},
+}
 
 
 def answers(model, rows):
     """Everything that a model says about `rows`, as JSON holds it."""
     if model.card.classes:
         return {"labels": model.predict(rows).tolist(), "numbers": model.predict_proba(rows).tolist()}
-    numbers = [model.predict(rows)] + ([model.interval(rows, 0.9)] if model.parameters.spread else [])
+    numbers = [model.predict(rows)]
+    with suppress(linserve.LinserveError):
+        numbers.append(model.interval(rows, 0.9))
     return {"labels": None, "numbers": np.column_stack(numbers).tolist()}
 
 
@@ -51,7 +68,7 @@ def make(folder):
     shutil.rmtree(folder / "store", ignore_errors=True)
     first, more, asked = table(100, 0), table(30, 1), table(8, 2)
     store, expected = linserve.Store(folder / "store"), {}
-    for name, options in MODELS.items():
+    for name, options in (MODELS | NEWER_MODELS).items():
         model = linserve.train(first, name=name, **options)
         expected[name] = {"answers": answers(model, asked), "card": store.save(model).to_dict()}
         if model.memory:
@@ -61,6 +78,12 @@ def make(folder):
     store.promote("ridge", 3, "staging")
     store.rollback("ridge")
     store.delete("ridge@2")
+    store.save(store.load("huber"), promote="never")
+    store.start_canary("huber", 2, 0.25)
+    traffic = linserve.Traffic("curves", store)
+    traffic.record(keep_days=KEEP_DAYS)
+    traffic.feedback(more)
+    expected["curves"]["live_rmse"] = traffic.measure().versions[0].metrics["rmse"]
     (folder / "expected.json").write_text(json.dumps({"asked": asked, "more": more, "models": expected}) + "\n")
     (folder / "store" / "reserve").unlink()
 

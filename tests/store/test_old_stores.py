@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import linserve
-from tests.store.make_fixture import MODELS, answers
+from tests.store.make_fixture import answers
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -36,25 +36,37 @@ def assert_includes(now, then):
         assert now == then
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_an_old_version_keeps_its_card_and_its_answers(old, name):
+def test_an_old_version_keeps_its_card_and_its_answers(old):
     store, expected = old
-    model = store.load(name)
-    assert_includes(model.card.to_dict(), expected["models"][name]["card"])
-    assert_same_answers(answers(model, expected["asked"]), expected["models"][name]["answers"], 1e-10)
-    assert len(model.sample.target) == 100
+    for name, stored in expected["models"].items():
+        model = store.load(name)
+        assert_includes(model.card.to_dict(), stored["card"])
+        assert_same_answers(answers(model, expected["asked"]), stored["answers"], 1e-10)
+        assert len(model.sample.target) == 100
+
+
+@pytest.mark.parametrize("old", ["format-2"], indirect=True)
+def test_an_old_canary_and_old_records_are_kept(old):
+    store, expected = old
+    assert (store.canary("huber").version, store.canary("huber").share) == (2, 0.25)
+    traffic = linserve.Traffic("curves", store)
+    assert traffic.labelled().height == len(expected["more"])
+    assert traffic.measure().versions[0].metrics["rmse"] == pytest.approx(expected["models"]["curves"]["live_rmse"])
 
 
 @pytest.mark.parametrize("name", ["linear", "ridge"])
 def test_appending_to_an_old_version_equals_training_on_all_the_rows(old, name):
     store, expected = old
     model = linserve.train(expected["more"], name=name, append=True, store=store.location)
-    assert_same_answers(answers(model, expected["asked"]), expected["models"][name]["appended"], 1e-7)
+    got, at_once = answers(model, expected["asked"]), expected["models"][name]["appended"]
+    # Conformal intervals come from held-out rows, which an append does not choose as one training would.
+    exact = slice(None) if name == "linear" else slice(1)
+    np.testing.assert_allclose(np.array(got["numbers"])[:, exact], np.array(at_once["numbers"])[:, exact], rtol=1e-7)
 
 
 def test_an_old_log_keeps_its_aliases_and_its_rollback(old):
-    store, _ = old
-    assert [line.name for line in store.models()] == sorted(MODELS)
+    store, expected = old
+    assert [line.name for line in store.models()] == sorted(expected["models"])
     state = store.state("ridge")
     assert (state.versions, state.aliases, state.rolled_back) == ((1, 3), {"live": 1, "staging": 3}, True)
     assert store.save(store.load("ridge")).version == 4
