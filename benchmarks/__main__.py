@@ -20,6 +20,7 @@ from benchmarks import (
     fitting,
     footprint,
     overheads,
+    packets,
     pressure,
     scale,
     serving,
@@ -30,7 +31,7 @@ from benchmarks.run import Failed, Run
 
 ROWS = serving.ROWS | footprint.ROWS | overheads.ROWS | pressure.ROWS | fitting.ROWS | commands.ROWS | scale.ROWS
 ROWS |= families.ROWS | feedback.ROWS | appends.ROWS
-ROWS |= accuracy.ROWS | serving_curves.ROWS
+ROWS |= accuracy.ROWS | serving_curves.ROWS | packets.ROWS
 
 
 @click.command()

@@ -1,13 +1,16 @@
 """Start time and memory beside MLServer, each with one model."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
+
+import psutil
 
 from benchmarks.load import load
 from benchmarks.processes import family
 from benchmarks.results import Result, duration, megabytes, times, versus
 from benchmarks.run import OURS, Run, Unavailable, interleave
-from benchmarks.servers import serving
+from benchmarks.servers import Server, serving
 from benchmarks.serving import check
 from benchmarks.traffic import Traffic
 
@@ -45,12 +48,17 @@ def _memory(run: Run, name: str) -> tuple[int, int]:
         check(run, server, ONE_ROW)
         for traffic in (ONE_ROW, ONE_ROW._replace(rows=1000)):
             load(run, server, traffic.request(name))
-        members, connection = family(server.process), server.connect()
-        server.ask(ONE_ROW.request(name), connection)
-        client = connection.sock.getsockname()
+        whole = sum(member.memory_full_info().pss for member in family(server.process))
+        return worker_of(server).memory_info().rss, whole
+
+
+def worker_of(server: Server) -> psutil.Process:
+    """The process that answers a prediction."""
+    with closing(server.connect()) as connection:
+        server.ask(ONE_ROW.request(server.name), connection)
+        client, members = connection.sock.getsockname(), family(server.process)
         (worker,) = (member for member in members if any(link.raddr == client for link in member.net_connections()))
-        connection.close()
-        return worker.memory_info().rss, sum(member.memory_full_info().pss for member in members)
+        return worker
 
 
 ROWS = {"start-and-memory": footprint}

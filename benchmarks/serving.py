@@ -13,9 +13,9 @@ SAME_ANSWER = 1e-7
 WARM_UP = 5
 # Each row's work, traffic and target.
 CASES = {
-    "serve-one-arrays": ("One row, an array", Traffic("linear", 1, "arrays"), 6),
+    "serve-one-arrays": ("One row, an array", Traffic("linear", 1, "arrays"), 16),
     "serve-one-objects": ("One row, an object", Traffic("linear", 1, "objects"), 6),
-    "serve-batch-arrays": ("1,000 rows, arrays", Traffic("linear", 1000, "arrays"), 2.5),
+    "serve-batch-arrays": ("1,000 rows, arrays", Traffic("linear", 1000, "arrays"), 3.5),
     "serve-batch-objects": ("1,000 rows, objects", Traffic("linear", 1000, "objects"), 2.5),
     "serve-batch-v2-json": ("1,000 rows, V2 JSON", Traffic("linear", 1000, "tensor"), 2.5),
     "serve-batch-v2-binary": ("1,000 rows, V2 binary", Traffic("linear", 1000, "binary"), 2.5),
@@ -23,9 +23,9 @@ CASES = {
     "serve-categories-one": ("One row with 3 categories", Traffic("categories", 1, "objects"), 5),
     "serve-categories-batch": ("1,000 rows with 3 categories", Traffic("categories", 1000, "objects"), 2),
     "serve-logistic-one": ("One row, logistic", Traffic("logistic", 1, "arrays"), 5),
-    "serve-logistic-batch": ("1,000 rows, logistic", Traffic("logistic", 1000, "arrays"), 2),
+    "serve-logistic-batch": ("1,000 rows, logistic", Traffic("logistic", 1000, "arrays"), 3.5),
     "serve-intervals-one": ("One row with an interval", Traffic("intervals", 1, "arrays"), 5),
-    "serve-intervals-batch": ("1,000 rows with intervals", Traffic("intervals", 1000, "arrays"), 2),
+    "serve-intervals-batch": ("1,000 rows with intervals", Traffic("intervals", 1000, "arrays"), 3.5),
     "serve-wide-one": ("One row of 200 inputs", Traffic("wide", 1, "arrays"), 5),
     "serve-wide-batch": ("1,000 rows of 200 inputs", Traffic("wide", 1000, "arrays"), 2),
 }
