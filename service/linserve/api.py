@@ -7,6 +7,7 @@ from linserve.cluster import executor_at
 from linserve.errors import Invalid, quoted
 from linserve.model import Model
 from linserve.model.comparison import Comparison
+from linserve.model.evaluation import EvaluationResult
 from linserve.options import EvaluateOptions, Options, parse_fields, parse_options
 from linserve.options.comparing import CompareOptions
 from linserve.options.declaration import DEFAULT_STORE, MAX_TERMS
@@ -15,7 +16,6 @@ from linserve.options.r_formula import formula_options
 from linserve.options.signatures import lists_options
 from linserve.tables import Arrays
 from linserve.training import evaluate_model, train_model
-from linserve.training.evaluation import EvaluationResult
 from linserve.training.like.options import Like
 from linserve.training.progress import Reporter
 

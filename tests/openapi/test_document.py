@@ -9,12 +9,12 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
 import linserve
+from linserve.model.evaluation import EvaluationResult
 from linserve.options import Options, fields_of
 from linserve.server.app import create_app
 from linserve.server.openapi import shapes
 from linserve.server.openapi.operations import SECTIONS
 from linserve.server.settings import Settings
-from linserve.training.evaluation import EvaluationResult
 from tests.support.server import Server, eventually
 
 # What pages load for themselves is no part of the API.

@@ -71,7 +71,7 @@ def make(folder):
     for name, options in (MODELS | NEWER_MODELS).items():
         model = linserve.train(first, name=name, **options)
         expected[name] = {"answers": answers(model, asked), "card": store.save(model).to_dict()}
-        if model.memory:
+        if model.append_state:
             expected[name]["appended"] = answers(linserve.train(first + more, **options), asked)
     store.save(store.load("ridge"))
     store.save(store.load("ridge"), promote="never")

@@ -24,8 +24,8 @@ def with_training_data(plain, rows):
     cells = random_cells(plain.card.inputs, rows)
     columns = {column.name: cells[:, index] for index, column in enumerate(plain.card.inputs)}
     sample = Sample(np.arange(rows), columns, cells[:, 0], plain.predictor.scores(cells), np.arange(rows) % 5 == 0)
-    memory = AppendState({"shift": -math.inf, "names": ["é\n"]}, {}, {"root": np.asfortranarray(cells)})
-    return replace(plain, sample=sample, memory=memory)
+    append_state = AppendState({"shift": -math.inf, "names": ["é\n"]}, {}, {"root": np.asfortranarray(cells)})
+    return replace(plain, sample=sample, append_state=append_state)
 
 
 @pytest.mark.parametrize("classes", [None, [False, True], [1, 2.5, 3], ["a", "b", "c"]])
@@ -39,7 +39,7 @@ def test_every_part_comes_back_to_the_bit(store, classes):
     if not classes:
         np.testing.assert_equal(vars(loaded.parameters.spread), vars(saved.parameters.spread))
     np.testing.assert_equal(vars(loaded.sample), vars(saved.sample))
-    np.testing.assert_equal(vars(loaded.memory), vars(saved.memory))
+    np.testing.assert_equal(vars(loaded.append_state), vars(saved.append_state))
 
 
 @settings(derandomize=True, deadline=None)
@@ -64,7 +64,7 @@ def test_a_figure_that_is_not_finite_does_not_spoil_a_card(folder):
 
 def test_what_could_not_be_read_back_is_not_stored(folder):
     with pytest.raises(TypeError, match="object"):
-        folder.save(replace(model(), memory=AppendState({}, {}, {"code": np.array([print])})))
+        folder.save(replace(model(), append_state=AppendState({}, {}, {"code": np.array([print])})))
     with pytest.raises(msgspec.ValidationError):
         folder.save(model().with_card(algorithm="forest"))
     assert folder.names() == []
@@ -74,7 +74,7 @@ def test_serving_and_listing_leave_the_training_data_unread(store, monkeypatch):
     store.save(with_training_data(model(), 50_000))
     counts = count_reads(store, monkeypatch)
     served = store.load("houses", training_data=False)
-    assert (served.sample, served.memory) == (None, None)
+    assert (served.sample, served.append_state) == (None, None)
     assert store.models()[0].rows == store.versions("houses")[0].rows == store.card("houses").rows.used
     assert counts["bytes"] < 60_000
 
@@ -87,7 +87,7 @@ def test_a_change_to_any_byte_is_noticed(folder):
         def get(self, key, start, length):
             return self[start : start + length]
 
-    assert VersionFile(Holding(whole), "houses", 1).model(training_data=True).memory
+    assert VersionFile(Holding(whole), "houses", 1).model(training_data=True).append_state
     for place in range(len(whole)):
         for data in (whole[:place], whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :]):
             with refused(Unavailable, "damaged"):

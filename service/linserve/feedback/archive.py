@@ -15,11 +15,11 @@ import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from linserve.errors import NotFound, quoted
 from linserve.feedback.batches import VersionSummary
 from linserve.feedback.upkeep import FILE_CELLS, ended_erasures, grouped, mergeable
+from linserve.model.hashing import hash_texts
 from linserve.store import Store
 from linserve.store.backends.base import Damaged, each
 from linserve.store.traffic import ERASURES, OUTCOMES, RECORDS, REPORTS, VERSIONS, File, TrafficFiles, new_token, now
@@ -71,7 +71,7 @@ class Archive:
     def erase(self, ids: Sequence[str]) -> dict[str, int]:
         """Remove every row of these ids, and count them by kind. Rows of theirs that arrive later are kept."""
         erasure = self.files.file(ERASURES, self.next_time(RECORDS, OUTCOMES), token=new_token())
-        self.files.create(erasure, _hashes(ids).tobytes())
+        self.files.create(erasure, hash_texts(ids).tobytes())
         return self._apply([erasure])
 
     def tidy(self) -> None:
@@ -129,7 +129,7 @@ class Archive:
         older = np.flatnonzero(times <= max(erasure.latest for erasure in erasures))
         if not len(older):
             return erased
-        hashes = _hashes(frame["id"].gather(older).to_list())
+        hashes = hash_texts(frame["id"].gather(older).to_list())
         lists = [self._hashes_in(erasure) for erasure in erasures]
         suspects = np.flatnonzero(np.isin(hashes, np.concatenate(lists)))
         for erasure, listed in zip(erasures, lists, strict=True):
@@ -175,7 +175,3 @@ def received(frame: pl.DataFrame) -> NDArray[np.int64]:
 
 def times_column(microseconds: NDArray[np.int64]) -> pl.Series:
     return pl.Series(microseconds, dtype=pl.Int64).cast(TIME)
-
-
-def _hashes(ids: Sequence[str]) -> NDArray[np.uint64]:
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), "<u8", len(ids))

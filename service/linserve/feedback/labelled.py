@@ -9,12 +9,12 @@ from linserve.errors import Invalid, listed, quoted
 from linserve.feedback.records import UNSEEN_LEVEL, inputs_of
 from linserve.feedback.traffic import Traffic
 from linserve.model import Card
+from linserve.model.hashing import Hashes, hash_texts
 from linserve.options import Options
 from linserve.options.declaration import NO_ORDER
 from linserve.store import Store
 from linserve.store.traffic import DAY, now
 from linserve.terms.names import Names, fold
-from linserve.training.comparison.row_hashes import Hashes, hash_texts
 
 
 def labelled_table(

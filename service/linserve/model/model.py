@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, quoted, suggestion
 from linserve.model.card import Card
-from linserve.model.fingerprints import TableHashes
+from linserve.model.hashing import Hashes
 from linserve.model.parts import AppendState, Parameters, RowHashes, Sample
 from linserve.model.prediction import Prediction, PredictOptions, check_options, predict
 from linserve.model.predictor import Predictor
@@ -49,16 +49,16 @@ class Model:
     or polars frame, or a file's path. With `unknown="average"`, an unseen category is scored at the average
     effect, with a warning.
 
-    `sample`, `memory` and `row_hashes` derive from training rows; a model loaded only to predict has none of them.
-    Nor has it `unlisted_tables`, the appended tables that its card no longer lists.
+    `sample`, `append_state` and `row_hashes` derive from training rows; a model loaded only to predict has none of
+    them. Nor has it `unlisted_tables`, the appended tables that its card no longer lists.
     """
 
     card: Card
     parameters: Parameters
     sample: Sample | None = None
-    memory: AppendState | None = None
+    append_state: AppendState | None = None
     row_hashes: RowHashes | None = None
-    unlisted_tables: TableHashes | None = None
+    unlisted_tables: Hashes | None = None
 
     def __post_init__(self) -> None:
         if self.card.imputed_means != self.parameters.fills:

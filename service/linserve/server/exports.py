@@ -23,7 +23,7 @@ def download(ref: str) -> Response:
     options.check(options.format)
     state = service.store.state(reference.name)
     exact = f"{state.name}@{state.resolve(reference)}"
-    with service.threads.holding(evaluating=True):
+    with service.threads.reserved(evaluating=True):
         content = offload(service.run_dir, _exported, service.store.location, exact, options)
     headers = {"Content-Disposition": f'attachment; filename="{exact}.{options.format}"'}
     return Response(content, headers=headers, content_type=MEDIA_TYPES[options.format])

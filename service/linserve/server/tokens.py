@@ -64,7 +64,6 @@ class Caller(NamedTuple):
         return error
 
 
-UNRESTRICTED = Caller(None, EVERY_PERMISSION)
 # Callers by the SHA-256 digests of their tokens. The time of a look-up then tells nothing about a token.
 Callers = Mapping[bytes, Caller]
 

@@ -74,7 +74,7 @@ class Store:
         return self._existing(self._log.read(checked_name(name)))
 
     def load(self, ref: str | Reference, training_data: bool = True) -> Model:
-        """A stored model. Without `training_data`, its sample and memory are not even read."""
+        """A stored model. Without `training_data`, its sample and append state are not even read."""
         model, state = self._read(ref, lambda file: file.model(training_data))
         return replace(model, card=as_of(model.card, state))
 
@@ -82,7 +82,7 @@ class Store:
         return as_of(*self._read(ref, VersionFile.card))
 
     def sample(self, ref: str | Reference) -> Sample | None:
-        """A version's sample of training rows, without its memory."""
+        """A version's sample of training rows, without its append state."""
         return self._read(ref, VersionFile.sample)[0]
 
     def models(self) -> list[Listed]:

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from linserve.errors import Conflict, Invalid, quoted
 from linserve.model import Model
-from linserve.model.fingerprints import learned_tables, table_hashes
+from linserve.model.fingerprints import learned_tables
+from linserve.model.hashing import hash_texts
 from linserve.options import Options, Reading, fields_of, parse_fields
 from linserve.options.declaration import NO_ORDER, PartialOptions
 from linserve.solvers.summary import Summary
@@ -47,7 +48,7 @@ class AppendBase:
 
     @staticmethod
     def of(live: Model) -> "AppendBase":
-        if live.memory is None:
+        if live.append_state is None:
             name = live.card.name
             message = f"{quoted(name)} cannot be appended to: only exact linear, ridge, lasso and elastic-net fits can."
             raise Invalid(f"{message} Train it again on all the rows.", "not_appendable")
@@ -55,8 +56,8 @@ class AppendBase:
 
     @cached_property
     def learned(self) -> StoredPlan:
-        assert self.model.memory is not None
-        return recall(self.model.memory)
+        assert self.model.append_state is not None
+        return recall(self.model.append_state)
 
     def options(self, given: Options) -> Options:
         """The live version's options. One that is given again must say the same."""
@@ -96,7 +97,7 @@ class AppendBase:
         types |= group_type(keyed, types)
         required = [*types, *filter(None, [keyed.order_by])]
         table = source.read(required, types=types, as_typed=as_typed, target=target)
-        if table_hashes([table.fingerprint])[0] in learned_tables(card.provenance, self.model.unlisted_tables):
+        if hash_texts([table.fingerprint])[0] in learned_tables(card.provenance, self.model.unlisted_tables):
             raise Conflict(f"These rows are already part of {card.name}@{card.version}.", "already_appended")
         with located(table):
             handling = handle_missing(table, spelled, target, replace(options, weights=weights), mapper)
@@ -124,15 +125,15 @@ class AppendBase:
             return without_singletons(plan, table, mapper, self._earlier_rows(plan)), table
 
     def _earlier_rows(self, plan: Plan) -> EarlierRows:
-        assert self.model.memory is not None
-        card, arrays = self.model.card, self.model.memory.arrays
+        assert self.model.append_state is not None
+        card, arrays = self.model.card, self.model.append_state.arrays
         set_aside = recalled_rows(arrays, card.rows.read)
         counts = recalled_counts(self.learned, arrays, plan.inputs)
         return EarlierRows(card.rows.used, counts, set_aside and self._recoded(set_aside, plan))
 
     def folds(self, layout: SummaryLayout) -> dict[int, Summary]:
-        assert self.model.memory is not None
-        return recalled_folds(self.learned, self.model.memory.arrays, layout)
+        assert self.model.append_state is not None
+        return recalled_folds(self.learned, self.model.append_state.arrays, layout)
 
     def sampled(self, plan: Plan, wanted: float) -> Rows | None:
         """Some of the live version's sampled rows, in the new version's level codes."""

@@ -81,9 +81,9 @@ def remember(problem: Problem) -> AppendState | None:
     return AppendState(fields, terms, arrays | {"shift": layout.shift})
 
 
-def recall(memory: AppendState) -> StoredPlan:
-    without_terms = msgspec.convert({**memory.layout, **dict.fromkeys(memory.terms, ())}, StoredPlan)
-    return msgspec.structs.replace(without_terms, **memory.terms)
+def recall(append_state: AppendState) -> StoredPlan:
+    without_terms = msgspec.convert({**append_state.layout, **dict.fromkeys(append_state.terms, ())}, StoredPlan)
+    return msgspec.structs.replace(without_terms, **append_state.terms)
 
 
 def recalled_rows(arrays: Mapping[str, Any], first_row: int) -> Rows | None:

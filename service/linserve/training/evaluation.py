@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from linserve.errors import Invalid, quoted
 from linserve.model import Model
+from linserve.model.evaluation import EvaluationResult
 from linserve.model.metric_names import is_shared
 from linserve.options import EvaluateOptions
 from linserve.tables import bound_to, carried_reading, open_source
@@ -21,24 +21,6 @@ from linserve.training.design.rows import LabelledRowReader, Target, located
 from linserve.training.mapping import Mapper, ThreadMapper
 from linserve.training.progress import unreported
 from linserve.training.validation.metrics import MeasuredBlocks, Measurer
-
-
-class EvaluationResult(msgspec.Struct, frozen=True):
-    """`rows` counts those that were measured. `intervals`, `baseline` and `by_class` are as on a card.
-
-    `test` has the card's test metrics, less those that another positive class or threshold would change.
-    """
-
-    model: str
-    version: int | None
-    rows: int
-    metrics: dict[str, Any]
-    intervals: dict[str, list[float]]
-    baseline: dict[str, float] | None
-    by_class: dict[str, list[Any]] | None
-    test: dict[str, Any] | None
-    positive: str | None
-    notes: list[Note]
 
 
 def evaluate_model(model: Model, data: Any, options: EvaluateOptions) -> EvaluationResult:

@@ -22,14 +22,14 @@ MOST_DAYS = 1e7
 LONGEST_NUMBER = 30
 
 
-class Reading(NamedTuple):
+class CheckedInput(NamedTuple):
     """An input's `cell`, and the condition under which the model accepts it."""
 
     cell: Cell
     is_accepted: Expression
 
 
-class Levels:
+class LevelLookup:
     """The data of a "level" operation, whose value is a category's slot: a level's index, or one more for a gap."""
 
     def __init__(self, column: Input, markers: Markers) -> None:
@@ -60,12 +60,12 @@ def plain_number(text: str) -> str | None:
     return plain.rstrip("0").rstrip(".") if "." in plain else plain
 
 
-def read_input(column: Input, markers: Markers, limit: float, has_decimal_comma: bool) -> Reading:
+def read_input(column: Input, markers: Markers, limit: float, has_decimal_comma: bool) -> CheckedInput:
     """A number is accepted while it is smaller than `limit`."""
     name = column.name
     if column.type == "category":
-        slot = Expression("level", (), Levels(column, markers))
-        return Reading(Cell(slot), apply("is_level", slot))
+        slot = Expression("level", (), LevelLookup(column, markers))
+        return CheckedInput(Cell(slot), apply("is_level", slot))
     if column.type == "date":
         value = Expression("date", (), name).named(f"{name} days")
         marked = [days for word in sorted(markers.words) if (days := iso_days(word)) is not None]
@@ -76,10 +76,10 @@ def read_input(column: Input, markers: Markers, limit: float, has_decimal_comma:
         marked = sorted(set(markers.numbers))
     is_usable, is_marker = abs(value) < limit, [_equals(value, number) for number in marked]
     if not column.imputed:
-        return Reading(Cell(value), is_usable & ~reduce(or_, is_marker) if marked else is_usable)
+        return CheckedInput(Cell(value), is_usable & ~reduce(or_, is_marker) if marked else is_usable)
     is_blank = Expression("is_blank", (value,), (name, tuple(dict.fromkeys((*GAP_WORDS, *sorted(markers.words))))))
     is_missing = reduce(or_, is_marker, is_blank).named(f"{name} is missing")
-    return Reading(Cell(value, is_missing), is_missing | is_usable)
+    return CheckedInput(Cell(value, is_missing), is_missing | is_usable)
 
 
 def _equals(value: Expression, number: float) -> Expression:

@@ -10,7 +10,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from linserve.expressions import Expression
 from linserve.interop.export.formulas import Piecewise, outputs_of, title_of
-from linserve.interop.export.inputs import Levels, plain_number
+from linserve.interop.export.inputs import LevelLookup, plain_number
 from linserve.model import Model
 from linserve.terms.levels import spelled
 from linserve.version import __version__
@@ -127,7 +127,7 @@ class _Graph:
             return self._node("Add", half, half)
         return self._node("Mul", *operands)
 
-    def _level(self, levels: Levels) -> str:
+    def _level(self, levels: LevelLookup) -> str:
         """ONNX cannot trim or fold a text, so the usual spellings of each level are listed."""
         spellings = [form for text in levels.texts for form in (text, text.lower(), text.upper(), text.title())]
         width = max(map(len, levels.texts))

@@ -17,7 +17,7 @@ from linserve.errors import Invalid, quoted
 from linserve.expressions import Expression
 from linserve.interop.export.dialects import DIALECTS, DialectName
 from linserve.interop.export.formulas import Piecewise
-from linserve.interop.export.inputs import Levels, plain_number
+from linserve.interop.export.inputs import LevelLookup, plain_number
 
 Lines = list[str]
 
@@ -214,7 +214,7 @@ class SqlWriter:
         lines = joined([f"{value} IS NULL", f"  AND LOWER(TRIM({self._as_text(name)})) IN "], listed)
         return Sql(lines + indented(self._fill(f"OR {self._rules.is_nan}", value) if self._rules.is_nan else []), OR)
 
-    def _level(self, levels: Levels) -> Sql:
+    def _level(self, levels: LevelLookup) -> Sql:
         """The level as the model spells it, '' for a gap that is imputed, and otherwise NULL."""
         column = levels.column
         keys, source = levels.keys, self._as_text(column.name)

@@ -36,7 +36,7 @@ def live_error_values(name: str) -> dict[str, Any]:
 
 @lru_cache(8)
 def _drawn(run_dir: Path, report: bytes) -> list[dict[str, Any]]:
-    with current().threads.holding(evaluating=True):
+    with current().threads.reserved(evaluating=True):
         return offload(run_dir, _draw, report)
 
 

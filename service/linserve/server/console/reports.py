@@ -29,7 +29,7 @@ def _drawn(
     run_dir: Path, location: str, identity: Identity, show_rows: bool, in_console: bool, is_held_back: bool
 ) -> Report:
     """A version never changes, except that it loses a note when it stops being held back."""
-    with current().threads.holding(evaluating=True):
+    with current().threads.reserved(evaluating=True):
         return offload(run_dir, _draw, location, identity, show_rows, in_console)
 
 

@@ -94,7 +94,7 @@ def train() -> Response:
 @access.checks_models
 def columns(upload_id: str) -> Response:
     service = current()
-    with service.threads.holding(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
+    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
         submission = _receive(upload_id, spool.folder, service.settings.max_train_bytes)
         if any(key == "like" for key, _ in submission.fields):
             checked_name_in(submission)

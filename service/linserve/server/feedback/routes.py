@@ -72,7 +72,7 @@ def feedback() -> Response:
     def choose(reference: str | None) -> str:
         return str(service.predictions.choose(reference, scope=caller.scope).identity.reference)
 
-    with service.threads.holding(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
+    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         receipt: Receipt = offload(
             service.run_dir, tasks.take_feedback, service.store.location, submission, callback=choose
@@ -88,7 +88,7 @@ def feedback() -> Response:
 def compare() -> Response:
     """Its counts tell which rows were trained on, so it is for admins."""
     service = current()
-    with service.threads.holding(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
+    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         service.recorder.wait_for_workers()
         return json_reply(
@@ -106,7 +106,7 @@ def show_performance(name: str) -> Response:
 def list_records(name: str) -> Response:
     service, query = current(), read_fields(RecordQuery)
     arguments = (_traffic(name).name, None if query.id is None else checked_ids([query.id]), query.limit)
-    with service.threads.holding(evaluating=True):
+    with service.threads.reserved(evaluating=True):
         service.recorder.wait_for_workers()
         body = offload(service.run_dir, tasks.list_records, service.store.location, *arguments, pool="traffic")
     return Response(body, content_type=JSON, headers={"Cache-Control": "no-store"})
@@ -117,7 +117,7 @@ def erase(name: str) -> Response:
     service, wanted = current(), read_fields(Erasure).id
     if wanted is None:
         raise Invalid(f"Say which id to erase, as in /models/{checked_name(name)}/records?id=a17.", "missing_option")
-    with service.threads.holding(evaluating=True), changing(name, "erased") as logged:
+    with service.threads.reserved(evaluating=True), changing(name, "erased") as logged:
         service.recorder.wait_for_workers()
         erased: Erased = service.live_error.call(checked_name(name), Traffic.erase, checked_ids([wanted]))
         logged.update(records=erased.records, outcomes=erased.outcomes)
@@ -128,7 +128,7 @@ def erase(name: str) -> Response:
 def performance_of(name: str) -> Performance:
     """A model's live error, with the rows that this server has only just predicted."""
     service = current()
-    with service.threads.holding(evaluating=True):
+    with service.threads.reserved(evaluating=True):
         service.recorder.wait_for_workers()
         return service.live_error.performance(checked_name(name))
 

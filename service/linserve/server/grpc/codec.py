@@ -9,7 +9,9 @@ from linserve.errors import Invalid, Malformed, quoted
 from linserve.server.codecs.call import Call, DecodedRequest, PredictResult
 from linserve.server.codecs.tensors import DTYPES, Tensor, TensorParameters, check_header
 from linserve.server.grpc.messages import message_class
-from linserve.server.protocols.open_inference import InferRequest, RequestedOutput, decode_request, infer_reply
+from linserve.server.protocols.open_inference.decoding import decode_request
+from linserve.server.protocols.open_inference.encoding import infer_reply
+from linserve.server.protocols.open_inference.messages import InferRequest, RequestedOutput
 
 # The field of InferTensorContents for each datatype. FP16 has none, and travels only as raw contents.
 CONTENTS = {

@@ -57,7 +57,7 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
     service = current()
     parse_fields(Options, gather(request.args.items(multi=True)))
     patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else min(service.settings.train_wait, LONGEST_WAIT)
-    with service.threads.holding(), UploadFolder(service.run_dir, new_id()) as spool:
+    with service.threads.reserved(), UploadFolder(service.run_dir, new_id()) as spool:
         # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")
         JobRecords(service.store).check_store()
@@ -77,7 +77,7 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
 def evaluate() -> Response:
     service = current()
     parse_fields(EvaluateOptions, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
-    with service.threads.holding(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
+    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
         submission = receive(spool.folder, service.settings.max_train_bytes)
         reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)
         model = service.predictions.choose(reference, scope=caller().scope).model
@@ -107,7 +107,7 @@ def show_job(job_id: str) -> Response:
 def cancel_job(job_id: str) -> Response:
     job = _find(job_id)
     if not job.has_ended:
-        with current().threads.holding():
+        with current().threads.reserved():
             logs.event("job_cancelling", job=job_id, model=job.name, token=caller().token, request_id=request_id())
             job = _ask("cancel", job_id) or _cancel_elsewhere(job_id)
     if not job.has_ended:

@@ -19,7 +19,7 @@ class Threads:
         self._evaluations = threading.Semaphore(EVALUATIONS)
 
     @contextmanager
-    def holding(self, *, evaluating: bool = False) -> Iterator[None]:
+    def reserved(self, *, evaluating: bool = False) -> Iterator[None]:
         """One thread for the length of a request, or a refusal."""
         with ExitStack() as stack:
             for share in (self._evaluations, self._all) if evaluating else (self._all,):

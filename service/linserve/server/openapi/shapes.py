@@ -3,18 +3,18 @@
 They build on the declarations that validate requests, and tests hold real replies to them.
 """
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Struct
 
 from linserve.model import Card
+from linserve.model.evaluation import EvaluationResult
 from linserve.options import Options, evaluating
 from linserve.options.declaration import about
 from linserve.server.codecs.declaration import Row, Value
 from linserve.server.feedback.comparing import CompareQuery
 from linserve.server.jobs import records
 from linserve.server.openapi.operation import Bytes
-from linserve.terms.notes import Note
 
 Table = Annotated[list[Row] | dict[str, list[Value]] | None, about("Row objects, or an object of columns.")]
 Inputs = Annotated[list[list[Value]] | None, about("In place of data: rows of the inputs x1, x2 and so on.")]
@@ -67,19 +67,10 @@ class Form(Struct):
     data: Bytes
 
 
-class Evaluation(Struct):
+class Evaluation(EvaluationResult, frozen=True):
     """`rows` counts those that were measured. `intervals` and `baseline` are as on a card, and `test` is the card's."""
 
-    model: str
     version: int
-    rows: int
-    metrics: dict[str, Any]
-    intervals: dict[str, list[float]]
-    baseline: dict[str, float] | None
-    by_class: dict[str, list[Any]] | None
-    test: dict[str, Any] | None
-    positive: str | None
-    notes: list[Note]
 
 
 class Job(records.JobRecord, frozen=True):

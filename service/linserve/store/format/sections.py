@@ -141,12 +141,12 @@ def to_row_hashes(section: Section) -> RowHashes:
     return RowHashes(tuple(fields["columns"]), arrays["hashes"], fields["limit"], arrays.get("ids"))
 
 
-def from_memory(memory: AppendState) -> Section:
-    terms = {name: list(map(codec.to_append_json, each)) for name, each in memory.terms.items()}
-    return Section(msgspec.to_builtins(memory.layout) | terms, memory.arrays)
+def from_append_state(append_state: AppendState) -> Section:
+    terms = {name: list(map(codec.to_append_json, each)) for name, each in append_state.terms.items()}
+    return Section(msgspec.to_builtins(append_state.layout) | terms, append_state.arrays)
 
 
-def to_memory(section: Section) -> AppendState:
+def to_append_state(section: Section) -> AppendState:
     layout = dict(section.fields)
     terms = {name: tuple(map(codec.from_json, layout.pop(name))) for name in ("written", "terms") if name in layout}
     return AppendState(layout, terms, section.arrays)

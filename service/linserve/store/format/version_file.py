@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from linserve.model import Card, Model
-from linserve.model.fingerprints import TableHashes
+from linserve.model.hashing import Hashes
 from linserve.model.parts import Sample
 from linserve.store.backends.base import Backend, Damaged
 from linserve.store.format import sections
@@ -84,8 +84,8 @@ def _encode(model: Model) -> bytes:
     parts = {"card": sections.from_card(card), "parameters": sections.from_parameters(model.parameters)}
     if model.sample is not None:
         parts["sample"] = sections.from_sample(model.sample)
-    if model.memory is not None:
-        parts[_append_section(model.card)] = sections.from_memory(model.memory)
+    if model.append_state is not None:
+        parts[_append_section(model.card)] = sections.from_append_state(model.append_state)
     if model.unlisted_tables is not None:
         parts["unlisted_tables"] = sections.Section({}, {"hashes": model.unlisted_tables})
     if model.row_hashes is not None:
@@ -131,7 +131,7 @@ class VersionFile:
     def sample(self) -> Sample | None:
         return sections.to_sample(self._section("sample")) if "sample" in self.header["sections"] else None
 
-    def unlisted_tables(self) -> TableHashes | None:
+    def unlisted_tables(self) -> Hashes | None:
         is_stored = "unlisted_tables" in self.header["sections"]
         return self._section("unlisted_tables").arrays["hashes"] if is_stored else None
 
@@ -140,11 +140,13 @@ class VersionFile:
         if not training_data:
             return Model(card, parameters)
         summaries = _append_section(card)
-        memory = self._decoded(summaries, sections.to_memory) if summaries in self.header["sections"] else None
+        append_state = (
+            self._decoded(summaries, sections.to_append_state) if summaries in self.header["sections"] else None
+        )
         hashes = (
             sections.to_row_hashes(self._section("row_hashes")) if "row_hashes" in self.header["sections"] else None
         )
-        return Model(card, parameters, self.sample(), memory, hashes, self.unlisted_tables())
+        return Model(card, parameters, self.sample(), append_state, hashes, self.unlisted_tables())
 
     def _decoded(self, part: str, decode: Callable[[sections.Section], Part]) -> Part:
         """A family or a term that this release does not know is refused, and never served as something else."""

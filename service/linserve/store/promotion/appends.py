@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 
 from linserve.model import Card, Model
-from linserve.model.fingerprints import learned_tables, table_hashes
+from linserve.model.fingerprints import learned_tables
+from linserve.model.hashing import hash_texts
 from linserve.store.backends.base import Unreadable, each
 from linserve.store.format.version_file import Versions
 from linserve.store.state import MAX_HISTORY, State
@@ -39,7 +40,7 @@ def missed(model: Model, state: State, versions: Versions) -> list[Note]:
     recent = state.versions[bisect(state.versions, state.highest - MAX_HISTORY) :]
     others = sorted({*recent, *state.waiting} - {*state.history, state.live})
     appended = dict(zip(each(versions.backend, table_appended_in, others), others, strict=True))
-    lacking = sorted(version for table, version in appended.items() if table and table_hashes([table])[0] not in tables)
+    lacking = sorted(version for table, version in appended.items() if table and hash_texts([table])[0] not in tables)
     if not lacking:
         return []
     which = ", ".join(f"{card.name}@{version}" for version in lacking[-10:])

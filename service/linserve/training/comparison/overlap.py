@@ -11,7 +11,8 @@ import numpy as np
 
 from linserve.arrays import Indices, Mask, Matrix
 from linserve.model import Model
-from linserve.training.comparison.row_hashes import NO_LIMIT, Hashes, RowHasher, known_rows
+from linserve.model.hashing import Hashes
+from linserve.training.comparison.row_hashes import NO_LIMIT, RowHasher, known_rows
 
 SIGMAS = 4
 # Where only some training rows are known, it takes this many matches to cast doubt on the rows that cannot be checked,

@@ -16,6 +16,7 @@ from linserve.families import Family, Gaussian
 from linserve.families.influence import Influence
 from linserve.model import Card, Model
 from linserve.model.comparison import Comparison, Difference
+from linserve.model.hashing import Hashes
 from linserve.model.metric_names import METRICS, finite
 from linserve.options.comparing import CompareOptions
 from linserve.tables import CellReader, bound_to, carried_reading, open_source
@@ -23,7 +24,7 @@ from linserve.tables.table import Source
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
 from linserve.training.comparison.overlap import overlap
-from linserve.training.comparison.row_hashes import Hashes, RowHasher, TargetReader
+from linserve.training.comparison.row_hashes import RowHasher, TargetReader
 from linserve.training.design.rows import Target
 from linserve.training.evaluation import read_labelled
 from linserve.training.validation.confidence import FEWEST_UNITS, ScoredRows, Units

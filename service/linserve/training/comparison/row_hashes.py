@@ -8,32 +8,24 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from linserve.arrays import Matrix, Vector
 from linserve.model import Model
 from linserve.model.card import Label
+from linserve.model.hashing import Hashes, hash_texts, splitmix
 from linserve.model.parts import RowHashes, Sample
 from linserve.tables import CellReader
 from linserve.tables.table import Block, Table
 from linserve.terms.inputs import Input
 from linserve.training.design.rows import Target
-from linserve.training.hashing import splitmix
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.sample import sample_size
-
-Hashes = NDArray[np.uint64]
 
 HASHED_INPUTS = 8
 # A larger table keeps the smallest hashes, which are a random sample of its rows.
 MOST_HASHES = 250_000
 NO_LIMIT = 2**64 - 1
-
-
-def hash_texts(texts: Sequence[str]) -> Hashes:
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64, len(texts))
 
 
 class RowHasher:

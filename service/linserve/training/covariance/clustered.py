@@ -14,6 +14,7 @@ import scipy
 
 from linserve.arrays import Vector
 from linserve.errors import quoted
+from linserve.model.hashing import uniform_hash
 from linserve.solvers.design import Batch, Design
 from linserve.solvers.summary import Summary
 from linserve.tables import limits
@@ -28,7 +29,6 @@ from linserve.training.covariance.scores import (
     rows_and_freedom,
     scores_from,
 )
-from linserve.training.hashing import uniform_hash
 from linserve.training.problem import Fit, Problem
 
 # A partition has about this many cells if every row is a group of its own.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linserve.arrays import Mask, Vector
-from linserve.training.hashing import uniform_hash
+from linserve.model.hashing import uniform_hash
 from linserve.training.validation.quantiles import Quantiles
 from linserve.training.validation.split import Numbered, Numbers, Split
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from linserve.arrays import Mask, Vector
+from linserve.model.hashing import uniform_hash
 from linserve.solvers.folds import Fold
-from linserve.training.hashing import uniform_hash
 from linserve.training.validation.quantiles import Quantiles
 from linserve.training.validation.split import Numbered, Numbers
 from linserve.training.validation.time_ordered import TimeOrderedSplit

@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.families.family import Family, Totals
+from linserve.model.hashing import uniform_hash
 from linserve.model.metric_names import finite
 from linserve.model.predictor import Predictor
 from linserve.tables.table import Block, Table
 from linserve.training.design.designer import offset_of, term_fault
 from linserve.training.design.rows import LabelledRowReader, RowFault, Rows
-from linserve.training.hashing import uniform_hash
 from linserve.training.mapping import Mapper, one_blas_thread
 from linserve.training.validation.confidence import ScoredRows, metric_intervals, with_large_error
 from linserve.training.validation.split import Split

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from linserve.arrays import Mask, Vector
-from linserve.training.hashing import splitmix
+from linserve.model.hashing import splitmix
 from linserve.training.validation.split import Numbered, Numbers, Split
 
 # Rows are dealt in short runs, each shuffled by one of a few seeded permutations, so that shares come out
