@@ -169,6 +169,18 @@ def test_calls_are_counted_watched_for_drift_and_recorded(server, channel):
 
 
 @pytest.mark.slow
+def test_a_canary_takes_the_same_ids_as_over_http(server, channel):
+    save_versions(Store(server.store), 2, "tried")
+    assert server.put("/models/tried/canary", json={"version": 1, "share": 0.5}).ok
+    ids = [f"row-{number}" for number in range(40)]
+    inputs = [typed("FP64", "fp64_contents", [2] * 40), typed("BYTES", "bytes_contents", [*map(str.encode, ids)], "id")]
+    figures, versions = ask(channel, "ModelInfer", model_name="tried", inputs=inputs).outputs
+    expected = server.post("/predict", json={"model": "tried", "instances": [[2]] * 40, "ids": ids}).json()
+    assert list(figures.contents.fp64_contents) == list(versions.contents.int64_contents) == expected["predictions"]
+    assert set(expected["predictions"]) == {1, 2}
+
+
+@pytest.mark.slow
 def test_a_call_whose_message_never_comes_is_ended(channel):
     done = threading.Event()
     silence = iter(lambda: done.wait(30), True)

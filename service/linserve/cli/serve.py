@@ -24,7 +24,7 @@ MOST_INPUTS = 30
 @click.command("serve")
 @declared_flags(Settings)
 def serve_command(**flags: Any) -> None:
-    """Serve the store's models over HTTP.
+    """Serve the store's models over HTTP, and with --grpc-port over gRPC.
 
     Each flag is also a variable, such as LINSERVE_ADMIN_TOKEN. Give tokens that way: other users can see flags.
     """
@@ -49,15 +49,16 @@ def _example(service: "Service", url: str) -> str:
     from linserve.server.models.example import example_row
 
     settings = service.settings
+    named = settings.tokens_file and "TOKEN"
     default = [settings.default_model] if settings.default_model else []
     for name in [*default, *service.models.names()]:
         with suppress(LinserveError):
             if len((model := service.models.find(name)).card.inputs) <= MOST_INPUTS:
                 body: dict[str, Any] = {"model": name, "instances": [example_row(model)]}
-                return _curl(f"{url}/predict", body, settings.read_token and "LINSERVE_READ_TOKEN")
+                return _curl(f"{url}/predict", body, named or (settings.read_token and "LINSERVE_READ_TOKEN"))
     body = {"name": "line", "X": [[1], [2], [3], [4]], "y": [3.1, 4.9, 7.2, 8.8]}
     token = "LINSERVE_ADMIN_TOKEN" if settings.admin_token else settings.read_token and "LINSERVE_READ_TOKEN"
-    return _curl(f"{url}/train", body, token)
+    return _curl(f"{url}/train", body, named or token)
 
 
 def _curl(url: str, body: dict[str, Any], token_variable: str | None) -> str:

@@ -31,8 +31,8 @@ class Scope:
         self.patterns = tuple(patterns)
         self._expression = re.compile("|".join(map(fnmatch.translate, self.patterns)))
 
-    def __contains__(self, name: str) -> bool:
-        return self._expression.match(name) is not None
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._expression.match(name) is not None
 
     def check(self, reference: str) -> None:
         """Refuse a reference to another model, in the same words whether or not that exists."""
@@ -51,7 +51,7 @@ class Caller(NamedTuple):
     scope: Scope | None = None
 
     def covers(self, name: str | None) -> bool:
-        return self.scope is None or (name is not None and name in self.scope)
+        return self.scope is None or name in self.scope
 
     def check_model(self, reference: str) -> None:
         if self.scope is not None:

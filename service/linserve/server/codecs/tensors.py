@@ -81,7 +81,7 @@ def check_header(tensor: Tensor) -> None:
     if len(tensor.shape) not in (1, 2):
         message = f"Tensor {quoted(tensor.name)} has {len(tensor.shape)} dimensions. Send [rows, inputs] or [rows]."
         raise Invalid(message, "invalid_tensor")
-    if not all(-1 <= size <= LARGEST_SIZE for size in tensor.shape):
+    if not (-1 <= tensor.shape[0] <= LARGEST_SIZE and -1 <= tensor.shape[-1] <= LARGEST_SIZE):
         raise _malformed(tensor, f"cannot have shape {tensor.shape}")
 
 

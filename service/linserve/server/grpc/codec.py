@@ -47,15 +47,18 @@ def decode(call: Call) -> DecodedRequest:
     """Outputs are raw if the inputs are, as on MLServer and KServe."""
     message = parse(ModelInferRequest, call.body)
     call.path = model_path(message.model_name, message.model_version)
-    inputs, raw = message.inputs, list(message.raw_input_contents)
+    # Slices, because iterating over a repeated field ends in an exception, which is slow.
+    inputs, raw = message.inputs[:], message.raw_input_contents[:]
     if len(inputs) > 1 or not raw:
         call.before_parsing(len(call.body))
     if raw and (len(raw) != len(inputs) or any(each.contents.ListFields() for each in inputs)):
         problem = f"There are {len(raw)} raw_input_contents for {len(inputs)} inputs."
         raise Malformed(f"{problem} Give one for each, and then no input may have contents.", "invalid_request")
     tensors = [_tensor(each, len(raw[at]) if raw else None) for at, each in enumerate(inputs)]
-    parameters = {name: _value(each) for name, each in message.parameters.items()} | {"binary_data_output": bool(raw)}
-    request = InferRequest(tensors, message.id or None, parameters, [RequestedOutput(o.name) for o in message.outputs])
+    parameters = {name: _value(message.parameters[name]) for name in message.parameters}
+    parameters["binary_data_output"] = bool(raw)
+    outputs = [RequestedOutput(each.name) for each in message.outputs[:]]
+    request = InferRequest(tensors, message.id or None, parameters, outputs)
     return decode_request(call, request, memoryview(b"".join(raw)))
 
 
@@ -84,8 +87,7 @@ def _value(parameter: Any) -> Any:
 
 
 def _tensor(sent: Any, raw_size: int | None) -> Tensor:
-    tensor = Tensor(sent.name, list(sent.shape), sent.datatype)
-    check_header(tensor)
+    tensor = Tensor(sent.name, sent.shape[:], sent.datatype)
     if raw_size is None:
         tensor.data = _typed_values(tensor, sent.contents)
     else:
@@ -95,7 +97,8 @@ def _tensor(sent: Any, raw_size: int | None) -> Tensor:
 
 def _typed_values(tensor: Tensor, contents: Any) -> Any:
     field = CONTENTS.get(tensor.datatype)
-    if field is None or any(each.name != field for each, _ in contents.ListFields()):
+    if field is None or [each.name for each, _ in contents.ListFields()] not in ([field], []):
+        check_header(tensor)
         message = f"Tensor {quoted(tensor.name)} is {tensor.datatype}, so its values go in "
         raise Invalid(f"{message}{field or 'raw_input_contents'}.", "invalid_tensor")
     values = getattr(contents, field)

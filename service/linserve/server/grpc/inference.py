@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, TypeAlias
 
 import grpc
 import msgspec
@@ -27,7 +27,7 @@ from linserve.server.models.cache import WouldBlock
 from linserve.server.protocols import open_inference
 from linserve.server.tokens import Caller
 
-Context = grpc.aio.ServicerContext
+Context: TypeAlias = grpc.aio.ServicerContext
 Method = Callable[[Context, Caller, Call], Awaitable[bytes]]
 
 CODES = {

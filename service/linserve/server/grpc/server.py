@@ -22,6 +22,7 @@ async def start(service: Service, address: str) -> Any:
     settings = service.settings
     options = {
         "grpc.so_reuseport": 1,
+        "grpc.enable_channelz": 0,
         # The margin lets our own check answer, which names the setting.
         "grpc.max_receive_message_length": min(settings.max_predict_bytes + LARGE, 2**31 - 1),
         "grpc.max_concurrent_streams": MOST_STREAMS,
