@@ -19,6 +19,7 @@ from benchmarks import (
     feedback,
     fitting,
     footprint,
+    grpc_serving,
     overheads,
     packets,
     pressure,
@@ -30,6 +31,7 @@ from benchmarks.results import Result, document, line
 from benchmarks.run import Failed, Run
 
 ROWS = serving.ROWS | footprint.ROWS | overheads.ROWS | pressure.ROWS | fitting.ROWS | commands.ROWS | scale.ROWS
+ROWS |= grpc_serving.ROWS
 ROWS |= families.ROWS | feedback.ROWS | appends.ROWS
 ROWS |= accuracy.ROWS | serving_curves.ROWS | packets.ROWS
 
