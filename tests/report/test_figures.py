@@ -13,7 +13,7 @@ import linserve
 from linserve.report.effects import Effects
 from linserve.report.figures import figure, interval
 from linserve.report.plots.classes import FEWEST_IN_GROUP, calibration_curve, roc_curve
-from linserve.report.sentences import sentences
+from linserve.report.text.sentences import sentences
 from linserve.report.wording import shown, shown_apart, width_of, wrappable
 
 quickly = settings(max_examples=200, derandomize=True, deadline=None, database=None)

@@ -9,9 +9,9 @@ from click.testing import CliRunner
 import linserve
 from linserve.cli import main
 from linserve.report import make_report
-from linserve.report.advice import curves_advice
-from linserve.report.shape_sentences import shape_sentence
 from linserve.report.shapes import shapes_of
+from linserve.report.text.advice import curves_advice
+from linserve.report.text.shape_sentences import shape_sentence
 from linserve.server.console.comparison import compared
 from linserve.server.models.example import example_row
 from tests.report.reading import Page

@@ -41,8 +41,8 @@ def print_card(card: "Card", store: "Store | None" = None, whole: bool = False) 
     """
     from linserve.cli.metrics import print_cut, print_metrics
     from linserve.report import open_model
-    from linserve.report.advice import curves_advice
     from linserve.report.classes import positive_of
+    from linserve.report.text.advice import curves_advice
 
     model = None if store is None else open_model(store, f"{card.name}@{card.version}")
     click.echo(_title(card))
@@ -162,7 +162,7 @@ def _columns_of(notes: Iterable["Note"]) -> str:
 
 def _print_coefficients(card: "Card", model: "Model | None", whole: bool) -> None:
     from linserve.report.effects import Effects
-    from linserve.report.precision import TABLE_DIGITS, PrintedDigits
+    from linserve.report.text.precision import TABLE_DIGITS, PrintedDigits
 
     if model is None:
         _print_estimates(card, card.coefficients, lambda c: figure(c.estimate, TABLE_DIGITS))

@@ -97,7 +97,7 @@ class Model:
 
     def summary(self) -> str:
         """The coefficients, their tests and the fit's statistics, laid out as R's `summary` does."""
-        from linserve.report.summary import summarise
+        from linserve.report.text.summary import summarise
 
         return summarise(self)
 

@@ -9,15 +9,15 @@ from linserve.model.card import Coefficient
 from linserve.model.metric_names import INTERVAL_LEVEL
 from linserve.options import Options, fields_of
 from linserve.report import relativities
-from linserve.report.advice import curves_advice
 from linserve.report.classes import class_rows, positive_of, threshold_rows
 from linserve.report.effects import Effects
-from linserve.report.equation import Equations
-from linserve.report.precision import PrintedDigits
-from linserve.report.sentences import sentences
-from linserve.report.shape_sentences import shape_sentence
 from linserve.report.shapes import score_name, shapes_of
 from linserve.report.style import content_policy, stylesheet
+from linserve.report.text.advice import curves_advice
+from linserve.report.text.equation import Equations
+from linserve.report.text.precision import PrintedDigits
+from linserve.report.text.sentences import sentences
+from linserve.report.text.shape_sentences import shape_sentence
 from linserve.report.wording import FILTERS
 from linserve.store import Reference, Store
 

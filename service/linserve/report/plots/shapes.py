@@ -17,8 +17,8 @@ from linserve.model import Card
 from linserve.model.parts import Sample
 from linserve.report.figures import figure
 from linserve.report.plots.canvas import BLUE, FAINT, GUIDE, ORANGE, SERIES, Plot, label, legend, name_axes, series
-from linserve.report.shape_sentences import shape_sentence
 from linserve.report.shapes import Scale, TermShape
+from linserve.report.text.shape_sentences import shape_sentence
 from linserve.report.wording import shown, shown_apart, width_of
 from linserve.terms.transforms import Season
 from linserve.terms.transforms.calendar import Month

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from linserve.families.links import LOG
 from linserve.model import Card
 from linserve.report.figures import figure
-from linserve.report.sentences import with_names
 from linserve.report.shapes import TermShape
+from linserve.report.text.sentences import with_names
 from linserve.terms.transforms import Category, Curve, IsMissing, Season, Weekday
 
 PREPOSITIONS: dict[type, str] = {Category: "for", Season: "around", Weekday: "on"}

@@ -12,7 +12,7 @@ from linserve.model import Model
 from linserve.model.card import INTERCEPT, Coefficient, Label
 from linserve.report.effects import Effects
 from linserve.report.figures import MINUS
-from linserve.report.precision import PrintedDigits
+from linserve.report.text.precision import PrintedDigits
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Category, Factor, IsMissing, Transform
 

@@ -1,0 +1,1 @@
+"""A model in words: its equation, its sentences and R's summary."""
