@@ -11,7 +11,7 @@ import pandas as pd
 from pytest import approx
 
 import linserve
-from linserve.model.values import days
+from linserve.model.reading.values import days
 from linserve.terms.levels import spelled
 
 

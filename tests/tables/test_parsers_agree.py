@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from linserve.errors import Invalid
-from linserve.model.rows import RowReader
+from linserve.model.reading.rows import RowReader
 from linserve.tables import Upload, carried_reading, read_cells
 from linserve.terms.inputs import Input
 
@@ -90,7 +90,7 @@ def test_a_date_of_eight_digits_may_come_as_a_number(table):
 
 def test_text_in_rows_needs_no_polars():
     code = (
-        "import sys; from linserve.model.rows import RowReader, Input, Carried;"
+        "import sys; from linserve.model.reading.rows import RowReader, Input, Carried;"
         "RowReader([Input('a', 'number', unit='$'), Input('b', 'date')], Carried()).rows([['$1,200', 'May-19']]);"
         "assert 'polars' not in sys.modules"
     )

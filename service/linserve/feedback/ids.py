@@ -8,7 +8,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from linserve.errors import Invalid
-from linserve.model.values import described
+from linserve.model.reading.values import described
 from linserve.terms.levels import spelled
 
 LONGEST_ID = 256

@@ -18,7 +18,7 @@ from linserve.feedback.options import FeedbackOptions, Receipt
 from linserve.feedback.records import records_of, values_of
 from linserve.model import Model
 from linserve.model.prediction import predict
-from linserve.model.values import described
+from linserve.model.reading.values import described
 from linserve.store.traffic import DAY, ERASURES, OUTCOMES, RECORDS
 from linserve.tables import Records, carried_reading
 from linserve.tables.convert.inputs import InputBlock, InputReader

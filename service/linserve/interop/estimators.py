@@ -17,7 +17,7 @@ from linserve.interop.heads import labels_of
 from linserve.model import Model
 from linserve.model.card import INTERCEPT
 from linserve.model.prediction import PLAIN, Prediction
-from linserve.model.values import Unknown
+from linserve.model.reading.values import Unknown
 from linserve.options import parse_options
 from linserve.tables import Arrays
 from linserve.tables.arrays import input_names

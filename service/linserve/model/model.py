@@ -18,9 +18,9 @@ from linserve.model.hashing import Hashes
 from linserve.model.parts import AppendState, Parameters, RowHashes, Sample
 from linserve.model.prediction import Prediction, PredictOptions, check_options, predict
 from linserve.model.predictor import Predictor
+from linserve.model.reading.rows import ARRAYS, Read, RowReader
+from linserve.model.reading.values import Unknown, described
 from linserve.model.reasons import Reason
-from linserve.model.rows import ARRAYS, Read, RowReader
-from linserve.model.values import Unknown, described
 from linserve.tables import carried_reading, read_cells
 from linserve.terms.encoding import Encoding
 

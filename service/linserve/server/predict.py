@@ -13,7 +13,7 @@ from linserve.arrays import Matrix
 from linserve.errors import Invalid, LinserveError, TooLarge
 from linserve.model import Model
 from linserve.model.prediction import Prediction, PredictOptions, predict
-from linserve.model.rows import Read
+from linserve.model.reading.rows import Read
 from linserve.server import canary
 from linserve.server.budget import UNCOUNTED, MemoryBudget, Reservation
 from linserve.server.codecs.call import LARGE, LARGE_MATRIX, LARGE_REPLY, Call, Codec, DecodedRequest, PredictResult

@@ -9,7 +9,7 @@ from operator import or_
 from typing import NamedTuple
 
 from linserve.expressions import Cell, Expression, apply
-from linserve.model.values import level_cell
+from linserve.model.reading.values import level_cell
 from linserve.tables.convert.date_text import iso_days
 from linserve.tables.convert.markers import Markers
 from linserve.terms.inputs import Input

@@ -7,7 +7,7 @@ import msgspec
 
 from linserve.model import Model
 from linserve.model.prediction import Prediction
-from linserve.model.rows import Read
+from linserve.model.reading.rows import Read
 from linserve.server.codecs.declaration import RequestOptions
 from linserve.server.models.cache import WouldBlock
 from linserve.terms.notes import Note

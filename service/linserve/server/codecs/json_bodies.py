@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from linserve.errors import LinserveError, Malformed
-from linserve.model.values import described
+from linserve.model.reading.values import described
 
 PREDICTION_EXAMPLE = '{"instances": [[1, 2]]}'
 

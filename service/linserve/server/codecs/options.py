@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from linserve.errors import Invalid, quoted, suggestion
-from linserve.model.values import described
+from linserve.model.reading.values import described
 from linserve.options import parse_fields
 from linserve.server.codecs.call import Call, Query
 from linserve.server.codecs.declaration import RequestOptions

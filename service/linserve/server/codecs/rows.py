@@ -11,8 +11,8 @@ import msgspec
 from linserve.errors import Invalid, LinserveError, Malformed, listed
 from linserve.feedback.ids import ID_COLUMN, checked_ids
 from linserve.model import Model
-from linserve.model.rows import Read, RowReader
-from linserve.model.values import Unknown, described
+from linserve.model.reading.rows import Read, RowReader
+from linserve.model.reading.values import Unknown, described
 from linserve.server.codecs.call import Call, DecodedRequest, Query
 from linserve.server.codecs.columns import Column, json_column
 from linserve.server.codecs.declaration import RequestOptions

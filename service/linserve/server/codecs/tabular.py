@@ -6,7 +6,7 @@ import msgspec
 
 from linserve.errors import Malformed
 from linserve.model import Model
-from linserve.model.rows import Read
+from linserve.model.reading.rows import Read
 from linserve.options import Reading, parse_fields
 from linserve.server.codecs.call import Call, DecodedRequest
 from linserve.server.codecs.columns import Column, plain_csv_column, table_column

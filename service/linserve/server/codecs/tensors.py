@@ -10,7 +10,7 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from linserve.errors import Invalid, Malformed, quoted, suggestion
-from linserve.model.rows import Values
+from linserve.model.reading.rows import Values
 
 DTYPES = {
     "BOOL": np.dtype("?"),

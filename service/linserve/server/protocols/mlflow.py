@@ -6,8 +6,8 @@ from flask import Response
 from msgspec import Struct
 
 from linserve.errors import Invalid, LinserveError, Malformed
-from linserve.model.rows import Read, RowReader
-from linserve.model.values import Unknown, described
+from linserve.model.reading.rows import Read, RowReader
+from linserve.model.reading.values import Unknown, described
 from linserve.server.access import checks_models
 from linserve.server.codecs.call import Call, DecodedRequest
 from linserve.server.codecs.declaration import PredictReply, RequestOptions, Row, Value

@@ -7,8 +7,8 @@ from flask import Response
 from msgspec import Struct
 
 from linserve.errors import Invalid
-from linserve.model.rows import Read, RowReader
-from linserve.model.values import Unknown
+from linserve.model.reading.rows import Read, RowReader
+from linserve.model.reading.values import Unknown
 from linserve.server.codecs.call import Call, DecodedRequest, PredictResult
 from linserve.server.codecs.declaration import Ids, PredictReply, RequestOptions, Rows, Value
 from linserve.server.codecs.replies import json_body, reply_of

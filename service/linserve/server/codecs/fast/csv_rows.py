@@ -12,7 +12,7 @@ import numpy as np
 
 from linserve.arrays import Matrix, Vector
 from linserve.model import Model
-from linserve.model.rows import RowReader
+from linserve.model.reading.rows import RowReader
 from linserve.server.codecs.fast.json_arrays import numbers
 from linserve.terms.names import fold
 

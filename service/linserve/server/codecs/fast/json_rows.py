@@ -18,7 +18,7 @@ import numpy as np
 
 from linserve.arrays import Matrix
 from linserve.model import Model
-from linserve.model.values import days
+from linserve.model.reading.values import days
 from linserve.server.codecs.fast.json_arrays import BULK_FROM, numbers, objects
 from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS

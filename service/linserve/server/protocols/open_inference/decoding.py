@@ -9,8 +9,8 @@ import numpy as np
 from linserve.errors import Invalid, Malformed, quoted
 from linserve.feedback.ids import ID_COLUMN, checked_ids, id_text
 from linserve.model import Model
-from linserve.model.rows import Read, RowReader, Values
-from linserve.model.values import Unknown
+from linserve.model.reading.rows import Read, RowReader, Values
+from linserve.model.reading.values import Unknown
 from linserve.server.codecs.call import Call, DecodedRequest
 from linserve.server.codecs.fast.json_arrays import BULK_FROM, numbers
 from linserve.server.codecs.json_bodies import decode_object

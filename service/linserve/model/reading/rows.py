@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Matrix
 from linserve.errors import Invalid, listed, quoted
-from linserve.model.values import Unknown, date_cell, described, level_cell, not_a_level, number_cell, read_texts
+from linserve.model.reading.values import (
+    Unknown,
+    date_cell,
+    described,
+    level_cell,
+    not_a_level,
+    number_cell,
+    read_texts,
+)
 from linserve.tables.convert.markers import Markers
 from linserve.tables.read_options import Carried
 from linserve.terms.inputs import UNSEEN, Input
