@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
 from linserve.solvers.active_set import QrQuadratic, Quadratic, minimise, path_segment, refine
+from linserve.solvers.homotopy import homotopy
 from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
@@ -25,6 +26,8 @@ SEGMENT_TERMS = 24
 RESOLVED = 1e-12
 # A search with a tolerance under this share of the L1 part finds the minimum for an alpha that is as near to its own.
 NEGLIGIBLE = 1e-4
+# Below this share of its useful range, a penalty lets a wide fit nearly interpolate, and coordinate descent crawls.
+SLIGHT = 7e-3
 
 
 def alpha_grid(quadratic: Quadratic, l1_ratio: float) -> Vector:
@@ -70,12 +73,7 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
     """The weights, and whether the optimality conditions hold for them. `near` is a good start, if one is known."""
     if not penalty.l1:
         return _ridge(quadratic, penalty.l2), True
-    if near is None:
-        near = np.zeros(quadratic.terms)
-        top = np.abs(quadratic.Xty).max(initial=0.0) / penalty.l1_ratio
-        if len(near) > FEW_TERMS and top > penalty.alpha:
-            alphas = np.geomspace(top, penalty.alpha, 2 + int(min(10 * np.log10(top / penalty.alpha), 40)))
-            near = list(path(quadratic, penalty.l1_ratio, alphas, as_start=True))[-1][:, -1]
+    near = _start(quadratic, penalty) if near is None else near
     if quadratic.is_wide and len(held := near.nonzero()[0]):
         # Settling these weights among themselves first leaves, as a rule, one look at all the other terms.
         near = near.copy()
@@ -85,6 +83,17 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
     if converged and is_decided.all():
         return refine(quadratic, penalty, w), True
     return minimise(QrQuadratic(quadratic, w), penalty, w)
+
+
+def _start(quadratic: Quadratic, penalty: Penalty) -> Vector:
+    """Weights from which `minimise` has few steps to take."""
+    top = float(np.abs(quadratic.Xty).max(initial=0.0)) / penalty.l1_ratio
+    if quadratic.terms <= FEW_TERMS or top <= penalty.alpha:
+        return np.zeros(quadratic.terms)
+    if quadratic.is_wide and penalty.alpha < SLIGHT * top and penalty.l2 < SLIGHT * np.mean(quadratic.norms**2):
+        return homotopy(quadratic, penalty)
+    alphas = np.geomspace(top, penalty.alpha, 2 + int(min(10 * np.log10(top / penalty.alpha), 40)))
+    return list(path(quadratic, penalty.l1_ratio, alphas, as_start=True))[-1][:, -1]
 
 
 def is_well_conditioned(quadratic: Quadratic, l2: float, columns: NDArray[np.intp], sizes: Vector) -> bool:
@@ -109,8 +118,10 @@ def _ridge(quadratic: Quadratic, l2: float) -> Vector:
         R = scipy.linalg.cholesky(A @ A.T + l2 * np.eye(size)) if is_safe else triangular(np.vstack([A.T, prior]))
         w: Vector = scipy.linalg.cho_solve((R, False), b) @ A
     else:
-        R = triangular(np.block([[A, b[:, None]], [prior, np.zeros((size, 1))]]))
-        w = scipy.linalg.solve_triangular(R[:size, :size], R[:size, size])
+        stacked = np.zeros((len(A) + size, size + 1), order="F")
+        stacked[: len(A), :size], stacked[: len(A), size], stacked[len(A) :, :size] = A, b, prior
+        R = triangular(stacked)
+        w = scipy.linalg.lapack.dtrtrs(R[:size, :size], R[:size, size])[0]
     return w
 
 
