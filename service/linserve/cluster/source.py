@@ -1,7 +1,7 @@
 """Files that the workers read, one each at a time, seen from the driver as one table."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +22,7 @@ from linserve.tables.formats.parts import Wanted
 from linserve.tables.holding import Holder, Result
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.survey import KeptChunk, Survey
+from linserve.tables.numeric import Plain
 from linserve.tables.read_options import as_carried
 from linserve.tables.source import HeadedSource
 from linserve.tables.sources.s3_files import S3Object
@@ -58,7 +59,7 @@ class ClusterSource(HeadedSource):
     client: Client
     files: Sequence[tasks.File]
 
-    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder]:
+    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder, Mapping[str, Plain]]:
         futures = self.client.map(partial(tasks.read, reading=self.reading, wanted=wanted), self.files, pure=False)
         found, held = Survey({name: Profile() for name in wanted.names}), []
         self.parts.clear()
@@ -66,7 +67,7 @@ class ClusterSource(HeadedSource):
             self.parts.append(part.heading)
             if chunks := _extend(found, part.found):
                 held.append(_Read(future, chunks))
-        return found, _ClusterHolder(self.client, held)
+        return found, _ClusterHolder(self.client, held), {}
 
 
 def _extend(whole: Survey, part: Survey) -> list[KeptChunk]:

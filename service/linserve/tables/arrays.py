@@ -127,8 +127,7 @@ class ArraySource(Struct, frozen=True):
         return replace(table, columns=columns, notes=labels.notes, fingerprint=fingerprint)
 
     def _table(self, names: Sequence[str]) -> TypedTable:
-        # Wide rows are not condensed block by block, so small blocks of them would only be joined again.
-        rows, step = len(self.y), max(limits.block_rows(len(self.names)), len(self.names) // 4)
+        rows, step = len(self.y), limits.block_rows_in_memory(len(self.names))
         blocks = [_View(at, self.X[at : at + step], self.y[at : at + step], self.names) for at in range(0, rows, step)]
         extent, fingerprint = self._measure()
         found = dict(zip(self.names, number_columns(self.names, extent), strict=True))

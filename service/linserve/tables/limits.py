@@ -27,6 +27,16 @@ def block_rows(columns: int) -> int:
     return max(1, BLOCK_BYTES // (8 * max(columns, 4)))
 
 
+def block_rows_in_memory(columns: int) -> int:
+    """Wide rows are not condensed block by block, so small blocks of them would only be joined again."""
+    return max(block_rows(columns), columns // 4)
+
+
+def stretch_bytes(columns: int) -> int:
+    """The text to parse at a time. Each column of a stretch has a fixed cost, so a wide table gets longer ones."""
+    return BLOCK_BYTES * min(1 + columns // 1500, 4)
+
+
 def reuse_block_memory() -> None:
     """glibc hands freed blocks back to the system, and pays to fault them in again, until it has freed a larger one."""
     bytes(30 * MIB)

@@ -1,24 +1,74 @@
-"""Columns in memory that are plain numbers already. They need no survey, and are measured many at a time."""
+"""Whole columns that are plain numbers already. They need no survey, and are measured many at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from itertools import compress, islice
+from typing import Any
 
 import numpy as np
 import polars as pl
 import xxhash
+from msgspec import Struct
 
 from linserve.arrays import Vector
+from linserve.options import Reading
 from linserve.tables.arrays import STRIPE_CELLS, is_numeric
 from linserve.tables.convert.columns import for_hashing
 from linserve.tables.extent import extent_of, number_columns
+from linserve.tables.formats.frames import ColumnsPart, FramePart
+from linserve.tables.formats.header import Header
+from linserve.tables.formats.parts import Chunk, Part, Surveyable, Wanted
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.table import Column
+from linserve.terms.notes import Note
 
 
-class Plain(NamedTuple):
+class Plain(Struct, frozen=True, gc=False):
     column: Column
     cells: Vector
     digest: bytes
+
+
+@dataclass(frozen=True)
+class _StartedPart:
+    """A part whose reading has begun, so that its chunks can be had only once."""
+
+    label: str
+    header: Header
+    reading: Reading
+    notes: Sequence[Note]
+    rest: Iterator[Chunk]
+
+    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+        return self.rest
+
+
+def split_off_plain(part: Part, wanted: Wanted) -> tuple[dict[str, Plain], Surveyable]:
+    """The plain columns of a table that is in memory or is one chunk, and the part to survey for the others.
+
+    The last column is always surveyed, which finds the rows.
+    """
+    names = [name for name in wanted.names[:-1] if name not in wanted.verbatim and name not in wanted.dates]
+    if isinstance(part, ColumnsPart | FramePart):
+        columns = dict(zip(part.header.names, part.columns, strict=True))
+        return plain_columns({name: columns[name] for name in names}), part
+    chunks = part.chunks(wanted)
+    first = list(islice(chunks, 2))
+    pieces = first[0].pieces if len(first) == 1 and first[0].rows else {}
+    typed = {name: pieces[name] for name in names if name in pieces and pieces[name].codes is None}
+    plain = plain_columns({name: piece.values for name, piece in typed.items() if piece.kind in ("number", "point")})
+    # One column of each kind is surveyed too, since it shows the table's decimal mark.
+    for name in {
+        typed[name].kind: name for name, each in plain.items() if each.column.missing < first[0].rows
+    }.values():
+        del plain[name]
+    return plain, _StartedPart(part.label, part.header, part.reading, part.notes, _drained(first, chunks))
+
+
+def _drained(first: list[Chunk], rest: Iterator[Chunk]) -> Iterator[Chunk]:
+    while first:
+        yield first.pop(0)
+    yield from rest
 
 
 def plain_columns(columns: Mapping[str, Any]) -> dict[str, Plain]:
@@ -28,24 +78,22 @@ def plain_columns(columns: Mapping[str, Any]) -> dict[str, Plain]:
         return {}
     step = max(1, STRIPE_CELLS // len(arrays[names[0]]))
     found = (plain for at in range(0, len(names), step) for plain in _measured(names[at : at + step], arrays))
-    return {plain.column.name: plain for plain in found if not _is_vast(plain.column)}
-
-
-def _is_vast(column: Column) -> bool:
-    return max(-column.low, column.high) >= EXACT_INTEGERS
+    return {plain.column.name: plain for plain in found}
 
 
 def _numbers(column: Any) -> Any:
-    if isinstance(column, pl.Series):
-        column = column.cast(pl.Float64).to_numpy() if column.dtype.is_float() or column.dtype.is_integer() else None
-    elif hasattr(column, "iloc") and isinstance(column.dtype, np.dtype):
-        column = column.to_numpy()
+    if type(column) is not np.ndarray:
+        if isinstance(column, pl.Series) and (column.dtype.is_float() or column.dtype.is_integer()):
+            column = column.cast(pl.Float64).to_numpy()
+        elif hasattr(column, "iloc") and isinstance(column.dtype, np.dtype):
+            column = column.to_numpy()
     return column if type(column) is np.ndarray and is_numeric(column) and len(column) else None
 
 
 def _measured(names: Sequence[str], arrays: Mapping[str, Any]) -> Iterator[Plain]:
     own = [arrays[name] for name in names]
-    cells = np.ascontiguousarray(own if len(own) > 1 else own[0][None], np.float64)
-    extent = extent_of(cells.T)
-    digests = map(xxhash.xxh3_128_digest, for_hashing(cells, bool(extent.missing.any())))
-    return map(Plain, number_columns(names, extent), cells, digests)
+    stripe = np.ascontiguousarray(own if len(own) > 1 else own[0][None], np.float64)
+    extent = extent_of(stripe.T)
+    digests = map(xxhash.xxh3_128_digest, for_hashing(stripe, bool(extent.missing.any())))
+    is_vast = np.maximum(-extent.low, extent.high) >= EXACT_INTEGERS
+    return compress(map(Plain, number_columns(names, extent), stripe, digests), (~is_vast).tolist())

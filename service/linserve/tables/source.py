@@ -17,15 +17,14 @@ from linserve.tables.convert.date_text import ORDER_FORMATS, DateFormats
 from linserve.tables.convert.dates import check_date_format
 from linserve.tables.convert.markers import Markers
 from linserve.tables.convert.units import PERCENT
-from linserve.tables.formats.frames import ColumnsPart, FramePart
 from linserve.tables.formats.layout.last_row import check_no_sums
-from linserve.tables.formats.parts import Heading, Part, Wanted
+from linserve.tables.formats.parts import Heading, Part, Surveyable, Wanted
 from linserve.tables.holding import Holder, LocalHolder
 from linserve.tables.infer.column_types import Roles, Typist
 from linserve.tables.infer.forms import Form, as_stored, forms_of
 from linserve.tables.infer.sentinels import check_no_sentinels
 from linserve.tables.infer.survey import KeptChunk, Survey, survey
-from linserve.tables.numeric import Plain, plain_columns
+from linserve.tables.numeric import Plain, split_off_plain
 from linserve.tables.read_options import Carried
 from linserve.tables.spool import Spool
 from linserve.tables.table import Expected, Place, Table, type_given
@@ -66,9 +65,7 @@ class HeadedSource(ABC):
         names = list(dict.fromkeys([*required, *optional]))
         fixed: dict[str, Expected] = dict(types or {})
         fixed |= {name: "category" for name in as_typed if type_given(fixed.get(name)) != "category"}
-        # One column at least is surveyed, which finds the rows.
-        plain = self._plain([name for name in names[:-1] if type_given(fixed.get(name, "number")) == "number"])
-        found, holder = self._hold(self._with_types(Wanted([name for name in names if name not in plain]), fixed))
+        found, holder, plain = self._hold(self._with_types(Wanted(names), fixed))
         forms = self._forms(found, fixed)
         if not found.rows:
             raise no_rows(self.parts[0].label or "The table")
@@ -96,21 +93,17 @@ class HeadedSource(ABC):
         return DateFormats(self.reading.date_format, self.reading.usual_date_format)
 
     @abstractmethod
-    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder]:
-        """Survey every part, and keep its rows."""
-
-    def _plain(self, names: Sequence[str]) -> Mapping[str, Plain]:
-        """Those of these columns that need no survey."""
-        return {}
+    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder, Mapping[str, Plain]]:
+        """Survey every part, and keep its rows. The columns that need no survey come apart."""
 
     def _with_types(self, wanted: Wanted, types: Mapping[str, Expected]) -> Wanted:
         if self.reading.date_format is not None:
             check_date_format(self.reading.date_format)
+        given = {name: types[name] for name in wanted.names if name in types}
         verbatim, numbers, dates = (
-            {name for name in wanted.names if type_given(types.get(name)) == kind}
-            for kind in ("category", "number", "date")
+            {name for name in given if type_given(given[name]) == kind} for kind in ("category", "number", "date")
         )
-        stored = {name for name in wanted.names if name in types and as_stored(types[name], self.reading)}
+        stored = {name for name in given if as_stored(given[name], self.reading)}
         return wanted._replace(
             verbatim=verbatim, numbers=numbers, dates=dates, stored=stored, digits_may_be_dates=self.formats.all_digits
         )
@@ -119,7 +112,7 @@ class HeadedSource(ABC):
         return forms_of(found.profiles, types, self.reading, {part.reading.separator for part in self.parts})
 
     def _extra_columns(self) -> list[Note]:
-        extra = self.all_names[len(self.names) :]
+        extra = self.all_names[len(self.names) :] if len(self.parts) > 1 else []
         message = f"Columns that {self.parts[0].label} lacks were not read: {listed(extra)}."
         return [Note("column_left_out", message)] if extra else []
 
@@ -154,17 +147,14 @@ class PartSource(HeadedSource):
         found = survey(self.parts, self._with_types(wanted, types), self.markers, self.formats, spool)
         return found, self._forms(found, types)
 
-    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder]:
-        spool = self.spool()
-        found = survey(self.parts, wanted, self.markers, self.formats, spool)
-        return found, LocalHolder(found.by_part, spool)
-
-    def _plain(self, names: Sequence[str]) -> Mapping[str, Plain]:
-        part = self.parts[0]
-        if len(self.parts) > 1 or self.markers.words or not isinstance(part, ColumnsPart | FramePart):
-            return {}
-        columns = dict(zip(part.header.names, part.columns, strict=True))
-        return plain_columns({name: columns[name] for name in names})
+    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder, Mapping[str, Plain]]:
+        spool, plain = self.spool(), dict[str, Plain]()
+        parts: Sequence[Surveyable] = self.parts
+        if len(parts) == 1 and not self.markers.words and set(self.names).issuperset(wanted.names):
+            plain, part = split_off_plain(self.parts[0], wanted)
+            parts, wanted = [part], wanted.without(plain)
+        found = survey(parts, wanted, self.markers, self.formats, spool)
+        return found, LocalHolder(found.by_part, spool), plain
 
 
 def _locate(chunks: Sequence[KeptChunk], row: int) -> Place:

@@ -48,10 +48,10 @@ class KeptBlock:
     columns: dict[str, Kept]
 
     def cells(self, names: Sequence[str]) -> Matrix:
-        cells = np.empty((self.rows, len(names)), order="F")
-        for index, name in enumerate(names):
-            fetch_into(self.columns[name], cells[:, index])
-        return cells
+        by_column = np.empty((len(names), self.rows))
+        for name, cells in zip(names, by_column, strict=True):
+            fetch_into(self.columns[name], cells)
+        return by_column.T
 
 
 class Settled(NamedTuple):

@@ -81,7 +81,7 @@ class DelimitedPart:
                 stream.readline()
             line = self._layout.skipped_lines + 1
             # Scoring holds every cell as text, which takes several times the room of the numbers.
-            size = max(1, limits.BLOCK_BYTES // (2 if wanted.predicting else 1))
+            size = max(1, limits.stretch_bytes(self._layout.span) // (2 if wanted.predicting else 1))
             next_lines = partial(self._next_lines, stream, size)
             text = next_lines(line)
             parsed = _begun(parser, partial(self._regular, text, line, floats))

@@ -76,7 +76,7 @@ class FramePart:
 
     @property
     def _step(self) -> int:
-        return limits.block_rows(self._frame.width)
+        return limits.block_rows_in_memory(self._frame.width)
 
 
 @dataclass(frozen=True)
@@ -91,18 +91,18 @@ class ColumnsPart:
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
         by_name = dict(zip(self.header.names, self.columns, strict=True))
-        whole = {name: _whole_piece(by_name[name]) for name in wanted.names}
+        whole = {name: piece_of_column(by_name[name]) for name in wanted.names}
         for rows in self._spans():
             span = slice(rows.start, rows.stop)
             yield Chunk(Positions(self.label, rows), {name: _cut(piece, span) for name, piece in whole.items()})
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
         named = zip(self.header.names, self.columns, strict=True)
-        frame = pl.DataFrame({name: series_of_values(list(column)) for name, column in named})
+        frame = pl.DataFrame({name: _series_of_column(column) for name, column in named})
         return frame.iter_slices(limits.block_rows(frame.width))
 
     def _spans(self) -> list[range]:
-        rows, step = len(self.columns[0]) if self.columns else 0, limits.block_rows(len(self.columns))
+        rows, step = len(self.columns[0]) if self.columns else 0, limits.block_rows_in_memory(len(self.columns))
         return [range(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
@@ -120,7 +120,14 @@ def _cut(piece: Piece, span: slice) -> Piece:
     return Piece(values, codes, texts, piece.kind)
 
 
-def _whole_piece(column: Any) -> Piece:
+def _series_of_column(column: Any) -> pl.Series:
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        return pl.Series(column, nan_to_null=True)
+    return series_of_values(list(column))
+
+
+def piece_of_column(column: Any) -> Piece:
+    """`column` is a list, a numpy array or a series."""
     if isinstance(column, pl.Series):
         return piece_of_series(column.alias(""))
     if hasattr(column, "factorize"):
@@ -137,14 +144,14 @@ def _whole_piece(column: Any) -> Piece:
 def _pandas_piece(column: Any) -> Piece:
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return _whole_piece(column.to_numpy())
+        return piece_of_column(column.to_numpy())
     if dtype.name.startswith("period["):
         ordinals = pl.Series(column.array.asi8).set(pl.Series(column.isna().to_numpy()), None)
         return piece_of_series(period_series(ordinals, dtype.name.removeprefix("period[").removesuffix("]")))
     if dtype.kind == "f":
         return Piece(column.to_numpy(np.float64, na_value=np.nan))
     if dtype.kind == "M" and getattr(dtype, "tz", None) is not None:
-        return _whole_piece(column.dt.tz_convert(None).to_numpy())
+        return piece_of_column(column.dt.tz_convert(None).to_numpy())
     if dtype.name not in ("category", "str", "string"):
         return piece_of_values(column.to_numpy(object, na_value=None).tolist())
     codes, distinct = column.factorize()

@@ -26,10 +26,10 @@ def header_of(cells: Sequence[object], label: str) -> Header:
     names = [str(cell).encode(errors="replace").decode().strip().strip("\ufeff\u200b") for cell in cells]
     seen: set[str] = set()
     for name in filter(None, names):
-        if fold(name) in seen:
+        if (folded := fold(name)) in seen:
             message = f"{label} has two columns called {quoted(name)} (case does not count). Rename or remove one."
             raise Invalid(message, "duplicate_column", column=name[:200])
-        seen.add(fold(name))
+        seen.add(folded)
     unnamed = set()
     for index, name in enumerate(names):
         if PLACEHOLDER.fullmatch(name):

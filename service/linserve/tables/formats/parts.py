@@ -17,6 +17,8 @@ from linserve.tables.table import Place
 from linserve.terms.notes import Note
 
 NO_TEXT = -1
+# The fields of `Wanted` that hold some of its names.
+SETS_OF_NAMES = ("verbatim", "numbers", "dates", "stored")
 # Up to this many cells, a Python dictionary is done before a call to polars has started.
 FEW_CELLS = 2000
 Kind = Literal["number", "point", "comma", "date", "duration", "category", "nested"]
@@ -86,6 +88,10 @@ class Wanted(NamedTuple):
     faulty_rows: bool = False
     stored: Collection[str] = ()
 
+    def without(self, names: Collection[str]) -> "Wanted":
+        sets: dict[str, Any] = {each: set(getattr(self, each)).difference(names) for each in SETS_OF_NAMES}
+        return self._replace(names=[name for name in self.names if name not in names], **sets)
+
 
 class Heading(Protocol):
     """What opening a file or frame tells, before its rows are read."""
@@ -101,21 +107,26 @@ class Heading(Protocol):
         """The separator, encoding and sheet that were used."""
 
 
-class Part(Heading, Protocol):
-    """One file or frame. It can be read many times, and gives the same rows each time."""
+class Surveyable(Heading, Protocol):
+    """A file or frame that can be read once, at least."""
 
     @property
     def notes(self) -> Sequence[Note]: ...
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]: ...
 
+
+class Part(Surveyable, Protocol):
+    """One file or frame. It can be read many times, and gives the same rows each time."""
+
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
         """The rows that `chunks` gives, with every column as the source has it."""
 
 
 def columns_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
-    """Each column under its name but without it, since polars takes a name such as * or ^a$ for a pattern."""
-    return {series.name: series.alias("") for series in frame.get_columns()}
+    """Each column by its name. One that polars would take for a pattern, such as * or ^a$, does not carry it."""
+    named = zip(frame.columns, frame.get_columns(), strict=True)
+    return {name: series.alias("") if name.startswith(("*", "^")) else series for name, series in named}
 
 
 def text_piece(texts: pl.Series, values: Vector | None = None, kind: Kind = "number") -> Piece:

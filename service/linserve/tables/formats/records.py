@@ -1,11 +1,12 @@
 """JSON and JSON Lines: row objects, or an object of columns."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import chain
-from typing import Any
+from types import GenericAlias
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,14 +15,16 @@ import polars as pl
 from linserve.errors import Invalid, Malformed, TooLarge, quoted
 from linserve.options import Reading
 from linserve.tables import limits
-from linserve.tables.formats.frames import ColumnsPart
+from linserve.tables.formats.frames import ColumnsPart, piece_of_column
 from linserve.tables.formats.header import header_of
 from linserve.tables.formats.parts import Chunk, Part, Positions, Wanted
-from linserve.tables.formats.values import kinds_of, piece_of_values, series_of_values
+from linserve.tables.formats.quick_json import flat_rows, shallow_document, uniform_rows
+from linserve.tables.formats.values import kinds_of, series_of_values
 from linserve.tables.sources.text import Text
 from linserve.tables.typed import no_rows
 
 SHAPE = 'a list of row objects, such as [{"x": 1, "y": 2}], or an object of columns, such as {"x": [1], "y": [2]}'
+FIRST_ROW = re.compile(r"\s*\[\s*(?=\{)")
 
 
 def records_part(value: Any, label: str = "") -> ColumnsPart:
@@ -50,9 +53,43 @@ def json_part(text: Text) -> Part:
     with text.open() as stream:
         document = stream.read()
     text.utf8(document, 1)
-    rows = _flat_rows(document, lambda: msgspec.json.decode(document, type=list[dict[str, Any]]))
-    part = records_part(rows or _unwrapped(_decoded(document, label, 1)), label)
+    part = _uniform_part(document, label) or records_part(
+        _unwrapped(shallow_document(document) or _decoded(document, label, 1)), label
+    )
     return ColumnsPart(label, part.header, part.columns, text.notes, Reading(encoding=text.encoding))
+
+
+def _uniform_part(document: str, label: str) -> ColumnsPart | None:
+    """The table, if the document is a list of rows that are all like the first."""
+    if not (opening := FIRST_ROW.match(document)) or not (first := _first_row(document, opening.end(), label)):
+        return None
+    rows = uniform_rows(document, first, lambda row: msgspec.json.decode(document, type=GenericAlias(list, row)))
+    return ColumnsPart(label, header_of(list(first), label), list(map(rows.column, first))) if rows else None
+
+
+def _first_row(text: str, start: int, label: str) -> dict[str, Any]:
+    """The object at `start`, if there is a sound one."""
+    try:
+        row = json.JSONDecoder().raw_decode(text, start)[0]
+    except (ValueError, RecursionError):
+        return {}
+    if not isinstance(row, dict):
+        return {}
+    limits.check_columns(label, len(row))
+    return row
+
+
+class _Batch(NamedTuple):
+    """Some lines' numbers, the keys that they use, and how many values they hold.
+
+    `values` gives a key's column as a list, and `column` may give it as an array.
+    """
+
+    lines: list[int]
+    keys: list[str]
+    cells: int
+    values: Callable[[str], list[Any]]
+    column: Callable[[str], Any]
 
 
 class LinesPart:
@@ -65,40 +102,48 @@ class LinesPart:
         self._text = text
         keys: dict[str, None] = {}
         count = cells = 0
-        for _, rows in self._batches():
-            keys |= dict.fromkeys(chain.from_iterable(rows))
-            count, cells = count + len(rows), cells + sum(map(len, rows))
+        for batch in self._batches():
+            keys |= dict.fromkeys(batch.keys)
+            count, cells = count + len(batch.lines), cells + batch.cells
             _check_keys(self.label, len(keys), count, cells)
         self.header = header_of(list(keys), self.label)
         self._keys = dict(zip(self.header.names, keys, strict=True))
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
-        for lines, rows in self._batches():
-            pieces = {name: piece_of_values(self._column(rows, name)) for name in wanted.names}
-            yield Chunk(Positions(self.label, np.array(lines), "line"), pieces)
+        for batch in self._batches():
+            pieces = {name: piece_of_column(batch.column(self._keys[name])) for name in wanted.names}
+            yield Chunk(Positions(self.label, np.array(batch.lines), "line"), pieces)
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
         kinds: dict[str, set[type]] = defaultdict(set)
-        for _, rows in self._batches():
-            for name in self._keys:
-                kinds[name] |= kinds_of(self._column(rows, name))
-        for _, rows in self._batches():
-            yield pl.DataFrame({name: series_of_values(self._column(rows, name), kinds[name]) for name in self._keys})
+        for batch in self._batches():
+            for key in self._keys.values():
+                kinds[key] |= kinds_of(batch.values(key))
+        for batch in self._batches():
+            yield pl.DataFrame({name: series_of_values(batch.values(k), kinds[k]) for name, k in self._keys.items()})
 
-    def _column(self, rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
-        key = self._keys[name]
-        return [row.get(key) for row in rows]
-
-    def _batches(self) -> Iterator[tuple[list[int], list[dict[str, Any]]]]:
+    def _batches(self) -> Iterator[_Batch]:
         first = 1
         with self._text.open() as stream:
             while lines := stream.readlines(max(1, limits.BLOCK_BYTES // 2)):
                 self._text.utf8(text := "".join(lines), first)
-                numbers = [number for number, line in enumerate(lines, first) if not line.isspace()]
-                if filled := [lines[number - first] for number in numbers]:
-                    rows = _flat_rows(text, partial(list, map(_ROW.decode, filled)))
-                    yield numbers, rows or list(map(self._row, filled, numbers))
+                if numbers := [number for number, line in enumerate(lines, first) if not line.isspace()]:
+                    yield self._batch(text, [lines[number - first] for number in numbers], numbers)
                 first += len(lines)
+
+    def _batch(self, text: str, lines: list[str], numbers: list[int]) -> _Batch:
+        def decode(row: Any) -> list[Any]:
+            return list(map(msgspec.json.Decoder(row).decode, lines))
+
+        first = _first_row(lines[0].lstrip(), 0, self.label)
+        if uniform := uniform_rows(text, first, decode):
+            return _Batch(numbers, list(first), len(first) * len(lines), uniform.values, uniform.column)
+        rows = flat_rows(text, decode) or list(map(self._row, lines, numbers))
+
+        def values(key: str) -> list[Any]:
+            return [row.get(key) for row in rows]
+
+        return _Batch(numbers, list(dict.fromkeys(chain.from_iterable(rows))), sum(map(len, rows)), values, values)
 
     def _row(self, line: str, number: int) -> dict[str, Any]:
         row = _decoded(line.rstrip(), self.label, number)
@@ -121,18 +166,6 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 # The standard decoder, because it alone shows repeated keys, and reads the NaN that Python writes.
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
-_ROW = msgspec.json.Decoder(dict[str, Any])
-
-
-def _flat_rows(text: str, decode: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]] | None:
-    """The rows that msgspec decodes from `text`, several times as fast, if they are sure to hide no repeated key."""
-    try:
-        rows = decode()
-    except (ValueError, RecursionError):
-        return None
-    # Every key is followed by a colon, and more exactly by one of these, so neither can be fewer than the keys were.
-    keys = sum(map(len, rows))
-    return rows if keys == text.count(":") or keys == sum(map(text.count, ('":', " :", "\t:", "\n:"))) else None
 
 
 def _decoded(document: str, label: str, first_line: int) -> Any:

@@ -27,7 +27,7 @@ def piece_of_values(values: Sequence[Any]) -> Piece:
         return replace(piece, kind="nested")
     if kinds <= {int, float}:
         with suppress(OverflowError):
-            floats = np.array(values, np.float64)
+            floats = np.fromiter(values, np.float64, len(values))
             if int not in kinds or not (np.abs(floats) >= EXACT_INTEGERS).any():
                 return Piece(floats)
     if kinds == {str}:

@@ -9,6 +9,7 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace
 
+from linserve.arrays import Vector
 from linserve.errors import Invalid, TooLarge, quoted
 from linserve.tables import limits
 from linserve.tables.convert.century import USUAL_START, start_around, years_of
@@ -73,7 +74,7 @@ class Typist:
     def _counters(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """The optional columns that only number the rows, as left out."""
         inputs = {name: c for name, c in columns.items() if name != self._roles.target and self.is_kept(c)}
-        counters = find_counters(inputs, self._found.rows, partial(leading_cells, self.blocks))
+        counters = find_counters(inputs, self._found.rows, self._leading_cells)
         names = [name for name in counters if name not in self._roles.required]
         for name in names:
             del self._digests[fold(name)]
@@ -131,11 +132,14 @@ class Typist:
     def _judged(self, column: Column, digest: bytes) -> Column:
         """A column that is kept also joins the fingerprint."""
         name = column.name
-        column = judged(column, self._found.rows, name in self._roles.unnamed, partial(leading_cells, self.blocks))
+        column = judged(column, self._found.rows, name in self._roles.unnamed, self._leading_cells)
         if self.is_kept(column):
             kind = "\0".join((column.type, *column.levels)).encode()
             self._digests[fold(name)] = xxhash.xxh3_128_digest(kind + digest)
         return column
+
+    def _leading_cells(self, name: str) -> Vector:
+        return leading_cells(self.blocks, name)
 
     def is_kept(self, column: Column) -> bool:
         return column.name in self._roles.required or not column.left_out

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,14 +10,14 @@ import numpy as np
 from linserve.errors import Invalid, LinserveError, quoted, suggestion
 from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
-from linserve.tables.formats.parts import Kind, Part, Piece, Positions, Wanted
+from linserve.tables.formats.parts import SETS_OF_NAMES, Kind, Piece, Positions, Surveyable, Wanted
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.profiling import add_piece, finish_profile
 from linserve.tables.spool import Kept, Spool, fetch
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
 
-SETS_OF_NAMES = ("verbatim", "numbers", "dates", "stored")
+AnyPart = TypeVar("AnyPart", bound=Surveyable)
 
 
 class KeptPiece(NamedTuple):
@@ -53,7 +53,7 @@ class Survey:
     rows: int = 0
 
 
-def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: DateFormats, spool: Spool) -> Survey:
+def survey(parts: Sequence[Surveyable], wanted: Wanted, markers: Markers, formats: DateFormats, spool: Spool) -> Survey:
     """`wanted` may spell the names in its own way, and the result follows it."""
     result = Survey({name: Profile() for name in wanted.names})
     for part, spelling, own in list(per_part(parts, wanted)):
@@ -79,7 +79,7 @@ def survey(parts: Sequence[Part], wanted: Wanted, markers: Markers, formats: Dat
     return result
 
 
-def per_part(parts: Sequence[Part], wanted: Wanted) -> Iterator[tuple[Part, dict[str, str], Wanted]]:
+def per_part(parts: Sequence[AnyPart], wanted: Wanted) -> Iterator[tuple[AnyPart, dict[str, str], Wanted]]:
     """Each part, its own spelling of each wanted name, and `wanted` in that spelling."""
     for part in parts:
         names = Names(part.header.names)

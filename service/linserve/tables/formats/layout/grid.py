@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from linserve.errors import LinserveError
-from linserve.tables.formats.parts import Chunk, Piece, Positions, columns_of
+from linserve.tables.formats.parts import Chunk, Piece, Positions
 from linserve.terms.notes import Note
 
 
@@ -40,11 +40,10 @@ class Grid(NamedTuple):
 
 
 def without_empty_rows(grid: Grid) -> Grid:
-    columns = columns_of(grid.frame).values()
-    if any(series.dtype != pl.String and not series.has_nulls() for series in columns):
-        return grid
     empty = np.ones(grid.frame.height, bool)
-    for series in columns:
+    for series in (grid.frame.to_series(index).alias("") for index in range(grid.frame.width)):
+        if series.dtype != pl.String and not series.has_nulls():
+            return grid
         blank = series.is_null() if series.dtype != pl.String else series.str.strip_chars().fill_null("") == ""
         empty &= blank.to_numpy()
         if not empty.any():
