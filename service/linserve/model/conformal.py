@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Indices, Matrix, Vector
 from linserve.families import Family
 
 MOST_KNOTS, ROWS_PER_KNOT = 12, 40
 # A knot's size on one side leans on its size over both sides, as if that were measured on this many more rows.
 PRIOR_ROWS = 10
 MOST_QUANTILES = 200
+SPACING = np.linspace(1, -1, MOST_QUANTILES)
 # Beyond the log-odds of any level that a float can hold.
 FARTHEST_LOGIT = 40.0
 
@@ -66,31 +67,33 @@ def _is_relative(family: Family) -> bool:
 
 def calibrate(fitted: Matrix, unseen: Matrix) -> ConformalIntervals:
     """Each is a row of scores above a row of residuals. `fitted` rows give the sizes, and `unseen` the quantiles."""
+    # In order of score, a bin is a run of rows, and interpolation needs no search.
+    fitted, (scores, residuals) = (rows.take(rows[0].argsort(), axis=1) for rows in (fitted, unseen))
     knots, sizes = _sizes(*fitted)
-    scores, residuals = unseen
     below, above = (np.interp(scores, knots, side) for side in sizes)
     return ConformalIntervals(knots, sizes, *_quantiles(np.sort(residuals / np.where(residuals > 0, above, below))))
 
 
 def _sizes(scores: Vector, residuals: Vector) -> tuple[Vector, Matrix]:
-    """Rows are binned by score, with equal scores together, and each bin has a knot at its mean score."""
-    ordered, bins = np.sort(scores), min(MOST_KNOTS, max(len(scores) // ROWS_PER_KNOT, 1))
-    edges = np.unique(ordered[np.arange(bins) * len(scores) // bins])
-    bin_of = edges.searchsorted(scores, "right") - 1
-    rows, sizes = np.bincount(bin_of), np.abs(residuals)
+    """The sorted `scores` are binned, with equal ones together, and each bin has a knot at its mean score."""
+    count, sizes = len(scores), np.abs(residuals)
+    bins = min(MOST_KNOTS, max(count // ROWS_PER_KNOT, 1))
+    starts = _distinct(scores.searchsorted(scores[np.arange(bins) * count // bins]))
     # One wild row must not set its bin's size.
-    sizes = np.minimum(sizes, np.sort(sizes)[-1 - len(sizes) // 100])
-    knots, mean = np.bincount(bin_of, scores) / rows, sizes.mean()
+    sizes = np.minimum(sizes, np.sort(sizes)[-1 - count // 100])
+    sides = np.array([residuals <= 0, residuals > 0], float)
+    side_rows, side_sums, score_sums = (np.add.reduceat(each, starts, -1) for each in (sides, sides * sizes, scores))
+    rows, mean = side_rows[0] + side_rows[1], sizes.sum() / count
+    knots = score_sums / rows
     if not mean:
         return knots, np.ones((2, len(knots)))
-    overall = (np.bincount(bin_of, sizes) + mean) / (rows + 1)
-    by_side = []
-    for side in (residuals <= 0, residuals > 0):
-        prior = overall * (sizes @ side / mean + 1) / (side.sum() + 1)
-        by_side.append(
-            (np.bincount(bin_of, sizes * side) + PRIOR_ROWS * prior) / (np.bincount(bin_of, side) + PRIOR_ROWS)
-        )
-    return knots, np.array(by_side)
+    overall = (side_sums[0] + side_sums[1] + mean) / (rows + 1)
+    prior = overall * ((side_sums.sum(axis=1) / mean + 1) / (side_rows.sum(axis=1) + 1))[:, None]
+    return knots, (side_sums + PRIOR_ROWS * prior) / (side_rows + PRIOR_ROWS)
+
+
+def _distinct(rising: Indices) -> Indices:
+    return np.concatenate([rising[:1], rising[1:][rising[1:] > rising[:-1]]])
 
 
 def _quantiles(ordered: Vector) -> tuple[Vector, Vector]:
@@ -99,12 +102,12 @@ def _quantiles(ordered: Vector) -> tuple[Vector, Vector]:
     Past the first and the last, each tail is taken to be exponential, with the mean excess of its outermost scores.
     """
     count = len(ordered)
-    spaced = (count + 1) / (1 + np.exp(np.linspace(-1, 1, MOST_QUANTILES) * math.log(count)))
-    ranks = np.unique(spaced.round().astype(np.intp))
+    spaced = (count + 1) / (1 + np.exp(SPACING * math.log(count)))
+    ranks = _distinct(spaced.round().astype(np.intp))
     logits, quantiles = np.log(ranks / (count + 1 - ranks)), ordered[ranks - 1]
     tail, beyond = max(int(count**0.5), 1), FARTHEST_LOGIT - logits[-1]
-    lowest = ordered[0] - beyond * (ordered[tail] - ordered[:tail].mean())
-    highest = ordered[-1] + beyond * (ordered[-tail:].mean() - ordered[-tail - 1])
+    lowest = ordered[0] - beyond * (ordered[tail] - ordered[:tail].sum() / tail)
+    highest = ordered[-1] + beyond * (ordered[-tail:].sum() / tail - ordered[-tail - 1])
     return np.concatenate([[-FARTHEST_LOGIT], logits, [FARTHEST_LOGIT]]), np.concatenate(
         [[lowest], quantiles, [highest]]
     )

@@ -122,8 +122,10 @@ def _condensed(summary: Summary) -> Summary:
 
 
 def _weighted_rows(batch: Batch) -> Matrix:
-    Z = np.empty((len(batch.y), batch.X.width + 2))
-    Z[:, 0], Z[:, 1:-1], Z[:, -1] = 1.0, batch.X.to_array(), batch.y
+    X = batch.X.to_array()
+    # Z takes X's order in memory, so that the copy transposes nothing.
+    Z = np.empty_like(X, np.float64, shape=(len(X), X.shape[1] + 2))
+    Z[:, 0], Z[:, 1:-1], Z[:, -1] = 1.0, X, batch.y
     if batch.weights is not None:
         Z *= np.sqrt(batch.weights)[:, None]
     return Z

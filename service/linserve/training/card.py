@@ -26,7 +26,10 @@ FEW_VALUES = 10
 def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
     """The intercept, then the terms; with more than two classes, that for each class in turn."""
     first = 0 if problem.plan.lists_intercept else 1
-    terms, estimates = [INTERCEPT, *problem.matrix.labels][first:], np.vstack([fit.intercept, fit.weights])[first:]
+    terms, estimates = (
+        [INTERCEPT, *problem.matrix.labels][first:],
+        np.concatenate([fit.intercept[None], fit.weights])[first:],
+    )
     errors = None if fit.errors is None else fit.errors[first:]
     freedom = fit.std_errors.degrees_of_freedom if fit.std_errors else None
     return listed_coefficients(problem.plan, terms, estimates, errors, math.inf if freedom is None else freedom)

@@ -41,7 +41,8 @@ from linserve.training.validation.random_folds import RandomSplit
 from linserve.training.validation.split import Split
 
 # While rows * columns^2 is under this, QR takes a few milliseconds and there is no need to try cross-products.
-SMALL = 2e7
+# A penalty moves the weights far more than cross-products' rounding does, so a penalised fit tries them sooner.
+SMALL, SMALL_PENALISED = 2e7, 1e6
 # numpy and SciPy each have a BLAS whose idle threads spin, which slows the other's, and all else, by more than threads
 # gain on any but a large factorisation. Neither starts them for a tiny table.
 UNTHREADED_CELLS, THREADED_WORK = 2_000, 8e9
@@ -115,7 +116,7 @@ class Fitter:
         rows, width = self._plan.used, self._layout.encoding.width
         is_middling = rows * width > UNTHREADED_CELLS and min(rows, width) ** 2 * width < THREADED_WORK
         with one_blas_thread() if is_middling else nullcontext():
-            if rows > width and rows * width**2 > SMALL:
+            if rows > width and rows * width**2 > (SMALL_PENALISED if self._plan.alpha else SMALL):
                 with suppress(NeedsPrecision):
                     return self._fit(sampled_rows, precise=False)
             return self._fit(sampled_rows, precise=True)

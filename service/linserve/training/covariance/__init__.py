@@ -44,7 +44,7 @@ def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
     columns, bread = inverse.columns, _at_zero(problem, inverse)
     is_estimated = np.asarray(inverse.root.any(axis=2))
     is_estimated[0] &= plan.fixed_intercept is None
-    found, places = _errors(bread, meat, fit.dispersion), np.append(0, 1 + columns)
+    found, places = _errors(bread, meat, fit.dispersion), np.concatenate([[0], 1 + columns])
     errors = np.full((1 + len(fit.weights), fit.weights.shape[1]), np.nan)
     errors[places] = np.where(is_estimated, found, np.nan)
     return replace(
@@ -64,7 +64,7 @@ def _kind(plan: Plan) -> str:
 def _at_zero(problem: Problem, inverse: InverseHessian) -> NDArray[np.float64]:
     """Its root, with the intercept where every column is 0."""
     root = inverse.root.copy()
-    root[0] -= np.einsum("j,jkr->kr", problem.matrix.system.shift[inverse.columns], root[1:])
+    root[0] -= problem.matrix.system.shift[inverse.columns] @ root[1:].swapaxes(0, 1)
     return root
 
 

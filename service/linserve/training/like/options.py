@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from linserve.errors import Invalid
@@ -35,11 +36,11 @@ def inherited_options(model: Model) -> dict[str, Any]:
 
 def inheritable(options: Options) -> dict[str, Any]:
     """What a card records for `like`: each option that is not at its default, and not for one run only."""
-    values = {name: getattr(options, name) for name, field in fields_of(Options).items() if field.is_inherited}
+    fields, values = fields_of(Options), msgspec.structs.asdict(options)
     return {
-        name: list(value) if type(value) is tuple else value
-        for name, value in values.items()
-        if value != fields_of(Options)[name].default and name != "name"
+        name: list(values[name]) if type(values[name]) is tuple else values[name]
+        for name, field in fields.items()
+        if field.is_inherited and values[name] != field.default and name != "name"
     }
 
 

@@ -40,7 +40,9 @@ def penalised(problem: Problem) -> Fit:
 
 def _is_accurate(problem: Problem, quadratic: Quadratic, penalty: Penalty, scale: Vector, scaled: Vector) -> bool:
     system = problem.matrix.system
-    columns = np.array([j for j in np.flatnonzero(scaled).tolist() if not problem.is_indicator(j)], np.intp)
+    columns = np.flatnonzero(scaled)
+    if problem.matrix.encoding.compound:
+        columns = np.array([j for j in columns.tolist() if not problem.is_indicator(j)], np.intp)
     return is_well_conditioned(quadratic, penalty.l2, columns, system.sizes / (scale * system.total**0.5))
 
 

@@ -20,7 +20,7 @@ SAMPLE_ROWS = 50_000
 
 
 def with_fitted_transforms(plan: Plan, table: Table, mapper: Mapper) -> Plan:
-    if plan.is_additive or not any(part.needs_sample for term in plan.written for part in term.parts):
+    if not plan.needs_sample or plan.is_additive:
         return plan
     picked = pick_rows(table.rows, SAMPLE_ROWS, plan.options.seed)
     rows = Rows.join(list(mapper.map(partial(plan.reader(table).among, picked), table.blocks)))

@@ -71,9 +71,14 @@ class Plan(Struct, frozen=True, dict=True):
     @property
     def is_additive(self) -> bool:
         """Whether each curve gets a penalty of its own. With alpha or a fixed intercept, a written one does not."""
-        options, has_knots = self.options, any(part.needs_sample for term in self.written for part in term.parts)
+        options = self.options
         is_free = ALGORITHMS[self.algorithm].has_curves and options.alpha is None and options.intercept == "fit"
-        return options.curves or (has_knots and is_free)
+        return options.curves or (is_free and self.needs_sample)
+
+    @cached_property
+    def needs_sample(self) -> bool:
+        """Whether a written term has knots, which a sample of the rows places."""
+        return any(part.needs_sample for term in self.written for part in term.parts)
 
     @property
     def directions(self) -> dict[str, int]:

@@ -69,9 +69,8 @@ def without_singletons(plan: Plan, table: Table, mapper: Mapper, earlier: Earlie
     a whole class, they all stay and are fitted as rows of the commonest level. A number's only gap counts as the mean.
     """
     earlier = earlier or EarlierRows(0, {}, None)
-    positions = [
-        at for at, c in enumerate(plan.inputs) if c.name not in plan.named and (c.levels or c.name in plan.gapped)
-    ]
+    gapped, named = plan.gapped, plan.named
+    positions = [at for at, c in enumerate(plan.inputs) if (c.levels or c.name in gapped) and c.name not in named]
     if not positions or earlier.used + plan.used < FEWEST_ROWS:
         return plan
     inputs = [plan.inputs[at] for at in positions]

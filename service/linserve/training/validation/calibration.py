@@ -47,7 +47,7 @@ def _calibrated(card: Card, sample: Sample, tested: ScoredRows | None) -> Confor
         # A quantile fit passes through as many rows as it has parameters, and those say nothing of new rows.
         exact = np.flatnonzero(np.abs(fitted[1]) <= 1e-9 * np.abs(fitted[1]).sum() / max(len(fitted[1]), 1))
         dropped = exact[: round(parameters * len(fitted[1]) / card.rows.used)]
-        if len(fitted[1]) - len(dropped) >= FEWEST_RESIDUALS:
+        if len(dropped) and len(fitted[1]) - len(dropped) >= FEWEST_RESIDUALS:
             fitted = np.delete(fitted, dropped, axis=1)
         is_random = card.holdout is not None and card.holdout.scheme == "random"
         is_harmless, inflated = is_random and inflation < SLIGHT_INFLATION, fitted * [[1.0], [inflation]]
@@ -75,13 +75,13 @@ def _fits_differ(fitted: Vector, unseen: Vector, is_harmless: bool) -> bool:
 def _residuals(family: Family, scores: Matrix, y: Vector) -> Matrix:
     """A row of scores above a row of residuals."""
     residuals = residuals_of(family, scores, y)
-    both: Matrix = np.array([scores[:, 0], residuals])[:, np.isfinite(residuals)]
+    both: Matrix = np.array([scores[:, 0], residuals]).compress(np.isfinite(residuals), axis=1)
     return both
 
 
 def _parameter_count(card: Card) -> float:
     """With a ridge penalty this is more than the effective count, which errs toward wider intervals."""
-    estimated = sum(c.estimate != 0 or c.term == INTERCEPT for c in card.coefficients)
+    estimated = len([c for c in card.coefficients if c.estimate or c.term == INTERCEPT])
     return estimated + sum(effect.degrees_of_freedom for effect in card.effects)
 
 
