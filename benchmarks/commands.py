@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from benchmarks import chores
 from benchmarks.problems import Problem
 from benchmarks.processes import LINSERVE, PROGRAMS, Usage, complete, tools
 from benchmarks.results import Result, duration, megabytes, versus
@@ -39,13 +40,13 @@ def files(run: Run) -> Iterator[Result]:
     default = complete([LINSERVE, "train", data, "--target", "y", "--name", "held-out"], folder)
     held_out = f"linserve with its default hold-out {duration(default.seconds)}, {megabytes(default.peak_bytes)}"
     # pandas takes so long to write the file that scoring gets one round.
-    for action, work, rounds, more in [
-        ("train", f"From a {size} CSV file to a stored model", run.rounds, [held_out]),
-        ("predict", f"Scoring a {size} CSV file", 1, []),
+    for action, work, target, rounds, more in [
+        ("train", f"From a {size} CSV file to a stored model", 2.5, run.rounds, [held_out]),
+        ("predict", f"Scoring a {size} CSV file", 2, 1, []),
     ]:
         measures = {name: partial(complete, _command(run, name, action, data), folder) for name in names}
         usages: dict[str, Usage] = interleave(measures, rounds, names[1:], lambda usage: usage.seconds)
-        yield versus(work, {name: usage.seconds for name, usage in usages.items()}, duration, 2, notes + more)
+        yield versus(work, {name: usage.seconds for name, usage in usages.items()}, duration, target, notes + more)
         yield versus(f"{work}: peak memory", {name: usage.peak_bytes for name, usage in usages.items()}, megabytes, 2)
     data.unlink()
 
@@ -88,4 +89,4 @@ def _within(work: str, seconds: float, limit: float) -> Result:
     return Result(work, duration(seconds), target=f"under {duration(limit)}", met=seconds < limit)
 
 
-ROWS = {"command-files": files, "command-help": help_text, "small-train": small_train}
+ROWS = {"command-files": files, "command-help": help_text, "small-train": small_train} | chores.ROWS

@@ -97,6 +97,24 @@ def _descent(work: str, batch_size: int, peers: dict[str, Contender]) -> Fit:
     return Fit(f"{work} to the same cost", Problem(20), 200_000, 1, descent, peers, SAME_COST, 5, exact={})
 
 
+def _from_table(work: str, form: str, arrays: Fit, repeats: int = 1) -> Fit:
+    """The fit `arrays`, from a pandas frame or from a file that the peer reads with pandas."""
+
+    def reading(contender: Contender) -> Contender:
+        return contender._replace(settings=contender.settings | {"form": form})
+
+    peers = {"pandas and scikit-learn": reading(arrays.peers["scikit-learn"])}
+    return arrays._replace(work=f"{arrays.work} from {work}", ours=reading(arrays.ours), peers=peers, repeats=repeats)
+
+
+def _lasso(work: str, problem: Problem, rows: int, repeats: int) -> Fit:
+    lasso, peer = ours(algorithm="lasso", alpha=0.1, scale="none"), sklearn("Lasso", TOLERANCES, alpha=0.1)
+    return Fit(work, problem, rows, 1, lasso, {"scikit-learn": peer}, repeats=repeats)
+
+
+WIDE_LASSO = _lasso("Wide lasso at one alpha", WIDE, 500, repeats=20)
+NARROW = Fit("Least squares", Problem(20), 100_000, 1, ours(), {"scikit-learn": sklearn("LinearRegression")})
+
 FITS = {
     "fit-least-squares": Fit(
         "Least squares with inference",
@@ -152,15 +170,7 @@ FITS = {
         {"glum": LOGISTIC["glum"], "sparse scikit-learn": LBFGS},
         tolerance=1e-4,
     ),
-    "fit-wide-lasso": Fit(
-        "Wide lasso at one alpha",
-        WIDE,
-        500,
-        1,
-        ours(algorithm="lasso", alpha=0.1, scale="none"),
-        {"scikit-learn": sklearn("Lasso", TOLERANCES, alpha=0.1)},
-        repeats=20,
-    ),
+    "fit-wide-lasso": WIDE_LASSO,
     "fit-wide-lasso-cv": Fit(
         "Wide lasso, cross-validated",
         WIDE,
@@ -170,11 +180,34 @@ FITS = {
         {"scikit-learn": sklearn("LassoCV", cv=5)},
         tolerance=0.25,
     ),
+    "fit-wide-lasso-tiny": Fit(
+        "Wide lasso at an alpha of 1e-6",
+        WIDE,
+        500,
+        1,
+        ours(algorithm="lasso", alpha=1e-6, scale="none"),
+        # Lasso's coordinate descent is far slower to reach this objective.
+        {"scikit-learn LARS": sklearn("LassoLars", alpha=1e-6, max_iter=10_000, fit_path=False)},
+    ),
+    "fit-wide-frame": _from_table("a pandas frame", "frame", WIDE_LASSO, repeats=5),
+    "fit-wide-csv": _from_table("a CSV file", "csv", WIDE_LASSO),
+    "fit-json": _from_table("a JSON file", "json", NARROW),
+    "fit-json-lines": _from_table("a JSON Lines file", "jsonl", NARROW),
     "fit-stochastic": _descent("Stochastic descent", 1, STOCHASTIC),
     "fit-mini-batch": _descent("Descent in batches of 256", 256, STOCHASTIC | {"scikit-learn mini-batch": MINI_BATCH}),
     "fit-small-linear": Fit(
         "Least squares", Problem(5), 100, 1, ours(), {"scikit-learn": sklearn("LinearRegression")}, repeats=1000
     ),
+    "fit-small-ridge": Fit(
+        "Ridge at one alpha",
+        Problem(20),
+        10_000,
+        1,
+        ours(algorithm="ridge", alpha=0.1, scale="none"),
+        {"scikit-learn": sklearn("Ridge", alpha=0.1 * 10_000)},
+        repeats=100,
+    ),
+    "fit-small-lasso-one": _lasso("Lasso at one alpha", Problem(5), 100, repeats=500),
     "fit-small-lasso": Fit(
         "Lasso, cross-validated",
         Problem(5),

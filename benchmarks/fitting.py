@@ -1,4 +1,4 @@
-"""Time to fit arrays that are already in memory, beside other libraries. Everyone may use every core."""
+"""Time to fit arrays, frames and files in a warm process, beside other libraries. Everyone may use every core."""
 
 import json
 import select
@@ -11,6 +11,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import numpy as np
+import polars as pl
 
 import linserve
 from benchmarks.fits import FITS, TALL, Contender, Fit, Settings
@@ -25,6 +26,7 @@ NOTHING_HELD_OUT = {"test_size": 0}
 PATIENCE, LONGEST = 10, 300
 # BLAS threads spin for a while after their work, and would take a core from the next contender.
 PAUSE = 0.3
+WRITERS = {"csv": pl.DataFrame.write_csv, "json": pl.DataFrame.write_json, "jsonl": pl.DataFrame.write_ndjson}
 
 
 class Fitter:
@@ -58,7 +60,7 @@ class Fitter:
 def compare(case: Fit, run: Run) -> Iterator[Result]:
     # With few rows to a level, some level would separate the classes.
     rows = run.rows(case.rows, fewest=50 * sum(case.problem.levels))
-    data = run.once(_saved, case.problem, rows)
+    data = run.once(_saved, case.problem, rows, case.ours.settings.get("form"))
     exact = (case.ours.settings if case.exact is None else case.exact) | NOTHING_HELD_OUT
     expected = run.once(Fitter, OURS).fit(exact, data)[1]
     tuned = partial(_tuned, run, data, lambda scores: agree(scores, expected, case.tolerance))
@@ -99,9 +101,12 @@ def _tuned(
     raise Unavailable("did not reach the same answer")
 
 
-def _saved(run: Run, problem: Problem, rows: int) -> Path:
+def _saved(run: Run, problem: Problem, rows: int, form: str | None) -> Path:
+    """The arrays, with a file of the same rows beside them if `form` is a format."""
     X, codes, y = problem.arrays(rows)
     np.savez(path := run.new_folder() / "data.npz", X=X, codes=codes, y=y)
+    if form in WRITERS:
+        WRITERS[form](problem.table(rows), path.with_suffix(f".{form}"))
     return path
 
 

@@ -27,6 +27,8 @@ NAMED = {
     "mlserver-lightgbm": {"mlserver", "lightgbm"},
 }
 SERVER_CORE, CLIENT_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+# The last two would hold OpenBLAS to older kernels than the processor has.
+NOT_INHERITED = ("LINSERVE_", "OTEL_", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 VARIABLES = {
     "BENTOML_DO_NOT_TRACK": "true",
     "BENTOML_HOME": "bentoml-home",
@@ -61,7 +63,7 @@ def on_core(core: int, command: Sequence[Any]) -> list[Any]:
 @contextmanager
 def running(command: Sequence[Any], folder: Path, **streams: Any) -> Iterator[subprocess.Popen]:
     """A program at work in `folder`, which also takes its log and temporary files. Its children end with it."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("LINSERVE_", "OTEL_"))}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(

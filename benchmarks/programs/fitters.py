@@ -6,7 +6,8 @@ Each fitter takes the data and its settings, and returns a function that scores 
 import json
 import sys
 import time
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class Data:
     """Frames are made by the first fit that needs them, which is not a timed one."""
 
     def __init__(self, path):
+        self.path = Path(path)
         with np.load(path) as arrays:
             self.X, self.codes, self.y = arrays["X"], arrays["codes"], arrays["y"]
         self.names = [f"x{index}" for index in range(self.X.shape[1])]
@@ -33,6 +35,16 @@ class Data:
         return pd.DataFrame(self.X, columns=self.names).assign(**dict(zip(self.categories, words, strict=True)))
 
     @cached_property
+    def pandas(self):
+        import pandas as pd
+
+        return pd.DataFrame(np.column_stack([self.X, self.y]), columns=[*self.names, "y"])
+
+    def table(self, form):
+        """The pandas frame, or the path of the file in that format."""
+        return self.pandas if form == "frame" else self.path.with_suffix(f".{form}")
+
+    @cached_property
     def polars(self):
         import polars as pl
 
@@ -44,6 +56,21 @@ def linserve(data, **options):
 
     model = linserve.train(X=data.inputs, y=data.y, **options)
     return (lambda rows: _log_odds(model.predict_proba(rows))) if model.card.classes else model.predict
+
+
+def linserve_table(data, form, **options):
+    import linserve
+
+    return linserve.train(data.table(form), target="y", **options).predict
+
+
+def sklearn_table(data, form, estimator, **settings):
+    import pandas as pd
+    from sklearn import linear_model
+
+    readers = {"csv": pd.read_csv, "json": pd.read_json, "jsonl": partial(pd.read_json, lines=True)}
+    table = data.table(form) if form == "frame" else readers[form](data.table(form))
+    return getattr(linear_model, estimator)(**settings).fit(table.drop(columns="y"), table["y"]).predict
 
 
 def sklearn(data, estimator, **settings):
@@ -114,6 +141,8 @@ def main():
     load = lru_cache(maxsize=1)(Data)
     for line in sys.stdin:
         fitter, settings, path, repeats = json.loads(line)
+        if "form" in settings:
+            fitter += "_table"
         data, started = load(path), time.perf_counter()
         for _ in range(repeats):
             score = globals()[fitter](data, **settings)
