@@ -89,5 +89,9 @@ def test_a_repeated_head_is_parsed_once():
 def test_heads_that_never_repeat_or_are_long_do_not_pile_up():
     parsed([post(b"x", "Cookie: " + "a" * parser.LONGEST_KNOWN_HEAD)])
     assert not parser._known_heads
-    parsed(post(b"x", f"X-Request-ID: {number}") for number in range(3 * parser.MOST_KNOWN_HEADS))
+    traced = [post(b"x", f"X-Request-ID: {number}") for number in range(3 * parser.MOST_KNOWN_HEADS)]
+    assert len(parsed(traced)[0]) == len(traced)
+    assert len(parser._known_heads) == parser.MOST_MISSES
+    for request in traced:
+        parsed([request])
     assert 0 < len(parser._known_heads) <= parser.MOST_KNOWN_HEADS

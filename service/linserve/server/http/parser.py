@@ -18,6 +18,8 @@ NOT_HTTP = "The request is not valid HTTP/1.1. Use http://, and percent-encode s
 HEAD_END = b"\r\n\r\n"
 # So many heads, each of at most so many bytes, are remembered for all of a worker's connections.
 MOST_KNOWN_HEADS, LONGEST_KNOWN_HEAD = 256, 1024
+# After so many new heads in a row, as when each has a trace id, a connection spares itself the cost of trying.
+MOST_MISSES = 64
 
 # Each head's method, URL, headers and Content-Length. Its requests share the headers, so nothing may change those.
 _known_heads: dict[bytes, tuple[bytes, bytes, dict[str, str], int]] = {}
@@ -74,13 +76,20 @@ class RequestParser:
         self._head_bytes = 0
         # What is still to come of a body that follows a known head. httptools sees no part of such a request.
         self._body_left = 0
+        self._misses = 0
 
     def feed(self, data: bytes | memoryview) -> None:
         """Raises Malformed for what is not HTTP, and TooLarge for headers or trailers without end."""
         if self._body_left:
             data = self._count_off(data)
-        elif not self.in_message and type(data) is bytes and (end := data.find(HEAD_END, 0, LONGEST_KNOWN_HEAD)) > 0:
+        elif (
+            not self.in_message
+            and self._misses < MOST_MISSES
+            and type(data) is bytes
+            and (end := data.find(HEAD_END, 0, LONGEST_KNOWN_HEAD)) > 0
+        ):
             if (known := _known_heads.get(head := data[:end])) is None:
+                self._misses += 1
                 self._parse_new_head(head, data)
                 return
             method, url, headers, length = known
@@ -89,7 +98,7 @@ class RequestParser:
             size = len(body)
             request = HttpRequest(method, url, headers, True, True, self._memory, [body], size, size == length)
             self.requests.append(request)
-            self.has_progressed, self._head_bytes = True, 0
+            self.has_progressed, self._head_bytes, self._misses = True, 0, 0
             if size < length:
                 self._last, self._body_left, self.in_message = request, length - size, True
         if data:
