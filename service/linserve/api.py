@@ -84,7 +84,7 @@ def train(
 
         registry = Store(store)
         card = publish(registry, table, parsed, like=like, progress=progress, max_terms=max_terms, executor=executor)
-        return registry.load(f"{card.name}@{card.version}")
+        return registry.load(card.reference)
 
 
 class Evaluated(dict[str, Any]):

@@ -26,6 +26,8 @@ class HeldPart:
 
 @dataclass(frozen=True)
 class RemoteBlock:
+    """A handle on a block of rows that a worker holds."""
+
     part: HeldPart
     index: int
     start: int

@@ -12,7 +12,9 @@ SIGNS = np.array([[1.0], [-1.0]])
 
 
 class Link(NamedTuple):
-    """`score` and `mean` are the link and its inverse, on arrays whose last axis has an entry per output.
+    """A link function.
+
+    `score` and `mean` are the link and its inverse, on arrays whose last axis has an entry per output.
 
     `formula` is `mean` for an export, with an expression per output.
 

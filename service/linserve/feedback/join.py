@@ -22,7 +22,9 @@ NO_OUTCOMES = pl.Schema({"id": pl.String(), "actual": pl.Float64(), "received": 
 
 
 class LabelledTraffic:
-    """Iterating gives blocks of records, each of one version, with a further column `actual`.
+    """The join of a model's records with their outcomes.
+
+    Iterating gives blocks of records, each of one version, with a further column `actual`.
 
     An id's outcome is the last that arrived. Its record is the last of each version or, without `each_version`, the
     last of all. A labelled row stands in only for an id that has no served record.

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from linserve.errors import Invalid, listed, quoted
-from linserve.feedback.records import UNSEEN_LEVEL, inputs_of
+from linserve.feedback.records import inputs_of
 from linserve.feedback.traffic import Traffic
 from linserve.model import Card
 from linserve.model.hashing import Hashes, hash_texts
@@ -14,6 +14,7 @@ from linserve.options import Options
 from linserve.options.declaration import NO_ORDER
 from linserve.store import Store
 from linserve.store.traffic import DAY, now
+from linserve.terms.levels import UNSEEN_LEVEL
 from linserve.terms.names import Names, fold
 
 

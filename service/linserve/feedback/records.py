@@ -10,13 +10,12 @@ from linserve.feedback.archive import Archive, times_column
 from linserve.feedback.batches import AnsweredRows
 from linserve.store.traffic import DAY, RECORDS
 from linserve.terms.inputs import UNSEEN, Input
-from linserve.terms.levels import spelled
+from linserve.terms.levels import UNSEEN_LEVEL, spelled
 
 INPUT, SCORE = "input_", "score_"
 # Where a record came from: a served prediction, or a labelled row that was scored when it arrived.
 PREDICTED, LABELLED = "predict", "feedback"
 # What stands for a level that the model does not know, if the request's own text cannot be had.
-UNSEEN_LEVEL = "(unseen)"
 
 
 def write_batch(archive: Archive, batch: AnsweredRows, token: str) -> None:

@@ -33,7 +33,7 @@ ONE_VS_REST = (
 
 
 class LinearHead(NamedTuple):
-    """`weights` is (columns, outputs) and `intercept` is (outputs,)."""
+    """A fitted estimator's linear part. `weights` is (columns, outputs) and `intercept` is (outputs,)."""
 
     algorithm: AlgorithmName
     weights: Matrix

@@ -16,7 +16,10 @@ from linserve.terms.levels import spelled
 
 @dataclass(frozen=True)
 class TracedCell:
-    """`slope * input + shift`, after each (marker, fill) in `swaps`. It may yet turn out to be a category."""
+    """An input on its way through a pipeline.
+
+    `slope * input + shift`, after each (marker, fill) in `swaps`. It may yet turn out to be a category.
+    """
 
     position: int
     slope: float = 1.0

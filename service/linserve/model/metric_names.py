@@ -14,7 +14,9 @@ INTERVAL_LEVEL = 0.95
 
 
 class Metric(NamedTuple):
-    """`name` is the key in a card. A `fraction` is written as 0.923, and a `percent` as 92.3%.
+    """The description of one metric.
+
+    `name` is the key in a card. A `fraction` is written as 0.923, and a `percent` as 92.3%.
 
     A `headline` metric appears in lists and at the top of a report. A `comparable` one means the same for versions
     with different rows and terms, so it can stand side by side. One that is `of_positive` describes the positive class,

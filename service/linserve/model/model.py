@@ -32,7 +32,9 @@ FrameLibrary = Literal["polars", "pandas"]
 
 
 class Explanation(NamedTuple):
-    """`baseline` plus a row's `contributions`, one array per input, is that row's score.
+    """Rows' scores, split by input.
+
+    `baseline` plus a row's `contributions`, one array per input, is that row's score.
 
     With more than two classes, the baseline and each contribution have a last axis with an entry per class.
     """

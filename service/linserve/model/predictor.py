@@ -15,7 +15,10 @@ LEVERAGE_BLOCK = 1 << 20
 
 
 class Predictor:
-    """It checks nothing: a bad cell gives a figure that is not finite. `prediction.predict` is the checked way."""
+    """Scores cells with a model's parameters.
+
+    It checks nothing: a bad cell gives a figure that is not finite. `prediction.predict` is the checked way.
+    """
 
     def __init__(self, encoding: Encoding, parameters: Parameters) -> None:
         self.encoding = encoding

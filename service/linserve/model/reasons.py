@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from linserve.arrays import Matrix
 from linserve.options.declaration import about
 from linserve.terms.inputs import UNSEEN, Input
-from linserve.terms.levels import spelled
+from linserve.terms.levels import UNSEEN_LEVEL, spelled
 
-UNSEEN_LEVEL = "(unseen)"
 SECONDS_A_DAY = 86_400
 
 

@@ -12,7 +12,9 @@ LOG_LINK = (*GLM, "exposure")
 
 
 class Algorithm(NamedTuple):
-    """`families` are classes in `linserve.families`, of which the first builds the one that suits the target.
+    """One value of the option `algorithm`.
+
+    `families` are classes in `linserve.families`, of which the first builds the one that suits the target.
 
     `method` is one of `training.methods`. `options` are those that apply beyond every model's, and `alpha` and
     `l1_ratio` are their defaults. `can_descend` says whether solver=gradient can fit it. One that `compares_methods`

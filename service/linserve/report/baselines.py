@@ -33,7 +33,9 @@ class Key(NamedTuple):
 
 
 class CommonBaselines:
-    """`estimates` has the coefficients of each of `models`, the newest of which comes first.
+    """Several models' coefficients, re-expressed against the same baseline levels.
+
+    `estimates` has the coefficients of each of `models`, the newest of which comes first.
 
     `moved` gives the baseline of each category, or of the target, on which the models did not agree. It is the oldest
     model's where all have that level. `disjoint` names those with no level in common, which stay as they were.

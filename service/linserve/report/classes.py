@@ -11,7 +11,7 @@ from linserve.model.parts import Sample
 
 
 class ClassRow(NamedTuple):
-    """`counts` are the class's rows by their predicted class."""
+    """One row of a confusion matrix. `counts` are the class's rows by their predicted class."""
 
     label: Label
     counts: list[float]

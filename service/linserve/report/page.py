@@ -30,7 +30,10 @@ UNLISTED_OPTIONS = ("name", "target", "features", "algorithm", "promote", "appen
 
 
 class Report(NamedTuple):
-    """`body` is HTML for a page that has `stylesheet()`. `files` holds each plot as an SVG file, by name."""
+    """A rendered report.
+
+    `body` is HTML for a page that has `stylesheet()`. `files` holds each plot as an SVG file, by name.
+    """
 
     title: str
     summary: str

@@ -98,7 +98,9 @@ class Scale(NamedTuple):
 
 
 class TermShape:
-    """`values`, `errors` and `shares` have an axis for each of `scales`; the first two also have one for the outputs.
+    """One term's effect on a grid of its inputs.
+
+    `values`, `errors` and `shares` have an axis for each of `scales`; the first two also have one for the outputs.
 
     Values are measured from their mean over the training rows and, with several scores, over the classes. In a term
     that has a plain number as a factor, they are that number's slopes.

@@ -27,6 +27,8 @@ HADOOP_MARKER = "_$folder$"
 
 
 class KeyInfo(NamedTuple):
+    """One entry of a bucket's listing."""
+
     key: str
     size: int
     etag: str | None

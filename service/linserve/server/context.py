@@ -37,7 +37,9 @@ REQUEST_ID = re.compile(r"[\w.:=/+@;-]{1,128}", re.ASCII)
 
 
 class Service:
-    """Making one starts no thread and reads no store, so it may precede a fork. Each process then calls `start`.
+    """The state that one server's requests share.
+
+    Making one starts no thread and reads no store, so it may precede a fork. Each process then calls `start`.
 
     `run_dir` is a private local folder that this server's processes share.
     """

@@ -18,7 +18,7 @@ from linserve.server import canary
 from linserve.server.budget import UNCOUNTED, MemoryBudget, Reservation
 from linserve.server.codecs.call import LARGE, LARGE_MATRIX, LARGE_REPLY, Call, Codec, DecodedRequest, PredictResult
 from linserve.server.codecs.paths import labelled_version
-from linserve.server.feedback.naming import NOTHING, Written, as_written
+from linserve.server.feedback.naming import NOTHING, RecordedTexts, as_written
 from linserve.server.feedback.recorder import Recorder
 from linserve.server.models.cache import LoadedModel, WithCanary, WouldBlock
 from linserve.server.models.resolver import Models
@@ -148,7 +148,7 @@ class Predictions:
         pair: WithCanary,
         request: DecodedRequest,
         cells: Matrix,
-        written: Written,
+        written: RecordedTexts,
         result_of: Callable[[Model, Prediction], PredictResult],
         codec: Codec[Reply],
         started: float,
@@ -182,7 +182,7 @@ class Predictions:
 
 def _read_all(
     decode: Callable[[Call], DecodedRequest], call: Call, choose: Callable[[Wanted], tuple[Model, bool]]
-) -> tuple[DecodedRequest, Written]:
+) -> tuple[DecodedRequest, RecordedTexts]:
     """Runs in a side process. The request goes back with its cells in place of the parsed body."""
     request = decode(call)
     model, needs_ids = choose((request.options.model, request.version_label))

@@ -17,7 +17,10 @@ class KeyPair(NamedTuple):
 
 
 class Certificate:
-    """`pair` and `context` are those of the last certificate and key that belonged together."""
+    """The TLS certificate in service.
+
+    `pair` and `context` are those of the last certificate and key that belonged together.
+    """
 
     def __init__(self, chain_file: str | None, key_file: str | None) -> None:
         if not (chain_file and key_file):

@@ -122,7 +122,9 @@ def _invalid(problem: str) -> Invalid:
 
 
 class TokenFile:
-    """`callers` are `others` and those of the file's last valid content, which it must have at the start.
+    """A tokens file that is watched for changes.
+
+    `callers` are `others` and those of the file's last valid content, which it must have at the start.
 
     That content is `shared`, so a worker that starts while the file is broken revives no token that was revoked.
     """

@@ -8,7 +8,10 @@ from linserve.arrays import Mask
 
 
 class Fold(NamedTuple):
-    """Each mask has an entry for every segment. A fit to the `training` ones is scored on the `validation` ones."""
+    """One fold of a cross-validation.
+
+    Each mask has an entry for every segment. A fit to the `training` ones is scored on the `validation` ones.
+    """
 
     training: Mask
     validation: Mask

@@ -13,7 +13,10 @@ Result = TypeVar("Result")
 
 
 class Holder(Protocol):
-    """Functions must be picklable. Answers come in order, and parts without rows give none."""
+    """Runs functions over a table's parts, wherever they are held.
+
+    Functions must be picklable. Answers come in order, and parts without rows give none.
+    """
 
     def map_parts(self, function: Callable[[Sequence[KeptChunk]], Result]) -> Iterator[Result]: ...
 

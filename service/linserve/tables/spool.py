@@ -13,6 +13,8 @@ from linserve.errors import Unavailable
 
 
 class Spilled(NamedTuple):
+    """Where an array lies in the temporary file."""
+
     descriptor: int
     offset: int
     length: int
@@ -23,7 +25,10 @@ Kept = NDArray[Any] | Spilled
 
 
 class Spool:
-    """One thread keeps, and any number fetch. The file has no name, and goes when `stack` closes."""
+    """Temporary storage for arrays.
+
+    One thread keeps, and any number fetch. The file has no name, and goes when `stack` closes.
+    """
 
     def __init__(self, stack: ExitStack, budget: float) -> None:
         self._stack = stack

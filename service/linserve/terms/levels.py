@@ -12,6 +12,8 @@ from linserve.arrays import Vector
 from linserve.terms.inputs import UNSEEN
 
 BOOLEAN_LEVELS = ("false", "true")
+# How a level that the model does not know is written in replies and records.
+UNSEEN_LEVEL = "(unseen)"
 # Short enough to pass for codes, but "No" and "no" in one column are never two things.
 SHORT_WORDS = frozenset({"no", "ok"})
 # Full-width Latin letters and half-width katakana. Other compatibility forms, such as ², mean something of their own.

@@ -33,7 +33,9 @@ class StoredFold(msgspec.Struct, frozen=True):
 
 
 class StoredPlan(msgspec.Struct, frozen=True):
-    """This is stored, so fields may be added with a default but never renamed or removed.
+    """The plan that an append continues.
+
+    This is stored, so fields may be added with a default but never renamed or removed.
 
     `options` are as they were asked for, where the card has them as resolved: an alpha of auto is chosen again.
     """

@@ -95,6 +95,6 @@ def _first_share(plan: Plan, table: Table, mapper: Mapper) -> float:
 def _weight_and_second(reader: LabelledRowReader, target: Target, levels: tuple[str, ...], block: Block) -> Vector:
     rows = reader(block)
     y, is_known = target.codes(Recoding(levels, target.input.levels)(rows.y) if levels else rows.y)
-    weights = np.ones(len(y)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     weights = weights if is_known is None else weights * is_known
     return np.array([weights.sum(), weights @ y])

@@ -112,7 +112,7 @@ def in_own_units(fits: Fits, table: Table, mapper: Mapper, past: AppendBase | No
 def _sums(reader: LabelledRowReader, predictors: list[Predictor], split: Split, block: Block) -> Matrix:
     """For the stored fit and then the trial, the weighted sums over its rows of 1, exp(residual) and the target."""
     rows = reader(block)
-    weights, sums = np.ones(len(rows)) if rows.weights is None else rows.weights, []
+    weights, sums = rows.weights_or_ones, []
     for is_trial, predictor in enumerate(predictors):
         own = ~split.held_out(rows) if is_trial else slice(None)
         sums.append([weights[own].sum(), weights[own] @ _ratios(predictor, rows)[own], weights[own] @ rows.y[own]])

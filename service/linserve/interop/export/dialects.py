@@ -15,7 +15,9 @@ ISO_WITH_ZONE = ISO_DATE + ".+:.*[-+Z]"
 
 
 class Dialect(NamedTuple):
-    """`seconds` reads a date as seconds since 1970 in UTC, and `number` a number; each gives NULL for what is not one.
+    """The SQL templates and traits of one database.
+
+    `seconds` reads a date as seconds since 1970 in UTC, and `number` a number; each gives NULL for what is not one.
 
     Without `number`, a plain cast reads it. `steps` says how intermediate values stay out of the result: they are
     dropped from `*` by name, or computed in a lateral join or a scalar subquery. `fence` keeps the planner from copying

@@ -61,7 +61,7 @@ def outputs_of(model: Model) -> dict[str, Expression]:
 def title_of(model: Model) -> str:
     """One line that says which model this is, with users' text escaped."""
     card = model.card
-    name = card.name if card.version is None else f"{card.name}@{card.version}"
+    name = card.reference
     return f"linserve model {name!r}: {card.algorithm}, predicts {card.target!r}, created {card.created}."
 
 

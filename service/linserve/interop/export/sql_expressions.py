@@ -34,7 +34,7 @@ FUNCTIONS = {"abs": "ABS", "floor": "FLOOR", "log": "LN", "exp": "EXP", "power":
 
 
 class Sql(NamedTuple):
-    """`step` is the last step whose values it uses, or 0 if it uses only the table's."""
+    """A fragment of SQL. `step` is the last step whose values it uses, or 0 if it uses only the table's."""
 
     lines: Lines
     binding: int = ATOM
@@ -97,7 +97,9 @@ def _clause(when: Lines, then: Lines) -> Lines:
 
 
 class SqlWriter:
-    """It gathers the named values in `steps`, each of which uses only earlier ones.
+    """Writes expressions in one dialect.
+
+    It gathers the named values in `steps`, each of which uses only earlier ones.
 
     The table's columns are qualified by `source`, if it is given. Unless it `names_inputs`, only the values that follow
     from the scores get a column, and the rest are written out wherever they are used.

@@ -35,7 +35,9 @@ PLAIN_NUMBERS = frozenset({int, float})
 
 
 class RowReader:
-    """Each method returns the cells and any warnings. Text means what it would in a file.
+    """Turns rows or columns of Python values into a model's cells.
+
+    Each method returns the cells and any warnings. Text means what it would in a file.
 
     None, NaN and the `missing_values` that the model was trained with become missing cells. Those, and
     infinities, are left for `predict` to accept or refuse.

@@ -68,7 +68,10 @@ STYLE = {
 
 
 class Plot(NamedTuple):
-    """`name` names its file. `caption` says how to read it. `height` is in points, for a plot that sets its own."""
+    """A plot that is yet to be drawn.
+
+    `name` names its file. `caption` says how to read it. `height` is in points, for a plot that sets its own.
+    """
 
     name: str
     title: str
@@ -79,7 +82,7 @@ class Plot(NamedTuple):
 
 
 class RenderedPlot(NamedTuple):
-    """`inline` follows the page's theme. `file` stands alone, with a title, on white."""
+    """A plot as SVG. `inline` follows the page's theme. `file` stands alone, with a title, on white."""
 
     name: str
     title: str

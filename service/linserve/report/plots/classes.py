@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
-from numpy.typing import NDArray
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Mask, Matrix, Vector
 from linserve.families.links import probabilities
 from linserve.model import Card
 from linserve.model.card import Label
@@ -19,8 +18,6 @@ from linserve.report.classes import sampled_metrics
 from linserve.report.figures import figure
 from linserve.report.plots.canvas import BLUE, GUIDE, ORANGE, QUIET, Plot, label, legend, series
 from linserve.report.wording import shown, shown_apart, width_of
-
-Mask = NDArray[np.bool_]
 
 FIFTHS = np.arange(1, 5) / 5
 FEWEST_IN_GROUP = 10

@@ -25,7 +25,7 @@ EPOCH = date(1970, 1, 1)
 
 
 class Summand(NamedTuple):
-    """`size` times each of `factors`. The first of an equation has no plus sign."""
+    """One term of an equation. `size` times each of `factors`. The first of an equation has no plus sign."""
 
     sign: str
     size: str

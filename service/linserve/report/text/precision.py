@@ -20,7 +20,10 @@ TABLE_DIGITS = 6
 
 
 class PrintedDigits:
-    """It is judged on the model's sample. Without one, every number gets all of its reliable digits."""
+    """The digits to print of each number in a model's equation.
+
+    It is judged on the model's sample. Without one, every number gets all of its reliable digits.
+    """
 
     def __init__(self, effects: Effects) -> None:
         self._effects = effects

@@ -18,7 +18,10 @@ STORING = ("promote", "append", "keep_versions")
 
 
 class Control(NamedTuple):
-    """`applies` lists each "algorithm/solver" that accepts the option, and "append" if an append does."""
+    """One field of the form.
+
+    `applies` lists each "algorithm/solver" that accepts the option, and "append" if an append does.
+    """
 
     field: Field
     applies: list[str]

@@ -23,7 +23,9 @@ SHOWN_LEVELS = 4
 
 
 class ColumnPreview(NamedTuple):
-    """`left_out` says why training would skip the column, and `fault` why it would refuse it.
+    """One column of a preview.
+
+    `left_out` says why training would skip the column, and `fault` why it would refuse it.
 
     The last three fields are how its row of the table starts.
     """

@@ -38,7 +38,7 @@ class LiveErrorFigures(NamedTuple):
 
 
 class LiveErrorMonitor:
-    """Make it before the workers fork."""
+    """Refreshes each model's live error in the background. Make it before the workers fork."""
 
     def __init__(self, store: Store, models: Models, run_dir: Path) -> None:
         self._store = store

@@ -18,17 +18,22 @@ from linserve.terms.notes import Note
 Unseen = Mapping[str, Mapping[int, str]]
 
 
-class Written(NamedTuple):
-    """`ids` are those of an id column, with None for a row that has none. `unseen` is as in a `Batch`."""
+class RecordedTexts(NamedTuple):
+    """The texts that are recorded beside a request's cells.
+
+    `ids` are those of an id column, with None for a row that has none. `unseen` is as in `AnsweredRows`.
+    """
 
     ids: list[str | None] | None
     unseen: Unseen
 
 
-NOTHING = Written(None, {})
+NOTHING = RecordedTexts(None, {})
 
 
-def as_written(request: DecodedRequest, call: Call, model: Model, cells: Matrix, warnings: Sequence[Note]) -> Written:
+def as_written(
+    request: DecodedRequest, call: Call, model: Model, cells: Matrix, warnings: Sequence[Note]
+) -> RecordedTexts:
     values = _column(request, call, ID_COLUMN, None, len(cells)) if request.ids is None else None
     if values is None and not warnings:
         return NOTHING
@@ -39,7 +44,7 @@ def as_written(request: DecodedRequest, call: Call, model: Model, cells: Matrix,
         rows = np.flatnonzero(cells[:, position] == UNSEEN).tolist() if column.type == "category" else []
         if rows and (levels := _column(request, call, column.name, position, len(cells))):
             unseen[column.name] = {row: spelled(levels[row]).strip().encode(errors="replace").decode() for row in rows}
-    return Written(None if values is None or is_input else list(map(id_text, values)), unseen)
+    return RecordedTexts(None if values is None or is_input else list(map(id_text, values)), unseen)
 
 
 def _column(request: DecodedRequest, call: Call, name: str, position: int | None, rows: int) -> Sequence[Any] | None:

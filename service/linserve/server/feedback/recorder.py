@@ -65,7 +65,10 @@ class Buffer:
 
 
 class Recorder:
-    """Make it before the workers fork, and `start` it in each. What does not fit in its memory is dropped."""
+    """Buffers answered rows, and writes them to the store.
+
+    Make it before the workers fork, and `start` it in each. What does not fit in its memory is dropped.
+    """
 
     def __init__(self, settings: Settings, run_dir: Path, metrics: ServerMetrics) -> None:
         self._store = settings.store

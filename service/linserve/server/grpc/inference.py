@@ -48,6 +48,8 @@ LONGEST_MESSAGE = 600
 
 
 class InferenceService:
+    """The Open Inference Protocol's gRPC service."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._loading = ThreadPoolExecutor(16, "grpc")

@@ -10,6 +10,8 @@ CHUNK = 64 << 10
 
 
 class Stream(Protocol):
+    """A readable stream of bytes."""
+
     def read(self, size: int, /) -> bytes: ...
 
 

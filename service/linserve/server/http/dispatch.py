@@ -47,6 +47,8 @@ class PredictionRoute(NamedTuple):
 
 
 class Dispatcher:
+    """Routes a parsed request to the code that answers it."""
+
     def __init__(self, service: Service) -> None:
         app = app_for(service)
         self.service = service

@@ -94,6 +94,8 @@ def no_such_job(job_id: str) -> NotFound:
 
 
 class JobRecords:
+    """Reads and writes jobs' records in the store."""
+
     def __init__(self, store: Store) -> None:
         self._backend = store.backend
 

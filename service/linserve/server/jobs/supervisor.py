@@ -25,7 +25,9 @@ ANSWER_TIMEOUT = 60
 
 
 class Supervisor:
-    """Make it before the workers fork. Starting returns at once and loads no library here, so it may come first too.
+    """A handle on the process that runs the job queue.
+
+    Make it before the workers fork. Starting returns at once and loads no library here, so it may come first too.
 
     They inherit both ends of its socket pair, so requests wait their turn while a supervisor starts or is replaced.
     """

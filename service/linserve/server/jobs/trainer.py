@@ -41,6 +41,8 @@ class Retrying(NamedTuple):
 
 
 class Trained(NamedTuple):
+    """The job has ended with the model that has this `card`."""
+
     card: dict[str, Any]
 
 

@@ -36,6 +36,8 @@ class Identity(NamedTuple):
 
 
 class LoadedModel:
+    """A version in memory, with what serving it needs."""
+
     def __init__(self, identity: Identity, model: Model, metrics: ServerMetrics) -> None:
         self.identity = identity
         self.model = model

@@ -44,7 +44,10 @@ class _Poll(NamedTuple):
 
 
 class Poller:
-    """Make it before the workers are forked, so that its files stay shared even if the run folder is removed."""
+    """Polls the store once for all the workers.
+
+    Make it before the workers are forked, so that its files stay shared even if the run folder is removed.
+    """
 
     def __init__(self, store: Store, changes: Changes, run_dir: Path, interval: float | None) -> None:
         self._watch = store.watch

@@ -10,7 +10,9 @@ MOST_SUGGESTED = 30
 
 
 class StoreSnapshot(NamedTuple):
-    """`states` keeps the last readable state of a model that is now `unreadable`, and all of them in an `outage`.
+    """The result of one poll of the store.
+
+    `states` keeps the last readable state of a model that is now `unreadable`, and all of them in an `outage`.
 
     `stamps` are the shared change stamps as they were just before the store was polled, at time `taken`.
     `synced` is when the last successful poll began, or else the server did. Times are on the monotonic clock.

@@ -31,7 +31,9 @@ class TimeInput(msgspec.Struct):
 
 
 class Baseline(msgspec.Struct):
-    """Its edges derive from training rows, so they never leave the server. The bytes are arrays with a row per feature.
+    """The training distribution against which drift is measured.
+
+    Its edges derive from training rows, so they never leave the server. The bytes are arrays with a row per feature.
 
     The features are the inputs and the prediction. With `years`, all of them come a second time with those held still.
     """

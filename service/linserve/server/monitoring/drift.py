@@ -73,8 +73,10 @@ class Window(msgspec.Struct):
     steps: list[Step] = []
 
 
-class Measure(NamedTuple):
-    """`requests` were answered, with `rows` in all, or else `refused` for an input's value.
+class VersionDrift(NamedTuple):
+    """One version's drift.
+
+    `requests` were answered, with `rows` in all, or else `refused` for an input's value.
 
     `indexes` has each input and the prediction. Under MIN_ROWS, or with no training sample, it has only the inputs
     with MIN_REFUSALS. For the `time_inputs`, later values are ignored.
@@ -137,11 +139,11 @@ class Drift:
             self._swept = self._step()
             self._remove_old_files()
 
-    def measure(self, loaded: LoadedModel) -> Measure:
+    def measure(self, loaded: LoadedModel) -> VersionDrift:
         self._flush(loaded)
         return self._measure(loaded.identity, self._read(loaded.identity) or Window([]))
 
-    def measures(self, identities: Iterable[Identity]) -> Iterator[Measure]:
+    def measures(self, identities: Iterable[Identity]) -> Iterator[VersionDrift]:
         """One for each of these versions that has been asked to predict lately."""
         windows = ((identity, self._read(identity)) for identity in sorted(identities))
         return (self._measure(identity, window) for identity, window in windows if window)
@@ -195,7 +197,7 @@ class Drift:
             return _decoded(file.read())
         return None
 
-    def _measure(self, identity: Identity, window: Window) -> Measure:
+    def _measure(self, identity: Identity, window: Window) -> VersionDrift:
         steps = self._recent(window.steps)
         rows, requests = sum(step.rows for step in steps), sum(step.requests for step in steps)
         refused: Counter[str] = Counter()
@@ -214,7 +216,7 @@ class Drift:
         for name, count in refused.items():
             if name in indexes or count >= MIN_REFUSALS:
                 indexes[name] = indexes.get(name, 0.0) + refusal_index(count, requests)
-        return Measure(identity, rows, requests, dict(refused), indexes, time_inputs)
+        return VersionDrift(identity, rows, requests, dict(refused), indexes, time_inputs)
 
     def _remove_old_files(self) -> None:
         for path in self._run_dir.glob("drift-*"):

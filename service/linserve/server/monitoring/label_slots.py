@@ -22,6 +22,8 @@ MODEL = np.dtype([("name", "S64"), ("generation", "f8"), ("versions", "f8", (MOS
 
 
 class LabelSlot(NamedTuple):
+    """A place in the table, and the count of times that it has been given out."""
+
     name: str
     generation: float
 
@@ -35,7 +37,7 @@ class Lease(NamedTuple):
 
 
 class LabelSlots:
-    """Make it before the workers start."""
+    """The shared table of slots. Make it before the workers start."""
 
     def __init__(self, run_dir: Path, models: int) -> None:
         self._file = shared_file(run_dir / "label-slots")

@@ -48,7 +48,10 @@ def observe(histogram: Numbers, seconds: float, buckets: tuple[float, ...] = BUC
 
 
 class ServerMetrics:
-    """Labels come from route templates, stored models and error codes, never from a caller's text."""
+    """A server's Prometheus metrics.
+
+    Labels come from route templates, stored models and error codes, never from a caller's text.
+    """
 
     def __init__(self, run_dir: Path, models: int) -> None:
         self.counters = SharedCounters(run_dir)

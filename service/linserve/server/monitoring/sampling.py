@@ -14,7 +14,9 @@ STEADY_ROWS = 64
 
 
 class Sampler:
-    """Every row is kept with the same chance, whatever the size and order of the requests.
+    """Keeps a bounded sample of a stream of rows.
+
+    Every row is kept with the same chance, whatever the size and order of the requests.
 
     Whenever the sample fills up, half of it is dropped and the chance halves. Between kept rows it only counts.
     The first row offered is an exception: it is kept, so that a quiet spell is not missed altogether.

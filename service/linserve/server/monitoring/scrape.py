@@ -18,7 +18,7 @@ from linserve.server.context import Service
 from linserve.server.feedback.recorder import RECORDED_ROWS
 from linserve.server.feedback.series import feedback_series
 from linserve.server.monitoring import metrics as names
-from linserve.server.monitoring.drift import PREDICTION, Measure
+from linserve.server.monitoring.drift import PREDICTION, VersionDrift
 from linserve.server.monitoring.metrics import Series
 from linserve.server.monitoring.shared_counters import Key
 from linserve.store import LIVE
@@ -120,7 +120,7 @@ class _Scrape(Collector):
                 refused.add_metric((name, feature), measure.refused[feature] / measure.requests)
         yield from (drift, refused)
 
-    def _drift_rank(self, measure: Measure) -> tuple[float, bool]:
+    def _drift_rank(self, measure: VersionDrift) -> tuple[float, bool]:
         return max(measure.indexes.values(), default=-1), measure.identity.name in self._shown
 
     def _series(self, name: str, zeros: Iterable[Key], size: int = 1) -> Series:

@@ -29,7 +29,10 @@ HEADER = struct.Struct("II")
 
 
 class SharedCounters:
-    """Make it before the server's other processes start. Each takes pages of its own when it first counts."""
+    """Counters in memory that the server's processes share.
+
+    Make it before the server's other processes start. Each takes pages of its own when it first counts.
+    """
 
     def __init__(self, run_dir: Path) -> None:
         self._file = shared_file(run_dir / "counters")

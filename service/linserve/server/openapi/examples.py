@@ -40,7 +40,7 @@ class Request(NamedTuple):
 
 
 class Example(NamedTuple):
-    """`request` writes the example for a model, which must be one that it `suits`."""
+    """One example of an operation. `request` writes the example for a model, which must be one that it `suits`."""
 
     summary: str
     request: Callable[[Subject], Request]

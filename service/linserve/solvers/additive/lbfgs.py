@@ -11,7 +11,10 @@ SHORTEST_STEP = 1e-6
 
 
 class Minimum(NamedTuple):
-    """`point` is the last that was accepted, and `step` would be taken next. It is 0 unless it is known to be small."""
+    """The result of a minimisation.
+
+    `point` is the last that was accepted, and `step` would be taken next. It is 0 unless it is known to be small.
+    """
 
     point: Matrix
     step: Matrix

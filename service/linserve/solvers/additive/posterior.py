@@ -160,8 +160,8 @@ class Posterior:
 
     def remaining_gradient(self) -> Matrix:
         """That of the negative log posterior in the dense coefficients. It is not 0, since the mode is not exact."""
-        pull = self._coefficients / self.model.prior_variances[:, None]
-        return (self._evaluate(self._coefficients)[1] / self.dispersion + pull)[self.levels.shape[1] :]
+        prior_gradient = self._coefficients / self.model.prior_variances[:, None]
+        return (self._evaluate(self._coefficients)[1] / self.dispersion + prior_gradient)[self.levels.shape[1] :]
 
     def table_dispersion(self) -> float:
         """The dispersion of the table from which the sample was drawn."""
@@ -173,8 +173,10 @@ class Posterior:
 
         def objective(coefficients: Matrix) -> tuple[float, Matrix]:
             (loss, *_), gradient = self._evaluate(coefficients)
-            pull = coefficients / prior[:, None]
-            return loss / self.dispersion + float(np.vdot(coefficients, pull)) / 2, gradient / self.dispersion + pull
+            prior_gradient = coefficients / prior[:, None]
+            return loss / self.dispersion + float(
+                np.vdot(coefficients, prior_gradient)
+            ) / 2, gradient / self.dispersion + prior_gradient
 
         for is_last in (False, False, True):
             diagonal = self._level_curvature / self.dispersion
@@ -195,9 +197,12 @@ class Posterior:
         counts = np.bincount(owners, freedom, len(kinds))
         for kind in set(kinds[counts > 0]) - {"fixed"}:
             alike = (kinds == kind) & (counts > 0)
-            pooled, pull = np.exp(np.log(self._variances[alike]).mean()), POOLING * counts[alike] / (counts[alike] + 1)
+            pooled, pseudo_count = (
+                np.exp(np.log(self._variances[alike]).mean()),
+                POOLING * counts[alike] / (counts[alike] + 1),
+            )
             self._variances[alike] = np.maximum(
-                (totals[alike] + pull * pooled) / (counts[alike] + pull), LEAST_VARIANCE
+                (totals[alike] + pseudo_count * pooled) / (counts[alike] + pseudo_count), LEAST_VARIANCE
             )
         scales = (STEP_TAILS + squares / self._variances[owners]) / (STEP_TAILS + freedom)
         self._scales = np.where(kinds[owners] == "steps", scales, 1.0)

@@ -26,7 +26,10 @@ MOST_PASSES = 60
 
 
 class DerivativeSums(NamedTuple):
-    """`gradients` has an entry for each term, and `curvatures` for each sparse one, as (slots, outputs)."""
+    """The loss and its derivatives, summed over some rows.
+
+    `gradients` has an entry for each term, and `curvatures` for each sparse one, as (slots, outputs).
+    """
 
     loss: float
     gradients: list[Matrix]

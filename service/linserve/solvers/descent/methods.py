@@ -63,7 +63,9 @@ class FixedRate:
 
 
 class AutomaticRate:
-    """Each epoch is a step down the whole gradient, then any mini-batch steps, then Nesterov's momentum.
+    """Gradient descent that chooses its own learning rate.
+
+    Each epoch is a step down the whole gradient, then any mini-batch steps, then Nesterov's momentum.
 
     An epoch that raises the objective is undone, so at worst this is accelerated batch descent, which converges.
     """

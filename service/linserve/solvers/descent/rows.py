@@ -30,7 +30,10 @@ class ScaledRows(NamedTuple):
 
 
 class EpochRows:
-    """Each piece but an epoch's shortest is a multiple of `run` rows, which is a multiple of the batch size."""
+    """Yields an epoch's rows in pieces.
+
+    Each piece but an epoch's shortest is a multiple of `run` rows, which is a multiple of the batch size.
+    """
 
     def __init__(
         self, surface: Surface, scaling: Scaling, batch_size: int, run: int, shuffler: np.random.Generator | None

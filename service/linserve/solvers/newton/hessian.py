@@ -52,6 +52,8 @@ class _Cholesky(NamedTuple):
 
 @dataclass
 class DenseHessian:
+    """A Hessian that is held as a matrix."""
+
     matrix: Matrix
     columns: Indices
     _factored: _Cholesky | None = field(default=None, repr=False)
@@ -137,7 +139,7 @@ def dense_hessian(sums: Matrix, outputs: int, centre: Vector, columns: Indices) 
 
 
 class StreamedHessian:
-    """Every product is a pass over the rows, and systems are solved by conjugate gradients."""
+    """A matrix-free Hessian. Every product is a pass over the rows, and systems are solved by conjugate gradients."""
 
     def __init__(
         self, batches: Batches, centre: Vector, outputs: int, curvature_of: CurvatureOf, *, intercept: bool

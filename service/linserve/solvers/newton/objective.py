@@ -27,6 +27,8 @@ SMALL = 2e6
 
 
 class Point(NamedTuple):
+    """An iterate, with the cost and its derivatives there."""
+
     beta: Matrix
     cost: float
     gradient: Matrix

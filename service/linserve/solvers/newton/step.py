@@ -18,7 +18,10 @@ STRIDE = 5.0
 
 
 class NewtonStep(NamedTuple):
-    """`gain` is the fall in the objective that the gradient promises. `decrement` is its root, which has no units."""
+    """A proposed `change` in beta.
+
+    `gain` is the fall in the objective that the gradient promises. `decrement` is its root, which has no units.
+    """
 
     change: Matrix
     gain: float

@@ -28,7 +28,7 @@ LEAST_SCALE = 1e-10
 
 
 class HuberFit(NamedTuple):
-    """`covariance` is that of `theta`, and None if too few rows are left to estimate it."""
+    """A Huber fit. `covariance` is that of `theta`, and None if too few rows are left to estimate it."""
 
     theta: Vector
     scale: float

@@ -20,6 +20,8 @@ FREE = -1
 
 
 class Programme(NamedTuple):
+    """The data of one quantile regression, as a linear programme."""
+
     Z: WhitenedRows
     y: Vector
     weights: Vector

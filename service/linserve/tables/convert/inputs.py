@@ -30,7 +30,10 @@ CODES = {"number": "not_a_number", "date": "not_a_date", "category": "unknown_ca
 
 
 class InputBlock(NamedTuple):
-    """`faulty` lists the rows whose cells must not be used, in order, and `fault` explains one of them."""
+    """Consecutive rows as a model's cells.
+
+    `faulty` lists the rows whose cells must not be used, in order, and `fault` explains one of them.
+    """
 
     cells: Matrix
     positions: Positions

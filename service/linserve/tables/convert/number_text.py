@@ -52,7 +52,10 @@ TO_FLOAT = {".": {" ": "", "'": "", ",": ""}, ",": {" ": "", "'": "", ".": "", "
 
 
 class Number(NamedTuple):
-    """`values` has the number under each decimal mark that reads it. A time has no `digits`."""
+    """A text parsed as a number.
+
+    `values` has the number under each decimal mark that reads it. A time has no `digits`.
+    """
 
     values: dict[Mark, float]
     unit: str | None

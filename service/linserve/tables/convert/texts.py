@@ -22,7 +22,10 @@ from linserve.terms.inputs import Input
 
 
 class TextReader:
-    """`texts` has the trimmed texts of each input that holds any, counted."""
+    """Parses texts as the values of a model's inputs.
+
+    `texts` has the trimmed texts of each input that holds any, counted.
+    """
 
     def __init__(self, texts: Mapping[str, Counter[str]], inputs: Sequence[Input], reading: Carried) -> None:
         fitted = {column.name: column for column in inputs if column.name in texts}

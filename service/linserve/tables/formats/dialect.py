@@ -20,7 +20,10 @@ HEAD_BYTES = 2**18
 
 
 class Layout(NamedTuple):
-    """`span` is the cells of a line, which exceeds the header's names when lines end in separators."""
+    """The layout of one delimited file.
+
+    `span` is the cells of a line, which exceeds the header's names when lines end in separators.
+    """
 
     separator: str
     head: Head

@@ -13,7 +13,7 @@ from linserve.terms.notes import Note
 
 
 class Levels(NamedTuple):
-    """`codes` maps each spelling to its level's index; one that is not there is missing."""
+    """A category's levels. `codes` maps each spelling to its level's index; one that is not there is missing."""
 
     levels: tuple[str, ...]
     codes: dict[str, float]

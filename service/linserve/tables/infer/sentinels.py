@@ -24,7 +24,7 @@ FIRST_ROWS = 1000
 
 
 class Sentinel(NamedTuple):
-    """`low` and `high` bound the column's other values."""
+    """A number that seems to stand for a missing value. `low` and `high` bound the column's other values."""
 
     column: str
     text: str

@@ -71,8 +71,8 @@ def compare_models(a: Model, b: Model, data: Any, options: CompareOptions, ids: 
         raise Invalid(message, "invalid_option")
     return Comparison(
         **msgspec.structs.asdict(differences[name]),
-        a_version=_reference(a.card),
-        b_version=_reference(b.card),
+        a_version=a.card.reference,
+        b_version=b.card.reference,
         rows=rows,
         trained_rows=trained,
         held_out_rows=held_out,
@@ -82,15 +82,11 @@ def compare_models(a: Model, b: Model, data: Any, options: CompareOptions, ids: 
 
 
 def check_comparable(a: Card, b: Card) -> None:
-    names = f"{_reference(a)} and {_reference(b)}"
+    names = f"{a.reference} and {b.reference}"
     if fold(a.target) != fold(b.target):
         raise Invalid(f"{names} predict different columns, {listed([a.target, b.target])}.", "incomparable_versions")
     if bool(a.classes) != bool(b.classes) and any(isinstance(label, str) for label in a.classes or b.classes or ()):
         raise Invalid(f"Of {names}, one predicts a number and the other a text.", "incomparable_versions")
-
-
-def _reference(card: Card) -> str:
-    return card.name if card.version is None else f"{card.name}@{card.version}"
 
 
 def _aim_notes(a: Card, b: Card) -> list[Note]:
@@ -148,7 +144,7 @@ def _usable(models: Sequence[Model], sides: Sequence[VersionScores], weights: Ve
         notes.append(Note("rows_not_measured", message))
     for model, own, other in zip(models, can_score, can_score[::-1], strict=True):
         if alone := int((own & ~other).sum()):
-            message = f"Only {_reference(model.card)} can be measured on {alone:,} of those rows."
+            message = f"Only {model.card.reference} can be measured on {alone:,} of those rows."
             notes.append(Note("rows_of_one_version", message))
     return usable
 
@@ -166,12 +162,12 @@ def _untrained(
     for model, found in zip(models, overlaps, strict=True):
         if not found.is_certain:
             why = "its rows are too much alike to tell apart" if model.sample else "it has no record of them"
-            message = f"Rows that {_reference(model.card)} was trained on may have been missed, because {why}."
+            message = f"Rows that {model.card.reference} was trained on may have been missed, because {why}."
             notes.append(Note("trained_rows_unknown", message))
     trained = usable & (overlaps[0].trained | overlaps[1].trained)
     if not (count := int(trained.sum())):
         return usable, 0, 0
-    who = " or ".join(_reference(m.card) for m, each in zip(models, overlaps, strict=True) if each.trained.any())
+    who = " or ".join(m.card.reference for m, each in zip(models, overlaps, strict=True) if each.trained.any())
     fact = f"{count:,} of {usable.sum():,} rows are, or may be, among those that {who} was trained on"
     if keep:
         notes.append(Note("trained_rows_kept", f"{fact}, which flatters it."))

@@ -39,7 +39,7 @@ FEW_CLUSTERS = 30
 
 
 class GroupSums(NamedTuple):
-    """`sums` is a CSR matrix with a row for each of `ids`."""
+    """Score vectors, summed by group. `sums` is a CSR matrix with a row for each of `ids`."""
 
     ids: Vector
     sums: Any

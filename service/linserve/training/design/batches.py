@@ -33,6 +33,8 @@ class BatchMaker(Struct, frozen=True):
 
 
 class TableBatches:
+    """Batches that are built from a table's blocks on each pass."""
+
     def __init__(self, blocks: Sequence[Block], make: BatchMaker, rows: int, mapper: Mapper) -> None:
         self._blocks, self._mapper = blocks, mapper
         self._make: Callable[[Block], Batch] = make

@@ -58,6 +58,10 @@ class Rows(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.row)
 
+    @property
+    def weights_or_ones(self) -> Vector:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def take(self, index: NDArray[np.intp] | slice) -> "Rows":
         weights, *keys = (None if each is None else each[index] for each in (self.weights, self.group, self.order))
         # take() is the quicker on a contiguous matrix, but first copies one that is not.

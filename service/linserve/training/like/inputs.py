@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from linserve.errors import quoted
-from linserve.options import Options
+from linserve.options import ALGORITHMS, Options
 from linserve.tables.table import Column, Expected, Source, Table
 from linserve.tables.typed import TypedTable
 from linserve.terms.inputs import Input
@@ -32,7 +32,7 @@ def plan_with_inputs(
     plan, table = make_plan(
         _WithInputs(source, kept, names.get(options.order_by or "")), options, max_terms, mapper, keep=kept
     )
-    if options.missing == "drop" or plan.algorithm == "deming":
+    if options.missing == "drop" or ALGORITHMS[plan.algorithm].compares_methods:
         return plan, table
     imputed = {name for name, column in kept.items() if column.imputed}
     accepting = tuple(

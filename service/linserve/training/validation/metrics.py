@@ -139,7 +139,7 @@ class Measurer(Struct, frozen=True):
 
 
 def _scored(rows: Rows, scores: Matrix, is_measured: bool) -> ScoredRows:
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     return ScoredRows(scores, rows.y, weights, np.full(len(rows), is_measured), rows.group, rows.order)
 
 

@@ -19,7 +19,7 @@ OVERLAP = 64
 
 
 class XlsxFile:
-    """`data` is the file, with #N/A for each newer error."""
+    """An opened xlsx workbook. `data` is the file, with #N/A for each newer error."""
 
     def __init__(self, content: Content) -> None:
         self._content = content

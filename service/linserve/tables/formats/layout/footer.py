@@ -19,7 +19,10 @@ PROSE_WORDS = 3
 
 
 class Line(NamedTuple):
-    """`is_ragged` says that it had too few or too many cells, and `is_apart` that a blank line was skipped above."""
+    """A line that may be a footnote.
+
+    `is_ragged` says that it had too few or too many cells, and `is_apart` that a blank line was skipped above.
+    """
 
     cells: Row
     is_ragged: bool

@@ -20,7 +20,10 @@ PERIODS = 20
 
 
 class Observer(Struct, frozen=True):
-    """A target beyond the `fences` counts as the nearer of `extremes`."""
+    """Turns labelled rows into the solver's `Observations`.
+
+    A target beyond the `fences` counts as the nearer of `extremes`.
+    """
 
     encoding: Encoding
     exposure: str | None
@@ -41,7 +44,7 @@ class Observer(Struct, frozen=True):
 
     def __call__(self, rows: Rows) -> Observations:
         y = np.where((rows.y < self.fences[0]) | (rows.y > self.fences[1]), rows.y.clip(*self.extremes), rows.y)
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        weights = rows.weights_or_ones
         offset = offset_of(self.encoding, self.exposure, rows)
         return Observations(self.encoding, rows.cells, y, weights, 0.0 if offset is None else offset)
 

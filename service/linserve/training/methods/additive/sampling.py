@@ -40,24 +40,27 @@ class Counts(NamedTuple):
         )
 
 
-class SearchSample(NamedTuple):
-    """`training` counts the rows that are not held out. `sampled` and `skipped` are for the stored sample."""
+class RowSurvey(NamedTuple):
+    """What the first pass over a table finds.
+
+    `training` counts the rows that are not held out. `sampled` and `skipped` are for the stored sample.
+    """
 
     training: Counts
     everything: Counts
     sampled: list[Rows]
     skipped: list[Rows]
 
-    def merge(self, other: "SearchSample") -> "SearchSample":
+    def merge(self, other: "RowSurvey") -> "RowSurvey":
         counts = self.training.merge(other.training), self.everything.merge(other.everything)
-        return SearchSample(*counts, self.sampled + other.sampled, self.skipped + other.skipped)
+        return RowSurvey(*counts, self.sampled + other.sampled, self.skipped + other.skipped)
 
 
-def survey(plan: Plan, table: Table, split: Split, mapper: Mapper, sampled_rows: NDArray[np.int64]) -> SearchSample:
+def survey(plan: Plan, table: Table, split: Split, mapper: Mapper, sampled_rows: NDArray[np.int64]) -> RowSurvey:
     # Any number can stand in for a gap here, where terms are only checked against their domains.
     encoding = Encoding(plan.inputs, plan.terms, {column.name: 1.0 for column in plan.inputs if column.imputed})
     surveyor = _Surveyor(plan.reader(table), encoding, split, sampled_rows)
-    return reduce(SearchSample.merge, mapper.map(surveyor, table.blocks, "counting"))
+    return reduce(RowSurvey.merge, mapper.map(surveyor, table.blocks, "counting"))
 
 
 class _Surveyor(Struct, frozen=True):
@@ -66,14 +69,14 @@ class _Surveyor(Struct, frozen=True):
     split: Split
     sampled_rows: NDArray[np.int64]
 
-    def __call__(self, block: Block) -> SearchSample:
+    def __call__(self, block: Block) -> RowSurvey:
         rows, skipped = self.reader.with_skipped(self.sampled_rows, block)
         for term in map(self.encoding.terms.__getitem__, self.encoding.compound):
             if (values := self.encoding.values(term, rows.cells)) is not None and not np.isfinite(values).all():
                 raise term_fault(self.encoding, term, rows, int(np.isfinite(values).argmin()))
         slots = [level_slots(column, cells) for column, cells in zip(self.encoding.inputs, rows.cells.T, strict=True)]
         training = self._counts(rows, slots, np.where(self.split.held_out(rows), 0.0, 1.0))
-        return SearchSample(
+        return RowSurvey(
             training,
             self._counts(rows, slots, np.ones(len(rows))),
             [rows.among(self.sampled_rows)],
