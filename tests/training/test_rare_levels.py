@@ -144,7 +144,7 @@ def test_the_level_that_separates_is_named_even_if_it_is_the_baseline(level, oth
     frame.loc[frame.index[frame.won == 1][:6], "city"] = level
     (note,) = linserve.train(frame, target="won").card.notes
     assert note.column == "city"
-    assert f"separated by 'city={level}', so" in note.message
+    assert f"is '1' in every row of 'city={level}', so" in note.message
 
 
 @pytest.mark.parametrize("seed", range(3))

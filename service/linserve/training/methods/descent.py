@@ -23,6 +23,7 @@ def descent(problem: Problem, exact: Callable[[Problem], Fit]) -> Fit:
         base = Fit(np.zeros(0), np.zeros((0, 0)), notes=problem.constant_notes(), resolved={"alpha": plan.alpha})
     else:
         base = exact(problem)
+        problem = base.problem or problem
     penalty = Penalty(base.resolved.get("alpha", 0.0), plan.l1_ratio)
     columns = problem.varying if penalty.alpha else problem.factorisation.kept
     batches, constant = (
@@ -43,6 +44,10 @@ def descent(problem: Problem, exact: Callable[[Problem], Fit]) -> Fit:
         progress=partial(_report, problem),
     )
     intercept, weights = problem.in_data_units(scaling, columns, found.theta)
+    if base.problem:
+        # Extreme levels keep the exact fit's scores, and their rows count in its null model.
+        others = np.setdiff1d(np.arange(len(weights)), columns)
+        weights[others], constant = base.weights[others], base.constant
     return replace(
         base,
         intercept=intercept,

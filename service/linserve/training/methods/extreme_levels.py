@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Mask, Matrix, Vector
-from linserve.errors import listed, quoted
+from linserve.errors import Invalid, listed, quoted
 from linserve.families import Family
 from linserve.solvers.design import Batch
 from linserve.solvers.losses import batch_scores
@@ -28,6 +28,7 @@ from linserve.training.problem import Fit, Problem
 
 # Jeffreys's prior adds half an event to a count.
 PRIOR_EVENTS = 0.5
+MOST_STEPS, TOLERANCE = 50, 1e-3
 
 
 class ExtremeLevels(NamedTuple):
@@ -61,7 +62,9 @@ def fit_without(extreme: ExtremeLevels, problem: Problem, method: Callable[[Prob
 
     summarised = partial(_summary, problem.layout.y_shift, problem.summary.precise)
     parts = filter(None, make_batches(problem.layout.designer).stream(summarised))
-    summary = replace(reduce(lambda one, other: merge([one, other]), parts), rows=problem.summary.rows)
+    if (first := next(parts, None)) is None:
+        raise Invalid("Every row is in an extreme level.", "separation")
+    summary = replace(reduce(lambda one, other: merge([one, other]), parts, first), rows=problem.summary.rows)
     rest = replace(problem, summary=summary, make_batches=make_batches)
     rest = replace(rest, spent=len(problem.factorisation.kept) - len(rest.factorisation.kept))
     fit = method(rest)
@@ -111,31 +114,49 @@ def _summary(y_shift: float, precise: bool, batch: Batch) -> Summary | None:
 def _shifts(extreme: ExtremeLevels, problem: Problem, rest: Problem, fit: Fit) -> Matrix:
     """How far each slot's score moves from the average effect, at which its rows would have had E events.
 
-    Its mean is multiplied by 0.5 / (0.5 + E), which leaves its rows just under half an event in all.
+    An event is what the level lacks: a count, or a row of the other class. The rows' total error is multiplied by
+    0.5 / (0.5 + E), which leaves them just under half an event in all.
     """
     encoding, family = problem.matrix.encoding, fit.family or problem.plan.family
     batches, weights = _batches(problem, np.arange(encoding.width)), rest.matrix.all_weights(fit.weights)
     shifts, terms = np.zeros(weights.shape), encoding.term_of[extreme.slots]
+    dispersion = fit.dispersion if fit.dispersion > 0 else 1.0
+
+    def totals(slots: Indices) -> Matrix:
+        return np.array(total(batches, partial(_events_and_errors, fit.intercept, weights + shifts, family)))[:, slots]
+
     # Term by term, since a level that has been moved leaves little to do for its combinations with others.
     for term in np.unique(terms):
-        (events,) = total(batches, partial(_expected_events, fit.intercept, weights + shifts, family))
-        slots, dispersion = extreme.slots[terms == term], fit.dispersion if fit.dispersion > 0 else 1.0
-        shifts[slots, 0] = extreme.sides[terms == term] * np.log1p(events[slots] / dispersion / PRIOR_EVENTS)
+        slots, sides = extreme.slots[terms == term], extreme.sides[terms == term]
+        events, errors = totals(slots)
+        step = np.log1p(events / dispersion / PRIOR_EVENTS)
+        goal = errors * np.exp(-step)
+        # Under a log link the first step is exact. Under a logit each falls short, so none overshoots.
+        for _ in range(MOST_STEPS):
+            shifts[slots, 0] += sides * step
+            step = np.log(np.divide(totals(slots)[1], goal, out=np.ones(len(slots)), where=goal > 0).clip(1))
+            if step.max() < TOLERANCE:
+                break
     return shifts
 
 
-def _expected_events(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> tuple[Vector]:
-    """A slot's information, which for counts is their expected total."""
-    information = family.information(batch_scores(batch, intercept, weights), batch.y)[:, 0]
-    return (batch.X.transpose_dot(weights_of(batch) * information),)
+def _events_and_errors(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> tuple[Vector, Vector]:
+    """Each slot's absolute gradient, which at an extreme level is its expected events, and its absolute error."""
+    scores, row_weights = batch_scores(batch, intercept, weights), weights_of(batch)
+    events, errors = family.loss_and_gradient(scores, batch.y)[1][:, 0], family.mean(scores)[:, 0] - batch.y
+    return batch.X.transpose_dot(row_weights * np.abs(events)), batch.X.transpose_dot(row_weights * np.abs(errors))
 
 
 def _note(extreme: ExtremeLevels, problem: Problem, rows: int) -> Note:
-    encoding, values = problem.matrix.encoding, " or ".join(map(str, np.unique(extreme.sides > 0).astype(int)))
+    encoding, names = (
+        problem.matrix.encoding,
+        [quoted(label) for label in problem.plan.target.classes or ()] or ["0", "1"],
+    )
+    values = " or ".join(names[side] for side in np.unique(extreme.sides > 0).astype(int).tolist())
     labels = listed([encoding.slot_labels[slot] for slot in extreme.slots])
     message = (
         f"{quoted(problem.plan.target.name)} is {values} in every row of {labels}, so no finite coefficient exists "
         f"there. The other coefficients are those of the fit without these {rows:,} rows. Such a level is scored so "
-        "that its rows expect under half an event in all. Merge it with another, or set alpha to auto to shrink it."
+        "that its rows expect under half an exception. Merge it with another, or set alpha to auto to shrink it."
     )
     return Note("separation", message, encoding.terms[encoding.term_of[extreme.slots[0]]].inputs[0])

@@ -33,7 +33,7 @@ def glm(problem: Problem) -> Fit:
         return _unpenalised(problem)
     except Separated as found:
         extreme = extreme_levels(problem)
-        if len(extreme.slots) and problem.plan.alpha is None and not problem.plan.family.has_classes:
+        if len(extreme.slots) and problem.plan.alpha is None and problem.plan.family.outputs == 1:
             with suppress(Separated, Invalid):
                 return fit_without(extreme, problem, _unpenalised)
         culprits = _separating_terms(problem, problem.factorisation.kept[found.columns].tolist(), extreme)

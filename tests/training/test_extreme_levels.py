@@ -1,0 +1,51 @@
+"""A level whose rows all have one outcome."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from pytest import approx
+
+import linserve
+
+
+def loans(rows_in_level, outcome):
+    """About one loan in ten is bad, but every one in the level `odd` has the same outcome."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=600), "job": rng.choice(["fixed", "free"], 600)})
+    frame["bad"] = (rng.logistic(frame.x - 2.5) > 0).astype(int)
+    frame.loc[: rows_in_level - 1, ["job", "bad"]] = "odd", outcome
+    return frame
+
+
+@pytest.mark.parametrize(("rows", "outcome"), [(2, 0), (2, 1), (40, 0), (40, 1)])
+def test_the_other_terms_of_a_logistic_fit_keep_their_coefficients_and_p_values(rows, outcome):
+    frame = loans(rows, outcome)
+    model, expected = linserve.train(frame, target="bad"), smf.logit("bad ~ x + job", frame[rows:]).fit(disp=0)
+    found = model.coefficients("pandas").loc[["(intercept)", "job=free", "x"]]
+    assert list(found.estimate) == approx(list(expected.params), rel=1e-5)
+    assert list(found.p_value) == approx(list(expected.pvalues), rel=1e-3)
+    assert 0 < model.predict_proba(frame[:rows])[:, 1 - outcome].sum() < 0.5
+    assert model.card.metrics.test["auc"] > 0.6
+
+
+def test_proportions_that_are_all_one_score_near_one_however_rare_a_success_is_elsewhere():
+    frame = loans(40, 1).assign(bad=lambda frame: np.where(frame.job == "odd", 1, frame.bad / 10), trials=10)
+    model = linserve.train(frame, target="bad", algorithm="logistic", weights="trials")
+    assert 10 * (1 - model.predict(frame[:40])).sum() == approx(0.5, abs=0.01)
+
+
+def test_a_category_that_decides_every_row_gets_a_penalty():
+    frame = loans(40, 1).assign(bad=lambda frame: frame.job != "fixed")
+    model = linserve.train(frame, target="bad")
+    assert model.card.options["alpha"] > 0
+    assert model.predict(frame).tolist() == frame.bad.tolist()
+
+
+def test_gradient_descent_reaches_the_same_model():
+    frame = loans(40, 0)
+    exact, descended = (
+        linserve.train(frame, target="bad", algorithm="logistic", solver=solver).predictor.parameters.weights
+        for solver in ("exact", "gradient")
+    )
+    assert descended == approx(exact, abs=1e-3)
