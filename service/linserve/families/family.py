@@ -113,8 +113,12 @@ class Family(Struct, frozen=True, tag_field="name"):
         return mean
 
     def shared_with(self, other: "Family") -> "Family":
-        """The family whose loss compares a model of this family with one of `other`, from their predictions."""
-        return self
+        """The family whose loss compares a model of this family with one of `other`, from their predictions.
+
+        A Poisson loss cannot score a linear model's negative predictions, so the link with the wider range decides.
+        """
+        (low, high), (other_low, other_high) = self.link.bounds, other.link.bounds
+        return other.shared_with(self) if other_low < low and high <= other_high and not self.has_classes else self
 
     def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
         """Half of each row's deviance, which is never negative, and its derivatives in the scores."""
