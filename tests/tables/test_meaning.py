@@ -198,3 +198,17 @@ def test_a_marker_may_hold_in_one_column_alone():
 )
 def test_a_model_that_the_first_format_would_misread_is_stored_in_the_second(cells, options, number):
     assert oldest_format(linserve.train(csv(cells), target="y", **options)) == number
+
+
+def test_two_dashes_among_numbers_are_a_gap(tmp_path):
+    dashed, blank = (
+        linserve.train(csv(["1", "2", gap, "4", "7"], [2, 4, 5, 9, 13]), target="y") for gap in ("--", "NA")
+    )
+    assert dashed.card.coefficients == blank.card.coefficients
+
+
+def test_a_year_among_dates_is_its_first_day():
+    dates = ["1986, October", "1992", "1940, December", "1961, May", "2003, March"]
+    model = linserve.train(csv(dates, [2, 4, 5, 9, 13]), target="y")
+    assert model.card.inputs[0].type == "date"
+    assert model.predict([["1992"]]) == model.predict([["1992-01-01"]])

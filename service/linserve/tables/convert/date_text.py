@@ -111,9 +111,9 @@ def parse_date(text: str, usual_format: str | None = None) -> Date | None:
 
 
 def iso_days(text: str) -> float | None:
-    """Any ISO 8601 date, such as 20240331 or 2024-W13-7. Such text could be a code, so it makes no column a date."""
+    """Any ISO 8601 date, such as 20240331, 2024-W13-7 or 2024. It could be a code, so it makes no column a date."""
     try:
-        return days_of(datetime.fromisoformat(text))
+        return days_of(datetime.fromisoformat(f"{text}-01-01" if re.fullmatch(YEAR, text) else text))
     except (ValueError, OverflowError):
         return None
 

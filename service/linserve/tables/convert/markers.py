@@ -24,10 +24,10 @@ SPREADSHEET_ERRORS = (
     "#error!",
 )
 TRANSLATED_ERRORS = ("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#n/d", "#¡div/0!", "#¡valor!", "#н/д")
-# As SAS, Stata and statistical offices write a gap. A dash is not among them, since in accounts it is a zero.
-DOTS = (".", "..", "...", "…", ":")
+# As SAS, Stata and statistical offices write a gap. One dash is not among them, since in accounts it is a zero.
+SIGNS = (".", "..", "...", "…", ":", "--", "---")
 STANDARD = frozenset({"na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "null", "\\n", "?"}).union(
-    DOTS, SPREADSHEET_ERRORS, TRANSLATED_ERRORS
+    SIGNS, SPREADSHEET_ERRORS, TRANSLATED_ERRORS
 )
 
 
