@@ -129,7 +129,8 @@ def test_effects_that_multiply_get_a_log_link_and_those_that_add_do_not():
     assert rmse(np.log(fitted.predict(rows)), truth / 2) < 0.07
     assert fitted.card.metrics.train["cost"] == approx(fitted.card.metrics.train["rmse"] ** 2 / 2)
     far_off = rows.assign(a=0.8, b=1e9, c=1e9, d=1e9, e=1e9, city="Nice")[:3]
-    assert [*fitted.predict(far_off), *fitted.predict(far_off[:1])] == approx([2 * np.exp(frame.y.max() / 2)] * 4)
+    assert [*fitted.predict(far_off), *fitted.predict(far_off[:1])] == approx([fitted.card.family.ceiling] * 4)
+    assert fitted.card.family.ceiling == approx(2 * np.exp(frame.y.max() / 2), rel=0.23)
     assert train(frame.assign(y=frame.y - frame.y.min())).card.family.link.name == "identity"
 
 
@@ -256,6 +257,15 @@ def test_a_line_in_a_skewed_input_is_followed_as_far_as_new_values_go():
     frame = pd.DataFrame({"a": (a := rng.lognormal(size=3300)), "y": 2 * a - 5 + rng.normal(0, 0.1, len(a))})
     assert frame.a[300:].max() > 1.6 * frame.a[:300].max()
     assert rmse(train(frame[:300]).predict(frame[300:]), frame.y[300:]) < 0.105
+
+
+@pytest.mark.parametrize("seed", [0, 12, 19])
+def test_fifty_rows_of_skewed_inputs_do_as_well_as_with_straight_lines(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(size=(3050, 4))
+    y = X @ [1, -0.5, 0.7, 0] + rng.normal(size=len(X))
+    curved, straight = (linserve.train(X=X[:50], y=y[:50], curves=curves, test_size=0) for curves in (True, False))
+    assert rmse(curved.predict(X[50:]), y[50:]) < 1.03 * rmse(straight.predict(X[50:]), y[50:])
 
 
 def test_a_logged_target_and_a_proportion_take_curves():

@@ -16,6 +16,8 @@ from linserve.solvers.additive.selection import largest_gain, select
 
 # A line is trusted furthest when nothing in the data bends, and least when a link would magnify it.
 STRAIGHT_REACH, CURVED_REACH, LINKED_REACH = Extrapolation(0.25, 3.0), Extrapolation(0.5), Extrapolation(0.15)
+# Fewer rows than this show less of an input's range, so their line reaches further, by up to this factor.
+ROWS_FOR_A_RANGE, MOST_STRETCH = 300, 6
 # Above this many rows, cross-products take most of the time, and single precision halves it.
 DOUBLE_PRECISION_ROWS = 1000
 LINES, BENDS, STEPS = ("straight", "levels", "gap"), ("smooth", "logarithm"), "steps"
@@ -55,8 +57,8 @@ class Search:
 
     def __init__(self, family: Family, specification: Specification, sample: Observations, is_straight: bool) -> None:
         self._sample, self._most_pairs, self._is_straight = sample, specification.most_pairs, is_straight
-        reach = LINKED_REACH if family.link is not IDENTITY else STRAIGHT_REACH if is_straight else CURVED_REACH
-        main = MainEffects(specification, sample, reach)
+        reach = _straight_reach(len(sample)) if is_straight else CURVED_REACH
+        main = MainEffects(specification, sample, reach if family.link is IDENTITY else LINKED_REACH)
         bends = [each for each in main.components if each.kind in BENDS and each.size]
         most_shapes = affordable(MOST_STARTING_SHAPES, family)
         # An input that is constant within groups could bend to fit each of them.
@@ -109,6 +111,11 @@ class Search:
         if gain := candidates and select(self.posterior, candidates, max(first, useful), max(least, useful), most):
             self.posterior.fit(LATER_UPDATES)
         return gain or 0.0
+
+
+def _straight_reach(rows: int) -> Extrapolation:
+    stretch = min(max(ROWS_FOR_A_RANGE / rows, 1), MOST_STRETCH)
+    return Extrapolation(stretch * STRAIGHT_REACH.range, stretch * STRAIGHT_REACH.tail)
 
 
 def _sure_gain(candidates: float) -> float:

@@ -20,6 +20,7 @@ from linserve.families import Family
 from linserve.families.influence import Influence
 from linserve.model.metric_names import INTERVAL_LEVEL, finite
 from linserve.model.student import t_critical
+from linserve.training.coarsening import coarsened
 
 FEWEST_UNITS = 3
 # Errors that are near in time are alike, so rows in time order count as this many periods.
@@ -50,11 +51,12 @@ class ScoredRows(NamedTuple):
 
 @np.errstate(all="ignore")
 def large_errors(family: Family, scores: Matrix, y: Vector) -> list[float] | None:
-    """A regression's absolute error at each of `ONE_IN`, as far as these rows show it."""
+    """A regression's absolute error at each of `ONE_IN`, as far as these rows show it, and coarsened."""
     if family.has_classes:
         return None
     errors = np.sort(np.abs(family.mean(scores)[:, 0] - y))
-    return [float(errors[-1 - len(y) // rows]) for rows in ONE_IN] if np.isfinite(errors[-1]) else None
+    large, mean = errors[[-1 - len(y) // rows for rows in ONE_IN]], errors.mean() or 1.0
+    return coarsened(large, mean).tolist() if np.isfinite(mean) else None
 
 
 def with_large_error(family: Family, rows: ScoredRows, errors: Sequence[float]) -> ScoredRows:

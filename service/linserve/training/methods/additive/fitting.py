@@ -8,7 +8,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from linserve.arrays import Vector
 from linserve.errors import Invalid, TooLarge, quoted
 from linserve.families import Family, GaussianLogLink
 from linserve.families.tweedie import Tweedie
@@ -20,6 +19,7 @@ from linserve.solvers.additive.search import search
 from linserve.solvers.newton.shape import with_shape_for
 from linserve.tables.table import Block, Table
 from linserve.terms.notes import Note
+from linserve.training.coarsening import coarsened
 from linserve.training.design.rows import LabelledRowReader, Rows, Target
 from linserve.training.fitted import Fits
 from linserve.training.mapping import Mapper, one_blas_thread
@@ -35,7 +35,7 @@ MOST_TERMS, MOST_PAIRS = 1000, 40
 FEWEST_ROWS_FOR_A_LINK = 30
 # Amounts that multiply usually vary more as they grow, so a log link is fitted with a variance of mean^1.5.
 MULTIPLYING = Tweedie(1.5)
-# Its predictions stop at this multiple of the largest target.
+# Its predictions stop at about this multiple of the largest target.
 CEILING = 2
 SHAPE_ROWS = 10_000
 
@@ -105,7 +105,7 @@ class AdditiveFitter:
             places, scores = posterior.leave_one_out_scores(SHAPE_ROWS)
             family = with_shape_for(posterior.likelihood.family, scores, sample.y[places], sample.weights[places])
             posterior = search([family], specification, sample)
-        notes = self._outlier_notes(rows.y[rows.y != sample.y], observer)
+        notes = self._outlier_notes(int(np.count_nonzero(rows.y != sample.y)))
         return _Choice(observer, posterior, len(rows) == counts.rows, notes)
 
     def _on_every_row(
@@ -123,17 +123,19 @@ class AdditiveFitter:
     def _result(self, choice: _Choice, model: AdditiveModel, counts: Counts) -> AdditiveFit:
         plan, family = self._plan, model.likelihood.family
         if family.link is not plan.family.link:
-            family = GaussianLogLink(CEILING * float(choice.posterior.sample.y.max()))
+            y = choice.posterior.sample.y
+            family = GaussianLogLink(coarsened(CEILING * y.max(keepdims=True), y.mean() or 1.0).item())
         plan = replace(plan, target=replace(plan.target, family=family))
         return AdditiveFit.of(plan, self._split, model, choice.posterior.sample, counts, choice.notes)
 
-    def _outlier_notes(self, outliers: Vector, observer: Observer) -> list[Note]:
-        if not len(outliers):
+    def _outlier_notes(self, outliers: int) -> list[Note]:
+        """The note gives no value, since each would be one row's target."""
+        if not outliers:
             return []
-        name, (low, high) = self._plan.target.name, observer.extremes
+        name = self._plan.target.name
         message = (
-            f"A few values of {quoted(name)}, such as {outliers[np.abs(outliers).argmax()]:g}, lie far outside the "
-            f"range of the rest, {low:g} to {high:g}. They were fitted as the nearer end of that range."
+            f"A few values of {quoted(name)} lie far outside the range of the rest, and were fitted as the nearer "
+            "end of that range. Check its lowest and highest values."
         )
         return [Note("target_outliers", message, name)]
 

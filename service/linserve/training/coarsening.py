@@ -1,0 +1,14 @@
+"""Coarsening: a figure that comes from one row is rounded, so that a card cannot give that row's target away."""
+
+import numpy as np
+
+from linserve.arrays import Vector
+
+RATIO = 1.5
+
+
+def coarsened(values: Vector, unit: float) -> Vector:
+    """Each value, rounded to `unit` times a power of `RATIO`. With a mean as `unit`, it scales with the data."""
+    with np.errstate(divide="ignore"):
+        rounded: Vector = unit * RATIO ** np.round(np.log(values / unit) / np.log(RATIO))
+    return rounded
