@@ -57,11 +57,20 @@ def test_a_repeated_key_is_refused_in_every_shape(text):
         read("t.json", text)
 
 
+def test_an_object_of_columns_may_list_its_rows_in_any_order():
+    ordered = read("t.json", '{"a": {"0": 1, "1": 5}, "b": {"0": 2, "1": 7}}')
+    assert read("t.json", '{"a": {"0": 1, "1": 5}, "b": {"1": 7, "0": 2}}') == ordered
+
+
 @pytest.mark.parametrize("separator", [",", ";"])
 def test_a_file_of_one_chunk_is_typed_as_one_of_many_is(separator, monkeypatch):
     """The quoted thousands are told from decimals only by the other columns' points."""
     lines = [["p", "q", "count", "id", "empty", "same", "thousands", "y"]]
     lines += [[i / 4 + 0.1, -i / 8 if i % 3 else "", i % 4, i + 1, "", 2.5, f'"{i + 1},234"', i % 5] for i in range(40)]
+    lines = [
+        [*line, f"0{at % 3}" if at else "zip", "NA" if at == 4 else at % 7 if at else "n"]
+        for at, line in enumerate(lines)
+    ]
     text = "\n".join(separator.join(map(str, line)) for line in lines)
     whole = read("t.csv", text)
     monkeypatch.setattr(limits, "BLOCK_BYTES", 200)

@@ -6,7 +6,7 @@ goes through the csv module, which is slower but says exactly where each row sta
 
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -14,6 +14,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from linserve.arrays import Vector
 from linserve.errors import Invalid, LinserveError
 from linserve.options import Reading
 from linserve.tables import limits
@@ -31,6 +32,8 @@ from linserve.tables.sources.text import Text
 # polars and the csv module differ on a quote that follows a separator and a space.
 LOOSE_QUOTE = re.compile(rb' "(?<=[\t;|,\n ] ")')
 POWERS_OF_TEN = 10.0 ** np.arange(1, 17)
+# Each call to polars has a fixed cost, so short columns are converted end to end, this many cells at a time.
+JOINED_CELLS = 2**16
 
 
 class DelimitedPart:
@@ -48,14 +51,16 @@ class DelimitedPart:
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
         marks = self._decimal_marks(wanted)
 
-        def piece(name: str, series: pl.Series) -> Piece:
-            if name in marks:
-                return _decimals(series, marks[name])
-            as_text = name in wanted.verbatim or wanted.digits_may_be_dates
-            return text_piece(series) if as_text else _integers(series)
+        def pieces(columns: Mapping[str, pl.Series]) -> dict[str, Piece]:
+            found = {name: _decimals(series, marks[name]) for name, series in columns.items() if name in marks}
+            as_text = columns if wanted.digits_may_be_dates else wanted.verbatim
+            found |= _integers(
+                {name: texts for name, texts in columns.items() if not (name in found or name in as_text)}
+            )
+            return {name: found.get(name) or text_piece(series) for name, series in columns.items()}
 
         floats = {name for name, mark in marks.items() if mark == "."}
-        return self._body.chunks(partial(self._grids, wanted, floats), wanted, piece)
+        return self._body.chunks(partial(self._grids, wanted, floats), wanted, pieces)
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
         return self._body.frames(partial(self._grids, wanted, set()), wanted)
@@ -218,13 +223,27 @@ def _decimals(series: pl.Series, mark: Mark) -> Piece:
     return text_piece(series, pointed.cast(pl.Float64, strict=False).to_numpy(), "point" if mark == "." else "comma")
 
 
-def _integers(texts: pl.Series) -> Piece:
-    """Integers are typed at once if that loses nothing: no leading zero, sign or digit."""
+def _integers(columns: Mapping[str, pl.Series]) -> dict[str, Piece]:
+    """The pieces of those columns of text that hold an integer."""
+    names, found = list(columns), {}
+    step = max(1, JOINED_CELLS // len(columns[names[0]])) if names else 1
+    for some in (names[at : at + step] for at in range(0, len(names), step)):
+        if (cells := _exact_integers(pl.concat([columns[name] for name in some]))) is None:
+            continue
+        by_column = cells.reshape(len(some), -1)
+        for name, values, untyped in zip(some, by_column, np.isnan(by_column).sum(axis=1).tolist(), strict=True):
+            if untyped < len(values):
+                found[name] = text_piece(columns[name], values) if untyped else Piece(values)
+    return found
+
+
+def _exact_integers(texts: pl.Series) -> Vector | None:
+    """NaN where typing a cell would lose a leading zero, a sign or a digit. None if no cell is an integer."""
     integers = texts.cast(pl.Int64, strict=False)
     if integers.null_count() == len(texts):
-        return text_piece(texts)
+        return None
     values = integers.cast(pl.Float64).to_numpy()
     sizes = np.abs(values)
     length = np.searchsorted(POWERS_OF_TEN, sizes, side="right") + 1 + (values < 0)
     exact = (length == texts.str.len_bytes().to_numpy()) & (sizes < EXACT_INTEGERS)
-    return text_piece(texts, values if exact.all() else np.where(exact, values, np.nan))
+    return values if exact.all() else np.where(exact, values, np.nan)

@@ -1,6 +1,6 @@
 """Tables whose columns already have types: polars and pandas frames, and Parquet files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,10 +44,14 @@ def piece_of_series(series: pl.Series) -> Piece:
     return text_piece(series.cast(pl.String), kind="category" if dtype in (pl.Categorical, pl.Enum) else "number")
 
 
+def pieces_of_series(columns: Mapping[str, pl.Series]) -> dict[str, Piece]:
+    return {name: piece_of_series(series) for name, series in columns.items()}
+
+
 def frame_chunks(label: str, frames: Iterator[pl.DataFrame]) -> Iterator[Chunk]:
     start = 0
     for frame in frames:
-        pieces = {name: piece_of_series(series) for name, series in columns_of(frame).items()}
+        pieces = pieces_of_series(columns_of(frame))
         yield Chunk(Positions(label, range(start, start + frame.height)), pieces)
         start += frame.height
 

@@ -196,9 +196,19 @@ def _unwrapped(document: Any) -> Any:
     tables = [value for value in lists if value and isinstance(value[0], dict)]
     if len(tables) == 1 and (len(lists) < len(values) or len(lists) == 1):
         return tables[0]
-    if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
-        return {name: list(map(column.get, values[0])) for name, column in document.items()}
+    if values and all(isinstance(value, dict) for value in values):
+        index = list(values[0])
+        columns = {name: _in_order(column, index) for name, column in document.items()}
+        if None not in columns.values():
+            return columns
     return document if len(lists) == len(values) else [document]
+
+
+def _in_order(column: dict[str, Any], index: list[str]) -> list[Any] | None:
+    """The column's values under the keys in `index`, if it has just those. As a rule it has them in that order."""
+    if list(column) == index:
+        return list(column.values())
+    return list(map(column.get, index)) if column.keys() == set(index) else None
 
 
 def _is_row(value: Any, width: int) -> bool:

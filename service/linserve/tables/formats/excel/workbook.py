@@ -20,7 +20,7 @@ from linserve.tables.formats.excel.cell_formats import SHOWN, ShownRows, as_show
 from linserve.tables.formats.excel.merged import Merges
 from linserve.tables.formats.excel.xls import XlsFile
 from linserve.tables.formats.excel.xlsx import XlsxFile
-from linserve.tables.formats.frames import piece_of_series
+from linserve.tables.formats.frames import pieces_of_series
 from linserve.tables.formats.header import header_of, numbered
 from linserve.tables.formats.layout.body import Body, Grids
 from linserve.tables.formats.layout.grid import Grid
@@ -81,7 +81,7 @@ class SheetPart:
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
         wanted = wanted._replace(empty_rows=False)
-        return self._body.chunks(partial(self._grids, wanted), wanted, lambda _, series: piece_of_series(series))
+        return self._body.chunks(partial(self._grids, wanted), wanted, pieces_of_series)
 
     def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
         return self._body.frames(partial(self._grids, wanted), wanted._replace(empty_rows=False))

@@ -1,7 +1,7 @@
 """The rows of data in a grid of cells: what is left without empty rows, repeated headers, footnotes and totals."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 
@@ -28,6 +28,7 @@ REPORT_CELLS = 1_000_000
 LISTED_ROWS = 5
 
 Grids = Generator[Grid, None, None]
+Converter = Callable[[Mapping[str, pl.Series]], Mapping[str, Piece]]
 
 
 class Body:
@@ -39,14 +40,12 @@ class Body:
         self._totals = reading.totals or as_carried(reading).usual_totals
         self._total_lines: NDArray[np.intp] | None = None
 
-    def chunks(
-        self, read: Callable[[], Grids], wanted: Wanted, piece: Callable[[str, pl.Series], Piece]
-    ) -> Iterator[Chunk]:
+    def chunks(self, read: Callable[[], Grids], wanted: Wanted, convert: Converter) -> Iterator[Chunk]:
         """`read` gives every row under the header, as often as it is called."""
 
         def with_pieces(grid: Grid) -> Grid:
             columns = columns_of(grid.frame) if grid.frame.height and not grid.pieces else {}
-            pieces = {name: piece(name, columns[name]) for name in wanted.names if name in columns}
+            pieces = convert({name: columns[name] for name in wanted.names if name in columns})
             return grid._replace(pieces=pieces) if pieces else grid
 
         return chunks_of(map(with_pieces, self._grids(read, wanted, with_pieces)), wanted.predicting)
