@@ -51,22 +51,22 @@ def publish(
         return save(replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids)))
     if not options.append:
         return save(train(data, options, like=earlier))
-    past = _live(store, options.name)
-    data = bound_to(data, past.model.card.inputs, past.model.card.target)
+    base = _live(store, options.name)
+    data = bound_to(data, base.model.card.inputs, base.model.card.target)
     # The source is opened once for all tries, because standard input cannot be read twice.
-    with executor.open(data, past.reading(options)) as source:
+    with executor.open(data, base.reading(options)) as source:
         held = executor._replace(
             open=lambda table, how: nullcontext(source) if table is source else executor.open(table, how)
         )
         while True:
-            model = train(source, options, past=past, executor=held)
+            model = train(source, options, base=base, executor=held)
             try:
-                return save(model, extends=past.model.card.version)
+                return save(model, extends=base.model.card.version)
             except Conflict as conflict:
                 if conflict.code != LIVE_MOVED:
                     raise
             # Another version went live meanwhile, and storing this one would have lost its rows.
-            past = _live(store, options.name)
+            base = _live(store, options.name)
 
 
 def _live(store: Store, name: str) -> AppendBase:

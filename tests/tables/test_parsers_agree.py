@@ -90,8 +90,8 @@ def test_a_date_of_eight_digits_may_come_as_a_number(table):
 
 def test_text_in_rows_needs_no_polars():
     code = (
-        "import sys; from linserve.model.reading.rows import RowReader, Input, Carried;"
-        "RowReader([Input('a', 'number', unit='$'), Input('b', 'date')], Carried()).rows([['$1,200', 'May-19']]);"
+        "import sys; from linserve.model.reading.rows import RowReader, Input, InheritedReading as Reading;"
+        "RowReader([Input('a', 'number', unit='$'), Input('b', 'date')], Reading()).rows([['$1,200', 'May-19']]);"
         "assert 'polars' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -16,14 +16,14 @@ from linserve.cluster.waiting import answer
 from linserve.errors import Invalid
 from linserve.options import Reading
 from linserve.tables import Block, Source, Upload
-from linserve.tables.convert.columns import Outcomes, Settler
+from linserve.tables.convert.columns import ColumnConverter, ConvertedColumns
+from linserve.tables.convert.part_executor import PartExecutor, Result
 from linserve.tables.formats.detect import expanded
-from linserve.tables.formats.parts import Wanted
-from linserve.tables.holding import Holder, Result
+from linserve.tables.formats.parts import ColumnRequest
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.survey import KeptChunk, Survey
-from linserve.tables.numeric import Plain
-from linserve.tables.read_options import as_carried
+from linserve.tables.numeric import NumericColumns
+from linserve.tables.read_options import as_inherited
 from linserve.tables.source import HeadedSource
 from linserve.tables.sources.s3_files import S3Object
 
@@ -31,9 +31,9 @@ from linserve.tables.sources.s3_files import S3Object
 @contextmanager
 def open_on(client: Client, data: Any, reading: Reading) -> Iterator[Source]:
     """`data` is paths, patterns or S3 URLs."""
-    files, carried = _files(data), as_carried(reading)
-    first = answer(client.submit(tasks.read_heading, files[0], carried, pure=False))
-    yield ClusterSource([first], carried, client, files)
+    files, inherited = _files(data), as_inherited(reading)
+    first = answer(client.submit(tasks.read_heading, files[0], inherited, pure=False))
+    yield ClusterSource([first], inherited, client, files)
 
 
 def _files(data: Any) -> list[tasks.File]:
@@ -49,17 +49,17 @@ def _files(data: Any) -> list[tasks.File]:
 class _Read(NamedTuple):
     """`chunks` have no pieces, and count their rows through the whole table."""
 
-    future: "Future[tasks.Surveyed]"
+    future: "Future[tasks.SurveyedFile]"
     chunks: list[KeptChunk]
 
 
 @dataclass(frozen=True)
 class ClusterSource(HeadedSource):
-    parts: list[tasks.Heading]
+    parts: list[tasks.FileHeading]
     client: Client
     files: Sequence[tasks.File]
 
-    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder, Mapping[str, Plain]]:
+    def _survey_parts(self, wanted: ColumnRequest) -> tuple[Survey, PartExecutor, Mapping[str, NumericColumns]]:
         futures = self.client.map(partial(tasks.read, reading=self.reading, wanted=wanted), self.files, pure=False)
         found, held = Survey({name: Profile() for name in wanted.names}), []
         self.parts.clear()
@@ -67,7 +67,7 @@ class ClusterSource(HeadedSource):
             self.parts.append(part.heading)
             if chunks := _extend(found, part.found):
                 held.append(_Read(future, chunks))
-        return found, _ClusterHolder(self.client, held), {}
+        return found, _ClusterPartExecutor(self.client, held), {}
 
 
 def _extend(whole: Survey, part: Survey) -> list[KeptChunk]:
@@ -82,16 +82,16 @@ def _extend(whole: Survey, part: Survey) -> list[KeptChunk]:
 
 
 @dataclass(frozen=True)
-class _ClusterHolder:
+class _ClusterPartExecutor:
     client: Client
     parts: list[_Read]
 
     def map_parts(self, function: Callable[[Sequence[KeptChunk]], Result]) -> Iterator[Result]:
         return _answers(self.client, partial(tasks.on_chunks, function), [part.future for part in self.parts])
 
-    def settle(self, settler: Settler) -> tuple[Sequence[Block], list[Outcomes]]:
+    def convert(self, converter: ColumnConverter) -> tuple[Sequence[Block], list[ConvertedColumns]]:
         starts = [part.chunks[0].start for part in self.parts]
-        futures = self.client.map(partial(tasks.settle, settler), [p.future for p in self.parts], starts, pure=False)
+        futures = self.client.map(partial(tasks.convert, converter), [p.future for p in self.parts], starts, pure=False)
         chunks = [part.chunks for part in self.parts]
         # With no future left on them, the workers drop the untyped pieces.
         self.parts.clear()

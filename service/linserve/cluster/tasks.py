@@ -11,12 +11,12 @@ import xxhash
 from linserve.errors import Conflict
 from linserve.options import Reading
 from linserve.tables import Upload
-from linserve.tables.convert.columns import KeptBlock, Outcome, Outcomes, Settler
+from linserve.tables.convert.columns import ColumnConverter, ConvertedColumn, ConvertedColumns, KeptBlock
 from linserve.tables.formats.header import Header
-from linserve.tables.formats.parts import Part, Wanted
+from linserve.tables.formats.parts import ColumnRequest, Part
 from linserve.tables.infer.survey import KeptChunk, Survey, survey
 from linserve.tables.open import open_parts
-from linserve.tables.read_options import Carried
+from linserve.tables.read_options import InheritedReading
 from linserve.tables.sources.s3_files import S3Object
 from linserve.tables.spool import Spool
 from linserve.tables.table import Block
@@ -26,21 +26,23 @@ File = Upload | S3Object
 
 
 @dataclass(frozen=True)
-class Heading:
+class FileHeading:
+    """What opening a file on a worker tells, before its rows are read."""
+
     label: str
     header: Header
     reading: Reading
 
     @staticmethod
-    def of(part: Part) -> "Heading":
-        return Heading(part.label, part.header, part.reading)
+    def of(part: Part) -> "FileHeading":
+        return FileHeading(part.label, part.header, part.reading)
 
 
 @dataclass(frozen=True)
-class Surveyed:
+class SurveyedFile:
     """A file as read. Dask goes by its size to leave it where it is, and to move it to disk when memory is short."""
 
-    heading: Heading
+    heading: FileHeading
     found: Survey
 
     def __sizeof__(self) -> int:
@@ -54,46 +56,48 @@ class TypedFile:
 
     label: str
     blocks: list[KeptBlock]
-    outcomes: Outcomes
+    outcomes: ConvertedColumns
 
     def __sizeof__(self) -> int:
         return sum(8 * block.rows * len(block.columns) for block in self.blocks)
 
     @property
     def digest(self) -> bytes:
-        return xxhash.xxh3_128_digest(b"".join(o.digest for o in self.outcomes.values() if isinstance(o, Outcome)))
+        return xxhash.xxh3_128_digest(
+            b"".join(o.digest for o in self.outcomes.values() if isinstance(o, ConvertedColumn))
+        )
 
 
-def read_heading(file: File, reading: Carried) -> Heading:
+def read_heading(file: File, reading: InheritedReading) -> FileHeading:
     with ExitStack() as stack:
-        return Heading.of(open_parts(file, reading, stack).parts[0])
+        return FileHeading.of(open_parts(file, reading, stack).parts[0])
 
 
-def read(file: File, reading: Carried, wanted: Wanted) -> Surveyed:
+def read(file: File, reading: InheritedReading, wanted: ColumnRequest) -> SurveyedFile:
     with ExitStack() as stack:
         source = open_parts(file, reading, stack)
         found = survey(source.parts, wanted, source.markers, source.formats, Spool(stack, np.inf))
-        return Surveyed(Heading.of(source.parts[0]), found)
+        return SurveyedFile(FileHeading.of(source.parts[0]), found)
 
 
-def outline(part: Surveyed) -> Surveyed:
+def outline(part: SurveyedFile) -> SurveyedFile:
     """The part without its rows."""
     chunks = [chunk._replace(pieces={}) for chunk in part.found.chunks]
     return replace(part, found=replace(part.found, chunks=chunks, by_part=[]))
 
 
-def on_chunks(function: Callable[[Sequence[KeptChunk]], Result], part: Surveyed) -> Result:
+def on_chunks(function: Callable[[Sequence[KeptChunk]], Result], part: SurveyedFile) -> Result:
     return function(part.found.chunks)
 
 
-def settle(settler: Settler, part: Surveyed, start: int) -> TypedFile:
+def convert(converter: ColumnConverter, part: SurveyedFile, start: int) -> TypedFile:
     """`start` is the number of the part's first row in the whole table."""
     chunks = [chunk._replace(start=start + chunk.start, pieces=dict(chunk.pieces)) for chunk in part.found.chunks]
     with ExitStack() as stack:
-        return TypedFile(part.heading.label, *settler.settle(chunks, Spool(stack, np.inf)))
+        return TypedFile(part.heading.label, *converter.convert(chunks, Spool(stack, np.inf)))
 
 
-def outcomes(part: TypedFile) -> tuple[Outcomes, bytes]:
+def outcomes(part: TypedFile) -> tuple[ConvertedColumns, bytes]:
     return part.outcomes, part.digest
 
 

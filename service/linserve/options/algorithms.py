@@ -18,7 +18,7 @@ class Algorithm(NamedTuple):
 
     `method` is one of `training.methods`. `options` are those that apply beyond every model's, and `alpha` and
     `l1_ratio` are their defaults. `can_descend` says whether solver=gradient can fit it. One that `compares_methods`
-    relates two measurements of the same thing.
+    relates two measurements of the same thing, so it takes one numeric feature, fits its intercept and imputes nothing.
     """
 
     name: str

@@ -77,7 +77,7 @@ def inapplicable(options: Options, algorithm: AlgorithmName | None) -> dict[str,
         reasons["std_errors"] = "Clustered standard errors need groups. Name their column in group_by."
     if algorithm and options.solver == "gradient" and not ALGORITHMS[algorithm].can_descend:
         reasons["solver"] = f"{ALGORITHMS[algorithm].title} has no gradient solver. Use solver exact."
-    if algorithm == "deming":
+    if algorithm and ALGORITHMS[algorithm].compares_methods:
         if options.intercept != "fit":
             reasons["intercept"] = "Deming regression always fits its intercept. Remove intercept."
         if options.missing == "impute":

@@ -17,13 +17,13 @@ from linserve.tables.convert.columns import for_hashing
 from linserve.tables.extent import extent_of, number_columns
 from linserve.tables.formats.frames import ColumnsPart, FramePart
 from linserve.tables.formats.header import Header
-from linserve.tables.formats.parts import Chunk, Part, Surveyable, Wanted
+from linserve.tables.formats.parts import Chunk, ColumnRequest, Part, Surveyable
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.table import Column
 from linserve.terms.notes import Note
 
 
-class Plain(Struct, frozen=True, gc=False):
+class NumericColumns(Struct, frozen=True, gc=False):
     column: Column
     cells: Vector
     digest: bytes
@@ -39,11 +39,11 @@ class _StartedPart:
     notes: Sequence[Note]
     rest: Iterator[Chunk]
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         return self.rest
 
 
-def split_off_plain(part: Part, wanted: Wanted) -> tuple[dict[str, Plain], Surveyable]:
+def split_off_plain(part: Part, wanted: ColumnRequest) -> tuple[dict[str, NumericColumns], Surveyable]:
     """The plain columns of a table that is in memory or is one chunk, and the part to survey for the others.
 
     The last column is always surveyed, which finds the rows.
@@ -71,7 +71,7 @@ def _drained(first: list[Chunk], rest: Iterator[Chunk]) -> Iterator[Chunk]:
     yield from rest
 
 
-def plain_columns(columns: Mapping[str, Any]) -> dict[str, Plain]:
+def plain_columns(columns: Mapping[str, Any]) -> dict[str, NumericColumns]:
     """Those of `columns` that qualify. An infinity or a long code is left for the survey, which knows what to say."""
     arrays = {name: array for name, column in columns.items() if (array := _numbers(column)) is not None}
     if not (names := list(arrays)):
@@ -90,10 +90,10 @@ def _numbers(column: Any) -> Any:
     return column if type(column) is np.ndarray and is_numeric(column) and len(column) else None
 
 
-def _measured(names: Sequence[str], arrays: Mapping[str, Any]) -> Iterator[Plain]:
+def _measured(names: Sequence[str], arrays: Mapping[str, Any]) -> Iterator[NumericColumns]:
     own = [arrays[name] for name in names]
     stripe = np.ascontiguousarray(own if len(own) > 1 else own[0][None], np.float64)
     extent = extent_of(stripe.T)
     digests = map(xxhash.xxh3_128_digest, for_hashing(stripe, bool(extent.missing.any())))
     is_vast = np.maximum(-extent.low, extent.high) >= EXACT_INTEGERS
-    return compress(map(Plain, number_columns(names, extent), stripe, digests), (~is_vast).tolist())
+    return compress(map(NumericColumns, number_columns(names, extent), stripe, digests), (~is_vast).tolist())

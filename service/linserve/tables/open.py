@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from linserve.options import Reading
 from linserve.tables.arrays import ArraySource, as_array, check_shapes, input_names, is_numeric
 from linserve.tables.data import Arrays
-from linserve.tables.read_options import UNSET, as_carried
+from linserve.tables.read_options import UNSET, as_inherited
 from linserve.tables.table import Source
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def open_parts(data: Any, reading: Reading, stack: ExitStack) -> "PartSource":
     from linserve.tables.source import PartSource
 
     parts, in_memory = parts_of(data, reading, stack)
-    return PartSource(parts, as_carried(reading), stack, in_memory)
+    return PartSource(parts, as_inherited(reading), stack, in_memory)
 
 
 def shaped(data: Arrays) -> Arrays:

@@ -10,8 +10,10 @@ from linserve.terms.names import fold
 UNSET = Reading()
 
 
-class Carried(Reading, frozen=True, kw_only=True):
-    """The `usual` mark and format are not overrides: they apply only where a table does not show its own.
+class InheritedReading(Reading, frozen=True, kw_only=True):
+    """Reading options, with what the model's training table was found to use.
+
+    The `usual` mark and format are not overrides: they apply only where a table does not show its own.
 
     `usual_header` applies where it fits the model's columns, whose folded names are `usual_names`.
     `is_legacy` says that the model is from a release that read a worksheet's cells as they are stored, 0.25 for
@@ -27,14 +29,14 @@ class Carried(Reading, frozen=True, kw_only=True):
     is_legacy: bool = False
 
 
-def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Carried:
+def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> InheritedReading:
     """`given`, plus the markers and usual forms in a card's options.
 
     The separator, encoding and sheet belong to one file, and are found afresh.
     """
     fields = {name: getattr(given, name) for name in Reading.__struct_fields__}
     fields["missing_values"] = tuple(dict.fromkeys((*(trained.get("missing_values") or ()), *given.missing_values)))
-    return Carried(
+    return InheritedReading(
         **fields,
         usual_decimal=trained.get("decimal"),
         usual_date_format=trained.get("date_format"),
@@ -53,5 +55,5 @@ def _column_names(trained: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(fold(name) for term in terms for name in (term, *re.split(r"[():*]|\^.*", term))) - {""}
 
 
-def as_carried(reading: Reading) -> Carried:
-    return reading if isinstance(reading, Carried) else carried_reading({}, reading)
+def as_inherited(reading: Reading) -> InheritedReading:
+    return reading if isinstance(reading, InheritedReading) else carried_reading({}, reading)

@@ -16,16 +16,16 @@ from linserve.tables import limits
 from linserve.tables.convert.date_text import ORDER_FORMATS, DateFormats
 from linserve.tables.convert.dates import check_date_format
 from linserve.tables.convert.markers import Markers
+from linserve.tables.convert.part_executor import LocalPartExecutor, PartExecutor
 from linserve.tables.convert.units import PERCENT
 from linserve.tables.formats.layout.last_row import check_no_sums
-from linserve.tables.formats.parts import Heading, Part, Surveyable, Wanted
-from linserve.tables.holding import Holder, LocalHolder
-from linserve.tables.infer.column_types import Roles, Typist
-from linserve.tables.infer.forms import Form, as_stored, forms_of
+from linserve.tables.formats.parts import ColumnRequest, Heading, Part, Surveyable
+from linserve.tables.infer.column_types import Roles, TypeInference
+from linserve.tables.infer.forms import ColumnForm, as_stored, forms_of
 from linserve.tables.infer.sentinels import check_no_sentinels
 from linserve.tables.infer.survey import KeptChunk, Survey, survey
-from linserve.tables.numeric import Plain, split_off_plain
-from linserve.tables.read_options import Carried
+from linserve.tables.numeric import NumericColumns, split_off_plain
+from linserve.tables.read_options import InheritedReading
 from linserve.tables.spool import Spool
 from linserve.tables.table import Expected, Place, Table, type_given
 from linserve.tables.typed import TypedTable, no_rows
@@ -36,10 +36,10 @@ from linserve.terms.notes import Note
 
 @dataclass(frozen=True)
 class HeadedSource(ABC):
-    """Reads a table wherever its rows are held. Until `_hold` has run, only the first of `parts` need be known."""
+    """Reads a table wherever its rows are held. Until `_survey_parts` has run, only the first part need be known."""
 
     parts: Sequence[Heading]
-    reading: Carried
+    reading: InheritedReading
 
     @property
     def names(self) -> Sequence[str]:
@@ -65,23 +65,25 @@ class HeadedSource(ABC):
         names = list(dict.fromkeys([*required, *optional]))
         fixed: dict[str, Expected] = dict(types or {})
         fixed |= {name: "category" for name in as_typed if type_given(fixed.get(name)) != "category"}
-        found, holder, plain = self._hold(self._with_types(Wanted(names), fixed))
+        found, executor, plain = self._survey_parts(self._with_types(ColumnRequest(names), fixed))
         forms = self._forms(found, fixed)
         if not found.rows:
             raise no_rows(self.parts[0].label or "The table")
         roles = Roles(set(required), set(as_typed), set(fixed), self.parts[0].header.unnamed, target)
-        typist = Typist(found, holder, roles, self.markers, self.formats)
-        typed = typist.columns(forms, plain)
+        inference = TypeInference(found, executor, roles, self.markers, self.formats)
+        typed = inference.columns(forms, plain)
         columns = {name: typed[name] for name in names}
         # A fitted model has its markers already, and so has a column for which the user lists any.
-        unmarked = [c for c in columns.values() if typist.is_kept(c) and self.markers.of(c.name) is self.markers]
-        check_no_sentinels([c for c in unmarked if not isinstance(fixed.get(c.name), Input)], typist.blocks, holder)
-        notes = [*found.notes, *self._extra_columns(), *typist.notes]
+        unmarked = [c for c in columns.values() if inference.is_kept(c) and self.markers.of(c.name) is self.markers]
+        check_no_sentinels(
+            [c for c in unmarked if not isinstance(fixed.get(c.name), Input)], inference.blocks, executor
+        )
+        notes = [*found.notes, *self._extra_columns(), *inference.notes]
         reading = self._resolved(found, forms)
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])
-        table = TypedTable(found.rows, columns, typist.blocks, notes, reading, typist.fingerprint(), locate)
+        table = TypedTable(found.rows, columns, inference.blocks, notes, reading, inference.fingerprint(), locate)
         if found.chunks[-1].positions.unit != "row" and reading.totals != "keep":
-            check_no_sums(table, [name for name, column in columns.items() if column.type == "number"], holder)
+            check_no_sums(table, [name for name, column in columns.items() if column.type == "number"], executor)
         return table
 
     @cached_property
@@ -93,10 +95,10 @@ class HeadedSource(ABC):
         return DateFormats(self.reading.date_format, self.reading.usual_date_format)
 
     @abstractmethod
-    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder, Mapping[str, Plain]]:
+    def _survey_parts(self, wanted: ColumnRequest) -> tuple[Survey, PartExecutor, Mapping[str, NumericColumns]]:
         """Survey every part, and keep its rows. The columns that need no survey come apart."""
 
-    def _with_types(self, wanted: Wanted, types: Mapping[str, Expected]) -> Wanted:
+    def _with_types(self, wanted: ColumnRequest, types: Mapping[str, Expected]) -> ColumnRequest:
         if self.reading.date_format is not None:
             check_date_format(self.reading.date_format)
         given = {name: types[name] for name in wanted.names if name in types}
@@ -108,7 +110,7 @@ class HeadedSource(ABC):
             verbatim=verbatim, numbers=numbers, dates=dates, stored=stored, digits_may_be_dates=self.formats.all_digits
         )
 
-    def _forms(self, found: Survey, types: Mapping[str, Expected]) -> dict[str, Form]:
+    def _forms(self, found: Survey, types: Mapping[str, Expected]) -> dict[str, ColumnForm]:
         return forms_of(found.profiles, types, self.reading, {part.reading.separator for part in self.parts})
 
     def _extra_columns(self) -> list[Note]:
@@ -116,7 +118,7 @@ class HeadedSource(ABC):
         message = f"Columns that {self.parts[0].label} lacks were not read: {listed(extra)}."
         return [Note("column_left_out", message)] if extra else []
 
-    def _resolved(self, found: Survey, forms: Mapping[str, Form]) -> Reading:
+    def _resolved(self, found: Survey, forms: Mapping[str, ColumnForm]) -> Reading:
         marks = {form.decimal for form in forms.values()} - {None}
         orders = {form.order for name, form in forms.items() if form.order and found.profiles[name].counts["unordered"]}
         has_totals = any(note.code == "total_row_skipped" for note in found.notes)
@@ -143,18 +145,20 @@ class PartSource(HeadedSource):
     def spool(self) -> Spool:
         return Spool(self.stack, np.inf if self.in_memory else limits.MEMORY_BYTES)
 
-    def surveyed(self, wanted: Wanted, types: Mapping[str, Expected], spool: Spool) -> tuple[Survey, dict[str, Form]]:
+    def surveyed(
+        self, wanted: ColumnRequest, types: Mapping[str, Expected], spool: Spool
+    ) -> tuple[Survey, dict[str, ColumnForm]]:
         found = survey(self.parts, self._with_types(wanted, types), self.markers, self.formats, spool)
         return found, self._forms(found, types)
 
-    def _hold(self, wanted: Wanted) -> tuple[Survey, Holder, Mapping[str, Plain]]:
-        spool, plain = self.spool(), dict[str, Plain]()
+    def _survey_parts(self, wanted: ColumnRequest) -> tuple[Survey, PartExecutor, Mapping[str, NumericColumns]]:
+        spool, plain = self.spool(), dict[str, NumericColumns]()
         parts: Sequence[Surveyable] = self.parts
         if len(parts) == 1 and not self.markers.words and set(self.names).issuperset(wanted.names):
             plain, part = split_off_plain(self.parts[0], wanted)
             parts, wanted = [part], wanted.without(plain)
         found = survey(parts, wanted, self.markers, self.formats, spool)
-        return found, LocalHolder(found.by_part, spool), plain
+        return found, LocalPartExecutor(found.by_part, spool), plain
 
 
 def _locate(chunks: Sequence[KeptChunk], row: int) -> Place:

@@ -22,7 +22,7 @@ from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher, Recoding
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
-from linserve.training.append_state import StoredPlan, recall, recalled_counts, recalled_folds, recalled_rows
+from linserve.training.append_state import StoredPlan, stored_counts, stored_folds, stored_plan, stored_rows
 from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, Target, located
 from linserve.training.like.options import inheritable, inherited_options
@@ -55,14 +55,14 @@ class AppendBase:
         return AppendBase(live)
 
     @cached_property
-    def learned(self) -> StoredPlan:
+    def live_plan(self) -> StoredPlan:
         assert self.model.append_state is not None
-        return recall(self.model.append_state)
+        return stored_plan(self.model.append_state)
 
     def options(self, given: Options) -> Options:
         """The live version's options. One that is given again must say the same."""
         assert isinstance(given, PartialOptions)
-        kept, changes = msgspec.convert(self.learned.options, Options), {}
+        kept, changes = msgspec.convert(self.live_plan.options, Options), {}
         for name in Options.__struct_fields__:
             value = getattr(given, name)
             if name in PER_TABLE:
@@ -84,11 +84,11 @@ class AppendBase:
         return carried_reading(self.model.card.options, given)
 
     def plan(self, source: Source, options: Options, max_terms: int, mapper: Mapper) -> tuple[Plan, Table]:
-        card, learned, names = self.model.card, self.learned, Names(source.names, "missing_column")
-        spelled = [names.require(column.name, "an input of the live version") for column in learned.inputs]
+        card, live_plan, names = self.model.card, self.live_plan, Names(source.names, "missing_column")
+        spelled = [names.require(column.name, "an input of the live version") for column in live_plan.inputs]
         target = names.require(card.target, "the live version's target")
         weights = options.weights and names.require(options.weights, "the live version's weights")
-        types: dict[str, Expected] = dict(zip(spelled, learned.inputs, strict=True))
+        types: dict[str, Expected] = dict(zip(spelled, live_plan.inputs, strict=True))
         types[target] = Target.of(card).input.type
         if weights:
             types[weights] = "number"
@@ -101,10 +101,10 @@ class AppendBase:
             raise Conflict(f"These rows are already part of {card.name}@{card.version}.", "already_appended")
         with located(table):
             handling = handle_missing(table, spelled, target, replace(options, weights=weights), mapper)
-            gaps = {old.name for old, new in zip(learned.inputs, spelled, strict=True) if new in handling.gapped}
+            gaps = {old.name for old, new in zip(live_plan.inputs, spelled, strict=True) if new in handling.gapped}
             inputs = tuple(
-                _widened(old, new, old.imputed or (table.columns[new.name].missing > 0 and learned.can_impute(old)))
-                for old, new in zip(learned.inputs, handling.inputs, strict=True)
+                _widened(old, new, old.imputed or (table.columns[new.name].missing > 0 and live_plan.can_impute(old)))
+                for old, new in zip(live_plan.inputs, handling.inputs, strict=True)
             )
             added = f"Version {card.version} had {card.rows.used:,} rows, and this adds {handling.used:,}."
             products = parse_features(options.features, Names([column.name for column in inputs]), max_terms)
@@ -113,8 +113,8 @@ class AppendBase:
                 algorithm=card.algorithm,
                 target=Target.of(card) if options.target == card.target else LoggedTarget(card.target),
                 inputs=inputs,
-                written=learned.written,
-                gapped=frozenset({*learned.gapped, *gaps}),
+                written=live_plan.written,
+                gapped=frozenset({*live_plan.gapped, *gaps}),
                 named=frozenset(named_columns(products)),
                 labelled=handling.labelled,
                 used=handling.used,
@@ -127,13 +127,13 @@ class AppendBase:
     def _earlier_rows(self, plan: Plan) -> EarlierRows:
         assert self.model.append_state is not None
         card, arrays = self.model.card, self.model.append_state.arrays
-        set_aside = recalled_rows(arrays, card.rows.read)
-        counts = recalled_counts(self.learned, arrays, plan.inputs)
+        set_aside = stored_rows(arrays, card.rows.read)
+        counts = stored_counts(self.live_plan, arrays, plan.inputs)
         return EarlierRows(card.rows.used, counts, set_aside and self._recoded(set_aside, plan))
 
     def folds(self, layout: SummaryLayout) -> dict[int, Summary]:
         assert self.model.append_state is not None
-        return recalled_folds(self.learned, self.model.append_state.arrays, layout)
+        return stored_folds(self.live_plan, self.model.append_state.arrays, layout)
 
     def sampled(self, plan: Plan, wanted: float) -> Rows | None:
         """Some of the live version's sampled rows, in the new version's level codes."""
@@ -141,13 +141,13 @@ class AppendBase:
         if sample is None:
             return None
         cells = np.column_stack([sample.columns[column.name] for column in plan.inputs])
-        learned = np.flatnonzero(~sample.held_out if self.model.card.options["test_data"] else sample.row >= 0)
-        rows = Rows(cells, sample.target, None, sample.row).take(learned[pick_rows(len(learned), wanted, 0)])
+        live_plan = np.flatnonzero(~sample.held_out if self.model.card.options["test_data"] else sample.row >= 0)
+        rows = Rows(cells, sample.target, None, sample.row).take(live_plan[pick_rows(len(live_plan), wanted, 0)])
         return self._recoded(rows, plan)
 
     def _recoded(self, rows: Rows, plan: Plan) -> Rows:
         """Changes the rows' cells to the plan's level codes, in place."""
-        for codes, old, new in zip(rows.cells.T, self.learned.inputs, plan.inputs, strict=True):
+        for codes, old, new in zip(rows.cells.T, self.live_plan.inputs, plan.inputs, strict=True):
             if old.levels:
                 codes[:] = Recoding(old.levels, new.levels)(codes)
         return rows

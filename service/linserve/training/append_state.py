@@ -55,14 +55,14 @@ class StoredPlan(msgspec.Struct, frozen=True):
         return column.type == "category" or Term((Power(column.name),)) in self.terms
 
 
-def remember(problem: Problem) -> AppendState | None:
+def append_state_of(problem: Problem) -> AppendState | None:
     plan, layout = problem.plan, problem.layout
     if ALGORITHMS[plan.algorithm].method not in APPENDABLE or plan.options.solver != "exact":
         return None
     numbers = [problem.split.stored_as(segment) for segment in range(problem.split.segments)]
     stored = sorted({numbers[segment] for segment in problem.segments})
     folds = {number: problem.summary_of(np.equal(numbers, number)) for number in stored}
-    learned = StoredPlan(
+    live_plan = StoredPlan(
         options=msgspec.structs.asdict(plan.options) | {"test_data": None},
         inputs=plan.inputs,
         written=plan.written,
@@ -78,17 +78,17 @@ def remember(problem: Problem) -> AppendState | None:
     if rows := plan.set_aside:
         arrays |= {"aside_cells": rows.cells, "aside_y": rows.y, "aside_row": rows.row + problem.split.first_row}
         arrays |= {} if rows.weights is None else {"aside_weights": rows.weights}
-    fields = msgspec.structs.asdict(learned)
+    fields = msgspec.structs.asdict(live_plan)
     terms = {name: fields.pop(name) for name in ("written", "terms")}
     return AppendState(fields, terms, arrays | {"shift": layout.shift})
 
 
-def recall(append_state: AppendState) -> StoredPlan:
+def stored_plan(append_state: AppendState) -> StoredPlan:
     without_terms = msgspec.convert({**append_state.layout, **dict.fromkeys(append_state.terms, ())}, StoredPlan)
     return msgspec.structs.replace(without_terms, **append_state.terms)
 
 
-def recalled_rows(arrays: Mapping[str, Any], first_row: int) -> Rows | None:
+def stored_rows(arrays: Mapping[str, Any], first_row: int) -> Rows | None:
     """The rows that were set aside as singletons, which a later row can join. They are numbered from `first_row`."""
     if "aside_row" not in arrays:
         return None
@@ -96,33 +96,33 @@ def recalled_rows(arrays: Mapping[str, Any], first_row: int) -> Rows | None:
     return Rows(cells, y, arrays.get("aside_weights"), arrays["aside_row"] - first_row)
 
 
-def recalled_counts(learned: StoredPlan, arrays: Mapping[str, Any], inputs: Sequence[Input]) -> dict[str, Vector]:
+def stored_counts(live_plan: StoredPlan, arrays: Mapping[str, Any], inputs: Sequence[Input]) -> dict[str, Vector]:
     """The summarised rows in each slot of the widened `inputs` (see `level_slots`), with 2 for several."""
-    encoding = Encoding(learned.inputs, learned.terms, learned.fills)
-    occurs = np.any([arrays[f"root{fold.number}"][:, 1:-1].any(axis=0) for fold in learned.folds], axis=0)
+    encoding = Encoding(live_plan.inputs, live_plan.terms, live_plan.fills)
+    occurs = np.any([arrays[f"root{fold.number}"][:, 1:-1].any(axis=0) for fold in live_plan.folds], axis=0)
     span = dict(zip(encoding.terms, encoding.spans, strict=True))
     counts: dict[str, Vector] = {}
-    for old, new in zip(learned.inputs, inputs, strict=True):
+    for old, new in zip(live_plan.inputs, inputs, strict=True):
         if old.type == "category":
             codes = Recoding(old.levels, new.levels)(np.append(np.arange(len(old.levels)), np.nan)[: old.slots])
             slots = level_slots(new, codes)[occurs[span[Term((Category(old.name),))]]]
             counts[old.name] = 2 * np.bincount(slots, minlength=len(new.levels) + 1).astype(np.float64)
         else:
-            counts[old.name] = np.array([2.0, learned.rare_gaps.get(old.name, 2 * (old.name in learned.gapped))])
+            counts[old.name] = np.array([2.0, live_plan.rare_gaps.get(old.name, 2 * (old.name in live_plan.gapped))])
     return counts
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def recalled_folds(learned: StoredPlan, arrays: Mapping[str, Any], layout: SummaryLayout) -> dict[int, Summary]:
+def stored_folds(live_plan: StoredPlan, arrays: Mapping[str, Any], layout: SummaryLayout) -> dict[int, Summary]:
     """The remembered summaries in a new layout. A column that is new was 0 in every old row."""
     place = {key: slot for slot, key in enumerate(_slot_keys(layout.encoding))}
-    slots = [place[key] for key in _slot_keys(Encoding(learned.inputs, learned.terms, learned.fills))]
+    slots = [place[key] for key in _slot_keys(Encoding(live_plan.inputs, live_plan.terms, live_plan.fills))]
     moved = -layout.shift
     moved[slots] += arrays["shift"]
     folds = {}
-    for fold in learned.folds:
+    for fold in live_plan.folds:
         old = arrays[f"root{fold.number}"]
-        root = np.outer(old[:, 0], [1.0, *moved, learned.y_shift - layout.y_shift])
+        root = np.outer(old[:, 0], [1.0, *moved, live_plan.y_shift - layout.y_shift])
         root[:, 1:-1][:, slots] += old[:, 1:-1]
         root[:, -1] += old[:, -1]
         bounds = None

@@ -20,7 +20,7 @@ from linserve.solvers.summary import Summary, merge
 from linserve.tables.table import Table
 from linserve.terms.notes import Note
 from linserve.training.append import AppendBase
-from linserve.training.append_state import remember
+from linserve.training.append_state import append_state_of
 from linserve.training.card import coefficients_of, fit_notes
 from linserve.training.covariance import with_std_errors
 from linserve.training.design.batches import BatchMaker, TableBatches
@@ -97,19 +97,19 @@ class Solved(Struct, frozen=True, dict=True):
         return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None) | fit.metrics
 
     def append_state(self) -> AppendState | None:
-        return remember(self.problem)
+        return append_state_of(self.problem)
 
 
 class Fitter:
-    def __init__(self, plan: Plan, table: Table, split: Split, mapper: Mapper, past: AppendBase | None) -> None:
+    def __init__(self, plan: Plan, table: Table, split: Split, mapper: Mapper, base: AppendBase | None) -> None:
         self._plan, self._table, self._split, self._mapper = plan, table, split, mapper
         self.reader = plan.reader(table)
         usable = (rows for block in table.blocks for rows in mapper.map(self.reader, [block]))
         # An append may bring only rows that are set aside.
         first = next(rows for rows in chain(usable, [plan.set_aside]) if rows)
-        self._layout = make_layout(plan, table, first, past.learned.fills if past else {})
-        self._remembered = self._recall(past) if past else []
-        if plan.ranges_depend_on_means and not past:
+        self._layout = make_layout(plan, table, first, base.live_plan.fills if base else {})
+        self._remembered = self._recall(base) if base else []
+        if plan.ranges_depend_on_means and not base:
             self._layout = make_layout(plan, table, first, self._means())
 
     def fit(self, sampled_rows: NDArray[np.int64]) -> Fits:
@@ -121,9 +121,9 @@ class Fitter:
                     return self._fit(sampled_rows, precise=False)
             return self._fit(sampled_rows, precise=True)
 
-    def _recall(self, past: AppendBase) -> list[tuple[int, Summary]]:
+    def _recall(self, base: AppendBase) -> list[tuple[int, Summary]]:
         """The summaries of the earlier rows, each with its segment."""
-        stored, split = past.folds(self._layout), self._split
+        stored, split = base.folds(self._layout), self._split
         segment = split.recalled({number: summary.rows for number, summary in stored.items()})
         recalled = [(segment[number], summary) for number, summary in stored.items()]
         if self._plan.rejoined:

@@ -40,33 +40,33 @@ def train_model(
     data: Any,
     options: Options,
     *,
-    past: AppendBase | None = None,
+    base: AppendBase | None = None,
     like: Like | None = None,
     progress: Reporter | None = None,
     max_terms: int = MAX_TERMS,
     executor: Executor = LOCAL,
     hash_rows: bool = False,
 ) -> Model:
-    """Fit `data`, which is anything that `open_source` takes. With `past`, its rows join those of that version.
+    """Fit `data`, which is anything that `open_source` takes. With `base`, its rows join those of that version.
 
     With `like`, `options` are its own. With `hash_rows`, the model can recognise its rows in a comparison.
     """
     started, report, given = time.perf_counter(), progress or unreported, options
-    if past:
-        options = past.options(options)
+    if base:
+        options = base.options(options)
     elif like:
         data, test_data = (bound_to(each, like.card.inputs, like.card.target) for each in (data, options.test_data))
         options = replace(options, test_data=test_data)
     elif isinstance(data, Arrays) and options.target is None:
         options = replace(options, target=data.target)
-    before = past.model.card.rows if past else RowCounts(0, 0, 0)
+    before = base.model.card.rows if base else RowCounts(0, 0, 0)
 
     report(Progress("reading"))
-    reading = past.reading(options) if past else like.reading if like else options
+    reading = base.reading(options) if base else like.reading if like else options
     with executor.open(data, reading) as source, executor.mapper(report) as mapper:
         _check_steps(options, mapper)
-        if past:
-            plan, table = past.plan(source, options, max_terms, mapper)
+        if base:
+            plan, table = base.plan(source, options, max_terms, mapper)
         else:
             options, inputs = like.for_table(options, source.names) if like else (options, None)
             plan, table = plan_with_inputs(source, options, max_terms, mapper, inputs)
@@ -81,23 +81,23 @@ def train_model(
 
                 fits = AdditiveFitter(plan, table, split, mapper).fit(sampled_rows)
             else:
-                fits = Fitter(plan, table, split, mapper, past).fit(sampled_rows)
-            fits = in_own_units(fits, table, mapper, past)
+                fits = Fitter(plan, table, split, mapper, base).fit(sampled_rows)
+            fits = in_own_units(fits, table, mapper, base)
             if options.test_data is None:
                 test = on_held_out_rows(fits, table, mapper)
             else:
                 test = on_test_data(fits, table.reading, executor.open, mapper)
             train_metrics = fits.stored.training_metrics(table, mapper)
-            sample = _sample(fits, test, past.sampled(plan, sampled_share * before.used) if past else None)
+            sample = _sample(fits, test, base.sampled(plan, sampled_share * before.used) if base else None)
         fingerprints, unlisted, tables = [table.fingerprint], None, 1
-        if past:
+        if base:
             fingerprints, unlisted = with_table(
-                past.model.card.provenance, past.model.unlisted_tables, table.fingerprint
+                base.model.card.provenance, base.model.unlisted_tables, table.fingerprint
             )
-            tables += past.model.card.provenance.tables
+            tables += base.model.card.provenance.tables
         row_hashes = None
         if hash_rows:
-            row_hashes = hash_training_rows(fits.stored.plan, sample, table, mapper, past.model if past else None)
+            row_hashes = hash_training_rows(fits.stored.plan, sample, table, mapper, base.model if base else None)
 
     stored, plan, fit = fits.stored, fits.stored.plan, fits.stored.fit
     notes = [*plan.notes, *stored.notes(sample.target, options.algorithm == "auto"), *test.notes]
@@ -122,7 +122,7 @@ def train_model(
         metrics=metrics,
         holdout=holdout_of(plan, split, table) if test.measures else None,
         options=options_of(plan, fit, table.reading, split.test_size),
-        given_options=past.given_options(given) if past else given_options_of(options, plan),
+        given_options=base.given_options(given) if base else given_options_of(options, plan),
         loss_history=fit.history,
         validation=fit.validation,
         notes=merged(notes),

@@ -83,7 +83,7 @@ class Retransformed(Struct, frozen=True):
         return metrics | {name: found[name] for name in UNCHANGED if name in found}
 
 
-def in_own_units(fits: Fits, table: Table, mapper: Mapper, past: AppendBase | None) -> Fits:
+def in_own_units(fits: Fits, table: Table, mapper: Mapper, base: AppendBase | None) -> Fits:
     """`fits` as they are, unless they are of the target's logarithm."""
     target = fits.stored.plan.target
     if not isinstance(target, LoggedTarget):
@@ -95,13 +95,13 @@ def in_own_units(fits: Fits, table: Table, mapper: Mapper, past: AppendBase | No
         reader = replace(fits.stored.plan, target=own_target).reader(table)
         add = partial(_sums, reader, [each.predictor for each in fitted], fits.stored.split)
         for at, sums in enumerate(np.sum(list(mapper.map(add, table.blocks, "measuring")), axis=0)):
-            weight, smeared, total = (sums + _earlier_sums(past, fitted[at], sums[0]) if past else sums).tolist()
+            weight, smeared, total = (sums + _earlier_sums(base, fitted[at], sums[0]) if base else sums).tolist()
             if not 0 < smeared < math.inf:
                 message = f"The values of {quoted(target.name)} are too far apart for their mean to be predicted."
                 raise Invalid(message, "overflow", column=target.name)
             families[at], constants[at] = LogGaussian(smeared / weight), np.log([total / smeared])
     stored, *trial = (
-        Retransformed(each, replace(each.plan, target=replace(own_target, family=family)), constant, past is None)
+        Retransformed(each, replace(each.plan, target=replace(own_target, family=family)), constant, base is None)
         for each, family, constant in zip(fitted, families, constants, strict=True)
     )
     sampled, *skipped = (replace(rows, y=np.exp(rows.y)) for rows in (fits.sampled, *fits.skipped))
@@ -124,13 +124,13 @@ def _ratios(predictor: Predictor, rows: Rows) -> Vector:
     return ratios
 
 
-def _earlier_sums(past: AppendBase, fitted: Fitted, new_weight: float) -> Vector:
+def _earlier_sums(base: AppendBase, fitted: Fitted, new_weight: float) -> Vector:
     """`_sums` of the rows that an append no longer has. Their sample shows how the new fit changes their residuals."""
-    card, parameters, inputs = past.model.card, past.model.parameters, past.learned.inputs
+    card, parameters, inputs = base.model.card, base.model.parameters, base.live_plan.inputs
     assert isinstance(fitted, Solved)
     assert isinstance(card.family, LogGaussian)
     smearing = card.family.smearing
-    then, now = (past.sampled(plan, math.inf) for plan in (replace(fitted.plan, inputs=inputs), fitted.plan))
+    then, now = (base.sampled(plan, math.inf) for plan in (replace(fitted.plan, inputs=inputs), fitted.plan))
     if then and now:
         earlier = Predictor(Encoding(inputs, parameters.terms, parameters.fills), parameters)
         smearing *= np.nanmean(_ratios(fitted.predictor, now)) / np.nanmean(_ratios(earlier, then))

@@ -21,7 +21,7 @@ from linserve.model.reading.values import (
     read_texts,
 )
 from linserve.tables.convert.markers import Markers
-from linserve.tables.read_options import Carried
+from linserve.tables.read_options import InheritedReading
 from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.levels import LevelMatcher
 from linserve.terms.names import fold
@@ -43,7 +43,7 @@ class RowReader:
     infinities, are left for `predict` to accept or refuse.
     """
 
-    def __init__(self, inputs: Sequence[Input], reading: Carried) -> None:
+    def __init__(self, inputs: Sequence[Input], reading: InheritedReading) -> None:
         self.inputs = tuple(inputs)
         self.names = [column.name for column in inputs]
         self.numeric = all(column.type == "number" for column in inputs)

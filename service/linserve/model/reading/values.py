@@ -17,7 +17,7 @@ from linserve.tables.convert.date_text import DateFormats, days_of, iso_days
 from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.texts import TextReader
 from linserve.tables.infer.forms import form_warnings
-from linserve.tables.read_options import Carried
+from linserve.tables.read_options import InheritedReading
 from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.levels import BOOLEAN_LEVELS, LevelMatcher, spelled
 from linserve.terms.notes import Note
@@ -97,7 +97,7 @@ def _text(value: object, row: int, column: Input, needed: str) -> float | str:
     return math.nan if not text or text.lower() in STANDARD else text
 
 
-def read_texts(columns: Mapping[str, list[Any]], inputs: Sequence[Input], reading: Carried) -> list[Note]:
+def read_texts(columns: Mapping[str, list[Any]], inputs: Sequence[Input], reading: InheritedReading) -> list[Note]:
     """Replace the texts among these inputs' cells by what they would mean in a file, and give any warnings."""
     counted = {name: Counter(cell for cell in cells if isinstance(cell, str)) for name, cells in columns.items()}
     reader = TextReader(counted, inputs, reading)

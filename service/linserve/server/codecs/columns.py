@@ -37,13 +37,13 @@ def plain_csv_column(body: bytes, name: str) -> Column:
 
 
 def table_column(upload: Upload, reading: Reading, name: str) -> Column:
-    from linserve.tables.formats.parts import Wanted
+    from linserve.tables.formats.parts import ColumnRequest
 
     with ExitStack() as stack:
         (part,) = open_parts(upload, reading, stack).parts
         if (at := _position(part.header.names, name)) is None:
             return None
-        frames = part.frames(Wanted([part.header.names[at]], predicting=True))
+        frames = part.frames(ColumnRequest([part.header.names[at]], predicting=True))
         return [value for frame in frames for value in frame.to_series(at).to_list()]
 
 

@@ -15,7 +15,7 @@ from linserve.server.codecs.fields import merged_fields
 from linserve.server.codecs.options import request_options, url_options
 from linserve.server.models.cache import WouldBlock
 from linserve.tables import Upload, carried_reading, read_cells
-from linserve.tables.read_options import UNSET, Carried
+from linserve.tables.read_options import UNSET, InheritedReading
 from linserve.terms.names import fold
 
 READING = Reading.__struct_fields__
@@ -46,22 +46,22 @@ def decode_table(call: Call) -> DecodedRequest:
 
     upload = Upload(call.body, "Request body")
     # How the full reader read the table, if it took that one.
-    carried: Carried | None = None
+    inherited: InheritedReading | None = None
 
     def read(model: Model) -> Read:
-        nonlocal carried
+        nonlocal inherited
         if not given and (cells := plain_cells(model, call.body)) is not None:
             return cells, ()
         if not call.may_block:
             # The full reader may first have to import polars.
             raise WouldBlock
-        carried = carried_reading(model.card.options, reading)
-        if carried.separator is None and _is_comma_separated(model, call.body):
-            carried = msgspec.structs.replace(carried, separator=",")
-        return read_cells(upload, model.card.inputs, carried, options.unknown)
+        inherited = carried_reading(model.card.options, reading)
+        if inherited.separator is None and _is_comma_separated(model, call.body):
+            inherited = msgspec.structs.replace(inherited, separator=",")
+        return read_cells(upload, model.card.inputs, inherited, options.unknown)
 
     def column(_: Call, name: str, __: int | None) -> Column:
-        return plain_csv_column(call.body, name) if carried is None else table_column(upload, carried, name)
+        return plain_csv_column(call.body, name) if inherited is None else table_column(upload, inherited, name)
 
     return DecodedRequest(options, read, version_label=label, column=column)
 

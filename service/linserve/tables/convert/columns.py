@@ -17,7 +17,7 @@ from linserve.tables.convert.pieces import complaint, figures, levels, spelled
 from linserve.tables.extent import Extent, extent_of, merged
 from linserve.tables.formats.parts import Piece
 from linserve.tables.infer.categories import Levels
-from linserve.tables.infer.forms import Form
+from linserve.tables.infer.forms import ColumnForm
 from linserve.tables.infer.survey import KeptChunk
 from linserve.tables.spool import Kept, Spool, fetch_into
 from linserve.tables.typed import fault_at
@@ -26,19 +26,19 @@ from linserve.tables.typed import fault_at
 class Rule(NamedTuple):
     """How a column is read in every part. `is_fixed` says that its type was given."""
 
-    form: Form
+    form: ColumnForm
     levels: Levels
     is_fixed: bool
 
 
-class Outcome(NamedTuple):
+class ConvertedColumn(NamedTuple):
     """What one column of one part holds."""
 
     extent: Extent
     digest: bytes
 
 
-Outcomes = dict[str, Outcome | Invalid]
+ConvertedColumns = dict[str, ConvertedColumn | Invalid]
 
 
 @dataclass(frozen=True)
@@ -54,25 +54,29 @@ class KeptBlock:
         return by_column.T
 
 
-class Settled(NamedTuple):
+class ConvertedPart(NamedTuple):
+    """One part's blocks of cells, and what its columns hold."""
+
     blocks: list[KeptBlock]
-    outcomes: Outcomes
+    outcomes: ConvertedColumns
 
 
 @dataclass(frozen=True)
-class Settler:
+class ColumnConverter:
+    """Converts a part's columns to cells, by rules that all parts share."""
+
     rules: Mapping[str, Rule]
     markers: Markers
     formats: DateFormats
 
-    def settle(self, chunks: Sequence[KeptChunk], spool: Spool) -> Settled:
+    def convert(self, chunks: Sequence[KeptChunk], spool: Spool) -> ConvertedPart:
         """The chunks lose their pieces as these become cells, so that the two are not held at once."""
         blocks = [KeptBlock(chunk.start, chunk.rows, {}) for chunk in chunks]
-        return Settled(blocks, {name: self._column(name, chunks, blocks, spool) for name in self.rules})
+        return ConvertedPart(blocks, {name: self._column(name, chunks, blocks, spool) for name in self.rules})
 
     def _column(
         self, name: str, chunks: Sequence[KeptChunk], blocks: Sequence[KeptBlock], spool: Spool
-    ) -> Outcome | Invalid:
+    ) -> ConvertedColumn | Invalid:
         (form, found, _), markers = self.rules[name], self.markers.of(name)
         digest, extents = xxhash.xxh3_128(), []
         for chunk, block in zip(chunks, blocks, strict=True):
@@ -91,7 +95,7 @@ class Settler:
             digest.update(for_hashing(cells, bool(extent.missing[0])).data)
             unchanged = kept.values if cells is piece.values else None
             block.columns[name] = spool.keep(cells) if unchanged is None else unchanged
-        return Outcome(merged(extents), digest.digest())
+        return ConvertedColumn(merged(extents), digest.digest())
 
     def _refusal(self, name: str, chunk: KeptChunk, piece: Piece, cells: Vector) -> Invalid:
         rule, row = self.rules[name], int(np.isinf(cells).argmax())

@@ -9,7 +9,7 @@ from linserve.tables.convert.date_text import DateFormats, parse_date
 from linserve.tables.convert.number_text import parse_number
 from linserve.tables.convert.times import TWO_FIELDS
 from linserve.tables.convert.units import PERCENT, same_unit
-from linserve.tables.infer.forms import Form
+from linserve.tables.infer.forms import ColumnForm
 
 FIX = "Fix the cell, or list it in missing_values"
 # A spreadsheet's count of days, from 1927 on, with any time of day.
@@ -23,7 +23,7 @@ class Complaint(NamedTuple):
     code: str
 
 
-def complaint_about(text: str, form: Form, formats: DateFormats, way_out: str = "") -> Complaint:
+def complaint_about(text: str, form: ColumnForm, formats: DateFormats, way_out: str = "") -> Complaint:
     """`way_out` is a further remedy for text among numbers or dates."""
     rest, code = (
         _not_a_date(text, form, formats, way_out) if form.type == "date" else _not_a_number(text, form, way_out)
@@ -31,7 +31,7 @@ def complaint_about(text: str, form: Form, formats: DateFormats, way_out: str = 
     return Complaint(f"is {quoted(text)}, {rest}", code)
 
 
-def _not_a_date(text: str, form: Form, formats: DateFormats, way_out: str) -> tuple[str, str]:
+def _not_a_date(text: str, form: ColumnForm, formats: DateFormats, way_out: str) -> tuple[str, str]:
     date = parse_date(text, formats.given)
     if date and None not in date.days and form.order is None and formats.given is None:
         advice = "Set date_format, such as %d/%m/%Y for day first or %m/%d/%Y for month first."
@@ -46,7 +46,7 @@ def _not_a_date(text: str, form: Form, formats: DateFormats, way_out: str) -> tu
     return f"but the column holds dates{written}. {FIX}, or set date_format.{way_out}", "not_a_date"
 
 
-def _not_a_number(text: str, form: Form, way_out: str) -> tuple[str, str]:
+def _not_a_number(text: str, form: ColumnForm, way_out: str) -> tuple[str, str]:
     number = parse_number(text)
     if text.lower().lstrip("+-") in ("inf", "infinity") or (number and any(map(math.isinf, number.values.values()))):
         return f"but a number must be finite. {FIX}.", "not_finite"

@@ -12,7 +12,7 @@ from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, LinserveError, listed, quoted, suggestion
 from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.pieces import REFUSED, complaint, figures, is_nested, levels, text_at
-from linserve.tables.formats.parts import Piece, Positions, Wanted, columns_of
+from linserve.tables.formats.parts import ColumnRequest, Piece, Positions, columns_of
 from linserve.tables.formats.values import series_of_values
 from linserve.tables.infer.forms import form_warnings
 from linserve.tables.infer.survey import KeptChunk, per_part
@@ -53,7 +53,7 @@ class InputReader:
         # A row of bare separators is padding, unless the model can score it.
         empty_rows = bool(inputs) and all(column.imputed for column in inputs)
         names = [column.name for column in inputs]
-        self._wanted = Wanted(names, predicting=True, empty_rows=empty_rows, faulty_rows=faulty_rows)
+        self._wanted = ColumnRequest(names, predicting=True, empty_rows=empty_rows, faulty_rows=faulty_rows)
         types = {column.name: column for column in inputs}
         self._survey, self._forms = source.surveyed(self._wanted, types, source.spool())
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}

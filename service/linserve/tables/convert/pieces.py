@@ -16,13 +16,13 @@ from linserve.tables.convert.numbers import Spellings, matches
 from linserve.tables.convert.times import TWO_FIELDS
 from linserve.tables.convert.units import SECONDS, same_unit
 from linserve.tables.formats.parts import NO_TEXT, Piece
-from linserve.tables.infer.forms import Form
+from linserve.tables.infer.forms import ColumnForm
 
 # Marks a refused cell. No sound cell is infinite.
 REFUSED = np.inf
 
 
-def figures(piece: Piece, form: Form, markers: Markers, formats: DateFormats) -> Vector:
+def figures(piece: Piece, form: ColumnForm, markers: Markers, formats: DateFormats) -> Vector:
     """The cells of a column of numbers or dates: NaN where missing, and infinite where refused."""
     if (cells := piece.typed(markers)) is not None:
         cells = _typed_figures(cells, piece, form)
@@ -69,14 +69,14 @@ def text_at(piece: Piece, row: int) -> str:
     return "" if piece.values is None or np.isnan(piece.values[row]) else spelled(piece.values[row], piece)
 
 
-def complaint(piece: Piece, row: int, form: Form, formats: DateFormats, way_out: str = "") -> Complaint:
+def complaint(piece: Piece, row: int, form: ColumnForm, formats: DateFormats, way_out: str = "") -> Complaint:
     """Why `figures` refused a cell. `way_out` is a further remedy for text among numbers or dates."""
     if is_nested(piece, row):
         return Complaint("holds a list or an object, but a cell must be a single value.", "nested_value")
     return complaint_about(text_at(piece, row), form, formats, way_out)
 
 
-def _typed_figures(cells: Vector, piece: Piece, form: Form) -> Vector:
+def _typed_figures(cells: Vector, piece: Piece, form: ColumnForm) -> Vector:
     if form.type == "date" and piece.kind != "date":
         # 20240331 is a date, whether it comes as text or as a number.
         distinct, inverse = np.unique(cells, return_inverse=True)
@@ -89,7 +89,7 @@ def _typed_figures(cells: Vector, piece: Piece, form: Form) -> Vector:
     return cells
 
 
-def _days(texts: pl.Series, form: Form, formats: DateFormats) -> Vector:
+def _days(texts: pl.Series, form: ColumnForm, formats: DateFormats) -> Vector:
     dates = Dates(texts, formats)
     days = dates.days(form.order).copy()
     if form.century_start != USUAL_START and (short := dates.short & ~np.isnan(days)).any():
@@ -99,7 +99,7 @@ def _days(texts: pl.Series, form: Form, formats: DateFormats) -> Vector:
     return days
 
 
-def _numbers(texts: pl.Series, form: Form) -> Vector:
+def _numbers(texts: pl.Series, form: ColumnForm) -> Vector:
     spellings = Spellings(texts)
     values, units = spellings.values(form.decimal, form.zero_groups), spellings.units
     if form.unit is None and units.null_count() == len(texts):

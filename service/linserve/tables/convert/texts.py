@@ -15,9 +15,9 @@ from linserve.tables.convert.date_text import Date, parse_date
 from linserve.tables.convert.number_text import ZERO_GROUP, Number, as_fraction, parse_number, to_float
 from linserve.tables.convert.times import ONE_DIGIT_HOURS, TWO_FIELDS
 from linserve.tables.convert.units import same_unit
-from linserve.tables.infer.forms import Form, forms_of
+from linserve.tables.infer.forms import ColumnForm, forms_of
 from linserve.tables.infer.profile import Profile
-from linserve.tables.read_options import Carried
+from linserve.tables.read_options import InheritedReading
 from linserve.terms.inputs import Input
 
 
@@ -27,7 +27,7 @@ class TextReader:
     `texts` has the trimmed texts of each input that holds any, counted.
     """
 
-    def __init__(self, texts: Mapping[str, Counter[str]], inputs: Sequence[Input], reading: Carried) -> None:
+    def __init__(self, texts: Mapping[str, Counter[str]], inputs: Sequence[Input], reading: InheritedReading) -> None:
         fitted = {column.name: column for column in inputs if column.name in texts}
         self._parsed: dict[tuple[str, str], Number | Date | None] = {}
         profiles = {name: Profile() for name in texts}
@@ -84,7 +84,7 @@ def _needs_order(date: Date) -> bool:
     return None not in date.days and not ({"day", "month"} <= date.days.keys() and len(set(date.days.values())) == 1)
 
 
-def _number(text: str, number: Number, form: Form) -> float:
+def _number(text: str, number: Number, form: ColumnForm) -> float:
     if (form.decimal is None and _needs_mark(number)) or (form.unclear_clock and re.match(TWO_FIELDS, text)):
         return math.nan
     mark = form.decimal or "."
@@ -96,7 +96,7 @@ def _number(text: str, number: Number, form: Form) -> float:
     return as_fraction(value) if form.fraction else value
 
 
-def _date(date: Date, form: Form) -> float:
+def _date(date: Date, form: ColumnForm) -> float:
     if form.order is None and _needs_order(date):
         return math.nan
     days = date.days.get(None, date.days.get(form.order or "day", math.nan))

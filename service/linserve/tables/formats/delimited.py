@@ -25,7 +25,7 @@ from linserve.tables.formats.header import reach
 from linserve.tables.formats.layout.body import Body, Grids
 from linserve.tables.formats.layout.footer import FOOTER_ROWS
 from linserve.tables.formats.layout.grid import Grid
-from linserve.tables.formats.parts import Chunk, Piece, Positions, Wanted, columns_of, text_piece
+from linserve.tables.formats.parts import Chunk, ColumnRequest, Piece, Positions, columns_of, text_piece
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.sources.text import Text
 
@@ -48,7 +48,7 @@ class DelimitedPart:
         self.reading = Reading(separator=separator, encoding=text.encoding, header=layout.head.header)
         self._body = Body(layout.header, layout.sample, reading, "," if separator == ";" else ".")
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         marks = self._decimal_marks(wanted)
 
         def pieces(columns: Mapping[str, pl.Series]) -> dict[str, Piece]:
@@ -62,10 +62,10 @@ class DelimitedPart:
         floats = {name for name, mark in marks.items() if mark == "."}
         return self._body.chunks(partial(self._grids, wanted, floats), wanted, pieces)
 
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         return self._body.frames(partial(self._grids, wanted, set()), wanted)
 
-    def _decimal_marks(self, wanted: Wanted) -> dict[str, Mark]:
+    def _decimal_marks(self, wanted: ColumnRequest) -> dict[str, Mark]:
         """The columns whose first rows leave no doubt of their decimal mark, so that they parse straight to floats."""
         sample, names = self._layout.sample, set(wanted.names).difference(wanted.verbatim)
         certain = self._decimal
@@ -79,7 +79,7 @@ class DelimitedPart:
                     marks[name] = mark
         return marks
 
-    def _grids(self, wanted: Wanted, floats: set[str]) -> Grids:
+    def _grids(self, wanted: ColumnRequest, floats: set[str]) -> Grids:
         """While a thread parses one stretch, the caller works on the one before, and then the next is read."""
         with self._text.open() as stream, ThreadPoolExecutor(1, "linserve-parse") as parser:
             for _ in range(self._layout.skipped_lines):
@@ -150,7 +150,7 @@ class DelimitedPart:
         frame.columns = [*names, *(f" {index}" for index in range(len(names), span))]
         return frame
 
-    def _irregular(self, text: str, first: int, stream: Iterable[str], wanted: Wanted) -> tuple[Grid, int]:
+    def _irregular(self, text: str, first: int, stream: Iterable[str], wanted: ColumnRequest) -> tuple[Grid, int]:
         """The rows that start in `text`, the last of which may run on into `stream`, and the next line."""
         width, end = len(self.header.names), first + text.count("\n") - 1
         rows: list[Sequence[str]] = []

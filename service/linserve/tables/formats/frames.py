@@ -12,7 +12,7 @@ from linserve.tables import limits
 from linserve.tables.convert.dates import MICROSECONDS_PER_DAY
 from linserve.tables.formats.extensions import period_series, without_extension
 from linserve.tables.formats.header import Header, header_of
-from linserve.tables.formats.parts import NO_TEXT, Chunk, Piece, Positions, Wanted, columns_of, text_piece
+from linserve.tables.formats.parts import NO_TEXT, Chunk, ColumnRequest, Piece, Positions, columns_of, text_piece
 from linserve.tables.formats.values import EXACT_INTEGERS, piece_of_values, series_of_values
 from linserve.terms.notes import Note
 
@@ -72,10 +72,10 @@ class FramePart:
     def columns(self) -> list[pl.Series]:
         return self._frame.get_columns()
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         return frame_chunks(self.label, self._frame[list(wanted.names)].iter_slices(self._step))
 
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         return self._frame.iter_slices(self._step)
 
     @property
@@ -93,14 +93,14 @@ class ColumnsPart:
     notes: Sequence[Note] = ()
     reading: Reading = Reading()  # noqa: RUF009
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         by_name = dict(zip(self.header.names, self.columns, strict=True))
         whole = {name: piece_of_column(by_name[name]) for name in wanted.names}
         for rows in self._spans():
             span = slice(rows.start, rows.stop)
             yield Chunk(Positions(self.label, rows), {name: _cut(piece, span) for name, piece in whole.items()})
 
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         named = zip(self.header.names, self.columns, strict=True)
         frame = pl.DataFrame({name: _series_of_column(column) for name, column in named})
         return frame.iter_slices(limits.block_rows(frame.width))

@@ -19,7 +19,7 @@ from linserve.tables import limits
 from linserve.tables.formats.extensions import without_extension
 from linserve.tables.formats.frames import frame_chunks
 from linserve.tables.formats.header import header_of
-from linserve.tables.formats.parts import Chunk, Wanted
+from linserve.tables.formats.parts import Chunk, ColumnRequest
 from linserve.tables.formats.values import series_of_values
 from linserve.tables.sources.content import Content
 from linserve.terms.notes import Note
@@ -42,10 +42,10 @@ class ParquetPart:
             self._rows: int = 0 if self._foreign else self._scan().select(pl.len()).collect().item()
         self._check_size(self._rows)
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         return frame_chunks(self.label, self._batches(wanted.names))
 
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         return self._batches(self.header.names)
 
     def _batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from linserve.tables.formats.header import Header, header_of
-from linserve.tables.formats.parts import NO_TEXT, Chunk, Part, Piece, Wanted
+from linserve.tables.formats.parts import NO_TEXT, Chunk, ColumnRequest, Part, Piece
 from linserve.terms.names import Names
 
 
@@ -29,7 +29,7 @@ class PartitionedPart:
         self.label, self.notes, self.reading = part.label, part.notes, part.reading
         self.header = Header([*part.header.names, *names], part.header.unnamed)
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         values = {name: self._values[name] for name in wanted.names if name in self._values}
         for chunk in self._part.chunks(self._in_file(wanted)):
             pieces = {
@@ -38,10 +38,10 @@ class PartitionedPart:
             }
             yield replace(chunk, pieces={**chunk.pieces, **pieces})
 
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         columns = [pl.lit(value, pl.String).alias(name) for name, value in self._values.items()]
         return (frame.with_columns(columns) for frame in self._part.frames(self._in_file(wanted)))
 
-    def _in_file(self, wanted: Wanted) -> Wanted:
+    def _in_file(self, wanted: ColumnRequest) -> ColumnRequest:
         """One column at least is read, which counts the rows."""
         return wanted._replace(names=[n for n in wanted.names if n not in self._values] or self.header.names[:1])

@@ -17,7 +17,7 @@ from linserve.tables.table import Place
 from linserve.terms.notes import Note
 
 NO_TEXT = -1
-# The fields of `Wanted` that hold some of its names.
+# The fields of `ColumnRequest` that hold some of its names.
 SETS_OF_NAMES = ("verbatim", "numbers", "dates", "stored")
 # Up to this many cells, a Python dictionary is done before a call to polars has started.
 FEW_CELLS = 2000
@@ -70,7 +70,7 @@ class Chunk:
         return len(self.positions.numbers)
 
 
-class Wanted(NamedTuple):
+class ColumnRequest(NamedTuple):
     """The columns to read, in a part's own spelling.
 
     `verbatim` columns keep their text, and `numbers` and `dates` are known to hold those. When `predicting`, a totals
@@ -88,7 +88,7 @@ class Wanted(NamedTuple):
     faulty_rows: bool = False
     stored: Collection[str] = ()
 
-    def without(self, names: Collection[str]) -> "Wanted":
+    def without(self, names: Collection[str]) -> "ColumnRequest":
         sets: dict[str, Any] = {each: set(getattr(self, each)).difference(names) for each in SETS_OF_NAMES}
         return self._replace(names=[name for name in self.names if name not in names], **sets)
 
@@ -113,13 +113,13 @@ class Surveyable(Heading, Protocol):
     @property
     def notes(self) -> Sequence[Note]: ...
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]: ...
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]: ...
 
 
 class Part(Surveyable, Protocol):
     """One file or frame. It can be read many times, and gives the same rows each time."""
 
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         """The rows that `chunks` gives, with every column as the source has it."""
 
 

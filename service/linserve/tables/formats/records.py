@@ -17,7 +17,7 @@ from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.formats.frames import ColumnsPart, piece_of_column
 from linserve.tables.formats.header import header_of
-from linserve.tables.formats.parts import Chunk, Part, Positions, Wanted
+from linserve.tables.formats.parts import Chunk, ColumnRequest, Part, Positions
 from linserve.tables.formats.quick_json import flat_rows, shallow_document, uniform_rows
 from linserve.tables.formats.values import kinds_of, series_of_values
 from linserve.tables.sources.text import Text
@@ -109,12 +109,12 @@ class LinesPart:
         self.header = header_of(list(keys), self.label)
         self._keys = dict(zip(self.header.names, keys, strict=True))
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         for batch in self._batches():
             pieces = {name: piece_of_column(batch.column(self._keys[name])) for name in wanted.names}
             yield Chunk(Positions(self.label, np.array(batch.lines), "line"), pieces)
 
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         kinds: dict[str, set[type]] = defaultdict(set)
         for batch in self._batches():
             for key in self._keys.values():

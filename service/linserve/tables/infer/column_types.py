@@ -13,18 +13,18 @@ from linserve.arrays import Vector
 from linserve.errors import Invalid, TooLarge, quoted
 from linserve.tables import limits
 from linserve.tables.convert.century import USUAL_START, start_around, years_of
-from linserve.tables.convert.columns import KeptBlock, Outcome, Rule, Settler, typed_levels
+from linserve.tables.convert.columns import ColumnConverter, ConvertedColumn, KeptBlock, Rule, typed_levels
 from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
+from linserve.tables.convert.part_executor import PartExecutor
 from linserve.tables.convert.units import SECONDS
 from linserve.tables.extent import merged
-from linserve.tables.holding import Holder
 from linserve.tables.infer.categories import Levels, boolean_levels, levels_of
 from linserve.tables.infer.counters import find_counters
-from linserve.tables.infer.forms import Form
+from linserve.tables.infer.forms import ColumnForm
 from linserve.tables.infer.survey import Survey
 from linserve.tables.infer.usable import judged, leaving_out, names_an_identifier
-from linserve.tables.numeric import Plain
+from linserve.tables.numeric import NumericColumns
 from linserve.tables.table import Block, Column
 from linserve.tables.typed import leading_cells
 from linserve.terms.names import fold
@@ -41,22 +41,27 @@ class Roles(NamedTuple):
     target: str | None
 
 
-class Typist:
-    """`blocks`, `notes` and the fingerprint are known once `columns` has been called."""
+class TypeInference:
+    """Decides each column's type and levels across all parts, and then converts it.
 
-    def __init__(self, found: Survey, holder: Holder, roles: Roles, markers: Markers, formats: DateFormats) -> None:
+    `blocks`, `notes` and the fingerprint are known once `columns` has been called.
+    """
+
+    def __init__(
+        self, found: Survey, executor: PartExecutor, roles: Roles, markers: Markers, formats: DateFormats
+    ) -> None:
         self.blocks: Sequence[Block] = ()
         self.notes: list[Note] = []
-        self._found, self._holder, self._roles = found, holder, roles
+        self._found, self._executor, self._roles = found, executor, roles
         self._markers, self._formats = markers, formats
         self._digests: dict[str, bytes] = {}
 
-    def columns(self, forms: Mapping[str, Form], plain: Mapping[str, Plain]) -> dict[str, Column]:
+    def columns(self, forms: Mapping[str, ColumnForm], plain: Mapping[str, NumericColumns]) -> dict[str, Column]:
         """`forms` are those of the surveyed columns."""
         texts = self._texts([name for name, form in forms.items() if form.type == "category" and not form.identifier])
         decided = {name: self._rule(name, form, texts.get(name)) for name, form in forms.items()}
         rules = {name: rule for name, rule in decided.items() if isinstance(rule, Rule)}
-        self.blocks, parts = self._holder.settle(Settler(rules, self._markers, self._formats))
+        self.blocks, parts = self._executor.convert(ColumnConverter(rules, self._markers, self._formats))
         for block in self.blocks if plain else ():
             assert isinstance(block, KeptBlock)
             rows = slice(block.start, block.start + block.rows)
@@ -84,14 +89,14 @@ class Typist:
     def _texts(self, categories: Sequence[str]) -> dict[str, Counter[str]]:
         """The counted spellings of each category that has not too many."""
         texts = {name: own.copy() for name in categories if (own := self._found.profiles[name].texts) is not None}
-        for part in self._holder.map_parts(partial(typed_levels, list(texts), self._markers)) if texts else ():
+        for part in self._executor.map_parts(partial(typed_levels, list(texts), self._markers)) if texts else ():
             for name in list(texts):
                 texts[name].update(part[name])
                 if part[name] is None or len(texts[name]) > limits.MAX_LEVELS:
                     del texts[name]
         return texts
 
-    def _rule(self, name: str, form: Form, texts: Counter[str] | None) -> Rule | Column:
+    def _rule(self, name: str, form: ColumnForm, texts: Counter[str] | None) -> Rule | Column:
         """How the column is read; or, when it is not, the column as left out."""
         optional, as_typed = name not in self._roles.required, name in self._roles.as_typed
         if optional and self._found.profiles[name].counts["nested"]:
@@ -113,7 +118,7 @@ class Typist:
             raise TooLarge(message, "too_many_levels", column=name)
         return Rule(form, found, name in self._roles.fixed)
 
-    def _column(self, name: str, rule: Rule, parts: Sequence[Outcome | Invalid]) -> Column:
+    def _column(self, name: str, rule: Rule, parts: Sequence[ConvertedColumn | Invalid]) -> Column:
         optional, unnamed = name not in self._roles.required, name in self._roles.unnamed
         outcomes = []
         for part in parts:
@@ -144,7 +149,7 @@ class Typist:
     def is_kept(self, column: Column) -> bool:
         return column.name in self._roles.required or not column.left_out
 
-    def _described(self, name: str, rule: Rule, outcomes: Sequence[Outcome]) -> Column:
+    def _described(self, name: str, rule: Rule, outcomes: Sequence[ConvertedColumn]) -> Column:
         low, high, missing, whole = np.array(merged(part.extent for part in outcomes), object)[:, 0]
         if rule.form.type == "category":
             boolean = rule.form.boolean and name not in self._roles.as_typed
@@ -159,7 +164,7 @@ class Typist:
         unit, decimal = None if form.fraction else form.unit, form.decimal if form.zero_groups else None
         return Column(name, "number", missing, low, high, whole, unit=unit, decimal=decimal)
 
-    def _form_notes(self, name: str, form: Form) -> list[Note]:
+    def _form_notes(self, name: str, form: ColumnForm) -> list[Note]:
         counts = self._found.profiles[name].counts
         found = []
         if form.fraction:

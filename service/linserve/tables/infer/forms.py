@@ -15,7 +15,7 @@ from linserve.tables.convert.times import parse_time
 from linserve.tables.convert.units import PERCENT, SECONDS, same_unit
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.type_rules import is_boolean, type_of
-from linserve.tables.read_options import Carried
+from linserve.tables.read_options import InheritedReading
 from linserve.tables.table import IDENTIFIER, Expected, type_given
 from linserve.terms.inputs import Input, InputType, Mark
 from linserve.terms.notes import Note
@@ -23,8 +23,10 @@ from linserve.terms.notes import Note
 Choice = TypeVar("Choice")
 
 
-class Form(Struct, frozen=True):
-    """`decimal`, `order` and `century_start` are None when the table does not show them. A cell that needs one is
+class ColumnForm(Struct, frozen=True):
+    """How a column's values are written.
+
+    `decimal`, `order` and `century_start` are None when the table does not show them. A cell that needs one is
     then refused. `assumed` says that some cell needed a mark or an order, and that it came from the training table.
 
     Every number but a zero has the `unit`. A `fraction` is a percentage read as 0.25. With `zero_groups`, 0,750 is
@@ -47,9 +49,9 @@ class Form(Struct, frozen=True):
 def forms_of(
     profiles: Mapping[str, Profile],
     expected: Mapping[str, Expected],
-    reading: Carried,
+    reading: InheritedReading,
     separators: Collection[str | None] = (),
-) -> dict[str, Form]:
+) -> dict[str, ColumnForm]:
     """A column's own cells decide first, then the other columns, then what is usual for this model."""
     inputs = {name: column for name, column in expected.items() if isinstance(column, Input)}
     types = {name: type_given(expected.get(name)) or type_of(profile) for name, profile in profiles.items()}
@@ -68,15 +70,15 @@ def forms_of(
             order = orders[name] or table_order
             start = _century_start(profile, order, expected.get(name), reading)
             assumed = usual_order and profile.counts["unordered"] > 0
-            forms[name] = Form("date", order=order, century_start=start, assumed=assumed)
+            forms[name] = ColumnForm("date", order=order, century_start=start, assumed=assumed)
         elif expected.get(name) == IDENTIFIER:
-            forms[name] = Form("category", identifier=True)
+            forms[name] = ColumnForm("category", identifier=True)
         else:
-            forms[name] = Form("category", boolean=is_boolean(profile))
+            forms[name] = ColumnForm("category", boolean=is_boolean(profile))
     return forms
 
 
-def form_warnings(fitted: Input, form: Form) -> list[Note]:
+def form_warnings(fitted: Input, form: ColumnForm) -> list[Note]:
     """What a caller should know about the way in which an input was read."""
     name, notes = quoted(fitted.name), []
     if form.unit not in (None, PERCENT, SECONDS) and fitted.unit is None:
@@ -89,7 +91,7 @@ def form_warnings(fitted: Input, form: Form) -> list[Note]:
     return notes
 
 
-def as_stored(expected: Expected, reading: Carried) -> bool:
+def as_stored(expected: Expected, reading: InheritedReading) -> bool:
     """Whether a model learned this column as a worksheet stores it: 0.25 for 25%, and a time as a date in 1899."""
     if not reading.is_legacy or reading.percent is not None:
         return False
@@ -105,7 +107,7 @@ def _agreed(by_column: Iterable[Choice | None], usual: Choice | None) -> tuple[C
     return (shown.pop() if len(shown) == 1 else None, False) if shown else (usual, usual is not None)
 
 
-def _number_form(profile: Profile, mark: Mark | None, fitted: Input | None, reading: Carried) -> Form:
+def _number_form(profile: Profile, mark: Mark | None, fitted: Input | None, reading: InheritedReading) -> ColumnForm:
     counts, unit = profile.counts, profile.unit
     percent = reading.percent or ("fraction" if reading.usual_percent == "fraction" else None)
     if fitted is not None and unit is not None:
@@ -116,7 +118,7 @@ def _number_form(profile: Profile, mark: Mark | None, fitted: Input | None, read
             unit = fitted.unit
     other_mark = "zero_group_comma" if mark == "." else "zero_group_point"
     grouped = bool(counts["either"] or (fitted and fitted.decimal))
-    return Form(
+    return ColumnForm(
         "number",
         mark,
         unit,
@@ -146,7 +148,9 @@ def _own_order(profile: Profile) -> Order | None:
     return best if most > next_most else None
 
 
-def _century_start(profile: Profile, order: Order | None, expected: Expected | None, reading: Carried) -> int | None:
+def _century_start(
+    profile: Profile, order: Order | None, expected: Expected | None, reading: InheritedReading
+) -> int | None:
     if reading.century_start:
         return reading.century_start
     if isinstance(expected, Input):

@@ -9,8 +9,8 @@ import numpy as np
 
 from linserve.errors import Invalid, listed, quoted
 from linserve.tables.convert.markers import float32_twin
+from linserve.tables.convert.part_executor import PartExecutor
 from linserve.tables.extent import Extent, extent_of, merged
-from linserve.tables.holding import Holder
 from linserve.tables.table import Block, Column
 
 NINES = [f"{'9' * digits}{end}" for digits in range(1, 10) for end in ("9", "8", "7", "9.9", "9.99", "9.999")]
@@ -33,9 +33,9 @@ class Sentinel(NamedTuple):
     high: float
 
 
-def check_no_sentinels(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) -> None:
+def check_no_sentinels(columns: Collection[Column], blocks: Sequence[Block], executor: PartExecutor) -> None:
     """Refuse a code that recurs far outside its column. Only the user knows whether it is a gap, a cap or a value."""
-    if not (found := _find(columns, blocks, holder)):
+    if not (found := _find(columns, blocks, executor)):
         return
     first, *others = found
     name, rows = first.column, f"{first.rows:,} {'row' if first.rows == 1 else 'rows'}"
@@ -48,12 +48,12 @@ def check_no_sentinels(columns: Collection[Column], blocks: Sequence[Block], hol
     raise Invalid(message, "ambiguous_number", column=name)
 
 
-def _find(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) -> list[Sentinel]:
+def _find(columns: Collection[Column], blocks: Sequence[Block], executor: PartExecutor) -> list[Sentinel]:
     """Only a column that ends in a code, and whose first rows do not come near it, is looked through."""
     suspects = [c for c in columns if c.type == "number" and (c.low in CODES or c.high in CODES)]
     if not suspects:
         return []
-    ((first, _),) = holder.map_blocks(partial(_apart, [c.name for c in suspects], rows=FIRST_ROWS), blocks[:1])
+    ((first, _),) = executor.map_blocks(partial(_apart, [c.name for c in suspects], rows=FIRST_ROWS), blocks[:1])
     names = [
         column.name
         for column, low, high in zip(suspects, first.low, first.high, strict=True)
@@ -61,7 +61,7 @@ def _find(columns: Collection[Column], blocks: Sequence[Block], holder: Holder) 
     ]
     if not names:
         return []
-    extents, counts = zip(*holder.map_blocks(partial(_apart, names), blocks), strict=True)
+    extents, counts = zip(*executor.map_blocks(partial(_apart, names), blocks), strict=True)
     rest, cells = merged(extents), sum(counts, Counter[tuple[int, str]]())
     found = [
         Sentinel(names[index], text, rows, float(rest.low[index]), float(rest.high[index]))

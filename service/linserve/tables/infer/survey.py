@@ -10,7 +10,7 @@ import numpy as np
 from linserve.errors import Invalid, LinserveError, quoted, suggestion
 from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
-from linserve.tables.formats.parts import SETS_OF_NAMES, Kind, Piece, Positions, Surveyable, Wanted
+from linserve.tables.formats.parts import SETS_OF_NAMES, ColumnRequest, Kind, Piece, Positions, Surveyable
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.profiling import add_piece, finish_profile
 from linserve.tables.spool import Kept, Spool, fetch
@@ -46,6 +46,8 @@ class KeptChunk(NamedTuple):
 
 @dataclass
 class Survey:
+    """What the first pass over a table's parts finds."""
+
     profiles: dict[str, Profile]
     chunks: list[KeptChunk] = field(default_factory=list)
     by_part: list[list[KeptChunk]] = field(default_factory=list)
@@ -53,7 +55,9 @@ class Survey:
     rows: int = 0
 
 
-def survey(parts: Sequence[Surveyable], wanted: Wanted, markers: Markers, formats: DateFormats, spool: Spool) -> Survey:
+def survey(
+    parts: Sequence[Surveyable], wanted: ColumnRequest, markers: Markers, formats: DateFormats, spool: Spool
+) -> Survey:
     """`wanted` may spell the names in its own way, and the result follows it."""
     result = Survey({name: Profile() for name in wanted.names})
     for part, spelling, own in list(per_part(parts, wanted)):
@@ -79,7 +83,9 @@ def survey(parts: Sequence[Surveyable], wanted: Wanted, markers: Markers, format
     return result
 
 
-def per_part(parts: Sequence[AnyPart], wanted: Wanted) -> Iterator[tuple[AnyPart, dict[str, str], Wanted]]:
+def per_part(
+    parts: Sequence[AnyPart], wanted: ColumnRequest
+) -> Iterator[tuple[AnyPart, dict[str, str], ColumnRequest]]:
     """Each part, its own spelling of each wanted name, and `wanted` in that spelling."""
     for part in parts:
         names = Names(part.header.names)

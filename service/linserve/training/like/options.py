@@ -25,7 +25,7 @@ def inherited_options(model: Model) -> dict[str, Any]:
     """The options that `like` applies for this version, as JSON values. Those at their default are left out.
 
     Without `features`, and wherever they hold ".", the columns are the model's `card.inputs`. It needs neither the
-    model's sample nor its memory.
+    model's sample nor its append state.
     """
     card = model.card
     given = card.given_options
@@ -59,7 +59,7 @@ class Like:
         kept = {name: value for name, value in self._before.items() if name not in self._overridden}
         while dropped := kept.keys() & self._inapplicable(parse_fields(Options, kept | now)):
             kept = {name: value for name, value in kept.items() if name not in dropped}
-        reference = card.name if card.version is None else f"{card.name}@{card.version}"
+        reference = card.reference
         # These are complete, so they are parsed as if there were no `like`.
         self.options = replace(parse_options(kept | now), like=reference, reset=given.reset)
         if isinstance(self.options, PartialOptions):

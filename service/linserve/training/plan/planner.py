@@ -10,7 +10,7 @@ from linserve.arrays import Vector
 from linserve.errors import Invalid, listed, quoted, suggestion
 from linserve.families import family_of
 from linserve.model.card import Label
-from linserve.options import AlgorithmName, Options, check_applicable
+from linserve.options import ALGORITHMS, AlgorithmName, Options, check_applicable
 from linserve.tables.table import Column, Source, Table
 from linserve.terms.encoding import Term
 from linserve.terms.formula import EVERY, Product, build_terms, column_list, parse_features
@@ -107,7 +107,7 @@ def _plan_terms(
         check_has_logarithm(table.columns[target])
     algorithm = _algorithm(table.columns[target], options)
     options = replace(options, algorithm=algorithm)
-    if algorithm == "deming":
+    if ALGORITHMS[algorithm].compares_methods:
         options = _deming_options(options, terms)
     if options.solver == "gradient" and (
         others := [b for term in terms for b in term.bases if type(b) is not Category]

@@ -25,7 +25,7 @@ from linserve.tables.formats.header import header_of, numbered
 from linserve.tables.formats.layout.body import Body, Grids
 from linserve.tables.formats.layout.grid import Grid
 from linserve.tables.formats.layout.head import find_header, head_of, head_rows
-from linserve.tables.formats.parts import Chunk, Positions, Wanted
+from linserve.tables.formats.parts import Chunk, ColumnRequest, Positions
 from linserve.tables.sources.content import Content
 from linserve.tables.typed import no_rows
 from linserve.terms.names import Names
@@ -79,14 +79,14 @@ class SheetPart:
             message = f"{self.label}: read the sheet {quoted(self._sheet)} of {listed(sheets)}. Set sheet for another."
             self.notes += (Note("sheet_chosen", message),)
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         wanted = wanted._replace(empty_rows=False)
         return self._body.chunks(partial(self._grids, wanted), wanted, pieces_of_series)
 
-    def frames(self, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         return self._body.frames(partial(self._grids, wanted), wanted._replace(empty_rows=False))
 
-    def _grids(self, wanted: Wanted) -> Grids:
+    def _grids(self, wanted: ColumnRequest) -> Grids:
         columns = self._stored.get_columns()
         for j, name in zip(self._kept, self.header.names, strict=True):
             columns[j] = columns[j] if name in wanted.stored else self._as_shown.get(j, columns[j])

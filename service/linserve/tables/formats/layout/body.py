@@ -17,8 +17,8 @@ from linserve.tables.formats.layout.footer import FOOTER_ROWS, Line, footer_star
 from linserve.tables.formats.layout.grid import Grid, chunks_of, without_empty_rows
 from linserve.tables.formats.layout.ledger import has_total_label, ledger_of
 from linserve.tables.formats.layout.sums import total_rows
-from linserve.tables.formats.parts import Chunk, Piece, Wanted, columns_of
-from linserve.tables.read_options import as_carried
+from linserve.tables.formats.parts import Chunk, ColumnRequest, Piece, columns_of
+from linserve.tables.read_options import as_inherited
 from linserve.terms.inputs import Mark
 from linserve.terms.notes import Note
 
@@ -37,10 +37,10 @@ class Body:
     def __init__(self, header: Header, sample: Sequence[Row], reading: Reading, mark: Mark = ".") -> None:
         self._header, self._names, self._mark = header, header.names, reading.decimal or mark
         self._columns = Columns(sample, len(self._names), reading.missing_values)
-        self._totals = reading.totals or as_carried(reading).usual_totals
+        self._totals = reading.totals or as_inherited(reading).usual_totals
         self._total_lines: NDArray[np.intp] | None = None
 
-    def chunks(self, read: Callable[[], Grids], wanted: Wanted, convert: Converter) -> Iterator[Chunk]:
+    def chunks(self, read: Callable[[], Grids], wanted: ColumnRequest, convert: Converter) -> Iterator[Chunk]:
         """`read` gives every row under the header, as often as it is called."""
 
         def with_pieces(grid: Grid) -> Grid:
@@ -50,10 +50,12 @@ class Body:
 
         return chunks_of(map(with_pieces, self._grids(read, wanted, with_pieces)), wanted.predicting)
 
-    def frames(self, read: Callable[[], Grids], wanted: Wanted) -> Iterator[pl.DataFrame]:
+    def frames(self, read: Callable[[], Grids], wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         return (grid.frame for grid in self._grids(read, wanted, lambda grid: grid) if grid.frame.height)
 
-    def _grids(self, read: Callable[[], Grids], wanted: Wanted, with_pieces: Callable[[Grid], Grid]) -> Iterator[Grid]:
+    def _grids(
+        self, read: Callable[[], Grids], wanted: ColumnRequest, with_pieces: Callable[[Grid], Grid]
+    ) -> Iterator[Grid]:
         """A grid may be left with only notes."""
 
         def rows() -> Grids:

@@ -11,7 +11,7 @@ from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.formats.header import Row, filled, reach
 from linserve.tables.formats.layout.columns import Columns, is_figure
-from linserve.tables.read_options import as_carried
+from linserve.tables.read_options import as_inherited
 from linserve.tables.typed import no_rows
 from linserve.terms.names import fold
 from linserve.terms.notes import Note
@@ -36,7 +36,7 @@ class Head(NamedTuple):
 
 def head_rows(reading: Reading) -> int:
     """How many of a file's first rows `head_of` needs."""
-    numbers = (row for row in (reading.header, as_carried(reading).usual_header) if isinstance(row, int))
+    numbers = (row for row in (reading.header, as_inherited(reading).usual_header) if isinstance(row, int))
     return limits.HEAD_ROWS + max(numbers, default=0)
 
 
@@ -103,8 +103,8 @@ def _as_in_training(
     rows: Sequence[Row], numbers: Sequence[int], found: int, reading: Reading
 ) -> int | Literal["none"] | None:
     """The `header` that training was given, unless this file names the model's columns in another row."""
-    carried = as_carried(reading)
-    usual, names = carried.usual_header, carried.usual_names
+    inherited = as_inherited(reading)
+    usual, names = inherited.usual_header, inherited.usual_names
     if usual == "none":
         return usual if names.isdisjoint(map(fold, rows[found])) else None
     is_there = usual is not None and usual in numbers and not names.isdisjoint(map(fold, rows[numbers.index(usual)]))

@@ -8,21 +8,21 @@ import numpy as np
 
 from linserve.arrays import Matrix, Vector
 from linserve.errors import listed
+from linserve.tables.convert.part_executor import PartExecutor
 from linserve.tables.formats.layout.sums import ADDENDS
-from linserve.tables.holding import Holder
 from linserve.tables.table import Block, Table
 from linserve.tables.typed import fault_at
 
 
-def check_no_sums(table: Table, names: Sequence[str], holder: Holder) -> None:
+def check_no_sums(table: Table, names: Sequence[str], executor: PartExecutor) -> None:
     """Refuse a last row that holds the sums of two or more of these columns of numbers."""
-    (row,) = holder.map_blocks(partial(_last_row, names), table.blocks[-1:])
+    (row,) = executor.map_blocks(partial(_last_row, names), table.blocks[-1:])
     columns = [table.columns[name] for name in names]
     last = {c.name: value for c, value in zip(columns, row, strict=True) if value in (c.low, c.high)}
     if len(last) < 2:
         return
     with np.errstate(all="ignore"):
-        totals, addends = np.sum(list(holder.map_blocks(partial(_sums, list(last)), table.blocks)), axis=0)
+        totals, addends = np.sum(list(executor.map_blocks(partial(_sums, list(last)), table.blocks)), axis=0)
         sums = [
             name
             for (name, value), total, count in zip(last.items(), totals, addends, strict=True)

@@ -15,7 +15,7 @@ from linserve.terms.inputs import UNSEEN
 from linserve.terms.transforms import Category, IsMissing, Power
 from linserve.training.design.rows import Rows, level_slots
 from linserve.training.mapping import one_blas_thread
-from linserve.training.methods.additive.observer import Observer
+from linserve.training.methods.additive.observer import ObservationMaker
 
 FEWEST_ROWS, MOST_INPUTS, MOST_OUTPUTS = 100, 100, 10
 # Every so many rows, one is kept to compare the models on.
@@ -44,7 +44,7 @@ def gain_from_curves(model: Model) -> float | None:
     rows, scores = Rows(cells, sample.target, None, sample.row).where(is_known), sample.scores[is_known]
     is_compared = np.random.default_rng(0).permutation(len(rows)) % COMPARED_EVERY == 0
     inputs = [replace(column, imputed=True) for column in card.inputs]
-    observe = Observer.of(inputs, card.options.get("exposure"), rows)
+    observe = ObservationMaker.of(inputs, card.options.get("exposure"), rows)
     training, compared = observe(rows.where(~is_compared)), observe(rows.where(is_compared))
     with one_blas_thread(), np.errstate(all="ignore"):
         try:

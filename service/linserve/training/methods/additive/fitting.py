@@ -24,7 +24,7 @@ from linserve.training.design.rows import LabelledRowReader, Rows, Target
 from linserve.training.fitted import Fits
 from linserve.training.mapping import Mapper, one_blas_thread
 from linserve.training.methods import OVERFLOW
-from linserve.training.methods.additive.observer import Observer
+from linserve.training.methods.additive.observer import ObservationMaker
 from linserve.training.methods.additive.result import AdditiveFit
 from linserve.training.methods.additive.sampling import Counts, draw, sample_size, survey
 from linserve.training.plan.plan import Plan
@@ -43,7 +43,7 @@ SHAPE_ROWS = 10_000
 class _Choice(Struct, frozen=True):
     """A model as chosen on a sample. `is_complete` says that the sample had every row."""
 
-    observer: Observer
+    observer: ObservationMaker
     posterior: Posterior
     is_complete: bool
     notes: list[Note]
@@ -95,7 +95,7 @@ class AdditiveFitter:
         rows, stands_for = draw(self._plan, self._table, self._mapper, counts, leave_out)
         self._mapper.report(Progress("choosing curves"))
         plan = self._plan
-        observer = Observer.of(plan.inputs, plan.target.exposure, rows)
+        observer = ObservationMaker.of(plan.inputs, plan.target.exposure, rows)
         if plan.options.curves and plan.family.is_quadratic:
             observer = observer.without_outliers(rows.y)
         sample, specification = observer.sample(rows, stands_for), _specification(plan, levels)
@@ -162,7 +162,11 @@ def _specification(plan: Plan, counts: Counts) -> Specification:
 
 
 def _sums(
-    reader: LabelledRowReader, observer: Observer, leave_out: Split | None, summer: DerivativeMapper, block: Block
+    reader: LabelledRowReader,
+    observer: ObservationMaker,
+    leave_out: Split | None,
+    summer: DerivativeMapper,
+    block: Block,
 ) -> DerivativeSums:
     rows = reader(block)
     return summer(observer(rows if leave_out is None else rows.where(~leave_out.held_out(rows))))

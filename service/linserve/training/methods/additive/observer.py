@@ -19,7 +19,7 @@ OUTLYING_TARGETS = 0.001
 PERIODS = 20
 
 
-class Observer(Struct, frozen=True):
+class ObservationMaker(Struct, frozen=True):
     """Turns labelled rows into the solver's `Observations`.
 
     A target beyond the `fences` counts as the nearer of `extremes`.
@@ -31,12 +31,14 @@ class Observer(Struct, frozen=True):
     extremes: tuple[float, float] = (-math.inf, math.inf)
 
     @staticmethod
-    def of(inputs: Sequence[Input], exposure: str | None, sample: Rows) -> "Observer":
+    def of(inputs: Sequence[Input], exposure: str | None, sample: Rows) -> "ObservationMaker":
         """The sample's means stand in for gaps."""
         numbers = ((c, cells) for c, cells in zip(inputs, sample.cells.T, strict=True) if c.type != "category")
-        return Observer(Encoding(inputs, (), {c.name: _mean(cells) for c, cells in numbers if c.imputed}), exposure)
+        return ObservationMaker(
+            Encoding(inputs, (), {c.name: _mean(cells) for c, cells in numbers if c.imputed}), exposure
+        )
 
-    def without_outliers(self, y: Vector) -> "Observer":
+    def without_outliers(self, y: Vector) -> "ObservationMaker":
         """With fences and extremes from a sample of the target."""
         low, high = fences(np.sort(y), OUTLYING_TARGETS)
         inliers = y[(y >= low) & (y <= high)]
