@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.families.family import Family, Totals
-from linserve.families.influence import Influence
 from linserve.families.links import probabilities
-from linserve.families.ranking import SHARE, Ranking, extremes_of, threshold_table
+from linserve.families.metrics.influence import Influence
+from linserve.families.metrics.ranking import SHARE, Ranking, extremes_of, threshold_table
 
 
 class ClassTotals(Totals, frozen=True):

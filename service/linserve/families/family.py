@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.expressions import Expression
-from linserve.families.influence import Influence
 from linserve.families.links import Link
+from linserve.families.metrics.influence import Influence
 
 
 class Totals(Struct, frozen=True):

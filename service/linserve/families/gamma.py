@@ -10,8 +10,8 @@ import numpy as np
 
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.families.links import LOG
+from linserve.families.metrics.regression import ErrorTotals
 from linserve.families.regression import Regression
-from linserve.families.regression_metrics import ErrorTotals
 from linserve.families.stirling import remainder
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from linserve.arrays import Matrix, Vector
 from linserve.families.family import Family
+from linserve.families.metrics.regression import ErrorTotals
 from linserve.families.poisson import NonNegative, saturated_likelihood
-from linserve.families.regression_metrics import ErrorTotals
 from linserve.families.stirling import remainder, remainder_and_derivatives
 
 

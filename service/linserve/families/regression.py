@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
 from linserve.expressions import Expression
-from linserve.families.regression_metrics import RegressionMetrics
+from linserve.families.metrics.regression import RegressionMetrics
 
 
 class Regression(RegressionMetrics, frozen=True):

@@ -7,8 +7,8 @@ import numpy as np
 
 from linserve.arrays import Matrix, Vector
 from linserve.families.links import IDENTITY
+from linserve.families.metrics.regression import ErrorTotals
 from linserve.families.regression import Regression
-from linserve.families.regression_metrics import ErrorTotals
 
 
 class Robust(Regression, frozen=True):

@@ -13,7 +13,7 @@ import numpy as np
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.errors import Invalid, listed, quoted, suggestion
 from linserve.families import Family, Gaussian
-from linserve.families.influence import Influence
+from linserve.families.metrics.influence import Influence
 from linserve.model import Card, Model
 from linserve.model.comparison import Comparison, Difference
 from linserve.model.hashing import Hashes

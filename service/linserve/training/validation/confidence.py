@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.families import Family
-from linserve.families.influence import Influence
+from linserve.families.metrics.influence import Influence
 from linserve.model.metric_names import INTERVAL_LEVEL, finite
 from linserve.model.student import t_critical
 from linserve.training.coarsening import coarsened

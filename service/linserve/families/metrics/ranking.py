@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from linserve.arrays import Vector
-from linserve.families.influence import Influence
+from linserve.families.metrics.influence import Influence
 
 THRESHOLDS = np.array([1, 2, 5, 10, 20, 30, 50, 70, 100, 150, 200, 300, 400, 500, 600, 700, 800, 900]) / 1000
 SHARE = (0.0, 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from linserve.arrays import Matrix, Vector
 from linserve.families.family import Family, Totals
-from linserve.families.influence import Influence
+from linserve.families.metrics.influence import Influence
 
 
 class ErrorTotals(Totals, frozen=True):
