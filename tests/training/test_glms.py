@@ -14,7 +14,7 @@ from scipy import optimize, special, stats
 
 import linserve
 from linserve.cli.display import print_card
-from linserve.families.stirling import remainder_and_derivatives
+from linserve.families.common.stirling import remainder_and_derivatives
 from linserve.report import make_report
 from linserve.solvers.newton import fit as newton
 from linserve.tables import limits

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.expressions import Expression, case
-from linserve.families.classification import Classification
+from linserve.families.common.classification import Classification
 from linserve.families.family import Cut, Family
 from linserve.families.links import LOGIT, probabilities
 from linserve.families.multinomial import Multinomial

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.families.common.regression import Regression
+from linserve.families.common.stirling import remainder
 from linserve.families.links import LOG
 from linserve.families.metrics.regression import ErrorTotals
-from linserve.families.regression import Regression
-from linserve.families.stirling import remainder
 
 
 class Gamma(Regression, frozen=True, tag="gamma"):

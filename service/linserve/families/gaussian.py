@@ -3,8 +3,8 @@
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
+from linserve.families.common.regression import Regression
 from linserve.families.links import IDENTITY
-from linserve.families.regression import Regression
 
 
 class Gaussian(Regression, frozen=True, tag="gaussian"):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
-from linserve.families.robust import Robust
+from linserve.families.common.robust import Robust
 
 BISECTIONS = 40
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from linserve.arrays import Matrix, Vector
 from linserve.expressions import Expression, case, exp
+from linserve.families.common.regression import Regression
 from linserve.families.links import LOG
-from linserve.families.regression import Regression
 
 
 class GaussianLogLink(Regression, frozen=True, tag="gaussian_log_link"):

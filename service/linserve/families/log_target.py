@@ -10,13 +10,13 @@ from msgspec.structs import asdict
 
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.expressions import Expression, exp
+from linserve.families.common.regression import Regression
 from linserve.families.family import Family
 from linserve.families.gamma import Gamma
 from linserve.families.gaussian import Gaussian
 from linserve.families.huber import Huber
 from linserve.families.links import LOG, Link
 from linserve.families.quantile import Quantile
-from linserve.families.regression import Regression
 
 
 class LogTarget(Regression, frozen=True):

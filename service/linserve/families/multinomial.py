@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.expressions import Expression, case, greatest
-from linserve.families.classification import Classification
+from linserve.families.common.classification import Classification
 from linserve.families.links import SOFTMAX, probabilities
 
 

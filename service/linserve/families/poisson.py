@@ -3,9 +3,9 @@
 import numpy as np
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.families.common.regression import Regression
+from linserve.families.common.stirling import remainder
 from linserve.families.links import LOG
-from linserve.families.regression import Regression
-from linserve.families.stirling import remainder
 
 
 class NonNegative(Regression, frozen=True):

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.families.common.regression import Regression
 from linserve.families.family import Totals
 from linserve.families.links import LOGIT
 from linserve.families.poisson import saturated_likelihood
-from linserve.families.regression import Regression
 
 
 class Proportion(Regression, frozen=True, tag="proportion"):

@@ -6,7 +6,7 @@ That is quantile * (y - score) for a target above the score, and (1 - quantile) 
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
-from linserve.families.robust import Robust
+from linserve.families.common.robust import Robust
 
 
 class Quantile(Robust, frozen=True, tag="quantile"):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linserve.families.classification import precisions_and_recalls
+from linserve.families.common.classification import precisions_and_recalls
 from linserve.model.card import Card, Label, Metrics
 from linserve.model.parts import Sample
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
+from linserve.families.common.regression import Regression
 from linserve.families.links import IDENTITY
 from linserve.families.metrics.regression import ErrorTotals
-from linserve.families.regression import Regression
 
 
 class Robust(Regression, frozen=True):
