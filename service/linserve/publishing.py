@@ -13,7 +13,7 @@ from linserve.store import Store
 from linserve.store.writer import LIVE_MOVED
 from linserve.tables import bound_to
 from linserve.training import train_model
-from linserve.training.append import AppendBase
+from linserve.training.append.base import AppendBase
 from linserve.training.executor import LOCAL, Executor
 from linserve.training.like.options import Like
 from linserve.training.progress import Reporter

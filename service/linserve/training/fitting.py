@@ -19,8 +19,8 @@ from linserve.model.predictor import Predictor
 from linserve.solvers.summary import Summary, merge
 from linserve.tables.table import Table
 from linserve.terms.notes import Note
-from linserve.training.append import AppendBase
-from linserve.training.append_state import append_state_of
+from linserve.training.append.base import AppendBase
+from linserve.training.append.state import append_state_of
 from linserve.training.card import coefficients_of, fit_notes
 from linserve.training.covariance import with_std_errors
 from linserve.training.design.batches import BatchMaker, TableBatches

@@ -14,7 +14,7 @@ from linserve.model.parts import Sample
 from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays, bound_to
-from linserve.training.append import AppendBase
+from linserve.training.append.base import AppendBase
 from linserve.training.card import given_options_of, options_of
 from linserve.training.classes import missed_class_notes, with_positive_class
 from linserve.training.comparison.row_hashes import hash_training_rows

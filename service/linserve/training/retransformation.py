@@ -17,7 +17,7 @@ from linserve.model.predictor import Predictor
 from linserve.tables.table import Block, Table
 from linserve.terms.encoding import Encoding
 from linserve.terms.notes import Note
-from linserve.training.append import AppendBase
+from linserve.training.append.base import AppendBase
 from linserve.training.design.rows import LabelledRowReader, Rows
 from linserve.training.fitted import Fits, Fitted
 from linserve.training.fitting import Solved

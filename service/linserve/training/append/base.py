@@ -22,7 +22,7 @@ from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher, Recoding
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
-from linserve.training.append_state import StoredPlan, stored_counts, stored_folds, stored_plan, stored_rows
+from linserve.training.append.state import StoredPlan, stored_counts, stored_folds, stored_plan, stored_rows
 from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, Target, located
 from linserve.training.like.options import inheritable, inherited_options
