@@ -21,8 +21,8 @@ from linserve.tables.table import Table
 from linserve.terms.notes import Note
 from linserve.training.append.base import AppendBase
 from linserve.training.append.state import append_state_of
-from linserve.training.card import coefficients_of, fit_notes
 from linserve.training.covariance import with_std_errors
+from linserve.training.describe.card import coefficients_of, fit_notes
 from linserve.training.design.batches import BatchMaker, TableBatches
 from linserve.training.design.designer import Designer
 from linserve.training.design.intervals import with_intervals

@@ -15,18 +15,18 @@ from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays, bound_to
 from linserve.training.append.base import AppendBase
-from linserve.training.card import given_options_of, options_of
 from linserve.training.classes import missed_class_notes, with_positive_class
 from linserve.training.comparison.row_hashes import hash_training_rows
+from linserve.training.describe.card import given_options_of, options_of
+from linserve.training.describe.family_advice import negative_prediction_notes
+from linserve.training.describe.notes import merged
 from linserve.training.design.rows import Rows, located
 from linserve.training.executor import LOCAL, Executor
-from linserve.training.family_advice import negative_prediction_notes
 from linserve.training.fitted import Fits
 from linserve.training.fitting import Fitter
 from linserve.training.like.inputs import plan_with_inputs
 from linserve.training.like.options import Like
 from linserve.training.mapping import Mapper
-from linserve.training.notes import merged
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.retransformation import in_own_units
 from linserve.training.sample import pick_rows, sample_of, sample_size

@@ -1,0 +1,1 @@
+"""What a card says about a fit: its coefficients, options, notes and advice."""
