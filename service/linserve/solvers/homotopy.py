@@ -79,7 +79,7 @@ class _ActiveTerms:
             return
         bordered = np.zeros((size + 1, size + 1), order="F")
         bordered[:size, :size] = self._inverse
-        self._inverse = _plus_outer(bordered, 1 / unexplained, np.append(along, -1.0))
+        self._inverse = _plus_outer(bordered, float(1 / unexplained), np.append(along, -1.0))
         self._rows[size], self.terms = column, np.append(self.terms, term)
 
     def remove(self, term: int) -> None:
