@@ -30,6 +30,7 @@ MESSAGES = [
     post(b"first", "Expect: 100-continue"),
     post(b"first", "Connection: Upgrade", "Upgrade: h2c"),
     b"\r\n\r\n" + post(b"first"),
+    b"\r\r\n\r\n" + post(b"first"),
     b"POST /predict HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\n0\r\n\r\n",
     b"GET /healthz HTTP/1.1\r\n\r\n",
 ]
@@ -78,6 +79,11 @@ def test_remembering_heads_changes_no_request(messages, last, data):
     with patch.object(parser, "LONGEST_KNOWN_HEAD", 0):
         expected = parsed(pieces)
     assert parsed(pieces) == parsed(pieces) == expected
+
+
+@pytest.mark.parametrize("message", MESSAGES + LAST_MESSAGES)
+def test_a_whole_message_is_read_the_same_way_the_second_time(message):
+    assert parsed([message]) == parsed([message])
 
 
 def test_a_repeated_head_is_parsed_once():
