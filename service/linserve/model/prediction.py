@@ -2,6 +2,7 @@
 
 import math
 from contextvars import Context
+from functools import lru_cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,7 +22,6 @@ from linserve.terms.levels import spelled
 if TYPE_CHECKING:
     from linserve.model.model import Model
 
-SIGNS = np.array([[1.0], [-1.0]])
 # numpy warns of nothing in this context. It is set up once, since `np.errstate` costs a quarter of one row's scoring.
 QUIET = Context()
 QUIET.run(np.seterr, all="ignore")
@@ -124,9 +124,15 @@ def _intervals(model: "Model", cells: Matrix, scores: Matrix, level: float) -> M
     if spread is None:
         assert conformal is not None
         return conformal.at(family, scores, level)
-    half_width = t_critical(level, spread.degrees_of_freedom) * model.predictor.prediction_std(cells)
-    # A row for each end, since numpy is slow along an axis as short as two.
-    return family.link.mean(np.ascontiguousarray((scores.T - SIGNS * half_width).T))
+    ends = _t_quantiles(level, spread.degrees_of_freedom) * model.predictor.prediction_std(cells)
+    ends += scores.T
+    return family.link.mean(ends.T.copy())
+
+
+@lru_cache(maxsize=256)
+def _t_quantiles(level: float, degrees: int) -> Matrix:
+    """The low and the high one, as a column: numpy is slow along a last axis as short as two."""
+    return t_critical(level, degrees) * np.array([[-1.0], [1.0]])
 
 
 def check_options(model: "Model", options: PredictOptions) -> None:

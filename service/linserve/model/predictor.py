@@ -40,9 +40,11 @@ class Predictor:
         """How far each input moves each score from the baseline, (rows, inputs, outputs)."""
         return self.linear.by_input(cells) - self._mean_by_input
 
-    @np.errstate(all="ignore")
     def prediction_std(self, cells: Matrix) -> Vector:
-        """The standard deviation of a new observation around each row's prediction. It needs an `IntervalModel`."""
+        """The standard deviation of a new observation around each row's prediction. It needs an `IntervalModel`.
+
+        Its caller silences numpy's warnings about a bad cell.
+        """
         spread = self.parameters.spread
         assert spread is not None
         step = LEVERAGE_BLOCK // (len(spread.slots) + 1)

@@ -209,8 +209,9 @@ def _reserve_reply(model: Model, rows: int, options: PredictOptions, may_block: 
         )
         raise TooLarge(message, "reply_too_large")
     figures = rows * (extra + (1 if options.interval is None else 3))
-    words = max(map(len, map(str, classes)), default=0) + sum(map(len, names))
-    words += min(options.reasons or 0, len(names)) * BYTES_OF_A_REASON
+    words = max(map(len, map(str, classes))) if classes else 0
+    if names:
+        words += sum(map(len, names)) + min(options.reasons or 0, len(names)) * BYTES_OF_A_REASON
     reply_bytes = figures * BYTES_AS_TEXT + rows * words
     if not may_block and (
         reply_bytes > LARGE_REPLY or (options.interval is not None and model.predictor.spread_work(rows) > WORK_ON_LOOP)
