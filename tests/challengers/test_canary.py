@@ -188,3 +188,12 @@ def test_a_larger_share_keeps_its_ids_and_an_end_takes_effect_at_once(served):
     assert server.delete("/models/houses/canary").json() == {"model": "houses", "live": 1, "version": None, "share": 0}
     assert "versions" not in server.post("/predict", json=asked).json()
     assert server.put("/models/houses/canary", json={"version": 2, "share": 0.3}).ok
+
+
+def test_a_row_outside_a_classifying_canarys_domain_stays_with_the_live_version(served):
+    server, _, _ = served
+    for features, promote in (("area", "always"), ("log(area)", "never")):
+        options = {"name": "sold", "target": "sold", "features": features, "promote": promote}
+        assert server.post("/train", params=options, data=sales(300).write_csv()).ok
+    assert server.put("/models/sold/canary", json={"version": 2, "share": 1}).ok
+    assert server.post("/predict", json={"model": "sold", "instances": [[0], [80]]}).json()["versions"] == [1, 2]

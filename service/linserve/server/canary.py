@@ -133,8 +133,10 @@ class _Translation:
                     still_unseen.setdefault(own_name, {})[row] = text
                 else:
                     cells[row, at] = code
-        means = self._canary.card.family.mean(self._canary.predictor.scores(cells))
-        is_usable &= np.isfinite(means).all(axis=1) & ~(np.isnan(cells) & self._needs_value).any(axis=1)
+        scores = self._canary.predictor.scores(cells)
+        # An infinite score can have a finite mean, such as a probability of 0.
+        is_usable &= np.isfinite(scores).all(axis=1) & np.isfinite(self._canary.card.family.mean(scores)).all(axis=1)
+        is_usable &= ~(np.isnan(cells) & self._needs_value).any(axis=1)
         return is_usable, still_unseen
 
 
