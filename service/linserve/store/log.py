@@ -5,6 +5,7 @@ would let a slow writer claim a number again.
 """
 
 import secrets
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +21,7 @@ from linserve.store.format.envelope import damaged, seal, unseal
 from linserve.store.format.version_file import Versions
 from linserve.store.recording import Recording
 from linserve.store.state import State
-from linserve.store.traffic import has_traffic
+from linserve.store.traffic import has_traffic, recording_begun_in
 
 
 class ModelLog:
@@ -61,8 +62,9 @@ class ModelLog:
             if version > state.highest:
                 state = state.with_version(version)
         state = state.without(set(state.versions) - set(present))
+        recording = recording_begun_in(self._backend, name, range(state.sequence + 1, sys.maxsize)) or state.recording
         # A lost entry may have ended the canary.
-        return replace(state, highest=highest, sequence=last, salvaged=True, canary=None)
+        return replace(state, highest=highest, sequence=last, salvaged=True, canary=None, recording=recording)
 
     def append(self, state: State, action: str) -> bool:
         """Record a changed state; False if another writer has changed the state that it came from."""
@@ -138,8 +140,11 @@ class ModelLog:
             for sequence in range(entry["sequence"] - 1, 0, -1):
                 if "recording" in entry or not entry["versions"]:
                     break
-                with suppress(Damaged):
+                try:
                     entry = self._document(name, sequence)
+                except Damaged:
+                    if begun := recording_begun_in(self._backend, name, range(sequence, sequence + 1)):
+                        return begun
         recording: Recording | None = msgspec.convert(entry.get("recording"), Recording | None)
         return recording
 

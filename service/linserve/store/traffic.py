@@ -101,6 +101,15 @@ def has_traffic(backend: Backend, name: str) -> bool:
     return bool(backend.list(f"traffic/{name}"))
 
 
+def recording_begun_in(backend: Backend, name: str, entries: range) -> Recording | None:
+    """A setting under which the traffic stays, if it began with one of these log entries, which are damaged.
+
+    The share and the days went with the entry, so nothing more is recorded and nothing expires.
+    """
+    generations = [file.generation for file in _files(backend, name, MARKERS) if file.generation in entries]
+    return Recording(max(generations)) if generations else None
+
+
 def remove_deleted(backend: Backend, state: State) -> None:
     """Remove the traffic of the deleted models that had this name.
 
