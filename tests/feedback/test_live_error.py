@@ -240,6 +240,57 @@ def test_the_commands(tmp_path, model):
     assert "200 outcomes" in run("feedback", "houses", tmp_path / "sold.parquet")
     assert "That is clearly worse" in run("performance", "houses")
     assert json.loads(run("records", "houses", "--id", 5))["input_area"] == sales(200, seed=1)["area"][5]
-    assert json.loads(run("erase", "houses", 5, 6, "--json")) == {"model": "houses", "records": 2, "outcomes": 2}
+    erased = json.loads(run("erase", "houses", 5, 6, "--json"))
+    assert erased == {"model": "houses", "records": 2, "outcomes": 2, "learned_by": []}
     assert json.loads(run("performance", "houses", "--json"))["versions"][0]["rows"] == 198
     assert "not being recorded" in run("record", "houses", "--stop")
+
+
+@pytest.mark.parametrize("test_size", [0.2, 0])
+def test_a_weighted_model_is_held_to_an_unweighted_promise(tmp_path, test_size):
+    def table(rows, seed, shift=0):
+        random, found = np.random.default_rng(seed), sales(rows, seed, shift)
+        weights = random.choice([1.0, 100.0], rows)
+        return found.with_columns(price=found["price"] + random.normal(0, 100, rows) / weights**0.5, weight=weights)
+
+    options = {"target": "price", "features": ["area", "city"], "weights": "weight", "test_size": test_size}
+    for name, shift in (("steady", 0), ("shifted", 150)):
+        linserve.train(table(1500, 0), name=name, store=tmp_path, **options)
+        traffic = linserve.Traffic(name, tmp_path)
+        traffic.feedback(table(1500, 1, shift))
+        (version,) = traffic.measure().versions
+        assert version.promised["rmse"] == pytest.approx(72, rel=0.2)
+        assert version.recent.clearly_worse is bool(shift)
+
+
+def test_a_table_that_comes_again_after_a_retrain_counts_once_and_does_not_flatter_it(traffic):
+    table = pl.concat([sales(400, 1), sales(100, 2).with_columns(city=pl.lit("Albi"))])
+    traffic.feedback(table)
+    retrained = linserve.train(None, like="houses", from_feedback=True, promote="always", store=traffic.store)
+    assert retrained.card.inputs[1].levels[0] == "Albi"
+    traffic.feedback(table)
+    traffic.feedback(sales(50, 3))
+    report = traffic.measure()
+    assert (report.outcomes, report.trained_on, rows_by_version(report)) == (550, 500, {1: 500, 2: 50})
+
+
+def test_tables_that_differ_only_in_an_unseen_level_both_count(traffic):
+    for city in ("Albi", "Agen"):
+        traffic.feedback([{"area": 80, "city": city, "price": 300}])
+    assert traffic.measure().outcomes == 2
+
+
+def test_an_erasure_names_the_versions_that_learned_the_row(traffic):
+    for rows in (200, 400):
+        traffic.feedback(sales(rows, 1).with_row_index("id"))
+        linserve.train(None, like="houses", from_feedback=True, store=traffic.store)
+    assert [traffic.erase([each]).learned_by for each in (5, 300, 999)] == [[2, 3], [3], []]
+
+
+def test_outcomes_outlast_damage_to_the_log_entry_that_began_their_recording(tmp_path, model):
+    traffic = linserve.Traffic("houses", tmp_path)
+    traffic.feedback(sales(40, 1))
+    max((tmp_path / "models/houses/log").iterdir()).write_bytes(b"torn")
+    trained(tmp_path, seed=1)
+    traffic.store.remove_deleted_traffic()
+    assert traffic.labelled().height == 40

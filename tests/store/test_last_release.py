@@ -92,3 +92,18 @@ def test_it_never_counts_a_table_twice_however_many_were_appended(last_release, 
         assert old.post("/train", json={"append": True, "data": tables[1]}).json()["code"] == "not_appendable"
         reply = old.post("/predict", json={"model": "default@14", "instances": asked}).json()
         assert reply["predictions"] == approx(model.predict(asked))
+
+
+def test_it_refuses_to_append_where_it_would_drop_an_option(last_release, tmp_path):
+    def numbered(rows, first):
+        return [row | {"day": day, "shop": day % 20} for day, row in enumerate(rows, first)]
+
+    rows, more, store = numbered(table(100, 0), 0), numbered(table(60, 1), 100), tmp_path / "store"
+    options = {"group_by": "shop", "order_by": "day", "std_errors": "hc3"}
+    with Server(store, env=last_release) as old:
+        for name, value in options.items():
+            linserve.train(rows, name=name, store=store, **PLAIN["linear"], **{name: value})
+            assert (
+                old.post("/train", json={"name": name, "append": True, "data": more}).json()["code"] == "not_appendable"
+            )
+            assert linserve.train(more, name=name, append=True, store=store).card.rows.read == 160

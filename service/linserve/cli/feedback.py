@@ -87,6 +87,8 @@ def performance_command(name: str, whole: bool, store: str, as_json: bool) -> No
         click.echo(f"\n{report.unmatched:,} of {report.outcomes:,} outcomes have no record with their id.")
     if report.skipped:
         click.echo(f"\n{report.skipped:,} rows were left out, since their version cannot predict their outcome.")
+    if report.trained_on:
+        click.echo(f"\n{report.trained_on:,} labelled rows were left out, since their version was trained on them.")
 
 
 @click.command("records")
@@ -116,6 +118,9 @@ def erase_command(name: str, ids: Sequence[str], store: str, as_json: bool) -> N
         print_json(erased)
     else:
         click.echo(f"Erased from {name}: records {erased.records:,}, outcomes {erased.outcomes:,}.")
+        if erased.learned_by:
+            versions = ", ".join(f"{name}@{version}" for version in erased.learned_by)
+            click.echo(f"These versions were trained on those rows, and may hold them until deleted: {versions}.")
 
 
 def _traffic(name: str, store: str) -> "Traffic":

@@ -10,6 +10,7 @@ writer sees the erasure. Deleting the model is guarded in the same way.
 
 import io
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -20,7 +21,7 @@ from linserve.errors import NotFound, quoted
 from linserve.feedback.batches import VersionSummary
 from linserve.feedback.upkeep import FILE_CELLS, ended_erasures, grouped, mergeable
 from linserve.model.hashing import hash_texts
-from linserve.store import Store
+from linserve.store import Reference, Store, Unreadable
 from linserve.store.backends.base import Damaged, each
 from linserve.store.traffic import ERASURES, OUTCOMES, RECORDS, REPORTS, VERSIONS, File, TrafficFiles, new_token, now
 
@@ -55,14 +56,15 @@ class Archive:
     def write_summary(self, summary: VersionSummary) -> None:
         file = self.files.file(VERSIONS, version=summary.version)
         if self.files.get(file) is None:
-            self.files.create(file, msgspec.json.encode(summary))
+            self.files.create(file, msgspec.json.encode(self._unweighted(summary)))
 
     def summary(self, version: int) -> VersionSummary:
         file = self.files.file(VERSIONS, version=version)
         try:
             return msgspec.json.decode(self.files.get(file) or b"", type=VersionSummary)
         except msgspec.DecodeError:
-            return VersionSummary.of(self.store.load(f"{self.files.name}@{version}", training_data=False))
+            model = self.store.load(Reference(self.files.name, version), training_data=False)
+            return self._unweighted(VersionSummary.of(model))
 
     def next_time(self, *kinds: str) -> int:
         """Now, but later than every stored row of these kinds, even if another server's clock is ahead."""
@@ -82,6 +84,13 @@ class Archive:
         if ended := ended_erasures(self.files):
             self._apply(ended)
             self.files.delete(ended)
+
+    def _unweighted(self, summary: VersionSummary) -> VersionSummary:
+        if not summary.is_weighted:
+            return summary
+        with suppress(NotFound, Unreadable):
+            return summary.unweighted(self.store.sample(Reference(self.files.name, summary.version)))
+        return summary.unweighted(None)
 
     def _merge(self, group: Sequence[File]) -> None:
         fetched = zip(group, each(self.files.backend, self.files.get, group), strict=True)

@@ -48,8 +48,11 @@ class Receipt(msgspec.Struct):
 
 
 class Erased(msgspec.Struct):
-    """How many stored rows were removed."""
+    """How many stored rows were removed, and where their values may remain."""
 
     model: str
     records: int
     outcomes: int
+    learned_by: Annotated[
+        list[int], about("The versions that were trained on these ids, and may hold their rows until they are deleted.")
+    ]

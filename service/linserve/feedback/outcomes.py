@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64
 
-from linserve.arrays import Matrix
+from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, listed, quoted
 from linserve.feedback.archive import Archive, times_column
 from linserve.feedback.batches import AnsweredRows, VersionSummary
@@ -27,7 +27,7 @@ from linserve.tables.open import open_parts
 from linserve.tables.source import PartSource
 from linserve.tables.typed import fault_at
 from linserve.terms.inputs import UNSEEN, Input
-from linserve.terms.names import Names
+from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
 from linserve.training.design.rows import RowFault, Target
 
@@ -89,7 +89,7 @@ class OutcomeTable:
         if self._time and self._columns[self._time][1].type != "date":
             raise Invalid(f"time_column is {quoted(self._time)}, which the model does not read as dates.", "not_a_date")
         self._reader = InputReader(source, columns, average=True)
-        self._fingerprint = self._hash_of_cells() if self._id is None else ""
+        self._fingerprint = self._hash_of_values() if self._id is None else ""
         self._accepted = sum(len(rows.ids) for rows in self._rows(0))
         if not self._accepted:
             raise Invalid(f"No row of the table has an outcome in {quoted(actual)}.", "no_rows")
@@ -118,11 +118,19 @@ class OutcomeTable:
             notes.append(Note("not_recorded", message))
         return Receipt(card.name, self._accepted, card.version if self._is_labelled else None, notes)
 
-    def _hash_of_cells(self) -> str:
-        digest = xxh3_64()
-        for block in self._reader.blocks():
-            digest.update(np.ascontiguousarray(block.cells).tobytes())
-        return digest.hexdigest()
+    def _hash_of_values(self) -> str:
+        """Levels count by their text and columns by their name, since codes and order change with the version."""
+        digests = {name: xxh3_64() for name in sorted(self._columns, key=fold)}
+        for block, frame in self._reader.blocks_with_rows():
+            texts = _columns_by_name(frame)
+            for name, (at, column) in self._columns.items():
+                cells = block.cells[:, at]
+                if column.type == "category":
+                    levels = values_of(column, cells, _unseen_levels(cells, texts[name])).fill_null("")
+                    digests[name].update((levels + "\0").str.join().item().encode())
+                else:
+                    digests[name].update(cells.tobytes())
+        return xxh3_64(b"".join(digest.digest() for digest in digests.values())).hexdigest()
 
     def _rows(self, time: int) -> Iterator[OutcomeRows]:
         start = 0
@@ -137,7 +145,7 @@ class OutcomeTable:
                 except RowFault as fault:
                     row, problem, code, _ = fault.args
                     raise fault_at(block.positions.place(row), problem, code, self._actual.name) from None
-                texts = {name.strip(): series.gather(kept) for name, series in columns_of(frame).items()}
+                texts = {name: series.gather(kept) for name, series in _columns_by_name(frame).items()}
                 ids = self._ids(block, kept, texts, start)
                 batch = self._scored(block, kept, texts, ids, time) if self._is_labelled else None
                 yield OutcomeRows(ids, values_of(self._actual, actual[kept]), batch)
@@ -171,11 +179,19 @@ class OutcomeTable:
         unseen = {}
         for name, (at, column) in self._columns.items():
             if column.type == "category" and at < len(self._inputs):
-                rows = np.flatnonzero(cells[:, at] == UNSEEN)
-                levels = texts[name].gather(rows).cast(pl.String).str.strip_chars()
-                unseen[column.name] = dict(zip(rows.tolist(), levels.to_list(), strict=True))
+                unseen[column.name] = _unseen_levels(cells[:, at], texts[name])
         summary, predictions = VersionSummary.of(self._model), answer.predictions.tolist()
         return AnsweredRows(summary, self._inputs, ids, times, cells, predictions, answer.scores, unseen)
+
+
+def _columns_by_name(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    return {name.strip(): series for name, series in columns_of(frame).items()}
+
+
+def _unseen_levels(cells: Vector, texts: pl.Series) -> dict[int, str]:
+    rows = np.flatnonzero(cells == UNSEEN)
+    levels = texts.gather(rows).cast(pl.String).str.strip_chars()
+    return dict(zip(rows.tolist(), levels.to_list(), strict=True))
 
 
 def _default_id_column(model: Model) -> str:

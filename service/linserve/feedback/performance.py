@@ -15,7 +15,7 @@ from linserve.errors import Invalid, NotFound, Unavailable
 from linserve.families.family import Totals
 from linserve.feedback.archive import Archive
 from linserve.feedback.join import LabelledTraffic
-from linserve.feedback.records import inputs_of, scores_of
+from linserve.feedback.records import LABELLED, inputs_of, scores_of
 from linserve.feedback.report import (
     CLEARLY_WORSE,
     Inventory,
@@ -28,6 +28,7 @@ from linserve.feedback.report import (
 )
 from linserve.model import Model
 from linserve.model.card import timestamp
+from linserve.model.hashing import hash_texts
 from linserve.model.metric_names import INTERVAL_LEVEL, finite
 from linserve.model.prediction import PredictOptions, check_options, predict
 from linserve.store import Reference, Unreadable
@@ -63,7 +64,9 @@ def measure(archive: Archive) -> Performance:
     for block in traffic:
         if (version := block["version"][0]) not in versions:
             versions[version] = VersionMeasurer(archive, version, traffic.rows)
-        report.skipped += block.height - versions[version].add(block)
+        fresh = versions[version].without_training_rows(block)
+        report.trained_on += block.height - fresh.height
+        report.skipped += fresh.height - versions[version].add(fresh)
     report.outcomes, report.unmatched = traffic.outcomes, traffic.unmatched
     measured = [versions[version] for version in sorted(versions) if versions[version].days]
     report.versions = [measurer.overall() for measurer in measured]
@@ -84,10 +87,20 @@ class VersionMeasurer:
         self._target = Target(summary.target, summary.family, tuple(summary.classes or ()) or None, summary.target_type)
         self._stride = 1 + most_rows * len(summary.baseline) // RANKED_SCORES
         self._model = _model_with_intervals(archive, version)
+        self._learned_ids = archive.store.learned_ids(archive.files.name, version)
         self.days: dict[int, list[ErrorSums]] = defaultdict(list)
+
+    def without_training_rows(self, block: pl.DataFrame) -> pl.DataFrame:
+        """Labelled rows that come again after a retrain would flatter it. A served id may be a new case, and stays."""
+        is_labelled = (block["source"] == LABELLED).to_numpy()
+        if self._learned_ids is None or not is_labelled.any():
+            return block
+        return block.filter(~(is_labelled & np.isin(hash_texts(block["id"].to_list()), self._learned_ids)))
 
     def add(self, block: pl.DataFrame) -> int:
         """Measure the rows whose outcome this version could have predicted, and return how many they are."""
+        if not block.height:
+            return 0
         y = encoded_outcomes(self._target, block["actual"])
         is_usable = ~np.isnan(y)
         block, y = block.filter(is_usable), y[is_usable]

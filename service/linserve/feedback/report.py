@@ -32,7 +32,7 @@ class VersionPerformance(msgspec.Struct):
     version: int
     rows: int
     metrics: Annotated[dict[str, Any], about("The metrics of its card, with bias and interval coverage.")]
-    promised: Annotated[dict[str, Any], about("The same metrics as the card gives them.")]
+    promised: Annotated[dict[str, Any], about("The same metrics as the card gives them, without weights.")]
     promised_on: Annotated[Literal["test", "train"], about("The rows on which the card measured them.")]
     recent: Annotated[RecentLoss | None, about("Null with too few rows, or if the card promised no loss.")]
     classes: list[Label] | None = None
@@ -55,6 +55,7 @@ class Performance(msgspec.Struct):
     outcomes: Annotated[int, about("The ids that have an outcome.")] = 0
     unmatched: Annotated[int, about("Those of them that have no record.")] = 0
     skipped: Annotated[int, about("Records whose outcome their version cannot predict, such as a new class.")] = 0
+    trained_on: Annotated[int, about("Labelled rows that are left out because their version was trained on them.")] = 0
 
 
 def headline_metrics(report: Performance) -> list[Metric]:

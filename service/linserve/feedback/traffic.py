@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from linserve.errors import Conflict, Invalid
 from linserve.feedback.ids import checked_ids
@@ -10,9 +13,11 @@ from linserve.feedback.options import Erased, FeedbackOptions, Receipt
 from linserve.feedback.report import Performance, usable_report
 from linserve.feedback.upkeep import needs_tidying, take_turn
 from linserve.model.card import timestamp
+from linserve.model.hashing import hash_texts
 from linserve.options import parse_fields
 from linserve.options.declaration import DEFAULT_STORE
 from linserve.store import Reference, Store, parse_reference
+from linserve.store.backends.base import each
 from linserve.store.recording import KEEP_DAYS, Recording, RecordingOptions
 from linserve.store.traffic import DAY, OUTCOMES, RECORDS, now
 
@@ -132,7 +137,7 @@ class Traffic:
             raise Invalid("Give at least one id to erase.", "invalid_ids")
         archive = self._archive()
         removed = archive.erase(texts) if archive else {}
-        return Erased(self.name, removed.get(RECORDS, 0), removed.get(OUTCOMES, 0))
+        return Erased(self.name, removed.get(RECORDS, 0), removed.get(OUTCOMES, 0), self._learned_by(texts))
 
     def tidy(self) -> None:
         """Delete what has expired, and merge small files. A server does this by itself."""
@@ -140,6 +145,15 @@ class Traffic:
             archive.files.expire()
             if needs_tidying(archive.files) and take_turn(archive.files):
                 archive.tidy()
+
+    def _learned_by(self, ids: Sequence[str]) -> list[int]:
+        hashes, versions = hash_texts(ids), self.store.state(self.name).versions
+
+        def has_learned(version: int) -> bool:
+            learned = self.store.learned_ids(self.name, version)
+            return learned is not None and bool(np.isin(hashes, learned).any())
+
+        return list(compress(versions, each(self.store.backend, has_learned, versions)))
 
     def _check_that_nothing_expires_unasked(self) -> None:
         files = self.store.traffic_files(self.name)

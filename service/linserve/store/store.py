@@ -12,6 +12,7 @@ import msgspec
 
 from linserve.errors import Conflict, Invalid, NotFound, quoted
 from linserve.model import Card, Model
+from linserve.model.hashing import Hashes
 from linserve.model.parts import Sample
 from linserve.options import parse_fields
 from linserve.options.declaration import DEFAULT_STORE
@@ -84,6 +85,12 @@ class Store:
     def sample(self, ref: str | Reference) -> Sample | None:
         """A version's sample of training rows, without its append state."""
         return self._read(ref, VersionFile.sample)[0]
+
+    def learned_ids(self, name: str, version: int) -> Hashes | None:
+        """The hashed ids of the labelled traffic that a version was trained on. None if it saw none, or is gone."""
+        with suppress(Unreadable):
+            return self._versions.open(checked_name(name), version).learned_ids()
+        return None
 
     def models(self) -> list[Listed]:
         """Each model's live version, or its newest if none is live."""

@@ -11,6 +11,7 @@ import msgspec
 from linserve.model import Card, Model
 from linserve.model.hashing import Hashes
 from linserve.model.parts import Sample
+from linserve.options.declaration import NO_ORDER
 from linserve.store.backends.base import Backend, Damaged
 from linserve.store.format import sections
 from linserve.store.format.envelope import checksum, damaged, seal, sealed_size, too_new, unseal
@@ -71,12 +72,19 @@ def version_key(name: str, version: int) -> str:
 
 
 def _append_section(card: Card) -> str:
-    """Release 0.2.0 finds a repeated table only among those that the card lists.
+    """Where release 0.2.0 would append wrongly, the summaries have a name that it does not know, so it refuses to.
 
-    So where the card leaves some out, the summaries have a name that it does not know. It then serves the version,
-    but refuses to append to it.
+    It finds a repeated table only among those that the card lists, holds rows out only at random, and has only
+    classical standard errors.
     """
-    return "memory" if card.provenance.tables == len(card.provenance.fingerprints) else "append_state"
+    options = card.options
+    is_plain = (
+        card.provenance.tables == len(card.provenance.fingerprints)
+        and options.get("group_by") is None
+        and options.get("order_by") in (None, NO_ORDER)
+        and options.get("std_errors") in (None, "classical")
+    )
+    return "memory" if is_plain else "append_state"
 
 
 def _encode(model: Model) -> bytes:
@@ -104,6 +112,7 @@ def _encode(model: Model) -> bytes:
         "version": card.version,
         "headline": headline(card),
         "append": {"first_table": tables[0], "last_table": tables[-1]} if len(tables) > 1 else None,
+        "has_ids": model.row_hashes is not None and model.row_hashes.ids is not None,
         "sections": index,
     }
     return b"".join([seal(header, oldest_format(model)), *body])
@@ -134,6 +143,9 @@ class VersionFile:
     def unlisted_tables(self) -> Hashes | None:
         is_stored = "unlisted_tables" in self.header["sections"]
         return self._section("unlisted_tables").arrays["hashes"] if is_stored else None
+
+    def learned_ids(self) -> Hashes | None:
+        return sections.to_row_hashes(self._section("row_hashes")).ids if self.header.get("has_ids") else None
 
     def model(self, training_data: bool) -> Model:
         card, parameters = self._decoded("card", sections.to_card), self._decoded("parameters", sections.to_parameters)

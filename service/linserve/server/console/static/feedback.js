@@ -33,8 +33,10 @@ export function startFeedback() {
     },
     async erase(fields) {
       if (!confirm(`Erase every record and outcome of ${fields.get("id")}? This cannot be undone.`)) return;
-      const { records, outcomes } = await json("DELETE", recordsOf(fields), ADMIN);
-      return [`Erased ${counted(records, "record")} and ${counted(outcomes, "outcome")}.`];
+      const { records, outcomes, learned_by } = await json("DELETE", recordsOf(fields), ADMIN);
+      const erased = `Erased ${counted(records, "record")} and ${counted(outcomes, "outcome")}.`;
+      const kept = `These versions were trained on that row, and may hold it until deleted: ${learned_by.join(", ")}.`;
+      return learned_by.length ? [erased, kept] : [erased];
     },
   };
 
