@@ -132,7 +132,8 @@ def _intervals(model: "Model", cells: Matrix, scores: Matrix, level: float) -> M
 @lru_cache(maxsize=256)
 def _t_quantiles(level: float, degrees: int) -> Matrix:
     """The low and the high one, as a column: numpy is slow along a last axis as short as two."""
-    return t_critical(level, degrees) * np.array([[-1.0], [1.0]])
+    t = t_critical(level, degrees)
+    return np.array([[-t], [t]])
 
 
 def check_options(model: "Model", options: PredictOptions) -> None:
