@@ -33,6 +33,7 @@ class Fit(NamedTuple):
     tolerance: float = 1e-5
     repeats: int = 1
     exact: Settings | None = None
+    fewest_rows: int = 0
 
 
 def ours(efforts: tuple[Settings, ...] = ({},), **options: Any) -> Contender:
@@ -206,6 +207,8 @@ FITS = {
         ours(algorithm="ridge", alpha=0.1, scale="none"),
         {"scikit-learn": sklearn("Ridge", alpha=0.1 * 10_000)},
         repeats=100,
+        # The peer's alpha depends on the count of rows, so a quick run keeps them all.
+        fewest_rows=10_000,
     ),
     "fit-small-lasso-one": _lasso("Lasso at one alpha", Problem(5), 100, repeats=500),
     "fit-small-lasso": Fit(

@@ -59,7 +59,7 @@ class Fitter:
 
 def compare(case: Fit, run: Run) -> Iterator[Result]:
     # With few rows to a level, some level would separate the classes.
-    rows = run.rows(case.rows, fewest=50 * sum(case.problem.levels))
+    rows = run.rows(case.rows, fewest=max(case.fewest_rows, 50 * sum(case.problem.levels)))
     data = run.once(_saved, case.problem, rows, case.ours.settings.get("form"))
     exact = (case.ours.settings if case.exact is None else case.exact) | NOTHING_HELD_OUT
     expected = run.once(Fitter, OURS).fit(exact, data)[1]

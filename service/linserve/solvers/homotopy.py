@@ -85,7 +85,8 @@ class _ActiveTerms:
     def remove(self, term: int) -> None:
         """The last term takes its place."""
         at, last = int((self.terms == term).argmax()), len(self.terms) - 1
-        inverse = _plus_outer(self._inverse, -1 / self._inverse.item(at, at), self._inverse[:, at].copy())
+        own = self._inverse[:, at].copy()
+        inverse = _plus_outer(self._inverse, -1 / float(own[at]), own)
         inverse[at], self._rows[at], self.terms[at] = inverse[last], self._rows[last], self.terms[last]
         inverse[:, at] = inverse[:, last]
         self._inverse, self.terms = np.asfortranarray(inverse[:last, :last]), self.terms[:last]
