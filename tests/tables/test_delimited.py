@@ -22,6 +22,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
     "text",
     [
         CLEAN.rstrip(),
+        *(CLEAN.rstrip() + end for end in ("\x1a", "\n\x1a")),
         "\ufeff" + CLEAN,
         *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " ", ", ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", ",\n", ",,\n", "\n\n", "\n,,\n", "\n  \n")),

@@ -112,7 +112,8 @@ class DelimitedPart:
             if len(rest) == limits.MAX_LINE_BYTES:
                 raise long_line(self.label, line + before.count("\n") + text.count("\n"))
             text += rest if rest.endswith("\n") else rest + "\n"
-        return text
+        # DOS programs end a file with Ctrl-Z.
+        return text[:-2].removesuffix("\n") + "\n" if text.endswith("\x1a\n") else text
 
     def _regular(self, text: str, line: int, floats: set[str]) -> pl.DataFrame | None:
         """`floats` loses the columns that turn out to hold more than numbers."""
