@@ -6,6 +6,7 @@ from functools import cache
 from itertools import pairwise, starmap
 from typing import get_args
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -188,6 +189,17 @@ def test_booleans_and_numbers_as_levels(engine):
     assert_agrees(
         engine, model, rows | {"flag": [flag if flag is None else int(flag) for flag in rows["flag"]]}, refused=5
     )
+
+
+@pytest.mark.parametrize("words", [["no", "yes"], ["Yes", "No"], ["T", "F"], ["yes", None]], ids=str)
+def test_duckdb_scores_a_file_whose_words_it_reads_as_booleans(words, tmp_path):
+    path = tmp_path / "answers.csv"
+    with_effects(0, answer=words * 30).assign(y=lambda frame: np.arange(len(frame)) % 4).to_csv(path, index=False)
+    model, connection = linserve.train(path, target="y"), duckdb.connect()
+    connection.read_csv(str(path)).create("input")
+    scored = connection.sql(linserve.to_sql(model)).df()
+    assert scored.answer.dtype.kind == "b"
+    assert list(scored.prediction) == pytest.approx(list(model.predict(path)))
 
 
 def test_the_case_of_a_level_matters_only_in_a_short_code(engine):

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import reduce
 from operator import or_
@@ -17,6 +17,8 @@ from linserve.terms.levels import BOOLEAN_LEVELS, NUMBER, LevelMatcher
 
 # The commonest of the texts that mean a gap among numbers. The rarer ones give no prediction.
 GAP_WORDS = ("", "na", "n/a", "nan", "null", "?")
+# DuckDB reads a file's column of these words as booleans, which then print as false and true.
+BOOLEAN_WORDS = (("no", "yes"), ("f", "t"))
 # Some 27,000 years, within which the calendar's arithmetic is exact.
 MOST_DAYS = 1e7
 LONGEST_NUMBER = 30
@@ -34,15 +36,18 @@ class LevelLookup:
 
     def __init__(self, column: Input, markers: Markers) -> None:
         self.column, self._markers, self._matcher = column, markers, LevelMatcher(column.levels)
+        self._by_boolean = _levels_by_boolean(column.levels)
         # The text that stands for each slot, unless it means something else, as an imported level that is blank does.
         texts = enumerate([*column.levels, ""][: column.slots])
         self.keys = {slot: text for slot, text in texts if self.slot(text) == slot}
         is_boolean = column.levels == BOOLEAN_LEVELS
         # Texts that may have a meaning, each of which a back end may also try in other cases.
         self.texts = [*column.levels, "", *sorted(markers.words), *(("0", "1", *GAP_WORDS) if is_boolean else ())]
+        self.texts += self._by_boolean
 
     def slot(self, text: str) -> int | None:
         """What the text means to the server; None if it is refused."""
+        text = self._by_boolean.get(text.lower(), text)
         is_marker = self._markers.marks(text.strip())
         cell = math.nan if is_marker else level_cell(self._matcher, text, 0, self.column, "average")
         if math.isnan(cell):
@@ -51,6 +56,16 @@ class LevelLookup:
 
     def slots(self, texts: Iterable[str]) -> dict[str, int]:
         return {text: slot for text in texts if (slot := self.slot(text)) is not None and slot in self.keys}
+
+
+def _levels_by_boolean(levels: Sequence[str]) -> dict[str, str]:
+    """The level that each boolean stands for, if a database may have read the whole column as booleans."""
+    spellings = {level.lower(): level for level in levels}
+    for words in BOOLEAN_WORDS:
+        if len(spellings) == len(levels) and spellings.keys() <= set(words):
+            pairs = zip(BOOLEAN_LEVELS, words, strict=True)
+            return {boolean: spellings[word] for boolean, word in pairs if word in spellings}
+    return {}
 
 
 def plain_number(text: str) -> str | None:
