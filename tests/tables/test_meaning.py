@@ -212,3 +212,16 @@ def test_a_year_among_dates_is_its_first_day():
     model = linserve.train(csv(dates, [2, 4, 5, 9, 13]), target="y")
     assert model.card.inputs[0].type == "date"
     assert model.predict([["1992"]]) == model.predict([["1992-01-01"]])
+
+
+@pytest.mark.parametrize("table", [csv, lambda cells, y: sheet(cells, y=y)], ids=["csv", "sheet"])
+def test_a_currency_may_be_left_off_some_amounts(table):
+    y = [2, 4, 5, 9, 13, 14]
+    mixed = linserve.train(table([500, "$1,000.00", 750, 20, "$35.50", 90], y), target="y")
+    assert (
+        mixed.card.coefficients
+        == linserve.train(table([500, 1000, 750, 20, 35.5, 90], y), target="y").card.coefficients
+    )
+    for cells in [500, "$1,000.00", 750, 20, 35.5, 90], [500, "$1,000.00", 750, "$20", "€35.50", 90]:
+        with pytest.raises(linserve.LinserveError, match="holds numbers"):
+            linserve.train(table(cells, y), target="y")

@@ -87,3 +87,8 @@ def to_float(digits: str, mark: Mark) -> float:
 def as_fraction(percent: float) -> float:
     """By moving the decimal point, since dividing would not give the same float as writing the fraction."""
     return float(Decimal(repr(percent)).scaleb(-2))
+
+
+def is_currency(unit: str | None) -> bool:
+    """People leave a currency off some amounts. A bare number among other units may well be in another one."""
+    return unit is not None and re.fullmatch(CURRENCY, unit) is not None

@@ -11,7 +11,7 @@ from linserve.tables.convert.complaints import Complaint, complaint_about
 from linserve.tables.convert.date_text import DateFormats, iso_days
 from linserve.tables.convert.dates import MICROSECONDS_PER_DAY, Dates
 from linserve.tables.convert.markers import Markers, standard_markers
-from linserve.tables.convert.number_text import as_fraction
+from linserve.tables.convert.number_text import as_fraction, is_currency
 from linserve.tables.convert.numbers import Spellings, matches
 from linserve.tables.convert.times import TWO_FIELDS
 from linserve.tables.convert.units import SECONDS, same_unit
@@ -84,9 +84,13 @@ def _typed_figures(cells: Vector, piece: Piece, form: ColumnForm) -> Vector:
         return np.where(np.isnan(cells), np.nan, np.nan_to_num(days, nan=REFUSED)[inverse])
     if (piece.kind == "date") != (form.type == "date"):
         return np.where(np.isnan(cells), np.nan, REFUSED)
-    if not same_unit(SECONDS if piece.kind == "duration" else None, form.unit):
+    if not (same_unit(SECONDS, form.unit) if piece.kind == "duration" else _takes_bare_numbers(form)):
         return np.where(np.isnan(cells) | (cells == 0), cells, REFUSED)
     return cells
+
+
+def _takes_bare_numbers(form: ColumnForm) -> bool:
+    return form.unit is None or is_currency(form.unit)
 
 
 def _days(texts: pl.Series, form: ColumnForm, formats: DateFormats) -> Vector:
@@ -105,7 +109,7 @@ def _numbers(texts: pl.Series, form: ColumnForm) -> Vector:
     if form.unit is None and units.null_count() == len(texts):
         return values
     own = [unit for unit in units.drop_nulls().unique() if same_unit(unit, form.unit)]
-    sound = np.where(units.is_null(), (values == 0) | (form.unit is None), units.is_in(own).fill_null(False))
+    sound = np.where(units.is_null(), (values == 0) | _takes_bare_numbers(form), units.is_in(own).fill_null(False))
     if form.unclear_clock:
         sound &= ~matches(texts, TWO_FIELDS)
     if form.fraction:

@@ -29,8 +29,9 @@ class ColumnForm(Struct, frozen=True):
     `decimal`, `order` and `century_start` are None when the table does not show them. A cell that needs one is
     then refused. `assumed` says that some cell needed a mark or an order, and that it came from the training table.
 
-    Every number but a zero has the `unit`. A `fraction` is a percentage read as 0.25. With `zero_groups`, 0,750 is
-    750. With `unclear_clock`, 59:30 may be hours or minutes, and is refused. An `identifier` is hashed.
+    Every number but a zero has the `unit`, unless that is a currency. A `fraction` is a percentage read as 0.25. With
+    `zero_groups`, 0,750 is 750. With `unclear_clock`, 59:30 may be hours or minutes, and is refused. An `identifier` is
+    hashed.
     """
 
     type: InputType

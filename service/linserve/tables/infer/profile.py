@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from linserve.tables import limits
+from linserve.tables.convert.number_text import is_currency
 from linserve.tables.convert.units import same_unit
 
 # Enough distinct numbers to tell a column of measurements from one of labels.
@@ -44,12 +45,12 @@ class Profile:
 
     @property
     def unit(self) -> str | None:
-        """The commonest unit in its commonest spelling, if more numbers have it than have none."""
+        """The commonest unit in its commonest spelling, if most numbers have it, or over a fifth have a currency."""
         if not self.units:
             return None
         commonest = sorted(self.units, key=lambda unit: (-self.units[unit], unit))[:VARIETY]
         unit = min(commonest, key=lambda unit: -self._cells_in(unit))
-        return unit if self._cells_in(unit) > self.counts["number"] else None
+        return unit if self._cells_in(unit) * (4 if is_currency(unit) else 1) > self.counts["number"] else None
 
     @property
     def cells_in_unit(self) -> int:
