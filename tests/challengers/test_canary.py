@@ -66,7 +66,9 @@ def test_a_version_that_would_break_callers_is_refused(tmp_path, options, reason
     store = linserve.Store(tmp_path)
     trained(store)
     model = trained(None, **options)
-    store.save(replace(model, parameters=replace(model.parameters, spread=None, conformal=None)), promote="never")
+    store.save(
+        replace(model, parameters=replace(model.parameters, interval_model=None, conformal=None)), promote="never"
+    )
     before = store.state("houses")
     with pytest.raises(Conflict, match=reason):
         store.start_canary("houses", 2, 0.1)

@@ -88,9 +88,11 @@ def test_two_unseen_levels_score_at_the_training_mean():
 def test_intervals_follow_the_stored_spread(name, monkeypatch):
     monkeypatch.setattr("linserve.model.predictor.LEVERAGE_BLOCK", 200)
     model = MODELS[name]
-    spread, cells = model.parameters.spread, random_cells(model.card.inputs, 50, seed=3)
-    whitened = (design(model.predictor.encoding, cells)[:, spread.slots] - spread.centres) @ spread.inverse_factor
-    half = stats.t.ppf(0.95, 17) * 1.5 * np.sqrt(1 + spread.base + (whitened**2).sum(axis=1))
+    interval_model, cells = model.parameters.interval_model, random_cells(model.card.inputs, 50, seed=3)
+    whitened = (
+        design(model.predictor.encoding, cells)[:, interval_model.slots] - interval_model.centres
+    ) @ interval_model.inverse_factor
+    half = stats.t.ppf(0.95, 17) * 1.5 * np.sqrt(1 + interval_model.base + (whitened**2).sum(axis=1))
     answer = predict(model, cells, PredictOptions(interval=0.9))
     assert_allclose(answer.intervals, np.column_stack([answer.predictions - half, answer.predictions + half]))
 

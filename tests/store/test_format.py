@@ -35,9 +35,11 @@ def test_every_part_comes_back_to_the_bit(store, classes):
     loaded = Store(store.location).load("houses")
     assert loaded.card.to_dict() == card.to_dict() == saved.with_card(version=1, live=True).card.to_dict()
     assert repr(loaded.card.classes) == repr(classes)
-    np.testing.assert_equal(vars(replace(loaded.parameters, spread=None)), vars(replace(saved.parameters, spread=None)))
+    np.testing.assert_equal(
+        vars(replace(loaded.parameters, interval_model=None)), vars(replace(saved.parameters, interval_model=None))
+    )
     if not classes:
-        np.testing.assert_equal(vars(loaded.parameters.spread), vars(saved.parameters.spread))
+        np.testing.assert_equal(vars(loaded.parameters.interval_model), vars(saved.parameters.interval_model))
     np.testing.assert_equal(vars(loaded.sample), vars(saved.sample))
     np.testing.assert_equal(vars(loaded.append_state), vars(saved.append_state))
 

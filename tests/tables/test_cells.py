@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import linserve
 from linserve.options import Reading
-from linserve.tables import CellReader, Upload, carried_reading, open_source, read_cells, safe_text
+from linserve.tables import CellReader, Upload, inherited_reading, open_source, read_cells, safe_text
 from linserve.terms.inputs import UNSEEN, Input
 from tests.support.handmade import AGE, AREA, CITY, FLOOR, GARDEN, SOLD, as_objects, every_kind, random_cells
 from tests.support.tables import limited, refusal
@@ -76,13 +76,15 @@ def test_a_pandas_category_holds_only_the_levels_that_its_rows_use(holder, unuse
 
 
 def test_training_settles_only_what_a_file_leaves_open():
-    trained = carried_reading({"decimal": ",", "date_format": "%d/%m/%Y", "separator": ";", "missing_values": ["-200"]})
+    trained = inherited_reading(
+        {"decimal": ",", "date_format": "%d/%m/%Y", "separator": ";", "missing_values": ["-200"]}
+    )
     assumed = ["read_as_in_training"] * 2
     assert cells("area;sold\n1,234;01/02/1970\n", AREA, SOLD, reading=trained) == ([[1.234, 31]], assumed)
     assert cells("area,sold\n1.234,01/13/1970\n", AREA, SOLD, reading=trained) == ([[1.234, 12]], [])
     assert np.isnan(cells("age\n-200\n", AGE, reading=trained)[0])
-    assert cells("sold\n19700105\n", SOLD, reading=carried_reading({"date_format": "%Y%m%d"})) == ([[4]], [])
-    overridden = carried_reading({"date_format": "%d/%m/%Y"}, Reading(date_format="%m/%d/%Y"))
+    assert cells("sold\n19700105\n", SOLD, reading=inherited_reading({"date_format": "%Y%m%d"})) == ([[4]], [])
+    overridden = inherited_reading({"date_format": "%d/%m/%Y"}, Reading(date_format="%m/%d/%Y"))
     assert cells("sold\n01/02/1970\n", SOLD, reading=overridden) == ([[1]], [])
 
 

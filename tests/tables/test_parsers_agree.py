@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from linserve.errors import Invalid
 from linserve.model.reading.rows import RowReader
-from linserve.tables import Upload, carried_reading, read_cells
+from linserve.tables import Upload, inherited_reading, read_cells
 from linserve.terms.inputs import Input
 
 DATE_FORMATS = (
@@ -41,7 +41,7 @@ def outcome(read):
 
 
 def check(columns, inputs, trained):
-    reading = carried_reading({"percent": None, "missing_values": ["-200"]} | trained)
+    reading = inherited_reading({"percent": None, "missing_values": ["-200"]} | trained)
     frame = pl.DataFrame(columns)
     in_rows = outcome(lambda: RowReader(inputs, reading).columns(columns))
     in_frame = outcome(lambda: read_cells(frame, inputs, reading))
@@ -84,7 +84,7 @@ def test_one_column_settles_anothers_mark():
 @pytest.mark.parametrize("table", [Upload(b"x\n20240331\n", "t"), pl.DataFrame({"x": [20240331]})])
 def test_a_date_of_eight_digits_may_come_as_a_number(table):
     inputs = [Input("x", "date")]
-    rows = RowReader(inputs, carried_reading({})).rows([20240331, "20240331", "2024-03-31"])[0]
+    rows = RowReader(inputs, inherited_reading({})).rows([20240331, "20240331", "2024-03-31"])[0]
     assert rows.tolist() == read_cells(table, inputs)[0].tolist() * 3 == [[19813]] * 3
 
 

@@ -42,7 +42,7 @@ def test_dropped_rows_change_no_coefficient_and_can_be_scored(options, tmp_path)
     assert model.card.metrics.train == approx(complete.card.metrics.train)
     predicted = model.predict(frame)
     assert to_sklearn(model).predict(frame[model.reader.names]).tolist() == approx(predicted.tolist())
-    if model.parameters.spread:
+    if model.parameters.interval_model:
         assert model.interval(frame.dropna()) == approx(complete.interval(frame.dropna()))
         assert model.interval(frame).mean(axis=1) == approx(predicted)
 

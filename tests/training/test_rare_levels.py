@@ -62,7 +62,7 @@ def test_nothing_that_a_caller_sees_depends_on_the_target_of_a_singleton(options
         model = linserve.train(table, **options)
         card = model.card.to_dict() | {"created": None, "provenance": None}
         baseline, contributions = model.explain(frame)
-        intervals = model.interval(frame).tolist() if model.parameters.spread else None
+        intervals = model.interval(frame).tolist() if model.parameters.interval_model else None
         return card, baseline, np.array([*contributions.values()]).tolist(), intervals
 
     assert seen(changed) == seen(frame)

@@ -20,7 +20,7 @@ from linserve.model import Model
 from linserve.model.prediction import predict
 from linserve.model.reading.values import described
 from linserve.store.traffic import DAY, ERASURES, OUTCOMES, RECORDS
-from linserve.tables import Records, carried_reading
+from linserve.tables import Records, inherited_reading
 from linserve.tables.convert.inputs import InputBlock, InputReader
 from linserve.tables.formats.parts import columns_of
 from linserve.tables.open import open_parts
@@ -64,10 +64,12 @@ def table_of(model: Model, ids: Any, actuals: Any, instances: Any = None) -> Rec
 def open_outcomes(model: Model, data: Any, options: FeedbackOptions) -> Iterator["OutcomeTable"]:
     """A table whose every row has been checked. A date or number in it means what it would in training."""
     with ExitStack() as stack:
-        yield OutcomeTable(model, open_parts(data, carried_reading(model.card.options, options), stack), options)
+        yield OutcomeTable(model, open_parts(data, inherited_reading(model.card.options, options), stack), options)
 
 
 class OutcomeTable:
+    """A table of outcomes that is ready to be stored."""
+
     def __init__(self, model: Model, source: PartSource, options: FeedbackOptions) -> None:
         self._model, self._target = model, Target.of(model.card)
         names = Names(source.names, "missing_column")

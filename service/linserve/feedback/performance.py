@@ -81,6 +81,8 @@ def measure(archive: Archive) -> Performance:
 
 
 class VersionMeasurer:
+    """Accumulates one version's metrics, overall and by day."""
+
     def __init__(self, archive: Archive, version: int, most_rows: int) -> None:
         self._summary = summary = archive.summary(version)
         self._family = summary.family

@@ -21,7 +21,7 @@ from linserve.model.predictor import Predictor
 from linserve.model.reading.rows import ARRAYS, Read, RowReader
 from linserve.model.reading.values import Unknown, described
 from linserve.model.reasons import Reason
-from linserve.tables import carried_reading, read_cells
+from linserve.tables import inherited_reading, read_cells
 from linserve.terms.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ class Model:
 
     @cached_property
     def reader(self) -> RowReader:
-        return RowReader(self.card.inputs, carried_reading(self.card.options))
+        return RowReader(self.card.inputs, inherited_reading(self.card.options))
 
     @cached_property
     def labels(self) -> NDArray[Any]:
@@ -171,7 +171,7 @@ class Model:
 
     def _read(self, rows: Any, unknown: Unknown) -> Read:
         if isinstance(rows, str | PathLike) or hasattr(rows, "columns"):
-            return read_cells(rows, self.card.inputs, carried_reading(self.card.options), unknown)
+            return read_cells(rows, self.card.inputs, inherited_reading(self.card.options), unknown)
         if isinstance(rows, Mapping):
             values = {key: _sequence(rows[key]) for key in self.reader.bind(rows, None)}
             if any(isinstance(value, ARRAYS) for value in values.values()):

@@ -47,13 +47,13 @@ class Parameters:
     weights: Matrix
     means: Vector
     shares: Vector
-    spread: IntervalModel | None = None
+    interval_model: IntervalModel | None = None
     std_errors: Matrix | None = None
     conformal: ConformalIntervals | None = None
 
     @property
     def has_intervals(self) -> bool:
-        return self.spread.degrees_of_freedom >= 1 if self.spread else self.conformal is not None
+        return self.interval_model.degrees_of_freedom >= 1 if self.interval_model else self.conformal is not None
 
 
 @dataclass(frozen=True)

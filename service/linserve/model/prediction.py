@@ -120,11 +120,11 @@ def _predict(model: "Model", cells: Matrix, options: PredictOptions) -> Predicti
 
 
 def _intervals(model: "Model", cells: Matrix, scores: Matrix, level: float) -> Matrix:
-    spread, conformal, family = model.parameters.spread, model.parameters.conformal, model.card.family
-    if spread is None:
+    interval_model, conformal, family = model.parameters.interval_model, model.parameters.conformal, model.card.family
+    if interval_model is None:
         assert conformal is not None
         return conformal.at(family, scores, level)
-    ends = _t_quantiles(level, spread.degrees_of_freedom) * model.predictor.prediction_std(cells)
+    ends = _t_quantiles(level, interval_model.degrees_of_freedom) * model.predictor.prediction_std(cells)
     ends += scores.T
     return family.link.mean(ends.T.copy())
 

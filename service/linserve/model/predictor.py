@@ -45,18 +45,18 @@ class Predictor:
 
         Its caller silences numpy's warnings about a bad cell.
         """
-        spread = self.parameters.spread
-        assert spread is not None
-        step = LEVERAGE_BLOCK // (len(spread.slots) + 1)
+        interval_model = self.parameters.interval_model
+        assert interval_model is not None
+        step = LEVERAGE_BLOCK // (len(interval_model.slots) + 1)
         if len(cells) > step:
             return np.concatenate([self.prediction_std(cells[at : at + step]) for at in range(0, len(cells), step)])
         whitened = self._whitening(cells)
         leverage: Vector = np.vecdot(whitened, whitened)
-        return spread.residual_std * np.sqrt(leverage + (1 + spread.base))
+        return interval_model.residual_std * np.sqrt(leverage + (1 + interval_model.base))
 
     def spread_work(self, rows: int) -> int:
         """Roughly how many figures `prediction_std` would move, counting the table that its first use builds."""
-        slots = len(self.parameters.spread.slots) if self.parameters.spread else 0
+        slots = len(self.parameters.interval_model.slots) if self.parameters.interval_model else 0
         table = 0 if "_whitening" in vars(self) else 8 * self.encoding.width
         # A product moves a figure in about the time of 16 multiplications, and a look-up moves each twice.
         return slots * (table + rows * (3 + len(self.encoding.inputs) // 16 + 2 * len(self.linear.lookups)))
@@ -73,8 +73,11 @@ class Predictor:
     @cached_property
     def _whitening(self) -> LinearMap:
         """`(x - centres) @ inverse_factor` is linear in the slots too, so categories stay look-ups."""
-        spread, width = self.parameters.spread, self.encoding.width
-        assert spread is not None
-        weights, centres = np.zeros((width, spread.inverse_factor.shape[1])), np.zeros(width)
-        weights[spread.slots], centres[spread.slots] = spread.inverse_factor, spread.centres
+        interval_model, width = self.parameters.interval_model, self.encoding.width
+        assert interval_model is not None
+        weights, centres = np.zeros((width, interval_model.inverse_factor.shape[1])), np.zeros(width)
+        weights[interval_model.slots], centres[interval_model.slots] = (
+            interval_model.inverse_factor,
+            interval_model.centres,
+        )
         return LinearMap(self.encoding, weights, np.zeros(weights.shape[1]), self.parameters.shares, centres)

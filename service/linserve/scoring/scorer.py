@@ -12,7 +12,7 @@ from linserve.errors import Invalid, LinserveError, quoted
 from linserve.model import Model
 from linserve.model.prediction import PLAIN, Prediction, PredictOptions, check_options, predict
 from linserve.options import Reading
-from linserve.tables import carried_reading
+from linserve.tables import inherited_reading
 from linserve.tables.convert.inputs import InputBlock, InputReader
 from linserve.tables.open import open_parts
 from linserve.tables.read_options import UNSET
@@ -36,7 +36,7 @@ def open_scorer(
     """Reads `data`, a file as `open_source` takes it. A bad row is refused, unless there is an `error_column`."""
     check_options(model, options)
     with ExitStack() as stack:
-        source = open_parts(data, carried_reading(model.card.options, reading), stack)
+        source = open_parts(data, inherited_reading(model.card.options, reading), stack)
         reader = InputReader(source, model.card.inputs, unknown == "average", faulty_rows=error_column is not None)
         yield Scorer(model, options, reader, error_column)
 

@@ -40,7 +40,10 @@ def new_token() -> str:
 
 
 class File(NamedTuple):
-    """`latest` is when its newest row was received, and `cells` its rows times its columns."""
+    """One file of traffic, as its name describes it.
+
+    `latest` is when its newest row was received, and `cells` its rows times its columns.
+    """
 
     kind: str
     generation: int
@@ -57,6 +60,8 @@ class File(NamedTuple):
 
 
 class TrafficFiles:
+    """Lists, reads, writes and expires one model's traffic files."""
+
     def __init__(self, backend: Backend, name: str, recording: Recording) -> None:
         self.backend = backend
         self.name = name

@@ -5,7 +5,7 @@ from linserve.tables.cells import CellReader, read_cells
 from linserve.tables.data import Arrays, Records, Upload
 from linserve.tables.infer.categories import sort_levels
 from linserve.tables.open import open_source
-from linserve.tables.read_options import carried_reading
+from linserve.tables.read_options import inherited_reading
 from linserve.tables.safety import safe_text
 from linserve.tables.table import Block, Column, Place, Source, Table
 
@@ -20,7 +20,7 @@ __all__ = [
     "Table",
     "Upload",
     "bound_to",
-    "carried_reading",
+    "inherited_reading",
     "open_source",
     "read_cells",
     "safe_text",

@@ -29,7 +29,7 @@ class InheritedReading(Reading, frozen=True, kw_only=True):
     is_legacy: bool = False
 
 
-def carried_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> InheritedReading:
+def inherited_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> InheritedReading:
     """`given`, plus the markers and usual forms in a card's options.
 
     The separator, encoding and sheet belong to one file, and are found afresh.
@@ -56,4 +56,4 @@ def _column_names(trained: Mapping[str, Any]) -> frozenset[str]:
 
 
 def as_inherited(reading: Reading) -> InheritedReading:
-    return reading if isinstance(reading, InheritedReading) else carried_reading({}, reading)
+    return reading if isinstance(reading, InheritedReading) else inherited_reading({}, reading)

@@ -10,7 +10,7 @@ from linserve.model import Model
 from linserve.model.evaluation import EvaluationResult
 from linserve.model.metric_names import is_shared
 from linserve.options import EvaluateOptions
-from linserve.tables import bound_to, carried_reading, open_source
+from linserve.tables import bound_to, inherited_reading, open_source
 from linserve.tables.table import IDENTIFIER, Expected, Source, Table
 from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS
@@ -28,7 +28,7 @@ def evaluate_model(model: Model, data: Any, options: EvaluateOptions) -> Evaluat
     data, target = bound_to(data, card.inputs, card.target), Target.of(card)
     target = with_decision(target, options.positive, options.threshold)
     constant = None if card.metrics.constant is None else np.array(card.metrics.constant)
-    with open_source(data, carried_reading(card.options, options)) as source, ThreadMapper(unreported) as mapper:
+    with open_source(data, inherited_reading(card.options, options)) as source, ThreadMapper(unreported) as mapper:
         table, reader = read_labelled(source, card.inputs, target, *map(card.options.get, ("weights", "group_by")))
         measured = measure_table(table, Measurer(reader, model.predictor, constant=constant), mapper)
     measures = measured.measures(card.options.get("intercept") != 0, card.metrics.large_errors)

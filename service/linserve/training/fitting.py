@@ -64,8 +64,8 @@ class Solved(Struct, frozen=True, dict=True):
 
     @cached_property
     def parameters(self) -> Parameters:
-        parameters, spread = self.predictor.parameters, self.fit.spread
-        return with_intervals(parameters, spread, self.problem.matrix) if spread else parameters
+        parameters, interval_model = self.predictor.parameters, self.fit.interval_model
+        return with_intervals(parameters, interval_model, self.problem.matrix) if interval_model else parameters
 
     @cached_property
     def predictor(self) -> Predictor:

@@ -25,7 +25,7 @@ from linserve.expressions import Expression, Operand, apply, case, total
 from linserve.interop.export.inputs import read_input
 from linserve.model import Model
 from linserve.model.linear import LinearMap, Lookup
-from linserve.tables import carried_reading
+from linserve.tables import inherited_reading
 from linserve.tables.convert.markers import Markers
 from linserve.terms.levels import spelled
 from linserve.terms.transforms import Basis, Factor, IsMissing, Power
@@ -69,7 +69,7 @@ class _Scores:
     def __init__(self, model: Model) -> None:
         self._linear = linear = model.predictor.linear
         self._encoding = linear.encoding
-        reading, limits = carried_reading(model.card.options), _limits(linear)
+        reading, limits = inherited_reading(model.card.options), _limits(linear)
         markers = Markers(reading.missing_values)
         readings = {
             c.name: read_input(c, markers.of(c.name), limits[c.name], "," in (c.decimal, reading.usual_decimal))

@@ -35,7 +35,7 @@ def plots(model: Model, sample: Sample) -> Iterator[Plot]:
         caption = f"About {100 * level:g}% of new rows should fall within the interval."
     if ALGORITHMS[card.algorithm].compares_methods:
         caption = "Two methods that agree give a fitted line on the identity line."
-    if card.options.get("weights") and model.parameters.spread:
+    if card.options.get("weights") and model.parameters.interval_model:
         caption += " That is for a row of weight 1."
     if column.type == "category":
         caption += f" These are the {MOST_LEVELS} commonest levels." if column.slots > MOST_LEVELS else ""

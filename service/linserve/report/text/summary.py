@@ -168,9 +168,9 @@ def _fit(model: Model, coefficients: Sequence[Coefficient]) -> Iterator[str]:
     found = {metric: value for metric, (value,) in with_values(card.metrics.train) if value is not None}
     figures = {metric.name: value for metric, value in found.items()}
     said = {"cost", "log_cost", "aic", "dispersion", "deviance", "null_deviance"}
-    if "residual_std" in figures and (spread := model.parameters.spread):
+    if "residual_std" in figures and (interval_model := model.parameters.interval_model):
         said |= set(LEAST_SQUARES) - ({"r2"} if "log_r2" in figures else set())
-        yield from _least_squares(card, figures, len(spread.slots), spread.degrees_of_freedom)
+        yield from _least_squares(card, figures, len(interval_model.slots), interval_model.degrees_of_freedom)
     if "dispersion" in figures and card.family.has_dispersion:
         yield f"(Dispersion parameter for {card.family.name} family taken to be {figures['dispersion']:.7g})"
     elif "dispersion" in figures:

@@ -14,7 +14,7 @@ from linserve.server.codecs.fast.csv_rows import plain_cells
 from linserve.server.codecs.fields import merged_fields
 from linserve.server.codecs.options import request_options, url_options
 from linserve.server.models.cache import WouldBlock
-from linserve.tables import Upload, carried_reading, read_cells
+from linserve.tables import Upload, inherited_reading, read_cells
 from linserve.tables.read_options import UNSET, InheritedReading
 from linserve.terms.names import fold
 
@@ -55,7 +55,7 @@ def decode_table(call: Call) -> DecodedRequest:
         if not call.may_block:
             # The full reader may first have to import polars.
             raise WouldBlock
-        inherited = carried_reading(model.card.options, reading)
+        inherited = inherited_reading(model.card.options, reading)
         if inherited.separator is None and _is_comma_separated(model, call.body):
             inherited = msgspec.structs.replace(inherited, separator=",")
         return read_cells(upload, model.card.inputs, inherited, options.unknown)

@@ -235,7 +235,7 @@ def _model_if_readable(reference: Reference) -> Model | None:
     with suppress(Unreadable):
         model = open_model(current().store, reference)
         # What intervals need grows with the square of the terms, and a comparison has no use for it.
-        return replace(model, parameters=replace(model.parameters, spread=None))
+        return replace(model, parameters=replace(model.parameters, interval_model=None))
     return None
 
 

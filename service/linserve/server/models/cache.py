@@ -42,8 +42,8 @@ class LoadedModel:
         self.identity = identity
         self.model = model
         self._metrics = metrics
-        spread = model.parameters.spread
-        self.size = model.parameters.weights.nbytes + (spread.inverse_factor.nbytes if spread else 0)
+        interval_model = model.parameters.interval_model
+        self.size = model.parameters.weights.nbytes + (interval_model.inverse_factor.nbytes if interval_model else 0)
 
     @cached_property
     def metrics(self) -> VersionMetrics:

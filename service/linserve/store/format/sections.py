@@ -80,19 +80,23 @@ def from_parameters(parameters: Parameters) -> Section:
         arrays["std_errors"] = parameters.std_errors
     if parameters.conformal:
         arrays |= {f"conformal/{name}": getattr(parameters.conformal, name) for name in CONFORMAL_ARRAYS}
-    if spread := parameters.spread:
+    if interval_model := parameters.interval_model:
         fields["spread"] = {
-            "base": float(spread.base),
-            "residual_std": float(spread.residual_std),
-            "degrees_of_freedom": int(spread.degrees_of_freedom),
+            "base": float(interval_model.base),
+            "residual_std": float(interval_model.residual_std),
+            "degrees_of_freedom": int(interval_model.degrees_of_freedom),
         }
-        arrays |= {"slots": spread.slots, "centres": spread.centres, "inverse_factor": spread.inverse_factor}
+        arrays |= {
+            "slots": interval_model.slots,
+            "centres": interval_model.centres,
+            "inverse_factor": interval_model.inverse_factor,
+        }
     return Section(fields, arrays)
 
 
 def to_parameters(section: Section) -> Parameters:
     fields, arrays = section
-    spread = fields["spread"] and IntervalModel(
+    interval_model = fields["spread"] and IntervalModel(
         slots=arrays["slots"].astype(np.intp),
         centres=arrays["centres"],
         inverse_factor=arrays["inverse_factor"],
@@ -108,7 +112,7 @@ def to_parameters(section: Section) -> Parameters:
         weights=arrays["weights"],
         means=arrays["means"],
         shares=arrays["shares"],
-        spread=spread,
+        interval_model=interval_model,
         std_errors=arrays.get("std_errors"),
         conformal=ConformalIntervals(**conformal) if conformal else None,
     )

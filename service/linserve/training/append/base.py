@@ -15,7 +15,7 @@ from linserve.model.hashing import hash_texts
 from linserve.options import Options, Reading, fields_of, parse_fields
 from linserve.options.declaration import NO_ORDER, PartialOptions
 from linserve.solvers.summary import Summary
-from linserve.tables import carried_reading, sort_levels
+from linserve.tables import inherited_reading, sort_levels
 from linserve.tables.table import Expected, Source, Table
 from linserve.terms.formula import parse_features
 from linserve.terms.inputs import Input
@@ -81,7 +81,7 @@ class AppendBase:
         return inheritable(parse_fields(Options, before | now | {"missing_values": list(markers)}))
 
     def reading(self, given: Reading) -> Reading:
-        return carried_reading(self.model.card.options, given)
+        return inherited_reading(self.model.card.options, given)
 
     def plan(self, source: Source, options: Options, max_terms: int, mapper: Mapper) -> tuple[Plan, Table]:
         card, live_plan, names = self.model.card, self.live_plan, Names(source.names, "missing_column")

@@ -19,7 +19,7 @@ from linserve.model.comparison import Comparison, Difference
 from linserve.model.hashing import Hashes
 from linserve.model.metric_names import METRICS, finite
 from linserve.options.comparing import CompareOptions
-from linserve.tables import CellReader, bound_to, carried_reading, open_source
+from linserve.tables import CellReader, bound_to, inherited_reading, open_source
 from linserve.tables.table import Source
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
@@ -50,7 +50,7 @@ def compare_models(a: Model, b: Model, data: Any, options: CompareOptions, ids: 
     check_comparable(a.card, b.card)
     models, notes = (a, b), _aim_notes(a.card, b.card)
     markers = [marker for model in models for marker in model.card.options.get("missing_values") or ()]
-    reading = carried_reading(a.card.options | {"missing_values": markers}, options)
+    reading = inherited_reading(a.card.options | {"missing_values": markers}, options)
     with open_source(bound_to(data, a.card.inputs, a.card.target), reading) as source:
         sides = [_score(model, source) for model in models]
     if len(sides[0].y) != len(sides[1].y):

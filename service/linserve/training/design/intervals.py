@@ -13,19 +13,24 @@ from linserve.terms.transforms import Category, IsMissing
 from linserve.training.design.model_matrix import ModelMatrix
 
 
-def with_intervals(parameters: Parameters, spread: IntervalModel, matrix: ModelMatrix) -> Parameters:
-    """`spread` covers the estimated slots. A level that scores at the average effect gets the average's leverage."""
+def with_intervals(parameters: Parameters, interval_model: IntervalModel, matrix: ModelMatrix) -> Parameters:
+    """The intervals cover the estimated slots. A level scored at the average effect gets the average's leverage."""
     if matrix.unseen.any():
-        factor, centres = np.zeros((matrix.encoding.width, len(spread.slots))), np.zeros(matrix.encoding.width)
-        factor[spread.slots], centres[spread.slots] = spread.inverse_factor, spread.centres
-        slots = np.union1d(spread.slots, matrix.unseen.nonzero()[0])
-        spread = replace(spread, slots=slots, centres=centres[slots], inverse_factor=matrix.averaged(factor)[slots])
-    if not matrix.unfitted_gaps or not spread.residual_std:
-        return replace(parameters, spread=spread)
-    return _widened_at_gaps(parameters, spread, matrix)
+        factor, centres = np.zeros((matrix.encoding.width, len(interval_model.slots))), np.zeros(matrix.encoding.width)
+        factor[interval_model.slots], centres[interval_model.slots] = (
+            interval_model.inverse_factor,
+            interval_model.centres,
+        )
+        slots = np.union1d(interval_model.slots, matrix.unseen.nonzero()[0])
+        interval_model = replace(
+            interval_model, slots=slots, centres=centres[slots], inverse_factor=matrix.averaged(factor)[slots]
+        )
+    if not matrix.unfitted_gaps or not interval_model.residual_std:
+        return replace(parameters, interval_model=interval_model)
+    return _widened_at_gaps(parameters, interval_model, matrix)
 
 
-def _widened_at_gaps(parameters: Parameters, spread: IntervalModel, matrix: ModelMatrix) -> Parameters:
+def _widened_at_gaps(parameters: Parameters, interval_model: IntervalModel, matrix: ModelMatrix) -> Parameters:
     """A missing input may have had any of its values, so the variance of its effect joins the interval's.
 
     That variance rides on the gap's indicator, as further columns of the spread's factor. An indicator that the model
@@ -38,12 +43,12 @@ def _widened_at_gaps(parameters: Parameters, spread: IntervalModel, matrix: Mode
     encoding = Encoding(matrix.encoding.inputs, terms, parameters.fills)
     span = dict(zip(terms, encoding.spans, strict=True))
     gap_slots = [span[term].stop - 1 for term in indicators]
-    root = triangular(_effects(parameters, matrix, matrix.unfitted_gaps)) / spread.residual_std
+    root = triangular(_effects(parameters, matrix, matrix.unfitted_gaps)) / interval_model.residual_std
 
-    slots, fitted = np.union1d(spread.slots, gap_slots), spread.inverse_factor.shape[1]
+    slots, fitted = np.union1d(interval_model.slots, gap_slots), interval_model.inverse_factor.shape[1]
     factor, centres = np.zeros((len(slots), fitted + len(root))), np.zeros(len(slots))
-    own = slots.searchsorted(spread.slots)
-    factor[own, :fitted], centres[own] = spread.inverse_factor, spread.centres
+    own = slots.searchsorted(interval_model.slots)
+    factor[own, :fitted], centres[own] = interval_model.inverse_factor, interval_model.centres
     factor[slots.searchsorted(gap_slots), fitted:] = root.T
     added = encoding.width - matrix.encoding.width
     return replace(
@@ -52,7 +57,7 @@ def _widened_at_gaps(parameters: Parameters, spread: IntervalModel, matrix: Mode
         weights=np.pad(parameters.weights, ((0, added), (0, 0))),
         means=np.pad(parameters.means, (0, added)),
         shares=np.concatenate([parameters.shares, ~encoding.has_basis[matrix.encoding.width :]]),
-        spread=replace(spread, slots=slots, centres=centres, inverse_factor=factor),
+        interval_model=replace(interval_model, slots=slots, centres=centres, inverse_factor=factor),
     )
 
 

@@ -12,7 +12,7 @@ from linserve.model import Model
 from linserve.options import AlgorithmName, Options, Reading, fields_of, parse_fields, parse_options
 from linserve.options.declaration import PartialOptions
 from linserve.options.parsing import inapplicable
-from linserve.tables import carried_reading
+from linserve.tables import inherited_reading
 from linserve.terms.formula import EVERY, Product, column_list, parse_features
 from linserve.terms.inputs import Input
 from linserve.terms.levels import NUMBER
@@ -70,7 +70,7 @@ class Like:
     def reading(self) -> Reading:
         """The reading options, with the version's decimal mark and date order for an ambiguous table."""
         usual = {name: self.card.options.get(name) for name in ("decimal", "date_format", "percent")}
-        return carried_reading(usual, self.options)
+        return inherited_reading(usual, self.options)
 
     def for_table(self, options: Options, columns: Sequence[str]) -> tuple[Options, tuple[Input, ...] | None]:
         """The options for a table with these columns, and the inputs to keep: None if they are chosen afresh.

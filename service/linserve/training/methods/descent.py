@@ -55,7 +55,7 @@ def descent(problem: Problem, exact: Callable[[Problem], Fit]) -> Fit:
         converged=found.converged,
         inverse_hessian=base.inverse_hessian if found.converged else None,
         constant=constant,
-        spread=base.spread if found.converged else None,
+        interval_model=base.interval_model if found.converged else None,
         history=[_entry(problem, scaling, columns, logged) for logged in found.history],
         resolved=base.resolved | {"learning_rate": found.learning_rate, "epochs": found.epochs, "shuffle": shuffle},
     )

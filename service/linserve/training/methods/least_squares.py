@@ -29,11 +29,15 @@ def least_squares(problem: Problem) -> Fit:
         notes.append(Note("perfect_fit", f"{message} Check that no input is computed from the target."))
     centres = (system.centre + system.shift)[found.kept]
     deviation = (found.squares / left) ** 0.5
-    spread = IntervalModel(
+    interval_model = IntervalModel(
         problem.matrix.slots[found.kept], centres, found.inverse, has_intercept / system.total, deviation, left
     )
     root = np.zeros((1 + len(found.kept),) * 2)
-    root[0, 0], root[0, 1:], root[1:, 1:] = spread.base**0.5, -system.centre[found.kept] @ found.inverse, found.inverse
+    root[0, 0], root[0, 1:], root[1:, 1:] = (
+        interval_model.base**0.5,
+        -system.centre[found.kept] @ found.inverse,
+        found.inverse,
+    )
     return Fit(
         system.intercept(weights),
         weights,
@@ -41,6 +45,6 @@ def least_squares(problem: Problem) -> Fit:
         dispersion=found.squares / left,
         degrees_of_freedom=left,
         free=free,
-        spread=spread,
+        interval_model=interval_model,
         notes=notes,
     )

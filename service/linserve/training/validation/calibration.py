@@ -25,7 +25,7 @@ def with_conformal_intervals(
     parameters: Parameters, card: Card, sample: Sample, tested: ScoredRows | None
 ) -> Parameters:
     """A classifier has no intervals, and least squares keeps its exact ones."""
-    if card.family.has_classes or parameters.spread:
+    if card.family.has_classes or parameters.interval_model:
         return parameters
     return replace(parameters, conformal=_calibrated(card, sample, tested))
 

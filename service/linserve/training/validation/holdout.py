@@ -14,7 +14,7 @@ from linserve.errors import Invalid
 from linserve.model.card import Metrics
 from linserve.model.methods_used import Holdout
 from linserve.options import Reading
-from linserve.tables import carried_reading
+from linserve.tables import inherited_reading
 from linserve.tables.table import Block, Table
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
@@ -73,7 +73,7 @@ def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:
 def on_test_data(fits: Fits, usual: Reading, open_source: Opener, mapper: Mapper) -> Measurement:
     """`usual` is how the training table was read."""
     stored, plan, options = fits.stored, fits.stored.plan, fits.stored.plan.options
-    with open_source(options.test_data, carried_reading(asdict(usual), options)) as source:
+    with open_source(options.test_data, inherited_reading(asdict(usual), options)) as source:
         table, reader = read_labelled(source, plan.inputs, plan.target, options.weights, options.group_by)
         measured = measure_table(table, Measurer(reader, stored.predictor, constant=stored.constant), mapper)
         picked = pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed)

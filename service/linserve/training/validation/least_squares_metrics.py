@@ -19,7 +19,7 @@ def least_squares_metrics(problem: Problem, fit: Fit) -> dict[str, Any]:
     if not is_least_squares:
         return metrics
     statistics = dict.fromkeys(("adjusted_r2", "residual_std", "f_statistic", "aic"))
-    return metrics | statistics | (_statistics(problem, fit, squares, r2) if fit.spread else {})
+    return metrics | statistics | (_statistics(problem, fit, squares, r2) if fit.interval_model else {})
 
 
 def _statistics(problem: Problem, fit: Fit, squares: float, r2: float | None) -> dict[str, float | None]:
