@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 
 import linserve
 from linserve.errors import Invalid
-from linserve.model import one_row
-from linserve.model.linear import FEW_ROWS, LinearMap
 from linserve.model.prediction import predict
+from linserve.model.scoring import one_row
+from linserve.model.scoring.linear import FEW_ROWS, LinearMap
 from linserve.terms.inputs import UNSEEN
 
 ROWS = 400

@@ -5,7 +5,7 @@ from scipy import stats
 
 from linserve.errors import Invalid
 from linserve.model.prediction import PredictOptions, predict
-from linserve.model.student import t_critical
+from linserve.model.scoring.student import t_critical
 from linserve.terms.inputs import UNSEEN
 from tests.support.handmade import (
     AREA,
@@ -86,7 +86,7 @@ def test_two_unseen_levels_score_at_the_training_mean():
 
 @pytest.mark.parametrize("name", ["numbers", "categories", "every kind"])
 def test_intervals_follow_the_stored_spread(name, monkeypatch):
-    monkeypatch.setattr("linserve.model.predictor.LEVERAGE_BLOCK", 200)
+    monkeypatch.setattr("linserve.model.scoring.predictor.LEVERAGE_BLOCK", 200)
     model = MODELS[name]
     interval_model, cells = model.parameters.interval_model, random_cells(model.card.inputs, 50, seed=3)
     whitened = (

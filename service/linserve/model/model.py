@@ -17,10 +17,10 @@ from linserve.model.card import Card
 from linserve.model.hashing import Hashes
 from linserve.model.parts import AppendState, Parameters, RowHashes, Sample
 from linserve.model.prediction import Prediction, PredictOptions, check_options, predict
-from linserve.model.predictor import Predictor
 from linserve.model.reading.rows import ARRAYS, Read, RowReader
 from linserve.model.reading.values import Unknown, described
-from linserve.model.reasons import Reason
+from linserve.model.scoring.predictor import Predictor
+from linserve.model.scoring.reasons import Reason
 from linserve.tables import inherited_reading, read_cells
 from linserve.terms.encoding import Encoding
 

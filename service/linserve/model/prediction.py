@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, quoted
-from linserve.model.faults import refusal
-from linserve.model.reasons import Reasons, rank_reasons
-from linserve.model.student import t_critical
+from linserve.model.scoring.faults import refusal
+from linserve.model.scoring.reasons import Reasons, rank_reasons
+from linserve.model.scoring.student import t_critical
 from linserve.options.declaration import about
 from linserve.terms.levels import spelled
 

@@ -15,7 +15,7 @@ from linserve.arrays import Indices, Mask, Matrix
 from linserve.feedback.ids import SAMPLING_SEED, sampled
 from linserve.model import Model
 from linserve.model.prediction import Prediction, PredictOptions, predict
-from linserve.model.reasons import Reasons
+from linserve.model.scoring.reasons import Reasons
 from linserve.server.feedback.naming import Unseen
 from linserve.server.models.cache import LoadedModel, WithCanary
 from linserve.tables.convert.markers import Markers

@@ -8,7 +8,7 @@ from linserve.arrays import Vector
 from linserve.errors import Invalid
 from linserve.model.card import Coefficient, Effect
 from linserve.model.parts import AppendState, Parameters
-from linserve.model.predictor import Predictor
+from linserve.model.scoring.predictor import Predictor
 from linserve.tables.table import Table
 from linserve.terms.notes import Note
 from linserve.training.design.rows import Rows

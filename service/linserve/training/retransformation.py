@@ -13,7 +13,7 @@ from linserve.errors import Invalid, quoted
 from linserve.families.log_target import LogGaussian
 from linserve.model.card import Coefficient, Effect
 from linserve.model.parts import AppendState, Parameters
-from linserve.model.predictor import Predictor
+from linserve.model.scoring.predictor import Predictor
 from linserve.tables.table import Block, Table
 from linserve.terms.encoding import Encoding
 from linserve.terms.notes import Note

@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from linserve.expressions import Expression, Operand, apply, case, total
 from linserve.interop.export.inputs import read_input
 from linserve.model import Model
-from linserve.model.linear import LinearMap, Lookup
+from linserve.model.scoring.linear import LinearMap, Lookup
 from linserve.tables import inherited_reading
 from linserve.tables.convert.markers import Markers
 from linserve.terms.levels import spelled

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from linserve.errors import Invalid, listed, quoted, suggestion
-from linserve.model.faults import cell_fault
+from linserve.model.scoring.faults import cell_fault
 from linserve.tables.convert.complaints import complaint_about
 from linserve.tables.convert.date_text import DateFormats, days_of, iso_days
 from linserve.tables.convert.markers import STANDARD

@@ -8,7 +8,7 @@ from msgspec import Meta
 from linserve.model.card import Label
 from linserve.model.prediction import PredictOptions
 from linserve.model.reading.values import Unknown
-from linserve.model.reasons import Reason
+from linserve.model.scoring.reasons import Reason
 from linserve.options.declaration import about
 from linserve.terms.notes import Note
 

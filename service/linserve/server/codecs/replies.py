@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from linserve.model import Model
 from linserve.model.prediction import Prediction
-from linserve.model.reasons import Reasons
+from linserve.model.scoring.reasons import Reasons
 from linserve.server.codecs.call import LARGE_REPLY, PredictResult
 from linserve.server.codecs.declaration import PredictReply
 from linserve.tables import safe_text

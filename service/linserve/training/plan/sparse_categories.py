@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
-from linserve.model.predictor import Predictor
+from linserve.model.scoring.predictor import Predictor
 from linserve.solvers.least_squares import factorise
 from linserve.solvers.summary import summarise
 from linserve.tables.table import Table

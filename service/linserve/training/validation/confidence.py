@@ -19,7 +19,7 @@ from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.families import Family
 from linserve.families.metrics.influence import Influence
 from linserve.model.metric_names import INTERVAL_LEVEL, finite
-from linserve.model.student import t_critical
+from linserve.model.scoring.student import t_critical
 from linserve.training.coarsening import coarsened
 
 FEWEST_UNITS = 3

@@ -12,7 +12,7 @@ from linserve.arrays import Mask, Matrix, Vector
 from linserve.families.family import Family, Totals
 from linserve.model.hashing import uniform_hash
 from linserve.model.metric_names import finite
-from linserve.model.predictor import Predictor
+from linserve.model.scoring.predictor import Predictor
 from linserve.tables.table import Block, Table
 from linserve.training.design.designer import offset_of, term_fault
 from linserve.training.design.rows import LabelledRowReader, RowFault, Rows

@@ -11,7 +11,7 @@ from linserve.families import GaussianLogLink
 from linserve.model.card import INTERCEPT, Coefficient, Effect
 from linserve.model.methods_used import StdErrors
 from linserve.model.parts import Parameters
-from linserve.model.predictor import Predictor
+from linserve.model.scoring.predictor import Predictor
 from linserve.solvers.additive.model import AdditiveModel
 from linserve.solvers.additive.monotone import constrained, repaired
 from linserve.solvers.additive.observations import Observations

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
-from linserve.model.linear import LinearMap
 from linserve.model.parts import Parameters
+from linserve.model.scoring.linear import LinearMap
 from linserve.terms.encoding import Encoding
 
 # Leverage needs a figure per row and estimated slot; this many are held at a time.

@@ -6,7 +6,7 @@ import numpy as np
 
 from linserve.arrays import Matrix
 from linserve.errors import Invalid, quoted
-from linserve.model.predictor import Predictor
+from linserve.model.scoring.predictor import Predictor
 
 
 def cell_fault(row: int, column: str, problem: str, code: str) -> Invalid:

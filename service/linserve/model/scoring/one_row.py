@@ -14,7 +14,7 @@ from linserve.terms.encoding import Encoding
 from linserve.terms.transforms import Basis, Factor, Transform
 
 if TYPE_CHECKING:
-    from linserve.model.linear import Lookup
+    from linserve.model.scoring.linear import Lookup
 
 # Lists take four times the memory of an array, so a model's tables become lists only up to so many entries in all.
 MOST_LISTED = 50_000

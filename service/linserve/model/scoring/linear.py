@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Matrix, Vector
-from linserve.model.one_row import OneOutput, SeveralOutputs, Transforms
+from linserve.model.scoring.one_row import OneOutput, SeveralOutputs, Transforms
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.transforms import Basis, IsMissing
 

@@ -1,0 +1,1 @@
+"""Cells become scores, with their intervals and reasons."""
