@@ -53,7 +53,7 @@ class Connection(asyncio.Protocol):
         self._requests = self._parser.requests
         self._unparsed: bytes | memoryview = b""
         self._input_ended = self._read_paused = self._write_paused = self._awaits_turn = False
-        self._is_retiring = server_state.lame_duck
+        self._is_stopping = False
         # The task that is answering the first request, and the event by which it hears of news.
         self._task: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
@@ -101,12 +101,14 @@ class Connection(asyncio.Protocol):
         self._next_turn()
 
     def retire(self, within: float) -> None:
-        """uvicorn calls it when draining begins: the next reply closes the connection."""
-        self._is_retiring = True
+        """uvicorn calls it when draining begins, but not on a connection that it is just accepting.
+
+        So each reply asks the server's state instead whether it is to close the connection.
+        """
 
     def shutdown(self) -> None:
         """uvicorn calls it when it stops accepting."""
-        self._is_retiring = True
+        self._is_stopping = True
         if not self._requests:
             self._transport.close()
 
@@ -151,7 +153,7 @@ class Connection(asyncio.Protocol):
                     request.take_pieces()  # The rest of a refused body is read and dropped.
                     break
                 requests.popleft()
-                if not request.keep_alive or (self._is_retiring and not requests):
+                if not request.keep_alive or (self._is_stopping and not requests):
                     transport.close()
                 elif not (requests or self._unparsed or self._input_ended):
                     break
@@ -232,7 +234,7 @@ class Connection(asyncio.Protocol):
         # A client that is refused before it was asked for the body may or may not send it.
         is_unsure = not request.has_ended and _awaits_continue(request)
         request.is_answered = True
-        if not request.keep_alive or self._is_retiring or request.is_cut_off or is_unsure:
+        if not request.keep_alive or self._server.lame_duck or self._is_stopping or request.is_cut_off or is_unsure:
             request.keep_alive = False
             lines += b"connection: close\r\n"
         for header in self._server.default_headers:
