@@ -56,7 +56,7 @@ def test_wrong_credentials_are_reported_without_being_shown(bucket, monkeypatch,
 @pytest.mark.external
 def test_a_large_version_goes_up_and_comes_back(bucket):
     root = np.random.default_rng(0).random((1500, 1500))
-    bucket.save(replace(model(), memory=AppendState({}, {}, {"root": root})))
+    bucket.save(replace(model(), append_state=AppendState({}, {}, {"root": root})))
     np.testing.assert_array_equal(bucket.load("houses").append_state.arrays["root"], root)
 
 

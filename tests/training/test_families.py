@@ -116,4 +116,6 @@ def test_it_has_a_report_that_names_its_score(family):
     frame, options = drawn(family)
     report = make_report(linserve.train(frame, **options))
     assert ALGORITHMS[options["algorithm"]].title in report.summary
-    assert family.link.score_name.split("{")[0] in report.body.split('class="equation"')[1]
+    # With a reference class, each other class's score is its log-odds against that one.
+    name = family.link.score_name if family.outputs == 1 else family.link.scale
+    assert name.split("{")[0] in report.body.split('class="equation"')[1]

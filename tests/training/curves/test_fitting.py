@@ -283,3 +283,11 @@ def test_a_time_of_day_that_has_no_effect_does_no_harm():
     frame["x"] = rng.normal(size=400)
     model = linserve.train(frame.assign(y=2 * frame.x + rng.normal(size=400)), target="y", curves=True)
     assert model.card.metrics.test["r2"] > 0.7
+
+
+def test_a_lone_season_that_has_no_effect_is_flat():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 200), "D")})
+    model = linserve.train(frame.assign(y=rng.normal(size=200)), target="y", features="season(day)")
+    assert [effect.shape for effect in model.card.effects] == ["flat"]
+    assert np.ptp(model.predict(frame)) < 0.1

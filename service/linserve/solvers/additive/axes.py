@@ -45,7 +45,8 @@ class Axis(Struct, frozen=True):
             is_binary = np.count_nonzero(self.estimable) <= 2
             return {"straight": self._margin_of_levels()} if is_binary else {"levels": self._levels(self.estimable)}
         knots, ranks = np.array(self.basis.knots), np.arange(len(self.shares), dtype=float)
-        tables = {}
+        # A cycle has no straight part. An empty one keeps its term in the model when no bend earns a place.
+        tables = {"straight": np.zeros((len(ranks), 0))}
         if isinstance(self.basis, Curve):
             ranks = (ranks - 1).clip(0, len(ranks) - 3)
             tables["straight"] = _standardised(knots[:, None], self.shares)

@@ -36,8 +36,6 @@ class Margin(NamedTuple):
 def margins_of(posterior: Posterior, axes: Sequence[Axis]) -> list[Margin]:
     model, sample = posterior.model, posterior.sample
     weights = model.weights(model.coefficients)
-    # An axis that the model no longer has offers no shape to a pair.
-    axes = [axis for axis in axes if Term((axis.basis,)) in weights]
     effects = [(axis, weights[Term((axis.basis,))]) for axis in axes if len(axis.shares) <= PRODUCT_LEVELS]
     variances = [axis.shares @ np.square(effect).sum(axis=1) for axis, effect in effects]
     margins = []
