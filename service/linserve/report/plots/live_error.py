@@ -24,6 +24,8 @@ def draw_live_error(report: Performance) -> list[RenderedPlot]:
 
 def _plots(report: Performance) -> Iterator[Plot]:
     for metric in headline_metrics(report):
+        if all(finite(period.metrics.get(metric.name)) is None for period in report.periods):
+            continue
         if metric.name == "bias":
             caption = "The mean of prediction minus outcome. Above the dashed line, the model predicts too much."
         else:
