@@ -78,7 +78,10 @@ def training_costs(card: Card) -> tuple[float, float] | None:
     return (cost, cost / (1 - r2)) if card.family.is_quadratic and r2 is not None and r2 < 1 else None
 
 
-def term_count(card: Card) -> int:
+def term_count(card: Card) -> float:
+    """The parameters besides the intercept. A model with curves counts its effective degrees of freedom."""
+    if card.effects:
+        return sum(effect.degrees_of_freedom for effect in card.effects)
     return sum(c.estimate != 0 and c.term != INTERCEPT for c in card.coefficients)
 
 
