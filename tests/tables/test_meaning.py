@@ -93,6 +93,29 @@ def test_a_model_trained_on_any_format_scores_every_other(tables, numbers, unit,
             np.testing.assert_allclose(predict(model, scored, tmp_path), y, atol=1e-6)
 
 
+def test_minutes_and_seconds_are_not_scored_as_hours_and_minutes(tmp_path):
+    y = [225, 250, 301, 179, 600, 1234]
+    laps, exported = [timedelta(seconds=s) for s in y], [f"{s // 60:02}:{s % 60:02}" for s in y]
+    in_full = [f"0:{text}" for text in exported]
+    clear = [sheet(laps, "mm:ss", y), parquet(laps, y), csv(in_full, y), {"x": laps, "y": y}]
+    unclear = [csv(exported, y), {"x": exported, "y": y}]
+    for alike, others in (clear, unclear), (unclear, clear):
+        for trained in alike:
+            model = linserve.train(trained, target="y")
+            for scored in alike:
+                np.testing.assert_allclose(predict(model, scored, tmp_path), y)
+            for scored in others:
+                error = refusal(predict, model, scored, tmp_path)
+                assert (error.code, "h:mm:ss" in error.message) == ("ambiguous_number", True)
+
+
+def test_times_of_day_may_gain_or_lose_their_seconds():
+    short, y = ["00:30", "09:30", "14:00", "21:15"], [1800, 34200, 50400, 76500]
+    full = [f"{text}:00" for text in short]
+    for trained, scored in (short, full), (full, short):
+        np.testing.assert_allclose(linserve.train(csv(trained, y), target="y").predict({"x": scored}), y)
+
+
 def test_a_legacy_model_reads_a_sheet_as_it_learned(tmp_path):
     y = [100 * fraction for fraction in FRACTIONS]
     from_sheet = as_legacy(linserve.train(sheet(FRACTIONS, y=y), target="y"))

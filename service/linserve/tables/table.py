@@ -7,7 +7,7 @@ import msgspec
 
 from linserve.arrays import Matrix
 from linserve.options import Reading
-from linserve.terms.inputs import Input, InputType, Mark
+from linserve.terms.inputs import Input, InputType, Mark, TimeScale
 from linserve.terms.notes import Note
 
 # What a column must be: of a type, or as a fitted model's input, with its unit and century too.
@@ -42,10 +42,12 @@ class Column(msgspec.Struct, frozen=True, gc=False):
     left_out: Note | None = None
     century_start: int | None = None
     decimal: Mark | None = None
+    time_scale: TimeScale | None = None
 
     def input(self) -> Input:
         """The column as a model's input that accepts no gaps."""
-        return Input(self.name, self.type, self.levels, False, self.unit, self.century_start, self.decimal)
+        spelling = self.unit, self.century_start, self.decimal, self.time_scale
+        return Input(self.name, self.type, self.levels, False, *spelling)
 
 
 class Place(NamedTuple):

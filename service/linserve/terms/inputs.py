@@ -11,6 +11,7 @@ from linserve.subscriptable import Subscriptable
 
 InputType = Literal["number", "category", "date"]
 Mark = Literal[".", ","]
+TimeScale = Literal["hours", "minutes"]
 
 UNSEEN = -1.0
 
@@ -22,6 +23,8 @@ class Input(Subscriptable, frozen=True, omit_defaults=True, gc=False):
     is accepted. `unit` is the currency or unit that the training file wrote beside each number; it is "seconds"
     for times. `century_start` is the earliest year that two digits mean, if not 1970. `decimal` is set when the
     training file wrote the likes of 0,750 for 750, which would otherwise show the other decimal mark.
+    `time_scale` is "hours" when every time was written like 03:45, and so read as hours and minutes. It is "minutes"
+    when none was, and most were under an hour.
     """
 
     name: str
@@ -31,6 +34,7 @@ class Input(Subscriptable, frozen=True, omit_defaults=True, gc=False):
     unit: str | None = None
     century_start: int | None = None
     decimal: Mark | None = None
+    time_scale: TimeScale | None = None
 
     @property
     def slots(self) -> int:

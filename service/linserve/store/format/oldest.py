@@ -18,13 +18,15 @@ FAMILIES = {"gaussian", "binomial", "multinomial"}
 TRANSFORMS = {Power, Log, IsMissing, Category}
 INPUT_TYPES = {"number", "category", "date"}
 INPUT_FIELDS = {"name", "type", "levels", "imputed", "unit"}
+# This only refuses some times, and format 1's readers refuse them all.
+ONLY_FOR_REFUSING = {"time_scale"}
 
 
 def oldest_format(model: Model) -> int:
     card = model.card
     inputs = msgspec.to_builtins(card.inputs)
     is_plain = card.algorithm in ALGORITHMS and all(
-        column["type"] in INPUT_TYPES and column.keys() <= INPUT_FIELDS for column in inputs
+        column["type"] in INPUT_TYPES and column.keys() - ONLY_FOR_REFUSING <= INPUT_FIELDS for column in inputs
     )
     parts = {type(part) for term in model.parameters.terms for part in term.parts}
     is_plain &= card.family.name in FAMILIES and parts <= TRANSFORMS

@@ -52,6 +52,12 @@ def _not_a_number(text: str, form: ColumnForm, way_out: str) -> tuple[str, str]:
         return f"but a number must be finite. {FIX}.", "not_finite"
     if form.unclear_clock and re.match(TWO_FIELDS, text):
         return "which may be hours and minutes, or minutes and seconds. Write it as h:mm:ss.", "ambiguous_number"
+    if form.time_scale == "hours" and number and not number.digits:
+        advice = (
+            "If those were minutes and seconds, write them as h:mm:ss and train again without like. "
+            "Otherwise leave out the seconds here."
+        )
+        return f"but the model learned times such as 03:45, as hours and minutes. {advice}", "ambiguous_number"
     if number and same_unit(number.unit, form.unit):
         if form.decimal is None:
             advice = "Set decimal to '.' or ','."

@@ -13,7 +13,7 @@ from linserve.tables.convert.dates import MICROSECONDS_PER_DAY, Dates
 from linserve.tables.convert.markers import Markers, standard_markers
 from linserve.tables.convert.number_text import as_fraction, is_currency
 from linserve.tables.convert.numbers import Spellings, matches
-from linserve.tables.convert.times import TWO_FIELDS
+from linserve.tables.convert.times import TWO_FIELDS, is_like_a_lap, spell_time
 from linserve.tables.convert.units import SECONDS, same_unit
 from linserve.tables.formats.parts import NO_TEXT, Piece
 from linserve.tables.infer.forms import ColumnForm
@@ -73,7 +73,10 @@ def complaint(piece: Piece, row: int, form: ColumnForm, formats: DateFormats, wa
     """Why `figures` refused a cell. `way_out` is a further remedy for text among numbers or dates."""
     if is_nested(piece, row):
         return Complaint("holds a list or an object, but a cell must be a single value.", "nested_value")
-    return complaint_about(text_at(piece, row), form, formats, way_out)
+    text = text_at(piece, row)
+    if piece.kind == "duration" and form.time_scale == "hours" and piece.values is not None:
+        text = spell_time(float(piece.values[row])) if np.isfinite(piece.values[row]) else text
+    return complaint_about(text, form, formats, way_out)
 
 
 def _typed_figures(cells: Vector, piece: Piece, form: ColumnForm) -> Vector:
@@ -86,6 +89,8 @@ def _typed_figures(cells: Vector, piece: Piece, form: ColumnForm) -> Vector:
         return np.where(np.isnan(cells), np.nan, REFUSED)
     if not (same_unit(SECONDS, form.unit) if piece.kind == "duration" else _takes_bare_numbers(form)):
         return np.where(np.isnan(cells) | (cells == 0), cells, REFUSED)
+    if piece.kind == "duration" and form.time_scale == "hours":
+        return np.where(is_like_a_lap(cells), REFUSED, cells)
     return cells
 
 
@@ -112,6 +117,8 @@ def _numbers(texts: pl.Series, form: ColumnForm) -> Vector:
     sound = np.where(units.is_null(), (values == 0) | _takes_bare_numbers(form), units.is_in(own).fill_null(False))
     if form.unclear_clock:
         sound &= ~matches(texts, TWO_FIELDS)
+    if form.time_scale == "hours":
+        sound &= ~(spellings.time & is_like_a_lap(values))
     if form.fraction:
         values = np.array(list(map(as_fraction, values.tolist())))
     return np.where(sound, values, np.nan)

@@ -13,7 +13,7 @@ import numpy as np
 from linserve.tables.convert.century import USUAL_START, in_century
 from linserve.tables.convert.date_text import Date, parse_date
 from linserve.tables.convert.number_text import ZERO_GROUP, Number, as_fraction, parse_number, to_float
-from linserve.tables.convert.times import ONE_DIGIT_HOURS, TWO_FIELDS
+from linserve.tables.convert.times import ONE_DIGIT_HOURS, TWO_FIELDS, is_like_a_lap
 from linserve.tables.convert.units import same_unit
 from linserve.tables.infer.forms import ColumnForm, forms_of
 from linserve.tables.infer.profile import Profile
@@ -89,6 +89,8 @@ def _number(text: str, number: Number, form: ColumnForm) -> float:
         return math.nan
     mark = form.decimal or "."
     value = number.values.get(mark, math.nan)
+    if form.time_scale == "hours" and not number.digits and is_like_a_lap(np.array(value)):
+        return math.nan
     if form.zero_groups and re.match(ZERO_GROUP, number.digits):
         value = to_float(number.digits, mark)
     if not math.isfinite(value) or not (same_unit(number.unit, form.unit) or (number.unit is None and value == 0)):

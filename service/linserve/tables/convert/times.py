@@ -2,6 +2,12 @@
 
 import re
 
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve.arrays import Vector
+
+HOUR = 3600
 # 9:30, 30:02:00.5, 9:30 pm, and a duration as Python and pandas print it: 1 day, 6:00:00.
 CLOCK = re.compile(
     r"(?:(?P<days>-?[0-9]{1,6}) days?,? \+?|(?P<minus>-))?"
@@ -35,6 +41,11 @@ def parse_time(text: str) -> float | None:
             total = 60 * (60 * (24 * days + hours) + minutes) + float((parts["seconds"] or "0").replace(",", "."))
             return round(-total if parts.get("minus") else total, 6)
     return None
+
+
+def is_like_a_lap(seconds: Vector) -> NDArray[np.bool_]:
+    """Whether a time is under an hour and not in whole minutes, as only minutes and seconds can write it."""
+    return (abs(seconds) < HOUR) & (seconds % 60 != 0)
 
 
 def spell_time(seconds: float) -> str:

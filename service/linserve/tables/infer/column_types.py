@@ -162,7 +162,7 @@ class TypeInference:
                 name, "date", missing, low, high, whole, century_start=None if start == USUAL_START else start
             )
         unit, decimal = None if form.fraction else form.unit, form.decimal if form.zero_groups else None
-        return Column(name, "number", missing, low, high, whole, unit=unit, decimal=decimal)
+        return Column(name, "number", missing, low, high, whole, unit=unit, decimal=decimal, time_scale=form.time_scale)
 
     def _form_notes(self, name: str, form: ColumnForm) -> list[Note]:
         counts = self._found.profiles[name].counts

@@ -17,7 +17,7 @@ from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.type_rules import is_boolean, type_of
 from linserve.tables.read_options import InheritedReading
 from linserve.tables.table import IDENTIFIER, Expected, type_given
-from linserve.terms.inputs import Input, InputType, Mark
+from linserve.terms.inputs import Input, InputType, Mark, TimeScale
 from linserve.terms.notes import Note
 
 Choice = TypeVar("Choice")
@@ -31,7 +31,7 @@ class ColumnForm(Struct, frozen=True):
 
     Every number but a zero has the `unit`, unless that is a currency. A `fraction` is a percentage read as 0.25. With
     `zero_groups`, 0,750 is 750. With `unclear_clock`, 59:30 may be hours or minutes, and is refused. An `identifier` is
-    hashed.
+    hashed. Where the `time_scale` is hours, a time such as 0:03:45 is refused, since training may have had it as 03:45.
     """
 
     type: InputType
@@ -45,6 +45,7 @@ class ColumnForm(Struct, frozen=True):
     zero_groups: bool = False
     unclear_clock: bool = False
     identifier: bool = False
+    time_scale: TimeScale | None = None
 
 
 def forms_of(
@@ -119,14 +120,24 @@ def _number_form(profile: Profile, mark: Mark | None, fitted: Input | None, read
             unit = fitted.unit
     other_mark = "zero_group_comma" if mark == "." else "zero_group_point"
     grouped = bool(counts["either"] or (fitted and fitted.decimal))
+    time_scale = fitted.time_scale if fitted else _time_scale(counts)
     return ColumnForm(
         "number",
         mark,
         unit,
         fraction=unit == PERCENT and percent == "fraction" and not (fitted and fitted.unit),
         zero_groups=mark is not None and counts[other_mark] > 0 and grouped,
-        unclear_clock=counts["two_fields"] > 0 and counts["one_digit_hours"] > 0,
+        unclear_clock=counts["two_fields"] > 0 and (counts["one_digit_hours"] > 0 or time_scale == "minutes"),
+        time_scale=time_scale,
     )
+
+
+def _time_scale(counts: Counter[str]) -> TimeScale | None:
+    """A worksheet's 3 minutes and 45 seconds are 03:45 in its CSV export, so a model notes which kind it learned."""
+    times = counts["time"] + counts["duration"]
+    if counts["two_fields"]:
+        return "hours" if counts["two_fields"] == times else None
+    return "minutes" if 2 * counts["under_an_hour"] > times else None
 
 
 def _own_mark(profile: Profile, fitted: Input | None) -> Mark | None:

@@ -17,7 +17,7 @@ from linserve.tables.convert.dates import Dates
 from linserve.tables.convert.markers import Markers, standard_markers
 from linserve.tables.convert.number_text import ZERO_GROUP
 from linserve.tables.convert.numbers import Spellings, matches
-from linserve.tables.convert.times import ONE_DIGIT_HOURS, TWO_FIELDS
+from linserve.tables.convert.times import HOUR, ONE_DIGIT_HOURS, TWO_FIELDS
 from linserve.tables.convert.units import SECONDS
 from linserve.tables.formats.parts import NO_TEXT, Piece
 from linserve.tables.infer.profile import VARIETY, Profile
@@ -33,6 +33,7 @@ def add_piece(profile: Profile, piece: Piece, markers: Markers, formats: DateFor
         present = len(values) - int(np.count_nonzero(np.isnan(values)))
         if piece.kind == "duration":
             profile.merge(Profile(Counter(dressed=present, duration=present), Counter({SECONDS: present})))
+            profile.counts["under_an_hour"] += int(np.count_nonzero(np.abs(values) < HOUR))
         else:
             profile.counts["date" if piece.kind == "date" else "number"] += present
         if piece.kind in ("point", "comma"):
@@ -107,6 +108,7 @@ def _add_numbers(profile: Profile, texts: pl.Series, spellings: Spellings, weigh
     if spellings.time.any():
         two_fields, one_digit_hours = matches(texts, TWO_FIELDS), matches(texts, ONE_DIGIT_HOURS)
         _count(profile, weights, time=spellings.time, two_fields=two_fields, one_digit_hours=one_digit_hours)
+        _count(profile, weights, under_an_hour=spellings.time & (np.abs(spellings.values(".")) < HOUR))
     profile.merge(Profile(numbers=set(texts.filter(number).head(VARIETY))))
 
 
