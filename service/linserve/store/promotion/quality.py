@@ -175,7 +175,7 @@ def _explained(model: Model, rows: StoredRows, loss: Loss) -> ExplainedDeviance 
     used, terms = model.card.rows.used, term_count(model.card)
     if has_many_terms(model.card) and rows.held_out.any():
         rows = rows.where(rows.held_out)
-        predictions, freedom, inflation = rows.honest, len(rows.y) - 2, 1.0
+        predictions, freedom, inflation = rows.honest, len(rows.y) - 2.0, 1.0
     else:
         predictions, freedom = rows.predicted_by(model), min(used - terms, len(rows.y)) - 2
         inflation = (used - 1) / max(used - terms - 1, 1)

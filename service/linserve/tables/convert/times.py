@@ -45,7 +45,7 @@ def parse_time(text: str) -> float | None:
 
 def is_like_a_lap(seconds: Vector) -> NDArray[np.bool_]:
     """Whether a time is under an hour and not in whole minutes, as only minutes and seconds can write it."""
-    return (abs(seconds) < HOUR) & (seconds % 60 != 0)
+    return np.asarray((abs(seconds) < HOUR) & (seconds % 60 != 0))
 
 
 def spell_time(seconds: float) -> str:
