@@ -116,6 +116,39 @@ def test_times_of_day_may_gain_or_lose_their_seconds():
         np.testing.assert_allclose(linserve.train(csv(trained, y), target="y").predict({"x": scored}), y)
 
 
+@pytest.mark.parametrize(
+    "code", [datetime(9999, 12, 31), datetime.max, datetime(9999, 12, 31, 23, 59, 59), datetime(1970, 1, 1)]
+)
+def test_a_recurring_date_code_is_refused_until_it_is_listed(code, tmp_path):
+    dates, y = [*(datetime(2024, 3, day) for day in (1, 5, 14, 20, 29)), code, code], [1, 5, 14, 20, 29, 3, 7]
+    tables = [csv(dates, y), parquet(dates, y), {"x": dates, "y": y}]
+    tables += [sheet(dates, y=y)] if code != datetime.max else []
+    for table in tables:
+        error = refusal(linserve.train, table, target="y")
+        marker = code.isoformat(timespec="seconds").removesuffix("T00:00:00")
+        assert (error.code, f"set missing_values to {marker}," in error.message) == ("ambiguous_date", True)
+        assert None not in read(table, missing_values=("x=none",)).values["x"]
+        model = linserve.train(table, target="y", missing_values=marker, missing="impute")
+        assert oldest_format(model) == 2
+        expected = model.predict({"x": [*dates[:5], None, None]})
+        for scored in [*tables, [{"x": str(each)} for each in dates]]:
+            np.testing.assert_allclose(predict(model, scored, tmp_path), expected)
+        np.testing.assert_allclose(model.reader.rows([[code]])[0], [[np.nan]])
+        assert np.isfinite(as_legacy(model).reader.rows([[code]])[0]).all()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-01-01", "2024-03-01", "9999-12-31"],
+        ["1970-01-01", "1970-01-01", "1971-01-01", "1971-02-01"],
+        ["1900-01-01", "1900-01-01", "1950-01-01", "2000-01-01"],
+    ],
+)
+def test_a_date_code_that_is_alone_or_near_the_others_is_a_date(cells):
+    assert None not in read(csv(cells)).values["x"]
+
+
 def test_a_legacy_model_reads_a_sheet_as_it_learned(tmp_path):
     y = [100 * fraction for fraction in FRACTIONS]
     from_sheet = as_legacy(linserve.train(sheet(FRACTIONS, y=y), target="y"))

@@ -18,7 +18,6 @@ from linserve.model.prediction import Prediction, PredictOptions, predict
 from linserve.model.scoring.reasons import Reasons
 from linserve.server.feedback.naming import Unseen
 from linserve.server.models.cache import LoadedModel, WithCanary
-from linserve.tables.convert.markers import Markers
 from linserve.terms.inputs import UNSEEN
 from linserve.terms.levels import LevelMatcher, Recoding
 
@@ -106,13 +105,9 @@ class _Translation:
 
     def __init__(self, live: Model, canary: Model) -> None:
         pairs = list(enumerate(zip(live.card.inputs, canary.card.inputs, strict=True)))
-        markers = Markers(canary.card.options.get("missing_values") or ())
         self._canary = canary
         self._recodings = {at: Recoding(old.levels, new.levels) for at, (old, new) in pairs if old.levels != new.levels}
         self._levels = {old.name: (at, new.name, LevelMatcher(new.levels)) for at, (old, new) in pairs if new.levels}
-        self._markers = {
-            at: own for at, (_, new) in pairs if new.type == "number" and (own := markers.of(new.name)).numbers
-        }
         self._needs_value = np.array([not new.imputed for _, (_, new) in pairs], bool)
 
     @np.errstate(all="ignore")
@@ -123,8 +118,7 @@ class _Translation:
             codes = recoding(cells[:, at])
             is_usable &= (codes != UNSEEN) | (cells[:, at] == UNSEEN)
             cells[:, at] = codes
-        for at, markers in self._markers.items():
-            cells[:, at] = markers.cleared(cells[:, at])
+        cells[:] = self._canary.reader.unmarked(cells)
         still_unseen: dict[str, dict[int, str]] = {}
         for name, texts in unseen.items():
             at, own_name, matcher = self._levels[name]

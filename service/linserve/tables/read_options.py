@@ -17,7 +17,8 @@ class InheritedReading(Reading, frozen=True, kw_only=True):
 
     `usual_header` applies where it fits the model's columns, whose folded names are `usual_names`.
     `is_legacy` says that the model is from a release that read a worksheet's cells as they are stored, 0.25 for
-    25%, and put every two-digit year in 1970 to 2069.
+    25%, and put every two-digit year in 1970 to 2069. Such a model's markers match a date only as it is spelled,
+    unless more are given, and `marks_dates` is then false.
     """
 
     usual_decimal: Literal[".", ","] | None = None
@@ -27,6 +28,7 @@ class InheritedReading(Reading, frozen=True, kw_only=True):
     usual_names: frozenset[str] = frozenset()
     usual_totals: Literal["skip", "keep"] | None = None
     is_legacy: bool = False
+    marks_dates: bool = True
 
 
 def inherited_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> InheritedReading:
@@ -46,6 +48,7 @@ def inherited_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Inh
         usual_totals=trained.get("totals"),
         # A card lists every option that its release had. An appended model may go back to an older one.
         is_legacy=bool(trained) and ("percent" not in trained or bool(trained.get("append"))),
+        marks_dates=not trained or "percent" in trained or bool(given.missing_values),
     )
 
 

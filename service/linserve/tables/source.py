@@ -88,7 +88,7 @@ class HeadedSource(ABC):
 
     @cached_property
     def markers(self) -> Markers:
-        return Markers(self.reading.missing_values)
+        return Markers(self.reading.missing_values, self.reading.marks_dates)
 
     @property
     def formats(self) -> DateFormats:

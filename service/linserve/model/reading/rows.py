@@ -47,13 +47,14 @@ class RowReader:
         self.inputs = tuple(inputs)
         self.names = [column.name for column in inputs]
         self.numeric = all(column.type == "number" for column in inputs)
-        self._reading, markers = reading, Markers(reading.missing_values)
+        self._reading, markers = reading, Markers(reading.missing_values, reading.marks_dates)
         self._markers = [markers.of(column.name) for column in inputs]
         # For each number that marks a gap, the inputs in which it does.
         self._marked: dict[float, NDArray[np.bool_]] = {}
         for index, (column, own) in enumerate(zip(inputs, self._markers, strict=True)):
             for number in own.numbers if column.type == "number" else ():
                 self._marked.setdefault(number, np.zeros(len(inputs), bool))[index] = True
+        self._marked_dates = [at for at, own in enumerate(self._markers) if own.dates and inputs[at].type == "date"]
         self.matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
 
     def rows(self, rows: Values, unknown: Unknown = "error") -> Read:
@@ -106,9 +107,12 @@ class RowReader:
         return bound
 
     def unmarked(self, cells: Matrix) -> Matrix:
-        """The cells with NaN for each number that marks a missing value, as -200 may."""
+        """The cells with NaN for each number or date that marks a missing value, as -200 may."""
         for marker, columns in self._marked.items():
             cells = np.where((cells == marker) & columns, np.nan, cells)
+        for at in self._marked_dates:
+            cells = cells.copy()
+            cells[:, at] = self._markers[at].cleared_dates(cells[:, at])
         return cells
 
     def ordered(self, rows: Sequence[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ import msgspec
 from linserve.families.family import Cut
 from linserve.model import Model
 from linserve.tables.convert.markers import Markers, float32_twin
+from linserve.tables.read_options import inherited_reading
 from linserve.terms.transforms import Category, IsMissing, Log, Power
 
 ALGORITHMS = {"linear", "ridge", "lasso", "elastic_net", "deming", "logistic"}
@@ -35,6 +36,8 @@ def oldest_format(model: Model) -> int:
 
 
 def _reads_cells_anew(options: dict[str, Any]) -> bool:
-    """Format 1's readers take a worksheet's 25% for 0.25, and miss a marker for one column or in 32 bits."""
-    markers = Markers(options.get("missing_values") or ())
-    return bool(options.get("percent") or markers.by_column or any(map(float32_twin, markers.numbers)))
+    """Format 1's readers take a worksheet's 25% for 0.25, and miss a marker for one column, in 32 bits or
+    for a date in another spelling.
+    """
+    markers = Markers(options.get("missing_values") or (), inherited_reading(options).marks_dates)
+    return bool(options.get("percent") or markers.by_column or markers.dates or any(map(float32_twin, markers.numbers)))

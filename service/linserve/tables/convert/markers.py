@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Vector
+from linserve.tables.convert.date_text import iso_days
 from linserve.terms.levels import NUMBER
 from linserve.terms.names import fold
 
@@ -29,16 +30,23 @@ SIGNS = (".", "..", "...", "…", ":", "--", "---")
 STANDARD = frozenset({"na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "null", "\\n", "?"}).union(
     SIGNS, SPREADSHEET_ERRORS, TRANSLATED_ERRORS
 )
+# In days. The last moment of a day is written with any number of decimals.
+A_SECOND = 1.001 / 86400
 
 
 class Markers:
-    """The user's own `missing_values`. Each holds in every column, but one such as `wind=-999` only in that one."""
+    """The user's own `missing_values`. Each holds in every column, but one such as `wind=-999` only in that one.
 
-    def __init__(self, given: Sequence[str]) -> None:
-        self._given = given
+    With `marks_dates`, an ISO date matches by value, to the second, however a cell spells or stores it.
+    """
+
+    def __init__(self, given: Sequence[str], marks_dates: bool = True) -> None:
+        self._given, self._marks_dates = given, marks_dates
         self.words = {marker.strip().lower() for marker in given}
         numbers = [float(word) for word in self.words if NUMBER.fullmatch(word) or word.lstrip("+-") == "inf"]
         self.numbers = [*numbers, *(twin for number in numbers if (twin := float32_twin(number)) is not None)]
+        texts = [word.upper() for word in self.words if marks_dates and not NUMBER.fullmatch(word)]
+        self.dates = [days for text in texts if (days := iso_days(text)) is not None]
         self.by_column: dict[str, list[str]] = defaultdict(list)
         for name, _, marker in (marker.rpartition("=") for marker in given):
             if name:
@@ -47,7 +55,7 @@ class Markers:
     def of(self, column: str) -> "Markers":
         """Those that hold in this column."""
         own = self.by_column and self.by_column.get(fold(column))
-        return Markers([*self._given, *own]) if own else self
+        return Markers([*self._given, *own], self._marks_dates) if own else self
 
     def blank(self, texts: Sequence[str]) -> NDArray[np.bool_]:
         """Which trimmed texts are empty, or one of the user's markers."""
@@ -61,6 +69,12 @@ class Markers:
         if self.numbers and (marked := np.isin(values, self.numbers)).any():
             return np.where(marked, np.nan, values)
         return values
+
+    def cleared_dates(self, days: Vector) -> Vector:
+        """`days` with NaN for each marker."""
+        for marker in self.dates:
+            days = np.where(np.abs(days - marker) < A_SECOND, np.nan, days)
+        return days
 
 
 def float32_twin(number: float) -> float | None:

@@ -33,7 +33,8 @@ def figures(piece: Piece, form: ColumnForm, markers: Markers, formats: DateForma
         return _spread(piece, np.full(len(missing), np.nan), cells)
     texts = pl.Series(piece.texts, dtype=pl.String)
     values = _days(texts, form, formats) if form.type == "date" else _numbers(texts, form)
-    values = np.where(np.isnan(values), REFUSED, values if form.type == "date" else markers.cleared(values))
+    cleared = markers.cleared_dates(values) if form.type == "date" else markers.cleared(values)
+    values = np.where(np.isnan(values), REFUSED, cleared)
     return _spread(piece, np.where(missing, np.nan, values), cells)
 
 

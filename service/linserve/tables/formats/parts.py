@@ -39,8 +39,10 @@ class Piece:
     kind: Kind = "number"
 
     def typed(self, markers: Markers) -> Vector | None:
-        """`values`, without the numbers that the user lists as missing."""
-        return self.values if self.values is None or self.kind == "date" else markers.cleared(self.values)
+        """`values`, without the numbers or dates that the user lists as missing."""
+        if self.values is None:
+            return None
+        return markers.cleared_dates(self.values) if self.kind == "date" else markers.cleared(self.values)
 
 
 class Positions(NamedTuple):

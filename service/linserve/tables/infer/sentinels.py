@@ -1,13 +1,15 @@
-"""Numbers such as -999, which may stand for a missing value and would ruin a fit."""
+"""Numbers such as -999 and dates such as 9999-12-31, which may stand for a missing value and would ruin a fit."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from linserve.errors import Invalid, listed, quoted
+from linserve.tables.convert.date_text import EPOCH, iso_days
 from linserve.tables.convert.markers import float32_twin
 from linserve.tables.convert.part_executor import PartExecutor
 from linserve.tables.extent import Extent, extent_of, merged
@@ -18,37 +20,47 @@ SIZES = [*NINES, *(digit * count for digit in "78" for count in (3, 4, 5)), "327
 SPELLINGS = ["-9", "-9.9", "-9.99", "-9.999", "65535", "2147483647", "-2147483648", *SIZES, *(f"-{x}" for x in SIZES)]
 # Each usual code by its value, in 64 bits and in 32.
 CODES = {value: text for text in SPELLINGS for value in (float(text), float32_twin(float(text))) if value is not None}
+# The first and last days of databases, spreadsheets and libraries, and the days that people type for "never".
+EARLY_DATES = "0001-01-01 1000-01-01 1753-01-01 1800-01-01 1899-12-30 1899-12-31 1900-01-01 1904-01-01 1970-01-01"
+LATE_DATES = "2079-06-06 2099-01-01 2099-12-31 2100-01-01 2262-04-11 2999-01-01 2999-12-31 3000-01-01 4712-12-31"
+NINES_DATES = "9999-01-01 9999-09-09 9999-12-30 9999-12-31"
+DATE_CODES = [iso_days(text) or 0.0 for text in f"{EARLY_DATES} {LATE_DATES} {NINES_DATES}".split()]
+# A date code is also at least ten years from the other dates.
+FAR_DAYS = 3652
 # A code is this many times further from the other values than they are from each other.
 FAR = 2
 FIRST_ROWS = 1000
 
 
 class Sentinel(NamedTuple):
-    """A number that seems to stand for a missing value. `low` and `high` bound the column's other values."""
+    """A value that seems to stand for a missing one. `others` is the range of the column's other values, in words."""
 
     column: str
     text: str
     rows: int
-    low: float
-    high: float
+    others: str
 
 
 def check_no_sentinels(columns: Collection[Column], blocks: Sequence[Block], executor: PartExecutor) -> None:
     """Refuse a code that recurs far outside its column. Only the user knows whether it is a gap, a cap or a value."""
-    if not (found := _find(columns, blocks, executor)):
+    dates = _find_dates(columns, blocks, executor)
+    far = _find_numbers(columns, blocks, executor) + dates
+    # One row is enough where the same code, or the same column, has more.
+    found = [one for one in far if sum(s.rows for s in far if one.text == s.text or one.column == s.column) > 1]
+    if not found:
         return
     first, *others = found
     name, rows = first.column, f"{first.rows:,} {'row' if first.rows == 1 else 'rows'}"
     more = f" So are {listed(f'{each.column}={each.text}' for each in others)}." if others else ""
     message = (
-        f"{quoted(name)} is {first.text} in {rows}, far outside its other values ({first.low:g} to {first.high:g})."
+        f"{quoted(name)} is {first.text} in {rows}, far outside its other values ({first.others})."
         f"{more} If that means missing, set missing_values to {','.join(dict.fromkeys(each.text for each in found))}, "
         f"or to {quoted(f'{name}={first.text}')} for one column alone. If it is real, list {quoted(f'{name}=none')}."
     )
-    raise Invalid(message, "ambiguous_number", column=name)
+    raise Invalid(message, "ambiguous_date" if first in dates else "ambiguous_number", column=name)
 
 
-def _find(columns: Collection[Column], blocks: Sequence[Block], executor: PartExecutor) -> list[Sentinel]:
+def _find_numbers(columns: Collection[Column], blocks: Sequence[Block], executor: PartExecutor) -> list[Sentinel]:
     """Only a column that ends in a code, and whose first rows do not come near it, is looked through."""
     suspects = [c for c in columns if c.type == "number" and (c.low in CODES or c.high in CODES)]
     if not suspects:
@@ -63,13 +75,45 @@ def _find(columns: Collection[Column], blocks: Sequence[Block], executor: PartEx
         return []
     extents, counts = zip(*executor.map_blocks(partial(_apart, names), blocks), strict=True)
     rest, cells = merged(extents), sum(counts, Counter[tuple[int, str]]())
-    found = [
-        Sentinel(names[index], text, rows, float(rest.low[index]), float(rest.high[index]))
-        for (index, text), rows in sorted(cells.items())
-    ]
-    far = [s for s in found if s.low < s.high and _is_far(float(s.text), s.low, s.high) and not _is_price(s)]
-    # One row is enough where the same code, or the same column, has more.
-    return [one for one in far if sum(s.rows for s in far if one.text == s.text or one.column == s.column) > 1]
+    found = []
+    for (index, text), rows in sorted(cells.items()):
+        low, high = float(rest.low[index]), float(rest.high[index])
+        if low < high and _is_far(float(text), low, high) and not _is_price(text, low, high):
+            found.append(Sentinel(names[index], text, rows, f"{low:g} to {high:g}"))
+    return found
+
+
+def _find_dates(columns: Collection[Column], blocks: Sequence[Block], executor: PartExecutor) -> list[Sentinel]:
+    """Only a column that ends in a code is looked through."""
+    names = [c.name for c in columns if c.type == "date" and _is_date_code(np.array([c.low, c.high])).any()]
+    if not names:
+        return []
+    extents, counts = zip(*executor.map_blocks(partial(_dates_apart, names), blocks), strict=True)
+    rest, found = merged(extents), []
+    for (index, days), rows in sorted(sum(counts, Counter[tuple[int, float]]()).items()):
+        low, high = float(rest.low[index]), float(rest.high[index])
+        if low < high and max(low - days, days - high) > max(FAR * (high - low), FAR_DAYS):
+            found.append(Sentinel(names[index], _iso(days), rows, f"{_iso(low // 1)} to {_iso(high // 1)}"))
+    return found
+
+
+def _is_date_code(days: np.ndarray) -> np.ndarray:
+    """At any time of day. The last microseconds of the year 9999 round up to the day after."""
+    return np.isin(np.floor(np.minimum(days, DATE_CODES[-1])), DATE_CODES)
+
+
+def _dates_apart(names: Sequence[str], block: Block) -> tuple[Extent, Counter[tuple[int, float]]]:
+    """As `_apart`, with each code as its days, rounded down to the second."""
+    cells = block.cells(names)
+    is_code = _is_date_code(cells)
+    seconds = np.minimum(np.floor(cells[is_code] * 86400 + 1e-4), DATE_CODES[-1] * 86400 + 86399)
+    codes = Counter(zip(is_code.nonzero()[1].tolist(), (seconds / 86400).tolist(), strict=True))
+    return extent_of(np.where(is_code, np.nan, cells)), codes
+
+
+def _iso(days: float) -> str:
+    moment = EPOCH.replace(tzinfo=None) + timedelta(seconds=max(round(days * 86400), round(DATE_CODES[0] * 86400)))
+    return moment.isoformat().removesuffix("T00:00:00")
 
 
 def _apart(names: Sequence[str], block: Block, rows: int | None = None) -> tuple[Extent, Counter[tuple[int, str]]]:
@@ -86,7 +130,7 @@ def _is_far(value: float, low: float, high: float) -> bool:
     return value - high > FAR * (high - low) and value > (FAR + 1) * high
 
 
-def _is_price(sentinel: Sentinel) -> bool:
+def _is_price(text: str, low: float, high: float) -> bool:
     """Prices end in nines too, but then so do the other values. Years do only by chance."""
-    ends_in_nine = all(f"{end:g}".endswith("9") for end in (sentinel.low, sentinel.high))
-    return ends_in_nine and sentinel.low < 1900 and not sentinel.text.startswith("-")
+    ends_in_nine = all(f"{end:g}".endswith("9") for end in (low, high))
+    return ends_in_nine and low < 1900 and not text.startswith("-")
