@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -48,7 +49,7 @@ def parse_fields(declaration: type[Declared], given: Mapping[str, Any]) -> Decla
     for name in given:
         if name not in fields:
             raise Invalid(f"There is no option {quoted(name)}. {suggestion(name, fields)}", "unknown_option")
-    return declaration(**{name: _convert(fields[name], value) for name, value in given.items() if _is_set(value)})
+    return declaration(**{name: _convert(declaration, name, value) for name, value in given.items() if _is_set(value)})
 
 
 def check_applicable(options: Options, algorithm: AlgorithmName | None) -> None:
@@ -64,8 +65,8 @@ def inapplicable(options: Options, algorithm: AlgorithmName | None) -> dict[str,
     """
     reasons = {
         name: f"{name} applies only to gradient descent. Remove it, or set solver to gradient."
-        for name in DESCENT_OPTIONS
-        if options.solver != "gradient" and getattr(options, name) not in (None, ())
+        for name in (() if options.solver == "gradient" else DESCENT_OPTIONS)
+        if getattr(options, name) not in (None, ())
     }
     for name, algorithms in APPLIES_TO.items():
         if algorithm and getattr(options, name) is not None and not applies(name, options, algorithm):
@@ -88,6 +89,8 @@ def inapplicable(options: Options, algorithm: AlgorithmName | None) -> dict[str,
 def _ruled_out_by_curves(options: Options, algorithm: AlgorithmName | None) -> dict[str, str]:
     """A clash is listed under both options, so that `like` drops whichever it would inherit."""
     if not options.curves:
+        if options.pairs is None and not options.increasing and not options.decreasing:
+            return {}
         has_curve = any("curve" in feature.lower() for feature in options.features)
         names = ("pairs",) if has_curve else ("pairs", "increasing", "decreasing")
         given = (name for name in names if getattr(options, name) not in (None, ()))
@@ -135,7 +138,14 @@ def _check_feedback(options: Options) -> None:
         raise Invalid(message, "inapplicable_option")
 
 
-def _convert(field: Field, value: Any) -> Any:
+@cache
+def _holder(declaration: type[msgspec.Struct], name: str) -> Any:
+    """A struct of that one field. msgspec compiles a struct's checks once, but a bare annotation's on every call."""
+    return msgspec.defstruct("Holder", [("value", fields_of(declaration)[name].annotation)])
+
+
+def _convert(declaration: type[msgspec.Struct], name: str, value: Any) -> Any:
+    field = fields_of(declaration)[name]
     kind = field.kinds[0]
     if isinstance(kind, inspect.AnyType):
         return value
@@ -146,7 +156,7 @@ def _convert(field: Field, value: Any) -> Any:
             plain: Any = [_scalar(item, (kind.item_type,)) for item in _items(field, value)]
         else:
             plain = _scalar(value, field.kinds)
-        return msgspec.convert(plain, field.annotation)
+        return msgspec.convert({"value": plain}, _holder(declaration, name)).value
     except (ValueError, OverflowError, msgspec.ValidationError):
         hint = suggestion(value, field.words) if field.is_choice else f"It takes {_accepted(field)}."
         raise Invalid(f"{field.name} cannot be {quoted(value)}. {hint}", "invalid_option") from None

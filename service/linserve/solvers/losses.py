@@ -40,7 +40,7 @@ def loss_sums(scores: Matrix, family: Family, batch: Batch) -> tuple[float, floa
     """The batch's total weight, loss, and gradient in the intercept and weights."""
     loss, gradient = family.loss_and_gradient(scores, batch.y)
     if batch.weights is None:
-        return len(loss), loss.sum(), with_intercept(batch.X, gradient)
+        return len(loss), np.add.reduce(loss), with_intercept(batch.X, gradient)
     return batch.weights.sum(), float(batch.weights @ loss), with_intercept(batch.X, gradient * batch.weights[:, None])
 
 

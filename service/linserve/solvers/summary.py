@@ -49,8 +49,11 @@ class Summary(Struct, frozen=True, dict=True):
     @property
     def trace(self) -> float:
         """The sum of `squares`, which is quicker to find."""
-        flat = [piece.ravel("K") for piece in self.pieces]
-        return float(sum((np.vdot(each, each) for each in flat), 0.0 if self.gram is None else self.gram.trace()))
+        trace = 0.0 if self.gram is None else float(self.gram.trace())
+        for piece in self.pieces:
+            flat = piece.ravel("K")
+            trace += float(flat.dot(flat))
+        return trace
 
     @cached_property
     def root(self) -> Matrix:

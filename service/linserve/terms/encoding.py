@@ -81,7 +81,7 @@ class Encoding:
         sources = [self.position[name] if (name := term.plain_input) else -1 for term in self.terms]
         self.sources = np.array(sources, np.intp)
         self.is_identity = not fills and sources == list(range(len(self.inputs)))
-        self.compound: list[int] = (self.sources < 0).nonzero()[0].tolist()
+        self.compound: list[int] = (self.sources < 0).nonzero()[0].tolist() if -1 in sources else []
         self.basis_terms = [index for index in self.compound if self.terms[index].bases]
         self._sizes = [1] * len(self.terms)
         for index in self.basis_terms:

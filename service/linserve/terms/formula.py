@@ -30,8 +30,10 @@ _FOREIGN = re.compile(r"[+~(/]|^-|^[01]$")
 _CALL = re.compile(rf"({'|'.join(FUNCTIONS)})\s*\((.+)\)", re.DOTALL | re.IGNORECASE)
 
 
-def column_list(entries: Iterable[str], names: Names, role: str) -> list[str]:
+def column_list(entries: Sequence[str], names: Names, role: str) -> list[str]:
     """The columns that comma-separated `entries` name, in the table's spelling."""
+    if not entries:
+        return []
     pieces = (piece for entry in entries for piece in _split(entry, ",", names.get) if piece)
     return list(dict.fromkeys(names.require(piece, role) for piece in pieces))
 

@@ -32,7 +32,9 @@ def with_positive_class(plan: Plan, table: Table, mapper: Mapper) -> Plan:
         target = replace(target, family=replace(target.family, positive=0))
     # A stored threshold refers to the positive class, however that was chosen.
     positive = options.positive or (positive_label(target) if options.threshold is not None else None)
-    return replace(plan, target=with_decision(target, positive, options.threshold))
+    target = with_decision(target, positive, options.threshold)
+    # A copy of the plan would have to build its encoding again.
+    return plan if target == plan.target else replace(plan, target=target)
 
 
 def with_decision(target: Target, positive: str | None, threshold: float | None) -> Target:
@@ -61,9 +63,9 @@ def threshold_notes(target: Target) -> Iterator[Note]:
 
 def missed_class_notes(target: Target, counts: list[list[float]] | None, rows: str) -> Iterator[Note]:
     """One for each class that occurs but is never predicted or, of two, seldom found. `rows` names those counted."""
-    confusion = np.array(counts or [], float)
+    confusion = counts or []
     for k, label in enumerate(target.classes or ()):
-        actual, predicted, found = confusion[k].sum(), confusion[:, k].sum(), confusion[k, k]
+        actual, predicted, found = sum(confusion[k]), sum([row[k] for row in confusion]), confusion[k][k]
         count = f"{actual:,.0f}" if actual >= 1 else f"{actual:.2g}"
         way_out = " Give it as positive, with a lower threshold, to catch more." * (target.count == 2)
         if actual and not predicted:

@@ -5,10 +5,11 @@ import numpy as np
 from linserve.arrays import Vector
 
 RATIO = 1.5
+LOG_RATIO = np.log(RATIO)
 
 
 def coarsened(values: Vector, unit: float) -> Vector:
     """Each value, rounded to `unit` times a power of `RATIO`. With a mean as `unit`, it scales with the data."""
     with np.errstate(divide="ignore"):
-        rounded: Vector = unit * RATIO ** np.round(np.log(values / unit) / np.log(RATIO))
+        rounded: Vector = unit * RATIO ** np.rint(np.log(values / unit) / LOG_RATIO)
     return rounded

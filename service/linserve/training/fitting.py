@@ -86,7 +86,8 @@ class Solved(Struct, frozen=True, dict=True):
         return []
 
     def notes(self, sampled_targets: Vector, was_auto: bool) -> list[Note]:
-        return fit_notes(self.plan, self.fit, not self.problem.matrix.system.y.any(), sampled_targets, was_auto)
+        is_constant = not np.count_nonzero(self.problem.matrix.system.y)
+        return fit_notes(self.plan, self.fit, is_constant, sampled_targets, was_auto)
 
     def training_metrics(self, table: Table, mapper: Mapper) -> dict[str, Any]:
         plan, fit = self.plan, self.fit
@@ -188,8 +189,9 @@ class Fitter:
 
     def _segments(self, summaries: Summaries, is_trial: bool) -> dict[int, Summary]:
         parts: dict[int, list[Summary]] = defaultdict(list)
+        wanted = summaries.split.buckets(is_trial)
         for bucket, summary in [*self._remembered, *summaries.buckets.items()]:
-            if bucket in summaries.split.buckets(is_trial):
+            if bucket in wanted:
                 parts[bucket % summaries.split.segments].append(summary)
         if not parts:
             raise Invalid("Every row is held out.", "too_few_rows")

@@ -33,9 +33,12 @@ class Mapper(ABC):
     def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]: ...
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], stage: str = "") -> Iterator[Result]:
-        for done, result in enumerate(self._results(function, items), start=1):
-            if stage:
-                self.report(Progress(stage, done / len(items)))
+        results = self._results(function, items)
+        return self._reported(results, len(items), stage) if stage else results
+
+    def _reported(self, results: Iterator[Result], count: int, stage: str) -> Iterator[Result]:
+        for done, result in enumerate(results, start=1):
+            self.report(Progress(stage, done / count))
             yield result
 
     def _results(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

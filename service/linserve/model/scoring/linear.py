@@ -52,7 +52,8 @@ class LinearMap:
             self._add(encoding.terms[index], weights[span], shares[span], centres[span])
         sources = encoding.sources[encoding.term_of]
         slots = (sources >= 0).nonzero()[0]
-        self.slopes[sources[slots]], self.shift[sources[slots]] = weights[slots], centres[slots]
+        columns = sources[slots]
+        self.slopes[columns], self.shift[columns] = weights.take(slots, axis=0), centres[slots]
         self._shifted = bool(np.count_nonzero(self.shift))
         self._fills = _stand_ins(encoding)
         self._single = weights.shape[1] == 1

@@ -23,7 +23,7 @@ from linserve.solvers.newton.orthogonalise import Reparametrisation, are_nearly_
 from linserve.solvers.newton.separation import Separated, Unbounded, dividing_columns, strongest_columns
 from linserve.solvers.newton.shape import largest_shape, with_best_shape
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import MappedBatches, only_columns, rescaled, sample_of
+from linserve.solvers.passes import MappedBatches, only_columns, rescaled, sample_of, total
 
 # A sample's Hessian cuts the error to about 2 * sqrt(coefficients / its rows) with each pass.
 SAMPLE_ROWS_PER_COEFFICIENT = 200
@@ -132,9 +132,11 @@ def _alternate_with_shape(
 
 def fit_null_model(batches: Batches, family: Family, has_offset: bool) -> Vector:
     """The intercept of the fit with no terms. It has a formula unless there is an offset. Weights may be 0."""
+    if not has_offset:
+        return constant_scores(family, *total(batches, partial(target_sums, family))[2:])
     no_terms = MappedBatches(batches, _without_terms)
     objective, constant, _ = make_objective(no_terms, Scaling(np.zeros(0), np.ones(0)), family, Penalty())
-    return minimise(objective, constant[None]).beta[0].copy() if has_offset else constant
+    return minimise(objective, constant[None]).beta[0].copy()
 
 
 def _without_terms(batch: Batch) -> Batch:

@@ -111,13 +111,16 @@ def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[V
 def hessian_sums(X: Design, columns: Indices, curvature: Matrix, weights: Vector | None) -> Matrix:
     """The sum of w h [1, x][1, x]' over these columns, for the one h or for each pair of outputs."""
     X = only_columns(X, columns)
-    factors = list(combinations(curvature.T, 2)) or [(curvature[:, 0],)]
+    factors: list[tuple[Vector, ...]] = (
+        list(combinations(curvature.T, 2)) if curvature.shape[1] > 1 else [(curvature[:, 0],)]
+    )
     sums = np.zeros((len(factors), X.width + 1, X.width + 1))
     for rows, part in pieces(X):
-        for block, each in zip(sums, factors, strict=True):
-            h = reduce(np.multiply, (factor[rows] for factor in (*each, weights) if factor is not None))
-            block[0] += with_intercept(part, h)
-            block[1:, 1:] += part.gram(h)
+        for pair, each in enumerate(factors):
+            h = reduce(np.multiply, [factor[rows] for factor in (*each, weights) if factor is not None])
+            edge, inner = sums[pair, 0], sums[pair, 1:, 1:]
+            edge += with_intercept(part, h)
+            inner += part.gram(h)
     sums[:, :, 0] = sums[:, 0]
     return sums
 

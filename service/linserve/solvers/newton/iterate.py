@@ -39,7 +39,7 @@ def minimise(
     separation = SeparationCheck(objective) if objective.family.can_separate and not objective.penalty.alpha else None
     if objective.is_small or not isinstance(hessian, DenseHessian):
         hessian = None
-    columns = None if hessian or objective.penalty.l1 else np.arange(objective.shape[0] - 1)
+    columns = None if hessian or objective.penalty.l1 else objective.columns
     point = start if isinstance(start, Point) else objective.at(start, columns)
     previous, history = np.inf, list[Point]()
     for count in range(1, MAX_STEPS + 1):
@@ -64,7 +64,7 @@ def minimise(
             separation is not None and count > 1 and step.decrement * pace <= tolerance and objective.l1.size < LARGE
         )
         renew = objective.is_small or close or ending or slow or not isinstance(hessian, DenseHessian)
-        history.append(point._replace(hessian=None))
+        history.append(Point(point.beta, point.cost, point.gradient, None))
         if moved := _advance(objective, point, step, hessian, columns if renew else None):
             point = moved
         elif fresh:

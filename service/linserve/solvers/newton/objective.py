@@ -64,7 +64,7 @@ class Objective(Struct, frozen=True, dict=True):
     def has_intercept(self) -> bool:
         return self.scaling.fixed_intercept is None
 
-    @property
+    @cached_property
     def is_small(self) -> bool:
         return self.rows * (self.shape[0] * self.shape[1]) ** 2 < SMALL
 
@@ -73,6 +73,10 @@ class Objective(Struct, frozen=True, dict=True):
         """The scaling under which beta is a theta."""
         centre = np.zeros(len(self.scaling.centre)) if self.has_intercept else self.scaling.centre
         return Scaling(centre, np.ones(len(centre)), self.scaling.fixed_intercept)
+
+    @cached_property
+    def columns(self) -> Indices:
+        return np.arange(self.shape[0] - 1)
 
     @cached_property
     def free(self) -> Mask:
@@ -129,10 +133,12 @@ class Objective(Struct, frozen=True, dict=True):
         if columns is None or not self.holds(columns):
             hessian = None if columns is None else self.hessian_at(beta, columns)
             return Point(beta, *cost_and_gradient(self.batches, self.unscaled, self.family, beta), hessian)
-        line = self.unscaled.unscale(beta)
+        # With a fitted intercept, `unscaled` changes nothing.
+        line = (beta[0], beta[1:]) if self.has_intercept else self.unscaled.unscale(beta)
         weight, loss, gradient, sums = total(self.batches, partial(_newton_sums, *line, self.family, columns))
         hessian = dense_hessian(sums / weight, self.shape[1], self.unscaled.centre, columns)
-        return Point(beta, float(loss / weight), scaled_gradient(self.unscaled, gradient / weight), hessian)
+        gradient = gradient / weight if self.has_intercept else scaled_gradient(self.unscaled, gradient / weight)
+        return Point(beta, float(loss / weight), gradient, hessian)
 
     def hessian_at(self, beta: Matrix, columns: Indices) -> Hessian:
         return self.hessian(partial(curvature_at, *self.unscaled.unscale(beta), self.family), columns)

@@ -128,7 +128,7 @@ def _margins(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -
     moves = scores_of(batch.X, intercept, weights)
     if family.outputs == 1:
         side = family.recession(batch.y)[:, None]
-        return side * moves if side.all() else np.where(side, side * moves, -np.abs(moves))
+        return side * moves if np.count_nonzero(side) == len(side) else np.where(side, side * moves, -np.abs(moves))
     margins: Matrix = moves[np.arange(len(moves)), batch.y.astype(np.intp)][:, None] - moves
     return margins
 
@@ -151,6 +151,6 @@ def _group_extremes(family: Family, batch: Batch) -> tuple[Matrix, Matrix]:
     """Each column's range in each class or, with one output, in the rows whose recession is -1, 0 and 1."""
     groups: Indices = (batch.y if family.outputs > 1 else family.recession(batch.y) + 1).astype(np.intp)
     low, high = np.full((2, max(family.outputs, 3), batch.X.width), [[[np.inf]], [[-np.inf]]])
-    for index in np.unique(groups):
-        low[index], high[index] = batch.X.take(np.flatnonzero(groups == index)).bounds()
+    for index in np.bincount(groups).nonzero()[0].tolist():
+        low[index], high[index] = batch.X.take((groups == index).nonzero()[0]).bounds()
     return low, high

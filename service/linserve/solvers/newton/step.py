@@ -31,7 +31,7 @@ class NewtonStep(NamedTuple):
 def working_columns(objective: Objective, point: Point) -> Indices:
     """The terms that the next step may move: those in use, and those that most break the optimality conditions."""
     if not objective.penalty.l1 or point.beta.size <= MAX_WHOLE:
-        return np.arange(len(point.beta) - 1)
+        return objective.columns
     used = np.count_nonzero(point.beta[1:], axis=1) > 0
     violation = np.where(used, 0.0, np.abs(point.gradient[1:]).max(axis=1) / objective.scaling.scale)
     strongest = np.argsort(-violation)[: max(20, used.sum())]

@@ -10,7 +10,7 @@ import numpy as np
 from linserve.arrays import Vector
 from linserve.model.parts import AppendState
 from linserve.options import ALGORITHMS
-from linserve.solvers.summary import Summary
+from linserve.solvers.summary import Summary, merge
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.inputs import Input
 from linserve.terms.levels import Recoding
@@ -59,9 +59,10 @@ def append_state_of(problem: Problem) -> AppendState | None:
     plan, layout = problem.plan, problem.layout
     if ALGORITHMS[plan.algorithm].method not in APPENDABLE or plan.options.solver != "exact":
         return None
-    numbers = [problem.split.stored_as(segment) for segment in range(problem.split.segments)]
-    stored = sorted({numbers[segment] for segment in problem.segments})
-    folds = {number: problem.summary_of(np.equal(numbers, number)) for number in stored}
+    parts: dict[int, list[Summary]] = {}
+    for segment, summary in problem.segments.items():
+        parts.setdefault(problem.split.stored_as(segment), []).append(summary)
+    folds = {number: merge(parts[number]) for number in sorted(parts)}
     live_plan = StoredPlan(
         options=msgspec.structs.asdict(plan.options) | {"test_data": None},
         inputs=plan.inputs,

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from linserve.arrays import Matrix
+from linserve.arrays import Matrix, all_finite
 from linserve.errors import listed
 from linserve.model.card import INTERCEPT
 from linserve.model.methods_used import StdErrors
@@ -36,22 +36,27 @@ def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
         )
         return replace(fit, notes=[*fit.notes, Note("no_std_errors", f"{message} Train again on all the rows.")])
     meat = ESTIMATORS[kind](problem, fit)
-    fit = replace(fit, notes=[*fit.notes, *meat.notes])
+    notes = [*fit.notes, *meat.notes]
     if meat.clusters == 1:
-        return fit
+        return replace(fit, notes=notes)
     if meat.clusters and math.isfinite(freedom):
         freedom = meat.clusters - 1
-    columns, bread = inverse.columns, _at_zero(problem, inverse)
-    is_estimated = np.asarray(inverse.root.any(axis=2))
-    is_estimated[0] &= plan.fixed_intercept is None
-    found, places = _errors(bread, meat, fit.dispersion), np.concatenate([[0], 1 + columns])
-    errors = np.full((1 + len(fit.weights), fit.weights.shape[1]), np.nan)
-    errors[places] = np.where(is_estimated, found, np.nan)
+    is_estimated = np.logical_or.reduce(inverse.root, axis=2)
+    if plan.fixed_intercept is not None:
+        is_estimated[0] = False
+    found = _errors(_at_zero(problem, inverse), meat, fit.dispersion)
+    if not all_finite(found):
+        is_lacking = (is_estimated & np.isnan(found)).any(axis=1)
+        notes += _lacking(problem, kind, np.append(0, 1 + inverse.columns)[is_lacking].tolist())
+    errors = np.where(is_estimated, found, np.nan)
+    if len(inverse.columns) < len(fit.weights):
+        fitted, errors = errors, np.full((1 + len(fit.weights), fit.weights.shape[1]), np.nan)
+        errors[0], errors[1 + inverse.columns] = fitted[0], fitted[1:]
     return replace(
         fit,
         errors=errors,
         std_errors=StdErrors(kind, _finite(freedom), plan.options.group_by if meat.clusters else None, meat.clusters),
-        notes=[*fit.notes, *_lacking(problem, kind, places[(is_estimated & np.isnan(found)).any(axis=1)].tolist())],
+        notes=notes,
         resolved=fit.resolved | {"std_errors": kind},
     )
 

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Matrix, Vector, all_finite
 from linserve.errors import quoted
 from linserve.model.card import INTERCEPT, Coefficient
-from linserve.options import Options, Reading
+from linserve.options import Options, Reading, fields_of
 from linserve.options.parsing import APPLIES_TO, COLUMN_LISTS, applies
 from linserve.solvers.inference import wald
 from linserve.terms.notes import Note
@@ -21,6 +21,7 @@ from linserve.training.problem import Fit, Problem
 
 CONFIDENCE = 0.95
 FEW_VALUES = 10
+LIST_OPTIONS = [name for name, field in fields_of(Options).items() if field.is_list]
 
 
 def coefficients_of(problem: Problem, fit: Fit) -> list[Coefficient]:
@@ -43,7 +44,9 @@ def listed_coefficients(
     statistics: list[Any] = [repeat(None)] * 5
     if errors is not None:
         figures = wald(estimates, errors.T.ravel(), degrees_of_freedom, plan.options.confidence or CONFIDENCE)
-        statistics = [[figure if math.isfinite(figure) else None for figure in row] for row in figures.tolist()]
+        statistics = figures.tolist()
+        if not all_finite(figures):
+            statistics = [[figure if math.isfinite(figure) else None for figure in row] for row in statistics]
     classes = plan.target.classes if outputs > 1 and plan.target.classes else [msgspec.UNSET]
     labels = chain.from_iterable(repeat(label, len(terms)) for label in classes)
     return list(map(Coefficient, terms * outputs, estimates.tolist(), *statistics, labels))
@@ -55,10 +58,11 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
     defaults = {"l1_ratio": plan.l1_ratio, "confidence": options.confidence or CONFIDENCE}
     # An option sets the family's field that has its name.
     defaults |= {name: value for name, value in msgspec.structs.asdict(plan.family).items() if name in APPLIES_TO}
-    given = msgspec.structs.asdict(options) | msgspec.structs.asdict(reading)
-    return {
-        **{name: list(value) if type(value) is tuple else value for name, value in given.items()},
-        **{name: value for name, value in defaults.items() if applies(name, options, plan.algorithm)},
+    found = msgspec.structs.asdict(options)
+    found |= msgspec.structs.asdict(reading)
+    found |= {name: list(found[name]) for name in LIST_OPTIONS if type(found[name]) is tuple}
+    found |= {name: value for name, value in defaults.items() if applies(name, options, plan.algorithm)}
+    return found | {
         "features": list(map(str, plan.written) if plan.encoding.compound else plan.encoding.slot_labels),
         "folds": plan.folds if fit.validation else None,
         "positive": positive_label(plan.target),
@@ -86,13 +90,15 @@ def fit_notes(plan: Plan, fit: Fit, is_constant: bool, sampled_targets: Vector, 
         how = f"Descent had not converged after {epochs:,} epochs" if epochs else "The solver did not converge"
         way_out = "Run more epochs, or use solver exact." if epochs else "Try a larger alpha, or fewer terms."
         notes.append(Note("not_converged", f"{how}, so the coefficients are not the best fit. {way_out}"))
-    target, name = plan.target, quoted(plan.target.name)
+    target = plan.target
     if is_constant:
-        notes.append(Note("constant_target", f"The target {name} is the same in every row.", target.name))
+        message = f"The target {quoted(target.name)} is the same in every row."
+        notes.append(Note("constant_target", message, target.name))
     elif was_auto and plan.algorithm == "linear" and target.kind is None and not np.count_nonzero(sampled_targets % 1):
         values = len(np.unique(sampled_targets))
         if values <= min(FEW_VALUES, len(sampled_targets) // 2):
-            message = f"The target {name} has only {values} values. If they are classes, use algorithm logistic."
+            way_out = "If they are classes, use algorithm logistic."
+            message = f"The target {quoted(target.name)} has only {values} values. {way_out}"
             notes.append(Note("few_target_values", message, target.name))
     return notes
 

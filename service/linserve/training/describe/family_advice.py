@@ -12,7 +12,7 @@ ROUNDING = 1e-9
 
 def negative_prediction_notes(plan: Plan, target: Column, sample: Sample) -> list[Note]:
     """The sample stands for the training rows, of which `target` describes those in this table."""
-    if not plan.family.is_quadratic or plan.target.kind or min(target.low, sample.target.min(initial=0)) < 0:
+    if not plan.family.is_quadratic or plan.target.kind or target.low < 0 or sample.target.min(initial=0) < 0:
         return []
     if not (negative := sample.scores < -ROUNDING * target.high).any():
         return []

@@ -15,7 +15,7 @@ from linserve.training.design.model_matrix import ModelMatrix
 
 def with_intervals(parameters: Parameters, interval_model: IntervalModel, matrix: ModelMatrix) -> Parameters:
     """The intervals cover the estimated slots. A level scored at the average effect gets the average's leverage."""
-    if matrix.unseen.any():
+    if np.count_nonzero(matrix.unseen):
         factor, centres = np.zeros((matrix.encoding.width, len(interval_model.slots))), np.zeros(matrix.encoding.width)
         factor[interval_model.slots], centres[interval_model.slots] = (
             interval_model.inverse_factor,

@@ -39,7 +39,8 @@ class ModelMatrix:
         for name in plan.rare_gaps:
             left_out[layout.span[Term((IsMissing(name),))]] = True
         self._offset_slots = [layout.span[term].start for term in plan.offset_terms]
-        left_out[self._offset_slots] = True
+        for slot in self._offset_slots:
+            left_out[slot] = True
         self.slots = (~left_out).nonzero()[0]
         self._estimates_all = len(self.slots) == width
 
@@ -110,7 +111,8 @@ class ModelMatrix:
         """`weights` are those of the estimated slots, and `shifts` are added to those of all."""
         means = self.system.means if self._estimates_all else self._filled(self._shifted_means[None], np.ones(1))[0]
         weights = self.all_weights(weights) if shifts is None else self.all_weights(weights) + shifts
-        weights[self._offset_slots] = 1.0
+        for slot in self._offset_slots:
+            weights[slot] = 1.0
         return Parameters(self._plan.terms, self.fills, intercept, weights, means + self.shift, self._shares)
 
     def _lacks_gap_term(self, column: Input) -> bool:

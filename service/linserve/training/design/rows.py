@@ -63,7 +63,7 @@ class Rows(Struct, frozen=True):
         return np.ones(len(self)) if self.weights is None else self.weights
 
     def take(self, index: NDArray[np.intp] | slice) -> "Rows":
-        weights, *keys = (None if each is None else each[index] for each in (self.weights, self.group, self.order))
+        weights, *keys = [None if each is None else each[index] for each in (self.weights, self.group, self.order)]
         # take() is the quicker on a contiguous matrix, but first copies one that is not.
         if isinstance(index, slice) or not self.cells.flags.forc:
             cells = self.cells[index]
@@ -78,8 +78,9 @@ class Rows(Struct, frozen=True):
         """A copy of the rows whose numbers are in `numbers`, which are sorted."""
         if not len(self):
             return self
-        near = numbers[numbers.searchsorted(self.row[0]) : numbers.searchsorted(self.row[-1], "right")]
-        if len(near) > self.row[-1] - self.row[0]:
+        first, last = self.row.item(0), self.row.item(-1)
+        near = numbers[numbers.searchsorted(first) : numbers.searchsorted(last, "right")]
+        if len(near) > last - first:
             return replace(self, cells=self.cells.copy(), y=self.y.copy())
         found = self.row.searchsorted(near)
         return self.take(found[self.row[found] == near])
@@ -150,7 +151,7 @@ class Target(Struct, frozen=True, dict=True):
 
     def encode(self, cells: Vector, row: NDArray[np.int64]) -> Vector:
         y, is_known = self.codes(cells)
-        if is_known is not None and not is_known.all():
+        if is_known is not None and np.count_nonzero(is_known) < len(is_known):
             raise self._fault(float(cells[is_known.argmin()]), int(row[is_known.argmin()]))
         return y
 
@@ -172,8 +173,9 @@ class Target(Struct, frozen=True, dict=True):
             return cells, self.family.accepts(cells)
         is_number = self.input.type == "number"
         if is_number and self.classes == (0, 1):
-            cells = np.where((cells == 0) | (cells == 1), cells, UNSEEN)
-        elif is_number:
+            is_known = (cells == 0) | (cells == 1)
+            return np.where(is_known, cells, UNSEEN), is_known
+        if is_number:
             values = np.array(self.classes, float)
             nearest = np.searchsorted(values, cells).clip(max=len(values) - 1)
             cells = np.where(values[nearest] == cells, nearest, UNSEEN)
@@ -209,8 +211,8 @@ class LabelledRowReader:
             order_by and names.require(order_by, "order_by"),
         ]
         gapped = {fold(column.name) for column in table.columns.values() if column.missing}
-        needed = (at for at, c in enumerate(inputs) if (complete or not c.imputed) and fold(c.name) in gapped)
-        self._needed = list(needed) if gapped else []
+        candidates = enumerate(inputs if gapped else ())
+        self._needed = [at for at, c in candidates if (complete or not c.imputed) and fold(c.name) in gapped]
         self._without = without
         self._keeps_all = not gapped and not weights and not self._exposure and not len(without)
 

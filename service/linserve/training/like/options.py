@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from linserve.errors import Invalid
@@ -19,6 +18,8 @@ from linserve.terms.levels import NUMBER
 from linserve.terms.names import Names
 from linserve.training.like.guess import guess_given_options
 from linserve.training.plan.log_target import target_column
+
+INHERITED_DEFAULTS = [(name, f.default) for name, f in fields_of(Options).items() if f.is_inherited and name != "name"]
 
 
 def inherited_options(model: Model) -> dict[str, Any]:
@@ -36,11 +37,10 @@ def inherited_options(model: Model) -> dict[str, Any]:
 
 def inheritable(options: Options) -> dict[str, Any]:
     """What a card records for `like`: each option that is not at its default, and not for one run only."""
-    fields, values = fields_of(Options), msgspec.structs.asdict(options)
     return {
-        name: list(values[name]) if type(values[name]) is tuple else values[name]
-        for name, field in fields.items()
-        if field.is_inherited and values[name] != field.default and name != "name"
+        name: list(value) if type(value) is tuple else value
+        for name, default in INHERITED_DEFAULTS
+        if (value := getattr(options, name)) != default
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from linserve.arrays import all_finite
 from linserve.errors import Invalid
 from linserve.options import ALGORITHMS
 from linserve.solvers.least_squares import resolves_residuals
@@ -31,7 +32,7 @@ def fit(problem: Problem) -> Fit:
             found = descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)
     except np.linalg.LinAlgError as error:
         raise Invalid(OVERFLOW, "overflow") from error
-    if not np.isfinite(np.concatenate([found.intercept[None], found.weights])).all():
+    if not (all_finite(found.intercept) and all_finite(found.weights)):
         raise Invalid(OVERFLOW, "overflow")
     if problem.can_refine and problem.plan.family.is_quadratic and problem.stored is None:
         system, line = problem.matrix.system, (float(found.intercept[0]), found.weights[:, 0])

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Matrix, Vector, all_finite
 from linserve.errors import Invalid, listed, quoted
 from linserve.families import Family
 from linserve.solvers.design import Batch, Batches
@@ -55,7 +55,7 @@ def checked_batches(problem: Problem, columns: Columns) -> tuple[TableBatches, V
     target, batches = problem.plan.target, problem.batches(columns)
     _, weight, exposure, observed = total(batches, partial(target_sums, target.family))
     constant = constant_scores(target.family, exposure, observed)
-    if np.isfinite(constant).all():
+    if all_finite(constant):
         return batches, constant
     if target.classes:
         absent = observed.argmin() if len(observed) > 1 else observed[0] == 0
@@ -161,7 +161,8 @@ def _unscaled(scaling: Scaling, columns: Columns, root: Matrix) -> InverseHessia
     """From the solver's, which is of the scaled coefficients."""
     by_term = root.reshape(1 + len(columns), root.size // (1 + len(columns)))
     intercept, weights = Scaling(scaling.centre, scaling.scale).unscale(by_term)
-    return InverseHessian(columns, np.vstack([intercept, weights]).reshape(len(by_term), len(root) // len(by_term), -1))
+    stacked = np.concatenate([intercept[None], weights])
+    return InverseHessian(columns, stacked.reshape(len(by_term), len(root) // len(by_term), -1))
 
 
 def _report_step(problem: Problem, steps: int) -> None:

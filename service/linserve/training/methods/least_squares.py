@@ -15,7 +15,7 @@ def least_squares(problem: Problem) -> Fit:
     system, found = problem.matrix.system, problem.factorisation
     problem.require_accuracy(lambda: resolves_residuals(system, found.squares))
     weights = np.zeros((len(system.shift), 1))
-    weights[found.kept, 0] = found.solve()
+    weights[:, 0][found.kept] = found.solve()
     has_intercept = system.fixed_intercept is None
     free = len(found.kept) + has_intercept
     left = problem.summary.rows - free
@@ -27,7 +27,8 @@ def least_squares(problem: Problem) -> Fit:
     if found.squares <= ROUNDING**2 * (system.y @ system.y + system.total * system.y_shift**2) and system.y.any():
         message = "The fit is perfect to within rounding, so its standard errors and p-values mean nothing."
         notes.append(Note("perfect_fit", f"{message} Check that no input is computed from the target."))
-    centres = (system.centre + system.shift)[found.kept]
+    centre = system.centre[found.kept]
+    centres = centre + system.shift[found.kept]
     deviation = (found.squares / left) ** 0.5
     interval_model = IntervalModel(
         problem.matrix.slots[found.kept], centres, found.inverse, has_intercept / system.total, deviation, left
@@ -35,7 +36,7 @@ def least_squares(problem: Problem) -> Fit:
     root = np.zeros((1 + len(found.kept),) * 2)
     root[0, 0], root[0, 1:], root[1:, 1:] = (
         interval_model.base**0.5,
-        -system.centre[found.kept] @ found.inverse,
+        -centre @ found.inverse,
         found.inverse,
     )
     return Fit(

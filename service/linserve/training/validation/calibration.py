@@ -45,7 +45,8 @@ def _calibrated(card: Card, sample: Sample, tested: ScoredRows | None) -> Confor
     calibrating = unseen
     if inflation:
         # A quantile fit passes through as many rows as it has parameters, and those say nothing of new rows.
-        exact = np.flatnonzero(np.abs(fitted[1]) <= 1e-9 * np.abs(fitted[1]).sum() / max(len(fitted[1]), 1))
+        sizes = np.abs(fitted[1])
+        exact = (sizes <= 1e-9 * sizes.sum() / max(len(sizes), 1)).nonzero()[0]
         dropped = exact[: round(parameters * len(fitted[1]) / card.rows.used)]
         if len(dropped) and len(fitted[1]) - len(dropped) >= FEWEST_RESIDUALS:
             fitted = np.delete(fitted, dropped, axis=1)
@@ -54,7 +55,7 @@ def _calibrated(card: Card, sample: Sample, tested: ScoredRows | None) -> Confor
         if is_random and _fits_differ(fitted[1], unseen[1], is_harmless):
             calibrating = inflated
         elif len(unseen[1]) < (AMPLE_TEST_ROWS if is_harmless else FEWEST_TEST_ROWS):
-            calibrating = np.hstack([unseen, inflated])
+            calibrating = np.concatenate([unseen, inflated], axis=1)
     if len(calibrating[1]) < FEWEST_RESIDUALS:
         return None
     # The residuals of a fit that could pass through every row do not show where its errors are large.

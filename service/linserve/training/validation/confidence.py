@@ -54,9 +54,10 @@ def large_errors(family: Family, scores: Matrix, y: Vector) -> list[float] | Non
     """A regression's absolute error at each of `ONE_IN`, as far as these rows show it, and coarsened."""
     if family.has_classes:
         return None
-    errors = np.sort(np.abs(family.mean(scores)[:, 0] - y))
-    large, mean = errors[[-1 - len(y) // rows for rows in ONE_IN]], errors.mean() or 1.0
-    return coarsened(large, mean).tolist() if np.isfinite(mean) else None
+    errors = np.abs(family.mean(scores)[:, 0] - y)
+    errors.sort()
+    large, mean = errors.take([-1 - len(y) // rows for rows in ONE_IN]), float(np.add.reduce(errors)) / len(y) or 1.0
+    return coarsened(large, mean).tolist() if math.isfinite(mean) else None
 
 
 def with_large_error(family: Family, rows: ScoredRows, errors: Sequence[float]) -> ScoredRows:

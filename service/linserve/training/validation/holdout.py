@@ -101,7 +101,7 @@ def holdout_of(plan: Plan, split: Split, table: Table) -> Holdout:
 def _large_errors(fits: Fits) -> list[float] | None:
     """Of the fitted rows only, since the error of a row that was set aside would give its target away."""
     stored, rows = fits.stored, fits.sampled
-    if len(rows) < FEWEST_FOR_A_TAIL:
+    if len(rows) < FEWEST_FOR_A_TAIL or stored.plan.family.has_classes:
         return None
     return large_errors(stored.plan.family, stored.predictor.scores(rows.cells), rows.y)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from linserve.arrays import Mask, Matrix, Vector
+from linserve.arrays import Mask, Matrix, Vector, all_finite
 from linserve.families.family import Family, Totals
 from linserve.model.hashing import uniform_hash
 from linserve.model.metric_names import finite
@@ -121,10 +121,11 @@ class Measurer(Struct, frozen=True):
         if not len(rows):
             return MeasuredBlock(scored=scored)
         scores, family = checked_scores(self.predictor, rows), self.reader.target.family
-        own, baseline = _scored(rows, scores, is_measured=True), self._baseline(rows, scores)
-        totals = family.totals(scores, rows.y, own.weights, baseline, stride)
+        baseline = self._baseline(rows, scores)
         if not self.ranks:
-            return MeasuredBlock(totals)
+            return MeasuredBlock(family.totals(scores, rows.y, rows.weights_or_ones, baseline, stride))
+        own = _scored(rows, scores, is_measured=True)
+        totals = family.totals(scores, rows.y, own.weights, baseline, stride)
         of_baseline = None if self.constant is None else family.totals(baseline, rows.y, own.weights, baseline, stride)
         levels = [i for i, column in enumerate(self.predictor.encoding.inputs) if column.type == "category"]
         unseen = int((rows.cells[:, levels] < 0).any(axis=1).sum()) if levels else 0
@@ -151,7 +152,7 @@ def _one_in(stride: int, rows: Rows) -> Mask:
 
 def checked_scores(predictor: Predictor, rows: Rows) -> Matrix:
     scores = predictor.scores(rows.cells)
-    if np.isfinite(scores).all():
+    if all_finite(scores):
         return scores
     index, encoding = int(np.isfinite(scores).all(axis=1).argmin()), predictor.encoding
     for term in encoding.terms:
