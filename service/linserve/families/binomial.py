@@ -41,9 +41,9 @@ class Binomial(Classification, frozen=True, tag="binomial"):
         return replace(self, positive=index, threshold_class=index, threshold=threshold)
 
     def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
-        sign = 1 - 2 * y
+        sign = 1.0 - 2.0 * y
         against = sign * scores[:, 0]
-        excess = np.maximum(against, 0)
+        excess = np.maximum(against, 0.0)
         loss = np.log1p(np.exp(-np.abs(against)))
         loss += excess
         against -= loss
@@ -51,11 +51,11 @@ class Binomial(Classification, frozen=True, tag="binomial"):
 
     def curvature(self, scores: Matrix, y: Vector) -> Matrix:
         odds: Matrix = np.exp(-np.abs(scores))
-        odds /= np.square(1 + odds)
+        odds /= np.square(1.0 + odds)
         return odds
 
     def recession(self, y: Vector) -> Vector:
-        return 2 * y - 1
+        return 2.0 * y - 1.0
 
     def chosen(self, scores: Matrix) -> Indices:
         if self.threshold is None:

@@ -42,11 +42,11 @@ class System:
     def __init__(self, root: Root, shift: Vector, y_shift: float, fixed_intercept: float | None) -> None:
         self.root, self.shift, self.y_shift, self.fixed_intercept = root, shift, y_shift, fixed_intercept
         self.ones, self.X, self.y = ones, X, y = root
-        self.total = float(ones @ ones)
+        self.total = float(ones.dot(ones))
         self.means: Vector = ones @ X / self.total
         is_fitted = fixed_intercept is None
         self.centre = self.means if is_fitted else -shift
-        self.y_centre = float(ones @ y) / self.total if fixed_intercept is None else fixed_intercept - y_shift
+        self.y_centre = float(ones.dot(y)) / self.total if fixed_intercept is None else fixed_intercept - y_shift
         self.A, self.b = _less(X, ones, self.centre), y - ones * self.y_centre
         self.lengths = norms(self.A)
         self.sizes = np.hypot(self.lengths, self.means * self.total**0.5) if is_fitted else norms(X)
@@ -68,13 +68,13 @@ class System:
 
     @property
     def y_mean(self) -> float:
-        return self.y_shift + float(self.ones @ self.y) / self.total
+        return self.y_shift + float(self.ones.dot(self.y)) / self.total
 
     @cached_property
     def total_squares(self) -> float:
         """The sum of squares that r2 is measured against: about the mean, or about 0 when the intercept is 0."""
         if self.fixed_intercept is None:
-            return float(self.b @ self.b)
+            return float(self.b.dot(self.b))
         about = -self.y_shift if self.fixed_intercept == 0 else self.ones @ self.y / self.total
         deviations = self.y - self.ones * about
         return float(deviations @ deviations)
@@ -83,7 +83,8 @@ class System:
         """The intercept in the data's units that goes with each column of w."""
         if self.fixed_intercept is not None:
             return np.full(w.shape[1], self.fixed_intercept)
-        return (self.y_shift - self.shift @ w) + (self.y_centre - self.centre @ w)
+        intercept: Vector = (self.y_shift - self.shift.dot(w)) + (self.y_centre - self.centre.dot(w))
+        return intercept
 
     def squares(self, intercept: float, w: Vector) -> float:
         """The weighted sum of squared residuals of any line, given in the data's units."""
@@ -92,4 +93,4 @@ class System:
 
 def _less(X: Matrix, ones: Vector, centre: Vector) -> Matrix:
     # The root of wide data is its rows, whose ones are all 1 without weights.
-    return X - (ones[:, None] * centre if np.count_nonzero(ones - 1) else centre)
+    return X - (ones[:, None] * centre if ones[0] != 1 or np.count_nonzero(ones - 1) else centre)

@@ -8,8 +8,8 @@ RATIO = 1.5
 LOG_RATIO = np.log(RATIO)
 
 
+@np.errstate(divide="ignore")
 def coarsened(values: Vector, unit: float) -> Vector:
     """Each value, rounded to `unit` times a power of `RATIO`. With a mean as `unit`, it scales with the data."""
-    with np.errstate(divide="ignore"):
-        rounded: Vector = unit * RATIO ** np.rint(np.log(values / unit) / LOG_RATIO)
+    rounded: Vector = unit * RATIO ** np.rint(np.log(values / unit) / LOG_RATIO)
     return rounded

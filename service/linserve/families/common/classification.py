@@ -135,7 +135,8 @@ def precisions_and_recalls(confusion: Matrix) -> tuple[list[float | None], list[
 def _overall(blocks: Sequence[ClassTotals]) -> dict[str, Any]:
     confusion = reduce(np.add, [block.confusion for block in blocks])
     weight = float(confusion.sum())
-    cost, is_whole = sum(block.loss for block in blocks) / weight, not (confusion % 1).any() and weight <= 2**53
+    cost = sum(block.loss for block in blocks) / weight
+    is_whole = not np.count_nonzero(confusion % 1) and weight <= 2**53
     return {
         "log_loss": cost,
         "accuracy": float(confusion.trace()) / weight,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from linserve.arrays import Vector
+from linserve.arrays import Indices, Vector
 from linserve.families.metrics.influence import Influence
 
 THRESHOLDS = np.array([1, 2, 5, 10, 20, 30, 50, 70, 100, 150, 200, 300, 400, 500, 600, 700, 800, 900]) / 1000
@@ -18,7 +18,7 @@ class Ranking:
     """
 
     def __init__(self, evidence: Vector, actual: Vector, weights: Vector) -> None:
-        self._rank, self._actual = np.unique(-evidence, return_inverse=True)[1], actual
+        self._rank, self._actual = _dense_ranks(-evidence), actual
         self._positive, self._negative = (
             np.bincount(self._rank, weights * side).astype(float, copy=False) for side in (actual, 1 - actual)
         )
@@ -83,6 +83,14 @@ def threshold_table(probability: Vector, actual: Vector, weights: Vector) -> lis
         for threshold, rows, found in zip(THRESHOLDS.tolist(), flagged[1:], caught[1:], strict=True)
         if caught[0] and 0 < rows < flagged[0]
     ]
+
+
+def _dense_ranks(values: Vector) -> Indices:
+    """For each value, the count of distinct smaller ones."""
+    order = values.argsort()
+    ordered, ranks = values[order], np.zeros(len(values), np.intp)
+    ranks[order[1:]] = (ordered[1:] != ordered[:-1]).cumsum()
+    return ranks
 
 
 def _share_above(weights: Vector) -> Vector:

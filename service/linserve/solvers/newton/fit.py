@@ -136,7 +136,8 @@ def fit_null_model(batches: Batches, family: Family, has_offset: bool) -> Vector
         return constant_scores(family, *total(batches, partial(target_sums, family))[2:])
     no_terms = MappedBatches(batches, _without_terms)
     objective, constant, _ = make_objective(no_terms, Scaling(np.zeros(0), np.ones(0)), family, Penalty())
-    return minimise(objective, constant[None]).beta[0].copy()
+    intercept: Vector = minimise(objective, constant[None]).beta[0].copy()
+    return intercept
 
 
 def _without_terms(batch: Batch) -> Batch:

@@ -98,8 +98,9 @@ class DenseHessian:
 def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[Vector, Matrix]:
     """The diagonal's roots, and a lower Cholesky factor of the matrix once divided by them, which is free of units."""
     diagonal = matrix.diagonal()
-    size = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    unit = matrix / size / size[:, None]
+    size = np.sqrt(np.where(diagonal > 0.0, diagonal, 1.0))
+    unit = matrix / size
+    unit /= size[:, None]
     for share in damping:
         unit.flat[:: len(unit) + 1] = 1 + share
         factor, failed = scipy.linalg.lapack.dpotrf(unit.T, lower=True)

@@ -134,8 +134,9 @@ class Objective(Struct, frozen=True, dict=True):
             hessian = None if columns is None else self.hessian_at(beta, columns)
             return Point(beta, *cost_and_gradient(self.batches, self.unscaled, self.family, beta), hessian)
         # With a fitted intercept, `unscaled` changes nothing.
-        line = (beta[0], beta[1:]) if self.has_intercept else self.unscaled.unscale(beta)
-        weight, loss, gradient, sums = total(self.batches, partial(_newton_sums, *line, self.family, columns))
+        intercept, weights = (beta[0], beta[1:]) if self.has_intercept else self.unscaled.unscale(beta)
+        sums_of = partial(_newton_sums, intercept, weights, self.family, columns)
+        weight, loss, gradient, sums = total(self.batches, sums_of)
         hessian = dense_hessian(sums / weight, self.shape[1], self.unscaled.centre, columns)
         gradient = gradient / weight if self.has_intercept else scaled_gradient(self.unscaled, gradient / weight)
         return Point(beta, float(loss / weight), gradient, hessian)

@@ -39,7 +39,8 @@ class Reparametrisation(Struct, frozen=True):
 
 def are_nearly_dependent(objective: Objective, probe: Batch) -> bool:
     """Whether the numeric columns are so on some of the probe's rows."""
-    probe = probe.take(slice(None, None, 1 + len(probe.y) // max(PROBE_ROWS, 4 * probe.X.dense.shape[1])))
+    if skipped := len(probe.y) // max(PROBE_ROWS, 4 * probe.X.dense.shape[1]):
+        probe = probe.take(slice(None, None, 1 + skipped))
     rows = _weighted_rows(objective.unscaled.centre[_dense_places(probe.X)], int(objective.has_intercept), probe)
     rows = rows[:, rows.any(axis=0)]
     return bool(unit_factor(rows.T @ rows)[1].diagonal().min(initial=1.0) < INDEPENDENT)

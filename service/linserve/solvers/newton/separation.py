@@ -18,7 +18,6 @@ from linserve.solvers.design import Batch
 from linserve.solvers.losses import scores_of
 from linserve.solvers.newton.hessian import DenseHessian
 from linserve.solvers.newton.objective import Objective
-from linserve.solvers.objective import Scaling
 from linserve.solvers.passes import column_moments
 
 # A Newton step's margins tend to 0 on rows that overlap, and to 1 or more on rows that are separated.
@@ -63,15 +62,16 @@ class SeparationCheck:
             direction = np.zeros_like(beta)
             direction[1:, -1] = alone
             raise Unbounded(direction)
-        if self._margin_range(beta)[0] > ROUNDING * np.vdot(np.abs(beta), self._objective.reach):
+        margin = self._margin_range(beta)[0]
+        if margin > 0 and margin > ROUNDING * np.vdot(np.abs(beta), self._objective.reach):
             raise Unbounded(beta)
         if least > -TIED:
             self._check_direction(step)
         return False
 
     def _line(self, direction: Matrix) -> tuple[Vector, Matrix, Family]:
-        unscaled = self._objective.unscaled
-        return *Scaling(unscaled.centre, unscaled.scale).unscale(direction), self._objective.family
+        weights = direction[1:]
+        return direction[0] - self._objective.unscaled.centre @ weights, weights, self._objective.family
 
     def _margin_range(self, direction: Matrix) -> tuple[float, float]:
         least, most = zip(*self._objective.batches.map(partial(_margin_range, *self._line(direction))), strict=True)

@@ -94,13 +94,17 @@ def fit_notes(plan: Plan, fit: Fit, is_constant: bool, sampled_targets: Vector, 
     if is_constant:
         message = f"The target {quoted(target.name)} is the same in every row."
         notes.append(Note("constant_target", message, target.name))
-    elif was_auto and plan.algorithm == "linear" and target.kind is None and not np.count_nonzero(sampled_targets % 1):
+    elif was_auto and plan.algorithm == "linear" and target.kind is None and not _has_fractions(sampled_targets):
         values = len(np.unique(sampled_targets))
         if values <= min(FEW_VALUES, len(sampled_targets) // 2):
             way_out = "If they are classes, use algorithm logistic."
             message = f"The target {quoted(target.name)} has only {values} values. {way_out}"
             notes.append(Note("few_target_values", message, target.name))
     return notes
+
+
+def _has_fractions(values: Vector) -> bool:
+    return bool(np.count_nonzero(np.rint(values) != values))
 
 
 def _unused_options(plan: Plan, fit: Fit) -> list[Note]:

@@ -55,7 +55,8 @@ def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float
     probe = first.take(slice(None, None, -(-len(first) // PROBE_ROWS)))
     numeric = (~encoding.has_basis).nonzero()[0]
     shift = np.zeros(encoding.width)
-    values = np.sort(numbers(encoding, numeric, probe), axis=0)
+    values = numbers(encoding, numeric, probe).copy()
+    values.sort(axis=0)
     middle, inner = values[len(values) // 2], values[1:-1] if len(values) > 2 else values
     # Shifting copies every row, which a large table is spared when its columns lie around zero already.
     if plan.used * len(numeric) < MANY_CELLS or (np.abs(middle) > 2 * (inner[-1] - inner[0])).any():

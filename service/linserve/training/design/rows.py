@@ -63,6 +63,8 @@ class Rows(Struct, frozen=True):
         return np.ones(len(self)) if self.weights is None else self.weights
 
     def take(self, index: NDArray[np.intp] | slice) -> "Rows":
+        if isinstance(index, slice) and index.indices(len(self.row)) == (0, len(self.row), 1):
+            return self
         weights, *keys = [None if each is None else each[index] for each in (self.weights, self.group, self.order)]
         # take() is the quicker on a contiguous matrix, but first copies one that is not.
         if isinstance(index, slice) or not self.cells.flags.forc:
@@ -173,7 +175,7 @@ class Target(Struct, frozen=True, dict=True):
             return cells, self.family.accepts(cells)
         is_number = self.input.type == "number"
         if is_number and self.classes == (0, 1):
-            is_known = (cells == 0) | (cells == 1)
+            is_known = (cells == 0.0) | (cells == 1.0)
             return np.where(is_known, cells, UNSEEN), is_known
         if is_number:
             values = np.array(self.classes, float)
@@ -206,10 +208,8 @@ class LabelledRowReader:
         self._target_name = names.require(target.name, "target")
         self._weights = weights and names.require(weights, "weights")
         self._exposure = target.exposure and names.require(target.exposure, "exposure")
-        self._keys = [
-            group_by and names.require(group_by, "group_by"),
-            order_by and names.require(order_by, "order_by"),
-        ]
+        self._group_by = group_by and names.require(group_by, "group_by")
+        self._order_by = order_by and names.require(order_by, "order_by")
         gapped = {fold(column.name) for column in table.columns.values() if column.missing}
         candidates = enumerate(inputs if gapped else ())
         self._needed = [at for at, c in candidates if (complete or not c.imputed) and fold(c.name) in gapped]
@@ -227,8 +227,7 @@ class LabelledRowReader:
         cells = self._cells.cells(block)
         y = (self._target_cells.cells(block) if self._target_cells else block.cells([self._target_name]))[:, 0]
         row = np.arange(block.start, block.start + block.rows)
-        # fmax takes the other operand in place of a NaN.
-        keys = [np.fmax(block.cells([name])[:, 0], -np.inf) if name else None for name in self._keys]
+        keys = _key(block, self._group_by), _key(block, self._order_by)
         if self._keeps_all:
             return Rows(cells, self.target.encode(y, row), None, row, *keys), None
         labelled = ~np.isnan(y)
@@ -259,3 +258,8 @@ class LabelledRowReader:
         skipped = rows.where(labelled & ~keep).among(numbers)
         y, is_known = self.target.codes(skipped.y)
         return kept, replace(skipped, y=y).where(np.ones(len(y), bool) if is_known is None else is_known)
+
+
+def _key(block: Block, name: str | None) -> Vector | None:
+    # fmax takes the other operand in place of a NaN.
+    return np.fmax(block.cells([name])[:, 0], -np.inf) if name else None

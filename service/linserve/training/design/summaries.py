@@ -64,12 +64,10 @@ class Summariser(Struct, frozen=True):
         # Each chunk yields a square matrix, so a wide layout needs long chunks to pay for it.
         cells = max(CHUNK_CELLS, 16 * layout.encoding.width**2)
         step = cells * 8 // layout.designer.bytes_per_row
-        summary = None
+        summary, is_all = None, len(members) == len(rows)
         for start in range(0, len(members), step):
             chunk = slice(start, start + step)
-            batch = layout.designer.batch(
-                rows.take(chunk if len(members) == len(rows) else members[chunk]), layout.y_shift
-            )
+            batch = layout.designer.batch(rows.take(chunk if is_all else members[chunk]), layout.y_shift)
             with np.errstate(all="ignore"):
                 part = summarise(batch, self.precise, self.with_bounds)
                 summary = part if summary is None else merge([summary, part])

@@ -24,7 +24,7 @@ def least_squares(problem: Problem) -> Fit:
         notes.append(Note("exact_fit", "There are as many coefficients as rows, so there are no standard errors."))
         return Fit(system.intercept(weights), weights, degrees_of_freedom=0, free=free, notes=notes)
 
-    if found.squares <= ROUNDING**2 * (system.y @ system.y + system.total * system.y_shift**2) and system.y.any():
+    if found.squares <= ROUNDING**2 * (system.y.dot(system.y) + system.total * system.y_shift**2) and system.y.any():
         message = "The fit is perfect to within rounding, so its standard errors and p-values mean nothing."
         notes.append(Note("perfect_fit", f"{message} Check that no input is computed from the target."))
     centre = system.centre[found.kept]

@@ -25,7 +25,7 @@ def least_squares_metrics(problem: Problem, fit: Fit) -> dict[str, Any]:
 def _statistics(problem: Problem, fit: Fit, squares: float, r2: float | None) -> dict[str, float | None]:
     system, rows, left = problem.matrix.system, problem.summary.rows, fit.degrees_of_freedom
     slopes = len(problem.factorisation.kept)
-    explained = float(system.b @ system.b) - squares
+    explained = float(system.b.dot(system.b)) - squares
     found: dict[str, float | None] = {"residual_std": (squares / left) ** 0.5}
     if r2 is not None:
         found["adjusted_r2"] = 1 - (1 - r2) * (rows - (system.fixed_intercept != 0)) / left
