@@ -48,7 +48,7 @@ def test_workers_read_their_own_objects(minio, tmp_path):
     [
         ("s3://linserve/parts/9.csv", NotFound, "no file"),
         ("s3://linserve/parts/*.xlsx", NotFound, "no file"),
-        ("s3://linserve/parts/", Invalid, "of the form"),
+        ("s3://linserve/parts/", Invalid, "is a folder. Name its files"),
         ("s3://linserve/../0.csv", Invalid, "of the form"),
         ("s3://absent/*.csv", Unavailable, "NoSuchBucket"),
     ],

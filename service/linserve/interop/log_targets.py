@@ -1,6 +1,7 @@
 """A TransformedTargetRegressor that fits a logarithm becomes a model that predicts as it does, with no smearing."""
 
 import dataclasses
+import math
 import warnings
 from typing import Any
 
@@ -19,7 +20,7 @@ from linserve.terms.notes import Note
 
 PROBES = np.linspace(-20, 20, 81)
 # Each family, with the logarithms of the bases that are tried for it.
-LOGARITHMS = ((LogGaussian(), np.log([np.e, 10, 2]).tolist()), (LogOnePlus(), [1.0]))
+LOGARITHMS = ((LogGaussian(), [1.0, math.log(10), math.log(2)]), (LogOnePlus(), [1.0]))
 
 
 def without_target_transform(original: Any) -> tuple[Any, Any]:

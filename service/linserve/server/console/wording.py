@@ -16,7 +16,7 @@ PHRASES = {
     "Set sheet for another": "Pick another sheet on the Train page",
     "then send 'Authorization: Bearer <token>'": "then enter that token here",
     " Send it as 'Authorization: Bearer <token>'.": "",
-    "Send the admin token": "Enter the admin token",
+    "does not allow this. Send": "does not allow this. Enter",
     "Row 0: ": "",
 }
 

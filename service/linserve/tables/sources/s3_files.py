@@ -76,6 +76,8 @@ def _reading(bucket: str, label: str) -> Iterator[Keys]:
 
     try:
         yield Keys(bucket, RANGE_TIME)
+    except Invalid:
+        raise
     except FileNotFoundError:
         raise NotFound(f"There is no file {label}.", "file_not_found") from None
     except (BaseError, OSError, ValueError) as error:
