@@ -192,6 +192,7 @@ def test_a_larger_share_keeps_its_ids_and_an_end_takes_effect_at_once(served):
     assert server.put("/models/houses/canary", json={"version": 2, "share": 0.3}).ok
 
 
+@pytest.mark.slow
 def test_a_row_outside_a_classifying_canarys_domain_stays_with_the_live_version(served):
     server, _, _ = served
     for features, promote in (("area", "always"), ("log(area)", "never")):

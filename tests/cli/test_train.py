@@ -153,6 +153,7 @@ def test_a_bad_recipe_is_refused(run, tmp_path, text, words):
     assert words in result.stderr
 
 
+@pytest.mark.slow
 def test_the_offline_script_trains_every_recipe_that_the_store_lacks(tmp_path):
     command = [sys.executable, EXAMPLES / "train.py", "--store", tmp_path, "--if-absent", "--json"]
     cards = {card["name"]: card for card in json.loads(subprocess.check_output(command, cwd=tmp_path))}
@@ -162,6 +163,7 @@ def test_the_offline_script_trains_every_recipe_that_the_store_lacks(tmp_path):
     assert json.loads(subprocess.check_output(command, cwd=tmp_path)) == []
 
 
+@pytest.mark.slow
 def test_the_offline_script_prints_one_line_for_each_example(tmp_path):
     command = [sys.executable, EXAMPLES / "train.py", "--store", tmp_path]
     lines = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True).splitlines()

@@ -75,6 +75,7 @@ def test_the_graph_has_a_tensor_for_each_input_and_only_standard_operators(model
     assert {node.domain for node in graph.node} == {"", "ai.onnx.ml"}
 
 
+@pytest.mark.slow
 def test_a_reader_downloads_what_python_gives(model):
     with Server(Path("store").resolve(), read_token="read-secret", admin_token="admin-secret") as server:
         assert server.get("/models/houses/export").status_code == 401

@@ -34,6 +34,7 @@ def test_an_unknown_job_is_not_found(server, job_id):
     assert outcome(server.get(f"/jobs/{'0' * 40}")) == (404, "unknown_job")
 
 
+@pytest.mark.slow
 def test_a_full_queue_refuses_until_a_job_is_cancelled(server):
     running = started(server)
     dropped, kept = (submit(server, QUICK | {"name": name}) for name in ("dropped", "kept"))

@@ -83,6 +83,7 @@ def test_it_has_every_training_option_and_its_limits(document):
     assert shapes.Evaluation.__struct_fields__ == EvaluationResult.__struct_fields__
 
 
+@pytest.mark.slow
 def test_every_example_runs_and_its_reply_fits_the_schema(server, document):
     ran = 0
     for method, path, operation in sorted(operations(document), key=lambda each: each[0] == "delete"):
@@ -109,6 +110,7 @@ OWN_MODELS = {
 }
 
 
+@pytest.mark.slow
 def test_the_examples_follow_the_store_and_run_on_its_own_models(tmp_path):
     store = linserve.Store(tmp_path / "store")
     store.save(linserve.train(X=[[1], [2]], y=[3, 5]), "a-draft", "never")
@@ -131,6 +133,7 @@ def test_the_examples_follow_the_store_and_run_on_its_own_models(tmp_path):
             server.delete(f"/models/{name}?force=true")
 
 
+@pytest.mark.slow
 def test_on_an_empty_store_the_examples_name_the_model_that_the_first_training_example_makes(tmp_path):
     with Server(tmp_path) as server:
         document = server.get("/openapi.json").json()

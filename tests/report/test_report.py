@@ -151,6 +151,7 @@ def test_a_model_without_a_sample_still_has_a_report():
     assert "cannot be compared" in page.text
 
 
+@pytest.mark.slow
 def test_the_largest_model_gives_a_small_page():
     shop = Input("shop", "category", tuple(f"shop {n:04}" for n in range(1000)))
     html = make_report(without_sample([*numeric_inputs(4000), shop], classes=list(range(20)))).page()

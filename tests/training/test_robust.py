@@ -52,6 +52,7 @@ def excess_loss(model, frame, level):
 
 @pytest.mark.parametrize("kind", ["plain", "ties", "zeros", "wild", "weighted", "levels"])
 @pytest.mark.parametrize(("level", "is_pooled"), [(0.5, False), (0.001, False), (0.3, True), (0.99, True)])
+@pytest.mark.slow
 def test_a_quantile_fit_solves_the_linear_programme(kind, level, is_pooled, monkeypatch):
     if is_pooled:
         monkeypatch.setattr(quantile, "FEWEST_SAMPLED", 0)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -11,14 +12,14 @@ MICROSECONDS = {"h": 3600 * 10**6, "H": 3600 * 10**6, "min": 60 * 10**6, "T": 60
 MICROSECONDS |= {"ms": 1000, "L": 1000, "us": 1, "U": 1}
 
 
-def without_extension(series: pl.Series) -> pl.Series:
-    dtype = series.dtype
-    if not isinstance(dtype, pl.BaseExtension):
-        return series
-    stored = series.ext.storage()
-    if dtype.ext_name() == "pandas.period":
-        return period_series(stored, json.loads(dtype.ext_metadata() or "{}").get("freq", "")).alias(series.name)
-    return stored.cast(pl.Boolean) if dtype.ext_name() == "arrow.bool8" else stored
+def without_extension(series: pl.Series, field: Mapping[bytes, bytes] | None = None) -> pl.Series:
+    """`field` is the column's Arrow metadata, which names the extension even where polars 1 has dropped it."""
+    name, metadata = ((field or {}).get(b"ARROW:extension:" + key, b"").decode() for key in (b"name", b"metadata"))
+    if isinstance(dtype := series.dtype, pl.BaseExtension):
+        series, name, metadata = series.ext.storage(), dtype.ext_name(), dtype.ext_metadata() or ""
+    if name == "pandas.period":
+        return period_series(series, json.loads(metadata or "{}").get("freq", "")).alias(series.name)
+    return series.cast(pl.Boolean) if name == "arrow.bool8" else series
 
 
 def period_series(ordinals: pl.Series, frequency: str) -> pl.Series:

@@ -38,6 +38,7 @@ class ParquetPart:
         with self._parsing():
             schema = self._arrow_batches().schema
             self.header = header_of(schema.names, self.label)
+            self._fields = {name: schema.field(index).metadata for index, name in enumerate(self.header.names)}
             self._foreign = {index for index, dtype in enumerate(schema.types) if FOREIGN_TYPE.search(repr(dtype))}
             self._rows: int = 0 if self._foreign else self._scan().select(pl.len()).collect().item()
         self._check_size(self._rows)
@@ -56,7 +57,7 @@ class ParquetPart:
             with self._parsing():
                 if (frame := next(frames, None)) is None:
                     return
-                frame = pl.DataFrame(list(map(without_extension, frame.get_columns())))
+                frame = pl.DataFrame([without_extension(each, self._fields[each.name]) for each in frame.get_columns()])
             yield from frame.iter_slices(step)
 
     def _through_polars(self, columns: dict[str, int], step: int) -> Iterator[pl.DataFrame]:
