@@ -165,7 +165,10 @@ AWKWARD_FITS = {
     "constant target": ({"x": X, "y": np.full(120, 7.5)}, {}),
     "huge and tiny": ({"x": X * 1e-120, "z": Z + 1.7e9, "y": (X + NOISE) * 1e100}, {}),
     "gaps": ({"x": np.where(Z > 5, None, X).tolist(), "y": X + NOISE}, {"features": ["log(x)", "x^2"]}),
-    "far dates": ({"x": ["0001-01-01", "2020-05-01", "2021-05-01", "9999-12-31"], "y": [1.5, 2, 4, 3]}, {}),
+    "far dates": (
+        {"x": ["0001-01-01", "2020-05-01", "2021-05-01", "9999-12-31"], "y": [1.5, 2, 4, 3]},
+        {"missing_values": "x=none"},
+    ),
     "dates": ({"x": ["2020-05-01", "2020-05-02"] * 3, "y": NOISE[:6]}, {}),
     "many levels": ({"x": [f"kind {n % 30}" if n % 7 else "" for n in range(120)], "y": NOISE}, {}),
     "all shrunk": ({"x": X, "z": Z, "y": NOISE}, {"algorithm": "lasso", "alpha": 100}),
