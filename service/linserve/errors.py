@@ -7,7 +7,7 @@ from typing import Any
 class LinserveError(Exception):
     """A fault with a sentence for people, a stable `code` for programs and, where known, its place.
 
-    `row` counts from 0 in a request, and `line` from 1 in a file.
+    `row` counts from 0 in a request, and `line` from 1 in a file. `option` is the option whose value is at fault.
     """
 
     def __init__(
@@ -17,19 +17,21 @@ class LinserveError(Exception):
         row: int | None = None,
         line: int | None = None,
         column: str | None = None,
+        option: str | None = None,
     ) -> None:
-        super().__init__(message, code, row, line, column)
+        super().__init__(message, code, row, line, column, option)
         self.message = message
         self.code = code
         self.row = row
         self.line = line
         self.column = column
+        self.option = option
 
     def __str__(self) -> str:
         return self.message
 
     def to_dict(self) -> dict[str, Any]:
-        place = {"row": self.row, "line": self.line, "column": self.column}
+        place = {"row": self.row, "line": self.line, "column": self.column, "option": self.option}
         return {"error": self.message, "code": self.code} | {k: v for k, v in place.items() if v is not None}
 
 

@@ -73,4 +73,4 @@ def _live(store: Store, name: str) -> AppendBase:
     try:
         return AppendBase.of(store.load(name))
     except NotFound as error:
-        raise NotFound(f"append needs a live version. {error}", error.code) from error
+        raise NotFound(f"append needs a live version. {error}", error.code, option="append") from error

@@ -88,7 +88,7 @@ def _inputs(selection: Selection, features: list[str]) -> Lists:
     for column in selection.candidates:
         if column.name in named and not column.ticked:
             message = f"features uses {quoted(column.name)}, which is not ticked. Tick it, or take it out of features."
-            raise Invalid(message, "invalid_option", column=column.name)
+            raise Invalid(message, "invalid_option", column=column.name, option="features")
     has_every = EVERY.input in named
     others = [column for column in selection.candidates if column.name not in named]
     added = [column.name for column in others if column.ticked and (column.left_out or not has_every)]

@@ -30,6 +30,7 @@ class Error(Struct):
     row: int | None = None
     line: int | None = None
     column: str | None = None
+    option: str | None = None
 
 
 class TrainRequest(Options, frozen=True, kw_only=True, forbid_unknown_fields=True):
