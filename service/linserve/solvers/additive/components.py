@@ -99,7 +99,7 @@ class MainEffects:
         self._terms = {
             term: baselines for each, baselines in specification.terms.items() for term in self._expanded(each)
         }
-        sizes = np.sort([_slots(term, sample) for term in self._terms if _is_of_levels(term)])
+        sizes = np.sort([sample.width(term) for term in self._terms if _is_of_levels(term)])
         self._most_dense = min(sizes[sizes.cumsum() <= SHARED_COLUMNS].max(initial=FEW_COLUMNS), MOST_DENSE_LEVELS)
         products = sum(len(term.parts) > 1 and bool(term.bases) for term in self._terms)
         self._product_shapes = max(SHARED_COLUMNS // (products + 1), FEW_COLUMNS)
@@ -163,7 +163,7 @@ class MainEffects:
         is_gap = isinstance(term.parts[0], IsMissing)
         if is_gap and self._specification.counts[term.parts[0].input][-1] < 2:
             yield Component("straight", term, np.zeros((1, 0)))
-        elif _is_of_levels(term) and _slots(term, self._sample) > self._most_dense:
+        elif _is_of_levels(term) and self._sample.width(term) > self._most_dense:
             estimable = _outer([axis.estimable for axis in axes])
             table = eye_array(len(estimable), format="csc")[:, estimable].tocsr() / self._size_of_factors(term)
             yield Component("many_levels", term, table)
@@ -213,10 +213,6 @@ class MainEffects:
 
 def _is_of_levels(term: Term) -> bool:
     return not any(basis.knots for basis in term.bases)
-
-
-def _slots(term: Term, sample: Observations) -> int:
-    return math.prod(sample.encoding.shape(term))
 
 
 def spans_of(components: Sequence[Component]) -> list[slice]:

@@ -50,8 +50,17 @@ def _inverse_factor(hessian: Matrix, penalty: Vector, rounding: float) -> Matrix
     raise np.linalg.LinAlgError("The Hessian is not positive definite.")
 
 
+def with_prior(loss: float, gradient: Matrix, coefficients: Matrix, prior_variances: Vector) -> tuple[float, Matrix]:
+    """The negative log posterior and its gradient, from those of the negative log likelihood."""
+    prior_gradient = coefficients / prior_variances[:, None]
+    return loss + float(np.vdot(coefficients, prior_gradient)) / 2, gradient + prior_gradient
+
+
 class AdditiveModel(Struct, frozen=True, dict=True):
-    """Standard scores are the sum over components of `(design @ table - centres) @ coefficients`."""
+    """Standard scores are the sum over components of `(design @ table - centres) @ coefficients`.
+
+    After a fit to more rows than the sample, `table_extremes` are their lowest and highest scores, without offsets.
+    """
 
     likelihood: Likelihood
     components: list[Component]
@@ -60,6 +69,7 @@ class AdditiveModel(Struct, frozen=True, dict=True):
     prior_variances: Vector
     precision: Precision
     converged: bool = True
+    table_extremes: tuple[float, ...] = ()
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -83,7 +93,7 @@ class AdditiveModel(Struct, frozen=True, dict=True):
         return weights
 
     def scores(self, rows: Observations) -> Matrix:
-        parts = [rows.design(term) @ weights for term, weights in self.weights(self.coefficients).items()]
+        parts = [rows.values(term, weights) for term, weights in self.weights(self.coefficients).items()]
         return self.likelihood.scores(np.sum(parts, axis=0), rows)
 
     def gradient(self, by_slot: dict[Term, Matrix]) -> Matrix:

@@ -1,15 +1,20 @@
 """Labelled rows, and the sparse design matrix of any term over them."""
 
 import math
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 from msgspec import Struct
-from scipy.sparse import csr_array
+from numpy.typing import NDArray
+from scipy.sparse import csc_array, csr_array
 
 from linserve.arrays import Indices, Matrix, Vector
-from linserve.terms.encoding import Encoding, Term, corners
+from linserve.terms.encoding import Corner, Encoding, Term, corners
 from linserve.terms.transforms import Basis
+
+# Values for each row, in single or double precision.
+Columns = NDArray[np.floating]
 
 
 class Observations(Struct, frozen=True, dict=True):
@@ -36,28 +41,49 @@ class Observations(Struct, frozen=True, dict=True):
 
     def design(self, term: Term) -> csr_array:
         """Each row's value in each of the term's slots, (rows, slots)."""
-        shape, rows = self.encoding.shape(term), len(self)
-        places = corners((size, *self._locate(basis)) for size, basis in zip(shape, term.bases, strict=True))
-        count = max(len(places), 1)
-        slots, values = np.zeros((rows, count), np.int32), np.ones((rows, count))
-        for corner, (slot, share) in enumerate(places):
-            slots[:, corner] = slot
-            if share is not None:
-                values[:, corner] = share
-        if (factor := self.encoding.values(term, self.cells)) is not None:
-            values *= factor[:, None]
-        starts = np.arange(0, rows * count + 1, count, dtype=np.int32)
-        return csr_array((values.ravel(), slots.ravel(), starts), shape=(rows, math.prod(shape)))
+        entries, rows = self._entries(term), len(self)
+        slots, values = np.empty((rows, len(entries)), np.int32), np.empty((rows, len(entries)))
+        for corner, (slot, value) in enumerate(entries):
+            slots[:, corner], values[:, corner] = slot, 1.0 if value is None else value
+        starts = np.arange(0, slots.size + 1, len(entries), dtype=np.int32)
+        return csr_array((values.ravel(), slots.ravel(), starts), shape=(rows, self.width(term)))
+
+    def values(self, term: Term, table: Columns) -> Columns:
+        """`design(term) @ table` in the table's type, with each column contiguous."""
+        parts = []
+        for slot, value in self._entries(term):
+            parts.append(table.T.take(slot, axis=1))
+            if value is not None:
+                parts[-1] *= value.astype(table.dtype, copy=False)
+        total: Columns = reduce(iadd, parts)
+        return total.T
 
     def means(self, term: Term) -> Vector:
         """The weighted mean of each of the term's slots. With only bases, that is its share of the rows."""
-        means: Vector = self.shares @ self.design(term)
-        return means
+        if term not in self._means:
+            weights, width = self.shares, self.width(term)
+            sums = (np.bincount(slot, weights if v is None else weights * v, width) for slot, v in self._entries(term))
+            self._means[term] = reduce(iadd, sums)
+        return self._means[term]
+
+    def width(self, term: Term) -> int:
+        """The count of the term's slots."""
+        return math.prod(self.encoding.shape(term))
 
     @cached_property
     def shares(self) -> Vector:
         """Each row's share of the total weight."""
         return self.weights / float(self.weights.sum())
+
+    def _entries(self, term: Term) -> list[Corner]:
+        """The slots in which each row is not 0, and its values there. None stands for values of 1."""
+        axes = zip(self.encoding.shape(term), term.bases, strict=True)
+        entries = corners((size, *self._locate(basis)) for size, basis in axes) or [
+            (np.zeros(len(self), np.intp), None)
+        ]
+        if (factor := self.encoding.values(term, self.cells)) is None:
+            return entries
+        return [(slot, factor if share is None else share * factor) for slot, share in entries]
 
     def _locate(self, basis: Basis) -> tuple[Indices, Vector | None]:
         if basis not in self._places:
@@ -68,9 +94,11 @@ class Observations(Struct, frozen=True, dict=True):
     def _places(self) -> dict[Basis, tuple[Indices, Vector | None]]:
         return {}
 
+    @cached_property
+    def _means(self) -> dict[Term, Vector]:
+        return {}
 
-def sums_by(groups: Indices, values: Matrix) -> Matrix:
-    """The sum of the rows of `values` in each group."""
-    rows = len(groups)
-    sums: Matrix = csr_array((np.ones(rows, values.dtype), groups, np.arange(rows + 1))).T @ values
-    return sums
+
+def summing_matrix(groups: Indices, weights: Columns) -> csc_array:
+    """A (groups, rows) matrix that gives each group's weighted sum of the rows."""
+    return csc_array((weights, groups, np.arange(len(groups) + 1)))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linserve.arrays import Matrix
+from linserve.arrays import Indices, Matrix
 from linserve.solvers.additive.axes import PRODUCT_LEVELS, Axis
 from linserve.solvers.additive.components import Component, product_table
-from linserve.solvers.additive.posterior import Columns, Posterior, affordable
+from linserve.solvers.additive.observations import Columns
+from linserve.solvers.additive.posterior import Extension, Posterior, affordable
 from linserve.solvers.additive.selection import evidence_gain
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Basis
@@ -33,6 +34,24 @@ class Margin(NamedTuple):
     screened: int
 
 
+class _Pair(NamedTuple):
+    """Two margins, and the `kept` ones among the products of their shapes."""
+
+    first: Margin
+    second: Margin
+    kept: Indices
+
+    def component(self) -> Component:
+        table = product_table([self.first.table, self.second.table], self.kept)
+        return Component("pair", Term((self.first.basis, self.second.basis)), table)
+
+    def values(self) -> Columns:
+        first, second = np.divmod(self.kept, self.second.table.shape[1])
+        products: Columns = self.first.values.T[first]
+        products *= self.second.values.T[second]
+        return products.T
+
+
 def margins_of(posterior: Posterior, axes: Sequence[Axis]) -> list[Margin]:
     model, sample = posterior.model, posterior.sample
     weights = model.weights(model.coefficients)
@@ -43,13 +62,13 @@ def margins_of(posterior: Posterior, axes: Sequence[Axis]) -> list[Margin]:
         axis, effect = effects[at]
         basis, table = axis.margin(effect, sample)
         if (table := table[:, :MOST_SHAPES]).size:
-            values = (sample.design(Term((basis,))) @ table).astype(posterior.dtype)
+            values = sample.values(Term((basis,)), table.astype(posterior.dtype))
             screened = SCREENED_CURVE_SHAPES if axis.is_ordered else SCREENED_LEVEL_SHAPES
             margins.append(Margin(basis, table, values, min(screened, table.shape[1])))
     return margins
 
 
-def candidate_pairs(posterior: Posterior, margins: Sequence[Margin]) -> list[Component]:
+def candidate_pairs(posterior: Posterior, margins: Sequence[Margin]) -> Extension | None:
     """The most promising pairs that the model lacks, each with only the shapes that the sample could determine."""
     present = {frozenset(component.term.parts) for component in posterior.components}
     open_pairs = [
@@ -60,26 +79,20 @@ def candidate_pairs(posterior: Posterior, margins: Sequence[Margin]) -> list[Com
         if frozenset((a, b)) not in present and not (a.input == b.input and a.knots and b.knots)
     ]
     if not open_pairs:
-        return []
+        return None
     gains, variances = _screen(posterior, margins)
     best = sorted(open_pairs, key=lambda pair: -gains[pair])[:CANDIDATES]
-    curvature = (posterior.derivatives.curvature.mean(axis=1, keepdims=True) / posterior.dispersion).astype(
-        posterior.dtype
-    )
-    signals = [
-        variances[a, b] * (np.square(margins[a].values).T @ (curvature * np.square(margins[b].values))).ravel()
-        for a, b in best
+    curvature = posterior.derivatives.curvature.mean(axis=1, keepdims=True) / posterior.dispersion
+    root = np.sqrt(curvature).astype(posterior.dtype)
+    squares = {at: root * np.square(margins[at].values) for at in {at for pair in best for at in pair}}
+    signals = [variances[a, b] * (squares[a].T @ squares[b]).ravel() for a, b in best]
+    most_shapes = affordable(CANDIDATE_SHAPES, posterior.likelihood.family)
+    least = max(LEAST_SIGNAL, np.sort(np.concatenate(signals))[:-most_shapes].max(initial=0))
+    pairs = [
+        _Pair(margins[a], margins[b], np.argsort(-signal, kind="stable")[: max((signal > least).sum(), FEWEST_SHAPES)])
+        for (a, b), signal in zip(best, signals, strict=True)
     ]
-    least = max(
-        LEAST_SIGNAL,
-        np.sort(np.concatenate(signals))[: -affordable(CANDIDATE_SHAPES, posterior.likelihood.family)].max(initial=0),
-    )
-    candidates = []
-    for (a, b), signal in zip(best, signals, strict=True):
-        kept = np.argsort(-signal, kind="stable")[: max(int(np.count_nonzero(signal > least)), FEWEST_SHAPES)]
-        table = product_table([margins[a].table, margins[b].table], kept)
-        candidates.append(Component("pair", Term((margins[a].basis, margins[b].basis)), table))
-    return candidates
+    return posterior.extension([pair.component() for pair in pairs], (pair.values() for pair in pairs))
 
 
 def _screen(posterior: Posterior, margins: Sequence[Margin]) -> tuple[Matrix, Matrix]:

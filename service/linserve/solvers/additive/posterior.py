@@ -4,12 +4,11 @@ The evidence is the marginal likelihood. Its updates are MacKay's (1992), known 
 """
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from linserve.arrays import Indices, Matrix, Vector
@@ -17,10 +16,8 @@ from linserve.families import Family
 from linserve.solvers.additive.components import INTERCEPT, Component, spans_of
 from linserve.solvers.additive.lbfgs import minimise
 from linserve.solvers.additive.likelihood import Derivatives, Likelihood
-from linserve.solvers.additive.model import AdditiveModel, Precision
-from linserve.solvers.additive.observations import Observations, sums_by
-
-Columns = NDArray[np.floating]
+from linserve.solvers.additive.model import AdditiveModel, Precision, with_prior
+from linserve.solvers.additive.observations import Columns, Observations, summing_matrix
 
 # Variances are on the likelihood's standard scale, where that of the target is 1.
 FIXED_VARIANCE, LEAST_VARIANCE, SILENT_VARIANCE = 1e6, 1e-12, 1e-30
@@ -33,6 +30,8 @@ STEP_TAILS = 3
 STALE_CURVATURE = 0.2
 FEW_CLASSES = 3
 TOLERANCE, MOST_STEPS = 0.05, 12
+# Cross-products are summed over chunks of so many cells, or rows if more, so that the weighted copy stays in cache.
+CHUNK_CELLS, CHUNK_ROWS = 1 << 19, 2048
 
 
 def affordable(columns: int, family: Family) -> int:
@@ -41,22 +40,21 @@ def affordable(columns: int, family: Family) -> int:
 
 
 class Extension(NamedTuple):
-    """Dense components that a posterior may add: their centred `columns`, and the blocks that they add to its Hessians.
+    """Dense components that a posterior may add, and their centred `columns`.
 
-    `cross` is (outputs, present columns, new columns), and `own` is among the new ones.
+    `cross` is the Hessians' block between the present columns and these, (outputs, present, new).
     """
 
     components: Sequence[Component]
     columns: Columns
     centres: Vector
     cross: Matrix
-    own: Matrix
 
     def subset(self, chosen: Sequence[int]) -> "Extension":
         spans = spans_of(self.components)
         kept = np.r_[tuple(spans[at] for at in chosen)]
-        blocks = self.cross[:, :, kept], self.own[:, kept[:, None], kept]
-        return Extension([self.components[at] for at in chosen], self.columns[:, kept], self.centres[kept], *blocks)
+        components = [self.components[at] for at in chosen]
+        return Extension(components, self.columns.T[kept].T, self.centres[kept], self.cross[:, :, kept])
 
 
 class Posterior:
@@ -98,28 +96,33 @@ class Posterior:
     def derivatives(self) -> Derivatives:
         return self._evaluate(self._coefficients)[0]
 
-    def extension(self, components: Sequence[Component]) -> Extension:
-        columns = np.empty((len(self.sample), sum(each.size for each in components)), self.dtype)
+    def extension(self, components: Sequence[Component], values: Iterable[Columns] | None = None) -> Extension:
+        """`values` are each component's in each row, if the caller has a quicker way to them than its table."""
+        columns = np.empty((len(self.sample), sum(each.size for each in components)), self.dtype, "F")
         centres = np.empty(columns.shape[1])
-        for component, span in zip(components, spans_of(components), strict=True):
-            design = self.sample.design(component.term)
-            centres[span] = self.sample.shares @ design @ component.table
-            # A numeric factor may lie far from 0, and must be centred before it is rounded.
-            dtype = np.float64 if component.term.factors else self.dtype
-            values = design.astype(dtype) @ component.table.astype(dtype)
-            np.subtract(values, centres[span].astype(dtype), out=columns[:, span], casting="same_kind")
-        cross, own = [], []
-        for root in np.sqrt(self.curvature.T[..., None]).astype(self.dtype):
-            weighted = root * columns
-            own.append(weighted.T @ weighted)
-            weighted *= root
-            cross.append(self.columns.T @ weighted)
-        return Extension(components, columns, centres, np.array(cross, np.float64), np.array(own, np.float64))
+        for span, own in zip(spans_of(components), values or map(self._values, components), strict=True):
+            centres[span] = centre = self.sample.shares.astype(own.dtype, copy=False) @ own
+            np.subtract(own, centre, out=columns[:, span], casting="same_kind")
+        return Extension(components, columns, centres, self.hessian_block(self.columns, columns))
+
+    def hessian_block(self, left: Columns, right: Columns) -> Matrix:
+        """The loss's Hessian between two sets of columns, (outputs, left, right). `left` should be the narrower."""
+        block = np.zeros((self.curvature.shape[1], left.shape[1], right.shape[1]))
+        step = max(CHUNK_ROWS, CHUNK_CELLS // (left.shape[1] + 1))
+        for total, curvature in zip(block, self.curvature.T.astype(self.dtype, "C"), strict=True):
+            for rows in (slice(at, at + step) for at in range(0, len(left), step)):
+                if left is right:
+                    # numpy halves the work for a matrix times its own transpose.
+                    weighted = np.sqrt(curvature[rows, None]) * left[rows]
+                    total += weighted.T @ weighted
+                else:
+                    total += (curvature[rows, None] * left[rows]).T @ right[rows]
+        return block
 
     def add(self, extension: Extension, variances: Sequence[float]) -> None:
-        components, columns, centres, cross, own = extension
-        self.hessians: Matrix = np.block([[self.hessians, cross], [cross.mT, own]])
-        self.columns = np.hstack([self.columns, columns])
+        components, columns, centres, cross = extension
+        self.hessians: Matrix = np.block([[self.hessians, cross], [cross.mT, self.hessian_block(columns, columns)]])
+        self.columns = np.vstack([self.columns.T, columns.T]).T
         self.components = [*self.components, *components]
         self._variances = np.concatenate([self._variances, variances])
         self._centres = np.concatenate([self._centres, centres])
@@ -155,29 +158,31 @@ class Posterior:
         gradient, replicates = self.derivatives.gradient, self._replicates
         if replicates is None:
             return np.square(gradient)
-        shared: Matrix = np.square(sums_by(replicates, gradient)) / np.bincount(replicates)[:, None]
+        sums = summing_matrix(replicates, np.ones(len(gradient))) @ gradient
+        shared: Matrix = np.square(sums) / np.bincount(replicates)[:, None]
         return shared[replicates]
 
     def remaining_gradient(self) -> Matrix:
         """That of the negative log posterior in the dense coefficients. It is not 0, since the mode is not exact."""
-        prior_gradient = self._coefficients / self.model.prior_variances[:, None]
-        return (self._evaluate(self._coefficients)[1] / self.dispersion + prior_gradient)[self.levels.shape[1] :]
+        return self._objective(self.model.prior_variances, self._coefficients)[1][self.levels.shape[1] :]
 
     def table_dispersion(self) -> float:
         """The dispersion of the table from which the sample was drawn."""
         squares = np.square(self.derivatives.gradient).sum(axis=1) / self.sample.stands_for
         return self._dispersion(float(squares.sum()), len(self.sample))
 
+    def _values(self, component: Component) -> Columns:
+        # A numeric factor may lie far from 0, and must be centred before it is rounded.
+        dtype = np.float64 if component.term.factors else self.dtype
+        return self.sample.values(component.term, component.table.astype(dtype))
+
+    def _objective(self, prior: Vector, coefficients: Matrix) -> tuple[float, Matrix]:
+        derivatives, gradient = self._evaluate(coefficients)
+        return with_prior(derivatives.loss / self.dispersion, gradient / self.dispersion, coefficients, prior)
+
     def _find_mode(self) -> None:
         prior = self._variances[self._owners] * self._scales
-
-        def objective(coefficients: Matrix) -> tuple[float, Matrix]:
-            (loss, *_), gradient = self._evaluate(coefficients)
-            prior_gradient = coefficients / prior[:, None]
-            return loss / self.dispersion + float(
-                np.vdot(coefficients, prior_gradient)
-            ) / 2, gradient / self.dispersion + prior_gradient
-
+        objective = partial(self._objective, prior)
         for is_last in (False, False, True):
             diagonal = self._level_curvature / self.dispersion
             precision = Precision(self.hessians / self.dispersion, diagonal, prior, self.rounding)
@@ -240,8 +245,7 @@ class Posterior:
 
     def _compute_hessian(self) -> None:
         self.curvature = self.derivatives.curvature
-        weighted = (np.sqrt(each[:, None]).astype(self.dtype) * self.columns for each in self.curvature.T)
-        self.hessians = np.array([each.T @ each for each in weighted], np.float64)
+        self.hessians = self.hessian_block(self.columns, self.columns)
         self._level_curvature = (self.levels * self.levels).T @ self.curvature
 
     def _scores(self, coefficients: Matrix) -> Matrix:

@@ -5,17 +5,16 @@ Hessian stands in for the table's as a preconditioner, so a few passes are enoug
 """
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
 from linserve.solvers.additive.lbfgs import minimise
 from linserve.solvers.additive.likelihood import Likelihood
-from linserve.solvers.additive.model import AdditiveModel, Precision
+from linserve.solvers.additive.model import AdditiveModel, Precision, with_prior
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.posterior import Posterior
 from linserve.terms.encoding import Term
@@ -29,15 +28,23 @@ class DerivativeSums(NamedTuple):
     """The loss and its derivatives, summed over some rows.
 
     `gradients` has an entry for each term, and `curvatures` for each sparse one, as (slots, outputs).
+    `lowest` and `highest` are of the rows' standard scores.
     """
 
     loss: float
     gradients: list[Matrix]
     curvatures: list[Matrix]
+    lowest: float
+    highest: float
 
     def merge(self, other: "DerivativeSums") -> "DerivativeSums":
-        gradients, curvatures = (list(map(np.add, *each)) for each in zip(self[1:], other[1:], strict=True))
-        return DerivativeSums(self.loss + other.loss, gradients, curvatures)
+        return DerivativeSums(
+            self.loss + other.loss,
+            list(map(np.add, self.gradients, other.gradients)),
+            list(map(np.add, self.curvatures, other.curvatures)),
+            min(self.lowest, other.lowest),
+            max(self.highest, other.highest),
+        )
 
 
 class DerivativeMapper(Struct, frozen=True):
@@ -55,7 +62,8 @@ class DerivativeMapper(Struct, frozen=True):
             scores += design @ weights
         loss, gradient, curvature = self.likelihood.derivatives(scores, rows)
         curvatures = [(design * design).T @ curvature for design in designs[: self.sparse]]
-        return DerivativeSums(loss, [design.T @ gradient for design in designs], curvatures)
+        gradients = [design.T @ gradient for design in designs]
+        return DerivativeSums(loss, gradients, curvatures, scores.min(initial=0), scores.max(initial=0))
 
 
 Passes = Callable[[DerivativeMapper], Iterable[DerivativeSums]]
@@ -67,28 +75,25 @@ def refit(posterior: Posterior, start: Matrix, passes: Passes) -> AdditiveModel:
     sparse = [component for component in model.components if component.is_sparse]
     hessians = posterior.hessians + _unsampled_curvature(posterior)
     prior = _widened_variances(model, hessians.diagonal(axis1=1, axis2=2).mean(axis=0) / posterior.dispersion)
-    precisions: list[Precision] = []
+    found: list[DerivativeSums] = []
 
     def objective(coefficients: Matrix) -> tuple[float, Matrix]:
-        sums = reduce(
-            DerivativeSums.merge, passes(DerivativeMapper(model.likelihood, model.weights(coefficients), len(sparse)))
-        )
-        if not precisions:
-            parts = [(each.table * each.table).T @ sum_ for each, sum_ in zip(sparse, sums.curvatures, strict=True)]
-            diagonal = np.vstack([coefficients[:0], *parts])
-            precisions.append(Precision(hessians / dispersion, diagonal / dispersion, prior, posterior.rounding))
-        gradient, prior_gradient = (
-            model.gradient(dict(zip(model.by_term, sums.gradients, strict=True))),
-            coefficients / prior[:, None],
-        )
-        return sums.loss / dispersion + float(
-            np.vdot(coefficients, prior_gradient)
-        ) / 2, gradient / dispersion + prior_gradient
+        mapper = DerivativeMapper(model.likelihood, model.weights(coefficients), len(sparse))
+        found[1:] = [sums := reduce(DerivativeSums.merge, passes(mapper))]
+        gradient = model.gradient(dict(zip(model.by_term, sums.gradients, strict=True)))
+        return with_prior(sums.loss / dispersion, gradient / dispersion, coefficients, prior)
+
+    @cache
+    def precision() -> Precision:
+        """The sparse levels' curvature is that of the first pass."""
+        parts = [(each.table * each.table).T @ sum_ for each, sum_ in zip(sparse, found[0].curvatures, strict=True)]
+        return Precision(hessians / dispersion, np.vstack([start[:0], *parts]) / dispersion, prior, posterior.rounding)
 
     tolerance = TOLERANCE * float(model.degrees_of_freedom[model.precision.sparse :].sum()) / 2
-    point, step, converged = minimise(objective, start, lambda each: precisions[0].solve(each), tolerance, MOST_PASSES)
-    return replace(
-        model, coefficients=point + step, prior_variances=prior, precision=precisions[0], converged=converged
+    point, step, converged = minimise(objective, start, lambda each: precision().solve(each), tolerance, MOST_PASSES)
+    extremes = model.likelihood.start[0] + model.likelihood.unit * np.array([found[-1].lowest, found[-1].highest])
+    return AdditiveModel(
+        model.likelihood, model.components, model.centres, point + step, prior, precision(), converged, tuple(extremes)
     )
 
 

@@ -10,7 +10,7 @@ from linserve.families.links import IDENTITY
 from linserve.solvers.additive.components import Component, Extrapolation, MainEffects, Specification
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.pairs import candidate_pairs, margins_of
-from linserve.solvers.additive.posterior import Posterior, affordable
+from linserve.solvers.additive.posterior import Extension, Posterior, affordable
 from linserve.solvers.additive.pruning import useless_components
 from linserve.solvers.additive.selection import largest_gain, select
 
@@ -75,7 +75,9 @@ class Search:
 
     def has_bend(self) -> bool:
         sure = _sure_gain(len(self._bends))
-        return any(largest_gain(self.posterior, batch) >= sure for batch in _batches(self._bends))
+        return any(
+            largest_gain(self.posterior, self.posterior.extension(batch)) >= sure for batch in _batches(self._bends)
+        )
 
     def absolute_error(self) -> float:
         """On rows left out in turn. Squared errors would let a few rows of a skewed target decide."""
@@ -87,14 +89,15 @@ class Search:
     def add_detail(self) -> None:
         least = _sure_gain(len(self._optional)) if self._is_straight else LEAST_GAIN
         for batch in _batches(self._optional):
-            self._add(batch, least, least, len(batch))
+            self._add(self.posterior.extension(batch), least, least, len(batch))
 
     def add_pairs(self) -> None:
         margins = margins_of(self.posterior, self._axes) if self._most_pairs else []
         pairs = math.comb(len(margins), 2)
         for _ in range(PAIR_ROUNDS):
             chosen = sum(each.kind == "pair" for each in self.posterior.components)
-            candidates = candidate_pairs(self.posterior, margins) if chosen < self._most_pairs else []
+            if chosen >= self._most_pairs or not (candidates := candidate_pairs(self.posterior, margins)):
+                break
             # Once one pair is sure to interact, others are likelier to.
             least = _sure_gain(pairs ** (1 / 3))
             gain = self._add(candidates, least if chosen else _sure_gain(pairs), least, self._most_pairs - chosen)
@@ -106,11 +109,11 @@ class Search:
         is_small = self._least_signal > 1
         self.posterior.silence(useless_components(self.posterior.model, BENDS if is_small else (*BENDS, *LINES)))
 
-    def _add(self, candidates: Sequence[Component], first: float, least: float, most: int) -> float:
+    def _add(self, candidates: Extension, first: float, least: float, most: int) -> float:
         useful = LEAST_GAIN_A_ROW * len(self._sample)
-        if gain := candidates and select(self.posterior, candidates, max(first, useful), max(least, useful), most):
+        if gain := select(self.posterior, candidates, max(first, useful), max(least, useful), most):
             self.posterior.fit(LATER_UPDATES)
-        return gain or 0.0
+        return gain
 
 
 def _straight_reach(rows: int) -> Extrapolation:

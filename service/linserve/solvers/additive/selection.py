@@ -1,14 +1,12 @@
 """Forward selection of components by the evidence that each would add to a fitted model."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from msgspec.structs import replace
 
-from linserve.arrays import Matrix, Vector
-from linserve.solvers.additive.components import Component, spans_of
-from linserve.solvers.additive.observations import sums_by
-from linserve.solvers.additive.posterior import Columns, Extension, Posterior
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.solvers.additive.components import spans_of
+from linserve.solvers.additive.observations import Columns, Observations, summing_matrix
+from linserve.solvers.additive.posterior import Extension, Posterior
 
 # The prior variances that are tried, on the likelihood's standard scale.
 VARIANCES = 10.0 ** np.arange(-8, 1, 0.25)
@@ -24,20 +22,16 @@ def evidence_gain(squared_gradient: Columns, curvature: Columns, variance: float
     return gains
 
 
-def largest_gain(posterior: Posterior, candidates: Sequence[Component]) -> float:
-    remainder = _Remainder(posterior, posterior.extension(candidates))
-    return max(remainder.gain(at)[0] for at in range(len(candidates)))
+def largest_gain(posterior: Posterior, extension: Extension) -> float:
+    return max(map(_Remainder(posterior, extension).gain, range(len(extension.components))))[0]
 
 
-def select(
-    posterior: Posterior, candidates: Sequence[Component], first_gain: float, least_gain: float, most: int
-) -> float:
+def select(posterior: Posterior, extension: Extension, first_gain: float, least_gain: float, most: int) -> float:
     """Add to the posterior the candidates that gain enough, each given those before it. Returns their total gain.
 
     None is added unless the best has `first_gain`.
     """
-    extension = posterior.extension(candidates)
-    remainder = _Remainder(posterior, extension)
+    candidates, remainder = extension.components, _Remainder(posterior, extension)
     gains = {at: remainder.gain(at)[0] for at in range(len(candidates))}
     if max(gains.values()) < first_gain:
         return 0.0
@@ -55,58 +49,69 @@ def select(
 
 
 class _Remainder:
-    """The gradient and Hessian in the candidates' coefficients, once the model's own have adjusted to them."""
+    """The gradient and Hessian in the candidates' coefficients, once the model's own have adjusted to them.
+
+    That Hessian is a Schur complement: the candidates' own, less `explained.T @ explained`. Few candidates are chosen,
+    so a block between two of them is computed only when one is.
+    """
 
     def __init__(self, posterior: Posterior, extension: Extension) -> None:
-        candidates, columns, dispersion = extension.components, extension.columns, posterior.dispersion
-        self._spans = spans_of(candidates)
-        gradient = posterior.derivatives.gradient.astype(columns.dtype)
-        self._gradients = (gradient.T @ columns).astype(np.float64) / dispersion
-        self._hessians, self._rounding, remaining = [], [], posterior.remaining_gradient()
-        for output, factor in enumerate(posterior.model.precision.factors):
-            cross, own = extension.cross[output] / dispersion, extension.own[output] / dispersion
-            explained = factor @ cross
-            self._gradients[output] -= factor @ remaining[:, output] @ explained
-            self._hessians.append(own - explained.T @ explained)
-            self._rounding.append(30 * posterior.rounding * own.diagonal())
-        starts = [span.start for span in self._spans]
-        self._inflation = _variance_inflation(posterior, columns, starts, candidates[0].kind == "pair")
+        self._posterior, self._columns, self._spans = posterior, extension.columns, spans_of(extension.components)
+        factors, dispersion = np.array(posterior.model.precision.factors), posterior.dispersion
+        self._explained = factors @ extension.cross / dispersion
+        gradients = posterior.derivatives.gradient.T.astype(posterior.dtype) @ self._columns
+        adjustment = (factors @ posterior.remaining_gradient().T[..., None]).mT @ self._explained
+        self._gradients = gradients.astype(np.float64) / dispersion - adjustment[:, 0]
+        parts = [self._columns[:, span] for span in self._spans]
+        self._own = [posterior.hessian_block(part, part) / dispersion for part in parts]
+        self._inflation = _variance_inflation(posterior, parts, extension.components[0].kind == "pair")
+        self._spectra: dict[int, tuple[Matrix, Matrix]] = {}
 
     def gain(self, candidate: int) -> tuple[float, float]:
         """The most that the candidate can add to the log evidence, and the prior variance with which it does."""
-        span, gains = self._spans[candidate], np.zeros(len(VARIANCES))
-        for gradient, hessian, rounding in zip(self._gradients, self._hessians, self._rounding, strict=True):
-            curvatures, directions = np.linalg.eigh(hessian[span, span] + np.diag(rounding[span]))
-            squares = np.square(gradient[span] @ directions) / self._inflation[candidate]
-            gains += evidence_gain(squares, curvatures.clip(0), VARIANCES[:, None]).sum(axis=1)
-        return float(np.nan_to_num(gains.max())), float(VARIANCES[gains.argmax()])
+        curvatures, directions = self._spectrum(candidate)
+        squares = np.square(self._gradients[:, None, self._spans[candidate]] @ directions) / self._inflation[candidate]
+        gains = evidence_gain(squares.ravel(), curvatures.ravel(), VARIANCES[:, None]).sum(axis=1)
+        return 0.0 if np.isnan(gains.max()) else float(gains.max()), float(VARIANCES[gains.argmax()])
 
     def condition_on(self, candidate: int, variance: float) -> None:
-        span = self._spans[candidate]
-        for gradient, hessian, rounding in zip(self._gradients, self._hessians, self._rounding, strict=True):
-            curvatures, directions = np.linalg.eigh(hessian[span, span] + np.diag(rounding[span]))
-            whitening = (directions / np.sqrt(curvatures.clip(0) + 1 / variance)).T
-            explained = whitening @ hessian[span]
-            gradient -= explained.T @ (whitening @ gradient[span])
-            hessian -= explained.T @ explained
+        span, (curvatures, directions) = self._spans[candidate], self._spectrum(candidate)
+        own = self._posterior.hessian_block(self._columns[:, span], self._columns) / self._posterior.dispersion
+        whitening = directions.mT / np.sqrt(curvatures + 1 / variance)[..., None]
+        explained = whitening @ (own - self._explained[..., span].mT @ self._explained)
+        self._gradients -= (explained.mT @ (whitening @ self._gradients[:, span, None]))[..., 0]
+        self._explained = np.concatenate([self._explained, explained], axis=1)
+        self._spectra.clear()
+
+    def _spectrum(self, candidate: int) -> tuple[Matrix, Matrix]:
+        """The eigenvalues and eigenvectors of the candidate's block, for each output."""
+        if candidate not in self._spectra:
+            own, explained = self._own[candidate], self._explained[..., self._spans[candidate]]
+            damping = 1 + 30 * self._posterior.rounding * np.eye(own.shape[1])
+            curvatures, directions = np.linalg.eigh(own * damping - explained.mT @ explained)
+            self._spectra[candidate] = np.maximum(curvatures, 0), directions
+        return self._spectra[candidate]
 
 
-def _variance_inflation(posterior: Posterior, columns: Columns, starts: list[int], are_pairs: bool) -> Vector:
+def _variance_inflation(posterior: Posterior, candidates: list[Columns], are_pairs: bool) -> Vector:
     """How much more each candidate's gradient varies than the model expects, by the sandwich estimate.
 
     Without it a few noisy rows, or a cluster of rows that err together, would pass for an effect.
     """
-    _, gradient, curvature = posterior.derivatives
-    squares = np.square(columns)
-    expected = posterior.dispersion * (curvature.sum(axis=1).astype(columns.dtype) @ squares).astype(np.float64)
-    estimates = [expected, posterior.squared_gradients().sum(axis=1).astype(columns.dtype) @ squares]
+    (_, gradient, curvature), sample = posterior.derivatives, posterior.sample
+    by_row = np.array([posterior.dispersion * curvature.sum(axis=1), posterior.squared_gradients().sum(axis=1)])
+    estimates = list(by_row @ np.array([np.einsum("ij,ij->i", each, each) for each in candidates]).T)
     # A step in a trend or season lies within one period by its nature, so only pairs must hold across periods.
-    for clusters in (posterior.sample.groups, posterior.sample.periods if are_pairs else None):
+    for clusters in (sample.groups, sample.periods if are_pairs else None):
         if clusters is not None:
-            # A true effect gives each cluster its share of the gradient. Only what is left over is noise.
-            shares = np.bincount(clusters, posterior.sample.shares)[:, None]
-            sums = (sums_by(clusters, columns * each[:, None].astype(columns.dtype)) for each in gradient.T)
-            estimates.append(np.sum([np.square(each - shares * each.sum(axis=0)).sum(axis=0) for each in sums], axis=0))
-    totals = np.add.reduceat(estimates, starts, axis=1) + np.finfo(float).tiny
+            estimates.append(np.sum([_cluster_variances(sample, clusters, each, candidates) for each in gradient.T], 0))
+    totals = np.array(estimates) + np.finfo(float).tiny
     inflation: Vector = totals.max(axis=0) / totals[0]
     return inflation
+
+
+def _cluster_variances(sample: Observations, clusters: Indices, gradient: Vector, candidates: list[Columns]) -> Vector:
+    """A true effect gives each cluster its share of a candidate's gradient. Only what is left over is noise."""
+    shares = np.bincount(clusters, sample.shares)[:, None]
+    summing = summing_matrix(clusters, gradient.astype(candidates[0].dtype))
+    return np.array([np.square((sums := summing @ each) - shares * sums.sum(axis=0)).sum() for each in candidates])

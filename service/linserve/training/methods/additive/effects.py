@@ -27,7 +27,7 @@ def effects_of(
     # Adding the same to every class's score changes nothing.
     weights = parameters.weights
     weights = weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
-    variances = {term: _variance(sample.design(term) @ weights[span], sample.shares) for term, span in spans.items()}
+    variances = {term: _variance(sample.values(term, weights[span]), sample.shares) for term, span in spans.items()}
     effects = []
     for term, span in spans.items():
         variance, shares, errors = variances[term], parameters.shares[span], parameters.std_errors[span]
