@@ -57,3 +57,11 @@ def numbered(row):
 def held_out_rows(model):
     """Every held-out row of a table small enough to be sampled whole."""
     return model.sample.row[model.sample.held_out]
+
+
+def multiplying_table(rows=400):
+    """The effects of a to f on the count y multiply. `years` has none."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(-2, 2, (rows, 6)), columns=list("abcdef"))
+    y = 1 + rng.poisson(np.exp(4 + frame.sum(axis=1) / 2) * rng.gamma(50, 1 / 50, rows))
+    return frame.assign(years=rng.uniform(1, 3, rows), y=y)

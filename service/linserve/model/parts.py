@@ -30,6 +30,18 @@ class IntervalModel:
 
 
 @dataclass(frozen=True)
+class ScoreLimits:
+    """The range to which a score is clamped, before the logarithm of any `exposure` input is added.
+
+    Under a log link, the effects of inputs that never went together could otherwise multiply to any size.
+    """
+
+    low: float
+    high: float
+    exposure: str | None
+
+
+@dataclass(frozen=True)
 class Parameters:
     """All that predicting needs: `scores = intercept + (slot values) @ weights`, in the data's own units.
 
@@ -50,6 +62,7 @@ class Parameters:
     interval_model: IntervalModel | None = None
     std_errors: Matrix | None = None
     conformal: ConformalIntervals | None = None
+    limits: ScoreLimits | None = None
 
     @property
     def has_intervals(self) -> bool:

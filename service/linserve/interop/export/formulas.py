@@ -21,14 +21,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.expressions import Expression, Operand, apply, case, total
+from linserve.expressions import Expression, Operand, apply, case, expression, total
 from linserve.interop.export.inputs import read_input
 from linserve.model import Model
 from linserve.model.scoring.linear import LinearMap, Lookup
 from linserve.tables import inherited_reading
 from linserve.tables.convert.markers import Markers
 from linserve.terms.levels import spelled
-from linserve.terms.transforms import Basis, Factor, IsMissing, Power
+from linserve.terms.transforms import Basis, Factor, IsMissing, Log, Power
 
 # The powers of ten within which a score and each of its products stay, so that none is infinite or rounds to 0.
 HIGHEST, LOWEST = 307, -320
@@ -68,7 +68,7 @@ def title_of(model: Model) -> str:
 class _Scores:
     def __init__(self, model: Model) -> None:
         self._linear = linear = model.predictor.linear
-        self._encoding = linear.encoding
+        self._encoding, self._score_limits = linear.encoding, model.parameters.limits
         reading, limits = inherited_reading(model.card.options), _limits(linear)
         markers = Markers(reading.missing_values)
         readings = {
@@ -84,7 +84,14 @@ class _Scores:
         self._lookups = [(lookup, self._operands(lookup)) for lookup in linear.lookups]
 
     def score(self, output: int) -> Expression:
-        return case((self._is_accepted, total(list(self._terms(output)))))
+        score = case((self._is_accepted, total(list(self._terms(output)))))
+        if (limits := self._score_limits) is None:
+            return score
+        score = score.named("unclamped score")
+        low, high = map(expression, (limits.low, limits.high))
+        if limits.exposure is not None:
+            low, high = (limit + self._base(Log(limits.exposure)) for limit in (low, high))
+        return case((score < low, low), (score > high, high), otherwise=score)
 
     def _terms(self, output: int) -> Iterator[Operand]:
         linear = self._linear

@@ -13,7 +13,7 @@ import xxhash
 
 from linserve.store.backends.base import Damaged, Unreadable
 
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 
 _FIRST_LINE = re.compile(rb"(linserve (\d{1,6}) (\d{1,12}) )([0-9a-f]{32})\n")
 

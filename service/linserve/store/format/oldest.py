@@ -24,6 +24,9 @@ ONLY_FOR_REFUSING = {"time_scale"}
 
 
 def oldest_format(model: Model) -> int:
+    if model.parameters.limits:
+        # Format 2's readers would serve it without them.
+        return 3
     card = model.card
     inputs = msgspec.to_builtins(card.inputs)
     is_plain = card.algorithm in ALGORITHMS and all(
