@@ -1,6 +1,7 @@
 """The stored files: querying, merging, expiry, erasure and deletion, also when they race with a writer."""
 
 import json
+import shutil
 from itertools import count
 
 import duckdb
@@ -209,3 +210,33 @@ def test_a_damaged_file_is_named(tmp_path, traffic, model):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(Unavailable, match=path.name):
         traffic.records()
+
+
+@pytest.mark.parametrize("change", [lambda t: t.record(keep_days=365), lambda t: t.stop_recording()])
+def test_a_damaged_log_entry_does_not_undo_its_setting(tmp_path, traffic, model, change):
+    setting = change(traffic)
+    max((tmp_path / "models/houses/log").iterdir()).write_bytes(b"torn")
+    trained(tmp_path, seed=1)
+    assert traffic.recording == setting
+
+
+@pytest.mark.parametrize("trains_first", [False, True])
+def test_traffic_that_is_newer_than_a_restored_log_stays_with_its_model(tmp_path, traffic, model, trains_first):
+    serve(traffic, model, sales(1), ["a"])
+    max((tmp_path / "models/houses/log").iterdir()).unlink()
+    restored = linserve.Traffic("houses", tmp_path)
+    if trains_first:
+        trained(tmp_path, seed=1)
+        restored.store.remove_deleted_traffic()
+    assert restored.records()["id"].to_list() == ["a"]
+    assert restored.recording.keep_days == 30
+
+
+def test_deleting_a_model_whose_log_was_lost_removes_its_traffic(tmp_path):
+    model, traffic = [trained(tmp_path) for _ in range(3)][-1], linserve.Traffic("houses", tmp_path)
+    traffic.record()
+    serve(traffic, model, sales(1), ["secret"])
+    shutil.rmtree(tmp_path / "models/houses/log")
+    linserve.Store(tmp_path).promote("houses", 3)
+    linserve.Store(tmp_path).delete("houses", force=True)
+    assert "secret" not in stored_text(tmp_path)

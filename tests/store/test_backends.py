@@ -1,10 +1,13 @@
-"""The four operations mean the same on a folder and on S3."""
+"""The operations mean the same on a folder and on S3."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from linserve.errors import Invalid
+from linserve.store.backends.base import numbered
 from tests.store.helpers import refused
 
 
@@ -62,3 +65,28 @@ def test_a_key_cannot_leave_the_store(store, key):
     for operation in (backend.get, backend.list, backend.delete, lambda key: backend.create(key, b"x")):
         with refused(Invalid, "invalid_name"):
             operation(key)
+
+
+def test_an_object_can_be_replaced(store):
+    store.backend.create("a/b", b"first")
+    store.backend.replace("a/b", b"second")
+    assert (store.backend.get("a/b"), store.backend.list("a")) == (b"second", ["b"])
+
+
+@pytest.mark.parametrize("removed", [[], [64], range(1, 200), range(290, 300), range(70, 150)])
+def test_the_end_of_a_long_log_is_found_past_entries_that_were_removed(folder, removed):
+    log = Path(folder.location, "log")
+    log.mkdir(parents=True)
+    for number in set(range(1, 301)) - set(removed):
+        (log / numbered(number)).touch()
+    assert {folder.backend.last_number("log", known) for known in (0, 1, 69, 289, 300, 400)} == {300}
+
+
+def test_the_end_of_a_long_log_is_found_without_listing_it(folder, monkeypatch):
+    log = Path(folder.location, "log")
+    log.mkdir(parents=True)
+    for number in range(1, 201):
+        (log / numbered(number)).touch()
+        assert folder.backend.last_number("log", 0) == number
+    monkeypatch.delattr(os, "listdir")
+    assert folder.backend.last_number("log", 0) == 200

@@ -81,7 +81,7 @@ class Traffic:
         elif not (ids is None and actuals is None and instances is None):
             raise Invalid("Give either a table, or ids and actuals.", "invalid_data")
         with open_outcomes(model, data, parsed) as table:
-            files = self.store.traffic_files(self.name) or self.store.change_recording(self.name, lambda same: same)
+            files = self.store.traffic_files(self.name) or self.store.change_recording(self.name)
             return table.store_in(Archive(self.store, files))
 
     def performance(self) -> Performance:

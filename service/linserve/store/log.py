@@ -15,13 +15,13 @@ from typing import Any
 import msgspec
 
 from linserve.model.card import timestamp
-from linserve.store.backends.base import Backend, Damaged, Unreadable
+from linserve.store.backends.base import Backend, Damaged, Unreadable, numbered
 from linserve.store.canary import Canary
 from linserve.store.format.envelope import damaged, seal, unseal
 from linserve.store.format.version_file import Versions
 from linserve.store.recording import Recording
 from linserve.store.state import State
-from linserve.store.traffic import has_traffic, recording_begun_in
+from linserve.store.traffic import has_traffic, recording_set_in
 
 
 class ModelLog:
@@ -36,7 +36,7 @@ class ModelLog:
 
     def is_latest(self, state: State) -> bool:
         """Whether the log still ends at the entry that `state` was read from. This takes one request."""
-        return self._last_after(state.name, state.sequence - 1) == state.sequence
+        return self._backend.last_number(_folder(state.name), state.sequence) == state.sequence
 
     def expect(self, states: Iterable[State]) -> None:
         """Note that these logs exist, so that a missing one is reported and not taken for a model that never was."""
@@ -51,7 +51,7 @@ class ModelLog:
                 state = self._entry(name, sequence)
                 break
         if 0 < last == state.sequence:
-            return state
+            return state if state.recording else self.with_unlogged_recording(state)
         present = self._versions.numbers(name)
         # With no log, one object is a first save in progress. More are the versions of a log that was lost.
         if last == 0 and len(present) < 2:
@@ -62,9 +62,17 @@ class ModelLog:
             if version > state.highest:
                 state = state.with_version(version)
         state = state.without(set(state.versions) - set(present))
-        recording = recording_begun_in(self._backend, name, range(state.sequence + 1, sys.maxsize)) or state.recording
         # A lost entry may have ended the canary.
-        return replace(state, highest=highest, sequence=last, salvaged=True, canary=None, recording=recording)
+        return replace(self.with_unlogged_recording(state), highest=highest, sequence=last, salvaged=True, canary=None)
+
+    def with_unlogged_recording(self, state: State) -> State:
+        """With the recording setting of a later entry, which is damaged or was not in the backup that was restored.
+
+        Without it, the model's traffic would be out of reach, and then be removed as that of a deleted model.
+        """
+        later = range(state.sequence + 1, sys.maxsize)
+        recording = recording_set_in(self._backend, state.name, later) if state.versions else None
+        return replace(state, recording=recording) if recording else state
 
     def append(self, state: State, action: str) -> bool:
         """Record a changed state; False if another writer has changed the state that it came from."""
@@ -91,9 +99,7 @@ class ModelLog:
 
     def _last(self, name: str) -> int:
         seen = self._seen.get(name, 0)
-        last = self._last_after(name, seen - 1) if seen > 1 else 0
-        last = last or self._last_after(name, 0)
-        if last:
+        if last := self._backend.last_number(_folder(name), seen):
             self._seen[name] = last
         elif seen:
             raise Unreadable(
@@ -101,10 +107,6 @@ class ModelLog:
                 "store_unavailable",
             )
         return last
-
-    def _last_after(self, name: str, sequence: int) -> int:
-        entries = self._backend.list(f"models/{name}/log", f"{sequence:010}" if sequence else "")
-        return next((int(entry) for entry in reversed(entries) if entry.isdecimal()), 0)
 
     def _entry(self, name: str, sequence: int) -> State:
         if not sequence:
@@ -143,14 +145,18 @@ class ModelLog:
                 try:
                     entry = self._document(name, sequence)
                 except Damaged:
-                    if begun := recording_begun_in(self._backend, name, range(sequence, sequence + 1)):
-                        return begun
+                    if lost := recording_set_in(self._backend, name, range(sequence, sequence + 1)):
+                        return lost
         recording: Recording | None = msgspec.convert(entry.get("recording"), Recording | None)
         return recording
 
 
+def _folder(name: str) -> str:
+    return f"models/{name}/log"
+
+
 def _key(name: str, sequence: int) -> str:
-    return f"models/{name}/log/{sequence:010}"
+    return f"{_folder(name)}/{numbered(sequence)}"
 
 
 def _runs(numbers: Iterable[int]) -> list[list[int]]:

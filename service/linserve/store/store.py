@@ -28,7 +28,7 @@ from linserve.store.promotion.gate import arriving, as_of
 from linserve.store.recording import Recording
 from linserve.store.references import LIVE, Reference, checked_alias, checked_name, parse_reference
 from linserve.store.state import State
-from linserve.store.traffic import MARKERS, TrafficFiles, recorded_names, remove_deleted
+from linserve.store.traffic import TrafficFiles, recorded_names, remove_deleted
 from linserve.store.watch import Watch
 from linserve.store.writer import Writer
 
@@ -196,20 +196,21 @@ class Store:
 
     def traffic_files(self, name: str) -> TrafficFiles | None:
         """None if the model has never been recorded or sent an outcome."""
-        recording = self.state(name).recording
-        return TrafficFiles(self.backend, name, recording) if recording else None
+        state = self.state(name)
+        if state.recording:
+            return TrafficFiles(self.backend, name, state.recording)
+        return self.change_recording(name) if self._log.with_unlogged_recording(state).recording else None
 
-    def change_recording(self, name: str, change: Callable[[Recording], Recording]) -> TrafficFiles:
+    def change_recording(self, name: str, change: Callable[[Recording], Recording] = lambda same: same) -> TrafficFiles:
         """Change a model's recording setting, which it is first given if it has none."""
 
         def decide(state: State) -> State:
             return replace(self._existing(state), recording=change(state.recording or Recording(state.sequence + 1)))
 
-        recording = self._writer.change(checked_name(name), "recording", decide)[1].recording
-        assert recording is not None
-        files = TrafficFiles(self.backend, name, recording)
-        # With a file here, the log looks for the setting behind entries of release 0.2.0.
-        files.create(files.file(MARKERS))
+        before, after = self._writer.change(checked_name(name), "recording", decide, always=True)
+        assert after.recording is not None
+        files = TrafficFiles(self.backend, name, after.recording)
+        files.copy_setting(before.sequence + 1)
         return files
 
     def still_records(self, files: TrafficFiles) -> bool:
@@ -217,7 +218,7 @@ class Store:
         state = self._log.read(files.name)
         if state.recording and state.recording.generation == files.recording.generation:
             return True
-        remove_deleted(self.backend, state)
+        remove_deleted(self.backend, state, files.recording)
         return False
 
     def remove_deleted_traffic(self) -> None:
@@ -278,7 +279,7 @@ class Store:
         self._writer.collect(after)
         if not after.versions:
             # Unlike unused files, callers' values that remain are a failure, so the fault is raised.
-            remove_deleted(self.backend, after)
+            remove_deleted(self.backend, after, before.recording)
         return sorted(set(before.versions) - set(after.versions))
 
 

@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from linserve.options import NAME_PATTERN
 from linserve.store.backends.base import Backend, each
 from linserve.store.recording import Recording
@@ -42,7 +44,8 @@ def new_token() -> str:
 class File(NamedTuple):
     """One file of traffic, as its name describes it.
 
-    `latest` is when its newest row was received, and `cells` its rows times its columns.
+    `latest` is when its newest row was received, and `cells` its rows times its columns. A marker with no time is a
+    copy of the recording setting, and its `version` is the number of the log entry that set it.
     """
 
     kind: str
@@ -86,6 +89,11 @@ class TrafficFiles:
     def delete(self, files: Iterable[File]) -> None:
         each(self.backend, self.backend.delete, [self.key(file) for file in files])
 
+    def copy_setting(self, entry: int) -> None:
+        """Keep the setting of this log entry beside the traffic, in case the entry is lost."""
+        self.create(self.file(MARKERS, version=entry), msgspec.json.encode(self.recording))
+        self.delete(marker for marker in self.files(MARKERS) if not marker.latest and marker.version < entry)
+
     @property
     def cutoff(self) -> int:
         """Rows that were received before this time have expired."""
@@ -106,24 +114,32 @@ def has_traffic(backend: Backend, name: str) -> bool:
     return bool(backend.list(f"traffic/{name}"))
 
 
-def recording_begun_in(backend: Backend, name: str, entries: range) -> Recording | None:
-    """A setting under which the traffic stays, if it began with one of these log entries, which are damaged.
+def recording_set_in(backend: Backend, name: str, entries: range) -> Recording | None:
+    """The last recording setting that these log entries made, as far as the traffic's files tell.
 
-    The share and the days went with the entry, so nothing more is recorded and nothing expires.
+    Where there is no copy of it, as with release 0.3.0, nothing more is recorded and nothing expires.
     """
-    generations = [file.generation for file in _files(backend, name, MARKERS) if file.generation in entries]
-    return Recording(max(generations)) if generations else None
+    markers = [file for file in _files(backend, name, MARKERS) if not file.latest]
+    if not (marker := max((file for file in markers if (file.version or file.generation) in entries), default=None)):
+        return None
+    try:
+        return msgspec.json.decode(backend.get(_key(name, marker)) or b"", type=Recording)
+    except msgspec.DecodeError:
+        return Recording(marker.generation)
 
 
-def remove_deleted(backend: Backend, state: State) -> None:
-    """Remove the traffic of the deleted models that had this name.
+def remove_deleted(backend: Backend, state: State, ended: Recording | None = None) -> None:
+    """Remove the traffic of the deleted models that had this name, and that of a recording which has `ended`.
 
-    A generation up to `state.sequence` can never begin again, so even a stale `state` is safe to go by.
+    A generation up to `state.sequence` can never begin again, so even a stale `state` is safe to go by. The generation
+    of a model whose log was lost may be higher.
     """
-    current = state.recording and state.recording.generation
+    current, last = (
+        state.recording and state.recording.generation,
+        max(state.sequence, ended.generation if ended else 0),
+    )
     files = (file for kind in backend.list(f"traffic/{state.name}") for file in _files(backend, state.name, kind))
-    keys = [_key(state.name, file) for file in files if current != file.generation <= state.sequence]
-    each(backend, backend.delete, keys)
+    each(backend, backend.delete, [_key(state.name, file) for file in files if current != file.generation <= last])
 
 
 def _key(name: str, file: File) -> str:

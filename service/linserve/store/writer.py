@@ -45,8 +45,10 @@ class Writer:
                 return card
             time.sleep(next(pauses))
 
-    def change(self, name: str, action: str, decide: Callable[[State], State]) -> tuple[State, State]:
-        """Log what `decide` makes of the model's state, and return the states before and after."""
+    def change(
+        self, name: str, action: str, decide: Callable[[State], State], always: bool = False
+    ) -> tuple[State, State]:
+        """Log what `decide` makes of the model's state, if that differs or `always`. Returns both states."""
         pauses = _pauses()
         while True:
             before = self._log.salvage(name)
@@ -56,7 +58,7 @@ class Writer:
                 if not self._has_moved(before):  # Otherwise what it read may just have been deleted.
                     raise
             else:
-                if after == before and not before.salvaged:
+                if after == before and not (before.salvaged or always):
                     # This may repeat a change that landed, but whose writer failed before leaving a notice.
                     self._announce(name)
                     return before, after

@@ -1,4 +1,4 @@
-"""The four operations that a store is built from. Nothing is ever overwritten."""
+"""The operations that a store is built from. Objects are immutable, except that an erasure replaces them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -35,8 +35,14 @@ class Backend(Protocol):
     def list(self, folder: str, after: str = "") -> list[str]:
         """The sorted names (not whole keys) of the objects and folders directly in `folder` that sort after `after`."""
 
+    def last_number(self, folder: str, known: int) -> int:
+        """The last of the objects that `numbered` names, counting up from 1, or 0. `known` is one that was seen."""
+
     def create(self, key: str, data: bytes) -> bool:
         """Write the object whole and durably. False, and nothing changes, when the key is taken."""
+
+    def replace(self, key: str, data: bytes) -> None:
+        """Write the object over the one that is there, atomically and durably."""
 
     def delete(self, key: str) -> None:
         """Remove the object, if it is there."""
@@ -47,6 +53,19 @@ def checked_key(key: str) -> str:
     if not _KEY.fullmatch(key.removesuffix("/")):
         raise Invalid(f"{quoted(key)} cannot name anything in a store.", "invalid_name")
     return key.removesuffix("/")
+
+
+def numbered(number: int) -> str:
+    """A name that sorts as its number does."""
+    return f"{number:010}"
+
+
+def last_listed(backend: Backend, folder: str, known: int) -> int:
+    """`Backend.last_number` from a listing, which begins at `known` unless that object is gone."""
+    for after in (numbered(known - 1), "") if known > 1 else ("",):
+        if last := next((name for name in reversed(backend.list(folder, after)) if name.isdecimal()), None):
+            return int(last)
+    return 0
 
 
 def each(backend: Backend, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

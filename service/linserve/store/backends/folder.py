@@ -9,10 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from linserve.errors import Unavailable
-from linserve.store.backends.base import Unreadable, checked_key
+from linserve.store.backends.base import Unreadable, checked_key, last_listed, numbered
 
 # Removing the temporary file of a writer that is only slow makes its write fail; it corrupts nothing.
 ABANDONED_SECONDS = 600
+# From this many numbered files on, an exponential search for the last is quicker than a listing.
+MANY_FILES = 64
+# The search ends with every small step, so that it passes over files that were removed by hand.
+STEPS = (*(1 << power for power in range(16, 4, -1)), *range(16, 0, -1))
 
 
 class Folder:
@@ -45,6 +49,20 @@ class Folder:
         self._in_use = True
         return sorted([name for name in names if name > after and name[0] != "."])
 
+    def last_number(self, folder: str, known: int) -> int:
+        last = max(known, MANY_FILES)
+        # Opening the folder also makes an NFS client forget which names it has found absent.
+        with suppress(OSError), _opened(self._path(folder)) as descriptor:
+
+            def exists(number: int) -> bool:
+                return os.access(numbered(number), os.F_OK, dir_fd=descriptor)
+
+            if exists(last):
+                while step := next((step for step in STEPS if exists(last + step)), 0):
+                    last += step
+                return last
+        return last_listed(self, folder, known)
+
     def create(self, key: str, data: bytes) -> bool:
         path = self._path(key)
         with self._faults("write to"):
@@ -55,6 +73,15 @@ class Folder:
                 created = _link(temporary, path)
         self._in_use = True
         return created
+
+    def replace(self, key: str, data: bytes) -> None:
+        path = self._path(key)
+        with self._faults("write to"):
+            self._require_presence()
+            _make_folder(path.parent)
+            with self._temporary(data) as temporary:
+                temporary.replace(path)
+            _sync(path.parent)
 
     def delete(self, key: str) -> None:
         path = self._path(key)
@@ -144,12 +171,18 @@ def _make_folder(folder: Path) -> None:
         _sync(folder.parent)
 
 
-def _sync(folder: Path) -> None:
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _sync(folder: Path) -> None:
+    with _opened(folder) as descriptor:
+        os.fsync(descriptor)
 
 
 def _remove_abandoned(folder: Path) -> None:

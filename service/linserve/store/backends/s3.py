@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from linserve.errors import Invalid, Unavailable, quoted
 from linserve.s3 import cause_of, open_bucket, require_s3, retried
-from linserve.store.backends.base import checked_key
+from linserve.store.backends.base import checked_key, last_listed
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
@@ -36,6 +36,7 @@ class Bucket:
 
     def get(self, key: str, start: int = 0, length: int | None = None) -> bytes | None:
         client, key = self._client(length or 0), checked_key(key)
+        from obstore.exceptions import GenericError
 
         def read() -> bytes:
             if length:
@@ -45,8 +46,9 @@ class Bucket:
         with self._faults("read"), _unless_absent():
             try:
                 return retried(read)
-            except Exception as error:
-                if "InvalidRange" in str(error):  # The object ends before `start`.
+            except GenericError as error:
+                # The object ends before `start`. obstore has no error type for that.
+                if "InvalidRange" in str(error):
                     return b""
                 raise
         return None
@@ -63,6 +65,9 @@ class Bucket:
         with self._faults("read"):
             names = {path[len(folder) + 1 :].partition("/")[0] for path in retried(paths)}
         return sorted(name for name in names if name > after)
+
+    def last_number(self, folder: str, known: int) -> int:
+        return last_listed(self, folder, known)
 
     def create(self, key: str, data: bytes) -> bool:
         """No failed PUT shows whose the key is, so only the object found there decides.
@@ -90,6 +95,11 @@ class Bucket:
 
         with self._faults("write to"):
             return retried(write)
+
+    def replace(self, key: str, data: bytes) -> None:
+        client, key = self._client(len(data)), checked_key(key)
+        with self._faults("write to"):
+            retried(lambda: client.put(key, data, use_multipart=False))
 
     def delete(self, key: str) -> None:
         client, key = self._client(), checked_key(key)
@@ -127,7 +137,7 @@ class Bucket:
 
 @contextmanager
 def _unless_absent() -> Iterator[None]:
-    """Suppress the error for a missing object, but not that for a missing bucket."""
+    """Suppress the error for a missing object, but not that for a missing bucket. obstore gives both one type."""
     try:
         yield
     except FileNotFoundError as error:
