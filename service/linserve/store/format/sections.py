@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from linserve.model.card import Card
 from linserve.model.conformal import ConformalIntervals
-from linserve.model.parts import AppendState, IntervalModel, Parameters, RowHashes, Sample
+from linserve.model.parts import AppendState, IntervalModel, Parameters, RowHashes, Sample, ScoreLimits
 from linserve.store.format.envelope import to_json
 from linserve.terms import codec
 
@@ -78,6 +78,8 @@ def from_parameters(parameters: Parameters) -> Section:
     }
     if parameters.std_errors is not None:
         arrays["std_errors"] = parameters.std_errors
+    if limits := parameters.limits:
+        fields["limits"] = {"low": limits.low, "high": limits.high, "exposure": limits.exposure}
     if parameters.conformal:
         arrays |= {f"conformal/{name}": getattr(parameters.conformal, name) for name in CONFORMAL_ARRAYS}
     if interval_model := parameters.interval_model:
@@ -115,6 +117,7 @@ def to_parameters(section: Section) -> Parameters:
         interval_model=interval_model,
         std_errors=arrays.get("std_errors"),
         conformal=ConformalIntervals(**conformal) if conformal else None,
+        limits=ScoreLimits(**fields["limits"]) if "limits" in fields else None,
     )
 
 
