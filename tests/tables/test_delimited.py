@@ -11,6 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linserve.errors import LinserveError, TooLarge
+from linserve.tables.sources.content import Content
+from linserve.tables.sources.stretches import stretches_of
+from linserve.tables.sources.text import Text
 from tests.support.tables import limited, read, refusal
 
 CLEAN = "area,city,price\n137.5,Nice,145\n104.25,Lyon,110\n99,Nice,93.5\n"
@@ -66,7 +69,24 @@ def test_a_legacy_encoding_is_found_and_noted(name, encoding):
 
 def test_an_accent_late_in_the_file_decides_the_encoding():
     text = "x,city\n" + f"1.5,{'Nice' * 50}\n" * 6000 + "2.5,Zürich\n"
-    assert read(text.encode("cp1252")).values["city"][-1] == "Zürich"
+    with limited(BLOCK_BYTES=2**19):
+        result = read(text.encode("cp1252"))
+    assert result.values["city"][-1] == "Zürich"
+    assert (result.notes, result.table.reading.encoding) == (["encoding_guessed"], "cp1252")
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(
+    st.text("a,é\r\n", max_size=12),
+    st.sampled_from([None, "utf-8-sig", "utf-16"]),
+    st.integers(1, 9),
+    st.integers(0, 2),
+)
+def test_stretches_hold_the_lines_that_python_reads(text, encoding, size, skipped):
+    file = Text(Content(text.encode(encoding or "utf-8"), "t.csv"), encoding)
+    lines = [line.removesuffix("\n") + "\n" for line in io.StringIO(text, None)]
+    found = [pair for each in stretches_of(file, size, skipped) for pair in zip(each.lines, each.texts(), strict=True)]
+    assert found == list(enumerate(lines, 1))[skipped:]
 
 
 def test_a_damaged_byte_is_refused_with_its_line():
@@ -85,6 +105,12 @@ def test_a_short_or_long_row_is_refused_with_its_line(row, block_bytes):
 
 def test_a_short_and_a_long_row_do_not_cancel_out():
     assert refusal(read, CLEAN + "1,Nice\n1,Nice,2,3\n").line == 5
+
+
+@pytest.mark.parametrize("row", ["7.5,8.5,9.5", "7.5"])
+def test_a_row_of_the_wrong_length_is_refused_at_the_start_of_a_stretch(row):
+    with limited(BLOCK_BYTES=2):
+        assert refusal(read, "a,b\n" + "1.5,2.5\n" * 3 + row + "\n" + "3.5,1.5\n" * 3).line == 5
 
 
 def test_a_cell_under_a_trailing_separator_makes_a_long_row():

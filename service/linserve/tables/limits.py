@@ -5,8 +5,8 @@ from linserve.errors import TooLarge
 MIB = 2**20
 
 BLOCK_BYTES = 8 * MIB
-# Typed columns past this go to a temporary file.
-MEMORY_BYTES = 64 * MIB
+# Typed columns past this go to a temporary file. Scoring also holds blocks of text, and gives them a quarter of it.
+MEMORY_BYTES = 256 * MIB
 # The header is looked for in this many rows.
 HEAD_ROWS = 100
 
@@ -34,7 +34,7 @@ def block_rows_in_memory(columns: int) -> int:
 
 def stretch_bytes(columns: int) -> int:
     """The text to parse at a time. Each column of a stretch has a fixed cost, so a wide table gets longer ones."""
-    return BLOCK_BYTES * min(1 + columns // 1500, 4)
+    return max(1, BLOCK_BYTES // 2) * min(1 + columns // 500, 8)
 
 
 def reuse_block_memory() -> None:

@@ -1,7 +1,6 @@
 """Whole columns that are plain numbers already. They need no survey, and are measured many at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import compress, islice
 from typing import Any
 
@@ -11,16 +10,13 @@ import xxhash
 from msgspec import Struct
 
 from linserve.arrays import Vector
-from linserve.options import Reading
 from linserve.tables.arrays import STRIPE_CELLS, is_numeric
 from linserve.tables.convert.columns import for_hashing
 from linserve.tables.extent import extent_of, number_columns
 from linserve.tables.formats.frames import ColumnsPart, FramePart
-from linserve.tables.formats.header import Header
-from linserve.tables.formats.parts import Chunk, ColumnRequest, Part, Surveyable
+from linserve.tables.formats.parts import Chunk, ColumnRequest, Part
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.table import Column
-from linserve.terms.notes import Note
 
 
 class NumericColumns(Struct, frozen=True, gc=False):
@@ -29,29 +25,15 @@ class NumericColumns(Struct, frozen=True, gc=False):
     digest: bytes
 
 
-@dataclass(frozen=True)
-class _StartedPart:
-    """A part whose reading has begun, so that its chunks can be had only once."""
-
-    label: str
-    header: Header
-    reading: Reading
-    notes: Sequence[Note]
-    rest: Iterator[Chunk]
-
-    def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
-        return self.rest
-
-
-def split_off_plain(part: Part, wanted: ColumnRequest) -> tuple[dict[str, NumericColumns], Surveyable]:
-    """The plain columns of a table that is in memory or is one chunk, and the part to survey for the others.
+def split_off_plain(part: Part, wanted: ColumnRequest) -> tuple[dict[str, NumericColumns], Iterator[Chunk] | None]:
+    """The plain columns of a table that is in memory or is one chunk, and a file's chunks, whose reading has begun.
 
     The last column is always surveyed, which finds the rows.
     """
     names = [name for name in wanted.names[:-1] if name not in wanted.verbatim and name not in wanted.dates]
     if isinstance(part, ColumnsPart | FramePart):
         columns = dict(zip(part.header.names, part.columns, strict=True))
-        return plain_columns({name: columns[name] for name in names}), part
+        return plain_columns({name: columns[name] for name in names}), None
     chunks = part.chunks(wanted)
     first = list(islice(chunks, 2))
     pieces = first[0].pieces if len(first) == 1 and first[0].rows else {}
@@ -62,7 +44,7 @@ def split_off_plain(part: Part, wanted: ColumnRequest) -> tuple[dict[str, Numeri
         typed[name].kind: name for name, each in plain.items() if each.column.missing < first[0].rows
     }.values():
         del plain[name]
-    return plain, _StartedPart(part.label, part.header, part.reading, part.notes, _drained(first, chunks))
+    return plain, _drained(first, chunks)
 
 
 def _drained(first: list[Chunk], rest: Iterator[Chunk]) -> Iterator[Chunk]:

@@ -19,7 +19,7 @@ from linserve.tables.convert.markers import Markers
 from linserve.tables.convert.part_executor import LocalPartExecutor, PartExecutor
 from linserve.tables.convert.units import PERCENT
 from linserve.tables.formats.layout.last_row import check_no_sums
-from linserve.tables.formats.parts import ColumnRequest, Heading, Part, Surveyable
+from linserve.tables.formats.parts import ColumnRequest, Heading, Part
 from linserve.tables.infer.column_types import Roles, TypeInference
 from linserve.tables.infer.forms import ColumnForm, as_stored, forms_of
 from linserve.tables.infer.sentinels import check_no_sentinels
@@ -142,23 +142,22 @@ class PartSource(HeadedSource):
     stack: ExitStack
     in_memory: bool
 
-    def spool(self) -> Spool:
-        return Spool(self.stack, np.inf if self.in_memory else limits.MEMORY_BYTES)
-
-    def surveyed(
-        self, wanted: ColumnRequest, types: Mapping[str, Expected], spool: Spool
-    ) -> tuple[Survey, dict[str, ColumnForm]]:
+    def surveyed(self, wanted: ColumnRequest, types: Mapping[str, Expected]) -> tuple[Survey, dict[str, ColumnForm]]:
+        """The survey of a table to score, and how each of its columns is read."""
+        spool = self._spool(limits.MEMORY_BYTES // 4)
         found = survey(self.parts, self._with_types(wanted, types), self.markers, self.formats, spool)
         return found, self._forms(found, types)
 
     def _survey_parts(self, wanted: ColumnRequest) -> tuple[Survey, PartExecutor, Mapping[str, NumericColumns]]:
-        spool, plain = self.spool(), dict[str, NumericColumns]()
-        parts: Sequence[Surveyable] = self.parts
-        if len(parts) == 1 and not self.markers.words and set(self.names).issuperset(wanted.names):
-            plain, part = split_off_plain(self.parts[0], wanted)
-            parts, wanted = [part], wanted.without(plain)
-        found = survey(parts, wanted, self.markers, self.formats, spool)
+        spool, plain = self._spool(limits.MEMORY_BYTES), dict[str, NumericColumns]()
+        chunks = None
+        if len(self.parts) == 1 and not self.markers.words and set(self.names).issuperset(wanted.names):
+            plain, chunks = split_off_plain(self.parts[0], wanted)
+        found = survey(self.parts, wanted.without(plain), self.markers, self.formats, spool, chunks)
         return found, LocalPartExecutor(found.by_part, spool), plain
+
+    def _spool(self, budget: int) -> Spool:
+        return Spool(self.stack, np.inf if self.in_memory else budget)
 
 
 def _locate(chunks: Sequence[KeptChunk], row: int) -> Place:

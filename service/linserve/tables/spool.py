@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from linserve.errors import Unavailable
 
+SLAB_BYTES = 2**25
+
 
 class Spilled(NamedTuple):
     """Where an array lies in the temporary file."""
@@ -33,12 +35,13 @@ class Spool:
     def __init__(self, stack: ExitStack, budget: float) -> None:
         self._stack = stack
         self._room = budget
+        self._slab = np.empty(0, np.uint8)
         self._file: IO[bytes] | None = None
 
     def keep(self, vector: NDArray[Any]) -> Kept:
         self._room -= vector.nbytes
         if self._room >= 0:
-            return vector
+            return vector if self._room == np.inf else self._in_slab(vector)
         with scratch_space():
             if self._file is None:
                 self._file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -46,6 +49,15 @@ class Spool:
             self._file.write(np.ascontiguousarray(vector).data)
             self._file.flush()
         return Spilled(self._file.fileno(), offset, len(vector), vector.dtype)
+
+    def _in_slab(self, vector: NDArray[Any]) -> NDArray[Any]:
+        """A copy in one of a few large allocations. Those get huge pages, and the reader can reuse its own memory."""
+        size = -(-vector.nbytes // 8) * 8
+        if size > len(self._slab):
+            self._slab = np.empty(max(size, SLAB_BYTES), np.uint8)
+        kept, self._slab = self._slab[: vector.nbytes].view(vector.dtype), self._slab[size:]
+        kept[:] = vector
+        return kept
 
 
 def fetch(kept: Kept) -> NDArray[Any]:

@@ -55,7 +55,7 @@ class InputReader:
         names = [column.name for column in inputs]
         self._wanted = ColumnRequest(names, predicting=True, empty_rows=empty_rows, faulty_rows=faulty_rows)
         types = {column.name: column for column in inputs}
-        self._survey, self._forms = source.surveyed(self._wanted, types, source.spool())
+        self._survey, self._forms = source.surveyed(self._wanted, types)
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
         self._unseen: dict[str, dict[str, None]] = {}
         self.names = source.all_names

@@ -4,10 +4,11 @@ polars parses a stretch of lines when it is provably regular: one row a line, ea
 goes through the csv module, which is slower but says exactly where each row starts and how long it is.
 """
 
-import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from itertools import chain
 
@@ -20,20 +21,24 @@ from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.numbers import DECIMAL, DOUBTFUL, Mark
-from linserve.tables.formats.dialect import layout_of, long_line, records_of
+from linserve.tables.formats.dialect import layout_of, records_of
 from linserve.tables.formats.header import reach
 from linserve.tables.formats.layout.body import Body, Grids
 from linserve.tables.formats.layout.footer import FOOTER_ROWS
 from linserve.tables.formats.layout.grid import Grid
 from linserve.tables.formats.parts import Chunk, ColumnRequest, Piece, Positions, columns_of, text_piece
 from linserve.tables.formats.values import EXACT_INTEGERS
+from linserve.tables.sources.stretches import Stretch, count_byte, stretches_of
 from linserve.tables.sources.text import Text
+from linserve.terms.notes import Note
 
 # polars and the csv module differ on a quote that follows a separator and a space.
 LOOSE_QUOTE = re.compile(rb' "(?<=[\t;|,\n ] ")')
 POWERS_OF_TEN = 10.0 ** np.arange(1, 17)
 # Each call to polars has a fixed cost, so short columns are converted end to end, this many cells at a time.
 JOINED_CELLS = 2**16
+# polars shares one stretch among the cores. A second keeps them busy while the first is handed over.
+STRETCHES_AHEAD = 2
 
 
 class DelimitedPart:
@@ -43,10 +48,16 @@ class DelimitedPart:
         self._decimal = reading.decimal
         self._layout = layout = layout_of(text, reading)
         self.header = layout.header
-        self.notes = (*text.notes, *layout.head.notes)
-        separator = layout.separator.replace("\t", "tab")
-        self.reading = Reading(separator=separator, encoding=text.encoding, header=layout.head.header)
-        self._body = Body(layout.header, layout.sample, reading, "," if separator == ";" else ".")
+        self._separator_name = layout.separator.replace("\t", "tab")
+        self._body = Body(layout.header, layout.sample, reading, "," if layout.separator == ";" else ".")
+
+    @property
+    def notes(self) -> Sequence[Note]:
+        return (*self._text.notes, *self._layout.head.notes)
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(separator=self._separator_name, encoding=self._text.encoding, header=self._layout.head.header)
 
     def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         marks = self._decimal_marks(wanted)
@@ -80,60 +91,31 @@ class DelimitedPart:
         return marks
 
     def _grids(self, wanted: ColumnRequest, floats: set[str]) -> Grids:
-        """While a thread parses one stretch, the caller works on the one before, and then the next is read."""
-        with self._text.open() as stream, ThreadPoolExecutor(1, "linserve-parse") as parser:
-            for _ in range(self._layout.skipped_lines):
-                stream.readline()
-            line = self._layout.skipped_lines + 1
-            # Scoring holds every cell as text, which takes several times the room of the numbers.
-            size = max(1, limits.stretch_bytes(self._layout.span) // (2 if wanted.predicting else 1))
-            next_lines = partial(self._next_lines, stream, size)
-            text = next_lines(line)
-            parsed = _begun(parser, partial(self._regular, text, line, floats))
-            while text:
-                ahead = next_lines(line, text)
-                if (frame := parsed()) is not None:
-                    grid = Grid(frame, Positions(self.label, range(line, line + frame.height), "line"), {})
-                    line += frame.height
+        stretches = stretches_of(self._text, limits.stretch_bytes(self._layout.span), self._layout.skipped_lines)
+        with closing(_parsed_ahead(partial(self._regular, floats), stretches)) as parsed:
+            for stretch, frame in parsed:
+                if frame is not None:
+                    yield Grid(frame, Positions(self.label, stretch.lines, "line"), {})
                 else:
-                    rest = io.StringIO(ahead)
-                    grid, line = self._irregular(text, line, chain(rest, stream), wanted)
-                    ahead = rest.read() or next_lines(line)
-                if text := ahead:
-                    parsed = _begun(parser, partial(self._regular, text, line, floats))
-                if grid.frame.height:
-                    yield grid
+                    yield from self._irregular(stretch, (later for later, _ in parsed), wanted)
 
-    def _next_lines(self, stream: io.TextIOWrapper, size: int, line: int, before: str = "") -> str:
-        """The stretch that follows `before`, which starts at `line`."""
-        text = stream.read(size)
-        if text and not text.endswith("\n"):
-            rest = stream.readline(limits.MAX_LINE_BYTES)
-            if len(rest) == limits.MAX_LINE_BYTES:
-                raise long_line(self.label, line + before.count("\n") + text.count("\n"))
-            text += rest if rest.endswith("\n") else rest + "\n"
-        # DOS programs end a file with Ctrl-Z.
-        return text[:-2].removesuffix("\n") + "\n" if text.endswith("\x1a\n") else text
-
-    def _regular(self, text: str, line: int, floats: set[str]) -> pl.DataFrame | None:
-        """`floats` loses the columns that turn out to hold more than numbers."""
-        separator, span, names = self._layout.separator.encode(), self._layout.span, self.header.names
-        data = self._text.utf8(text, line)
-        codes = np.frombuffer(data, np.uint8)
-        lines, separators = np.count_nonzero(codes == 10), np.count_nonzero(codes == separator[0])
+    def _regular(self, floats: set[str], stretch: Stretch) -> pl.DataFrame | None:
+        """The stretch as polars parses it, if it is regular. `floats` loses the columns that hold more than numbers."""
+        separator, span, names = self._layout.separator, self._layout.span, self.header.names
+        data, lines = stretch.data, len(stretch.lines)
         quotes = b'"' in data
-        if quotes and (np.count_nonzero(codes == 34) % 2 or LOOSE_QUOTE.search(data)):
-            return None
-        if span == 1 or separator == b" " or (not quotes and separators != lines * (span - 1)):
+        if span == 1 or separator == " " or (quotes and (count_byte(data, b'"') % 2 or LOOSE_QUOTE.search(data))):
             return None
         frame = self._parsed(data, floats)
         if frame is None and floats and (frame := self._parsed(data, set())) is not None:
             floats -= {name for name, series in columns_of(frame).items() if name in floats and _has_text(series)}
         if frame is None or frame.height != lines:
             return None
-        # polars refuses a long row but pads a short one, which then shows as a lack of separators.
-        if separators != lines * (span - 1) + (_occurrences(frame, self._layout.separator) if quotes else 0):
-            return None
+        # polars refuses a long row but pads a short one, which then shows as a last null and a lack of separators.
+        if quotes or frame.to_series(span - 1).has_nulls():
+            in_cells = _occurrences(frame, separator) if quotes else 0
+            if count_byte(data, separator.encode()) != lines * (span - 1) + in_cells:
+                return None
         if any(series.null_count() < lines for series in frame.get_columns()[len(names) :]):
             return None
         return frame if span == len(names) else frame[:, : len(names)]
@@ -141,49 +123,77 @@ class DelimitedPart:
     def _parsed(self, data: bytes, floats: set[str]) -> pl.DataFrame | None:
         separator, span, names = self._layout.separator, self._layout.span, self.header.names
         types = [pl.Float64 if name in floats else pl.String for name in names] + [pl.String] * (span - len(names))
-        # A header of our own, or polars would take a stretch that starts with "x^" for compressed data.
-        header = separator.join(map(str, range(span))).encode() + b"\n"
+        schema = dict(zip(map(str, range(span)), types, strict=True))
         try:
-            schema = dict(zip(map(str, range(span)), types, strict=True))
-            frame = pl.read_csv(header + data, separator=separator, schema=schema, truncate_ragged_lines=False)
+            # The opening line break keeps polars from taking a first cell such as "x^2" for compressed data.
+            frame = pl.read_csv(
+                data, separator=separator, schema=schema, has_header=False, skip_lines=1, truncate_ragged_lines=False
+            )
         except pl.exceptions.PolarsError:
             return None
         frame.columns = [*names, *(f" {index}" for index in range(len(names), span))]
         return frame
 
-    def _irregular(self, text: str, first: int, stream: Iterable[str], wanted: ColumnRequest) -> tuple[Grid, int]:
-        """The rows that start in `text`, the last of which may run on into `stream`, and the next line."""
-        width, end = len(self.header.names), first + text.count("\n") - 1
-        rows: list[Sequence[str]] = []
-        lines: list[int] = []
+    def _irregular(self, first: Stretch, later: Iterator[Stretch], wanted: ColumnRequest) -> Iterator[Grid]:
+        """The rows of `first`, and of `later` stretches for as long as a quoted cell runs on into the next one."""
+        last_line = grid_end = first.lines[-1]
+
+        def lines() -> Iterator[str]:
+            nonlocal last_line
+            for stretch in chain([first], later):
+                last_line = stretch.lines[-1]
+                yield from stretch.texts()
+
+        rows: dict[int, list[str]] = {}
+        for line, last, cells in records_of(lines(), self._layout.separator, self.label, first.lines[0]):
+            rows[line] = cells
+            if last >= grid_end:
+                if (grid := self._grid_of(rows, wanted)).frame.height:
+                    yield grid
+                if last == last_line:
+                    return
+                rows, grid_end = {}, last_line
+
+    def _grid_of(self, rows: Mapping[int, list[str]], wanted: ColumnRequest) -> Grid:
+        """`rows` are by their first line. One of the wrong length is padded or cut, and listed as a fault."""
+        width = len(self.header.names)
+        kept: dict[int, list[str]] = {}
         faults: dict[int, LinserveError] = {}
-        more = (self._text.utf8(line, number).decode() for number, line in enumerate(stream, end + 1))
-        last = end
-        for line, last, cells in records_of(chain(io.StringIO(text), more), self._layout.separator, self.label, first):
-            if len(cells) == width or reach(cells) or width == 1:
-                if len(cells) != width:
-                    if 0 < len(cells) < width or reach(cells) > width:
-                        faults[line] = self._wrong_length(cells, line)
-                        # A few such lines may yet turn out to be footnotes.
-                        if len(faults) > FOOTER_ROWS and not wanted.faulty_rows:
-                            raise faults[min(faults)]
-                    cells = [*cells, *[""] * width][:width]
-                rows.append(cells)
-                lines.append(line)
-            if last >= end:
-                break
-        frame = pl.DataFrame(rows, dict.fromkeys(self.header.names, pl.String), orient="row")
-        frame = frame.select(pl.all().replace("", None))
-        return Grid(frame, Positions(self.label, np.array(lines), "line"), faults), last + 1
+        for line, cells in rows.items():
+            if len(cells) == width:
+                kept[line] = cells
+            elif reach(cells) or width == 1:
+                if 0 < len(cells) < width or reach(cells) > width:
+                    faults[line] = self._wrong_length(cells, line)
+                    # A few such lines may yet turn out to be footnotes.
+                    if len(faults) > FOOTER_ROWS and not wanted.faulty_rows:
+                        raise faults[min(faults)]
+                kept[line] = [*cells, *[""] * width][:width]
+        frame = pl.DataFrame(list(kept.values()), dict.fromkeys(self.header.names, pl.String), orient="row")
+        return Grid(frame.select(pl.all().replace("", None)), Positions(self.label, np.array([*kept]), "line"), faults)
 
     def _wrong_length(self, cells: Sequence[str], line: int) -> Invalid:
-        width, separator = len(self.header.names), self.reading.separator
+        width, separator = len(self.header.names), self._separator_name
         advice = "Add the missing cells" if len(cells) < width else "Quote any cell that holds the separator"
         message = (
             f"{self.label} line {line} has {len(cells)} {'cell' if len(cells) == 1 else 'cells'}, but the header has "
             f"{width}. {advice}, remove the line, or set separator if it is not {separator!r}."
         )
         return Invalid(message, "wrong_length", line=line)
+
+
+def _parsed_ahead(
+    parse: Callable[[Stretch], pl.DataFrame | None], stretches: Iterator[Stretch]
+) -> Generator[tuple[Stretch, pl.DataFrame | None], None, None]:
+    """Each stretch with its parse. Threads parse the next ones while the caller works on this one."""
+    pending: deque[tuple[Stretch, Callable[[], pl.DataFrame | None]]] = deque()
+    with ThreadPoolExecutor(STRETCHES_AHEAD, "linserve-parse") as pool:
+        for stretch in chain(stretches, [None] * STRETCHES_AHEAD):
+            if stretch is not None:
+                pending.append((stretch, _begun(pool, partial(parse, stretch))))
+            if pending and (stretch is None or len(pending) > STRETCHES_AHEAD):
+                oldest, result = pending.popleft()
+                yield oldest, result()
 
 
 def _begun(pool: ThreadPoolExecutor, parse: Callable[[], pl.DataFrame | None]) -> Callable[[], pl.DataFrame | None]:

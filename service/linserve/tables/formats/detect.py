@@ -59,7 +59,7 @@ def parts_of(data: Any, reading: Reading, stack: ExitStack) -> tuple[Sequence[Pa
         return [_memory_part(data)], True
     files = list(expanded(items))
     contents = [unpacked(_content(file, stack), stack) for file in files]
-    small = sum(content.size for content in contents) < limits.MEMORY_BYTES / 16
+    small = sum(content.size for content in contents) < limits.MEMORY_BYTES / 64
     if not small:
         limits.reuse_block_memory()
     parts = [_file_part(content, reading) for content in contents]
@@ -168,6 +168,5 @@ def _file_part(content: Content, reading: Reading) -> Part:
             message = f"{content.label} is {what}. Save the table as CSV, xlsx, Parquet, JSON or JSON Lines."
             raise Malformed(message, "unknown_format")
     text = text_of(content, reading.encoding)
-    with text.open() as stream:
-        is_json = JSON_START.match(stream.read(1024))
-    return json_part(text) if is_json else DelimitedPart(text, reading)
+    opening = next(text.utf8_pieces(4096), b"").decode()
+    return json_part(text) if JSON_START.match(opening[:1024].replace("\r", "\n")) else DelimitedPart(text, reading)

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from linserve.errors import Malformed, TooLarge
+from linserve.errors import Malformed
 from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.formats.header import Header, Row, filled, header_of, numbered, reach
 from linserve.tables.formats.layout.columns import is_figure
 from linserve.tables.formats.layout.head import Head, find_header, head_of, head_rows
 from linserve.tables.formats.separator import checked, sniffed
+from linserve.tables.sources.stretches import stretches_of
 from linserve.tables.sources.text import Text
 
 HEAD_BYTES = 2**18
@@ -87,23 +88,15 @@ def _spaced(line: str) -> str:
     return line.replace("\t", " ").replace('\\"', '""').rstrip(" \n") + "\n"
 
 
-def long_line(label: str, line: int) -> TooLarge:
-    message = f"{label} line {line} is longer than {limits.MAX_LINE_BYTES // limits.MIB} MiB. Put each row on a line."
-    return TooLarge(message, "line_too_long", line=line)
-
-
 def _first_lines(text: Text, most: int, header: int) -> list[str]:
     lines: list[str] = []
     size = 0
-    with text.open() as stream:
-        while len(lines) < most and (size < HEAD_BYTES or len(lines) < header + 6):
-            if not (line := stream.readline(limits.MAX_LINE_BYTES)):
-                break
+    for stretch in stretches_of(text, HEAD_BYTES // 8):
+        for line in stretch.texts():
+            if len(lines) == most or (size >= HEAD_BYTES and len(lines) >= header + 6):
+                return lines
             lines.append(line)
             size += len(line)
-            if len(line) == limits.MAX_LINE_BYTES:
-                raise long_line(text.content.label, len(lines))
-    text.utf8("".join(lines), 1)
     return lines
 
 

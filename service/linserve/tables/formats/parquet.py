@@ -36,9 +36,8 @@ class ParquetPart:
         self.label = content.label
         self._content = content
         with self._parsing():
-            schema = self._arrow_batches().schema
+            self._schema = schema = self._arrow_batches().schema
             self.header = header_of(schema.names, self.label)
-            self._fields = {name: schema.field(index).metadata for index, name in enumerate(self.header.names)}
             self._foreign = {index for index, dtype in enumerate(schema.types) if FOREIGN_TYPE.search(repr(dtype))}
             self._rows: int = 0 if self._foreign else self._scan().select(pl.len()).collect().item()
         self._check_size(self._rows)
@@ -52,12 +51,13 @@ class ParquetPart:
     def _batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         position = {name: index for index, name in enumerate(self.header.names)}
         columns, step = {name: position[name] for name in names}, limits.block_rows(len(position))
+        fields = {name: self._schema.field(index).metadata for name, index in columns.items()}
         frames = self._through_arro3(columns, step) if self._foreign else self._through_polars(columns, step)
         while True:
             with self._parsing():
                 if (frame := next(frames, None)) is None:
                     return
-                frame = pl.DataFrame([without_extension(each, self._fields[each.name]) for each in frame.get_columns()])
+                frame = pl.DataFrame([without_extension(each, fields[each.name]) for each in frame.get_columns()])
             yield from frame.iter_slices(step)
 
     def _through_polars(self, columns: dict[str, int], step: int) -> Iterator[pl.DataFrame]:

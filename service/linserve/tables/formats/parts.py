@@ -106,20 +106,16 @@ class Heading(Protocol):
 
     @property
     def reading(self) -> Reading:
-        """The separator, encoding and sheet that were used."""
+        """The separator, encoding and sheet that were used. Like the notes, it is quickest once the rows are read."""
 
 
-class Surveyable(Heading, Protocol):
-    """A file or frame that can be read once, at least."""
+class Part(Heading, Protocol):
+    """One file or frame. It can be read many times, and gives the same rows each time."""
 
     @property
     def notes(self) -> Sequence[Note]: ...
 
     def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]: ...
-
-
-class Part(Surveyable, Protocol):
-    """One file or frame. It can be read many times, and gives the same rows each time."""
 
     def frames(self, wanted: ColumnRequest) -> Iterator[pl.DataFrame]:
         """The rows that `chunks` gives, with every column as the source has it."""

@@ -52,7 +52,7 @@ def json_part(text: Text) -> Part:
         raise limits.too_large(label, limits.MAX_DOCUMENT_BYTES, "Save it as JSON Lines, CSV or Parquet, which stream.")
     with text.open() as stream:
         document = stream.read()
-    text.utf8(document, 1)
+    text.utf8(document)
     part = _uniform_part(document, label) or records_part(
         _unwrapped(shallow_document(document) or _decoded(document, label, 1)), label
     )
@@ -126,7 +126,7 @@ class LinesPart:
         first = 1
         with self._text.open() as stream:
             while lines := stream.readlines(max(1, limits.BLOCK_BYTES // 2)):
-                self._text.utf8(text := "".join(lines), first)
+                self._text.utf8(text := "".join(lines))
                 if numbers := [number for number, line in enumerate(lines, first) if not line.isspace()]:
                     yield self._batch(text, [lines[number - first] for number in numbers], numbers)
                 first += len(lines)

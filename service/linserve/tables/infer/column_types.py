@@ -177,7 +177,7 @@ class TypeInference:
             found.append(("decimal_mark", f"was read with {form.decimal!r} as its decimal mark"))
         if form.type == "date":
             order = f", with the {form.order} first" if form.order and counts["unordered"] else ""
-            found.append(("date_column", f"was read as dates{order}. A line in it counts days since 1970-01-01"))
+            found.append(("date_column", f"was read as dates{order}"))
             if self._found.profiles[name].short_years and (start := form.century_start):
                 words = f"has two-digit years, read as {start} to {start + 99}. Set century_start to change that"
                 found.append(("two_digit_years", words))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,14 +10,12 @@ import numpy as np
 from linserve.errors import Invalid, LinserveError, quoted, suggestion
 from linserve.tables.convert.date_text import DateFormats
 from linserve.tables.convert.markers import Markers
-from linserve.tables.formats.parts import SETS_OF_NAMES, ColumnRequest, Kind, Piece, Positions, Surveyable
+from linserve.tables.formats.parts import SETS_OF_NAMES, Chunk, ColumnRequest, Kind, Part, Piece, Positions
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.profiling import add_piece, finish_profile
 from linserve.tables.spool import Kept, Spool, fetch
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
-
-AnyPart = TypeVar("AnyPart", bound=Surveyable)
 
 
 class KeptPiece(NamedTuple):
@@ -56,15 +54,22 @@ class Survey:
 
 
 def survey(
-    parts: Sequence[Surveyable], wanted: ColumnRequest, markers: Markers, formats: DateFormats, spool: Spool
+    parts: Sequence[Part],
+    wanted: ColumnRequest,
+    markers: Markers,
+    formats: DateFormats,
+    spool: Spool,
+    begun: Iterator[Chunk] | None = None,
 ) -> Survey:
-    """`wanted` may spell the names in its own way, and the result follows it."""
+    """`wanted` may spell the names in its own way, and the result follows it.
+
+    `begun` gives the chunks of a table's only part, if the caller has started to read them.
+    """
     result = Survey({name: Profile() for name in wanted.names})
     for part, spelling, own in list(per_part(parts, wanted)):
-        result.notes += part.notes
-        first = len(result.chunks)
-        for chunk in part.chunks(own):
-            result.notes += chunk.notes
+        first, notes = len(result.chunks), list[Note]()
+        for chunk in begun or part.chunks(own):
+            notes += chunk.notes
             if not chunk.rows:
                 continue
             pieces = {}
@@ -75,6 +80,7 @@ def survey(
                 pieces[name] = _kept(piece, spool)
             result.chunks.append(KeptChunk(result.rows, chunk.positions, pieces, chunk.faults))
             result.rows += chunk.rows
+        result.notes += [*part.notes, *notes]
         if own_chunks := result.chunks[first:]:
             result.by_part.append(own_chunks)
     for name, profile in result.profiles.items():
@@ -83,9 +89,7 @@ def survey(
     return result
 
 
-def per_part(
-    parts: Sequence[AnyPart], wanted: ColumnRequest
-) -> Iterator[tuple[AnyPart, dict[str, str], ColumnRequest]]:
+def per_part(parts: Sequence[Part], wanted: ColumnRequest) -> Iterator[tuple[Part, dict[str, str], ColumnRequest]]:
     """Each part, its own spelling of each wanted name, and `wanted` in that spelling."""
     for part in parts:
         names = Names(part.header.names)

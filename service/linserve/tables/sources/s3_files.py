@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from linserve.errors import Invalid, NotFound, Unavailable, quoted
 from linserve.s3 import cause_of, require_s3
-from linserve.s3.keys import KeyInfo, Keys
 from linserve.tables import limits
 from linserve.tables.sources.hive import dataset_files
+
+if TYPE_CHECKING:
+    from linserve.s3.keys import KeyInfo, Keys
 
 SCHEME = "s3://"
 URL = re.compile(rf"{SCHEME}([A-Za-z0-9][\w.-]*)/(.+)")
@@ -25,7 +28,7 @@ RANGE_TIME = timedelta(seconds=30)
 @dataclass(frozen=True, order=True)
 class S3Object:
     bucket: str
-    entry: KeyInfo
+    entry: "KeyInfo"
 
     def __str__(self) -> str:
         return f"{SCHEME}{self.bucket}/{self.entry.key}"
@@ -46,17 +49,19 @@ def objects_named(url: str) -> list[S3Object]:
     bucket, pattern = found.groups()
     steps = pattern.split("/")
     fixed = list(takewhile(lambda step: not glob.has_magic(step), steps))
+    is_folder = fixed == steps and pattern.endswith("/")
     with _reading(bucket, quoted(url, 200)) as keys:
-        if pattern.endswith("/") and fixed == steps:
-            if not (inside := {entry.key.removeprefix(pattern): entry for entry in keys.files(pattern, True, bool)}):
-                raise FileNotFoundError
-            return [S3Object(bucket, entry) for entry in dataset_files(inside, url)]
-        if fixed == steps:
+        if is_folder:
+            matches = keys.files(pattern, True, bool)
+        elif fixed == steps:
             return [S3Object(bucket, keys.head(pattern))]
-        prefix, recursive = "".join(f"{step}/" for step in fixed), fixed != steps[:-1] or steps[-1] == "**"
-        matches = keys.files(prefix, recursive, lambda key: key == pattern or _matches(key.split("/"), steps))
+        else:
+            prefix, recursive = "".join(f"{step}/" for step in fixed), fixed != steps[:-1] or steps[-1] == "**"
+            matches = keys.files(prefix, recursive, lambda key: key == pattern or _matches(key.split("/"), steps))
     if not matches:
         raise NotFound(f"There is no file {quoted(url, 200)}.", "file_not_found")
+    if is_folder:
+        matches = dataset_files({entry.key.removeprefix(pattern): entry for entry in matches}, url)
     return [S3Object(bucket, entry) for entry in [entry for entry in matches if entry.key == pattern] or matches]
 
 
@@ -70,14 +75,14 @@ def _matches(names: list[str], steps: list[str]) -> bool:
 
 
 @contextmanager
-def _reading(bucket: str, label: str) -> Iterator[Keys]:
+def _reading(bucket: str, label: str) -> Iterator["Keys"]:
     require_s3(f"Reading {label}")
     from obstore.exceptions import BaseError
 
+    from linserve.s3.keys import Keys
+
     try:
         yield Keys(bucket, RANGE_TIME)
-    except Invalid:
-        raise
     except FileNotFoundError:
         raise NotFound(f"There is no file {label}.", "file_not_found") from None
     except (BaseError, OSError, ValueError) as error:
