@@ -112,6 +112,7 @@ def test_counts_with_no_extra_variance_get_the_poisson_fit_and_a_note():
     model, poisson = trained(frame, "negative_binomial"), trained(frame, "poisson")
     assert model.card.converged
     assert "Use algorithm poisson" in notes_of(model)["infinite_shape"]
+    assert model.card.to_dict()["family"]["theta"] >= 1e6
     assert figures(model) == approx(figures(poisson), rel=1e-5)
     assert model.card.metrics.train["aic"] == approx(poisson.card.metrics.train["aic"] + 2)
 

@@ -26,7 +26,7 @@ class NegativeBinomial(NonNegative, frozen=True, tag="negative_binomial"):
         return self.theta
 
     def with_shape(self, shape: float) -> Family:
-        return NegativeBinomial(shape)
+        return NegativeBinomial(float(shape))
 
     def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
         theta, mean = self.theta, np.exp(scores[:, 0])
