@@ -12,7 +12,6 @@ import linserve
 from linserve.errors import Invalid
 from linserve.options import AlgorithmName, Options, fields_of, parse_options
 from linserve.server.console.form import ELSEWHERE, option_groups
-from linserve.server.console.wording import PHRASES
 from linserve.server.jobs import kept_uploads
 from linserve.store import Store
 from tests.report.reading import Page
@@ -156,7 +155,8 @@ def test_the_preview_types_columns_and_keeps_going_past_a_bad_cell(server):
     content = "\n".join(["id,area,sold,<b>kind", *rows])
     page = Page(preview(server, content, name="<i>.csv").text)
     assert "28 rows, 4 columns" in page.text
-    assert "it looks like an identifier. Tick it in the table of columns" in page.text
+    assert "it looks like an identifier" in page.text
+    assert "Here, a tick puts it in" in page.text
     assert "<i>.csv line 13" in page.text
     assert "2024-01-01 to 2024-01-28" in page.text
     assert not page.tags & {"b", "i"}
@@ -213,12 +213,6 @@ def test_only_a_few_recent_uploads_are_kept(tmp_path, ages, left):
         os.utime(folder, (folder.stat().st_mtime - age,) * 2)
     kept_uploads.remove_old(tmp_path)
     assert sorted(int(folder.name) for folder in tmp_path.glob("*/*")) == list(range(left))
-
-
-def test_every_reworded_phrase_is_still_said_somewhere():
-    package = Path(linserve.__file__).parent
-    source = "".join(path.read_text() for path in package.rglob("*.py") if path.parent.name != "console")
-    assert [phrase for phrase in PHRASES if phrase.replace("Row 0", "Row {row}") not in source] == []
 
 
 def test_a_held_back_version_shows_its_reason_and_no_command(server):

@@ -13,7 +13,6 @@ from flask import Response, g, render_template, request
 
 from linserve.errors import LinserveError, Unauthorized
 from linserve.server import access
-from linserve.server.console.wording import PHRASES
 from linserve.server.context import current
 from linserve.server.http.replies import status_of
 
@@ -48,7 +47,6 @@ def render(template: str, error: LinserveError | None = None, **values: Any) -> 
     html = render_template(
         f"console/{template}",
         error=error,
-        phrases=PHRASES,
         is_admin=is_admin,
         has_admin_token="admin" in guarded,
         has_read_token="read" in guarded,

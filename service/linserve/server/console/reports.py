@@ -5,18 +5,21 @@ from pathlib import Path
 
 from linserve.report import Report, make_report, open_model
 from linserve.server.access import is_admin
-from linserve.server.console.wording import reworded_notes
 from linserve.server.context import current
 from linserve.server.models.cache import Identity
 from linserve.server.processes.offload import offload
 from linserve.store import Store, parse_reference
+from linserve.store.promotion.gate import HELD_BACK
 
 # A report is a few hundred kilobytes.
 REMEMBERED = 16
 
 
 def report_of(ref: str, in_console: bool = False) -> Report:
-    """The report that the current caller may see. `in_console`, its notes speak of the console's controls."""
+    """The report that the current caller may see.
+
+    `in_console`, the note on why it is held back is left out, since the page has that beside the Promote button.
+    """
     service, reference = current(), parse_reference(ref)
     state = service.store.state(reference.name)
     identity = Identity(state.name, state.resolve(reference), state.origin)
@@ -36,5 +39,5 @@ def _drawn(
 def _draw(location: str, identity: Identity, show_rows: bool, in_console: bool) -> Report:
     model = open_model(Store(location), identity.reference)
     if in_console:
-        model = model.with_card(notes=reworded_notes(model.card))
+        model = model.with_card(notes=[note for note in model.card.notes if note.code != HELD_BACK])
     return make_report(model, show_rows)._replace(files={})

@@ -21,7 +21,6 @@ from linserve.server.console.pages import html_reply, page, render
 from linserve.server.console.preview import preview
 from linserve.server.console.reports import report_of
 from linserve.server.console.selection import Selection, column_options
-from linserve.server.console.wording import reworded
 from linserve.server.context import current
 from linserve.server.http.bodies import read_body
 from linserve.server.http.replies import JSON, as_response, json_reply
@@ -45,7 +44,7 @@ VERSIONS_PER_PAGE = 50
 MAX_SELECTION_BYTES = 8 << 20
 
 blueprint = Blueprint("console", __name__, template_folder="templates")
-blueprint.record_once(lambda state: state.app.jinja_env.filters.update(FILTERS, summary=summary_of, reworded=reworded))
+blueprint.record_once(lambda state: state.app.jinja_env.filters.update(FILTERS, summary=summary_of))
 
 
 @blueprint.get("/")

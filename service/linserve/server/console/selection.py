@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from linserve.errors import Invalid, quoted
+from linserve.errors import Invalid, LinserveError, quoted
 from linserve.model import Model
 from linserve.server.console.form import as_text
 from linserve.terms.formula import EVERY, parse_features
@@ -83,7 +83,11 @@ def column_options(selection: Selection, earlier: Model | None) -> Lists:
 
 
 def _inputs(selection: Selection, features: list[str]) -> Lists:
-    products = parse_features(features, Names(column.name for column in selection.columns), sys.maxsize)
+    try:
+        products = parse_features(features, Names(column.name for column in selection.columns), sys.maxsize)
+    except LinserveError as error:
+        error.option = "features"
+        raise
     named = {factor.input for factors in products for factor in factors}
     for column in selection.candidates:
         if column.name in named and not column.ticked:

@@ -4,6 +4,8 @@ import { clearErrors, one, showError } from "./dom.js";
 
 const KEY = "linserve-token";
 const PROBE_MS = 1000;
+const TOKEN_CODES = ["unauthorized", "admin_required"];
+export const ADMIN = { need: "admin" };
 // A small request that takes this long is on a connection that has died without a word.
 export const POLL_TIMEOUT_MS = 15_000;
 
@@ -15,12 +17,8 @@ export function forgetToken() {
   localStorage.removeItem(KEY);
 }
 
-/** The API's error body as an exception, with `code`, `column` and `line` where it has them. */
-export const fault = (body) => Object.assign(new Error(reworded(body.error)), body);
-
-/** A message of the API in the console's words; see wording.py. */
-export const reworded = (message) =>
-  JSON.parse(document.body.dataset.phrases).reduce((text, [phrase, own]) => text.replaceAll(phrase, own), message);
+/** The API's error body as an exception, with `code`, `option`, `column` and `line` where it has them. */
+export const fault = (body) => Object.assign(new Error(body.error), body);
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
@@ -79,9 +77,10 @@ export async function call(method, address, options = {}) {
   const request = await send(method, address, options);
   if (request.status < 300) return request;
   const error = faultOf(request);
-  const wantsToken = error.code === "unauthorized" || error.code === "admin_required";
-  if (wantsToken && (await askForToken(options.need ?? "read"))) return call(method, address, options);
-  throw error;
+  if (!TOKEN_CODES.includes(error.code)) throw error;
+  const { need = "read" } = options;
+  if (await askForToken(need)) return call(method, address, options);
+  throw fault({ error: `This needs the ${need} token.`, code: error.code });
 }
 
 export const json = async (method, path, options) => JSON.parse((await call(method, url(path), options)).response);
@@ -125,6 +124,7 @@ async function keepIfValid(token, need) {
   // No token has other characters, and a header cannot carry them all.
   const request = /^[!-~]+$/.test(token) && (await send("GET", url(`/console/access/${need}`), { token }));
   if (!request || request.status === 401) throw new Error("That token is wrong.");
+  if (request.status === 403) throw new Error("That token does not allow this.");
   if (request.status !== 204) throw faultOf(request);
   forgetToken();
   (one("#remember").checked ? localStorage : sessionStorage).setItem(KEY, token);

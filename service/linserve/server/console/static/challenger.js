@@ -1,18 +1,15 @@
 // The forms of the Versions page that try a challenger: comparing, the canary, and retraining from feedback.
 
-import { json, reworded } from "./api.js";
-import { all, element, leaveFor, onClick, one } from "./dom.js";
+import { ADMIN, json } from "./api.js";
+import { element, onActions, one } from "./dom.js";
+import { figure } from "./figures.js";
 import { follow } from "./jobs.js";
-
-const ADMIN = { need: "admin" };
-const figure = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
 
 export function startChallenging() {
   const { name, live } = one("#model").dataset;
   const canary = `/models/${name}/canary`;
 
-  // Each gives the sentences for the reloaded page, or nothing if the page is to stay.
-  const actions = {
+  onActions({
     async compare(body) {
       for (const side of ["a", "b"]) body.set(side, `${name}@${body.get(side)}`);
       one("#verdict").replaceChildren();
@@ -35,29 +32,22 @@ export function startChallenging() {
       const outcome = card.live ? "is live now" : "is not live";
       return [`Version ${card.version} was trained on ${card.rows.used.toLocaleString("en")} rows, and ${outcome}.`];
     },
-  };
-
-  for (const button of all("[data-challenge]")) {
-    onClick(button, async ({ form, dataset }) => {
-      if (dataset.challenge !== "stop" && !form.reportValidity()) return;
-      const sentences = await actions[dataset.challenge](new FormData(form));
-      if (sentences) await leaveFor(location.pathname, sentences);
-    });
-  }
+  });
 }
 
 function showComparison(result) {
   const names = { a: result.a_version, b: result.b_version };
+  const text = (value) => figure(value);
   const line = (tag, first, ...cells) =>
     element("tr", "", element("th", "", first), ...cells.map((cell) => element(tag, "number", cell)));
   const head = line("th", "Metric", names.a, names.b, "Difference", "95% interval", "Better");
   const lines = result.metrics.map(({ metric, a, b, difference, low, high, better }) =>
-    line("td", metric, ...[a, b, difference].map(figure), `${figure(low)} to ${figure(high)}`, names[better] ?? "–"),
+    line("td", metric, ...[a, b, difference].map(text), `${text(low)} to ${text(high)}`, names[better] ?? "–"),
   );
   const verdict = result.better ? `${names[result.better]} is better` : "Neither is clearly better";
   one("#verdict").replaceChildren(
     element("p", "strong", `${verdict}, by ${result.metric} on ${result.rows.toLocaleString("en")} rows.`),
     element("div", "scroll", element("table", "", element("thead", "", head), element("tbody", "", ...lines))),
-    ...result.notes.map((note) => element("p", "quiet small", reworded(note.message))),
+    ...result.notes.map((note) => element("p", "quiet small", note.message)),
   );
 }

@@ -48,6 +48,20 @@ export function onClick(button, action) {
   });
 }
 
+/**
+ * Run `actions[name]` with its form's fields when a button with that `data-action` is clicked.
+ * An action returns the sentences for the reloaded page, or nothing if the page is to stay.
+ */
+export function onActions(actions) {
+  for (const button of all("[data-action]")) {
+    onClick(button, async ({ form, dataset }) => {
+      if (dataset.action !== "stop" && !form.reportValidity()) return;
+      const sentences = await actions[dataset.action](new FormData(form));
+      if (sentences) await leaveFor(location.pathname, sentences);
+    });
+  }
+}
+
 const NOTICE = "linserve-notice";
 
 /** Open another page, with these sentences at its top. It never resolves, so the control that called stays busy. */

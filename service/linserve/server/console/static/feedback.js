@@ -1,9 +1,8 @@
 // The forms of the Live error page: recording, sending outcomes, and looking up or erasing an id.
 
-import { json, reworded } from "./api.js";
-import { all, leaveFor, onClick, one } from "./dom.js";
+import { ADMIN, json } from "./api.js";
+import { onActions, one } from "./dom.js";
 
-const ADMIN = { need: "admin" };
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export function startFeedback() {
@@ -11,8 +10,7 @@ export function startFeedback() {
   const recording = `/models/${name}/recording`;
   const recordsOf = (fields) => `/models/${name}/records?${new URLSearchParams({ id: fields.get("id") })}`;
 
-  // Each gives the sentences for the reloaded page, or nothing if the page is to stay.
-  const actions = {
+  onActions({
     async record(fields) {
       const body = JSON.stringify({ share: fields.get("share") / 100, keep_days: fields.get("keep_days") });
       const { share } = await json("PUT", recording, { ...ADMIN, body });
@@ -24,7 +22,7 @@ export function startFeedback() {
     },
     async send(body) {
       const { accepted, notes } = await json("POST", `/feedback?model=${name}`, { ...ADMIN, body });
-      return [`Stored ${counted(accepted, "outcome")}.`, ...notes.map((note) => reworded(note.message))];
+      return [`Stored ${counted(accepted, "outcome")}.`, ...notes.map((note) => note.message)];
     },
     async find(fields) {
       const { records } = await json("GET", recordsOf(fields), ADMIN);
@@ -38,13 +36,5 @@ export function startFeedback() {
       const kept = `These versions were trained on that row, and may hold it until deleted: ${learned_by.join(", ")}.`;
       return learned_by.length ? [erased, kept] : [erased];
     },
-  };
-
-  for (const button of all("[data-action]")) {
-    onClick(button, async ({ form, dataset }) => {
-      if (dataset.action !== "stop" && !form.reportValidity()) return;
-      const sentences = await actions[dataset.action](new FormData(form));
-      if (sentences) await leaveFor(location.pathname, sentences);
-    });
-  }
+  });
 }

@@ -1,6 +1,6 @@
 // Training jobs: following one to its end, and the list of them all.
 
-import { POLL_TIMEOUT_MS, fault, json, pause, poll, reworded, url } from "./api.js";
+import { POLL_TIMEOUT_MS, fault, json, pause, poll, url } from "./api.js";
 import { element, onClick, one } from "./dom.js";
 
 const FOLLOW_MS = 250;
@@ -79,7 +79,7 @@ function itemFor(job) {
 }
 
 function updated(item, job) {
-  const detail = isUnfinished(job) ? stageOf(job) : reworded(job.error?.error ?? "");
+  const detail = isUnfinished(job) ? stageOf(job) : (job.error?.error ?? "");
   if (item.dataset.shown === job.status + detail) return item;
   item.dataset.shown = job.status + detail;
   const name = element(job.version ? "a" : "b", "strong name", job.name ?? "A model");

@@ -1,6 +1,6 @@
 // Promoting and rolling back. Each request says which version the page took to be live, so a stale one is refused.
 
-import { askForToken, json, poll, reworded, url } from "./api.js";
+import { askForToken, json, poll, url } from "./api.js";
 import { startChallenging } from "./challenger.js";
 import { all, leaveFor, onClick, one } from "./dom.js";
 
@@ -50,6 +50,6 @@ async function change(method, route, fields) {
     throw error;
   });
   const notes = card.notes.filter((note) => arrivalNotes.split(" ").includes(note.code));
-  const sentences = [`Version ${card.version} is live now.`, ...notes.map((note) => reworded(note.message))];
+  const sentences = [`Version ${card.version} is live now.`, ...notes.map((note) => note.message)];
   await leaveFor(url(`/console/models/${name}${one("#versions") ? "/versions" : ""}`), sentences);
 }

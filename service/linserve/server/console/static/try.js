@@ -1,6 +1,6 @@
 // The try-it form: one row to POST /predict, the answer, and the same call for a terminal.
 
-import { json, reworded, url } from "./api.js";
+import { json, url } from "./api.js";
 import { all, clearErrors, columnOf, element, one, showError } from "./dom.js";
 import { answerFigures, figure } from "./figures.js";
 import { checkLive } from "./live.js";
@@ -73,7 +73,8 @@ async function predict(form) {
     if (asked !== body) return;
     asked = null;
     const field = fields().find((holder) => columnOf(holder) === error.column);
-    if (field) showFault(field, error.message);
+    // The API says which row is at fault, and here there is only one.
+    if (field) showFault(field, error.message.replace(`Row ${error.row}: `, ""));
     else showError(one("#answer"), error.message);
   }
   checkLive();
@@ -195,7 +196,7 @@ function showAnswer(reply, { interval: level, instances: [row] }) {
 const warningOf = ({ code, column, message }) =>
   code === "unknown_category"
     ? `The model has not seen this level of ${column}, so it gets the average effect.`
-    : reworded(message);
+    : message;
 
 /**
  * The largest effects first. With more than two classes, each has an entry per class. The predicted one's is taken, less
