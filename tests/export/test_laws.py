@@ -224,7 +224,6 @@ def test_times_keep_their_microseconds_and_zones(engine):
         assert_agrees(engine, model, {"at": [value.isoformat() for value in values]})
 
 
-@pytest.mark.parametrize("database", ["duckdb", "sqlite"], indirect=True)
 def test_text_among_numbers_and_dates_is_a_gap_or_gives_null(database):
     frame = with_gaps(table(0), ["a", "at"], 0.2)
     model = linserve.train(frame, target="y", features="a,b,at", missing_values=["none"])
@@ -232,6 +231,16 @@ def test_text_among_numbers_and_dates_is_a_gap_or_gives_null(database):
     clean = pd.DataFrame({"a": ["51.5", "1e1"], "b": ["2", "-.5"], "at": "2021-05-06"})
     rows = varied(clean, a=texts, b=texts, at=[*texts, "2021-02-31", "12", "now"])
     assert_agrees(database, model, rows, refused=2 + 7 + 5)
+
+
+@pytest.mark.parametrize("kind", ["TEXT", "VARCHAR(40)"])
+def test_text_that_only_resembles_a_number_or_a_date_gives_null(database, kind):
+    model = linserve.train(table(0), target="y", features="a,at")
+    days = ["2024-02-29", "2000-02-29", "2021-12-31T23:59:59.5Z", "2021-04-30 08:00:00+05:30"]
+    no_days = ["2023-02-29", "1900-02-29", "2021-04-31", "2021-13-01", "2021-05-06 25:00", "2021-05-06 or so"]
+    clean = pd.DataFrame({"a": [" +5. ", "1E-120", "1e+05", ".5"], "at": days})
+    rows = varied(clean, a=["1e999", "-", ".", "1.2.3", "e5", "1 2"], at=no_days)
+    assert_agrees(database, model, rows, {"a": kind, "at": kind}, refused=12)
 
 
 def test_text_is_not_read_with_a_point_when_the_model_learned_a_decimal_comma(database, tmp_path):

@@ -12,6 +12,14 @@ DialectName = Literal[
 
 ISO_DATE = "^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}"
 ISO_WITH_ZONE = ISO_DATE + ".+:.*[-+Z]"
+# PostgreSQL has no cast that gives NULL, so it may be given only the texts that match these.
+# The bounds on a number's digits and exponent keep it within a double's range.
+VALID_NUMBER = "^ *[-+]?([0-9]{{1,100}}([.][0-9]{{0,100}})?|[.][0-9]{{1,100}})([eE][-+]?[01]?[0-9]{{1,2}})? *$"
+DAY_OF_ANY_YEAR = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
+LEAP_YEAR = "[0-9]{{2}}(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00"
+TIME = "([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{{1,9}})?)?"
+ZONE = "Z|UTC|[-+](0[0-9]|1[0-5])(:?[0-5][0-9]|(:[0-5][0-9]){{2}})?"
+VALID_DATE = f"^(?!0000)([0-9]{{{{4}}}}-({DAY_OF_ANY_YEAR})|({LEAP_YEAR})-02-29)([ T]{TIME} ?({ZONE})?)? *$"
 
 
 class Dialect(NamedTuple):
@@ -19,14 +27,14 @@ class Dialect(NamedTuple):
 
     `seconds` reads a date as seconds since 1970 in UTC, and `number` a number; each gives NULL for what is not one.
 
-    Without `number`, a plain cast reads it. `steps` says how intermediate values stay out of the result: they are
+    A plain cast may stop the query instead. `steps` says how intermediate values stay out of the result: they are
     dropped from `*` by name, or computed in a lateral join or a scalar subquery. `fence` keeps the planner from copying
     a step's expressions into each of their uses.
     """
 
     seconds: str
     steps: Literal["exclude", "lateral", "scalar"] = "exclude"
-    number: str | None = None
+    number: str = "CAST({0} AS {double})"
     is_nan: str | None = "{0} = CAST('NaN' AS {double})"
     is_text: str | None = None
     text: str = "CAST({0} AS {text})"
@@ -43,6 +51,7 @@ class Dialect(NamedTuple):
 
 
 TRIMMED_ZEROS = "RTRIM(RTRIM({0}, '0'), '.')"
+POSTGRES_TEXT = "PG_TYPEOF({0}) IN ('text'::REGTYPE, 'varchar'::REGTYPE, 'char'::REGTYPE)"
 SPARK = Dialect("UNIX_MICROS(TRY_CAST({0} AS TIMESTAMP)) / 1e6", number="TRY_CAST({0} AS DOUBLE)")
 
 DIALECTS: dict[DialectName, Dialect] = {
@@ -74,12 +83,15 @@ DIALECTS: dict[DialectName, Dialect] = {
         is_tested=True,
     ),
     "postgres": Dialect(
-        f"CAST(CASE WHEN CAST({{0}} AS TEXT) ~ '{ISO_WITH_ZONE}' THEN EXTRACT(EPOCH FROM CAST({{0}} AS TIMESTAMPTZ))\n"
+        f"CAST(CASE WHEN {POSTGRES_TEXT} AND CAST({{0}} AS TEXT) !~ '{VALID_DATE}' THEN NULL\n"
+        f"WHEN CAST({{0}} AS TEXT) ~ '{ISO_WITH_ZONE}' THEN EXTRACT(EPOCH FROM CAST({{0}} AS TIMESTAMPTZ))\n"
         f"WHEN CAST({{0}} AS TEXT) ~ '{ISO_DATE}' THEN EXTRACT(EPOCH FROM CAST({{0}} AS TIMESTAMP))\n"
         "END AS DOUBLE PRECISION)",
         "lateral",
+        number=f"CASE WHEN {POSTGRES_TEXT} AND CAST({{0}} AS TEXT) !~ '{VALID_NUMBER}' THEN NULL\n"
+        "ELSE CAST({0} AS DOUBLE PRECISION) END",
         is_nan="{0} = 'NaN'",
-        is_text="CAST(PG_TYPEOF({0}) AS TEXT) ~ 'text|char'",
+        is_text=POSTGRES_TEXT,
         without_zeros=TRIMMED_ZEROS,
         fence="OFFSET 0",
         exponent="",

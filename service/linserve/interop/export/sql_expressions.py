@@ -137,7 +137,7 @@ class SqlWriter:
             case "named" | "score":
                 return self._name(data, operands[0], formula.operation == "score")
             case "number":
-                return Sql(self._fill(rules.number or "CAST({0} AS {double})", self._column(data)))
+                return Sql(self._fill(rules.number, self._column(data)))
             case "number, not text":
                 number = self.write(Expression("number", (), data))
                 is_text = rules.is_text and self._fill(rules.is_text, self._column(data))
