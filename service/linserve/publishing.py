@@ -44,11 +44,13 @@ def publish(
             raise Invalid("from_feedback needs like, to name the model whose traffic it learns from.", "missing_option")
         if data is not None:
             raise Invalid("from_feedback trains on labelled traffic alone. Remove it, or the data.", "invalid_option")
-        from linserve.feedback.labelled import training_table
+        from linserve.feedback.labelled import finish_erasures, training_table
 
         table, ids = training_table(store, earlier.card, options)
         model = train(table, options, like=earlier, executor=LOCAL)
-        return save(replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids)))
+        card = save(replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids)))
+        finish_erasures(store, earlier.card.name, card)
+        return card
     if not options.append:
         return save(train(data, options, like=earlier))
     base = _live(store, options.name)

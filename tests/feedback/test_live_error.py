@@ -1,6 +1,7 @@
 """Outcomes meet their records, count once, and give the metrics that evaluating the same rows gives."""
 
 import json
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -15,6 +16,7 @@ from linserve.cli import main
 from linserve.errors import Invalid
 from linserve.feedback.ids import id_text, sampled
 from linserve.feedback.records import inputs_of
+from linserve.feedback.suppression import suppressed
 from linserve.model.metric_names import finite
 from tests.feedback.support import sales, serve, stored_text, trained
 
@@ -241,7 +243,7 @@ def test_the_commands(tmp_path, model):
     assert "That is clearly worse" in run("performance", "houses")
     assert json.loads(run("records", "houses", "--id", 5))["input_area"] == sales(200, seed=1)["area"][5]
     erased = json.loads(run("erase", "houses", 5, 6, "--json"))
-    assert erased == {"model": "houses", "records": 2, "outcomes": 2, "learned_by": []}
+    assert erased == {"model": "houses", "records": 2, "outcomes": 2, "learned_by": [], "held_by": []}
     assert json.loads(run("performance", "houses", "--json"))["versions"][0]["rows"] == 198
     assert "not being recorded" in run("record", "houses", "--stop")
 
@@ -280,11 +282,74 @@ def test_tables_that_differ_only_in_an_unseen_level_both_count(traffic):
     assert traffic.measure().outcomes == 2
 
 
-def test_an_erasure_names_the_versions_that_learned_the_row(traffic):
+@pytest.mark.parametrize("target", ["price", "log(price)", "band"])
+def test_rows_of_the_training_table_do_not_flatter_the_live_error(tmp_path, target):
+    model, traffic, fresh = trained(tmp_path, target), linserve.Traffic("houses", tmp_path), sales(100, seed=3)
+    receipt = traffic.feedback(pl.concat([sales(600)[200:], fresh]).sample(fraction=1, shuffle=True, seed=0))
+    assert receipt.notes[-1].message.startswith("400 of 500 rows")
+    report = traffic.measure()
+    assert (report.trained_on, rows_by_version(report), traffic.labelled().height) == (400, {1: 100}, 500)
+    assert report.versions[0].metrics["cost"] == pytest.approx(linserve.evaluate(model, fresh)["cost"])
+
+
+def test_fresh_rows_that_equal_training_rows_by_chance_are_measured(tmp_path):
+    trained(tmp_path, "sold", features=["city"])
+    traffic = linserve.Traffic("houses", tmp_path)
+    traffic.feedback(sales(300, seed=1))
+    assert rows_by_version(traffic.measure()) == {1: 300}
+
+
+@pytest.mark.parametrize(
+    ("rows_by_day", "withheld"),
+    [([1], [0]), ([4, 9, 6], [0, 2]), ([3, 2, 9], [0, 1]), ([5, 9], []), ([1, *[0] * 9, 60, 70], [0, 1])],
+)
+def test_a_reader_cannot_work_out_the_error_of_a_few_rows(traffic, model, rows_by_day, withheld):
+    for day, rows in enumerate(rows_by_day):
+        if rows:
+            ids, table = [f"{day}-{row}" for row in range(rows)], sales(rows, day + 1)
+            serve(traffic, model, table, ids, days_ago=len(rows_by_day) - day)
+            traffic.feedback(ids=ids, actuals=table["price"])
+    report = suppressed(traffic.measure())
+    (version,) = report.versions
+    assert [at for at, period in enumerate(report.periods) if not period.metrics] == withheld
+    assert bool(version.metrics) is (sum(rows_by_day) >= 5)
+    assert version.recent is None or version.recent.rows == version.rows
+
+
+def test_an_erasure_reaches_the_versions_that_learned_the_row(tmp_path, traffic):
+    table = sales(400, 1).with_row_index("id")
+    table[5, "area"] = 77.7771
     for rows in (200, 400):
-        traffic.feedback(sales(rows, 1).with_row_index("id"))
-        linserve.train(None, like="houses", from_feedback=True, store=traffic.store)
-    assert [traffic.erase([each]).learned_by for each in (5, 300, 999)] == [[2, 3], [3], []]
+        traffic.feedback(table[:rows])
+        linserve.train(like="houses", from_feedback=True, promote="always", store=tmp_path)
+    linserve.train(sales(50, 2), name="houses", append=True, store=tmp_path)
+    before = [traffic.store.load(f"houses@{version}") for version in (2, 3, 4)]
+    secret = np.float64(77.7771).tobytes().decode("latin-1")
+    assert secret in stored_text(tmp_path / "models")
+    assert [traffic.erase([each]).learned_by for each in (5, 300, 999)] == [[2, 3, 4], [3, 4], []]
+    assert secret not in stored_text(tmp_path / "models")
+    for model, erased in zip(before, (1, 2, 2), strict=True):
+        after = traffic.store.load(model.card.reference)
+        assert (after.card, after.predict(table).tolist()) == (model.card, model.predict(table).tolist())
+        assert len(after.sample.row) == len(model.sample.row) - erased
+
+
+def test_an_erasure_reaches_a_version_that_is_being_trained(tmp_path, traffic):
+    traffic.feedback(sales(400, 1).with_row_index("id"))
+    pending = [5]
+    model = linserve.train(
+        like="houses", from_feedback=True, store=tmp_path, progress=lambda _: pending and traffic.erase([pending.pop()])
+    )
+    assert (model.card.rows.used, len(model.sample.row)) == (400, 399)
+
+
+def test_an_erasure_names_a_version_whose_rows_it_cannot_find(tmp_path, traffic):
+    traffic.feedback(sales(400, 1).with_row_index("id"))
+    model = linserve.train(like="houses", from_feedback=True, store=tmp_path)
+    traffic.store.save(replace(model, row_hashes=replace(model.row_hashes, ids=np.sort(model.row_hashes.ids))))
+    erased = traffic.erase([5])
+    assert (erased.learned_by, erased.held_by) == ([2, 3], [3])
+    assert len(traffic.store.sample("houses@3").row) == 400
 
 
 def test_outcomes_outlast_damage_to_the_log_entry_that_began_their_recording(tmp_path, model):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import linserve
@@ -132,3 +133,74 @@ def test_an_append_does_not_read_the_versions_that_the_history_has_forgotten(fol
     monkeypatch.setattr(fresh.backend, "get", lambda key, *span: keys.append(key) or get(key, *span))
     append(fresh, 6)
     assert {key for key in keys if "/versions/" in key} == {"models/default/versions/0000000006.linserve"}
+
+
+def measured(rows, seed=0):
+    a, noise = np.random.default_rng(seed).normal(size=(2, rows))
+    return pl.DataFrame({"a": a, "city": np.where(noise > 1, "Nice", "Lyon"), "y": 2 * a + noise})
+
+
+@pytest.mark.parametrize(
+    ("cut", "message"),
+    [
+        (lambda rows: rows[95:105], "These rows are already part of default@2"),
+        (lambda rows: rows[:200].reverse(), "holds every row"),
+        (lambda rows: rows.sort("a"), "holds every row"),
+        (lambda rows: rows[150:], "from .*line 2 to .*line 51 are already"),
+    ],
+)
+def test_rows_that_come_again_in_another_file_are_refused(folder, tmp_path, cut, message):
+    rows = measured(300)
+    linserve.train(rows[:100], target="y", store=folder)
+    linserve.train(rows[100:200], append=True, store=folder)
+    cut(rows).write_csv(tmp_path / "again.csv")
+    with refused(Conflict, "already_appended", message):
+        linserve.train(tmp_path / "again.csv", append=True, store=folder)
+    assert linserve.train(rows[200:], append=True, store=folder).card.rows.used == 300
+
+
+HONEST_REPEATS = {
+    "discrete": lambda rng: {"a": rng.integers(4, size=200), "y": rng.integers(3, size=200)},
+    "rounded and sorted": lambda rng: {
+        "a": np.sort(rng.normal(size=2000)).round(1),
+        "y": rng.normal(size=2000).round(1),
+    },
+    "a replicated experiment": lambda rng: {"a": np.arange(60), "y": np.arange(60) + rng.normal(0, 6, 60) > 30},
+    "rents that seldom change": lambda rng: {"a": np.arange(200), "y": np.arange(200) + (rng.random(200) < 0.1)},
+}
+
+
+@pytest.mark.parametrize("table", HONEST_REPEATS.values(), ids=HONEST_REPEATS)
+def test_fresh_rows_that_repeat_earlier_values_are_appended(folder, table):
+    rng, options = np.random.default_rng(0), {"promote": "always", "store": folder}
+    rows = linserve.train(table(rng), target="y", algorithm="linear", **options).card.rows.used
+    assert [linserve.train(table(rng), append=True, **options) for _ in range(3)][-1].card.rows.used == 4 * rows
+
+
+def test_small_appends_store_little_and_come_back_whole(store, monkeypatch):
+    monkeypatch.setattr("linserve.model.fingerprints.LISTED_TABLES", 2)
+    monkeypatch.setattr("linserve.training.comparison.row_hashes.MOST_HASHES", 3050)
+    saved, save = [], store.save
+    monkeypatch.setattr(store, "save", lambda model, **options: saved.append(model) or save(model, **options))
+    publish(store, measured(3000), parse_options({"target": "y"}))
+    for seed in range(1, 13):
+        rows = measured(20, seed).with_columns(pl.col("city").replace("Nice", "Albi" if seed == 7 else "Nice"))
+        publish(store, rows, parse_options({"append": True}))
+    sizes = [len(store.backend.get(f"models/default/versions/{n:010}.linserve")) for n in range(1, 14)]
+    # The new level changes the codes of the others.
+    assert [number for number, size in enumerate(sizes, 1) if size > sizes[0] / 3] == [1, 2, 3, 8]
+
+    def assert_whole(version):
+        loaded, model = Store(store.location).load(f"default@{version}"), saved[version - 1]
+        np.testing.assert_equal(vars(loaded.sample), vars(model.sample) | {"columns": dict(model.sample.columns)})
+        np.testing.assert_equal(np.sort(loaded.row_hashes.hashes), np.sort(model.row_hashes.hashes))
+        np.testing.assert_equal(loaded.unlisted_tables, model.unlisted_tables)
+
+    for version in range(1, 14):
+        assert_whole(version)
+    assert len(store.backend.list("models/default/bases")) == 2
+    store.prune("default", 2)
+    assert store.backend.list("models/default/bases") == ["0000000008.linserve"]
+    assert_whole(13)
+    store.delete("default", force=True)
+    assert not store.backend.list("models/default/bases")

@@ -81,6 +81,19 @@ def test_serving_and_listing_leave_the_training_data_unread(store, monkeypatch):
     assert counts["bytes"] < 60_000
 
 
+def test_a_version_that_is_rewritten_while_it_is_being_read_is_not_taken_for_damaged(store):
+    store.save(with_training_data(model(), 2000))
+    file = VersionFile(store.backend, "houses", 1)
+    store.rewrite("houses", 1, lambda stored: replace(stored, sample=stored.sample.take(slice(1, None))))
+    assert file.model(training_data=True).sample.row[0] == 1
+
+
+def test_rewriting_does_not_bring_back_a_version_that_was_deleted_meanwhile(store):
+    fill(store, 2)
+    store.rewrite("houses", 1, lambda stored: store.delete("houses@1") and replace(stored))
+    assert store.backend.get(version_key("houses", 1)) is None
+
+
 def test_a_change_to_any_byte_is_noticed(folder):
     folder.save(with_training_data(model(), 3))
     whole = folder.backend.get(version_key("houses", 1))

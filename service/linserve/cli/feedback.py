@@ -118,9 +118,12 @@ def erase_command(name: str, ids: Sequence[str], store: str, as_json: bool) -> N
         print_json(erased)
     else:
         click.echo(f"Erased from {name}: records {erased.records:,}, outcomes {erased.outcomes:,}.")
-        if erased.learned_by:
-            versions = ", ".join(f"{name}@{version}" for version in erased.learned_by)
-            click.echo(f"These versions were trained on those rows, and may hold them until deleted: {versions}.")
+        for versions, message in (
+            (erased.learned_by, "These versions keep the coefficients that they learned from those rows"),
+            (erased.held_by, "These may also hold the rows themselves, until they are deleted"),
+        ):
+            if versions:
+                click.echo(f"{message}: {', '.join(f'{name}@{version}' for version in versions)}.")
 
 
 def _traffic(name: str, store: str) -> "Traffic":

@@ -76,6 +76,12 @@ class Archive:
         self.files.create(erasure, hash_texts(ids).tobytes())
         return self._apply([erasure])
 
+    def erased_ids(self, erasure: File) -> NDArray[np.uint64]:
+        """The hashes of an erasure's ids."""
+        if erasure not in self._erased:
+            self._erased[erasure] = np.frombuffer(self.files.get(erasure) or b"", "<u8")
+        return self._erased[erasure]
+
     def tidy(self) -> None:
         """Merge small files, and end old erasures. Those are applied once more, in case a writer was killed."""
         for kind in (RECORDS, OUTCOMES):
@@ -101,7 +107,9 @@ class Archive:
             by_types.setdefault(tuple(frame.dtypes), []).append(file)
         for files in by_types.values():
             if len(files) > 1:
-                merged = pl.concat(frames[file] for file in files).unique(maintain_order=True)
+                merged = pl.concat(frames[file] for file in files)
+                if merged.hash_rows().n_unique() < merged.height:  # This is ten times quicker than `unique`.
+                    merged = merged.unique(maintain_order=True)
                 self.write(files[0].kind, merged, files[0].version)
                 self.files.delete(files)
 
@@ -139,17 +147,12 @@ class Archive:
         if not len(older):
             return erased
         hashes = hash_texts(frame["id"].gather(older).to_list())
-        lists = [self._hashes_in(erasure) for erasure in erasures]
+        lists = [self.erased_ids(erasure) for erasure in erasures]
         suspects = np.flatnonzero(np.isin(hashes, np.concatenate(lists)))
         for erasure, listed in zip(erasures, lists, strict=True):
             rows = older[suspects[np.isin(hashes[suspects], listed)]]
             erased[rows[times[rows] <= erasure.latest]] = True
         return erased
-
-    def _hashes_in(self, erasure: File) -> NDArray[np.uint64]:
-        if erasure not in self._erased:
-            self._erased[erasure] = np.frombuffer(self.files.get(erasure) or b"", "<u8")
-        return self._erased[erasure]
 
     def _require_model(self) -> None:
         if not self.store.still_records(self.files):

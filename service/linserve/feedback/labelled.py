@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
 from linserve.errors import Invalid, listed, quoted
+from linserve.feedback.archive import Archive
+from linserve.feedback.learned import erase_from_versions
 from linserve.feedback.records import inputs_of
 from linserve.feedback.traffic import Traffic
 from linserve.model import Card
@@ -49,7 +50,7 @@ def labelled_table(
 
 
 def training_table(store: Store, like: Card, options: Options) -> tuple[pl.DataFrame, Hashes]:
-    """The table for `from_feedback`, and its ids' hashes in order. An `order_by` that is no input is the rows' time."""
+    """The table for `from_feedback`, and the hashes of its ids. An `order_by` that is no input is the rows' time."""
     inputs = [column.name for column in like.inputs]
     recorded = Names([*inputs, like.target])
     for option in ("weights", "group_by"):
@@ -58,11 +59,14 @@ def training_table(store: Store, like: Card, options: Options) -> tuple[pl.DataF
             raise Invalid(message, "missing_column", column=column)
     order_by = options.order_by
     is_unrecorded = order_by and fold(order_by) != NO_ORDER and not recorded.get(order_by)
-    traffic = Traffic(like.name, store)
-    table, ids = labelled_table(
-        traffic, inputs, like.target, options.feedback_days, order_by if is_unrecorded else None
-    )
-    return table, np.sort(ids)
+    time_column = order_by if is_unrecorded else None
+    return labelled_table(Traffic(like.name, store), inputs, like.target, options.feedback_days, time_column)
+
+
+def finish_erasures(store: Store, source: str, trained: Card) -> None:
+    """An id may have been erased from the traffic of `source` while a version was being trained on it."""
+    if (files := store.traffic_files(source)) and trained.version:
+        erase_from_versions(Archive(store, files), trained.name, [trained.version])
 
 
 def _nothing_labelled(name: str, days: float | None, lacking: Sequence[str]) -> Invalid:

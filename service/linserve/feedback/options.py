@@ -53,6 +53,7 @@ class Erased(msgspec.Struct):
     model: str
     records: int
     outcomes: int
-    learned_by: Annotated[
-        list[int], about("The versions that were trained on these ids, and may hold their rows until they are deleted.")
+    learned_by: Annotated[list[int], about("The versions whose coefficients were fitted to these rows.")]
+    held_by: Annotated[
+        list[int], about("Those that release 0.3.0 trained, which may hold the rows until they are deleted.")
     ]

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Mask, Matrix, Vector
 from linserve.errors import Invalid, listed, quoted
 from linserve.feedback.archive import Archive, times_column
 from linserve.feedback.batches import AnsweredRows, VersionSummary
 from linserve.feedback.ids import ID_COLUMN, ID_RULE, checked_ids, id_text
 from linserve.feedback.options import FeedbackOptions, Receipt
-from linserve.feedback.records import records_of, values_of
+from linserve.feedback.records import TRAINED_ON, records_of, values_of
 from linserve.model import Model
 from linserve.model.prediction import predict
 from linserve.model.reading.values import described
@@ -29,16 +29,19 @@ from linserve.tables.typed import fault_at
 from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
+from linserve.training.comparison.overlap import overlap
+from linserve.training.comparison.row_hashes import RowHasher
 from linserve.training.design.rows import RowFault, Target
 
 ACTUAL = "actual"
 
 
 class OutcomeRows(NamedTuple):
-    """The rows of a block that have an outcome. `batch` is set for labelled rows."""
+    """The rows of a block that have an outcome, which the family encodes as `y`. `batch` is set for labelled rows."""
 
     ids: list[str]
     actual: pl.Series
+    y: Vector
     batch: AnsweredRows | None
 
 
@@ -99,19 +102,29 @@ class OutcomeTable:
     def store_in(self, archive: Archive) -> Receipt:
         """Each block is a microsecond later than the one before, so that the last outcome for an id counts."""
         card, first = self._model.card, archive.next_time(OUTCOMES, ERASURES)
+        is_trained, start = np.zeros(self._accepted, bool), 0
         if self._is_labelled:
             archive.write_summary(VersionSummary.of(self._model))
+            is_trained = self._training_rows(archive.store.with_training_rows(self._model))
         for time, rows in enumerate(self._rows(first), first):
             ids = pl.Series(rows.ids, dtype=pl.String)
-            is_last = ids.is_last_distinct()
+            is_last, own = ids.is_last_distinct(), pl.Series(is_trained[start : (start := start + len(ids))])
             if rows.batch:
-                archive.write(RECORDS, records_of(rows.batch, time).filter(is_last), rows.batch.summary.version)
+                source = pl.when(own).then(pl.lit(TRAINED_ON)).otherwise("source")
+                records = records_of(rows.batch, time).with_columns(source=source)
+                archive.write(RECORDS, records.filter(is_last), rows.batch.summary.version)
             columns = {"id": ids, ACTUAL: rows.actual, "received": times_column(np.full(len(ids), time))}
             archive.write(OUTCOMES, pl.DataFrame(columns).filter(is_last))
         notes = [*self._reader.notes, *self._reader.warnings]
         if blank := self._reader.rows - self._accepted:
             message = f"{blank:,} of {self._reader.rows:,} rows have no outcome, and were left out."
             notes.append(Note("rows_without_outcome", message, self._actual.name))
+        if trained := int(is_trained.sum()):
+            message = (
+                f"{trained:,} of {self._accepted:,} rows are, or may be, among those that {card.reference} was trained "
+                "on. They are stored, but left out of its live error."
+            )
+            notes.append(Note("trained_rows_skipped", message))
         if not (self._is_labelled or archive.files.recording.keep_days):
             message = (
                 f"{card.name} has never been recorded, so these outcomes have no predictions to meet. "
@@ -119,6 +132,13 @@ class OutcomeTable:
             )
             notes.append(Note("not_recorded", message))
         return Receipt(card.name, self._accepted, card.version if self._is_labelled else None, notes)
+
+    def _training_rows(self, model: Model) -> Mask:
+        """Which of the labelled rows the version was trained on. Only the whole table can tell that from chance."""
+        hasher = RowHasher.of(model)
+        columns = [self._inputs.index(column) for column in hasher.inputs]
+        hashes = [hasher(rows.batch.cells[:, columns], rows.y) for rows in self._rows(0) if rows.batch]
+        return overlap(model, np.concatenate(hashes), None).trained
 
     def _hash_of_values(self) -> str:
         """Levels count by their text and columns by their name, since codes and order change with the version."""
@@ -143,14 +163,14 @@ class OutcomeTable:
                 raise block.fault(int(row))
             if len(kept):
                 try:
-                    self._target.encode(actual[kept], kept)
+                    y = self._target.encode(actual[kept], kept)
                 except RowFault as fault:
                     row, problem, code, _ = fault.args
                     raise fault_at(block.positions.place(row), problem, code, self._actual.name) from None
                 texts = {name: series.gather(kept) for name, series in _columns_by_name(frame).items()}
                 ids = self._ids(block, kept, texts, start)
                 batch = self._scored(block, kept, texts, ids, time) if self._is_labelled else None
-                yield OutcomeRows(ids, values_of(self._actual, actual[kept]), batch)
+                yield OutcomeRows(ids, values_of(self._actual, actual[kept]), y, batch)
             start += frame.height
 
     def _ids(self, block: InputBlock, kept: Any, texts: Mapping[str, pl.Series], start: int) -> list[str]:

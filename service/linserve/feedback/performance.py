@@ -15,7 +15,7 @@ from linserve.errors import Invalid, NotFound, Unavailable
 from linserve.families.family import Totals
 from linserve.feedback.archive import Archive
 from linserve.feedback.join import LabelledTraffic
-from linserve.feedback.records import LABELLED, inputs_of, scores_of
+from linserve.feedback.records import LABELLED, TRAINED_ON, inputs_of, scores_of
 from linserve.feedback.report import (
     CLEARLY_WORSE,
     Inventory,
@@ -26,6 +26,7 @@ from linserve.feedback.report import (
     VersionPerformance,
     store_report,
 )
+from linserve.feedback.suppression import FEWEST_SHOWN
 from linserve.model import Model
 from linserve.model.card import timestamp
 from linserve.model.hashing import hash_texts
@@ -93,7 +94,8 @@ class VersionMeasurer:
         self.days: dict[int, list[ErrorSums]] = defaultdict(list)
 
     def without_training_rows(self, block: pl.DataFrame) -> pl.DataFrame:
-        """Labelled rows that come again after a retrain would flatter it. A served id may be a new case, and stays."""
+        """Labelled rows that the version was trained on would flatter it. A served id may be a new case, and stays."""
+        block = block.filter(pl.col("source") != TRAINED_ON)
         is_labelled = (block["source"] == LABELLED).to_numpy()
         if self._learned_ids is None or not is_labelled.any():
             return block
@@ -162,8 +164,10 @@ class VersionMeasurer:
         """The bound treats the ratio's logarithm as normal, and the card's losses as varying like the live ones."""
         sums: list[ErrorSums] = []
         days = sorted(self.days, reverse=True)
+        total = sum(map(_rows, self.days.values()))
         for day in days:
-            if day <= days[0] - RECENT_DAYS and _rows(sums) >= ENOUGH_ROWS:
+            # A few rows left over could be worked out from this loss and the total.
+            if day <= days[0] - RECENT_DAYS and ENOUGH_ROWS <= _rows(sums) <= total - FEWEST_SHOWN:
                 break
             sums, first = sums + self.days[day], day
         rows, promised = _rows(sums), finite(self._summary.promised.get("cost"))

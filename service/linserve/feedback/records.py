@@ -13,9 +13,9 @@ from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.levels import UNSEEN_LEVEL, spelled
 
 INPUT, SCORE = "input_", "score_"
-# Where a record came from: a served prediction, or a labelled row that was scored when it arrived.
-PREDICTED, LABELLED = "predict", "feedback"
-# What stands for a level that the model does not know, if the request's own text cannot be had.
+# Where a record came from: a served prediction, a labelled row that was scored when it arrived, or such a row that
+# its version had been trained on.
+PREDICTED, LABELLED, TRAINED_ON = "predict", "feedback", "training"
 
 
 def write_batch(archive: Archive, batch: AnsweredRows, token: str) -> None:

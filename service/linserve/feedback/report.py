@@ -44,7 +44,7 @@ class Period(msgspec.Struct):
     day: str
     version: int
     rows: int
-    metrics: dict[str, Any]
+    metrics: Annotated[dict[str, Any], about("Empty for a day with very few rows, unless the caller is an admin.")]
 
 
 class Performance(msgspec.Struct):
@@ -59,8 +59,8 @@ class Performance(msgspec.Struct):
 
 
 def headline_metrics(report: Performance) -> list[Metric]:
-    """The few metrics to show for each day."""
-    found = with_values(*(version.metrics for version in report.versions))
+    """The few metrics to show for each day. One that no day has, such as r2 on single rows, is left out."""
+    found = with_values(*(period.metrics for period in report.periods))
     return [metric for metric, _ in found if metric.headline or metric.name in ("bias", "coverage")]
 
 

@@ -2,10 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import compress
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from linserve.errors import Conflict, Invalid
 from linserve.feedback.ids import checked_ids
@@ -17,7 +14,6 @@ from linserve.model.hashing import hash_texts
 from linserve.options import parse_fields
 from linserve.options.declaration import DEFAULT_STORE
 from linserve.store import Reference, Store, parse_reference
-from linserve.store.backends.base import each
 from linserve.store.recording import KEEP_DAYS, Recording, RecordingOptions
 from linserve.store.traffic import DAY, OUTCOMES, RECORDS, now
 
@@ -71,7 +67,6 @@ class Traffic:
         The table has the ids and the target, or every input and the target. A later outcome for an id replaces the
         earlier one. If any row is at fault, nothing is stored.
         """
-        from linserve.feedback.archive import Archive
         from linserve.feedback.outcomes import open_outcomes, table_of
 
         parsed = parse_fields(FeedbackOptions, options)
@@ -81,8 +76,7 @@ class Traffic:
         elif not (ids is None and actuals is None and instances is None):
             raise Invalid("Give either a table, or ids and actuals.", "invalid_data")
         with open_outcomes(model, data, parsed) as table:
-            files = self.store.traffic_files(self.name) or self.store.change_recording(self.name)
-            return table.store_in(Archive(self.store, files))
+            return table.store_in(self._new_or_existing_archive())
 
     def performance(self) -> Performance:
         """The live error by version and by day. A large model's report may be a few minutes old."""
@@ -91,7 +85,7 @@ class Traffic:
         return usable_report(files) or self.measure()
 
     def measure(self) -> Performance:
-        """`performance`, worked out afresh."""
+        """The live error, measured now even if a recent report is stored."""
         from linserve.feedback.performance import measure
 
         archive = self._archive()
@@ -132,12 +126,21 @@ class Traffic:
         return _stacked(frames).join(outcomes, "id", "left", maintain_order="left")
 
     def erase(self, ids: Sequence[Any]) -> Erased:
-        """Remove every record and outcome of these ids from the store, and those that servers have yet to write."""
+        """Remove every record and outcome of these ids, also from servers' buffers and from versions' samples."""
+        from linserve.feedback.learned import erase_from_versions, versions_trained_on
+
         if not (texts := checked_ids(ids)):
             raise Invalid("Give at least one id to erase.", "invalid_ids")
-        archive = self._archive()
-        removed = archive.erase(texts) if archive else {}
-        return Erased(self.name, removed.get(RECORDS, 0), removed.get(OUTCOMES, 0), self._learned_by(texts))
+        hashes = hash_texts(texts)
+        # A model that learned from another's traffic may have none of its own.
+        if not (self._archive() or versions_trained_on(self.store, self.name, hashes)):
+            return Erased(self.name, 0, 0, [], [])
+        archive = self._new_or_existing_archive()
+        removed = archive.erase(texts)
+        learned = versions_trained_on(self.store, self.name, hashes)
+        erase_from_versions(archive, self.name, list(learned))
+        held_by = [version for version, can_erase in learned.items() if not can_erase]
+        return Erased(self.name, removed[RECORDS], removed[OUTCOMES], list(learned), held_by)
 
     def tidy(self) -> None:
         """Delete what has expired, and merge small files. A server does this by itself."""
@@ -145,15 +148,6 @@ class Traffic:
             archive.files.expire()
             if needs_tidying(archive.files) and take_turn(archive.files):
                 archive.tidy()
-
-    def _learned_by(self, ids: Sequence[str]) -> list[int]:
-        hashes, versions = hash_texts(ids), self.store.state(self.name).versions
-
-        def has_learned(version: int) -> bool:
-            learned = self.store.learned_ids(self.name, version)
-            return learned is not None and bool(np.isin(hashes, learned).any())
-
-        return list(compress(versions, each(self.store.backend, has_learned, versions)))
 
     def _check_that_nothing_expires_unasked(self) -> None:
         files = self.store.traffic_files(self.name)
@@ -171,6 +165,11 @@ class Traffic:
 
         files = self.store.traffic_files(self.name)
         return Archive(self.store, files) if files else None
+
+    def _new_or_existing_archive(self) -> "Archive":
+        from linserve.feedback.archive import Archive
+
+        return self._archive() or Archive(self.store, self.store.change_recording(self.name))
 
 
 def _stacked(frames: Sequence["pl.DataFrame"]) -> "pl.DataFrame":

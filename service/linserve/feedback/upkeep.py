@@ -27,7 +27,7 @@ def mergeable(files: TrafficFiles, kind: str) -> Iterator[list[File]]:
     present = now() // length
     groups: dict[tuple[int, int, int], list[File]] = defaultdict(list)
     for file in files.files(kind):
-        if file.cells <= FILE_CELLS // 2:
+        if file.cells <= FILE_CELLS // FAN_IN:
             period = file.latest // length
             size = int(math.log(max(file.cells / SMALL_CELLS, 1), FAN_IN)) if period >= present else 0
             groups[period, file.version, size].append(file)

@@ -76,7 +76,8 @@ class Sample:
     `columns` maps each input to its cells, `target` holds a class as its index in the card's `classes`,
     and `row` counts from 0. `scores` (rows, outputs) come from the stored model, except that a `held_out`
     row has the score of the fit that never saw it. Rows of a separate test table come last. Rows that the fit
-    dropped as incomplete, or set aside as singletons, are sampled too.
+    dropped as incomplete, or set aside as singletons, are sampled too. `weights` is None if the rows have none, or if
+    release 0.3.0 sampled them.
     """
 
     row: NDArray[np.int64]
@@ -84,20 +85,30 @@ class Sample:
     target: Vector
     scores: Matrix
     held_out: NDArray[np.bool_]
+    weights: Vector | None = None
+
+    def take(self, rows: NDArray[np.bool_] | slice) -> "Sample":
+        columns = {name: cells[rows] for name, cells in self.columns.items()}
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.row[rows], columns, self.target[rows], self.scores[rows], self.held_out[rows], weights)
 
 
 @dataclass(frozen=True)
 class RowHashes:
     """What tells a version's training rows from others, so that a comparison can leave them out.
 
-    `hashes` are those of each row's target and `columns`, sorted. Only those up to `limit` are kept. `ids` are the
-    hashes of the rows' ids, if the version was trained on labelled traffic.
+    `hashes` are those of each row's target and `columns`, with an appended table's last. Only those up to `limit` are
+    kept. If the version was trained on labelled traffic, `ids` has the hash of each row's id, in the order of the rows.
+    Release 0.3.0 sorted them instead.
     """
 
     columns: tuple[str, ...]
     hashes: NDArray[np.uint64]
     limit: int
     ids: NDArray[np.uint64] | None = None
+
+    def up_to(self, limit: int) -> NDArray[np.uint64]:
+        return self.hashes if limit >= self.limit else self.hashes[self.hashes <= limit]
 
 
 @dataclass(frozen=True)

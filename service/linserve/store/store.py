@@ -86,6 +86,22 @@ class Store:
         """A version's sample of training rows, without its append state."""
         return self._read(ref, VersionFile.sample)[0]
 
+    def with_training_rows(self, model: Model) -> Model:
+        """A stored model with its sample and row hashes, but not its append state, which may be large."""
+        return replace(model, **self._read(model.card.reference, lambda file: file.training_rows(model))[0]._asdict())
+
+    def rewrite(self, name: str, version: int, change: Callable[[Model], Model]) -> None:
+        """Replace a version's object, in order to erase training rows. The change must not affect its answers."""
+        try:
+            model = self._versions.open(checked_name(name), version).model(training_data=True)
+            if (changed := change(model)) is not model:
+                self._versions.replace(changed)
+        except Damaged:
+            if version in self._log.read(name).versions:
+                raise
+        if version not in self._log.read(name).versions:  # It was deleted meanwhile.
+            self._versions.remove(name, version)
+
     def learned_ids(self, name: str, version: int) -> Hashes | None:
         """The hashed ids of the labelled traffic that a version was trained on. None if it saw none, or is gone."""
         with suppress(Unreadable):

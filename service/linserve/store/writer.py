@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from linserve.errors import Conflict, Unavailable
 from linserve.model import Card, Model
-from linserve.store.backends.base import Backend, Damaged, each
+from linserve.store.backends.base import Backend, Damaged
 from linserve.store.format.version_file import Versions
 from linserve.store.log import ModelLog
 from linserve.store.promotion import appends
@@ -40,7 +40,7 @@ class Writer:
             state = self._log.salvage(model.card.name)
             if extends is not None and (state.live != extends or state.salvaged):
                 raise Conflict(f"{state.name}@{extends} is no longer the live version.", LIVE_MOVED)
-            if card := self._try_to_save(model, state, promote, keep):
+            if card := self._try_to_save(model, state, promote, extends, keep):
                 self._set_room_aside()
                 return card
             time.sleep(next(pauses))
@@ -67,22 +67,21 @@ class Writer:
             time.sleep(next(pauses))
 
     def collect(self, state: State) -> None:
-        """Remove the objects of deleted versions, and those that killed writers left.
-
-        A number up to `highest` can never enter the log again, so even a stale `state` is safe to go by.
-        """
-        kept = set(state.versions)
         with _optional(f"Unused files of {state.name} stay until its next delete or prune"):
-            unused = [n for n in self._versions.numbers(state.name) if n <= state.highest and n not in kept]
-            each(self._backend, lambda version: self._versions.remove(state.name, version), unused)
+            self._versions.remove_unused(state)
         self._set_room_aside()
 
-    def _try_to_save(self, model: Model, state: State, promote: str, keep: int | None) -> Card | None:
+    def _try_to_save(
+        self, model: Model, state: State, promote: str, extends: int | None, keep: int | None
+    ) -> Card | None:
         """Claim a number and log it; None if `state`, on which every decision here rests, turns out stale."""
         live = self._versions.live(state)
         model = model.with_card(notes=[*model.card.notes, *appends.missed(model, state, self._versions)])
-        version = state.highest + 1
-        while not self._versions.claim(judged := judge(model.with_card(version=version), live, state, promote)):
+        # Pruning bounds the store already, so those versions need no deltas.
+        version, earlier = state.highest + 1, extends if keep is None else None
+        while not self._versions.claim(
+            judged := judge(model.with_card(version=version), live, state, promote), earlier
+        ):
             if version == state.highest + 1 and self._moves_soon(state):
                 return None
             version += 1
@@ -94,8 +93,10 @@ class Writer:
                 self.collect(after)
             return judged.card
         # A writer that salvaged a damaged log may have taken the object in.
-        if version not in self._log.salvage(state.name).versions:
+        if version not in (present := self._log.salvage(state.name)).versions:
             self._versions.remove(state.name, version)
+        if earlier and earlier not in present.versions:
+            self.collect(present)  # A base may have been written after its version was deleted.
         return None
 
     def _moves_soon(self, state: State) -> bool:

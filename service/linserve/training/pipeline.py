@@ -15,6 +15,7 @@ from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables import Arrays, bound_to
 from linserve.training.append.base import AppendBase
+from linserve.training.append.repeats import refuse_repeated_rows
 from linserve.training.classes import missed_class_notes, with_positive_class
 from linserve.training.comparison.row_hashes import hash_training_rows
 from linserve.training.describe.card import given_options_of, options_of
@@ -98,6 +99,8 @@ def train_model(
         row_hashes = None
         if hash_rows:
             row_hashes = hash_training_rows(fits.stored.plan, sample, table, mapper, base.model if base else None)
+        if base:
+            refuse_repeated_rows(base.model, row_hashes, table)
 
     stored, plan, fit = fits.stored, fits.stored.plan, fits.stored.fit
     notes = [*plan.notes, *stored.notes(sample.target, options.algorithm == "auto"), *test.notes]
@@ -157,10 +160,10 @@ def _sample(fits: Fits, test: Measurement, earlier: Rows | None) -> Sample:
         own = own.take(own.row.argsort())
     parts = [
         earlier,
-        Rows(own.cells, own.y, None, own.row + stored.split.first_row),
+        Rows(own.cells, own.y, own.weights, own.row + stored.split.first_row),
         test.sampled if is_separate else None,
     ]
-    rows = Rows.join([Rows(part.cells, part.y, None, part.row) for part in parts if part is not None])
+    rows = Rows.join([Rows(part.cells, part.y, part.weights, part.row) for part in parts if part is not None])
     scores, held_out = checked_scores(predictor, rows), np.zeros(len(rows), bool)
     if test.sampled:
         measured = test.sampled if is_separate else own

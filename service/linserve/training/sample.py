@@ -27,7 +27,7 @@ def pick_rows(rows: int, wanted: float, seed: int) -> NDArray[np.int64]:
 
 
 def sample_of(inputs: Sequence[Input], rows: Rows, scores: Matrix, held_out: NDArray[np.bool_]) -> Sample:
-    return Sample(rows.row, _Columns(inputs, rows.cells), rows.y, scores, held_out)
+    return Sample(rows.row, _Columns(inputs, rows.cells), rows.y, scores, held_out, rows.weights)
 
 
 class _Columns(Mapping[str, Vector]):

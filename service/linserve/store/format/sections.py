@@ -124,6 +124,8 @@ def to_parameters(section: Section) -> Parameters:
 def from_sample(sample: Sample) -> Section:
     columns = {f"column/{name}": cells for name, cells in sample.columns.items()}
     arrays = {"row": sample.row, "target": sample.target, "scores": sample.scores, "held_out": sample.held_out}
+    if sample.weights is not None:
+        arrays["weights"] = sample.weights
     return Section({"columns": list(sample.columns)}, {**arrays, **columns})
 
 
@@ -135,6 +137,7 @@ def to_sample(section: Section) -> Sample:
         target=arrays["target"],
         scores=arrays["scores"],
         held_out=arrays["held_out"],
+        weights=arrays.get("weights"),
     )
 
 

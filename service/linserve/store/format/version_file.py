@@ -3,22 +3,29 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from linserve.model import Card, Model
 from linserve.model.hashing import Hashes
-from linserve.model.parts import Sample
+from linserve.model.parts import RowHashes, Sample
 from linserve.options.declaration import NO_ORDER
-from linserve.store.backends.base import Backend, Damaged
-from linserve.store.format import sections
+from linserve.store.backends.base import Backend, Damaged, each, numbered
+from linserve.store.format import deltas, sections
+from linserve.store.format.deltas import TrainingRows
 from linserve.store.format.envelope import checksum, damaged, seal, sealed_size, too_new, unseal
 from linserve.store.format.oldest import oldest_format
+from linserve.store.format.sections import Section
 from linserve.store.listing import headline
 from linserve.store.state import State
 
+# The folders of a model's versions, and of the bases of their deltas. A base has the number of the version it copies.
+VERSIONS, BASES = "versions", "bases"
+# What follows a section's name if it holds a delta.
+DELTA = "_delta"
 # One request of this size brings the header, and usually the card and parameters too.
 _FIRST_READ = 16 << 10
 
@@ -33,8 +40,8 @@ class Versions:
         # As JSON text, a header takes a quarter of the memory that its dicts do.
         self._cached_header = lru_cache(maxsize=10_000)(self._header_text)
 
-    def numbers(self, name: str) -> list[int]:
-        stems = (file.removesuffix(".linserve") for file in self.backend.list(f"models/{name}/versions"))
+    def numbers(self, name: str, folder: str = VERSIONS) -> list[int]:
+        stems = (file.removesuffix(".linserve") for file in self.backend.list(f"models/{name}/{folder}"))
         return [int(stem) for stem in stems if stem.isdecimal()]
 
     def open(self, name: str, version: int) -> "VersionFile":
@@ -47,16 +54,42 @@ class Versions:
             with suppress(Damaged):
                 file = self.open(state.name, state.live)
                 model = file.model(training_data=False)
-                model = replace(model, sample=file.sample())
+                model = replace(model, sample=file.sample(model))
         return model
 
-    def claim(self, model: Model) -> bool:
-        """Write a model under the name and number on its card, unless that number is taken."""
-        assert model.card.version is not None
-        return self.backend.create(version_key(model.card.name, model.card.version), _encode(model))
+    def claim(self, model: Model, extends: int | None = None) -> bool:
+        """Write a model under the name and number on its card, unless that number is taken.
 
-    def remove(self, name: str, version: int) -> None:
-        self.backend.delete(version_key(name, version))
+        If it `extends` a version by an append, its training rows may be stored as a delta.
+        """
+        assert model.card.version is not None
+        delta = None if extends is None else self._delta(model, extends)
+        return self.backend.create(version_key(model.card.name, model.card.version), _encode(model, delta))
+
+    def replace(self, model: Model) -> None:
+        assert model.card.version is not None
+        self.backend.replace(version_key(model.card.name, model.card.version), _encode(model))
+
+    def remove(self, name: str, version: int, folder: str = VERSIONS) -> None:
+        self.backend.delete(version_key(name, version, folder))
+
+    def remove_unused(self, state: State) -> None:
+        """Remove the objects of deleted versions and their bases, and those that killed writers left.
+
+        Even a stale `state` is safe to go by. A number up to `highest` can never enter the log again, and a new
+        version's base is that of a stored version or a copy of one.
+        """
+        name, kept = state.name, set(state.versions)
+
+        def unlisted(folder: str) -> set[int]:
+            return {number for number in self.numbers(name, folder) if number <= state.highest} - kept
+
+        each(self.backend, lambda version: self.remove(name, version), sorted(unlisted(VERSIONS)))
+        if bases := unlisted(BASES):
+            used = each(
+                self.backend, lambda version: self.header(name, version, state.origin).get("base"), state.versions
+            )
+            each(self.backend, lambda base: self.remove(name, base, BASES), sorted(bases.difference(used)))
 
     def header(self, name: str, version: int, origin: str) -> dict[str, Any]:
         """A version's header, cached. The log's `origin` tells it from that of an emptied store's version."""
@@ -66,17 +99,35 @@ class Versions:
     def _header_text(self, name: str, version: int, origin: str) -> bytes:
         return msgspec.json.encode(self.open(name, version).header)
 
+    def _delta(self, model: Model, extends: int) -> tuple[int, dict[str, Section]] | None:
+        """A base and the model's delta from it. It is the extended version's base or, failing that, a new one."""
+        name, version, rows = model.card.name, model.card.version or 0, TrainingRows.of(model)
+        # The first few appends stay whole. So do rows that have ids, which an erasure must reach.
+        if rows.unlisted_tables is None or rows.row_hashes is None or rows.row_hashes.ids is not None:
+            return None
+        with suppress(Damaged):
+            file = self.open(name, extends)
+            if file.base and (added := deltas.delta(rows, file.base.training_rows(), version - file.header["base"])):
+                return file.header["base"], added
+            if added := deltas.delta(rows, base := file.training_rows(), 1):
+                data = _assemble({"name": name, "version": extends}, base.sections(), 1)
+                self.backend.create(version_key(name, extends, BASES), data)
+                return extends, added
+        return None
 
-def version_key(name: str, version: int) -> str:
-    return f"models/{name}/versions/{version:010}.linserve"
+
+def version_key(name: str, version: int, folder: str = VERSIONS) -> str:
+    return f"models/{name}/{folder}/{numbered(version)}.linserve"
 
 
-def _append_section(card: Card) -> str:
-    """Where release 0.2.0 would append wrongly, the summaries have a name that it does not know, so it refuses to.
+def _append_section(card: Card, has_delta: bool) -> str:
+    """Where an older release would append wrongly, the summaries have a name that it does not know, so it refuses to.
 
-    It finds a repeated table only among those that the card lists, holds rows out only at random, and has only
-    classical standard errors.
+    Release 0.3.0 cannot read a delta. Release 0.2.0 finds a repeated table only among those that the card lists, holds
+    rows out only at random, and has only classical standard errors.
     """
+    if has_delta:
+        return "summaries"
     options = card.options
     is_plain = (
         card.provenance.tables == len(card.provenance.fingerprints)
@@ -87,17 +138,29 @@ def _append_section(card: Card) -> str:
     return "memory" if is_plain else "append_state"
 
 
-def _encode(model: Model) -> bytes:
-    card = model.card
+def _encode(model: Model, delta: tuple[int, dict[str, Section]] | None = None) -> bytes:
+    card, rows, tables = model.card, TrainingRows.of(model), model.card.provenance.fingerprints
+    header = {
+        "name": card.name,
+        "version": card.version,
+        "headline": headline(card),
+        "append": {"first_table": tables[0], "last_table": tables[-1]} if len(tables) > 1 else None,
+        "has_ids": model.row_hashes is not None and model.row_hashes.ids is not None,
+    }
     parts = {"card": sections.from_card(card), "parameters": sections.from_parameters(model.parameters)}
-    if model.sample is not None:
-        parts["sample"] = sections.from_sample(model.sample)
+    if delta:
+        header["base"] = delta[0]
+        parts |= {name + DELTA: section for name, section in delta[1].items()}
+    else:
+        # Release 0.3.0 searches the hashes without sorting them.
+        ordered = rows.row_hashes and replace(rows.row_hashes, hashes=np.sort(rows.row_hashes.hashes))
+        parts |= rows._replace(row_hashes=ordered).sections()
     if model.append_state is not None:
-        parts[_append_section(model.card)] = sections.from_append_state(model.append_state)
-    if model.unlisted_tables is not None:
-        parts["unlisted_tables"] = sections.Section({}, {"hashes": model.unlisted_tables})
-    if model.row_hashes is not None:
-        parts["row_hashes"] = sections.from_row_hashes(model.row_hashes)
+        parts[_append_section(card, bool(delta))] = sections.from_append_state(model.append_state)
+    return _assemble(header, parts, oldest_format(model))
+
+
+def _assemble(header: dict[str, Any], parts: dict[str, Section], format: int) -> bytes:
     body: list[bytes | memoryview] = []
     index, offset = {}, 0
     for part, section in parts.items():
@@ -106,30 +169,22 @@ def _encode(model: Model) -> bytes:
         index[part] = {"offset": offset, "length": length, "checksum": checksum(*pieces)}
         body += pieces
         offset += length
-    tables = card.provenance.fingerprints
-    header = {
-        "name": card.name,
-        "version": card.version,
-        "headline": headline(card),
-        "append": {"first_table": tables[0], "last_table": tables[-1]} if len(tables) > 1 else None,
-        "has_ids": model.row_hashes is not None and model.row_hashes.ids is not None,
-        "sections": index,
-    }
-    return b"".join([seal(header, oldest_format(model)), *body])
+    return b"".join([seal(header | {"sections": index}, format), *body])
 
 
 class VersionFile:
     """Opening reads the header. A section is fetched, and checked, when it is asked for."""
 
-    def __init__(self, backend: Backend, name: str, version: int) -> None:
-        self._backend = backend
-        self._key = version_key(name, version)
-        self._what = f"Version {name}@{version} ({self._key} in the store)"
-        self._front = self._fetch(0, _FIRST_READ)
-        self._body = sealed_size(self._front)
-        self.header: dict[str, Any] = unseal(self._bytes(0, self._body), self._what)
-        if (self.header["name"], self.header["version"]) != (name, version):
-            raise damaged(self._what, f"holds {self.header['name']}@{self.header['version']} instead")
+    def __init__(self, backend: Backend, name: str, version: int, folder: str = VERSIONS) -> None:
+        self._backend, self._name, self._version = backend, name, version
+        self._key = version_key(name, version, folder)
+        what = f"Version {name}@{version}" if folder == VERSIONS else f"A file of {name}'s training rows"
+        self._what = f"{what} ({self._key} in the store)"
+        self._read_header()
+
+    @cached_property
+    def base(self) -> "VersionFile | None":
+        return VersionFile(self._backend, self._name, self.header["base"], BASES) if "base" in self.header else None
 
     def card(self) -> Card:
         card = self._decoded("card", sections.to_card)
@@ -137,42 +192,64 @@ class VersionFile:
         lacks_means = not card.imputed_means and any(c.imputed and c.type != "category" for c in card.inputs)
         return self.model(training_data=False).card if lacks_means else card
 
-    def sample(self) -> Sample | None:
-        return sections.to_sample(self._section("sample")) if "sample" in self.header["sections"] else None
+    def sample(self, model: Model | None = None) -> Sample | None:
+        """`model` is this version, if the caller has read it already."""
+        if self.base and (earlier := self.base.sample()):
+            return deltas.whole_sample(
+                earlier, self._section("sample" + DELTA), model or self.model(training_data=False)
+            )
+        return self._optional("sample", sections.to_sample)
+
+    def row_hashes(self) -> RowHashes | None:
+        if self.base and (earlier := self.base.row_hashes()):
+            return deltas.whole_hashes(earlier, sections.to_row_hashes(self._section("row_hashes" + DELTA)))
+        return self._optional("row_hashes", sections.to_row_hashes)
 
     def unlisted_tables(self) -> Hashes | None:
-        is_stored = "unlisted_tables" in self.header["sections"]
-        return self._section("unlisted_tables").arrays["hashes"] if is_stored else None
+        if self.base and (earlier := self.base.unlisted_tables()) is not None:
+            return np.concatenate([earlier, self._section("unlisted_tables" + DELTA).arrays["hashes"]])
+        return self._optional("unlisted_tables", lambda section: section.arrays["hashes"])
+
+    def training_rows(self, model: Model | None = None) -> TrainingRows:
+        return TrainingRows(self.sample(model), self.row_hashes(), self.unlisted_tables())
 
     def learned_ids(self) -> Hashes | None:
-        return sections.to_row_hashes(self._section("row_hashes")).ids if self.header.get("has_ids") else None
+        return rows.ids if self.header.get("has_ids") and (rows := self.row_hashes()) else None
 
     def model(self, training_data: bool) -> Model:
-        card, parameters = self._decoded("card", sections.to_card), self._decoded("parameters", sections.to_parameters)
+        model = Model(self._decoded("card", sections.to_card), self._decoded("parameters", sections.to_parameters))
         if not training_data:
-            return Model(card, parameters)
-        summaries = _append_section(card)
-        append_state = (
-            self._decoded(summaries, sections.to_append_state) if summaries in self.header["sections"] else None
-        )
-        hashes = (
-            sections.to_row_hashes(self._section("row_hashes")) if "row_hashes" in self.header["sections"] else None
-        )
-        return Model(card, parameters, self.sample(), append_state, hashes, self.unlisted_tables())
+            return model
+        append_state = self._optional(_append_section(model.card, "base" in self.header), sections.to_append_state)
+        return replace(model, append_state=append_state, **self.training_rows(model)._asdict())
 
-    def _decoded(self, part: str, decode: Callable[[sections.Section], Part]) -> Part:
+    def _read_header(self) -> None:
+        self._front = self._fetch(0, _FIRST_READ)
+        self._body = sealed_size(self._front)
+        self.header: dict[str, Any] = unseal(self._bytes(0, self._body), self._what)
+        if (self.header["name"], self.header["version"]) != (self._name, self._version):
+            raise damaged(self._what, f"holds {self.header['name']}@{self.header['version']} instead")
+
+    def _optional(self, part: str, decode: Callable[[Section], Part]) -> Part | None:
+        return self._decoded(part, decode) if part in self.header["sections"] else None
+
+    def _decoded(self, part: str, decode: Callable[[Section], Part]) -> Part:
         """A family or a term that this release does not know is refused, and never served as something else."""
         try:
             return decode(self._section(part))
         except msgspec.ValidationError as error:
             raise too_new(self._what, f"holds something that this linserve does not know ({error})") from None
 
-    def _section(self, part: str) -> sections.Section:
-        place = self.header["sections"][part]
-        data = self._bytes(self._body + place["offset"], place["length"])
-        if checksum(data) != place["checksum"]:
-            raise damaged(self._what)
-        return sections.unpack(data)
+    def _section(self, part: str) -> Section:
+        while True:
+            place, front = self.header["sections"][part], self._front
+            data = self._bytes(self._body + place["offset"], place["length"])
+            if checksum(data) == place["checksum"]:
+                return sections.unpack(data)
+            # An erasure may have replaced the object since its header was read.
+            self._read_header()
+            if self._front == front:
+                raise damaged(self._what)
 
     def _bytes(self, start: int, length: int) -> bytes:
         if start + length <= len(self._front) or len(self._front) < _FIRST_READ:

@@ -19,20 +19,24 @@ DRIFT = 1.25
 class Loss(NamedTuple):
     """All that the gate knows about a kind of model. Predictions are (rows, outputs), in the target's own units.
 
-    `predict` turns scores into predictions, and `constant` gives the best prediction for every y alike.
+    `predict` turns scores into predictions, and `constant(y, weights)` gives the best one for all rows alike.
     `per_row(predictions, y)` is 0 for a perfect prediction, as a unit deviance is. A loss below `negligible` does not
     matter, and `drift` is the factor by which predictions may be rescaled.
     """
 
     predict: Callable[[Matrix], Matrix]
     per_row: Callable[[Matrix, Vector], Vector]
-    constant: Callable[[Vector], Vector]
+    constant: Callable[[Vector, Vector], Vector]
     negligible: float
     drift: float
 
-    def of_constant(self, y: Vector) -> Vector:
+    def on(self, rows: "StoredRows", predictions: Matrix) -> Vector:
+        """Each row's loss times its weight."""
+        return rows.weights * self.per_row(predictions, rows.y)
+
+    def of_constant(self, rows: "StoredRows") -> Vector:
         """The null model's loss on each row."""
-        return self.per_row(np.tile(self.constant(y), (len(y), 1)), y)
+        return self.on(rows, np.tile(self.constant(rows.y, rows.weights), (len(rows.y), 1)))
 
     def floor(self, null_losses: Vector) -> float:
         """What is added to both sides of a ratio, so that nearly perfect fits are not compared by their rounding."""
@@ -42,11 +46,11 @@ class Loss(NamedTuple):
         """The nearest factor that `drift` allows."""
         return float(np.clip(np.nan_to_num(factor, nan=1), 1 / self.drift, self.drift))
 
-    def after_drift(self, predictions: Matrix, y: Vector) -> Vector:
-        """The losses, with the predictions rescaled toward y by at most `drift` if that lowers them."""
-        first = predictions[:, 0]
-        factor = self.limited(float(np.vdot(first, y) / np.vdot(first, first)))
-        return min(self.per_row(predictions, y), self.per_row(factor * predictions, y), key=np.sum)
+    def after_drift(self, rows: "StoredRows", predictions: Matrix) -> Vector:
+        """The losses, with the predictions rescaled toward the targets by at most `drift` if that lowers them."""
+        weighted = rows.weights * predictions[:, 0]
+        factor = self.limited(float(np.vdot(weighted, rows.y) / np.vdot(weighted, predictions[:, 0])))
+        return min(self.on(rows, predictions), self.on(rows, factor * predictions), key=np.sum)
 
 
 def loss_of(card: Card, other: Card | None = None) -> Loss:
@@ -57,13 +61,11 @@ def loss_of(card: Card, other: Card | None = None) -> Loss:
     def per_row(predictions: Matrix, y: Vector) -> Vector:
         return family.loss(link.score(np.clip(predictions, *link.bounds)), y)
 
-    def constant(y: Vector) -> Vector:
-        return family.best_constant(y, np.ones(len(y)))
-
     if not family.has_classes:
-        return Loss(card.family.mean, per_row, constant, 0, DRIFT)
+        return Loss(card.family.mean, per_row, family.best_constant, 0, DRIFT)
     # Training rows flatter a log loss by about this much, even when the loss itself is near 0.
-    return Loss(family.mean, per_row, constant, 0.03 + (term_count(card) + 1) / (card.rows.used or math.inf), 1)
+    negligible = 0.03 + (term_count(card) + 1) / (card.rows.used or math.inf)
+    return Loss(family.mean, per_row, family.best_constant, negligible, 1)
 
 
 def training_costs(card: Card) -> tuple[float, float] | None:
@@ -91,11 +93,15 @@ def has_many_terms(card: Card) -> bool:
 
 
 class StoredRows(NamedTuple):
-    """Rows of a version's sample. `honest` predicts a `held_out` row by the fit that never saw it."""
+    """Rows of a version's sample, whose `weights` average 1.
+
+    `honest` predicts a `held_out` row by the fit that never saw it.
+    """
 
     owner: Card
     cells: Matrix
     y: Vector
+    weights: Vector
     honest: Matrix
     held_out: np.ndarray
 
@@ -105,14 +111,16 @@ class StoredRows(NamedTuple):
         if sample is None or not card.inputs:
             return None
         cells = np.column_stack([sample.columns[column.name] for column in card.inputs])
-        rows = StoredRows(card, cells, sample.target, loss_of(card).predict(sample.scores), sample.held_out)
+        weights = np.ones(len(cells)) if sample.weights is None else _averaging_one(sample.weights)
+        rows = StoredRows(card, cells, sample.target, weights, loss_of(card).predict(sample.scores), sample.held_out)
         if card.holdout and card.holdout.is_shifted and not has_many_terms(card):
             # The other fit had to extrapolate to a later time or to new groups, which a rival may have seen.
             return rows._replace(honest=rows.predicted_by(model), held_out=np.zeros(len(cells), bool))
         return rows
 
     def where(self, kept: np.ndarray) -> "StoredRows":
-        return StoredRows(self.owner, self.cells[kept], self.y[kept], self.honest[kept], self.held_out[kept])
+        weights = _averaging_one(self.weights[kept])
+        return StoredRows(self.owner, self.cells[kept], self.y[kept], weights, self.honest[kept], self.held_out[kept])
 
     def within(self, other: "StoredRows") -> "StoredRows":
         """These rows, with each date or number clipped to its range in `other`."""
@@ -131,3 +139,7 @@ class StoredRows(NamedTuple):
     def scored_by(self, loss: Loss, *models: Model) -> "StoredRows":
         """The rows on which each of these models has a finite loss."""
         return self.where(np.isfinite(sum(loss.per_row(self.predicted_by(model), self.y) for model in models)))
+
+
+def _averaging_one(weights: Vector) -> Vector:
+    return np.asarray(weights * len(weights) / weights.sum())

@@ -1,6 +1,7 @@
 """Is a new model clearly worse than the live one? Noise must not count, so each test asks for strong evidence.
 
-Every test compares per-row losses of predictions, under the new model's loss. The best constant is the baseline.
+Every test compares per-row losses of predictions, under the new model's loss and times the rows' weights. The best
+constant is the baseline.
 """
 
 import math
@@ -60,9 +61,9 @@ def _usable_rows(owner: Model, loss: Loss, *models: Model) -> StoredRows | None:
 def _worse_on_new_rows(model: Model, live: Model, new: StoredRows, loss: Loss, optimism: float) -> str | None:
     """Compare on the new model's held-out rows, or on all its rows if there are too few."""
     rows = new.where(new.held_out) if new.held_out.sum() >= MIN_ROWS else new
-    floor = loss.floor(loss.of_constant(new.y))
+    floor = loss.floor(loss.of_constant(new))
     predictions = rows.honest, rows.predicted_by(model), rows.predicted_by(live)
-    unseen, stored, before = (loss.per_row(each, rows.y) for each in predictions)
+    unseen, stored, before = (loss.on(rows, each) for each in predictions)
     if 1 / MARGIN < (stored.mean() + floor) / (before.mean() + floor) < MARGIN:
         # As stored, the two fit these rows alike: all that sets `unseen` apart is not having trained on them.
         return None
@@ -78,11 +79,11 @@ def _worse_on_old_rows(
 
     Relations drift, so a model with rows of its own may be worse here. One without them has no other test.
     """
-    predictions, null = old.predicted_by(model), loss.of_constant(old.y)
-    now, before = loss.after_drift(predictions, old.y), loss.per_row(old.predicted_by(live), old.y)
+    predictions, null = old.predicted_by(model), loss.of_constant(old)
+    now, before = loss.after_drift(old, predictions), loss.on(old, old.predicted_by(live))
     if new:
         # A trend over one month need not hold for the month before, and nobody will ask about that month again.
-        now = min(now, loss.after_drift(old.within(new).predicted_by(model), old.y), key=np.sum)
+        now = min(now, loss.after_drift(old, old.within(new).predicted_by(model)), key=np.sum)
     gain, floor = max(null.mean() - optimism * before.mean(), 0), loss.floor(null)
     is_useless = now.mean() > null.mean() - USELESS * gain
     if new and is_useless and is_rescaled(old.y, new.y * loss.limited(old.y.mean() / new.y.mean())):
@@ -94,7 +95,7 @@ def _worse_on_old_rows(
     if not is_worse:
         return None
     return (
-        f"on the {len(old.y):,} rows stored with that version its cost is {loss.per_row(predictions, old.y).mean():.3g}"
+        f"on the {len(old.y):,} rows stored with that version its cost is {loss.on(old, predictions).mean():.3g}"
         f" against {before.mean():.3g}, where a constant has {null.mean():.3g}"
         + (", so check that the target and the inputs mean what they did" if is_useless else "")
     )
@@ -115,16 +116,16 @@ def _input_in_other_units(
     for index in suspects:
         cells[:, index] = converted(cells[:, index], new.cells[:, index])
     as_converted = old._replace(cells=cells).predicted_by(model)
-    kept = np.isfinite(loss.per_row(as_converted, old.y))
-    rows, floor = old.where(kept), loss.floor(loss.of_constant(old.y))
+    kept = np.isfinite(loss.on(old, as_converted))
+    rows, floor = old.where(kept), loss.floor(loss.of_constant(old))
     predictions = rows.predicted_by(model), as_converted[kept], rows.predicted_by(live)
-    unconverted, mended, before = (loss.per_row(each, rows.y) + floor for each in predictions)
+    unconverted, mended, before = (loss.on(rows, each) + floor for each in predictions)
     if not _clearly_above(unconverted, mended, MARGIN):
         return None
     # Converting also moves the mean prediction, which can cancel part of a drift by chance.
     if unconverted.mean() - mended.mean() < MENDED * (unconverted.mean() - optimism * before.mean()):
         return None
-    if loss.after_drift(predictions[1], rows.y).sum() > loss.after_drift(predictions[0], rows.y).sum():
+    if loss.after_drift(rows, predictions[1]).sum() > loss.after_drift(rows, predictions[0]).sum():
         return None
     names = [model.card.inputs[index].name for index in suspects]
     now, then = (np.nanmean(each.cells[:, suspects[0]]) for each in (new, old))
@@ -163,8 +164,8 @@ def _on_whole_table(model: Model, rows: StoredRows, loss: Loss, sampled: Explain
     cost, null_cost = costs
     # A useless term removes 1 from a deviance that has no dispersion, so rare events make a table count as small.
     size = used if card.family.has_dispersion else min(used, 2 * used * null_cost)
-    share, floor = max(1 - cost / null_cost - terms / size, 0.0), loss.floor(loss.of_constant(rows.y))
-    ratio = (loss.per_row(rows.predicted_by(model), rows.y).mean() + floor) / (cost + floor)
+    share, floor = max(1 - cost / null_cost - terms / size, 0.0), loss.floor(loss.of_constant(rows))
+    ratio = (loss.on(rows, rows.predicted_by(model)).mean() + floor) / (cost + floor)
     if card.options.get("weights") or not 1 / ALIKE < ratio < ALIKE:
         return ExplainedDeviance(share, math.inf)
     return ExplainedDeviance(share, max(1 / size, sampled.variance * len(rows.y) / used))
@@ -181,8 +182,8 @@ def _explained(model: Model, rows: StoredRows, loss: Loss) -> ExplainedDeviance 
         inflation = (used - 1) / max(used - terms - 1, 1)
     if freedom < MIN_ROWS:
         return None
-    floor = loss.floor(null := loss.of_constant(rows.y))
-    losses, null = loss.per_row(predictions, rows.y) + floor, null + floor
+    floor = loss.floor(null := loss.of_constant(rows))
+    losses, null = loss.on(rows, predictions) + floor, null + floor
     # 1 / freedom holds for normal errors. The jackknife also allows for heavy tails and rare classes.
     without_each = _fisher_z(1 - (losses.sum() - losses) / (null.sum() - null))
     variance = max(1 / freedom, (len(losses) - 1) * float(np.var(without_each)))
@@ -210,6 +211,6 @@ def _optimism(live: Model, old: StoredRows | None, loss: Loss) -> float:
     expected = 1 / (max(1 - terms / used, 0.1) * max(1 - terms / (0.8 * used), 0.1)) if used else 1.0
     if old is None or not old.held_out.any():
         return expected
-    rows, floor = old.where(old.held_out), loss.floor(loss.of_constant(old.y))
-    unseen, stored = (loss.per_row(each, rows.y).mean() + floor for each in (rows.honest, rows.predicted_by(live)))
+    rows, floor = old.where(old.held_out), loss.floor(loss.of_constant(old))
+    unseen, stored = (loss.on(rows, each).mean() + floor for each in (rows.honest, rows.predicted_by(live)))
     return max(expected, float(unseen / stored))

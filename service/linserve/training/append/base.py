@@ -70,7 +70,7 @@ class AppendBase:
             elif name in given.stated and value != () and not self._agrees(name, value, kept):
                 now = "unset" if (its := self.model.card.options.get(name)) is None else quoted(its)
                 message = f"append keeps the live version's options, and its {name} is {now}. Leave {name} out."
-                raise Invalid(message, "inapplicable_option")
+                raise Invalid(message, "inapplicable_option", option="append")
         return replace(kept, **changes)
 
     def given_options(self, given: Options) -> dict[str, Any]:
@@ -141,8 +141,8 @@ class AppendBase:
         if sample is None:
             return None
         cells = np.column_stack([sample.columns[column.name] for column in plan.inputs])
-        live_plan = np.flatnonzero(~sample.held_out if self.model.card.options["test_data"] else sample.row >= 0)
-        rows = Rows(cells, sample.target, None, sample.row).take(live_plan[pick_rows(len(live_plan), wanted, 0)])
+        trained = np.flatnonzero(~sample.held_out if self.model.card.options["test_data"] else sample.row >= 0)
+        rows = Rows(cells, sample.target, sample.weights, sample.row).take(trained[pick_rows(len(trained), wanted, 0)])
         return self._recoded(rows, plan)
 
     def _recoded(self, rows: Rows, plan: Plan) -> Rows:

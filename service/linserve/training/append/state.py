@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from linserve.arrays import Vector
+from linserve.arrays import Indices, Vector
 from linserve.model.parts import AppendState
 from linserve.options import ALGORITHMS
 from linserve.solvers.summary import Summary, merge
@@ -95,6 +95,16 @@ def stored_rows(arrays: Mapping[str, Any], first_row: int) -> Rows | None:
         return None
     cells, y = arrays["aside_cells"].copy(), arrays["aside_y"]
     return Rows(cells, y, arrays.get("aside_weights"), arrays["aside_row"] - first_row)
+
+
+def without_rows(append_state: AppendState, rows: Indices) -> AppendState:
+    """The state without these rows among those set aside, or the same object if it has none of them."""
+    arrays = append_state.arrays
+    if "aside_row" not in arrays or (kept := ~np.isin(arrays["aside_row"], rows)).all():
+        return append_state
+    others = {name: array for name, array in arrays.items() if not name.startswith("aside_")}
+    aside = {name: array[kept] for name, array in arrays.items() if name not in others and kept.any()}
+    return AppendState(append_state.layout, append_state.terms, others | aside)
 
 
 def stored_counts(live_plan: StoredPlan, arrays: Mapping[str, Any], inputs: Sequence[Input]) -> dict[str, Vector]:

@@ -5,6 +5,7 @@ fewer digits still matches, and levels count by their text.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -80,10 +81,12 @@ def _most_varied(sample: Sample | None) -> tuple[str, ...]:
 
 
 def known_rows(model: Model) -> RowHashes | None:
-    """The stored hashes, or those of a sample that holds every training row. None if there is neither."""
+    """The stored hashes, or those of a sample that holds every training row, sorted. None if there is neither."""
     card = model.card
-    if model.row_hashes or model.sample is None or card.rows.read > sample_size(max(len(card.inputs), 1)):
-        return model.row_hashes
+    if model.row_hashes:
+        return replace(model.row_hashes, hashes=np.sort(model.row_hashes.hashes))
+    if model.sample is None or card.rows.read > sample_size(max(len(card.inputs), 1)):
+        return None
     hashes = RowHasher.of(model).of_sample(model.sample)
     # The rows of a separate test table are in the sample too.
     trained = hashes[~model.sample.held_out] if card.options.get("test_data") else hashes
@@ -94,7 +97,10 @@ def hash_training_rows(
     plan: Plan, sample: Sample, table: Table, mapper: Mapper, earlier: Model | None
 ) -> RowHashes | None:
     """For a model that was just fitted to `table`, and to the rows of the `earlier` version that it extends."""
-    before = known_rows(earlier) if earlier else RowHashes(_most_varied(sample), np.zeros(0, np.uint64), NO_LIMIT)
+    if earlier:
+        before = earlier.row_hashes or known_rows(earlier)
+    else:
+        before = RowHashes(_most_varied(sample), np.zeros(0, np.uint64), NO_LIMIT)
     if before is None:
         return None
     own = plan.target
@@ -102,10 +108,11 @@ def hash_training_rows(
     # Twice the expected share is kept at first, so that memory stays bounded.
     limit = min(before.limit, NO_LIMIT * 2 * MOST_HASHES // max(table.rows, 1))
     found = mapper.map(partial(_hash_block, hasher, CellReader(table, hasher.inputs), target, limit), table.blocks)
-    hashes = np.sort(np.concatenate([before.hashes[before.hashes <= limit], *found]))
-    if len(hashes) > MOST_HASHES:
-        limit = max(int(hashes[MOST_HASHES]) - 1, 0)
-    return RowHashes(before.columns, hashes[hashes <= limit], limit, before.ids)
+    rows = replace(before, hashes=np.concatenate([before.up_to(limit), *found]), limit=limit)
+    if len(rows.hashes) <= MOST_HASHES:
+        return rows
+    limit = max(int(np.partition(rows.hashes, MOST_HASHES)[MOST_HASHES]) - 1, 0)
+    return replace(rows, hashes=rows.up_to(limit), limit=limit)
 
 
 def _hash_block(hasher: RowHasher, inputs: CellReader, target: TargetReader, limit: int, block: Block) -> Hashes:
