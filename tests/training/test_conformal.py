@@ -1,6 +1,7 @@
 """Prediction intervals of the regressions that have no exact ones."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -127,3 +128,14 @@ def test_they_cover_on_real_tables(name, kind):
     low, high = model.interval(path, 0.9, unknown="average").T
     y = pd.read_csv(path)[target]
     assert 0.87 <= ((low <= y) & (y <= high)).mean() <= 0.93
+
+
+def test_intervals_do_not_depend_on_when_they_are_first_asked_for():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(300, 3)), random.normal(size=300)
+    rows = X[:5].copy()
+    expected = linserve.train(X=X, y=y, algorithm="ridge", alpha=0.1).interval(rows)
+    model, other = (linserve.train(X=X, y=y, algorithm="ridge", alpha=0.1) for _ in range(2))
+    X[:], y[:] = 0, 0
+    assert np.array_equal(model.interval(rows), expected)
+    assert len(pickle.dumps(other.parameters)) == len(pickle.dumps(model.parameters))

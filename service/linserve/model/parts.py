@@ -1,13 +1,14 @@
 """The numbers that a model holds beside its card."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import Deferrable
 from linserve.model.conformal import ConformalIntervals
 from linserve.terms.encoding import Term
 
@@ -61,8 +62,12 @@ class Parameters:
     shares: Vector
     interval_model: IntervalModel | None = None
     std_errors: Matrix | None = None
-    conformal: ConformalIntervals | None = None
+    conformal: Deferrable[ConformalIntervals] = Deferrable()  # noqa: RUF009 (a descriptor)
     limits: ScoreLimits | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With `conformal` computed, so that a copy holds none of the rows behind it."""
+        return Parameters, tuple(getattr(self, field.name) for field in fields(self))
 
     @property
     def has_intervals(self) -> bool:

@@ -6,7 +6,6 @@ levels, so a term without a basis has one. A model holds one weight per slot, ba
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from itertools import accumulate, pairwise, product, starmap
 
 import msgspec
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Matrix, Vector
+from linserve.caching import cached_property
 from linserve.terms.inputs import Input
 from linserve.terms.transforms import Basis, Category, Factor, Power, Transform
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,10 +25,13 @@ UNLIKE = 1.1
 def with_conformal_intervals(
     parameters: Parameters, card: Card, sample: Sample, tested: ScoredRows | None
 ) -> Parameters:
-    """A classifier has no intervals, and least squares keeps its exact ones."""
+    """A classifier has no intervals, and least squares keeps its exact ones.
+
+    The others are calibrated when they are first needed, from arrays that are the model's own.
+    """
     if card.family.has_classes or parameters.interval_model:
         return parameters
-    return replace(parameters, conformal=_calibrated(card, sample, tested))
+    return replace(parameters, conformal=partial(_calibrated, card, sample, tested))
 
 
 @np.errstate(all="ignore")
