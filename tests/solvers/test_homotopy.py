@@ -8,6 +8,7 @@ import linserve
 from linserve.solvers.active_set import Quadratic
 from linserve.solvers.homotopy import homotopy
 from linserve.solvers.objective import Penalty
+from linserve.solvers.system import Centred
 
 
 def wide(seed, kind="plain"):
@@ -26,7 +27,7 @@ def wide(seed, kind="plain"):
 @pytest.mark.parametrize("penalty", [Penalty(1.0, 1), Penalty(1e-5, 1), Penalty(1e-2, 0.5)])
 def test_the_optimality_conditions_hold_at_its_end(seed, penalty):
     A, b = wide(seed)
-    w = homotopy(Quadratic(A, b, np.ones(200), np.linalg.norm(A, axis=0)), penalty)
+    w = homotopy(Quadratic(Centred(A), b, np.ones(200), np.linalg.norm(A, axis=0)), penalty)
     gradient = (b - A @ w) @ A - penalty.l2 * w
     assert np.abs(gradient).max() <= 1.001 * penalty.l1
     np.testing.assert_allclose(gradient[w != 0], penalty.l1 * np.sign(w[w != 0]), rtol=1e-3)

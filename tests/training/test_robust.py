@@ -14,6 +14,7 @@ from linserve.solvers.robust import median, quantile
 from linserve.solvers.robust.whitening import Hyperplane
 from linserve.store.promotion.losses import loss_of
 from linserve.tables import limits
+from linserve.training.methods import robust
 from tests.support.problems import figures
 
 
@@ -143,3 +144,18 @@ def test_the_gates_constant_has_the_least_loss(options):
 def test_a_quantile_with_few_rows_beyond_it_gets_a_note():
     notes = fitted(table("plain", 200), algorithm="quantile", quantile=0.99).card.notes
     assert "few_rows_beyond_quantile" in [note.code for note in notes]
+
+
+@pytest.mark.parametrize("algorithm", ["quantile", "huber"])
+@pytest.mark.parametrize("kind", ["weighted", "ties", "levels"])
+def test_starting_the_trial_from_the_stored_fit_changes_no_test_metric(monkeypatch, algorithm, kind):
+    monkeypatch.setattr(quantile, "FEWEST_SAMPLED", 100)
+    frame, starts, stored_theta = table(kind, 12_000), [], robust._stored_theta
+
+    def metrics(start):
+        monkeypatch.setattr(robust, "_stored_theta", start)
+        return linserve.train(frame, target="y", weights="w", algorithm=algorithm).card.metrics.test
+
+    warm = metrics(lambda *given: starts.append(stored_theta(*given)) or starts[-1])
+    assert starts[-1] is not None
+    assert warm == approx(metrics(lambda *given: None), rel=1e-8)

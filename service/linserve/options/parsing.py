@@ -54,8 +54,8 @@ def parse_fields(declaration: type[Declared], given: Mapping[str, Any]) -> Decla
 
 def check_applicable(options: Options, algorithm: AlgorithmName | None) -> None:
     """Refuse an option that would be ignored."""
-    for message in inapplicable(options, algorithm).values():
-        raise Invalid(message, "inapplicable_option")
+    for name, message in inapplicable(options, algorithm).items():
+        raise Invalid(message, "inapplicable_option", option=name)
 
 
 def inapplicable(options: Options, algorithm: AlgorithmName | None) -> dict[str, str]:
@@ -159,7 +159,7 @@ def _convert(declaration: type[msgspec.Struct], name: str, value: Any) -> Any:
         return msgspec.convert({"value": plain}, _holder(declaration, name)).value
     except (ValueError, OverflowError, msgspec.ValidationError):
         hint = suggestion(value, field.words) if field.is_choice else f"It takes {_accepted(field)}."
-        raise Invalid(f"{field.name} cannot be {quoted(value)}. {hint}", "invalid_option") from None
+        raise Invalid(f"{field.name} cannot be {quoted(value)}. {hint}", "invalid_option", option=name) from None
 
 
 def _items(field: Field, value: Any) -> list[Any]:

@@ -1,14 +1,17 @@
 """The exact minimum of a quadratic plus the elastic-net penalty, by Newton steps on the non-zero weights."""
 
-from functools import cached_property
+import math
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
+from linserve.solvers.cholesky import Cholesky, damped_cholesky
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
+from linserve.solvers.system import Centred
 
 # The optimality conditions must hold to this share of |column| * |target|.
 TOLERANCE = 1e-10
@@ -25,48 +28,58 @@ class Quadratic:
     A sparse fit to wide data uses few of the columns, so only those are ever scaled.
     """
 
-    def __init__(self, unscaled: Matrix, b: Vector, factors: Vector, lengths: Vector) -> None:
+    def __init__(self, unscaled: Centred, b: Vector, factors: Vector, lengths: Vector) -> None:
         self._unscaled, self._factors, self._lengths, self.b = unscaled, factors, lengths, b
-        self.rows, self.terms = unscaled.shape
+        self.rows, self.terms = unscaled.X.shape
         self.is_wide = self.terms > self.rows
         self.norms: Vector = lengths * factors
+        self._factored: tuple[object, Cholesky] = None, Cholesky(b[:0])
         self.Xty = self.products(b)
-        self.tolerance = TOLERANCE * self.norms * float(b @ b) ** 0.5
+        self.tolerance = self.norms * (TOLERANCE * float(b.dot(b)) ** 0.5)
 
     @cached_property
     def A(self) -> Matrix:
-        scaled: Matrix = self._unscaled * self._factors
+        scaled: Matrix = self._unscaled.columns() * self._factors
         return scaled
 
     def columns(self, index: NDArray[np.intp]) -> Matrix:
-        columns: Matrix = self._unscaled[:, index] * self._factors[index]
+        if not self.is_wide:
+            return self.A.take(index, axis=1)
+        columns: Matrix = self._unscaled.columns(index) * self._factors[index]
         return columns
 
     def narrowed(self, index: NDArray[np.intp]) -> "Quadratic":
-        return Quadratic(self._unscaled[:, index], self.b, self._factors[index], self._lengths[index])
+        return Quadratic(Centred(self._unscaled.columns(index)), self.b, self._factors[index], self._lengths[index])
 
     def products(self, residuals: Matrix) -> Matrix:
         """residuals @ A, for one vector or a row each."""
-        return residuals @ self._unscaled * self._factors
+        return self._unscaled.products(residuals) * self._factors
 
     @cached_property
     def gram(self) -> Matrix:
-        return self.A.T @ self.A
+        return np.asarray(self.A.T.dot(self.A))
 
     def negative_gradient(self, w: Vector) -> Vector:
         if not self.is_wide:
-            return self.Xty - self.gram @ w
+            return self.Xty - self.gram.dot(w)
         active = w.nonzero()[0]
         return self.products(self.b - self.columns(active) @ w[active]) if len(active) else self.Xty
 
     def newton_step(self, active: NDArray[np.intp], l2: float, descent: Vector) -> Vector:
         """Solve (A.T @ A + l2) @ step = descent on the `active` columns."""
+        if self.is_wide and l2 and len(active) > self.rows:
+            A = self.columns(active)
+            return (descent - A.T @ damped_cholesky(A @ A.T, DAMPING, l2).solve(A @ descent)) / l2
+        # The last step of a search and the refinements after it share one factor.
+        if (key := (active.tobytes(), l2)) != self._factored[0]:
+            self._factored = key, damped_cholesky(self._gram_of(active), DAMPING, l2)
+        return self._factored[1].solve(descent)
+
+    def _gram_of(self, active: NDArray[np.intp]) -> Matrix:
         if not self.is_wide:
-            return _solve(self.gram.take(active, 0).take(active, 1), l2, descent)
+            return self.gram.take(active, 0).take(active, 1)
         A = self.columns(active)
-        if l2 and len(active) > len(A):
-            return (descent - A.T @ _solve(A @ A.T, l2, A @ descent)) / l2
-        return _solve(A.T @ A, l2, descent)
+        return A.T @ A
 
     def on_step(self, active: NDArray[np.intp], move: Vector) -> None:
         """Called after each step, so that a subclass can update its residual."""
@@ -79,7 +92,7 @@ class QrQuadratic(Quadratic):
     """
 
     def __init__(self, quadratic: Quadratic, start: Vector) -> None:
-        super().__init__(quadratic._unscaled, quadratic.b, quadratic._factors, quadratic._lengths)
+        super().__init__(Centred(quadratic._unscaled.columns()), quadratic.b, quadratic._factors, quadratic._lengths)
         self._residual = self.b
         self.on_step(np.flatnonzero(start), start[start != 0])
 
@@ -101,17 +114,22 @@ def minimise(quadratic: Quadratic, penalty: Penalty, start: Vector) -> tuple[Vec
     w, l1, l2 = start.copy(), penalty.l1, penalty.l2
     blocked = False
     for _ in range(200 + 10 * min(quadratic.rows, quadratic.terms)):
-        negative_gradient = quadratic.negative_gradient(w) - l2 * w
-        at_zero = w == 0
-        signs = np.sign(np.where(at_zero, negative_gradient, w))
+        negative_gradient = quadratic.negative_gradient(w) - l2 * w if l2 else quadratic.negative_gradient(w)
+        held = w.nonzero()[0]
+        signs = np.sign(negative_gradient)
+        signs[held] = np.sign(w[held])
         descent = negative_gradient - l1 * signs
-        excess = np.where(at_zero, descent * signs, np.abs(descent)) - quadratic.tolerance
-        if excess.max(initial=0.0) <= 0:
+        violation = descent * signs
+        violation[held] = np.abs(violation[held])
+        if not np.count_nonzero(is_violated := ~(violation <= quadratic.tolerance)):
             return w, True
-        held = np.flatnonzero(w)
+        is_violated[held], signs[held], active = False, 0.0, held
         # After a weight has hit zero the rest settle first, or the same few would enter and leave for ever.
-        active = held if blocked and len(held) else np.concatenate([held, _entering(excess * at_zero, len(held))])
-        blocked = _advance(quadratic, w, *_direction(quadratic, l2, active, descent, signs * at_zero))
+        if not blocked or not len(held):
+            entering = _entering(is_violated.nonzero()[0], violation - quadratic.tolerance, len(held))
+            active = np.concatenate([held, entering])
+            active.sort()
+        blocked = _advance(quadratic, w, *_direction(quadratic, l2, active, descent, signs))
     return w, False
 
 
@@ -132,22 +150,25 @@ def path_segment(quadratic: Quadratic, l1_ratio: float, alphas: Vector, minimise
 
 def refine(quadratic: Quadratic, penalty: Penalty, minimiser: Vector) -> Vector:
     """Win back the digits that `gram` loses on collinear terms, by taking the gradient from the residuals instead."""
-    w, active = minimiser.copy(), np.flatnonzero(minimiser)
-    A, signs = quadratic.columns(active), np.sign(w[active])
+    active = minimiser.nonzero()[0]
+    A, held = quadratic.columns(active), minimiser[active]
+    signs = np.sign(held)
     for _ in range(REFINEMENTS if len(active) else 0):
-        descent = (quadratic.b - A @ w[active]) @ A - penalty.l2 * w[active] - penalty.l1 * signs
+        descent = (quadratic.b - A.dot(held)).dot(A) - penalty.l1 * signs - penalty.l2 * held
         step = quadratic.newton_step(active, penalty.l2, descent)
-        if (np.sign(w[active] + step) != signs).any():
+        if np.count_nonzero(np.sign(held + step) != signs):
             break
-        w[active] += step
-        if np.abs(step).max() <= TOLERANCE * np.abs(w).max():
+        held += step
+        if math.hypot(*step.tolist()) <= TOLERANCE * math.hypot(*held.tolist()) / len(held) ** 0.5:
             break
+    w = np.zeros(len(minimiser))
+    w[active] = held
     return w
 
 
-def _entering(excess: Vector, held: int) -> NDArray[np.intp]:
+def _entering(violators: NDArray[np.intp], excess: Vector, held: int) -> NDArray[np.intp]:
     """The worst violators, few enough that most will stay."""
-    violators, room = np.flatnonzero(excess > 0), 8 + held // 4
+    room = 8 + held // 4
     return violators if len(violators) <= room else violators[np.argsort(-excess[violators])[:room]]
 
 
@@ -158,7 +179,7 @@ def _direction(
     while len(active):
         step = quadratic.newton_step(active, l2, descent[active])
         wrong = step * entry_signs[active] < 0
-        if not wrong.any():
+        if not np.count_nonzero(wrong):
             return active, step
         active = active[~wrong]
     return active, np.zeros(0)
@@ -167,7 +188,7 @@ def _direction(
 def _advance(quadratic: Quadratic, w: Vector, active: NDArray[np.intp], step: Vector) -> bool:
     """Take the step in place, stopping where a weight first reaches zero. True if one did."""
     before = w[active]
-    crossing = np.flatnonzero(before * (before + step) < 0)
+    crossing = (before * (before + step) < 0).nonzero()[0]
     if blocked := len(crossing) > 0:
         reach = -before[crossing] / step[crossing]
         step, first = reach.min() * step, crossing[reach.argmin()]
@@ -175,13 +196,3 @@ def _advance(quadratic: Quadratic, w: Vector, active: NDArray[np.intp], step: Ve
     w[active] = before + step
     quadratic.on_step(active, step)
     return blocked
-
-
-def _solve(gram: Matrix, l2: float, target: Vector) -> Vector:
-    diagonal, damping = gram.diagonal() + l2, DAMPING
-    while True:
-        gram.flat[:: len(gram) + 1] = diagonal * (1 + damping)
-        _, solution, failed = scipy.linalg.lapack.dposv(gram.T, target)
-        if not failed or damping > 1:
-            return np.asarray(solution)
-        damping *= 1000

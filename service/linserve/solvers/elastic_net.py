@@ -79,16 +79,15 @@ def solve(quadratic: Quadratic, penalty: Penalty, near: Vector | None = None) ->
         near = near.copy()
         near[held] = minimise(quadratic.narrowed(held), penalty, near[held])[0]
     w, converged = minimise(quadratic, penalty, near)
-    is_decided = (quadratic.tolerance <= NEGLIGIBLE * penalty.l1) | (quadratic.norms**2 <= MAX_INFLATION * penalty.l2)
-    if converged and is_decided.all():
+    loose = (quadratic.tolerance > NEGLIGIBLE * penalty.l1).nonzero()[0]
+    if converged and (not len(loose) or (quadratic.norms[loose] ** 2 <= MAX_INFLATION * penalty.l2).all()):
         return refine(quadratic, penalty, w), True
     return minimise(QrQuadratic(quadratic, w), penalty, w)
 
 
 def _start(quadratic: Quadratic, penalty: Penalty) -> Vector:
     """Weights from which `minimise` has few steps to take."""
-    top = float(np.abs(quadratic.Xty).max(initial=0.0)) / penalty.l1_ratio
-    if quadratic.terms <= FEW_TERMS or top <= penalty.alpha:
+    if quadratic.terms <= FEW_TERMS or (top := float(np.abs(quadratic.Xty).max()) / penalty.l1_ratio) <= penalty.alpha:
         return np.zeros(quadratic.terms)
     if quadratic.is_wide and penalty.alpha < SLIGHT * top and penalty.l2 < SLIGHT * np.mean(quadratic.norms**2):
         return homotopy(quadratic, penalty)
@@ -111,7 +110,8 @@ def _ridge(quadratic: Quadratic, l2: float) -> Vector:
     size = min(A.shape)
     if not size:
         return np.zeros(A.shape[1])
-    prior = l2**0.5 * np.eye(size)
+    prior = np.zeros((size, size))
+    prior.ravel()[:: size + 1] = l2**0.5
     if quadratic.is_wide:
         # A penalty this large bounds the condition number, and then cross-products are safe and far quicker.
         is_safe = quadratic.norms @ quadratic.norms <= MAX_INFLATION * l2
@@ -154,7 +154,7 @@ def _screened_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: 
     chosen, stretch = np.flatnonzero(w), np.zeros((len(w), len(alphas)))
     violation = np.abs(quadratic.negative_gradient(w))
     violation[chosen] = 0.0
-    wanted = np.argsort(-violation)[: FEW_TERMS + len(chosen)]
+    wanted = _largest(violation, FEW_TERMS + len(chosen))
     while len(wanted):
         chosen = np.union1d(chosen, wanted)
         few = quadratic.narrowed(chosen)
@@ -162,8 +162,13 @@ def _screened_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: 
         gradients = quadratic.products(few.b - (few.A @ stretch[chosen, -checked:]).T)
         violation = (np.abs(gradients) / (l1_ratio * alphas[-checked:, None])).max(axis=0)
         violation[chosen] = 0.0
-        wanted = np.argsort(-violation)[: min(len(chosen), 2 * np.count_nonzero(violation > 1.001))]
+        wanted = _largest(violation, min(len(chosen), 2 * int(np.count_nonzero(violation > 1.001))))
     return stretch
+
+
+def _largest(values: Vector, count: int) -> NDArray[np.intp]:
+    """The indexes of so many of the largest values, in no order."""
+    return np.argpartition(-values, min(count, len(values) - 1))[:count]
 
 
 def _descent_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector) -> Matrix:

@@ -1,13 +1,12 @@
 """Ordinary least squares by QR, which drops redundant columns from left to right as R's lm does."""
 
-from functools import cached_property
-
 import numpy as np
 import scipy
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
 from linserve.solvers.summary import triangular
 from linserve.solvers.system import System, norms
 
@@ -58,7 +57,7 @@ def factorise(system: System, precise: bool) -> Factorisation:
     redundant: dict[int, list[int]] = {column: [] for column in system.constant}
     # Rows of zeros make the factor square when there are fewer rows than columns.
     columns = np.zeros((max(len(system.b), len(kept) + 1), len(kept) + 1), order="F")
-    columns[: len(system.b), :-1], columns[: len(system.b), -1] = system.A.take(kept, axis=1), system.b
+    columns[: len(system.b), :-1], columns[: len(system.b), -1] = system.A.columns(kept), system.b
     R = triangular(columns)
     tolerance = REDUNDANT if precise else REDUNDANT_IN_CROSS_PRODUCTS
     Q, j = None, 0

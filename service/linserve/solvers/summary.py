@@ -5,7 +5,7 @@ never subtracted, since cancellation can leave nothing of the answer.
 """
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 import scipy
@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
 from linserve.solvers.design import Batch
 from linserve.solvers.passes import weights_of
 

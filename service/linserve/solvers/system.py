@@ -1,15 +1,17 @@
 """A regression with its intercept taken out, which is what the exact solvers work on."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.caching import cached_property
 from linserve.solvers.summary import column_squares
 
 # Centring a constant column leaves rounding noise of up to this share of its norm, after cross-products.
 CONSTANT = 1e-7
+# While centring leaves this share of each column's sum of squares, it can as well be done after a product as before.
+SLIGHTLY_OFF_CENTRE = 0.1
 
 
 def norms(A: Matrix) -> Vector:
@@ -25,10 +27,26 @@ class Root(NamedTuple):
 
     def squares(self, level: Vector, w: Matrix) -> Vector:
         """The weighted sum of squared residuals of each line `level + X @ w`."""
-        used = np.flatnonzero(w.any(axis=1))
+        used = np.logical_or.reduce(w, axis=1).nonzero()[0]
         # A lasso on wide data uses a few columns of thousands, but gathering one costs as much as many products.
         fitted = self.X[:, used] @ w[used] if 20 * len(used) < len(w) else self.X @ w
         return column_squares(self.y[:, None] - fitted - self.ones[:, None] * level)
+
+
+class Centred(NamedTuple):
+    """The matrix `X - outer(ones, centre)`, or just X without a centre. It spares a copy of wide data."""
+
+    X: Matrix
+    ones: Vector = np.zeros(0)
+    centre: Vector | None = None
+
+    def columns(self, index: Indices | slice = slice(None)) -> Matrix:
+        return self.X[:, index] if self.centre is None else _less(self.X[:, index], self.ones, self.centre[index])
+
+    def products(self, rows: Matrix) -> Matrix:
+        """`rows` times the matrix, for one row or several."""
+        products = rows @ self.X
+        return products if self.centre is None else products - np.multiply.outer(rows @ self.ones, self.centre)
 
 
 class System:
@@ -36,7 +54,7 @@ class System:
 
     Those centres are the means when the intercept is fitted, and otherwise zero and the fixed intercept. `total` is
     the sum of the rows' weights. `lengths` are the norms of A's columns, and `sizes` those of X's, to which their
-    rounding errors are proportional. The `constant` columns, of which centring leaves nothing, are exactly 0 in A.
+    rounding errors are proportional. The `constant` columns, of which centring leaves nothing, have a length of 0.
     """
 
     def __init__(self, root: Root, shift: Vector, y_shift: float, fixed_intercept: float | None) -> None:
@@ -47,12 +65,22 @@ class System:
         is_fitted = fixed_intercept is None
         self.centre = self.means if is_fitted else -shift
         self.y_centre = float(ones.dot(y)) / self.total if fixed_intercept is None else fixed_intercept - y_shift
-        self.A, self.b = _less(X, ones, self.centre), y - ones * self.y_centre
-        self.lengths = norms(self.A)
+        self.b = y - ones * self.y_centre
+        self.A, self.lengths = self._centred()
         self.sizes = np.hypot(self.lengths, self.means * self.total**0.5) if is_fitted else norms(X)
         self.constant: list[int] = (self.lengths <= CONSTANT * self.sizes).nonzero()[0].tolist()
         if self.constant:
-            self.A[:, self.constant] = self.lengths[self.constant] = 0.0
+            self.lengths[self.constant] = 0.0
+
+    def _centred(self) -> tuple[Centred, Vector]:
+        X = self.X
+        if self.fixed_intercept is None and X.shape[1] > len(X):
+            squares = column_squares(X)
+            left = squares - self.total * np.square(self.means)
+            if (left >= SLIGHTLY_OFF_CENTRE * squares).all():
+                return Centred(X, self.ones, self.means), np.sqrt(left)
+        A = _less(X, self.ones, self.centre)
+        return Centred(A), norms(A)
 
     @cached_property
     def rounding(self) -> Vector:

@@ -116,7 +116,11 @@ def _transform(text: str, names: Names) -> Transform | None:
     if issubclass(kind, Factor):
         return kind(column, int(power))
     if int(power) != 1:
-        raise Invalid(f"{quoted(kind(column))} has several columns, so it cannot be raised to a power.", "bad_term")
+        raise Invalid(
+            f"{quoted(kind(column))} has several columns, so it cannot be raised to a power.",
+            "bad_term",
+            option="features",
+        )
     return kind(column)
 
 
@@ -136,7 +140,9 @@ def _require(text: str, feature: str, names: Names) -> Transform:
         )
     names.require(name, "features" if name == feature else f"in the feature {quoted(feature)}")
     raise Invalid(
-        f"In the feature {quoted(feature)}, a power must be a whole number from 1 to {MAX_POWER}.", "bad_term"
+        f"In the feature {quoted(feature)}, a power must be a whole number from 1 to {MAX_POWER}.",
+        "bad_term",
+        option="features",
     )
 
 
@@ -150,6 +156,6 @@ def _term(parts: Product, types: Mapping[str, InputType]) -> Term:
         if kind not in part.takes:
             needs, holds = HOLDS.get(part.takes[0], f"{part.takes[0]}s"), HOLDS.get(kind, f"{kind}s")
             message = f"{quoted(part)} needs {needs}, but the column {quoted(part.input)} holds {holds}."
-            raise Invalid(message, "bad_term", column=part.input)
+            raise Invalid(message, "bad_term", column=part.input, option="features")
         powers[replace(part, power=1) if isinstance(part, Factor) else part] += getattr(part, "power", 1)
     return Term(tuple(replace(part, power=n) if isinstance(part, Factor) else part for part, n in powers.items()))

@@ -41,7 +41,9 @@ def with_decision(target: Target, positive: str | None, threshold: float | None)
     """The target with another positive class or threshold. A threshold refers to `positive` if that is given."""
     if threshold is not None and target.count != 2:
         kind = f"has {target.count}" if target.count else "is a regression"
-        raise Invalid(f"threshold needs a model with two classes, and this one {kind}.", "inapplicable_option")
+        raise Invalid(
+            f"threshold needs a model with two classes, and this one {kind}.", "inapplicable_option", option="threshold"
+        )
     family = target.family if positive is None else target.family.with_positive(_index_of(positive, target))
     return replace(target, family=family if threshold is None else replace(family, threshold=threshold))
 
@@ -78,11 +80,13 @@ def missed_class_notes(target: Target, counts: list[list[float]] | None, rows: s
 
 def _index_of(positive: str, target: Target) -> int:
     if target.classes is None:
-        raise Invalid("positive needs a classifier, and this model is a regression.", "inapplicable_option")
+        raise Invalid(
+            "positive needs a classifier, and this model is a regression.", "inapplicable_option", option="positive"
+        )
     index = LevelMatcher([spelled(label) for label in target.classes]).code(positive)
     if index is None:
         classes = f"The classes of {quoted(target.name)} are {listed(target.classes, 20)}."
-        raise Invalid(f"positive cannot be {quoted(positive)}. {classes}", "invalid_option")
+        raise Invalid(f"positive cannot be {quoted(positive)}. {classes}", "invalid_option", option="positive")
     return index
 
 

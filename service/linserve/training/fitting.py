@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import nullcontext, suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, compress
 from typing import Any
 
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Vector
+from linserve.caching import cached_property
 from linserve.errors import Invalid
 from linserve.model.card import Coefficient, Effect
 from linserve.model.parts import AppendState, Parameters
@@ -181,7 +182,7 @@ class Fitter:
             can_refine=not precise,
             report=self._mapper.report,
             stored=None if stored is None else stored.problem.matrix,
-            warm_start=None if stored is None else stored.fit.warm_start,
+            stored_fit=None if stored is None else stored.fit,
         )
         found = fit(problem)
         problem = problem.as_fitted(found)

@@ -1,7 +1,6 @@
 """What a fitting method is given, and what it gives back."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.caching import cached_property
 from linserve.errors import Invalid, listed, quoted
 from linserve.families import Family
 from linserve.model.card import Epoch, Validation
@@ -28,7 +28,7 @@ from linserve.training.design.designer import Designer
 from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.model_matrix import ModelMatrix
 from linserve.training.plan.plan import Plan
-from linserve.training.progress import Reporter
+from linserve.training.progress import Progress, Reporter
 from linserve.training.validation.split import Split
 
 Columns = NDArray[np.intp]
@@ -100,8 +100,8 @@ class Fit(Struct, frozen=True):
 class Problem(Struct, frozen=True, dict=True):
     """The rows of one fit, as a summary and, on demand, as a summary per segment and as the rows themselves.
 
-    `stored` is the final fit, when this one is only there to measure it. `spent` counts the coefficients that
-    went on extreme levels, whose rows have been given a weight of 0.
+    A trial has the model matrix of the `stored` fit, and that fit itself as `stored_fit`. `spent` counts the
+    coefficients that went on extreme levels, whose rows have been given a weight of 0.
     """
 
     plan: Plan
@@ -113,7 +113,7 @@ class Problem(Struct, frozen=True, dict=True):
     can_refine: bool
     report: Reporter
     stored: ModelMatrix | None = None
-    warm_start: WarmStart | None = None
+    stored_fit: Fit | None = None
     spent: int = 0
 
     def as_fitted(self, fit: Fit) -> "Problem":
@@ -195,6 +195,9 @@ class Problem(Struct, frozen=True, dict=True):
         certain = all(self.is_indicator(column) or not system.sizes[column] for column in found.redundant)
         self.require_accuracy(lambda: certain and found.is_well_conditioned(system))
         return found
+
+    def report_step(self, steps: int) -> None:
+        self.report(Progress(f"fitting, step {steps}"))
 
     def require_accuracy(self, is_accurate: Callable[[], bool]) -> None:
         if self.can_refine and not is_accurate():

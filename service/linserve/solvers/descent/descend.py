@@ -83,7 +83,9 @@ def descend(
     with np.errstate(over="ignore", invalid="ignore"):
         start = method.position
         if schedule.initial and not np.isfinite(start.objective):
-            raise Invalid("initial is so large that the cost overflows. Start nearer to zero.", "invalid_option")
+            raise Invalid(
+                "initial is so large that the cost overflows. Start nearer to zero.", "invalid_option", option="initial"
+            )
         epochs = _run(method, schedule.epochs, _cap(surface, batch_size), log)
         if rate and _has_diverged(start, method.position, rate, batch_size):
             raise _diverges(surface, rate, batch_size)
@@ -185,4 +187,5 @@ def _diverges(surface: Surface, rate: float, batch_size: int) -> Invalid:
         f"Gradient descent diverges with learning_rate {rate:g}: its steps overshoot, and the cost grows. "
         f"Use learning_rate {_working_rate(surface, batch_size):g} or less, or leave it unset.",
         "diverged",
+        option="learning_rate",
     )

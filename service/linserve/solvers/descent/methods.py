@@ -1,10 +1,9 @@
 """The two ways to descend: at the user's learning rate, or with no tuning."""
 
-from functools import cached_property
-
 import numpy as np
 
 from linserve.arrays import Matrix
+from linserve.caching import cached_property
 from linserve.solvers.descent.steps import CompiledSteps, CorrectedSteps, PlainSteps
 from linserve.solvers.descent.surface import Surface
 

@@ -1,16 +1,18 @@
 """The objective as descent sees it: its value, gradient and Lipschitz constant, and the distance to its minimum."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import scipy
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
 from linserve.families import Family
+from linserve.solvers.cholesky import LEAST_DAMPING, damped_cholesky
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.losses import cost_and_gradient, least_subgradient, scores_of, soft_threshold
-from linserve.solvers.newton.hessian import DAMPING, hessian_sums, unit_factor
+from linserve.solvers.newton.hessian import hessian_sums
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import (
     column_moments,
@@ -153,8 +155,7 @@ class Surface:
         if self.standard.scaling.fixed_intercept is not None:
             bound[0, 1:] = bound[1:, 0] = 0.0
         # Under L1, dependent terms are in order, and the penalty tells them apart.
-        size, factor = unit_factor(bound, DAMPING[2:] if self.users.l1.any() else DAMPING)
-        return np.asarray(scipy.linalg.lapack.dtrtri(factor, lower=True)[0] / size)
+        return damped_cholesky(bound, 1e-9 if self.users.l1.any() else LEAST_DAMPING).inverse()
 
     def lipschitz(self, coordinates: Coordinates) -> float:
         """The greatest eigenvalue that the Hessian of the cost and the L2 term can have."""

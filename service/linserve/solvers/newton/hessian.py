@@ -12,9 +12,9 @@ from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import scipy
 
 from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.solvers.cholesky import Cholesky, damped_cholesky
 from linserve.solvers.design import Batch, Batches, Design
 from linserve.solvers.losses import scores_of
 from linserve.solvers.objective import Scaling
@@ -23,9 +23,9 @@ from linserve.solvers.passes import only_columns, pieces, scaled_gradient, squar
 # A batch's rows as `Family.curvature` gives them.
 CurvatureOf = Callable[[Batch], Matrix]
 
-# Shares of the diagonal to add, in rotation, until a matrix that is singular to rounding has a factor.
-DAMPING = (1e-15, 1e-12, 1e-9, 1e-6, 1e-3, 1.0)
 MAX_CONJUGATE_STEPS = 250
+# This share of the diagonal keeps conjugate gradients finite on a singular Hessian.
+CONJUGATE_DAMPING = 1e-12
 
 
 class Hessian(Protocol):
@@ -43,11 +43,10 @@ class Hessian(Protocol):
         """The x, zero outside `active`, for which (H + diag(ridge)) x equals `right` on `active`."""
 
 
-class _Cholesky(NamedTuple):
+class _Factored(NamedTuple):
     ridge: Vector
     active: Mask
-    size: Vector
-    factor: Matrix
+    factor: Cholesky
 
 
 @dataclass
@@ -56,7 +55,7 @@ class DenseHessian:
 
     matrix: Matrix
     columns: Indices
-    _factored: _Cholesky | None = field(default=None, repr=False)
+    _factored: _Factored | None = field(default=None, repr=False)
 
     @property
     def diagonal(self) -> Vector:
@@ -66,47 +65,27 @@ class DenseHessian:
         return self.matrix @ vector
 
     def solve(self, ridge: Vector, active: Mask, right: Vector, accuracy: float) -> Vector:
-        size, factor = self._factor(ridge, active)
         solution = np.zeros(len(right))
-        if len(size):
-            solution[active] = scipy.linalg.lapack.dpotrs(factor, right[active] / size, lower=True)[0] / size
+        solution[active] = self._factor(ridge, active).solve(right[active])
         return solution
 
     def inverse_root(self, active: Mask) -> Matrix:
         """The R for which R @ R.T is the inverse of the `active` rows and columns."""
-        size, factor = self._factor(np.zeros(len(active)), active)
-        return np.asarray((scipy.linalg.lapack.dtrtri(factor, lower=True)[0] / size).T) if len(size) else factor
+        return self._factor(np.zeros(len(active)), active).inverse().T
 
-    def _factor(self, ridge: Vector, active: Mask) -> tuple[Vector, Matrix]:
+    def _factor(self, ridge: Vector, active: Mask) -> Cholesky:
         last = self._factored
         if last is None or (last.active != active).any() or (np.abs(ridge - last.ridge) > self._slack * ridge).any():
             matrix = self.matrix
             if np.count_nonzero(active) < len(active):
                 matrix = matrix.compress(active, 0).compress(active, 1)
-            if np.count_nonzero(ridge):
-                matrix = matrix.copy()
-                matrix.flat[:: len(matrix) + 1] += ridge[active]
-            last = self._factored = _Cholesky(ridge, active, *unit_factor(matrix))
-        return last.size, last.factor
+            last = self._factored = _Factored(ridge, active, damped_cholesky(matrix, ridge=ridge[active]))
+        return last.factor
 
     @property
     def _slack(self) -> float:
         """Folds differ slightly in their penalties, and a large factor is worth sharing between them."""
         return 0.1 if len(self.matrix) > 200 else 0.0
-
-
-def unit_factor(matrix: Matrix, damping: tuple[float, ...] = DAMPING) -> tuple[Vector, Matrix]:
-    """The diagonal's roots, and a lower Cholesky factor of the matrix once divided by them, which is free of units."""
-    diagonal = matrix.diagonal()
-    size = np.sqrt(np.where(diagonal > 0.0, diagonal, 1.0))
-    unit = matrix / size
-    unit /= size[:, None]
-    for share in damping:
-        unit.flat[:: len(unit) + 1] = 1 + share
-        factor, failed = scipy.linalg.lapack.dpotrf(unit.T, lower=True)
-        if not failed:
-            return size, factor
-    return size, np.eye(len(size))
 
 
 def hessian_sums(X: Design, columns: Indices, curvature: Matrix, weights: Vector | None) -> Matrix:
@@ -175,7 +154,7 @@ class StreamedHessian:
         for _ in range(MAX_CONJUGATE_STEPS):
             if size <= accuracy**2 * first:
                 break
-            product = (self.times(direction) + (ridge + DAMPING[1] * spread) * direction) * active
+            product = (self.times(direction) + (ridge + CONJUGATE_DAMPING * spread) * direction) * active
             length = size / (direction @ product)
             solution += length * direction
             residual -= length * product

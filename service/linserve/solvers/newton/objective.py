@@ -5,13 +5,14 @@ penalised, so it cannot harm the accuracy of a fit.
 """
 
 import math
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.caching import cached_property
 from linserve.families import Family
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.losses import batch_scores, constant_scores, cost_and_gradient, loss_sums, target_sums

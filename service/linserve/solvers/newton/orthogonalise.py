@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.families import Family
+from linserve.solvers.cholesky import damped_cholesky
 from linserve.solvers.design import Batch, Design
-from linserve.solvers.newton.hessian import unit_factor
 from linserve.solvers.newton.objective import Objective, curvature_at
 from linserve.solvers.passes import MappedBatches, weights_of
 from linserve.solvers.summary import triangular
@@ -43,7 +43,8 @@ def are_nearly_dependent(objective: Objective, probe: Batch) -> bool:
         probe = probe.take(slice(None, None, 1 + skipped))
     rows = _weighted_rows(objective.unscaled.centre[_dense_places(probe.X)], int(objective.has_intercept), probe)
     rows = rows[:, rows.any(axis=0)]
-    return bool(unit_factor(rows.T @ rows)[1].diagonal().min(initial=1.0) < INDEPENDENT)
+    gram = rows.T @ rows
+    return bool((damped_cholesky(gram).lower.diagonal() < INDEPENDENT * np.sqrt(gram.diagonal())).any())
 
 
 def orthogonal_basis(objective: Objective, beta: Matrix | None = None) -> Reparametrisation:

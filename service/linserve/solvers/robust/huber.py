@@ -4,17 +4,17 @@ Each step estimates the scale again, from the median absolute residual. Weights 
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from linserve.arrays import Matrix, Vector
+from linserve.solvers.cholesky import damped_cholesky
 from linserve.solvers.design import Batch, Batches
-from linserve.solvers.passes import pieces, total, weights_of
+from linserve.solvers.passes import pieces, total, weights_of, with_intercept
 from linserve.solvers.robust.median import median_absolute_residual
-from linserve.solvers.robust.whitening import Hyperplane, Whitening, damped_cholesky, gram
+from linserve.solvers.robust.whitening import DAMPING, Hyperplane, Whitening, gram
 
 # A residual counts in full up to this many scales, which is 95% efficient for normal errors.
 TUNING = 1.345
@@ -25,6 +25,8 @@ MOST_STEPS = 200
 TOLERANCE, LOOSE_TOLERANCE = 1e-9, 1e-4
 # The scale tends to 0 when most rows lie on one plane. It stops at this share of the target's spread.
 LEAST_SCALE = 1e-10
+# The rows within the cutoff decide a coordinate if they hold this share of its sum of squares.
+DECIDED = 1e-8
 
 
 class HuberFit(NamedTuple):
@@ -43,14 +45,13 @@ def fit_huber(
     products, gradient = total(
         batches, partial(_step_sums, whitening, whitening.line(np.zeros(whitening.width)), np.inf)
     )
-    least_squares = damped_cholesky(products)
-    theta = scipy.linalg.cho_solve(least_squares, gradient)
+    least_squares = damped_cholesky(products, DAMPING)
+    theta = least_squares.solve(gradient)
     for steps in range(1, MOST_STEPS + 1):
         line = whitening.line(theta)
-        scale = median_absolute_residual(batches, line, rows, weight) / NORMAL_MEDIAN
-        scale = max(scale, LEAST_SCALE * whitening.spread)
+        scale = _scale(batches, whitening, line, rows, weight)
         hessian, gradient = total(batches, partial(_step_sums, whitening, line, TUNING * scale))
-        step = scipy.linalg.cho_solve(damped_cholesky(hessian), gradient, check_finite=False)
+        step = damped_cholesky(hessian, DAMPING).solve(gradient)
         theta = theta + step
         change = float(step @ products @ step / weight) ** 0.5
         progress(steps)
@@ -60,8 +61,48 @@ def fit_huber(
     covariance = None
     if rows > whitening.width and inside:
         variance = _variance(inside / weight, squares, rows, whitening.width)
-        covariance = variance * scipy.linalg.cho_solve(least_squares, np.eye(whitening.width))
+        covariance = variance * least_squares.solve(np.eye(whitening.width))
     return HuberFit(theta, scale, covariance, change <= LOOSE_TOLERANCE * max(scale, 1e-3 * whitening.spread))
+
+
+def refit_huber(batches: Batches, whitening: Whitening, rows: int, weight: float, theta: Vector) -> HuberFit | None:
+    """The fit from that of nearly the same rows, by Newton steps with one Hessian, and with no covariance.
+
+    It is None unless the steps shrink quickly and the minimum is unique, so the start leaves no trace in it.
+    """
+    factor, previous = None, np.inf
+    for _ in range(MOST_STEPS):
+        line = whitening.line(theta)
+        scale = _scale(batches, whitening, line, rows, weight)
+        if factor is None:
+            (hessian,) = total(batches, partial(_hessian, whitening, line, TUNING * scale))
+            factor = damped_cholesky(hessian)
+            if (np.minimum(hessian.diagonal(), np.square(factor.lower.diagonal())) < DECIDED * weight).any():
+                break
+        gradient = total(batches, partial(_gradient, line, TUNING * scale))[0] @ whitening.basis
+        step = factor.solve(gradient)
+        theta, change = theta + step, abs(float(step @ gradient / weight)) ** 0.5
+        if change <= TOLERANCE * scale:
+            return HuberFit(theta, scale, None, True)
+        if not change < previous / 2:
+            break
+        previous = change
+    return None
+
+
+def _scale(batches: Batches, whitening: Whitening, line: Hyperplane, rows: int, weight: float) -> float:
+    return max(median_absolute_residual(batches, line, rows, weight) / NORMAL_MEDIAN, LEAST_SCALE * whitening.spread)
+
+
+def _hessian(whitening: Whitening, line: Hyperplane, cutoff: float, batch: Batch) -> tuple[Matrix]:
+    """The loss curves only in the rows that are within the cutoff."""
+    weights = weights_of(batch) * (np.abs(line.residuals(batch)) <= cutoff)
+    return (reduce(np.add, (gram(whitening.rows(batch.take(rows)), weights[rows]) for rows, _ in pieces(batch.X))),)
+
+
+def _gradient(line: Hyperplane, cutoff: float, batch: Batch) -> tuple[Vector]:
+    """The negative gradient in the line's intercept and weights."""
+    return (with_intercept(batch.X, weights_of(batch) * line.residuals(batch).clip(-cutoff, cutoff)),)
 
 
 def _step_sums(whitening: Whitening, line: Hyperplane, cutoff: float, batch: Batch) -> tuple[Matrix, Vector]:

@@ -9,7 +9,8 @@ import numpy as np
 import scipy
 
 from linserve.arrays import Indices, Matrix, Vector
-from linserve.solvers.robust.whitening import WhitenedRows, damped_cholesky, gram
+from linserve.solvers.cholesky import damped_cholesky
+from linserve.solvers.robust.whitening import DAMPING, WhitenedRows, gram
 
 MOST_STEPS = 60
 # How much of the way to the boundary an interior step goes.
@@ -59,11 +60,11 @@ def interior_point(programme: Programme, theta: Vector, tolerance: float) -> Vec
             break
         low_ratio, high_ratio = below / a, above / slack
         scaling = 1 / (low_ratio + high_ratio)
-        factor = damped_cholesky(gram(Z, scaling))
+        factor = damped_cholesky(gram(Z, scaling), DAMPING)
         low_goal, high_goal = -below, -above
         for is_corrector in (False, True):
             wanted = low_goal - high_goal
-            step = scipy.linalg.cho_solve(factor, Z.T @ (scaling * wanted), check_finite=False)
+            step = factor.solve(Z.T @ (scaling * wanted))
             d_a = scaling * (wanted - Z @ step)
             d_below, d_above = low_goal - low_ratio * d_a, high_goal + high_ratio * d_a
             dual = STEP_SHARE / max(-(d_a / a).min(), (d_a / slack).max(), STEP_SHARE)

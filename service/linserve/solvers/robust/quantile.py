@@ -16,10 +16,11 @@ import scipy
 from numpy.typing import NDArray
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.solvers.cholesky import damped_cholesky
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.passes import joined, squared, total, weights_of, with_intercept
 from linserve.solvers.robust.linear_programme import FREE, Programme, interior_point, simplex
-from linserve.solvers.robust.whitening import Hyperplane, Whitening, damped_cholesky, gram
+from linserve.solvers.robust.whitening import DAMPING, Hyperplane, Whitening, gram
 
 # Each target moves by up to this share of their spread, so that no rows tie. The answer is then solved without it.
 PERTURBATION = 1e-9
@@ -69,35 +70,50 @@ class Band(NamedTuple):
 
 
 def fit_quantile(
-    batches: Batches, whitening: Whitening, sample: Batch, rows: int, quantile: float, progress: Callable[[int], None]
+    batches: Batches,
+    whitening: Whitening,
+    sample: Batch,
+    rows: int,
+    quantile: float,
+    progress: Callable[[int], None],
+    near: Vector | None = None,
 ) -> QuantileFit:
-    """`sample` holds the `sample_share` of all the `rows`."""
-    theta = interior_point(_programme(whitening, sample, quantile), np.zeros(whitening.width), 1e-5)
-    if len(sample.y) == rows:
-        return _solve(whitening, sample, np.zeros((whitening.width + 2, 0)), quantile, theta)[1]
-    # Where many rows tie, only the exact fit runs through the middle of their perturbed targets.
-    theta = simplex(_programme(whitening, sample, quantile), theta).theta
+    """`sample` holds the `sample_share` of all the `rows`.
+
+    `near` is the fit to nearly the same rows. It is closer than the sample's, so a narrower band will do.
+    """
+    share, added, moves = len(sample.y) / rows, NO_ROWS, 0
+    if near is None:
+        programme = _programme(whitening, sample, quantile)
+        theta = interior_point(programme, np.zeros(whitening.width), 1e-5)
+        if len(sample.y) == rows:
+            return _solve(whitening, sample, np.zeros((whitening.width + 2, 0)), quantile, theta)[1]
+        # Where many rows tie, only the exact fit runs through the middle of their perturbed targets.
+        theta = simplex(programme, theta).theta
+    else:
+        theta, share = near, min(share, 2 * ((whitening.width + 1) / rows) ** 0.5)
     weights = weights_of(sample)
     # A level that the sample lacks gets a leverage so high that all its rows are kept.
     leverage = weights.sum() / np.maximum(squared(sample.X).transpose_dot(weights), 1e-100)
-    share, added, moves = len(sample.y) / rows, NO_ROWS, 0
     for attempt in count(1):
         band = Band(whitening.line(theta), whitening.spread, leverage, np.inf, added)
         if share < 1:
             band = band._replace(width=float(np.quantile(np.abs(band.distances(sample)), share)))
         perturbed, fit = _solve(whitening, *_reduced(batches, whitening, band), quantile, theta)
         progress(attempt)
-        strays, stray_count, losses, most = [], 0, np.zeros(len(STEPS)), share * rows / 4
-        for found, own_losses in batches.map(partial(_check, band, whitening.line(perturbed), quantile)):
-            stray_count, losses = stray_count + len(found), losses + own_losses
+        line, strays, stray_count, most = whitening.line(perturbed), [], 0, share * rows / 4
+        for found in batches.map(partial(_strays, band, line)):
+            stray_count += len(found)
             strays += [found] if stray_count <= most else []
         if not stray_count:
             break
         if stray_count <= most:
             added = np.concatenate([added, *strays])
             continue
+        if near is not None:
+            return fit_quantile(batches, whitening, sample, rows, quantile, progress)
         # The band was in the wrong place. It moves while that lowers the loss, and otherwise it widens.
-        step = STEPS[losses.argmin()]
+        step = STEPS[total(batches, partial(_losses_on_the_way, band, line, quantile))[0].argmin()]
         theta, moves = theta + step * (perturbed - theta), moves + 1
         if not step or moves == MOST_MOVES:
             share, moves = 2 * share, 0
@@ -132,18 +148,26 @@ def _programme(whitening: Whitening, batch: Batch, quantile: float) -> Programme
 def _split(band: Band, batch: Batch) -> tuple[Batch, Matrix]:
     """The rows in the band; and for each side, a column of the weighted sums of 1, X and the perturbed target."""
     below, above = band.sides(batch)
-    weights = np.column_stack([below, above]) * weights_of(batch)[:, None]
+    weights = (np.array([below, above]) * weights_of(batch)).T
     y = (batch.y - band.line.offset) + _perturbation(band.spread, batch)
     return batch.take(np.flatnonzero(~(below | above))), np.vstack([with_intercept(batch.X, weights), y @ weights])
 
 
-def _check(band: Band, line: Hyperplane, quantile: float, batch: Batch) -> tuple[NDArray[np.int64], Vector]:
-    """The numbers of the pooled rows that are on the other side of `line`, and the loss at each of STEPS toward it."""
-    (below, above), rounding = band.sides(batch), ROUNDING * band.spread
+def _strays(band: Band, line: Hyperplane, batch: Batch) -> NDArray[np.int64]:
+    """The numbers of the pooled rows that are on the other side of `line`."""
+    noise = _perturbation(band.spread, batch)
+    before, after = (each.residuals(batch) + noise for each in (band.line, line))
+    crossed = batch.take(np.flatnonzero(np.sign(before) * after < -ROUNDING * band.spread))
+    # Taken apart from the rest, a row's distance can round differently, so the band's very edge counts as outside.
+    below, above = band._replace(width=0.99 * band.width).sides(crossed)
+    return crossed.row[below | above]
+
+
+def _losses_on_the_way(band: Band, line: Hyperplane, quantile: float, batch: Batch) -> tuple[Vector]:
+    """The loss at each of STEPS from the band's line toward `line`."""
     before, after = (_residuals(each, band.spread, batch) for each in (band.line, line))
     on_the_way = (before + step * (after - before) for step in STEPS)
-    losses = [weights_of(batch) @ (residuals * (quantile - (residuals < 0))) for residuals in on_the_way]
-    return batch.row[(below & (after > rounding)) | (above & (after < -rounding))], np.array(losses)
+    return (np.array([weights_of(batch) @ (residuals * (quantile - (residuals < 0))) for residuals in on_the_way]),)
 
 
 def _solve(
@@ -185,7 +209,7 @@ def kernel_covariance(
     spread = min(deviation, between) if between > PERTURBATION * deviation else deviation
     bandwidth = (NORMAL.inv_cdf(quantile + reach) - NORMAL.inv_cdf(quantile - reach)) * spread
     hessian, products = total(batches, partial(_kernel_sums, whitening, line, bandwidth))
-    inverse = scipy.linalg.cho_solve(damped_cholesky(hessian), np.eye(whitening.width), check_finite=False)
+    inverse = damped_cholesky(hessian, DAMPING).solve(np.eye(whitening.width))
     covariance: Matrix = quantile * (1 - quantile) * inverse @ products @ inverse
     return covariance
 

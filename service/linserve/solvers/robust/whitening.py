@@ -11,6 +11,8 @@ from linserve.solvers.design import Batch
 from linserve.solvers.summary import triangular
 from linserve.solvers.system import norms
 
+# For `damped_cholesky`. The rows with weight in a step may not determine every coordinate.
+DAMPING = 1e-12
 # A dense array, or a sparse one when there are many levels.
 WhitenedRows = Any
 
@@ -65,6 +67,11 @@ class Whitening(Struct, frozen=True):
         coefficients = self.basis @ theta
         return Hyperplane(self.offset, float(coefficients[0]), coefficients[1:])
 
+    def theta(self, intercept: float, weights: Vector) -> Vector:
+        """The coordinates of the scores `intercept + X @ weights`."""
+        free = slice(0 if self.has_intercept else 1, None)
+        return np.asarray(np.linalg.solve(self.basis[free], np.append(intercept - self.offset, weights)[free]))
+
 
 class Hyperplane(Struct, frozen=True):
     """Scores are `offset + intercept + X @ weights`. The offset comes off the target first, which loses no digits."""
@@ -83,10 +90,3 @@ def gram(Z: WhitenedRows, weights: Vector) -> Matrix:
     scaled = Z * np.sqrt(weights)[:, None]
     product: Matrix = np.dot(scaled.T, scaled) if isinstance(Z, np.ndarray) else (scaled.T @ scaled).toarray()
     return product
-
-
-def damped_cholesky(A: Matrix) -> tuple[Matrix, bool]:
-    """A factor for `cho_solve`. The damping leaves alone any direction that the rows do not determine."""
-    damping = 1e-12 * A.diagonal() + 1e-30 * A.diagonal().max(initial=0.0)
-    factor: tuple[Matrix, bool] = scipy.linalg.cho_factor(A + np.diag(damping), check_finite=False)
-    return factor

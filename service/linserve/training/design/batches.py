@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct
 
+from linserve.caching import cached_property
 from linserve.solvers.design import Batch
 from linserve.tables.table import Block
 from linserve.training.design.designer import Designer

@@ -6,13 +6,13 @@ apply a fit's own baselines and imputed means afterwards.
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from msgspec import Struct
 
 from linserve.arrays import Vector
+from linserve.caching import cached_property
 from linserve.tables.table import Table
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.transforms import Basis, Category, IsMissing, Power

@@ -1,12 +1,13 @@
 """One fit's view of the summaries: its own imputed means, its own baselines, and the slots that it estimates."""
 
 import math
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
 from linserve.model.parts import Parameters
 from linserve.solvers.summary import Summary
 from linserve.solvers.system import Root, System

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
 from linserve.errors import Invalid, listed, quoted
 from linserve.families import Family, Gaussian
 from linserve.model.card import Card, Label

@@ -28,7 +28,7 @@ def plan_with_inputs(
     if inputs is None:
         return make_plan(source, options, max_terms, mapper)
     names = Names(source.names, "missing_column")
-    kept = {names.require(column.name, "an input of the version in like"): column for column in inputs}
+    kept = {names.require(column.name, "an input of the earlier version"): column for column in inputs}
     plan, table = make_plan(
         _WithInputs(source, kept, names.get(options.order_by or "")), options, max_terms, mapper, keep=kept
     )
@@ -73,6 +73,6 @@ class _WithInputs:
 
 
 def _unused(name: str, read: Column | None) -> Column:
-    message = f"{quoted(name)} was left out: the version in like does not use it. For other inputs, give features."
+    message = f"{quoted(name)} was left out: the earlier version does not use it. For other inputs, give features."
     column = read or Column(name, "category", 0, math.nan, math.nan)
     return replace(column, left_out=Note("column_left_out", message, name))

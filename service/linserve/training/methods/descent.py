@@ -71,7 +71,7 @@ def _initial(problem: Problem, columns: Columns, outputs: int) -> tuple[float, .
     if len(given) != len(names) * outputs:
         each = f", for each of {outputs} classes in turn" if outputs > 1 else ""
         message = f"initial has {len(given)} values, but needs {len(names) * outputs}: {listed(names)}{each}."
-        raise Invalid(message, "invalid_option")
+        raise Invalid(message, "invalid_option", option="initial")
     values = np.reshape(given, (outputs, -1)).T
     by_slot = np.zeros((stored.encoding.width, outputs))
     by_slot[stored.slots] = values[fitted:]

@@ -21,7 +21,6 @@ from linserve.training.design.batches import TableBatches
 from linserve.training.methods.dispersion import with_dispersion
 from linserve.training.methods.extreme_levels import ExtremeLevels, extreme_levels, fit_without, level_mask
 from linserve.training.problem import Columns, Fit, InverseHessian, Problem, Underdetermined, WarmStart
-from linserve.training.progress import Progress
 from linserve.training.validation.choose_alpha import AlphaPath, choose_alpha
 from linserve.training.validation.split import Split
 
@@ -102,7 +101,7 @@ def _penalised(problem: Problem) -> Fit:
     for _ in range(1 if family.shape is None else 2):
         alpha, theta, validation = choose_alpha(_alpha_path(problem, family, batches, scaling), problem.report)
         penalty, start = Penalty(alpha, problem.plan.l1_ratio), theta.reshape(1 + len(columns), -1)
-        found = fit_glm(batches, scaling, family, penalty, start=start, progress=partial(_report_step, problem))
+        found = fit_glm(batches, scaling, family, penalty, start=start, progress=problem.report_step)
         family = found.family
     fit = _fit_of(problem, columns, scaling, batches, found, problem.constant_notes())
     # The trial chooses an alpha of its own, so this fit is no start for it.
@@ -111,14 +110,14 @@ def _penalised(problem: Problem) -> Fit:
 
 def _solved(problem: Problem, columns: Columns, scaling: Scaling, penalty: Penalty) -> tuple[TableBatches, GlmFit]:
     """The trial fit starts from the stored one, which changes how soon it ends but not where."""
-    warm, plan = problem.warm_start, problem.plan
+    warm, plan = problem.stored_fit and problem.stored_fit.warm_start, problem.plan
     if warm and np.array_equal(warm.slots, problem.matrix.slots[columns]):
         # Each fit fills gaps with its own means, so only without gaps are their batches the same.
         batches = problem.batches(columns) if plan.gapped else warm.batches.changed(partial(_training, problem.split))
         if found := refit_glm(batches, scaling, penalty, warm.fit):
             return batches, found
     batches = checked_batches(problem, columns)[0]
-    return batches, fit_glm(batches, scaling, plan.family, penalty, progress=partial(_report_step, problem))
+    return batches, fit_glm(batches, scaling, plan.family, penalty, progress=problem.report_step)
 
 
 def _training(split: Split, batch: Batch) -> Batch:
@@ -163,7 +162,3 @@ def _unscaled(scaling: Scaling, columns: Columns, root: Matrix) -> InverseHessia
     intercept, weights = Scaling(scaling.centre, scaling.scale).unscale(by_term)
     stacked = np.concatenate([intercept[None], weights])
     return InverseHessian(columns, stacked.reshape(len(by_term), len(root) // len(by_term), -1))
-
-
-def _report_step(problem: Problem, steps: int) -> None:
-    problem.report(Progress(f"fitting, step {steps}"))

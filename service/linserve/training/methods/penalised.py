@@ -40,7 +40,7 @@ def penalised(problem: Problem) -> Fit:
 
 def _is_accurate(problem: Problem, quadratic: Quadratic, penalty: Penalty, scale: Vector, scaled: Vector) -> bool:
     system = problem.matrix.system
-    columns = np.flatnonzero(scaled)
+    columns = scaled.nonzero()[0]
     if problem.matrix.encoding.compound:
         columns = np.array([j for j in columns.tolist() if not problem.is_indicator(j)], np.intp)
     return is_well_conditioned(quadratic, penalty.l2, columns, system.sizes / (scale * system.total**0.5))
@@ -50,7 +50,10 @@ def _quadratic(problem: Problem, matrix: ModelMatrix) -> tuple[Quadratic, Vector
     """The cost in the weights of the scaled terms, and their scale."""
     system, scale = matrix.system, problem.scaling(matrix).scale
     size = system.total**0.5
-    return Quadratic(system.A, system.b / size, 1 / (scale * size), system.lengths), scale
+    factors = 1 / (scale * size)
+    if system.constant:
+        factors[system.constant] = 0.0
+    return Quadratic(system.A, system.b / size, factors, system.lengths), scale
 
 
 def _alpha_path(problem: Problem, quadratic: Quadratic, scale: Vector) -> AlphaPath:

@@ -1,7 +1,5 @@
 """Quantile regression, as R's quantreg fits it, and Huber's, as MASS does."""
 
-from functools import partial
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -10,12 +8,11 @@ from linserve.families.huber import Huber
 from linserve.families.quantile import Quantile
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.passes import sample_of, weights_of
-from linserve.solvers.robust.huber import TUNING, fit_huber
+from linserve.solvers.robust.huber import TUNING, fit_huber, refit_huber
 from linserve.solvers.robust.quantile import fit_quantile, kernel_covariance, sample_share
 from linserve.solvers.robust.whitening import Whitening
 from linserve.terms.notes import Note
 from linserve.training.problem import Fit, Problem
-from linserve.training.progress import Progress
 
 # Fewer rows than this beyond the fit, for each coefficient, leave a quantile poorly known.
 FEWEST_BEYOND = 2
@@ -28,7 +25,8 @@ def quantile(problem: Problem) -> Fit:
     assert isinstance(family, Quantile)
     batches, sample, whitening = _prepared(problem)
     level, covariance = family.quantile, None
-    theta, converged = fit_quantile(batches, whitening, sample, rows, level, partial(_report_step, problem))
+    start = _stored_theta(problem, whitening, sample)
+    theta, converged = fit_quantile(batches, whitening, sample, rows, level, problem.report_step, start)
     if problem.stored is None:
         covariance = kernel_covariance(batches, whitening, theta, sample, rows, level)
     fit = _fit(problem, whitening, theta, covariance, converged)
@@ -49,7 +47,9 @@ def huber(problem: Problem) -> Fit:
     assert isinstance(family, Huber)
     batches, sample, whitening = _prepared(problem)
     rows, weight = problem.summary.rows, problem.matrix.system.total
-    theta, scale, covariance, converged = fit_huber(batches, whitening, rows, weight, partial(_report_step, problem))
+    start = _stored_theta(problem, whitening, sample)
+    near = None if start is None else refit_huber(batches, whitening, rows, weight, start)
+    theta, scale, covariance, converged = near or fit_huber(batches, whitening, rows, weight, problem.report_step)
     has_collapsed = scale < COLLAPSED_SCALE * whitening.spread
     fit = _fit(problem, whitening, theta, None if has_collapsed else covariance, converged)
     family = replace(family, cutoff=TUNING * scale)
@@ -66,6 +66,18 @@ def _prepared(problem: Problem) -> tuple[Batches, Batch, Whitening]:
     sample = sample_of(batches, sample_share(problem.summary.rows, len(found.kept)))
     R = found.R / system.total**0.5
     return batches, sample, Whitening.of(sample, R, system.centre[found.kept], system.fixed_intercept)
+
+
+def _stored_theta(problem: Problem, whitening: Whitening, sample: Batch) -> Vector | None:
+    """The stored fit in a trial's coordinates. It is a start only where the rows are many, so that the two are near."""
+    stored, matrix = problem.stored_fit, problem.matrix
+    if stored is None or problem.stored is None or len(sample.y) == problem.summary.rows:
+        return None
+    if not np.array_equal(problem.stored.slots, matrix.slots):
+        return None
+    weights = stored.weights[:, 0]
+    intercept = float(stored.intercept[0] + matrix.system.shift @ weights)
+    return whitening.theta(intercept, weights[problem.factorisation.kept])
 
 
 def _fit(problem: Problem, whitening: Whitening, theta: Vector, covariance: Matrix | None, converged: bool) -> Fit:
@@ -87,7 +99,3 @@ def _fit(problem: Problem, whitening: Whitening, theta: Vector, covariance: Matr
         free=whitening.width,
         notes=problem.redundancy_notes(found.redundant),
     )
-
-
-def _report_step(problem: Problem, steps: int) -> None:
-    problem.report(Progress(f"fitting, step {steps}"))

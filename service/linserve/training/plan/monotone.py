@@ -10,7 +10,7 @@ def check_directions(plan: Plan) -> None:
     for name, sign in plan.directions.items():
         if problem := _problem(plan, name):
             option = "increasing" if sign > 0 else "decreasing"
-            raise Invalid(f"{option} names {quoted(name)}, but {problem}", "invalid_option", column=name)
+            raise Invalid(f"{option} names {quoted(name)}, but {problem}", "invalid_option", column=name, option=option)
 
 
 def _problem(plan: Plan, name: str) -> str | None:

@@ -1,12 +1,12 @@
 """The plan of a fit: its algorithm, inputs, terms and rows."""
 
 import math
-from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from linserve.caching import cached_property
 from linserve.errors import quoted
 from linserve.families import Family
 from linserve.options import ALGORITHMS, AlgorithmName, Options

@@ -167,7 +167,7 @@ def _check_exposure_is_not_fitted(exposure: str, terms: Sequence[Term]) -> None:
     if (offset := Term((Log(exposure),))) in terms:
         way_out = "Remove exposure to estimate it, or remove the term."
         message = f"exposure fixes the coefficient of {quoted(offset)} at 1, but features asks for it. {way_out}"
-        raise Invalid(message, "invalid_option", column=exposure)
+        raise Invalid(message, "invalid_option", column=exposure, option="exposure")
 
 
 def _check_inputs(table: Table, names: Sequence[str], left_out: Sequence[Note]) -> None:

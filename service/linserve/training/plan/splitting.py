@@ -85,7 +85,9 @@ def _check_order(column: Column) -> None:
     if column.type == "category" and not (column.levels and all(map(NUMBER.fullmatch, column.levels))):
         holds = listed(column.levels, 3) if column.levels else "neither"
         message = f"order_by needs dates or numbers, but {quoted(column.name)} holds {holds}."
-        raise Invalid(f"{message} If those are dates, set date_format.", "invalid_option", column=column.name)
+        raise Invalid(
+            f"{message} If those are dates, set date_format.", "invalid_option", column=column.name, option="order_by"
+        )
 
 
 def _is_sorted(table: Table, mapper: Mapper, name: str) -> bool:

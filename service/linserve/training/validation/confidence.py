@@ -40,7 +40,6 @@ class ScoredRows(NamedTuple):
     times: Vector | None = None
 
     def where(self, kept: Mask) -> "ScoredRows":
-        """A copy, which keeps no block in memory."""
         return ScoredRows._make(None if field is None else field[kept] for field in self)
 
     @staticmethod
@@ -96,19 +95,21 @@ class Units:
         self._weights, self._total = self._sums(self._row_weights), float(self.counted.sum())
         self._is_measured = self._sums(self.counted) > 0
         self.count = int(np.count_nonzero(self._is_measured))
+        self._are_plain_rows = self._unit is None and bool((self.counted == 1).all())
 
     def interval(self, influence: Influence) -> tuple[float, float]:
         mean = float(self.counted @ influence.values) / self._total
         excess = influence.values - mean
-        excess *= self._row_weights
-        excess = self._sums(excess)
+        if not self._are_plain_rows:
+            excess = self._sums(excess * self._row_weights)
         least, most = ((excess.item(at), self._weights.item(at)) for at in (excess.argmin(), excess.argmax()))
         if influence.extremes:
             least, most = min(least, (influence.extremes[0] - mean, 1)), max(most, (influence.extremes[1] - mean, 1))
         # Cubes of the excesses themselves could overflow.
         scale = max(most[0], -least[0]) or 1.0
         excess /= scale
-        excess *= self._is_measured
+        if not self._are_plain_rows:
+            excess *= self._is_measured
         squares, cubes = float(excess @ excess), float(np.einsum("i,i,i", excess, excess, excess))
         t, (floor, ceiling), ends = t_critical(INTERVAL_LEVEL, self.count - 1), influence.bounds, []
         for (extra, weight), z in (least, -t), (most, t):

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from linserve.arrays import Mask, Matrix, Vector, all_finite
+from linserve.caching import cached_property
 from linserve.families.family import Family, Totals
 from linserve.model.hashing import uniform_hash
 from linserve.model.metric_names import finite
@@ -47,7 +48,7 @@ class MeasuredBlock(Struct, frozen=True):
     scored: list[ScoredRows] = []
 
 
-class MeasuredBlocks(Struct, frozen=True):
+class MeasuredBlocks(Struct, frozen=True, dict=True):
     family: Family
     parts: list[MeasuredBlock]
 
@@ -64,7 +65,7 @@ class MeasuredBlocks(Struct, frozen=True):
     def unseen(self) -> int:
         return sum(part.unseen for part in self.parts)
 
-    @property
+    @cached_property
     def scored(self) -> ScoredRows:
         return ScoredRows.join([rows for part in self.parts for rows in part.scored])
 
@@ -114,8 +115,9 @@ class Measurer(Struct, frozen=True):
     def _measure(self, stride: int, training_stride: int, block: Block) -> MeasuredBlock:
         rows, scored = self.reader(block), []
         if self.held_out is not None:
-            is_held_out = self.held_out.held_out(rows)
-            if training_stride and len(trained := rows.where(~is_held_out & _one_in(training_stride, rows))):
+            if training_stride and len(
+                trained := rows.where(~self.held_out.held_out(rows) & _one_in(training_stride, rows))
+            ):
                 scored.append(_scored(trained, self.predictor.scores(trained.cells), is_measured=False))
             rows = rows.where(self.held_out.tested(rows))
         if not len(rows):
@@ -129,7 +131,9 @@ class Measurer(Struct, frozen=True):
         of_baseline = None if self.constant is None else family.totals(baseline, rows.y, own.weights, baseline, stride)
         levels = [i for i, column in enumerate(self.predictor.encoding.inputs) if column.type == "category"]
         unseen = int((rows.cells[:, levels] < 0).any(axis=1).sum()) if levels else 0
-        return MeasuredBlock(totals, of_baseline, unseen, [*scored, own.where(rows.row % stride == 0)])
+        return MeasuredBlock(
+            totals, of_baseline, unseen, [*scored, own if stride == 1 else own.where(rows.row % stride == 0)]
+        )
 
     def _baseline(self, rows: Rows, scores: Matrix) -> Matrix:
         if self.constant is None:
@@ -140,8 +144,9 @@ class Measurer(Struct, frozen=True):
 
 
 def _scored(rows: Rows, scores: Matrix, is_measured: bool) -> ScoredRows:
-    weights = rows.weights_or_ones
-    return ScoredRows(scores, rows.y, weights, np.full(len(rows), is_measured), rows.group, rows.order)
+    """A copy, which keeps no block in memory."""
+    y, weights = rows.y.copy(), rows.weights_or_ones.copy()
+    return ScoredRows(scores, y, weights, np.full(len(rows), is_measured), rows.group, rows.order)
 
 
 def _one_in(stride: int, rows: Rows) -> Mask:
