@@ -13,7 +13,7 @@ from pytest import approx
 import linserve
 from linserve.cli import main
 from linserve.cli.display import print_notes
-from linserve.cli.metrics import print_metrics
+from linserve.cli.display.metrics import print_metrics
 from linserve.model.card import Metrics
 from linserve.terms.notes import Note
 from tests.support.problems import EXAMPLES, mixed_table

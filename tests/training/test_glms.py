@@ -13,7 +13,7 @@ from pytest import approx
 from scipy import optimize, special, stats
 
 import linserve
-from linserve.cli.display import print_card
+from linserve.cli.display.card import print_card
 from linserve.families.common.stirling import remainder_and_derivatives
 from linserve.report import make_report
 from linserve.solvers.newton import fit as newton
@@ -265,7 +265,7 @@ def test_auto_says_which_family_to_try_when_it_predicts_below_zero(draw, advice)
 def test_the_command_and_the_report_give_relativities(capsys):
     model = trained(table(counts), "poisson")
     nice = next(c for c in model.card.coefficients if c.term == "city=Nice")
-    print_card(model.card)
+    print_card(model)
     line = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("city=Nice"))
     assert float(line.split()[-1]) == approx(np.exp(nice.estimate), rel=1e-3)
     body = make_report(model).body

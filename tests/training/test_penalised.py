@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
 
 import linserve
-from linserve.cli.display import print_card
+from linserve.cli.display.card import print_card
 from linserve.training.validation.random_folds import RandomSplit
 from tests.support.problems import figures, mixed_table, numbered, with_gaps
 
@@ -141,7 +141,7 @@ def test_the_validation_curve_of_a_huge_target_is_finite():
 
 @pytest.mark.parametrize(("options", "heading"), [({}, "95% low"), ({"confidence": 0.9}, "90% low")])
 def test_an_alpha_of_zero_prints_its_intervals(options, heading, capsys):
-    print_card(linserve.train(X=[[1], [2], [4]], y=[3, 5, 8], algorithm="ridge", alpha=0, **options).card)
+    print_card(linserve.train(X=[[1], [2], [4]], y=[3, 5, 8], algorithm="ridge", alpha=0, **options))
     assert heading in capsys.readouterr().out
 
 

@@ -19,9 +19,10 @@ from linserve.options.comparing import CompareOptions
 @store_flag
 @json_flag
 def compare_command(a: str, b: str, files: Sequence[str], store: str, as_json: bool, **flags: Any) -> None:
-    """Compare versions A and B on the same rows: a table that has the target, or else labelled traffic.
+    """Compare versions A and B on the same rows.
 
-    Rows that either was trained on are left out. The difference is B minus A.
+    The rows come from FILE, which has the target, or else from labelled traffic. Rows that either version was trained
+    on are left out. The difference is B minus A.
     """
     from linserve.feedback.comparing import compare_versions
     from linserve.store import Store

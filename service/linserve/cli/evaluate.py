@@ -18,7 +18,7 @@ from linserve.options import EvaluateOptions, parse_fields
 @json_flag
 def evaluate_command(ref: str, files: Sequence[str], store: str, as_json: bool, **flags: Any) -> None:
     """Measure a stored model on a table that has its target."""
-    from linserve.cli.metrics import print_metrics
+    from linserve.cli.display.metrics import print_metrics
     from linserve.model.card import Metrics
     from linserve.store import Store
     from linserve.training import evaluate_model

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import replace
 
-from linserve.cli.display import print_card, print_notes
+from linserve.cli.display import print_notes
 from linserve.cli.flags import HELD_BACK, declared_flags, given, json_flag, print_json, store_flag
 from linserve.cli.output import destination
 from linserve.errors import Invalid, quoted
@@ -34,6 +34,7 @@ def import_command(file: str, store: str, as_json: bool, **flags: Any) -> None:
     in it, so import only files you trust. Exits 3 when the version is stored but held back from going live.
     A name such as Iris.Model is stored as iris-model, and other servers' URLs take either.
     """
+    from linserve.cli.display.card import print_saved
     from linserve.interop.importing import from_sklearn
     from linserve.store import Store
     from linserve.store.references import stored_name
@@ -45,7 +46,7 @@ def import_command(file: str, store: str, as_json: bool, **flags: Any) -> None:
         print_notes(card.notes)
         print_json(card)
     else:
-        print_card(card, registry)
+        print_saved(card, registry)
     if not card.live and options.promote != "never":
         raise click.exceptions.Exit(HELD_BACK)
 
@@ -60,8 +61,9 @@ def import_command(file: str, store: str, as_json: bool, **flags: Any) -> None:
 def export_command(ref: str, output: str, kind: str | None, store: str, as_json: bool, **flags: Any) -> None:
     """Write a model as SQL, ONNX or scikit-learn objects.
 
-    REF is a model, such as houses, houses@3 or houses@staging. FILE ends in .sql for one SELECT, .onnx for an ONNX
-    graph, or .joblib for joblib.load. Each predicts the same numbers where linserve is not installed.
+    REF is a model, such as houses, houses@3 or houses@staging. The ending of --output chooses the format: .sql for
+    one SELECT, .onnx for an ONNX graph, or .joblib for joblib.load. Each predicts the same numbers where linserve is
+    not installed.
     """
     from linserve.store import Store
 
@@ -82,7 +84,7 @@ def export_command(ref: str, output: str, kind: str | None, store: str, as_json:
         print_json({"model": card.name, "version": card.version, "file": output, "format": kind, **reader})
     elif output != "-":
         use = "".join(f", for {'' if key == 'dialect' else 'scikit-learn '}{value}" for key, value in reader.items())
-        click.echo(f"Wrote {card.name}@{card.version} to {output}{use}.", err=True)
+        click.echo(f"Wrote {card.reference} to {output}{use}.", err=True)
 
 
 def _format_of(output: str) -> str:

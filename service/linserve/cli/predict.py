@@ -58,7 +58,7 @@ def predict_command(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Score a table: each of its rows, followed by the prediction.
+    """Add a prediction to each row of a table.
 
     REF is a model, such as houses, houses@3 or houses@staging. FILE is one table in files or globs; without it,
     standard input is read. Nothing is written if a row is bad, unless there is an --error-column.

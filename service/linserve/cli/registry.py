@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from linserve.cli.display import print_card, print_notes, print_table, score
+from linserve.cli.display import print_notes, print_table
 from linserve.cli.flags import json_flag, print_json, store_flag
 from linserve.errors import Invalid, quoted
 
@@ -37,11 +37,13 @@ def list_command(name: str | None, store: str, as_json: bool) -> None:
 @json_flag
 def show_command(ref: str, whole: bool, store: str, as_json: bool) -> None:
     """Print the card of REF: houses, houses@3 or houses@staging."""
-    opened = _open(store)
     if as_json:
-        print_json(opened.card(ref))
+        print_json(_open(store).card(ref))
     else:
-        print_card(opened.card(ref), opened, whole)
+        from linserve.cli.display.card import print_card
+        from linserve.report import open_model
+
+        print_card(open_model(_open(store), ref), whole)
 
 
 @click.command("promote")
@@ -75,7 +77,7 @@ def promote_command(ref: str, alias: str, share: float | None, store: str, as_js
 @store_flag
 @json_flag
 def rollback_command(name: str, from_version: int | None, store: str, as_json: bool) -> None:
-    """Make live the version of NAME that was live before.
+    """Go back to the version of NAME that was live before.
 
     Later versions are then held back until you promote one.
     """
@@ -88,7 +90,10 @@ def rollback_command(name: str, from_version: int | None, store: str, as_json: b
 @store_flag
 @json_flag
 def delete_command(ref: str, force: bool, store: str, as_json: bool) -> None:
-    """Delete a version (houses@3), an alias (houses@staging), or with --force a whole model (houses)."""
+    """Delete a version, an alias or a whole model.
+
+    REF is a version (houses@3), an alias (houses@staging) or, with --force, a whole model (houses).
+    """
     deleted = _open(store).delete(ref, force)
     _print_deleted(ref.partition("@")[0], deleted, f"Removed the alias {ref}; its version is still stored.", as_json)
 
@@ -150,6 +155,8 @@ def _print_list(lines: Sequence["Listed"], with_counts: bool) -> None:
 
 
 def _cells(line: "Listed", with_counts: bool) -> dict[str, str]:
+    from linserve.cli.display.metrics import score
+
     aliases = (alias if version == line.version else f"{alias}={version}" for alias, version in line.aliases.items())
     canary = [f"canary={line.canary.version} ({100 * line.canary.share:g}%)"] if line.canary else []
     target = line.target or ""

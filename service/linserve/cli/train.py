@@ -3,16 +3,20 @@
 import glob
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from linserve.cli.display import print_card, print_line, print_notes
+from linserve.cli.display import print_notes
 from linserve.cli.flags import HELD_BACK, declared_flags, given, json_flag, print_json, store_flag
 from linserve.errors import Invalid
 from linserve.options import Options, parse_options
 from linserve.options.declaration import MAX_TERMS
 from linserve.recipes import Recipe, is_recipe, read_recipe
+
+if TYPE_CHECKING:
+    from linserve.model import Card
+    from linserve.store import Store
 
 
 @click.command("train")
@@ -52,7 +56,6 @@ def train_command(
 
     from linserve.cli.progress import shown_progress
     from linserve.cluster import executor_at
-    from linserve.model import Card
     from linserve.publishing import publish
     from linserve.store import Store
 
@@ -70,16 +73,23 @@ def train_command(
         held_back |= not card.live and options.promote != "never"
         if as_json:
             print_notes(card.notes)
-        elif brief:
-            print_line(card)
         else:
-            click.echo("\n" * bool(cards), nl=False)
-            print_card(card, registry)
+            _print(card, registry, brief, is_first=not cards)
         cards.append(card)
     if as_json:
         print_json(cards[0] if len(cards) == 1 else cards)
     if held_back:
         raise click.exceptions.Exit(HELD_BACK)
+
+
+def _print(card: "Card", store: "Store", brief: bool, is_first: bool) -> None:
+    from linserve.cli.display.card import print_line, print_saved
+
+    if brief:
+        print_line(card)
+    else:
+        click.echo("" if is_first else "\n", nl=False)
+        print_saved(card, store)
 
 
 def _recipes(data: Sequence[str]) -> list[Recipe]:

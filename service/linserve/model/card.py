@@ -168,6 +168,11 @@ class Card(Subscriptable, frozen=True, kw_only=True):
         return self.name if self.version is None else f"{self.name}@{self.version}"
 
     @property
+    def confidence(self) -> float:
+        """The level of the coefficients' intervals."""
+        return self.options.get("confidence") or 0.95
+
+    @property
     def outline(self) -> str:
         """The model in a few words, however many inputs it has."""
         shown = [column.name for column in self.inputs[:5]]

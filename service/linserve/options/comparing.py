@@ -15,5 +15,6 @@ class CompareOptions(Reading, frozen=True, kw_only=True):
         None
     )
     trained_rows: Annotated[
-        Literal["skip", "keep"], about("Whether rows that a version was trained on are skipped, or kept to flatter it.")
+        Literal["skip", "keep"],
+        about("Whether to skip or keep rows that a version was trained on. Keeping them understates its error."),
     ] = "skip"

@@ -161,4 +161,4 @@ class CompareKeywords(ReadingKeywords, total=False):
     days: float | None
     """On labelled traffic: only that of the last so many days. Default: all."""
     trained_rows: Literal["keep", "skip"] | None
-    """Whether rows that a version was trained on are skipped, or kept to flatter it. Default: skip."""
+    """Whether to skip or keep rows that a version was trained on. Keeping them understates its error. Default: skip."""

@@ -28,7 +28,7 @@ def plots(effects: Effects) -> Iterator[Plot]:
     if effects.reference is not None:
         caption += f" The class in brackets is measured against {shown(effects.reference, 40)}."
     if any(c.low is not None for c in largest):
-        caption += f" Lines are {100 * (effects.model.card.options.get('confidence') or 0.95):g}% intervals."
+        caption += f" Lines are {100 * effects.model.card.confidence:g}% intervals."
     if len(largest) < len(effects.slopes):
         caption += f" These are the largest {len(largest)} of {len(effects.slopes):,}."
     title = "Effects on one scale" if effects.comparable else "Largest coefficients"

@@ -21,7 +21,7 @@ STEPS = 200
 
 def plots(model: Model, sample: Sample) -> Iterator[Plot]:
     card = model.card
-    column, level = card.inputs[0], card.options.get("confidence") or 0.95
+    column, level = card.inputs[0], card.confidence
     if len(card.inputs) > 1 or np.isnan(sample.columns[column.name]).all():
         return
     if card.family.has_classes:

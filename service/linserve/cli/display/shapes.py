@@ -19,9 +19,8 @@ def print_shapes(model: Model, whole: bool) -> None:
         for shape, size in zip(listed, sizes, strict=True)
     ]
     print_table(["input", "shape", "importance", ""], rows, text_columns=2)
-    reference = f"{card.name}@{card.version}"
     if len(listed) < len(shapes):
         click.echo(f"These are the {len(listed)} most important of {len(shapes):,}.")
-        click.echo(f"To see them all: linserve show {reference} --all")
+        click.echo(f"To see them all: linserve show {card.reference} --all")
     click.echo(f"Importance is the standard deviation of what an input adds to the {score_name(card)}.")
-    click.echo(f"To see the curves: linserve report {reference}")
+    click.echo(f"To see the curves: linserve report {card.reference}")

@@ -11,7 +11,7 @@ from linserve.model.card import Card, Metrics
 from linserve.model.metric_names import INTERVAL_LEVEL, Measured, measured
 from linserve.plain_text import printable
 from linserve.report.classes import class_rows
-from linserve.report.figures import interval
+from linserve.report.figures import interval, metric_figure
 
 
 def print_metrics(card: Card, metrics: Metrics, names: tuple[str, str], positive: object) -> None:
@@ -35,6 +35,13 @@ def print_metrics(card: Card, metrics: Metrics, names: tuple[str, str], positive
         per_unit = " per unit of exposure" if card.options.get("exposure") else ""
         click.echo(f"The baseline always predicts {card.family.baseline_name}{per_unit}.")
     _print_classes(card.classes or [], metrics, names[bool(metrics.test)])
+
+
+def score(metrics: Metrics) -> str:
+    """A model's first metric, as in "test r2 0.855"."""
+    for first in measured(metrics):
+        return f"{first.side} {first.metric.name} {plain(metric_figure(first.value, first.metric))}"
+    return ""
 
 
 def print_cut(card: Card) -> None:
