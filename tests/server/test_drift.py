@@ -233,6 +233,19 @@ def test_a_year_is_time_only_while_live_rows_are_of_the_present(served):
     assert "later dates and years are ignored" in page
 
 
+@pytest.mark.parametrize(("start", "span"), [(1.7e9, 3e7), (1.7e12, 3e10), (2024_01, 6)])
+def test_a_unix_time_or_a_numbered_month_passes_without_drift(served, start, span):
+    def since(first, seed):
+        times = (first + np.random.default_rng(seed).integers(0, span, 600)).tolist()
+        return [row | {"at": float(at)} for row, at in zip(homes(600, seed), times, strict=True)]
+
+    model = linserve.train(since(start, 0), target="price", features=["area", "at"])
+    later = served(model, [since(start + span, 1)], "later").get("/models/later/drift").json
+    assert (later["inputs"]["at"], later["prediction"], later["time_inputs"]) == (0, 0, ["at"])
+    other_unit = served(model, [since(start * 1000, 1)], "other").get("/models/other/drift").json
+    assert other_unit["inputs"]["at"] > 1
+
+
 def test_samples_of_many_models_are_small_and_the_busiest_is_counted_first(tmp_path, monkeypatch):
     store, model = Store(tmp_path / "store"), linserve.train(homes(100, 0), target="price")
     store.save(model, "busy")
