@@ -21,6 +21,7 @@ FEWEST_MATCHES, UNSEEN_REPEATS = 3, 4
 # Under the first chance of a match, equal values mean one row. Past the second, a part of the training table may pass
 # for fresh rows.
 DISTINCT, INDISTINCT = 0.01, 0.5
+LAST_BITS = 2**22 - 1
 
 
 class Overlap(NamedTuple):
@@ -71,7 +72,10 @@ def _matches(hashes: Hashes, known: Hashes, can_tell: Mask) -> tuple[Mask, float
         return np.zeros(len(hashes), bool), 0.0
     counts = np.unique(known, return_counts=True)[1]
     chance = 1 - np.count_nonzero(counts == 1) / len(known)
-    is_paired, is_equal, rows = _paired_off(hashes, known) >= 0, np.isin(hashes, known), int(can_tell.sum())
+    # A look-up of the last bits rules out most fresh rows, so that only the rest are sorted.
+    near = np.isin(hashes & LAST_BITS, known & LAST_BITS, kind="table")
+    is_paired, is_equal, rows = near.copy(), near.copy(), int(can_tell.sum())
+    is_paired[near], is_equal[near] = _paired_off(hashes[near], known) >= 0, np.isin(hashes[near], known)
     # Equal rows repeat in pairs or more, which doubles the variance of the estimate.
     noise = math.sqrt(rows * chance * (1 - chance) * (1 + 2 * rows / len(known)))
     is_beyond_chance = is_equal.sum() > rows * chance + SIGMAS * noise

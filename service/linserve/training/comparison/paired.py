@@ -20,7 +20,8 @@ from linserve.model.hashing import Hashes
 from linserve.model.metric_names import METRICS, finite
 from linserve.options.comparing import CompareOptions
 from linserve.tables import CellReader, bound_to, inherited_reading, open_source
-from linserve.tables.table import Source
+from linserve.tables.table import Source, Table
+from linserve.terms.inputs import Input
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
 from linserve.training.comparison.overlap import overlap
@@ -32,6 +33,7 @@ from linserve.training.validation.confidence import FEWEST_UNITS, ScoredRows, Un
 # With fewer fresh rows than this, held-out training rows join them.
 ENOUGH_ROWS = 100
 DECIDING = ("pinball", "log_loss", "rmse")
+KEY_COLUMNS = ("weights", "group_by", "order_by")
 KEEP = "To compare on them all the same, set trained_rows to keep."
 
 
@@ -52,7 +54,11 @@ def compare_models(a: Model, b: Model, data: Any, options: CompareOptions, ids: 
     markers = [marker for model in models for marker in model.card.options.get("missing_values") or ()]
     reading = inherited_reading(a.card.options | {"missing_values": markers}, options)
     with open_source(bound_to(data, a.card.inputs, a.card.target), reading) as source:
-        sides = [_score(model, source) for model in models]
+        if (inputs := _shared_inputs(a.card, b.card)) is None:
+            sides = [_score(model, _read(source, model.card, model.card.inputs)) for model in models]
+        else:
+            table = _read(source, a.card, inputs)
+            sides = [_score(model, table) for model in models]
     if len(sides[0].y) != len(sides[1].y):
         raise Invalid("The two versions find different rows in the table. Remove its blank rows.", "unreadable_file")
     weights = _weights(*sides)
@@ -97,17 +103,29 @@ def _aim_notes(a: Card, b: Card) -> list[Note]:
     return [Note("different_quantiles", message)]
 
 
-@np.errstate(all="ignore")
-def _score(model: Model, source: Source) -> VersionScores:
-    card, target = model.card, Target.of(model.card)
-    table, _ = read_labelled(source, card.inputs, target, *map(card.options.get, ("weights", "group_by")))
+def _shared_inputs(a: Card, b: Card) -> list[Input] | None:
+    """The inputs of both versions, if they read every column alike, so that the table need be read only once."""
+    inputs = {fold(column.name): column for column in (*a.inputs, *b.inputs)}
+    roles = [(Target.of(card).input, *map(card.options.get, KEY_COLUMNS)) for card in (a, b)]
+    is_alike = roles[0] == roles[1] and all(inputs[fold(column.name)] == column for column in a.inputs)
+    return list(inputs.values()) if is_alike else None
+
+
+def _read(source: Source, card: Card, inputs: Sequence[Input]) -> Table:
+    table, _ = read_labelled(source, inputs, Target.of(card), *map(card.options.get, ("weights", "group_by")))
     if not table.rows:
         raise Invalid("The table has no rows to compare on.", "no_rows")
+    return table
+
+
+@np.errstate(all="ignore")
+def _score(model: Model, table: Table) -> VersionScores:
+    card, target = model.card, Target.of(model.card)
     inputs, targets = CellReader(table, card.inputs), TargetReader(table, target)
     hasher, names = RowHasher.of(model), Names(table.columns)
     hashed = [card.inputs.index(column) for column in hasher.inputs]
     needed = [not column.imputed for column in card.inputs]
-    keys = {key: names.get(card.options.get(key) or "") for key in ("weights", "group_by", "order_by")}
+    keys = {key: names.get(card.options.get(key) or "") for key in KEY_COLUMNS}
     parts = []
     for block in table.blocks:
         cells, y = inputs.cells(block), targets(block)
