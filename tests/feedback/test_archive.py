@@ -181,7 +181,7 @@ def test_deleting_the_model_removes_its_traffic_even_in_the_middle_of_a_write(tm
     assert traffic.recording is None
 
 
-def test_the_setting_is_format_1_and_outlasts_changes_by_the_last_release(tmp_path, traffic, model):
+def test_the_setting_is_format_1_and_outlasts_changes_by_release_020(tmp_path, traffic, model):
     setting = traffic.record(share=0.5, keep_days=7)
     assert all(path.read_bytes().startswith(b"linserve 1 ") for path in (tmp_path / "models/houses/log").iterdir())
     for _ in range(2):
@@ -191,7 +191,7 @@ def test_the_setting_is_format_1_and_outlasts_changes_by_the_last_release(tmp_pa
     assert json.loads(max((tmp_path / "models/houses/log").iterdir()).read_bytes().split(b"\n")[1])["recording"]
 
 
-def test_a_deletion_by_the_last_release_is_finished_later(tmp_path, traffic, model):
+def test_a_deletion_by_release_020_is_finished_later(tmp_path, traffic, model):
     serve(traffic, model, sales(1), ["secret"])
     as_release_020_would(tmp_path, versions=[], aliases={})
     as_release_020_would(tmp_path, versions=[[1, 1]], aliases={"live": 1})

@@ -10,6 +10,7 @@ from linserve.errors import Invalid
 from linserve.feedback.ids import checked_ids
 from linserve.feedback.options import Erased, Receipt, RecordingStatus
 from linserve.feedback.report import Performance
+from linserve.feedback.suppression import suppressed
 from linserve.feedback.traffic import Traffic
 from linserve.options.declaration import about
 from linserve.server import access, logs
@@ -126,11 +127,12 @@ def erase(name: str) -> Response:
 
 
 def performance_of(name: str) -> Performance:
-    """A model's live error, with the rows that this server has only just predicted."""
+    """A model's live error, with the rows that this server has only just predicted, as this caller may see it."""
     service = current()
     with service.threads.reserved(evaluating=True):
         service.recorder.wait_for_workers()
-        return service.live_error.performance(checked_name(name))
+        report = service.live_error.performance(checked_name(name))
+    return report if access.is_admin() else suppressed(report)
 
 
 def _traffic(name: str) -> Traffic:

@@ -5,6 +5,7 @@ from itertools import islice
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from linserve.feedback.suppression import suppressed_version
 from linserve.model.metric_names import with_values
 from linserve.server.feedback.monitor import LiveErrorFigures
 from linserve.server.feedback.recorder import DROPPED, RECORDED_ROWS, WRITTEN
@@ -42,7 +43,7 @@ def feedback_series(
                 continue
             labels = (state.name, str(version.version))
             rows.add_metric(labels, version.rows)
-            for family, values in ((live, version.metrics), (promised, version.promised)):
+            for family, values in ((live, suppressed_version(version).metrics), (promised, version.promised)):
                 for metric, (value,) in with_values(values):
                     family.add_metric((*labels, metric.name), value or 0)
             if version.recent and version.version == state.live:

@@ -31,10 +31,11 @@ export function startFeedback() {
     },
     async erase(fields) {
       if (!confirm(`Erase every record and outcome of ${fields.get("id")}? This cannot be undone.`)) return;
-      const { records, outcomes, learned_by } = await json("DELETE", recordsOf(fields), ADMIN);
+      const { records, outcomes, learned_by, held_by } = await json("DELETE", recordsOf(fields), ADMIN);
       const erased = `Erased ${counted(records, "record")} and ${counted(outcomes, "outcome")}.`;
-      const kept = `These versions were trained on that row, and may hold it until deleted: ${learned_by.join(", ")}.`;
-      return learned_by.length ? [erased, kept] : [erased];
+      const learned = `These versions keep the coefficients that they learned from that row: ${learned_by.join(", ")}.`;
+      const held = `These may also hold the row itself, until they are deleted: ${held_by.join(", ")}.`;
+      return [erased, learned_by.length && learned, held_by.length && held].filter(Boolean);
     },
   });
 }
