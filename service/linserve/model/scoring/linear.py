@@ -1,16 +1,16 @@
 """A linear function of a model's slots, computed from cells without ever building the slots."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
+from math import isfinite, nan, prod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.arrays import Indices, Matrix, Vector
-from linserve.model.scoring.one_row import OneOutput, SeveralOutputs, Transforms
+from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.model.scoring.one_row import RowScorer, one_output, several_outputs
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.transforms import Basis, IsMissing
 
@@ -55,10 +55,11 @@ class LinearMap:
         columns = sources[slots]
         self.slopes[columns], self.shift[columns] = weights.take(slots, axis=0), centres[slots]
         self._shifted = bool(np.count_nonzero(self.shift))
+        self._has_intercept = bool(np.count_nonzero(self.intercept))
         self._fills = _stand_ins(encoding)
         self._single = weights.shape[1] == 1
         self._slope = self.slopes.ravel()
-        self._start = float(self.intercept[0]) if self._single else math.nan
+        self._start = float(self.intercept[0]) if self._single else nan
         self._by_row = self._single and not self._shifted
         self._most_by_row = FEW_ROWS if self.lookups and not self._shifted else 0
 
@@ -78,24 +79,32 @@ class LinearMap:
 
     def __call__(self, cells: Matrix) -> Matrix:
         """The result for each row, (rows, outputs)."""
-        if self._by_row and len(cells) == 1 and math.isfinite(score := self._complete_row(cells)):
-            return np.array(score, ndmin=2)
-        result = self._plain(cells)
-        if 0 < len(cells) <= self._most_by_row and (totals := self._row_by_row(result, cells)) is not None:
-            return totals
+        # The score of a row with a gap or a fault is not finite, which leaves it to the general way.
+        if self._by_row and len(cells) == 1 and isfinite(score := cells.dot(self._slope).item() + self._start):
+            try:
+                if not self.lookups or isfinite(score := self._of_complete_row(score, cells.tolist()[0])):
+                    return np.array(score, ndmin=2)
+            except (ValueError, OverflowError):
+                pass
+        filled, missing = self._filled(cells)
+        result = self._plain(filled, missing)
+        if 0 < len(cells) <= self._most_by_row:
+            scorer = self._of_complete_row if missing is None else self._of_row_with_gaps
+            if (totals := self._row_by_row(scorer, result, cells)) is not None:
+                return totals
         for effect in self._effects(cells):
             result += effect
         return result
 
-    def _plain(self, cells: Matrix) -> Matrix:
+    def _plain(self, filled: Matrix, missing: Mask | None) -> Matrix:
         """The result without the look-ups."""
-        filled, missing = self._filled(cells)
         if self._single and filled.flags.c_contiguous:
             # Unlike a matrix product, this adds in the same order however many rows there are.
             result: Matrix = np.vecdot(filled, self._slope)[:, None]
         else:
             result = filled @ self.slopes
-        result += self.intercept
+        if self._has_intercept:
+            result += self.intercept
         if missing is not None:
             result += missing @ self.when_missing
         return result
@@ -113,43 +122,25 @@ class LinearMap:
                 parts[:, self.encoding.position[name]] += share
         return parts
 
-    def _complete_row(self, cells: Matrix) -> float:
-        """One row's one output. It is not finite for a row with a gap or a fault."""
-        score = float(np.vdot(cells, self._slope)) + self._start
-        if not (self.lookups and math.isfinite(score)):
-            return score
-        try:
-            return self._one_output.added_to(score, self._transforms.of_complete(cells.tolist()[0]))
-        except (ValueError, OverflowError):
-            return math.nan
-
-    def _row_by_row(self, plain: Matrix, cells: Matrix) -> Matrix | None:
+    def _row_by_row(self, scorer: RowScorer, plain: Matrix, cells: Matrix) -> Matrix | None:
         """`plain` plus the look-ups. It is None if a row may be at fault, which is left to the general way."""
-        if not math.isfinite(np.vdot(plain, plain)):
+        if not isfinite(np.vdot(plain, plain)):
             return None
         try:
-            rows = list(map(self._transforms.of, cells.tolist()))
-            if self._single:
-                totals = np.array(list(map(self._one_output.added_to, plain.ravel().tolist(), rows)))[:, None]
-            else:
-                totals = plain + np.array(list(map(self._several_outputs.total, rows))).reshape(plain.shape)
+            totals = np.array(list(map(scorer, plain.ravel().tolist() if self._single else plain, cells.tolist())))
         except (ValueError, OverflowError):
             return None
-        return totals if math.isfinite(np.vdot(totals, totals)) else None
+        return totals.reshape(plain.shape) if isfinite(np.vdot(totals, totals)) else None
 
     @cached_property
-    def _transforms(self) -> Transforms:
-        return Transforms(self.encoding, self.lookups)
+    def _of_complete_row(self) -> RowScorer:
+        return (one_output if self._single else several_outputs)(self.encoding, self.lookups, for_gaps=False)
 
     @cached_property
-    def _one_output(self) -> OneOutput:
-        return OneOutput(self.lookups, self._transforms)
+    def _of_row_with_gaps(self) -> RowScorer:
+        return (one_output if self._single else several_outputs)(self.encoding, self.lookups, for_gaps=True)
 
-    @cached_property
-    def _several_outputs(self) -> SeveralOutputs:
-        return SeveralOutputs(self.lookups, self._transforms)
-
-    def _filled(self, cells: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
+    def _filled(self, cells: Matrix) -> tuple[Matrix, Mask | None]:
         """The cells with their stand-ins and less their centres, and where they were missing, if anywhere."""
         missing = None
         if self._fills is not None and (gaps := np.isnan(cells)).any():
@@ -174,11 +165,11 @@ class LinearMap:
 
 
 def _interpolated(table: NDArray[np.float64], places: list[tuple[Indices, Vector | None]]) -> Matrix:
-    entries = table.reshape(math.prod(table.shape[:-1]), table.shape[-1])
+    entries = table.reshape(prod(table.shape[:-1]), table.shape[-1])
     index = places[0][0]
     for size, (place, _) in zip(table.shape[1:], places[1:], strict=False):
         index = index * size + place
-    steps = [(math.prod(table.shape[n:-1]), part[:, None]) for n, (_, part) in enumerate(places, 1) if part is not None]
+    steps = [(prod(table.shape[n:-1]), part[:, None]) for n, (_, part) in enumerate(places, 1) if part is not None]
     return _blended(entries, index, steps)
 
 

@@ -1,170 +1,162 @@
-"""One row's look-ups in plain floats, since each numpy call costs more than all of a term's arithmetic."""
+"""A model's look-ups for one row, compiled to a Python function of plain floats.
+
+Each numpy call costs more than all of a term's arithmetic, and a loop over the terms costs as much again. So the
+arithmetic is written out, as `dataclasses` writes out an `__init__`. For `curve(x)`, the function is:
+
+    def score_row(score, row):
+        v0 = row[0]
+        v1, v2, v3, = k1[bisect_right(k0, v0)]
+        score += v2 + v3 * (v0 - v1)
+        return score
+
+The source holds only numbered names and indexes. Whatever a model has stored is passed to it as data.
+"""
 
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from operator import itemgetter
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Vector
 from linserve.terms.encoding import Encoding
 from linserve.terms.transforms import Basis, Factor, Transform
 
 if TYPE_CHECKING:
     from linserve.model.scoring.linear import Lookup
 
-# Lists take four times the memory of an array, so a model's tables become lists only up to so many entries in all.
-MOST_LISTED = 50_000
+# Lists take four times the memory of an array, so a model's tables become lists only up to so many numbers in all.
+MOST_LISTED = 100_000
 
-# Two entries of a look-up's axis, and the share of the row that each gets.
-Place = tuple[int, int, float, float]
-
-
-class Transforms:
-    """Reads from a row the value of each factor, before its power, and the position on each basis."""
-
-    def __init__(self, encoding: Encoding, lookups: Sequence["Lookup"]) -> None:
-        parts = list(dict.fromkeys(part for lookup in lookups for part in lookup.term.parts))
-        self.index = {part: index for index, part in enumerate(parts)}
-        # With one column alone, itemgetter would not give a tuple.
-        self._cells = itemgetter(*(encoding.position[part.input] for part in parts), 0)
-        self._functions = [(index, function) for index, part in enumerate(parts) if (function := _function(part))]
-        self._at_gaps = [_at_gap(encoding, part) for part in parts]
-
-    def of_complete(self, row: list[float]) -> Sequence[float]:
-        if not self._functions:
-            return self._cells(row)  # type: ignore[no-any-return]
-        values = list(self._cells(row))
-        for index, function in self._functions:
-            values[index] = function(values[index])
-        return values
-
-    def of(self, row: list[float]) -> Sequence[float]:
-        """As `of_complete`, for a row that may have gaps."""
-        cells = self._cells(row)
-        values = [x if x == x else at_gap for x, at_gap in zip(cells, self._at_gaps, strict=False)]
-        for index, function in self._functions:
-            if not math.isnan(cells[index]):
-                values[index] = function(cells[index])
-        return values
+# It adds the look-ups to a row's score, which is a float for one output and a vector for several.
+RowScorer = Callable[[Any, list[float]], Any]
 
 
-class Axes:
-    """Finds a row's place on each basis, once for all the look-ups that share it."""
+def one_output(encoding: Encoding, lookups: Sequence["Lookup"], for_gaps: bool) -> RowScorer:
+    """A look-up is a polynomial in the row's fractions, with coefficients for each entry of its table."""
+    source, room = _Source(encoding, for_gaps), MOST_LISTED
+    for lookup in lookups:
+        term, bases, table, _ = lookup
+        if len(term.parts) == len(bases) == 1 and (knots := bases[0].knots):
+            heights = table[1:, 0].tolist()
+            slopes = [0.0, *(np.diff(heights) / np.diff(knots)).tolist(), 0.0]
+            start, height, slope = source.by_interval(bases[0], [knots[0], *knots], [heights[0], *heights], slopes)
+            source.lines.append(f"score += {height} + {slope} * ({source.value(bases[0])} - {start})")
+            continue
+        places, differences = list(map(source.place, bases)), [table[..., 0]]
+        for axis, (_, fraction) in enumerate(places):
+            if fraction:
+                differences += [np.diff(each, axis=axis, append=each.take([-1], axis)) for each in differences]
+        coefficients: Any = np.stack(differences, axis=-1)
+        if coefficients.size <= room:
+            coefficients, room = coefficients.tolist(), room - coefficients.size
+        terms = [f"c{number}" for number in range(len(differences))]
+        entries = "".join(f"[{entry}]" for entry, _ in places)
+        source.lines.append(f"{', '.join(terms)}, = {source.constant(coefficients)}{entries}")
+        for fraction in filter(None, (fraction for _, fraction in reversed(places))):
+            half = len(terms) // 2
+            terms = [f"({low} + {change} * {fraction})" for low, change in zip(terms[:half], terms[half:], strict=True)]
+        source.lines.append(f"score += {' * '.join(terms + source.factors(lookup))}")
+    return source.compiled("score")
 
-    def __init__(self, bases: Sequence[Basis], transforms: Transforms) -> None:
-        ordered = sorted(dict.fromkeys(bases), key=lambda basis: not basis.knots)
-        self.index = {basis: index for index, basis in enumerate(ordered)}
-        self._curves = [(transforms.index[b], b.knots, _intervals(b.knots)) for b in ordered if b.knots]
-        self._levels = [transforms.index[basis] for basis in ordered if not basis.knots]
 
-    def places(self, values: Sequence[float]) -> list[Place]:
-        places = []
-        for index, knots, intervals in self._curves:
-            x = values[index]
-            low, high, start, width = intervals[bisect_right(knots, x)]
-            share = (x - start) / width
-            places.append((low, high, 1.0 - share, share))
-        for index in self._levels:
-            level = int(values[index]) + 1
-            places.append((level, level, 1.0, 0.0))
-        return places
+def several_outputs(encoding: Encoding, lookups: Sequence["Lookup"], for_gaps: bool) -> RowScorer:
+    """The entries that a row touches in all the tables are listed with their shares, for one matrix product."""
+    source, start = _Source(encoding, for_gaps), 0
+    corners: list[tuple[str, list[str]]] = []
+    for lookup in lookups:
+        own, shape = [(str(start), source.factors(lookup))], lookup.table.shape[:-1]
+        for axis, (entry, fraction) in enumerate(map(source.place, lookup.bases), 1):
+            sides = [(entry, [f"(1.0 - {fraction})"]), (f"({entry} + 1)", [fraction])] if fraction else [(entry, [])]
+            stride = math.prod(shape[axis:])
+            own = [(f"{at} + {side} * {stride}", shares + share) for at, shares in own for side, share in sides]
+        corners += own
+        start += math.prod(shape)
+    stacked = np.vstack([lookup.table.reshape(-1, lookup.table.shape[-1]) for lookup in lookups])
+
+    def total(entries: list[int], shares: list[float]) -> Vector:
+        # An entry past the end of its axis has a share of 0, so it does not matter which one is read.
+        return np.dot(shares, stacked.take(entries, axis=0, mode="clip"))  # type: ignore[no-any-return]
+
+    entries, shares = ", ".join(at for at, _ in corners), ", ".join(" * ".join(each) or "1.0" for _, each in corners)
+    return source.compiled(f"score + {source.constant(total)}([{entries}], [{shares}])")
 
 
-class OneOutput:
-    """Adds up the look-ups of a model with one output, each in the simplest loop that can score it."""
+class _Source:
+    """The function while it is being written. Its methods return the names of variables.
 
-    def __init__(self, lookups: Sequence["Lookup"], transforms: Transforms) -> None:
-        self._levels: list[tuple[int, Any]] = []
-        self._curves: list[tuple[int, tuple[float, ...], list[tuple[float, float, float]]]] = []
-        self._pairs: list[tuple[int, int, Any]] = []
-        self._products: list[tuple[list[int], Any, list[tuple[int, int]], float]] = []
-        self._axes = Axes([b for term, bases, *_ in lookups if len(term.parts) > 1 for b in bases], transforms)
-        room = MOST_LISTED
-        for term, bases, table, centre in lookups:
-            effects: Any = table[..., 0]
-            if table.size <= room:
-                effects, room = effects.tolist(), room - table.size
-            if term.factors or len(bases) > 2:
-                factors = [(transforms.index[factor], factor.power) for factor in term.factors]
-                self._products.append(([self._axes.index[basis] for basis in bases], effects, factors, centre))
-            elif len(bases) == 2:
-                self._pairs.append((self._axes.index[bases[0]], self._axes.index[bases[1]], effects))
-            elif knots := bases[0].knots:
-                self._curves.append((transforms.index[bases[0]], knots, _segments(knots, effects[1:])))
+    Unless it is made `for_gaps`, it takes only complete rows.
+    """
+
+    def __init__(self, encoding: Encoding, for_gaps: bool) -> None:
+        self.lines: list[str] = []
+        self._encoding, self._for_gaps = encoding, for_gaps
+        self._names = (f"v{number}" for number in count())
+        self._constants: dict[str, Any] = {}
+        self._values: dict[tuple[int, str | None, float | None], str] = {}
+        self._reading: list[str] = []
+        self._places: dict[Basis, tuple[str, str | None]] = {}
+        # For each value, the variables that depend on its interval, each with its knots and its figures.
+        self._searches: dict[str, dict[str, tuple[Sequence[float], Sequence[float]]]] = {}
+
+    def constant(self, value: object) -> str:
+        self._constants[name := f"k{len(self._constants)}"] = value
+        return name
+
+    def value(self, part: Transform) -> str:
+        """A factor's value before its power, or the position on a basis. Equal values share a variable."""
+        cell, function = self._encoding.position[part.input], _function(part)
+        at_gap = _at_gap(self._encoding, part) if self._for_gaps and self._encoding.column(part).imputed else None
+        if (key := (cell, part.function if function else None, at_gap)) not in self._values:
+            value = f"{self.constant(function)}(row[{cell}])" if function else f"row[{cell}]"
+            if at_gap is not None:
+                value += f" if row[{cell}] == row[{cell}] else {self.constant(at_gap)}"
+            self._values[key] = self._assigned(value, self._reading)
+        return self._values[key]
+
+    def factors(self, lookup: "Lookup") -> list[str]:
+        """The product of a look-up's factors, less its centre, if it has any."""
+        powers = [self.value(f) + (f" ** {f.power:d}" if f.power != 1 else "") for f in lookup.term.factors]
+        return [f"({' * '.join(powers)} - {self.constant(lookup.centre)})"] if powers else []
+
+    def place(self, basis: Basis) -> tuple[str, str | None]:
+        """The row's entry on a basis's axis and, with knots, the fraction of the way from it to the next."""
+        if basis not in self._places:
+            x, knots = self.value(basis), basis.knots
+            if knots:
+                widths = [math.inf, *np.diff(knots).tolist(), math.inf]
+                entry, start, width = self.by_interval(basis, [1, *range(1, len(knots) + 1)], [knots[0], *knots], widths)
+                self._places[basis] = entry, self._assigned(f"({x} - {start}) / {width}", self.lines)
             else:
-                self._levels.append((transforms.index[bases[0]], effects))
+                self._places[basis] = self._assigned(f"int({x}) + 1", self.lines), None
+        return self._places[basis]
 
-    def added_to(self, score: float, values: Sequence[float]) -> float:
-        for index, effects in self._levels:
-            score += effects[int(values[index]) + 1]
-        for index, knots, segments in self._curves:
-            x = values[index]
-            start, height, slope = segments[bisect_right(knots, x)]
-            score += height + slope * (x - start)
-        if not (self._pairs or self._products):
-            return score
-        places = self._axes.places(values)
-        for first, second, effects in self._pairs:
-            below, above, a, b = places[first]
-            left, right, c, d = places[second]
-            low, high = effects[below], effects[above]
-            score += a * (c * low[left] + d * low[right]) + b * (c * high[left] + d * high[right])
-        for axes, effects, factors, centre in self._products:
-            effect = _interpolated(effects, [places[axis] for axis in axes]) if axes else effects
-            score += effect * _product(factors, centre, values)
-        return score
+    def by_interval(self, basis: Basis, *figures: Sequence[float]) -> list[str]:
+        """Each of `figures` has an item for the interval before the first knot, and for that after each knot."""
+        variables = {next(self._names): (basis.knots, each) for each in figures}
+        self._searches.setdefault(self.value(basis), {}).update(variables)
+        return list(variables)
 
+    def compiled(self, result: str) -> RowScorer:
+        searches = [self._search(x, variables) for x, variables in self._searches.items()]
+        body = [*self._reading, *searches, *self.lines, f"return {result}"]
+        namespace = self._constants | {"bisect_right": bisect_right}
+        exec("\n    ".join(["def score_row(score, row):", *body]), namespace)
+        return namespace.pop("score_row")  # type: ignore[no-any-return]
 
-class SeveralOutputs:
-    """Lists the entries that a row touches in all the tables, so that one matrix product adds them up."""
+    def _search(self, x: str, variables: dict[str, tuple[Sequence[float], Sequence[float]]]) -> str:
+        """The search is the dearest step, so one among all of a value's knots serves every basis on it."""
+        knots = sorted({knot for own, _ in variables.values() for knot in own})
+        rows = [tuple(each[bisect_right(own, at)] for own, each in variables.values()) for at in (-math.inf, *knots)]
+        found = f"bisect_right({self.constant(knots)}, {x})"
+        return f"{', '.join(variables)}, = {self.constant(rows)}[{found}]"
 
-    def __init__(self, lookups: Sequence["Lookup"], transforms: Transforms) -> None:
-        self._axes = Axes([basis for lookup in lookups for basis in lookup.bases], transforms)
-        self._entries: Matrix = np.vstack([each.table.reshape(-1, each.table.shape[-1]) for each in lookups])
-        self._singles: list[tuple[int, int]] = []
-        self._pairs: list[tuple[int, int, int, int]] = []
-        self._products: list[tuple[int, list[tuple[int, int]], list[tuple[int, int]], float]] = []
-        start = 0
-        for term, bases, table, centre in lookups:
-            axes = [self._axes.index[basis] for basis in bases]
-            if term.factors or len(bases) > 2:
-                strides = [(axis, math.prod(table.shape[n:-1])) for n, axis in enumerate(axes, 1)]
-                factors = [(transforms.index[factor], factor.power) for factor in term.factors]
-                self._products.append((start, strides, factors, centre))
-            elif len(bases) == 2:
-                self._pairs.append((start, axes[0], axes[1], table.shape[1]))
-            else:
-                self._singles.append((start, axes[0]))
-            start += math.prod(table.shape[:-1])
-
-    def total(self, values: Sequence[float]) -> Vector:
-        places = self._axes.places(values)
-        entries: list[int] = []
-        shares: list[float] = []
-        for start, axis in self._singles:
-            below, above, a, b = places[axis]
-            entries += start + below, start + above
-            shares += a, b
-        for start, first, second, stride in self._pairs:
-            below, above, a, b = places[first]
-            left, right, c, d = places[second]
-            low, high = start + below * stride, start + above * stride
-            entries += low + left, low + right, high + left, high + right
-            shares += a * c, a * d, b * c, b * d
-        for start, strides, factors, centre in self._products:
-            corners = [(start, _product(factors, centre, values))]
-            for axis, stride in strides:
-                below, above, a, b = places[axis]
-                sides = (below * stride, a), (above * stride, b)
-                corners = [(entry + step, share * part) for entry, share in corners for step, part in sides]
-            entries += [entry for entry, _ in corners]
-            shares += [share for _, share in corners]
-        total: Vector = np.dot(shares, self._entries.take(entries, axis=0))
-        return total
+    def _assigned(self, value: str, lines: list[str]) -> str:
+        lines.append(f"{(name := next(self._names))} = {value}")
+        return name
 
 
 def _function(part: Transform) -> Callable[[float], float] | None:
@@ -181,32 +173,3 @@ def _at_gap(encoding: Encoding, part: Transform) -> float:
         return float(part.position(gap, encoding.column(part))[0])
     assert isinstance(part, Factor)
     return float(replace(part, power=1).of(gap, encoding.fills.get(part.input))[0])
-
-
-def _segments(knots: Sequence[float], heights: Sequence[float]) -> list[tuple[float, float, float]]:
-    """The start, height and slope of the line below the first knot, and of that after each knot."""
-    slopes = [*(np.diff(heights) / np.diff(knots)).tolist(), 0.0]
-    return [(knots[0], heights[0], 0.0), *zip(knots, heights, slopes, strict=True)]
-
-
-def _intervals(knots: Sequence[float]) -> list[tuple[int, int, float, float]]:
-    """The two entries, start and width of the interval below the first knot, and of that after each knot."""
-    last = len(knots)
-    inner = [(n, n + 1, knots[n - 1], knots[n] - knots[n - 1]) for n in range(1, last)]
-    return [(1, 1, knots[0], math.inf), *inner, (last, last, knots[-1], math.inf)]
-
-
-def _product(factors: list[tuple[int, int]], centre: float, values: Sequence[float]) -> float:
-    product = 1.0
-    for index, power in factors:
-        product *= values[index] ** power
-    return product - centre
-
-
-def _interpolated(effects: Any, places: list[Place]) -> float:
-    (below, above, a, b), *rest = places
-    low: float = _interpolated(effects[below], rest) if rest else effects[below]
-    if not b:
-        return low
-    high: float = _interpolated(effects[above], rest) if rest else effects[above]
-    return a * low + b * high
