@@ -215,3 +215,23 @@ def test_v2_json_and_binary_outputs_are_the_same_in_pieces(monkeypatch):
     monkeypatch.setattr("linserve.server.codecs.replies.LARGE_REPLY", 0)
     streamed = send(INFER, NUMBERS, request)
     assert (streamed.body, streamed.headers, len(streamed.pieces) > 1) == (whole.body, whole.headers, True)
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "options_key"),
+    [
+        (V1, {"instances": ROWS}, "parameters"),
+        (INVOCATIONS, {"inputs": ROWS}, "params"),
+        (INFER, {"inputs": [tensor(ROWS, [3, 2])]}, "parameters"),
+    ],
+)
+def test_a_misspelt_option_is_refused_and_other_servers_keys_are_not(rule, body, options_key):
+    for typed, meant in (("treshold", "threshold"), ("Explain", "explain"), ("intervals", "interval")):
+        in_body, in_query = (
+            refusal(rule, NUMBERS, body | {options_key: {typed: 1}}),
+            refusal(rule, NUMBERS, body, **{typed: "1"}),
+        )
+        assert in_body == in_query
+        assert (in_body["code"], f"Did you mean '{meant}'?" in in_body["error"]) == ("unknown_option", True)
+    foreign = dict.fromkeys(("signature_name", "content_type", "mode", "model_name", "timeout", "priority"), "x")
+    assert answer(rule, NUMBERS, body | {options_key: foreign}) == answer(rule, NUMBERS, body)

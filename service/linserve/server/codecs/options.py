@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from linserve.errors import Invalid, quoted, suggestion
@@ -14,6 +15,10 @@ from linserve.server.codecs.paths import model_in_path
 
 OPTIONS = RequestOptions.__struct_fields__
 LONGEST_CACHED = 200
+# Other servers' clients add keys of their own, so only one that is this like an option counts as misspelt.
+# `model` is left out, because `mode` is a likely key and the URL names the model.
+SIMILARITY, MISSPELLABLE = 0.85, [name for name in OPTIONS if name != "model"]
+MOST_KEYS_COMPARED, LONGEST_MISSPELLING = 50, 12
 
 
 def check_keys(keys: Iterable[str], known: Collection[str]) -> None:
@@ -22,9 +27,25 @@ def check_keys(keys: Iterable[str], known: Collection[str]) -> None:
             raise Invalid(f"The request has an unknown key {quoted(key)}. {suggestion(key, known)}", "unknown_option")
 
 
+def _check_spelling(keys: Iterable[str]) -> None:
+    for key in islice(keys, MOST_KEYS_COMPARED):
+        if key not in OPTIONS and len(key) <= LONGEST_MISSPELLING and _is_like_an_option(key):
+            check_keys([key], OPTIONS)
+
+
+@lru_cache(maxsize=1024)
+def _is_like_an_option(key: str) -> bool:
+    from difflib import get_close_matches
+
+    return bool(get_close_matches(key.casefold(), MISSPELLABLE, 1, SIMILARITY))
+
+
 def url_options(call: Call) -> tuple[Query, str | None]:
-    """The options in the path and the query string, and the path's version label. Other keys are ignored."""
-    query = tuple(pair for pair in call.query if pair[0] in OPTIONS) if call.query else ()
+    """The options in the path and the query string, and the path's version label."""
+    query: Query = ()
+    if call.query:
+        _check_spelling(key for key, _ in call.query)
+        query = tuple(pair for pair in call.query if pair[0] in OPTIONS)
     if not call.path:
         return query, None
     reference, label = model_in_path(**call.path)
@@ -32,9 +53,13 @@ def url_options(call: Call) -> tuple[Query, str | None]:
 
 
 def request_options(in_url: Query, *objects: Mapping[str, Any]) -> RequestOptions:
-    """The options of the URL and of the body's `objects`, whose other keys are ignored. They may not disagree."""
+    """The options of the URL and of the body's `objects`. They may not disagree.
+
+    Other keys are ignored, unless they are misspelt options.
+    """
     pairs: list[tuple[str, Any]] = list(in_url)
     for each in filter(None, objects):
+        _check_spelling(each)
         pairs += [(name, each[name]) for name in OPTIONS if name in each]
     flat: list[Any] = []
     size = 0
