@@ -54,7 +54,8 @@ def parsed(pieces):
     reader, fault = RequestParser(Reservation(MemoryBudget(1))), None
     try:
         for piece in pieces:
-            reader.feed(piece)
+            while piece:
+                piece = reader.feed(piece)
     except LinserveError as error:
         fault = error.code
     requests = [

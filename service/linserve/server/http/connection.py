@@ -25,8 +25,8 @@ from linserve.server.http.replies import failure
 
 # Seconds between two calls of `sweep`, and the longest that a pipeline runs before other connections have a turn.
 SWEEP, TURN = 0.5, 0.002
-# Bytes that are parsed at a time, which bounds the queue of requests; and bytes of an upload that may wait for Flask.
-PARSED_AT_ONCE, READ_AHEAD = 64 << 10, 256 << 10
+# Bytes of an upload that may wait for Flask.
+READ_AHEAD = 256 << 10
 # Bytes that may wait unsent in the kernel. With its usual megabytes, a slow reader would look like a stalled one.
 UNSENT_IN_KERNEL = 256 << 10
 # By number, since Pythons built against old system headers, such as conda's, lack the name.
@@ -137,7 +137,10 @@ class Connection(asyncio.Protocol):
         while not (self._awaits_turn or transport.is_closing()):
             request = requests[0] if requests else None
             if self._unparsed and not (request and (request.has_ended or (self._task and request.size > READ_AHEAD))):
-                self._parse()
+                try:
+                    self._unparsed = self._parser.feed(self._unparsed)
+                except LinserveError as error:
+                    self._end_input(error, 431 if isinstance(error, TooLarge) else 400)
             elif request is None:
                 if self._input_ended:
                     self._close()
@@ -178,15 +181,6 @@ class Connection(asyncio.Protocol):
             self._awaits_turn = True
             asyncio.get_running_loop().call_soon(take_turn)
 
-    def _parse(self) -> None:
-        data, self._unparsed = self._unparsed, b""
-        if len(data) > PARSED_AT_ONCE:
-            data, self._unparsed = memoryview(data)[:PARSED_AT_ONCE], memoryview(data)[PARSED_AT_ONCE:]
-        try:
-            self._parser.feed(data)
-        except LinserveError as error:
-            self._end_input(error, 431 if isinstance(error, TooLarge) else 400)
-
     def _end_input(self, error: LinserveError, status: int) -> None:
         """Read no more. The requests that arrived whole are answered, and then the client is told why."""
         logs.event("connection_dropped", logging.WARNING, status=status, code=error.code)
@@ -202,6 +196,8 @@ class Connection(asyncio.Protocol):
 
     def _answer(self, request: HttpRequest) -> bool:
         """Reply to the request if that takes no waiting. Otherwise wait for its body, or start a task."""
+        if request.is_due_soon and not request.has_ended:
+            return False
         try:
             response = self._dispatcher.respond(request, self._transport, self._read)
         except BodyPending:

@@ -20,6 +20,10 @@ HEAD_END = b"\r\n\r\n"
 MOST_KNOWN_HEADS, LONGEST_KNOWN_HEAD = 256, 1024
 # After so many new heads in a row, as when each has a trace id, a connection spares itself the cost of trying.
 MOST_MISSES = 64
+# Bytes that httptools is given at a time, which bounds the queue of requests.
+PARSED_AT_ONCE = 64 << 10
+# A body of up to so many bytes is not worth refusing before it arrives.
+SHORT_BODY = 4 << 10
 
 # Each head's method, URL, headers and Content-Length. Its requests share the headers, so nothing may change those.
 _known_heads: dict[bytes, tuple[bytes, bytes, dict[str, str], int]] = {}
@@ -32,7 +36,8 @@ class BodyPending(Exception):
 class HttpRequest(msgspec.Struct, gc=False):
     """A request whose head has arrived. `pieces` are the `size` bytes of its body that have arrived and are unread.
 
-    Once it `has_ended` no more will come: the body is whole, or else it `is_cut_off`.
+    Once it `has_ended` no more will come: the body is whole, or else it `is_cut_off`. A short body that
+    was sent apart from its head `is_due_soon`, and nothing is done about the request until then.
     """
 
     method: bytes
@@ -46,6 +51,7 @@ class HttpRequest(msgspec.Struct, gc=False):
     has_ended: bool = False
     is_cut_off: bool = False
     is_answered: bool = False
+    is_due_soon: bool = False
 
     def whole_body(self, limit: int) -> bytes:
         """The whole body, or more than `limit` bytes of it. While it is arriving, it counts against the budget."""
@@ -78,39 +84,38 @@ class RequestParser:
         self._body_left = 0
         self._misses = 0
 
-    def feed(self, data: bytes | memoryview) -> None:
-        """Raises Malformed for what is not HTTP, and TooLarge for headers or trailers without end."""
+    def feed(self, data: bytes | memoryview) -> bytes | memoryview:
+        """Parse some of `data`, and return the rest.
+
+        Raises Malformed for what is not HTTP, and TooLarge for headers or trailers without end.
+        """
         if self._body_left:
-            data = self._count_off(data)
+            end = self._body_left
+            self.on_body(body := bytes(data[:end]))
+            self._body_left -= len(body)
+            if not self._body_left:
+                self.on_message_complete()
         elif (
-            not self.in_message
-            and self._misses < MOST_MISSES
-            and type(data) is bytes
-            and (end := data.find(HEAD_END, 0, LONGEST_KNOWN_HEAD)) > 0
+            self.in_message
+            or self._misses >= MOST_MISSES
+            or type(data) is not bytes
+            or (start := data.find(HEAD_END, 0, LONGEST_KNOWN_HEAD)) < 1
         ):
-            if (known := _known_heads.get(head := data[:end])) is None:
-                self._misses += 1
-                self._parse_new_head(head, data)
-                return
+            self._parse(data[: (end := PARSED_AT_ONCE)])
+        elif known := _known_heads.get(data[:start]):
             method, url, headers, length = known
-            end += len(HEAD_END)
-            body, data = data[end : end + length], data[end + length :]
-            size = len(body)
+            start += len(HEAD_END)
+            size = len(body := data[start : (end := start + length)])
             request = HttpRequest(method, url, headers, True, True, self._memory, [body], size, size == length)
             self.requests.append(request)
             self.has_progressed, self._head_bytes, self._misses = True, 0, 0
             if size < length:
                 self._last, self._body_left, self.in_message = request, length - size, True
-        if data:
-            self._parse(data)
-
-    def _count_off(self, data: bytes | memoryview) -> bytes | memoryview:
-        """Take what belongs to the body, and return the rest."""
-        self.on_body(body := bytes(data[: self._body_left]))
-        self._body_left -= len(body)
-        if not self._body_left:
-            self.on_message_complete()
-        return data[len(body) :]
+                request.is_due_soon = length <= SHORT_BODY
+        else:
+            self._misses += 1
+            self._parse_new_head(data[:start], data[: (end := PARSED_AT_ONCE)])
+        return memoryview(data)[end:] if end < len(data) else b""
 
     def _parse_new_head(self, head: bytes, data: bytes) -> None:
         """Parse `data`, and remember its `head` if that is one request's, with a body of a declared length."""
