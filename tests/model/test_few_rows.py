@@ -1,5 +1,7 @@
 """A few rows are scored in plain floats, and many through numpy. Both must give the same answers."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -11,8 +13,9 @@ from linserve.model.scoring import one_row
 from linserve.model.scoring.linear import FEW_ROWS, LinearMap
 from linserve.terms.inputs import UNSEEN
 
-ROWS = 400
+ROWS = 800
 TERMS = ["curve(x)", "curve(x):curve(z)", "curve(x):shop", "shop:weekday(day)", "season(day)", "curve(x):z", "log(w)"]
+TERMS += ["w^2:log(z)", "curve(w):shop:curve(z)"]
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +56,22 @@ def test_a_bad_cell_among_a_few_rows_is_refused(model, name, value, code):
     with pytest.raises(Invalid) as refused:
         predict(model, cells)
     assert (refused.value.code, refused.value.row, refused.value.column) == (code, 1, name)
+
+
+def test_a_curve_and_its_pairs_may_have_knots_of_their_own():
+    random = np.random.default_rng(2)
+    x, z = random.lognormal(size=(2, 3000))
+    table = {"x": x, "z": z, "y": np.sin(x) + np.tanh(x - 1) * np.tanh(z - 1) + random.normal(0, 0.05, 3000)}
+    model = linserve.train(table, target="y", curves=True, test_size=0)
+    knots = {basis.knots for term in model.parameters.terms for basis in term.bases if basis.input == "x"}
+    assert len(knots) > 1
+    edges = [np.nextafter(knot, side) for own in knots for knot in own for side in (-np.inf, knot, np.inf)]
+    cells = np.column_stack([[-1e300, *edges, 1e300], random.lognormal(size=len(edges) + 2)])
+    linear = model.predictor.linear
+    assert_allclose(np.vstack([linear(row[None]) for row in cells]), linear(cells), atol=1e-12)
+
+
+def test_no_stored_text_or_figure_reaches_the_compiled_source(model):
+    code = model.predictor.linear._of_row_with_gaps.__code__
+    assert all(re.fullmatch(r"[ckv]\d+|score|row|int|bisect_right", name) for name in code.co_names + code.co_varnames)
+    assert all(type(constant) is int for constant in code.co_consts if constant is not None)

@@ -9,6 +9,8 @@ from linserve.arrays import Matrix
 from linserve.expressions import Expression, exp, greatest, sigmoid, total
 
 SIGNS = np.array([[1.0], [-1.0]])
+# exp overflows a little beyond it.
+LARGEST_EXPONENT = 709
 
 
 class Link(NamedTuple):
@@ -51,9 +53,12 @@ def probabilities(scores: Matrix) -> Matrix:
     return odds
 
 
-@np.errstate(over="ignore")
 def _sigmoid(scores: Matrix) -> Matrix:
-    mean: Matrix = 1 / (1 + np.exp(-scores))
+    if scores.size == 1 and (score := scores.item()) > -LARGEST_EXPONENT:
+        # In plain floats, since numpy's calls on arrays cost a fifth of a one-row request.
+        return np.array(1 / (1 + float(np.exp(-score))), ndmin=scores.ndim)
+    with np.errstate(over="ignore"):
+        mean: Matrix = 1 / (1 + np.exp(-scores))
     return mean
 
 

@@ -128,7 +128,9 @@ class _Source:
             x, knots = self.value(basis), basis.knots
             if knots:
                 widths = [math.inf, *np.diff(knots).tolist(), math.inf]
-                entry, start, width = self.by_interval(basis, [1, *range(1, len(knots) + 1)], [knots[0], *knots], widths)
+                entry, start, width = self.by_interval(
+                    basis, [1, *range(1, len(knots) + 1)], [knots[0], *knots], widths
+                )
                 self._places[basis] = entry, self._assigned(f"({x} - {start}) / {width}", self.lines)
             else:
                 self._places[basis] = self._assigned(f"int({x}) + 1", self.lines), None
@@ -145,7 +147,7 @@ class _Source:
         body = [*self._reading, *searches, *self.lines, f"return {result}"]
         namespace = self._constants | {"bisect_right": bisect_right}
         exec("\n    ".join(["def score_row(score, row):", *body]), namespace)
-        return namespace.pop("score_row")  # type: ignore[no-any-return]
+        return namespace.pop("score_row")
 
     def _search(self, x: str, variables: dict[str, tuple[Sequence[float], Sequence[float]]]) -> str:
         """The search is the dearest step, so one among all of a value's knots serves every basis on it."""
