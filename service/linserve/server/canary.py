@@ -16,7 +16,7 @@ from linserve.feedback.ids import SAMPLING_SEED, sampled
 from linserve.model import Model
 from linserve.model.prediction import Prediction, PredictOptions, predict
 from linserve.model.scoring.reasons import Reasons
-from linserve.server.feedback.naming import Unseen
+from linserve.server.feedback.naming import Unseen, of_rows
 from linserve.server.models.cache import LoadedModel, WithCanary
 from linserve.terms.inputs import UNSEEN
 from linserve.terms.levels import LevelMatcher, Recoding
@@ -59,7 +59,7 @@ def answer(
     rest = np.delete(every, tried.rows)
     own = Prediction(whole.predictions[rest], whole.scores[rest])
     _overwrite(whole, tried, pair.identity.version)
-    return whole, [Answered(pair.live, rest, cells[rest], _of_rows(unseen, rest), own), tried]
+    return whole, [Answered(pair.live, rest, cells[rest], of_rows(unseen, rest.tolist()), own), tried]
 
 
 def _overwrite(whole: Prediction, tried: Answered, live: int) -> None:
@@ -87,17 +87,11 @@ def _by_canary(
     pair: WithCanary, rows: Indices, cells: Matrix, unseen: Unseen, options: PredictOptions
 ) -> Answered | None:
     model, own = pair.canary.model, cells[rows]
-    is_usable, still_unseen = _translation(pair.model, model).apply(own, _of_rows(unseen, rows))
+    is_usable, still_unseen = _translation(pair.model, model).apply(own, of_rows(unseen, rows.tolist()))
     if not len(kept := np.flatnonzero(is_usable)):
         return None
     own = own[kept]
-    return Answered(pair.canary, rows[kept], own, _of_rows(still_unseen, kept), predict(model, own, options))
-
-
-def _of_rows(unseen: Unseen, rows: Indices) -> Unseen:
-    return {
-        name: {at: texts[row] for at, row in enumerate(rows.tolist()) if row in texts} for name, texts in unseen.items()
-    }
+    return Answered(pair.canary, rows[kept], own, of_rows(still_unseen, kept.tolist()), predict(model, own, options))
 
 
 class _Translation:

@@ -50,7 +50,8 @@ class DecodedRequest(msgspec.Struct, gc=False):
     `version_label` is another server's name for a version, such as v0-1-0.
 
     `ids` name the rows, and `request_id` the whole request. `column(call, name, position)` gives a column's values as
-    the caller wrote them, or None. It is called only for a record or a canary, and only after `read`.
+    the caller wrote them, or None. It is called only for a record or a canary, and only after `read`. Unless the
+    request `may_name_columns`, it certainly has no id column.
     """
 
     options: RequestOptions
@@ -58,6 +59,7 @@ class DecodedRequest(msgspec.Struct, gc=False):
     reply_form: Any = None
     version_label: str | None = None
     column: Callable[[Call, str, int | None], Sequence[Any] | None] | None = None
+    may_name_columns: bool = True
     ids: list[str] | None = None
     request_id: str | None = None
 

@@ -16,6 +16,7 @@ from linserve.model.reading.values import Unknown, described
 from linserve.server.codecs.call import Call, DecodedRequest, Query
 from linserve.server.codecs.columns import Column, json_column
 from linserve.server.codecs.declaration import RequestOptions
+from linserve.server.codecs.fast.json_arrays import BULK_FROM
 from linserve.server.codecs.fast.json_rows import quick_reader
 from linserve.server.codecs.json_bodies import decode_object
 from linserve.server.codecs.options import OPTIONS, check_keys, request_options, url_options
@@ -75,7 +76,7 @@ def _by_parsing(layout: JsonLayout, call: Call, in_url: Query, label: str | None
     key, options, ids = _members(layout, request, in_url)
     read, rows, checked = layout.readers[key], request[key], None if ids is None else checked_ids(ids)
     return DecodedRequest(
-        options, lambda model: read(model.reader, rows, options.unknown), key, label, layout.column, checked
+        options, lambda model: read(model.reader, rows, options.unknown), key, label, layout.column, ids=checked
     )
 
 
@@ -91,11 +92,11 @@ def _by_envelope(
     if 0 < start < end and size < MAX_ENVELOPE:
         envelope = _envelope(layout, body[:start], body[end:], in_url)
         text = body[start:end]
-        if envelope and not (QUOTE in text and KEY_AFTER_ARRAY.search(text, text.find(b"]"))):
+        if envelope and not ((has_text := QUOTE in text) and KEY_AFTER_ARRAY.search(text, text.find(b"]"))):
             key, options, found = envelope
             if found == ids:
                 read = partial(_read_array, layout, call, key, options, text)
-                return DecodedRequest(options, read, key, label, layout.column)
+                return DecodedRequest(options, read, key, label, layout.column, has_text)
     return None
 
 
@@ -124,7 +125,9 @@ def plain_rows(reader: RowReader, value: Any, unknown: Unknown) -> Read:
 
 def _read_array(layout: JsonLayout, call: Call, key: str, options: RequestOptions, text: bytes, model: Model) -> Read:
     reader = quick_reader(model)
-    if (cells := reader.matrix(text)) is None:
+    if len(text) < BULK_FROM:
+        cells = reader.json(text)
+    elif (cells := reader.matrix(text)) is None:
         call.before_parsing(len(call.body))
         cells = reader.json(text)
     if cells is not None:

@@ -34,7 +34,8 @@ NOTHING = RecordedTexts(None, {})
 def as_written(
     request: DecodedRequest, call: Call, model: Model, cells: Matrix, warnings: Sequence[Note]
 ) -> RecordedTexts:
-    values = _column(request, call, ID_COLUMN, None, len(cells)) if request.ids is None else None
+    may_have_column = request.ids is None and request.may_name_columns
+    values = _column(request, call, ID_COLUMN, None, len(cells)) if may_have_column else None
     if values is None and not warnings:
         return NOTHING
     # An input that happens to be called id describes a row, and does not name it.
@@ -45,6 +46,11 @@ def as_written(
         if rows and (levels := _column(request, call, column.name, position, len(cells))):
             unseen[column.name] = {row: spelled(levels[row]).strip().encode(errors="replace").decode() for row in rows}
     return RecordedTexts(None if values is None or is_input else list(map(id_text, values)), unseen)
+
+
+def of_rows(unseen: Unseen, rows: Sequence[int]) -> Unseen:
+    """The texts of these rows, under their new numbers."""
+    return {name: {at: texts[row] for at, row in enumerate(rows) if row in texts} for name, texts in unseen.items()}
 
 
 def _column(request: DecodedRequest, call: Call, name: str, position: int | None, rows: int) -> Sequence[Any] | None:

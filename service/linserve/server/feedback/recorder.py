@@ -5,10 +5,10 @@ import logging
 import os
 import threading
 import time
-from array import array
 from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic, time_ns
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from linserve.model.card import Label
 from linserve.model.prediction import Prediction
 from linserve.server import logs
 from linserve.server.feedback import tasks
-from linserve.server.feedback.naming import Unseen
+from linserve.server.feedback.naming import Unseen, of_rows
 from linserve.server.models.cache import LoadedModel
 from linserve.server.monitoring.metrics import ServerMetrics
 from linserve.server.processes.offload import offload
@@ -36,32 +36,47 @@ TICK = 0.1
 WRITE_AFTER, WRITE_FROM = 2, 1 / 8
 # The seconds that a stopping worker goes on trying to write, and that a reader waits for the workers' rows.
 LAST_TRIES, READER_PATIENCE = 8, 5
-# What Python's objects take for each row, beside its figures and the characters of its id.
-ROW_BYTES, MADE_ID_BYTES = 112, 96
+# What Python's objects take for each request, row, unseen level and new id, beside their figures and characters.
+REQUEST_BYTES, ROW_BYTES, LEVEL_BYTES, MADE_ID_BYTES = 192, 32, 112, 96
 # In shared memory: when a reader last asked for all rows, and then since when each worker has held some.
 ASKED, WORKER_SLOTS = 0, 255
 
 
 class Buffer:
-    """One version's unwritten rows. They are kept as bytes, since an array for each request is many times larger."""
+    """One version's unwritten rows. A request is kept as four plain values, which take least time and memory.
+
+    They are its time, its ids with a line break between them (no id holds one), and its cells and scores as bytes.
+    """
 
     def __init__(self, loaded: LoadedModel, generation: int) -> None:
         self.loaded, self.generation, self.token, self.started = loaded, generation, new_token(), monotonic()
         self.size = 0
-        self.ids: list[str] = []
+        self.requests: list[Any] = []
         self.predictions: list[Label] = []
-        self.times, self.counts = array("q"), array("q")
-        self.cells, self.scores = bytearray(), bytearray()
         self.unseen: dict[str, dict[int, str]] = {}
 
+    @property
+    def rows(self) -> int:
+        return len(self.predictions)
+
+    def add_unseen(self, unseen: Unseen) -> None:
+        """Keep the texts of the rows that are about to be added."""
+        for name, texts in unseen.items():
+            self.unseen.setdefault(name, {}).update({self.rows + row: text for row, text in texts.items()})
+
     def batch(self) -> AnsweredRows:
-        model, rows = self.loaded.model, len(self.ids)
-        cells, scores = (
-            np.frombuffer(data).reshape(rows, len(data) // 8 // rows) for data in (self.cells, self.scores)
+        model, (times, ids, cells, scores) = self.loaded.model, (self.requests[at::4] for at in range(4))
+        counts = np.fromiter(map(len, scores), np.int64) // model.parameters.intercept.nbytes
+        return AnsweredRows(
+            VersionSummary.of(model),
+            model.card.inputs,
+            "\n".join(ids).split("\n"),
+            np.repeat(times, counts) // 1000,
+            np.frombuffer(b"".join(cells)).reshape(self.rows, len(model.card.inputs)),
+            self.predictions,
+            np.frombuffer(b"".join(scores)).reshape(self.rows, -1),
+            self.unseen,
         )
-        times = np.repeat(self.times, self.counts) // 1000
-        summary = VersionSummary.of(model)
-        return AnsweredRows(summary, model.card.inputs, self.ids, times, cells, self.predictions, scores, self.unseen)
 
 
 class Recorder:
@@ -109,30 +124,25 @@ class Recorder:
         unseen: Unseen,
     ) -> None:
         """Keep a request's rows, or those of them that are in the recorded share. It never waits or raises."""
-        if ids is None:
+        if not ids:
             return self._count(loaded, DROPPED, round(len(cells) * recording.share))
-        predictions, scores = answer.predictions, answer.scores
         if recording.share < 1 and len(rows := sampled(ids, recording.share)) < len(ids):
             if not rows:
                 return None
-            ids, cells, predictions, scores = [ids[row] for row in rows], cells[rows], predictions[rows], scores[rows]
-            unseen = {n: {at: texts[r] for at, r in enumerate(rows) if r in texts} for n, texts in unseen.items()}
-        count = len(ids)
-        size = cells.nbytes + scores.nbytes + count * ROW_BYTES + (len(ids[0]) if count == 1 else sum(map(len, ids)))
+            ids, cells, unseen = [ids[row] for row in rows], cells[rows], of_rows(unseen, rows)
+            answer = Prediction(answer.predictions[rows], answer.scores[rows])
+        lines = "\n".join(ids)
+        size = REQUEST_BYTES + len(lines) + len(ids) * ROW_BYTES + cells.nbytes + answer.scores.nbytes
         if unseen:
-            size += sum(ROW_BYTES + len(text) for texts in unseen.values() for text in texts.values())
+            size += sum(LEVEL_BYTES + len(text) for texts in unseen.values() for text in texts.values())
         if self._held + size > self._limit:
-            return self._count(loaded, DROPPED, count)
+            return self._count(loaded, DROPPED, len(ids))
         with self._lock:
             buffer = self._filling.get(loaded) or self._begin(loaded, recording)
-            for name, texts in unseen.items():
-                buffer.unseen.setdefault(name, {}).update({len(buffer.ids) + row: t for row, t in texts.items()})
-            buffer.ids += ids
-            buffer.predictions += predictions.tolist()
-            buffer.cells += cells.tobytes()
-            buffer.scores += scores.tobytes()
-            buffer.times.append(time_ns())
-            buffer.counts.append(count)
+            if unseen:
+                buffer.add_unseen(unseen)
+            buffer.requests += time_ns(), lines, cells.tobytes(), answer.scores.tobytes()
+            buffer.predictions += answer.predictions.tolist()
             buffer.size += size
             self._held += size
         return None
@@ -167,8 +177,8 @@ class Recorder:
         thread.start()
         thread.join(LAST_TRIES)
         for buffer in [*self._full, *self._filling.values()]:
-            self._count(buffer.loaded, DROPPED, len(buffer.ids))
-            logs.event("records_lost", logging.ERROR, model=buffer.loaded.identity.name, rows=len(buffer.ids))
+            self._count(buffer.loaded, DROPPED, buffer.rows)
+            logs.event("records_lost", logging.ERROR, model=buffer.loaded.identity.name, rows=buffer.rows)
 
     def _begin(self, loaded: LoadedModel, recording: Recording) -> Buffer:
         buffer = self._filling[loaded] = Buffer(loaded, recording.generation)
@@ -209,10 +219,10 @@ class Recorder:
                 logs.event("recording_failed", logging.ERROR, model=name, code=error.code, reason=error.message)
             self._is_failing = may_pass
             if not may_pass:
-                self._count(buffer.loaded, DROPPED, len(buffer.ids))
+                self._count(buffer.loaded, DROPPED, buffer.rows)
             return not may_pass
         self._is_failing = False
-        self._count(buffer.loaded, WRITTEN, len(buffer.ids))
+        self._count(buffer.loaded, WRITTEN, buffer.rows)
         return True
 
     def _count(self, loaded: LoadedModel, status: str, rows: int) -> None:

@@ -11,7 +11,7 @@ from functools import cached_property, reduce
 from itertools import starmap
 from operator import or_
 from typing import Any, Self
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
 import msgspec
 import numpy as np
@@ -19,7 +19,7 @@ import numpy as np
 from linserve.arrays import Matrix
 from linserve.model import Model
 from linserve.model.reading.values import days
-from linserve.server.codecs.fast.json_arrays import BULK_FROM, numbers, objects
+from linserve.server.codecs.fast.json_arrays import numbers, objects
 from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS
 
@@ -27,7 +27,8 @@ WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 NOT_A_FIELD = re.compile(r'["\\\x00-\x1f]')
 ARRAY, OBJECT = b"[", b"{"
 
-_readers: "WeakKeyDictionary[Model, QuickReader]" = WeakKeyDictionary()
+# By each model's id, for as long as it lives. A WeakKeyDictionary takes several times as long to look in.
+_readers: dict[int, "QuickReader"] = {}
 
 
 class Code(float, Enum):
@@ -57,7 +58,7 @@ class QuickReader:
 
     def matrix(self, text: bytes) -> Matrix | None:
         """The cells of a long JSON array that holds only numbers, or only arrays or objects of them."""
-        if not self._numeric or len(text) < BULK_FROM:
+        if not self._numeric:
             return None
         if _first(text) == OBJECT:
             return self._by_key(*found) if (found := objects(text)) else None
@@ -112,9 +113,10 @@ class QuickReader:
 
 
 def quick_reader(model: Model) -> QuickReader:
-    reader = _readers.get(model)
+    reader = _readers.get(id(model))
     if reader is None:
-        reader = _readers[model] = QuickReader(model)
+        reader = _readers[id(model)] = QuickReader(model)
+        finalize(model, _readers.pop, id(model), None)
     return reader
 
 

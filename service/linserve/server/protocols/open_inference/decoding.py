@@ -57,7 +57,7 @@ def decode_request(call: Call, request: InferRequest, binary: memoryview) -> Dec
 
     form = ReplyForm(call.path["name"], request.id, request.outputs, parameters.get("binary_data_output") is True)
     ids = None if parameters.get("ids") is None else checked_ids(parameters["ids"])
-    return DecodedRequest(options, read, form, label, column, ids, request.id and id_text(request.id))
+    return DecodedRequest(options, read, form, label, column, True, ids, request.id and id_text(request.id))
 
 
 def _json_length(call: Call) -> int:
