@@ -166,12 +166,13 @@ def test_outcomes_in_every_form_reach_the_api_and_prometheus(server, name):
     assert server.metric("linserve_recorded_rows_total", model=name, status="written") == 200
 
 
+@pytest.mark.slow
 def test_only_an_admin_sees_the_error_of_a_single_row(server, name):
     server.post("/feedback", json={"model": name, "instances": ROWS[:1], "actuals": [1]}, headers=ADMIN)
     for headers in (ADMIN, READER):
         report = server.get(f"/models/{name}/performance", headers=headers).json()
         assert [bool(report[key][0]["metrics"]) for key in ("versions", "periods")] == [headers is ADMIN] * 2
-    assert "shown only to admins" in server.get(f"/console/models/{name}/live-error", headers=READER).text
+    assert "shown only to admins" in server.get(f"/console/models/{name}/performance", headers=READER).text
     assert server.metric("linserve_labelled_rows", model=name) == 1
     assert f'linserve_live_error{{metric="bias",model="{name}"' not in server.get("/metrics").text
 
