@@ -162,6 +162,13 @@ def test_labelled_rows_need_no_recording_and_count_once_when_sent_twice(tmp_path
     assert (traffic.recording.share, traffic.recording.keep_days) == (0, None)
 
 
+def test_python_takes_frames_series_and_single_ids(traffic):
+    table = sales(4, seed=1)
+    traffic.feedback(ids=np.array(["ab", "a", "b", "7"]), instances=table["city", "area"], actuals=table["price"])
+    assert traffic.records("ab")["input_area"].to_list() == [table["area"][0]]
+    assert [traffic.erase(ids).records for ids in ("ab", 7, pl.Series(["a", "b"]))] == [1, 1, 2]
+
+
 def test_a_labelled_row_gives_way_to_the_served_record_of_its_id(tmp_path, traffic, model):
     table = sales(10, seed=1).with_row_index("id")
     serve(traffic, model, table[:6], range(6))

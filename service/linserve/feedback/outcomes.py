@@ -236,6 +236,10 @@ def _id_column(model: Model, names: Names, options: FeedbackOptions, lacking: Se
 
 
 def _as_list(name: str, values: Any) -> list[Any]:
+    """A sequence, a numpy array or a series as a list, or a data frame as its rows."""
+    if hasattr(values, "columns"):
+        columns = {column: _as_list(name, values[column]) for column in values.columns}
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     plain = values.to_list() if hasattr(values, "to_list") else values.tolist() if hasattr(values, "tolist") else values
     if not isinstance(plain, list | tuple | range):
         raise Invalid(f"{name} is {described(values)}, but it must be an array with an entry per row.", "invalid_data")

@@ -1,7 +1,7 @@
 """One model's traffic, for Python, the command line and the server alike."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from linserve.errors import Conflict, Invalid
@@ -106,13 +106,13 @@ class Traffic:
         """`labelled_blocks` as one table, oldest first. An input that a row's version did not have is null."""
         return _stacked(list(self.labelled_blocks(each_version)))
 
-    def records(self, ids: Sequence[Any] | None = None, limit: int | None = None) -> "pl.DataFrame":
+    def records(self, ids: Any = None, limit: int | None = None) -> "pl.DataFrame":
         """The newest `limit` records, of these `ids` or of all, oldest first. `actual` is null until it is known."""
         import polars as pl
 
         from linserve.feedback.join import latest_outcomes
 
-        wanted = None if ids is None else checked_ids(list(ids))
+        wanted = None if ids is None else _listed_ids(ids)
         if (archive := self._archive()) is None:
             return _stacked([])
         frames: list[pl.DataFrame] = []
@@ -125,11 +125,11 @@ class Traffic:
         outcomes = latest_outcomes(archive).select("id", "actual")
         return _stacked(frames).join(outcomes, "id", "left", maintain_order="left")
 
-    def erase(self, ids: Sequence[Any]) -> Erased:
+    def erase(self, ids: Any) -> Erased:
         """Remove every record and outcome of these ids, also from servers' buffers and from versions' samples."""
         from linserve.feedback.learned import erase_from_versions, versions_trained_on
 
-        if not (texts := checked_ids(ids)):
+        if not (texts := _listed_ids(ids)):
             raise Invalid("Give at least one id to erase.", "invalid_ids")
         hashes = hash_texts(texts)
         # A model that learned from another's traffic may have none of its own.
@@ -170,6 +170,11 @@ class Traffic:
         from linserve.feedback.archive import Archive
 
         return self._archive() or Archive(self.store, self.store.change_recording(self.name))
+
+
+def _listed_ids(ids: Any) -> list[str]:
+    """One id, or any collection of them."""
+    return checked_ids([ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids))
 
 
 def _stacked(frames: Sequence["pl.DataFrame"]) -> "pl.DataFrame":
