@@ -49,3 +49,37 @@ def test_gradient_descent_reaches_the_same_model():
         for solver in ("exact", "gradient")
     )
     assert descended == approx(exact, abs=1e-3)
+
+
+def choices(lacking, rows=500):
+    """`lacking` maps a level to the classes that it never has."""
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"x": rng.normal(5, 2, rows), "g": rng.choice(list("pqrs"), rows)})
+    frame["c"] = np.array(list("ABC"))[(np.outer(frame.x - 5, [0, 0.4, -0.3]) + rng.gumbel(size=(rows, 3))).argmax(1)]
+    for level, classes in lacking.items():
+        frame.loc[(frame.g == level) & frame.c.isin(list(classes)), "c"] = min(set("ABC") - set(classes))
+    return frame
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("lacking", [{"r": "C"}, {"p": "B"}, {"q": "A"}, {"p": "AB", "s": "B"}])
+def test_a_level_that_lacks_one_of_three_classes_leaves_the_other_coefficients_unpenalised(lacking):
+    frame = choices(lacking)
+    model = linserve.train(frame, target="c")
+    expected = smf.mnlogit("k ~ x + g", frame.assign(k=frame.c.map("ABC".index))).fit(maxiter=20, disp=0)
+    found = model.coefficients("pandas")
+    for column, label in enumerate("BC"):
+        assert found.estimate[label, "x"] == approx(expected.params[column]["x"], rel=1e-5)
+        for term, theirs in {"(intercept)": "Intercept", "x": "x", "g=q": "g[T.q]", "g=r": "g[T.r]"}.items():
+            error = expected.bse[column][theirs]
+            assert found.std_error[label, term] == approx(error if error < 50 else np.nan, rel=1e-4, nan_ok=True)
+    for level, classes in lacking.items():
+        rows = model.predict_proba(frame[frame.g == level]).sum(axis=0)
+        assert all(0.4 < rows["ABC".index(label)] < 0.5 for label in classes)
+    assert "separation" in [note.code for note in model.card.notes]
+
+
+def test_an_empty_cell_does_not_hide_a_separation_by_a_number():
+    frame = choices({"r": "C"})
+    frame["x"] += 100 * (frame.c == "B")
+    assert linserve.train(frame, target="c").card.options["alpha"] > 0

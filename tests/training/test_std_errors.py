@@ -156,3 +156,11 @@ def test_an_append_gives_no_errors_rather_than_other_ones(train):
 def test_errors_that_cannot_be_given_are_refused(options):
     with pytest.raises(Invalid, match=r"std_errors|group_by"):
         linserve.train(panel(), **OPTIONS, **options)
+
+
+@pytest.mark.parametrize("options", [{"std_errors": "hc1"}, {"group_by": "g"}])
+def test_a_saturated_fit_has_no_sandwich_errors(options):
+    rows = {"x": [1, 2, 4], "z": [0, 5, 1], "g": ["a", "a", "b"], "y": [3, 8, 2]}
+    card = linserve.train(rows, target="y", features="x,z", algorithm="poisson", **options).card
+    assert [each.std_error for each in card.coefficients] == [None] * 3
+    assert "no_std_errors" in [note.code for note in card.notes]

@@ -72,6 +72,7 @@ class Fit(Struct, frozen=True):
 
     `family` is the plan's with its fitted parameters, such as theta, and `metrics` join the training metrics. A fit
     that left some rows out is that of another `problem`, and its `level_shifts` are added to every slot's weight.
+    Where some estimates were brought back from infinity, `limit` is the fit as it was before.
     """
 
     intercept: Vector
@@ -94,6 +95,7 @@ class Fit(Struct, frozen=True):
     metrics: dict[str, Any] = {}
     problem: "Problem | None" = None
     level_shifts: Matrix | None = None
+    limit: "Fit | None" = None
     warm_start: WarmStart | None = None
 
 

@@ -16,6 +16,7 @@ from linserve.training.covariance.classical import classical
 from linserve.training.covariance.clustered import clustered
 from linserve.training.covariance.estimator import Estimator, Meat
 from linserve.training.covariance.heteroskedastic import hc1, hc3
+from linserve.training.covariance.scores import rows_and_freedom
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit, InverseHessian, Problem
 
@@ -35,7 +36,10 @@ def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
             f"There are no standard errors, because {kind} ones need the earlier rows, which append does not keep."
         )
         return replace(fit, notes=[*fit.notes, Note("no_std_errors", f"{message} Train again on all the rows.")])
-    meat = ESTIMATORS[kind](problem, fit)
+    if kind != "classical" and rows_and_freedom(problem, fit)[1] < 1:
+        message = f"There are as many coefficients as rows, so there are no {kind} standard errors."
+        return replace(fit, notes=[*fit.notes, Note("no_std_errors", message)])
+    meat = ESTIMATORS[kind](problem, fit.limit or fit)
     notes = [*fit.notes, *meat.notes]
     if meat.clusters == 1:
         return replace(fit, notes=notes)
@@ -44,6 +48,9 @@ def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
     is_estimated = np.logical_or.reduce(inverse.root, axis=2)
     if plan.fixed_intercept is not None:
         is_estimated[0] = False
+    if fit.limit:
+        is_estimated[0] &= fit.intercept == fit.limit.intercept
+        is_estimated[1:] &= (fit.weights == fit.limit.weights)[inverse.columns]
     found = _errors(_at_zero(problem, inverse), meat, fit.dispersion)
     if not all_finite(found):
         is_lacking = (is_estimated & np.isnan(found)).any(axis=1)

@@ -32,10 +32,11 @@ MOST_STEPS, TOLERANCE = 50, 1e-3
 
 
 class ExtremeLevels(NamedTuple):
-    """For each of `slots`, `sides` is the way that its score would go: -1 or 1."""
+    """For each of `slots`, `sides` is the way that its score would go, -1 or 1, and `observed` its targets' sums."""
 
     slots: Indices
     sides: Vector
+    observed: Matrix
 
 
 def level_mask(encoding: Encoding) -> Mask:
@@ -46,16 +47,16 @@ def level_mask(encoding: Encoding) -> Mask:
 def extreme_levels(problem: Problem) -> ExtremeLevels:
     family, slots = problem.plan.family, level_mask(problem.matrix.encoding).nonzero()[0]
     if not len(slots):
-        return ExtremeLevels(slots, np.zeros(0))
-    rows, observed = total(_batches(problem, slots), partial(_level_sums, family))
+        return ExtremeLevels(slots, np.zeros(0), np.zeros((0, family.outputs)))
+    rows, observed = total(level_batches(problem, slots), partial(_level_sums, family))
     scores = family.start(observed / rows)
     is_extreme = (rows[:, 0] > 0) & ~np.isfinite(scores).all(axis=1)
-    return ExtremeLevels(slots[is_extreme], np.sign(scores[is_extreme, 0]))
+    return ExtremeLevels(slots[is_extreme], np.sign(scores[is_extreme, 0]), observed[is_extreme])
 
 
 def fit_without(extreme: ExtremeLevels, problem: Problem, method: Callable[[Problem], Fit]) -> Fit:
     """The fit to the other rows. An extreme level gets no standard error, and a finite score beyond the average one."""
-    numbers = np.sort(np.concatenate(list(_batches(problem, extreme.slots).stream(_rows_in_any))))
+    numbers = np.sort(np.concatenate(list(level_batches(problem, extreme.slots).stream(_rows_in_any))))
 
     def make_batches(designer: Designer) -> TableBatches:
         return problem.make_batches(designer).changed(partial(_unweighted, numbers))
@@ -79,13 +80,15 @@ def fit_without(extreme: ExtremeLevels, problem: Problem, method: Callable[[Prob
         problem=rest,
         weights=weights,
         # The null model has no levels, so every row counts in it.
-        constant=fit_null_model(_batches(problem, extreme.slots), family, problem.plan.target.exposure is not None),
+        constant=fit_null_model(
+            level_batches(problem, extreme.slots), family, problem.plan.target.exposure is not None
+        ),
         level_shifts=shifts,
         notes=[_note(extreme, problem, len(numbers)), *notes],
     )
 
 
-def _batches(problem: Problem, slots: Indices) -> TableBatches:
+def level_batches(problem: Problem, slots: Indices) -> TableBatches:
     plan, encoding = problem.plan, problem.matrix.encoding
     return problem.make_batches(
         Designer(encoding, slots, np.zeros(encoding.width), plan.stand_ins, plan.target.exposure)
@@ -118,7 +121,7 @@ def _shifts(extreme: ExtremeLevels, problem: Problem, rest: Problem, fit: Fit) -
     0.5 / (0.5 + E), which leaves them just under half an event in all.
     """
     encoding, family = problem.matrix.encoding, fit.family or problem.plan.family
-    batches, weights = _batches(problem, np.arange(encoding.width)), rest.matrix.all_weights(fit.weights)
+    batches, weights = level_batches(problem, np.arange(encoding.width)), rest.matrix.all_weights(fit.weights)
     shifts, terms = np.zeros(weights.shape), encoding.term_of[extreme.slots]
     dispersion = fit.dispersion if fit.dispersion > 0 else 1.0
 

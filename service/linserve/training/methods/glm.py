@@ -19,6 +19,7 @@ from linserve.solvers.passes import total, weights_of
 from linserve.terms.notes import Note
 from linserve.training.design.batches import TableBatches
 from linserve.training.methods.dispersion import with_dispersion
+from linserve.training.methods.empty_cells import fit_with_empty_cells
 from linserve.training.methods.extreme_levels import ExtremeLevels, extreme_levels, fit_without, level_mask
 from linserve.training.problem import Columns, Fit, InverseHessian, Problem, Underdetermined, WarmStart
 from linserve.training.validation.choose_alpha import AlphaPath, choose_alpha
@@ -32,9 +33,10 @@ def glm(problem: Problem) -> Fit:
         return _unpenalised(problem)
     except Separated as found:
         extreme = extreme_levels(problem)
-        if len(extreme.slots) and problem.plan.alpha is None and problem.plan.family.outputs == 1:
+        if len(extreme.slots) and problem.plan.alpha is None:
+            fit_limit = fit_without if problem.plan.family.outputs == 1 else fit_with_empty_cells
             with suppress(Separated, Invalid):
-                return fit_without(extreme, problem, _unpenalised)
+                return fit_limit(extreme, problem, _unpenalised)
         culprits = _separating_terms(problem, problem.factorisation.kept[found.columns].tolist(), extreme)
         cause, column = f"{problem.plan.family.separation} {listed(culprits)}", next(iter(culprits.values()), None)
     except Underdetermined:
