@@ -197,3 +197,47 @@ def test_a_sparse_category_past_the_limit_on_terms_is_left_out():
 def test_like_keeps_a_sparse_category_that_the_earlier_version_used(tmp_path):
     linserve.train(grouped(0, effect=5), target="y", store=tmp_path)
     assert not left_out(linserve.train(grouped(1), like="default", store=tmp_path))
+
+
+def flagged(rows=200, usual=0.0, odd=1.0, at=(7,), seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": rng.normal(size=rows), "vip": usual})
+    frame["y"] = 3 + 2 * frame.x + rng.normal(size=rows)
+    frame.loc[list(at), ["vip", "y"]] = odd, 55.5
+    return frame
+
+
+@pytest.mark.parametrize("block_bytes", [1000, limits.BLOCK_BYTES])
+@pytest.mark.parametrize(("usual", "odd", "at"), [(0, 1, 7), (1, 0, 0), (0, -2.5, 199), (3, 5, 120)])
+def test_a_number_that_differs_in_one_row_does_not_reveal_that_row(monkeypatch, block_bytes, usual, odd, at):
+    monkeypatch.setattr(limits, "BLOCK_BYTES", block_bytes)
+    frame = flagged(usual=float(usual), odd=odd, at=[at])
+    model, expected = linserve.train(frame, target="y"), smf.ols("y ~ x + vip", frame).fit()
+    assert "singleton_levels" in note_codes(model)
+    found = model.coefficients("pandas")
+    assert list(found.index) == ["(intercept)", "x"]
+    assert (found.estimate["x"], found.std_error["x"]) == approx((expected.params["x"], expected.bse["x"]))
+    changed = linserve.train(frame.assign(y=frame.y.where(frame.index != at, -9.0)), target="y")
+    assert list(changed.predict(frame)) == approx(list(model.predict(frame)))
+
+
+def test_such_a_number_is_fitted_if_it_is_named_or_differs_twice():
+    frame = flagged()
+    assert linserve.train(frame, target="y", features="x,vip").predict(frame[7:8]) == approx([55.5])
+    assert "vip" in linserve.train(flagged(at=[7, 150]), target="y").coefficients("pandas").index
+
+
+def test_such_numbers_get_no_coefficient_when_their_rows_are_too_many_to_set_aside():
+    frame = flagged(rows=60)
+    X = np.column_stack([frame.x, np.eye(60)[:, :40]])
+    model = linserve.train(X=X, y=frame.y)
+    assert [each.term for each in model.card.coefficients] == ["(intercept)", "x1"]
+    assert linserve.train(X=X[:, 1:], y=frame.y).predict(X[:1, 1:]) == approx([frame.y.mean()])
+
+
+def test_such_a_number_gets_its_coefficient_when_an_append_brings_a_second_row(tmp_path):
+    parts = flagged(), flagged(at=[], seed=1), flagged(at=[9], seed=2)
+    models = [linserve.train(part, target="y", store=tmp_path, append=part is not parts[0]) for part in parts]
+    assert ["vip" in model.coefficients("pandas").index for model in models] == [False, False, True]
+    expected = smf.ols("y ~ x + vip", pd.concat(parts)).fit().params
+    assert list(models[-1].coefficients("pandas").estimate) == approx(list(expected))

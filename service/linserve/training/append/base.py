@@ -129,7 +129,9 @@ class AppendBase:
         card, arrays = self.model.card, self.model.append_state.arrays
         set_aside = stored_rows(arrays, card.rows.read)
         counts = stored_counts(self.live_plan, arrays, plan.inputs)
-        return EarlierRows(card.rows.used, counts, set_aside and self._recoded(set_aside, plan))
+        return EarlierRows(
+            card.rows.used, counts, set_aside and self._recoded(set_aside, plan), self.live_plan.lone_numbers
+        )
 
     def folds(self, layout: SummaryLayout) -> dict[int, Summary]:
         assert self.model.append_state is not None

@@ -49,6 +49,7 @@ class StoredPlan(msgspec.Struct, frozen=True):
     y_shift: float
     folds: tuple[StoredFold, ...]
     rare_gaps: dict[str, int] = {}
+    lone_numbers: dict[str, float] = {}
 
     def can_impute(self, column: Input) -> bool:
         """The summaries lack the mean of a number that only ever entered them as a power, logarithm or product."""
@@ -73,6 +74,7 @@ def append_state_of(problem: Problem) -> AppendState | None:
         y_shift=layout.y_shift,
         folds=tuple(StoredFold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in folds.items()),
         rare_gaps=plan.rare_gaps,
+        lone_numbers=plan.lone_numbers,
     )
     arrays: dict[str, Any] = {f"root{number}": summary.root for number, summary in folds.items()}
     arrays |= {f"bounds{number}": s.bounds for number, s in folds.items() if s.bounds is not None}

@@ -39,6 +39,8 @@ class ModelMatrix:
             left_out[span] = ~self._occurring(term, plan.baselines[index])
         for name in plan.rare_gaps:
             left_out[layout.span[Term((IsMissing(name),))]] = True
+        for name in plan.lone_numbers:
+            left_out[layout.span[Term((Power(name),))]] = True
         self._offset_slots = [layout.span[term].start for term in plan.offset_terms]
         for slot in self._offset_slots:
             left_out[slot] = True

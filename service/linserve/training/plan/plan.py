@@ -1,10 +1,13 @@
 """The plan of a fit: its algorithm, inputs, terms and rows."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from linserve.caching import cached_property
 from linserve.errors import quoted
@@ -33,9 +36,10 @@ class Plan(Struct, frozen=True, dict=True):
     """`written` are the terms that the user asked for. `options` name columns as the table spells them.
 
     `named` inputs are those that `features` names, and `gapped` ones have missing cells in the `used` rows. Those rows
-    are the `labelled` ones, less any that are dropped as incomplete. Four fields are for singletons: the used
+    are the `labelled` ones, less any that are dropped as incomplete. Five fields are for singletons: the used
     rows that are `set_aside`, those that an earlier version set aside and that have `rejoined`, the `stand_ins` for
-    levels whose rows stay, and the count of gaps in each number that has too few for an indicator.
+    levels whose rows stay, the count of gaps in each number that has too few for an indicator, and the usual value of
+    each of the `lone_numbers`, which differ from it in one row at most.
     `chosen_split` is set when `group_by` or `order_by` governs the test rows and folds.
     """
 
@@ -53,6 +57,7 @@ class Plan(Struct, frozen=True, dict=True):
     rejoined: Rows | None = None
     stand_ins: tuple[StandIn, ...] = ()
     rare_gaps: dict[str, int] = {}
+    lone_numbers: dict[str, float] = {}
     chosen_split: Split | None = None
 
     @property
@@ -78,7 +83,7 @@ class Plan(Struct, frozen=True, dict=True):
     @cached_property
     def needs_sample(self) -> bool:
         """Whether a written term has knots, which a sample of the rows places."""
-        return any(part.needs_sample for term in self.written for part in term.parts)
+        return bool(self.options.features) and any(part.needs_sample for term in self.written for part in term.parts)
 
     @property
     def directions(self) -> dict[str, int]:
@@ -94,6 +99,16 @@ class Plan(Struct, frozen=True, dict=True):
         without = NO_ROWS if self.set_aside is None else self.set_aside.row
         weights, keys = self.options.weights, (self.options.group_by, self.options.order_by)
         return LabelledRowReader(table, self.inputs, self.target, weights, self.drops_incomplete, without, *keys)
+
+    def reader_of(
+        self, table: Table, inputs: Sequence[Input], without: NDArray[np.int64] = NO_ROWS
+    ) -> LabelledRowReader:
+        """Reads the used rows but those numbered in `without`. Their cells start with those of `inputs`."""
+        # Gaps in the other inputs decide which rows are used, so those are read too.
+        names = {column.name for column in inputs}
+        others = [c for c in self.inputs if c.imputed and c.name not in names] if self.drops_incomplete else []
+        weights = self.options.weights
+        return LabelledRowReader(table, [*inputs, *others], self.target, weights, self.drops_incomplete, without)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
