@@ -271,3 +271,11 @@ def test_the_command_and_the_report_give_relativities(capsys):
     body = make_report(model).body
     assert f">{line.split()[-1]}</td>" in body
     assert "Deviance residuals" in body
+
+
+@pytest.mark.slow
+def test_curves_fit_counts_that_vary_less_than_a_poisson():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        rows = {"x": rng.normal(size=120), "y": rng.binomial(6, 0.6, 120) + 1}
+        assert linserve.train(rows, target="y", algorithm="negative_binomial", curves=True).card.family.shape > 1e4

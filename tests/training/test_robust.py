@@ -137,8 +137,9 @@ def test_the_gates_constant_has_the_least_loss(options):
     card, y = fitted(frame, **options).card, frame.y.to_numpy()
     loss = loss_of(card)
     assert isinstance(card.family, Quantile | Huber)
-    for step in (-1e-3, 1e-3):
-        assert loss.per_row(np.tile(loss.constant(y) + step, (300, 1)), y).sum() >= loss.of_constant(y).sum() - 1e-9
+    best = loss.constant(y, np.ones(300))
+    least, *others = (loss.per_row(np.tile(best + step, (300, 1)), y).sum() for step in (0, -1e-3, 1e-3))
+    assert min(others) >= least - 1e-9
 
 
 def test_a_quantile_with_few_rows_beyond_it_gets_a_note():

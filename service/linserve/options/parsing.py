@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,6 +23,8 @@ APPLIES_TO = {
     for each in ALGORITHMS.values()
     for name in each.options
 }
+# A text up to this long is remembered once it is checked, as a number is.
+BRIEF = 100
 BOTH_TESTS = "Give test_size or test_data, not both."
 BOOLEAN_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -144,7 +146,12 @@ def _holder(declaration: type[msgspec.Struct], name: str) -> Any:
     return msgspec.defstruct("Holder", [("value", fields_of(declaration)[name].annotation)])
 
 
-def _convert(declaration: type[msgspec.Struct], name: str, value: Any) -> Any:
+def _convert(declaration: Any, name: str, value: Any) -> Any:
+    is_brief = type(value) in (bool, int, float) or (type(value) is str and len(value) <= BRIEF)
+    return (_recalled if is_brief else _converted)(declaration, name, value)
+
+
+def _converted(declaration: type[msgspec.Struct], name: str, value: Any) -> Any:
     field = fields_of(declaration)[name]
     kind = field.kinds[0]
     if isinstance(kind, inspect.AnyType):
@@ -160,6 +167,9 @@ def _convert(declaration: type[msgspec.Struct], name: str, value: Any) -> Any:
     except (ValueError, OverflowError, msgspec.ValidationError):
         hint = suggestion(value, field.words) if field.is_choice else f"It takes {_accepted(field)}."
         raise Invalid(f"{field.name} cannot be {quoted(value)}. {hint}", "invalid_option", option=name) from None
+
+
+_recalled = lru_cache(maxsize=256, typed=True)(_converted)
 
 
 def _items(field: Field, value: Any) -> list[Any]:

@@ -53,7 +53,8 @@ class Quadratic:
 
     def products(self, residuals: Matrix) -> Matrix:
         """residuals @ A, for one vector or a row each."""
-        return self._unscaled.products(residuals) * self._factors
+        products: Matrix = self._unscaled.products(residuals) * self._factors
+        return products
 
     @cached_property
     def gram(self) -> Matrix:

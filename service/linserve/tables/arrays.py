@@ -26,6 +26,8 @@ from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
 # A stripe stays in the processor's cache for the pass. The fingerprint depends on its size.
 STRIPE_CELLS = 2**18
 THREADS = 4
+# Up to this size, copying X and y side by side costs less than measuring them apart.
+FEW_CELLS = 2**13
 
 
 @lru_cache(maxsize=4)
@@ -141,12 +143,11 @@ class ArraySource(Struct, frozen=True):
 
     def _measure(self) -> tuple[Extent, str]:
         step = max(1, STRIPE_CELLS // self.X.shape[1])
-        if len(self.y) <= step:
+        if self.X.size <= FEW_CELLS and len(self.y) <= step:
             extent = extent_of(np.concatenate([self.X, self.y[:, None]], axis=1, dtype=np.float64))
             digests = [_digest(self.X)]
         else:
-            with ThreadPoolExecutor(min(THREADS, usable_cpus())) as pool:
-                stripes = list(pool.map(_measured, (self.X[at : at + step] for at in range(0, len(self.y), step))))
+            stripes = _each_measured([self.X[at : at + step] for at in range(0, len(self.y), step)])
             of_y = extent_of(self.y[:, None].astype(np.float64, copy=False))
             pairs = zip(merged(extent for extent, _ in stripes), of_y, strict=True)
             extent, digests = Extent._make(map(np.concatenate, pairs)), [digest for _, digest in stripes]
@@ -180,6 +181,13 @@ class _View(Struct, frozen=True, eq=False):
         cells = cells.astype(np.float64, copy=False)
         cells.flags.writeable = False
         return cells
+
+
+def _each_measured(stripes: list[NDArray[Any]]) -> list[tuple[Extent, bytes]]:
+    if len(stripes) == 1:
+        return [_measured(stripes[0])]
+    with ThreadPoolExecutor(min(THREADS, usable_cpus())) as pool:
+        return list(pool.map(_measured, stripes))
 
 
 def _measured(stripe: NDArray[Any]) -> tuple[Extent, bytes]:

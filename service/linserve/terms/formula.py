@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import combinations, product
 
 from msgspec.structs import replace
@@ -58,14 +58,16 @@ def parse_features(entries: Sequence[str], names: Names, max_terms: int) -> list
 
 
 def build_terms(
-    products: Iterable[Product], usable: Sequence[str], types: Mapping[str, InputType], max_terms: int
+    products: list[Product], usable: Sequence[str], types: Mapping[str, InputType], max_terms: int
 ) -> list[Term]:
     """Distinct terms in the order written, with "." expanded and categories told from numbers."""
+    if products == [(EVERY,)]:
+        check_term_count(len(usable), max_terms)
+        return _plain_terms(usable, types)
     terms: dict[Hashable, Term] = {}
     for factors in products:
         if factors == (EVERY,):
-            parts = (Category(name) if types[name] == "category" else Power(name) for name in usable)
-            terms |= {part: Term((part,)) for part in parts}
+            terms |= {term.parts[0]: term for term in _plain_terms(usable, types)}
         else:
             for each in product(*(map(Power, usable) if factor == EVERY else [factor] for factor in factors)):
                 term = _term(each, types)
@@ -73,6 +75,10 @@ def build_terms(
                 check_term_count(len(terms), max_terms)
         check_term_count(len(terms), max_terms)
     return list(terms.values())
+
+
+def _plain_terms(names: Sequence[str], types: Mapping[str, InputType]) -> list[Term]:
+    return [Term((Category(name) if types[name] == "category" else Power(name),)) for name in names]
 
 
 def check_term_count(count: int, max_terms: int, cause: str = "") -> None:

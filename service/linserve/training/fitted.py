@@ -4,7 +4,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from linserve.arrays import Vector
+from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
 from linserve.errors import Invalid
 from linserve.model.card import Coefficient, Effect
 from linserve.model.parts import AppendState, Parameters
@@ -15,6 +16,7 @@ from linserve.training.design.rows import Rows
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit
+from linserve.training.validation.metrics import checked_scores
 from linserve.training.validation.split import Split
 
 
@@ -51,7 +53,7 @@ class Fitted(Protocol):
     def append_state(self) -> AppendState | None: ...
 
 
-class Fits(Struct, frozen=True):
+class Fits(Struct, frozen=True, dict=True):
     """`trial` is None when no row is held out, and the reason when the other rows cannot be fitted.
 
     `sampled` are some of the fitted rows, and `skipped` a like share of those that were dropped or set aside.
@@ -61,3 +63,8 @@ class Fits(Struct, frozen=True):
     trial: Fitted | Invalid | None
     sampled: Rows
     skipped: list[Rows]
+
+    @cached_property
+    def sampled_scores(self) -> Matrix:
+        """By the stored fit."""
+        return checked_scores(self.stored.predictor, self.sampled)

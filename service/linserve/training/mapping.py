@@ -86,10 +86,15 @@ def one_blas_thread() -> Iterator[None]:
     if not _LIMITING.acquire(blocking=False):
         yield
         return
+    limited = []
     try:
-        with _blas().limit(limits=1):
-            yield
+        for library in _blas():
+            limited.append((library, library.get_num_threads()))
+            library.set_num_threads(1)
+        yield
     finally:
+        for library, threads in limited:
+            library.set_num_threads(threads)
         _LIMITING.release()
 
 
@@ -97,4 +102,4 @@ def one_blas_thread() -> Iterator[None]:
 def _blas() -> Any:
     # SciPy brings a BLAS of its own, and only those that are loaded can be found.
     import_module("scipy.linalg")
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers

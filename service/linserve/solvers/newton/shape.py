@@ -35,7 +35,7 @@ def with_best_shape(family: Family, batches: Batches, line: tuple[Vector, Matrix
     `line` is the intercept and weights on the batches' columns, and `mean` is the target's.
     """
     assert family.shape is not None
-    shape, low, high = family.shape, 0.0, math.inf
+    shape, low, high = min(family.shape, largest_shape(mean)), 0.0, math.inf
     for _ in range(MAX_STEPS):
         slope, curvature = total(batches, partial(_derivative_sums, *line, family.with_shape(shape)))
         low, high = (shape, high) if slope > 0 else (low, shape)

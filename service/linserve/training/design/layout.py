@@ -21,7 +21,7 @@ from linserve.training.design.rows import Rows
 from linserve.training.plan.plan import Plan
 
 PROBE_ROWS = 15
-MANY_CELLS = 500_000
+MANY_CELLS = 50_000
 
 
 class SummaryLayout(Struct, frozen=True, dict=True):

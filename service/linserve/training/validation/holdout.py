@@ -103,7 +103,7 @@ def _large_errors(fits: Fits) -> list[float] | None:
     stored, rows = fits.stored, fits.sampled
     if len(rows) < FEWEST_FOR_A_TAIL or stored.plan.family.has_classes:
         return None
-    return large_errors(stored.plan.family, stored.predictor.scores(rows.cells), rows.y)
+    return large_errors(stored.plan.family, fits.sampled_scores, rows.y)
 
 
 def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) -> Rows:
