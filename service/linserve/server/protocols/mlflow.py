@@ -36,7 +36,7 @@ class SplitFrame(Struct):
 
 
 class MLflowRequest(InstancesRequest):
-    """Exactly one of `dataframe_split`, `dataframe_records`, `instances` and `inputs`. Unknown keys are ignored."""
+    """Exactly one of `dataframe_split`, `dataframe_records`, `instances` and `inputs`. Other keys are ignored."""
 
     dataframe_split: SplitFrame | None = None
     dataframe_records: list[Row] | None = None

@@ -29,7 +29,7 @@ class InstancesRequest(Struct):
 
 
 class TensorFlowRequest(InstancesRequest):
-    """Exactly one of `instances` and `inputs`: rows, or an object of columns. Unknown keys are ignored."""
+    """Exactly one of `instances` and `inputs`: rows, or an object of columns. Other keys are ignored."""
 
     parameters: RequestOptions | None = None
 
