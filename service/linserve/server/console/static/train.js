@@ -7,7 +7,6 @@ import { follow, stageOf, tooLate } from "./jobs.js";
 import { Upload } from "./upload.js";
 
 const MOST_PARTS = 60;
-const OPTION_OF_CODE = { bad_term: "features", diverged: "learning_rate" };
 
 let form, upload, reading, previewed, running;
 
@@ -117,10 +116,7 @@ async function trainingFields() {
   if (append.value) return [named, ...fieldsOf(options, null)];
   const typed = Object.fromEntries(options.map((control) => [control.name, control.value]));
   const selection = { ...choices(), features: valueOf(features), options: typed, like: form.dataset.like };
-  const lists = await json("POST", "/console/selection", { body: JSON.stringify(selection), need: "admin" }).catch(
-    // Nothing else in a selection is typed.
-    (error) => Promise.reject(error.code === "unreachable" ? error : Object.assign(error, { option: "features" })),
-  );
+  const lists = await json("POST", "/console/selection", { body: JSON.stringify(selection), need: "admin" });
   // A form may have only so many parts. The server splits a long list by the table's own names.
   const parts = (values) => (values.length > MOST_PARTS ? [values.join(",")] : values);
   const listed = Object.entries(lists).flatMap(([option, values]) => parts(values).map((value) => [option, value]));
@@ -191,17 +187,11 @@ function showProgress(stage, fraction) {
 /** Show a fault beside its column or option. One that names only a line belongs to the file. */
 function explain(error, otherwise) {
   const row = error.column && rowOf(error.column);
-  const option = optionNamedBy(error);
+  const option = all(".field [name]:enabled", form).find((control) => control.name === error.option);
   if (option) return showError(option.closest(".field"), error.message, option);
   if (row) {
     row.hidden = false;
     return showError(one("th", row), error.message, one("input:checked:enabled", row));
   }
   showError(error.line ? one("#file-field") : otherwise, error.message);
-}
-
-/** A message about an option's value starts with its name. Any other is shown in a more general place. */
-function optionNamedBy({ option, message, code }) {
-  const name = option ?? OPTION_OF_CODE[code] ?? message.split(" ", 1)[0];
-  return all(".field [name]:enabled:not([name=data])", form).find((control) => control.name === name);
 }
