@@ -106,3 +106,9 @@ def test_side_by_side_has_importances_for_curves_and_coefficients_for_lines():
 
 def test_the_example_row_has_a_curves_mean():
     assert example_row(curved())["hill"] == pytest.approx(HILL.mean(), abs=0.01)
+
+
+def test_the_example_row_lies_among_the_training_rows_when_an_input_has_no_plain_term():
+    table = {"area": [50, 200, 100, 100], "sold": ["2019-03-01", "2021-05-09", "2020-02-02", "2020-09-09"]}
+    model = linserve.train(table | {"y": [1, 5, 2, 4]}, target="y", features="log(area),year(sold)")
+    assert example_row(model) == {"area": 100, "sold": "2020-07-02"}

@@ -5,12 +5,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from linserve.errors import LinserveError
 from linserve.model import Model
 from linserve.server.context import Service
-from linserve.server.models.example import example_row
+from linserve.server.models.example import example_row, rounded
 from linserve.server.openapi.examples import DEMO, Subject
 from linserve.server.tokens import Caller
 
@@ -45,6 +43,4 @@ def _usual_target(model: Model) -> Any:
     card, mean = model.card, float(model.predictor.baseline[0])
     if card.classes:
         return card.classes[0]
-    if card.target_type == "date":
-        return str(np.datetime64(round(mean), "D"))
-    return mean > 0.5 if card.target_type == "boolean" else float(f"{mean:.4g}")
+    return mean > 0.5 if card.target_type == "boolean" else rounded(mean, card.target_type)
