@@ -13,7 +13,6 @@ from pytest import approx
 
 import linserve
 from linserve.cli import main
-from linserve.interop import export
 from linserve.store import Store
 from tests.support.handmade import AREA, CITY, SOLD, make_model
 from tests.support.problems import mixed_table, with_gaps
@@ -61,7 +60,6 @@ def test_a_refusal_writes_nothing(model, line, said):
 
 def test_onnx_without_its_extra_says_what_to_install(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert not export.has_onnx()
     assert "pip install onnx" in run("-o m.onnx").stderr
 
 

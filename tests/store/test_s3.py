@@ -25,7 +25,7 @@ from tests.support.minio import BUCKET, PASSWORD, USER, Minio, free_port, use_s3
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
     use_s3(monkeypatch, free_port())
-    monkeypatch.setitem(sys.modules, "obstore.store", None)
+    monkeypatch.setitem(sys.modules, "obstore", None)
     with refused(Invalid, "missing_extra", "pip install obstore"):
         Store("s3://bucket/prefix").names()
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeVar
 
-from linserve.errors import Invalid
+from linserve.extras import require_extra
 
 if TYPE_CHECKING:
     from obstore.store import S3Config, S3Store
@@ -21,11 +21,7 @@ _TRANSIENT = re.compile(r"status code: (5(?!01)\d\d|408|429|400.*<Code>RequestTi
 
 
 def require_s3(needed_by: str) -> None:
-    try:
-        import obstore.store  # noqa: F401
-    except ImportError as error:
-        message = f"{needed_by} needs linserve's s3 extra. Add it with: pip install obstore"
-        raise Invalid(message, "missing_extra") from error
+    require_extra("s3", needed_by)
 
 
 def open_bucket(bucket: str, prefix: str | None, timeout: timedelta, path_style: bool = False) -> "S3Store":

@@ -3,12 +3,12 @@
 This module imports neither sqlglot, onnx nor numpy, so a serving worker and the command's help can use its options.
 """
 
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 
 from linserve.errors import Invalid
+from linserve.extras import require_extra
 from linserve.interop.export.dialects import DialectName
 from linserve.options import parse_fields
 from linserve.options.declaration import about
@@ -51,15 +51,10 @@ def to_onnx(model: "Model") -> "ModelProto":
     A number is a double, a date is a double that counts days since 1970, and a category is a string. A row that the
     model would refuse gets NaN, or an empty label.
     """
-    if not has_onnx():
-        raise Invalid("Exporting to ONNX needs linserve's onnx extra. Add it with: pip install onnx", "missing_extra")
+    require_extra("onnx", "Exporting to ONNX")
     from linserve.interop.export.onnx_graph import onnx_model
 
     return onnx_model(model)
-
-
-def has_onnx() -> bool:
-    return find_spec("onnx") is not None
 
 
 def export(model: "Model", options: ExportOptions) -> bytes:

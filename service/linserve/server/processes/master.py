@@ -8,7 +8,6 @@ import resource
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
@@ -17,6 +16,7 @@ from gunicorn.glogging import Logger
 from threadpoolctl import threadpool_limits
 
 from linserve.errors import Invalid, Unavailable, quoted
+from linserve.extras import require_extra
 from linserve.server import logs
 from linserve.server.context import Service
 from linserve.server.http.dispatch import Dispatcher
@@ -129,8 +129,7 @@ def _listen(host: str, port: int, flag: str) -> socket.socket:
 
 def _prepare_grpc(host: str, port: int) -> socket.socket:
     """A socket that holds the port without listening. gRPC cannot survive a fork, so each worker listens by itself."""
-    if not all(map(find_spec, ("grpc", "grpc_health", "grpc_reflection"))):
-        raise Invalid("--grpc-port needs the grpc extra: pip install 'linserve[grpc]'.", "missing_extra")
+    require_extra("grpc", "--grpc-port")
     # Its own log lines are not JSON, and it need not prepare for children that only run another program.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
