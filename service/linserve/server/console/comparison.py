@@ -1,21 +1,19 @@
 """A few versions of a model, as the rows of one table."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from linserve.model import Card, Model
-from linserve.model.metric_names import with_values
+from linserve.model.metric_names import INTERVAL_LEVEL, Measured, measured, with_values
 from linserve.report.baselines import CommonBaselines, Key
+from linserve.report.classes import positive_of
 from linserve.report.effects import Effects
-from linserve.report.figures import ABSENT, figure, metric_figure
+from linserve.report.figures import ABSENT, figure, metric_figure, metric_interval
 from linserve.report.shapes import shapes_of
-from linserve.report.side_by_side import tested_rows
 from linserve.report.wording import shown, wrappable
-from linserve.store import Listed
 
-MOST_VERSIONS = 4
 MOST_TERMS = 100
 MOST_NAMED = 5
 
@@ -23,14 +21,6 @@ MOST_NAMED = 5
 class Row(NamedTuple):
     name: str
     cells: list[str]
-
-
-def chosen_versions(versions: Sequence[Listed], asked: Sequence[int], viewed: int | None) -> list[int]:
-    """Those asked for; or the one in view, the live one and the newest, up to three. The newest comes first."""
-    readable = [line.version for line in reversed(versions) if line.version and not line.error]
-    usual = dict.fromkeys([viewed, *(line.version for line in versions if line.live), *readable])
-    wanted = [n for n in asked if n in readable] or [n for n in usual if n in readable][:3]
-    return [n for n in readable if n in wanted][:MOST_VERSIONS]
 
 
 def compared(models: Sequence[Model]) -> dict[str, list[Row]]:
@@ -47,8 +37,8 @@ def compared(models: Sequence[Model]) -> dict[str, list[Row]]:
             Row("Standard errors", [shown(c.std_errors.words, 120) if c.std_errors else ABSENT for c in cards]),
             Row("Alpha", [figure(card.options.get("alpha")) for card in cards]),
         ],
-        "On test rows": [Row(*row) for row in tested_rows(cards)],
-        "On training rows": _metrics([card.metrics.train for card in cards]),
+        "On test rows": list(_test_metrics(cards)),
+        "On training rows": _training_metrics(cards),
         "Importance and shape": _importances(models),
         **_coefficients(models),
     }
@@ -56,10 +46,31 @@ def compared(models: Sequence[Model]) -> dict[str, list[Row]]:
     return {title: rows for title, rows in filled.items() if rows}
 
 
-def _metrics(sides: Sequence[Mapping[str, Any] | None]) -> list[Row]:
+def _test_metrics(cards: Sequence[Card]) -> Iterator[Row]:
+    """A headline metric is followed by its interval and its baseline."""
+    by_name = [{row.metric.name: row for row in measured(card.metrics)} for card in cards]
+    for metric, values in with_values(*(card.metrics.test for card in cards)):
+        if not metric.comparable:
+            continue
+        # Versions may differ in their positive class.
+        labels = [positive_of(card) if metric.of_positive else None for card in cards]
+        cells = [
+            metric_figure(value, metric) + ("" if value is None or label is None else f" ({shown(label, 20)})")
+            for value, label in zip(values, labels, strict=True)
+        ]
+        yield Row(f"{metric.label} ({metric.better} is better)", cells)
+        if metric.headline:
+            rows = [each.get(metric.name, Measured(metric, None, None)) for each in by_name]
+            yield Row(
+                f"{metric.label}, {INTERVAL_LEVEL:.0%} interval", [metric_interval(r.interval, metric) for r in rows]
+            )
+            yield Row(f"{metric.label} of the baseline", [metric_figure(row.baseline, metric) for row in rows])
+
+
+def _training_metrics(cards: Sequence[Card]) -> list[Row]:
     return [
         Row(f"{metric.label} ({metric.better} is better)", [metric_figure(value, metric) for value in values])
-        for metric, values in with_values(*sides)
+        for metric, values in with_values(*(card.metrics.train for card in cards))
         if metric.comparable
     ]
 

@@ -1,7 +1,5 @@
 """The console's pages. Predictions, promotions and rollbacks go from the browser to the public API."""
 
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,38 +7,35 @@ from typing import Any
 import msgspec
 from flask import Blueprint, Response, request, send_from_directory
 
-from linserve.errors import Conflict, LinserveError, Malformed, NotFound
-from linserve.model import Card, Model
-from linserve.report import content_policy, open_model, stylesheet, summary_of
+from linserve.errors import LinserveError, Malformed
+from linserve.model import Card
+from linserve.report import content_policy, stylesheet, summary_of
 from linserve.report.wording import FILTERS
 from linserve.server import access
-from linserve.server.console.comparison import MOST_VERSIONS, chosen_versions, compared
 from linserve.server.console.form import option_groups
 from linserve.server.console.live_error import live_error_values
 from linserve.server.console.pages import html_reply, page, render
 from linserve.server.console.preview import preview
 from linserve.server.console.reports import report_of
 from linserve.server.console.selection import Selection, column_options
+from linserve.server.console.versions import versions_values
 from linserve.server.context import current
 from linserve.server.http.bodies import read_body
 from linserve.server.http.replies import JSON, as_response, json_reply
 from linserve.server.jobs import kept_uploads
-from linserve.server.jobs.records import new_id
 from linserve.server.jobs.routes import checked_name_in, start_training
 from linserve.server.jobs.submission import Submission
-from linserve.server.jobs.uploads import UploadFolder, receive
+from linserve.server.jobs.uploads import receive, received
 from linserve.server.models.example import example_row
 from linserve.server.monitoring.drift import MIN_ROWS, PREDICTION
 from linserve.server.probes import alive
 from linserve.server.processes.offload import offload
-from linserve.store import Reference, Store, parse_reference
-from linserve.store.backends.base import Unreadable, each
+from linserve.store import Reference, parse_reference
 from linserve.store.promotion.gate import ARRIVAL_NOTES, held_back_reason
 from linserve.store.state import State
 from linserve.training.like.options import inherited_options
 
 STATIC = Path(__file__).parent / "static"
-VERSIONS_PER_PAGE = 50
 MAX_SELECTION_BYTES = 8 << 20
 
 blueprint = Blueprint("console", __name__, template_folder="templates")
@@ -93,8 +88,7 @@ def train() -> Response:
 @access.checks_models
 def columns(upload_id: str) -> Response:
     service = current()
-    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
-        submission = _receive(upload_id, spool.folder, service.settings.max_train_bytes)
+    with received(partial(_receive, upload_id)) as submission:
         if any(key == "like" for key, _ in submission.fields):
             checked_name_in(submission)
         return render("columns.html", preview=offload(service.run_dir, preview, submission, service.store))
@@ -155,27 +149,10 @@ def try_it(ref: str) -> Response:
 @page
 def versions(ref: str) -> Response:
     store, reference = current().store, _shown_version(ref)
-    listed, state = store.versions(reference.name), store.state(reference.name)
-    numbers = chosen_versions(listed, request.args.getlist("compare", int), reference.version)
-    found = {number: _model_if_readable(Reference(state.name, number)) for number in {*numbers, reference.version}}
-    models = [model for number in numbers if (model := found[number])]
-    skipped = max(request.args.get("skip", 0, int), 0)
-    lines = listed[::-1][skipped : skipped + VERSIONS_PER_PAGE]
-    waiting = [line.version for line in lines if line.version in state.waiting]
-    reasons = each(store.backend, partial(_why_held_back, store, state.name), waiting)
-    return _model_page(
-        "versions.html",
-        ref,
-        viewed.card if (viewed := found[reference.version]) else None,
-        state,
-        versions=lines,
-        reasons=dict(zip(waiting, reasons, strict=True)),
-        older=skipped + VERSIONS_PER_PAGE if skipped + VERSIONS_PER_PAGE < len(listed) else None,
-        previous=_rollback_target(state),
-        cards=[model.card for model in models],
-        sections=compared(models),
-        most=MOST_VERSIONS,
-    )
+    asked, skipped = request.args.getlist("compare", int), request.args.get("skip", 0, int)
+    state = store.state(reference.name)
+    card, values = versions_values(store, state, reference.version, asked, max(skipped, 0))
+    return _model_page("versions.html", ref, card, state, **values)
 
 
 @blueprint.get("/console/models/<ref>/drift")
@@ -229,29 +206,8 @@ def _shown_version(ref: str) -> Reference:
     return Reference(state.name, state.resolve(reference))
 
 
-def _model_if_readable(reference: Reference) -> Model | None:
-    """The page of versions is the way out of a damaged one, so it must open without that model."""
-    with suppress(Unreadable):
-        model = open_model(current().store, reference)
-        # What intervals need grows with the square of the terms, and a comparison has no use for it.
-        return replace(model, parameters=replace(model.parameters, interval_model=None))
-    return None
-
-
-def _rollback_target(state: State) -> int | None:
-    with suppress(Conflict, NotFound):
-        return state.after_rollback(None).live
-    return None
-
-
-def _why_held_back(store: Store, name: str, version: int | None) -> str | None:
-    with suppress(Unreadable):
-        return held_back_reason(store.card(Reference(name, version)))
-    return None
-
-
-def _receive(upload_id: str, spool: Path, limit: int) -> Submission:
-    return kept_uploads.with_kept(receive(spool, limit), current().run_dir, upload_id, spool)
+def _receive(upload_id: str, folder: Path, limit: int) -> Submission:
+    return kept_uploads.with_kept(receive(folder, limit), current().run_dir, upload_id, folder)
 
 
 def _model_page(template: str, ref: str, card: Card | None, state: State | None = None, /, **values: Any) -> Response:

@@ -19,8 +19,7 @@ from linserve.server.feedback import tasks
 from linserve.server.feedback.comparing import compare_submitted
 from linserve.server.http.bodies import read_fields
 from linserve.server.http.replies import JSON, json_reply, request_id
-from linserve.server.jobs.records import new_id
-from linserve.server.jobs.uploads import UploadFolder, receive
+from linserve.server.jobs.uploads import received
 from linserve.server.processes.offload import offload
 from linserve.server.registry import changing
 from linserve.store.recording import RecordingOptions
@@ -73,8 +72,7 @@ def feedback() -> Response:
     def choose(reference: str | None) -> str:
         return str(service.predictions.choose(reference, scope=caller.scope).identity.reference)
 
-    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
-        submission = receive(spool.folder, service.settings.max_train_bytes)
+    with received() as submission:
         receipt: Receipt = offload(
             service.run_dir, tasks.take_feedback, service.store.location, submission, callback=choose
         )
@@ -89,8 +87,7 @@ def feedback() -> Response:
 def compare() -> Response:
     """Its counts tell which rows were trained on, so it is for admins."""
     service = current()
-    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
-        submission = receive(spool.folder, service.settings.max_train_bytes)
+    with received() as submission:
         service.recorder.wait_for_workers()
         return json_reply(
             offload(service.run_dir, compare_submitted, service.store.location, submission, access.caller())

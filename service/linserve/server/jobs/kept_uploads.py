@@ -16,7 +16,7 @@ import msgspec
 
 from linserve.errors import Invalid, NotFound
 from linserve.server.jobs.submission import Submission
-from linserve.server.jobs.uploads import discard
+from linserve.server.jobs.upload_folders import discard
 from linserve.tables import Upload
 
 ID = re.compile(r"[0-9a-f]{32}")
@@ -25,7 +25,7 @@ MOST_KEPT = 4
 LABELS = "labels.json"
 
 
-def with_kept(submission: Submission, run_dir: Path, upload_id: str, spool: Path) -> Submission:
+def with_kept(submission: Submission, run_dir: Path, upload_id: str, into: Path) -> Submission:
     """Keep the submission's data files under this id; or, if it has none, add those that were kept."""
     folder = _folder(run_dir, upload_id)
     if sent := [upload for key, upload in submission.files if key == "data"]:
@@ -33,7 +33,7 @@ def with_kept(submission: Submission, run_dir: Path, upload_id: str, spool: Path
         with suppress(OSError):
             _keep(sent, folder)
         return submission
-    return replace(submission, files=[*submission.files, *(("data", upload) for upload in _linked(folder, spool))])
+    return replace(submission, files=[*submission.files, *(("data", upload) for upload in _linked(folder, into))])
 
 
 def forget(run_dir: Path, upload_id: str) -> None:
@@ -57,16 +57,16 @@ def _keep(uploads: Sequence[Upload], folder: Path) -> None:
     (folder / LABELS).write_bytes(msgspec.json.encode([upload.name for upload in uploads]))
 
 
-def _linked(folder: Path, spool: Path) -> list[Upload]:
-    """The spool gets hard links of its own, so a job keeps its files when the upload is removed."""
+def _linked(folder: Path, into: Path) -> list[Upload]:
+    """The request's folder gets hard links of its own, so a job keeps its files when the upload is removed."""
     try:
         os.utime(folder)
         labels = msgspec.json.decode((folder / LABELS).read_bytes(), type=list[str])
         for index in range(len(labels)):
-            os.link(folder / str(index), spool / f"kept-{index}")
+            os.link(folder / str(index), into / f"kept-{index}")
     except (OSError, msgspec.DecodeError):
         raise NotFound("This server does not have the file any more. Choose it again.", "unknown_upload") from None
-    return [Upload(spool / f"kept-{index}", label) for index, label in enumerate(labels)]
+    return [Upload(into / f"kept-{index}", label) for index, label in enumerate(labels)]
 
 
 def _root(run_dir: Path) -> Path:

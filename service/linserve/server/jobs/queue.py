@@ -1,4 +1,4 @@
-"""One server's jobs: who waits, who runs, and what each came to."""
+"""One server's queue of training jobs, which run one at a time."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ from linserve.server.jobs.records import JobRecord, JobRecords, now
 from linserve.server.jobs.runner import CANCELLED, PendingJob, Runner
 from linserve.server.jobs.submission import Submission
 from linserve.server.jobs.trainer import Trained
-from linserve.server.jobs.uploads import discard
+from linserve.server.jobs.upload_folders import discard
 from linserve.server.models.changes import Changes
 from linserve.server.monitoring.metrics import TrainingMetrics
 from linserve.server.settings import Settings
@@ -79,7 +79,7 @@ class Queue:
         return entry.job
 
     def status(self, job_id: str) -> JobRecord | None:
-        """The job, if it is this server's and the store does not yet have its last word."""
+        """The job, if it is this server's and the store does not yet have its final record."""
         entry = self._entries().get(job_id)
         return None if entry is None else entry.job
 

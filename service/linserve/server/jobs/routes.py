@@ -20,7 +20,8 @@ from linserve.server.context import current
 from linserve.server.http.replies import json_reply, request_id
 from linserve.server.jobs.records import ID, JobRecord, JobRecords, ListedJob, new_id, no_such_job
 from linserve.server.jobs.submission import Submission, gather
-from linserve.server.jobs.uploads import UploadFolder, receive
+from linserve.server.jobs.upload_folders import UploadFolder
+from linserve.server.jobs.uploads import receive, received
 from linserve.server.processes.offload import offload
 
 ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
@@ -57,15 +58,15 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
     service = current()
     parse_fields(Options, gather(request.args.items(multi=True)))
     patience = 0 if ASYNC.search(request.headers.get("Prefer", "")) else min(service.settings.train_wait, LONGEST_WAIT)
-    with service.threads.reserved(), UploadFolder(service.run_dir, new_id()) as spool:
+    with service.threads.reserved(), UploadFolder(service.run_dir, new_id()) as upload:
         # Asked first, so that nobody uploads a gigabyte only to be turned away.
         _ask("check_room")
         JobRecords(service.store).check_store()
-        submission = receiver(spool.folder, service.settings.max_train_bytes)
+        submission = receiver(upload.folder, service.settings.max_train_bytes)
         name = checked_name_in(submission)
         with service.threads.waiting(patience) as wait:
-            job: JobRecord = _ask("submit", submission, spool.folder, wait, name, caller().token, wait=wait)
-        spool.handed_over = True
+            job: JobRecord = _ask("submit", submission, upload.folder, wait, name, caller().token, wait=wait)
+        upload.handed_over = True
     if job.model is not None:
         return _located(job.model, 201, f"/models/{job.model['name']}@{job.model['version']}")
     return _located(job, 202, f"/jobs/{job.id}")
@@ -77,8 +78,7 @@ def start_training(receiver: Callable[[Path, int], Submission]) -> Response:
 def evaluate() -> Response:
     service = current()
     parse_fields(EvaluateOptions, gather(field for field in request.args.items(multi=True) if field[0] != "model"))
-    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as spool:
-        submission = receive(spool.folder, service.settings.max_train_bytes)
+    with received() as submission:
         reference = submission.model() if submission.is_light else offload(service.run_dir, submission.model)
         model = service.predictions.choose(reference, scope=caller().scope).model
         return json_reply(offload(service.run_dir, _evaluate, model, submission))
@@ -162,7 +162,7 @@ def _find(job_id: str) -> JobRecord:
 
 
 def _cancel_elsewhere(job_id: str) -> JobRecord:
-    """Leave word for the replica that has the job, and give it a moment to act."""
+    """Write a cancellation to the store for the replica that has the job, and wait briefly for it to act."""
     JobRecords(current().store).ask_to_cancel(job_id)
     deadline = time.monotonic() + REMOTE_CANCEL_WAIT
     while not (job := _find(job_id)).has_ended and time.monotonic() < deadline:

@@ -1,11 +1,8 @@
 """A request's body goes to local disk, whole and within the limit, before anything reads it."""
 
-import fcntl
-import os
 import shutil
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -13,11 +10,13 @@ from flask import request
 from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.formparser import FormDataParser
 
-from linserve.errors import LinserveError, Malformed, TooLarge, Unavailable
+from linserve.errors import LinserveError, Malformed, TooLarge
+from linserve.server.context import current
 from linserve.server.http.bodies import SentBody
 from linserve.server.http.compression import Stream, decompressed
+from linserve.server.jobs.records import new_id
 from linserve.server.jobs.submission import Submission
-from linserve.server.processes.run_folder import restore
+from linserve.server.jobs.upload_folders import UploadFolder, disk_faults
 from linserve.tables import Upload
 
 CHUNK = 256 << 10
@@ -25,55 +24,24 @@ MAX_PARTS = 512
 MAX_FIELD_BYTES = 128 << 10
 
 
-class UploadFolder:
-    """The folder of one request's files. A worker locks it while in use, so a dead worker's can be told apart."""
-
-    def __init__(self, run_dir: Path, name: str) -> None:
-        self.folder = spools_in(restore(run_dir)) / name
-        self.handed_over = False
-
-    def __enter__(self) -> "UploadFolder":
-        with _disk():
-            self.folder.mkdir(parents=True)
-            self._lock = os.open(self.folder, os.O_RDONLY)
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self.handed_over:
-            discard(self.folder)
-        os.close(self._lock)
-
-
-def spools_in(run_dir: Path) -> Path:
-    return run_dir / "uploads"
-
-
-def discard(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-def is_abandoned(folder: Path) -> bool:
-    """Whether no worker holds this spool. One just made may not be locked yet."""
-    with suppress(OSError), ExitStack() as stack:
-        lock = os.open(folder, os.O_RDONLY)
-        stack.callback(os.close, lock)
-        if time.time() - folder.stat().st_mtime > 1:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-    return False
-
-
 def receive(folder: Path, limit: int) -> Submission:
     """Write the current request's body, or each file of a multipart body, into `folder`."""
     fields = list(request.args.items(multi=True))
     body = _body(limit)
-    with _disk():
+    with disk_faults():
         if request.mimetype == "multipart/form-data":
             return _receive_form(body, folder, fields)
         with (folder / "body").open("wb") as file:
             shutil.copyfileobj(body, file, CHUNK)
     return Submission(fields, body=folder / "body", media_type=request.mimetype)
+
+
+@contextmanager
+def received(receiver: Callable[[Path, int], Submission] = receive) -> Iterator[Submission]:
+    """The current request's tables, on disk for as long as a side process works on them. It holds a thread."""
+    service = current()
+    with service.threads.reserved(evaluating=True), UploadFolder(service.run_dir, new_id()) as upload:
+        yield receiver(upload.folder, service.settings.max_train_bytes)
 
 
 def _receive_form(body: IO[bytes], folder: Path, fields: list[tuple[str, str]]) -> Submission:
@@ -115,17 +83,6 @@ def _form_faults() -> Iterator[None]:
             "The multipart body is incomplete, or does not match the boundary in its Content-Type. "
             "Let the client set that header, as curl -F does.",
             "malformed_form",
-        ) from None
-
-
-@contextmanager
-def _disk() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Unavailable(
-            f"The server cannot write the upload to disk ({error.strerror}). Try later, or make room in its TMPDIR.",
-            "spool_unavailable",
         ) from None
 
 
