@@ -21,6 +21,10 @@ def folder(tmp_path):
     return tmp_path / "store"
 
 
+def sync(service):
+    service.models.refresh(service.models.poller.poll())
+
+
 @pytest.fixture
 def make(tmp_path, folder):
     """Services with no background thread: a test calls `sync` where one would."""
@@ -28,7 +32,7 @@ def make(tmp_path, folder):
 
     def make(**settings):
         made.append(Service(Settings(store=str(folder), **settings), tmp_path))
-        made[-1].models.sync()
+        sync(made[-1])
         return made[-1]
 
     yield make
@@ -84,12 +88,12 @@ def test_a_name_stored_anew_is_never_served_stale(make, folder):
     assert value(service, "houses@1") == 1
     shutil.rmtree(folder)
     Store(folder).save(constant(8))
-    service.models.sync()
+    sync(service)
     assert value(service) == value(service, "houses@1") == 8
 
     Store(folder).delete("houses", force=True)
     damage(folder, "houses", Store(folder).save(constant(9)).version)
-    service.models.sync()
+    sync(service)
     with pytest.raises(Unavailable):
         value(service)
 
@@ -111,7 +115,7 @@ def test_pinned_versions_share_a_bounded_cache_that_spares_the_live_one(make, fo
     save_versions(Store(folder), 6)
     service = make()
     assert [value(service, f"houses@{version}") for version in range(1, 6)] == [1, 2, 3, 4, 5]
-    service.models.sync()
+    sync(service)
     assert [value(service, reference, may_block=False) for reference in ("houses", "houses@4", "houses@5")] == [6, 4, 5]
     with pytest.raises(cache.WouldBlock):
         value(service, "houses@3", may_block=False)
@@ -125,7 +129,7 @@ def test_retired_versions_are_freed_however_many_promotions_there_are(make, fold
         service.changes.announce("houses")
         assert value(service) == version
         served.add(service.models.find("houses"))
-    service.models.sync()
+    sync(service)
     gc.collect()
     assert sorted(model.card.version for model in served) == [18, 19, 20]
 
@@ -136,7 +140,7 @@ def test_a_damaged_version_leaves_the_last_one_serving_until_it_is_mended(make, 
     Store(folder).save(constant(2), promote="always")
     mend = damage(folder, "houses", 2)
     loads = count_calls(monkeypatch, service.store, "load")
-    service.models.sync()
+    sync(service)
     assert value(service, may_block=False) == 1
     assert service.ready()
     with pytest.raises(Unavailable):
@@ -145,7 +149,7 @@ def test_a_damaged_version_leaves_the_last_one_serving_until_it_is_mended(make, 
 
     mend()
     monkeypatch.setattr(cache, "RETRY", 0)
-    service.models.sync()
+    sync(service)
     assert value(service, may_block=False) == 2
 
 
@@ -154,7 +158,7 @@ def test_a_damaged_log_leaves_the_model_serving(make, folder):
     service = make()
     Store(folder).save(constant(2), promote="always")
     max((folder / "models/houses/log").iterdir()).write_bytes(b"garbage")
-    service.models.sync()
+    sync(service)
     assert value(service) == 1
     assert service.metrics.counters.series((LOAD_FAILURES, "houses"), 1)[0] == 1
 
@@ -164,11 +168,11 @@ def test_readiness_waits_for_the_first_poll_of_the_store_and_outlasts_a_worker(m
     service = make()
     assert "store has not answered" in service.why_unready()
     folder.unlink()
-    service.models.sync()
+    sync(service)
     assert service.ready()
 
     folder.write_text("not a folder")
-    service.models.sync()
+    sync(service)
     replacement = make()
     assert service.models.snapshot().outage
     assert service.ready()
@@ -179,11 +183,11 @@ def test_readiness_waits_for_required_models_and_outlasts_the_store(make, folder
     service = make(required_models=("houses", "houses@1"))
     assert "houses@1" in service.why_unready()
     save_versions(Store(folder), 3)
-    service.models.sync()
+    sync(service)
     assert service.ready()
 
     folder.rename(folder.with_name("away"))
-    service.models.sync()
+    sync(service)
     assert service.ready()
     assert (value(service), value(service, "houses@1")) == (3, 1)
     for reference in ("houses@2", "flats"):
@@ -191,5 +195,5 @@ def test_readiness_waits_for_required_models_and_outlasts_the_store(make, folder
             value(service, reference, may_block=False)
 
     folder.with_name("away").rename(folder)
-    service.models.sync()
+    sync(service)
     assert value(service, "houses@2") == 2

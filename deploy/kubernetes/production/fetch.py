@@ -1,4 +1,4 @@
-"""Copy everything under the S3 prefix in TRAINING_DATA to the folder given: `linserve train` reads only files."""
+"""Copy everything under the S3 prefix in TRAINING_DATA to the folder given: a recipe must be a local file."""
 
 import os
 import sys

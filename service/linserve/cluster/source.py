@@ -46,8 +46,8 @@ def _files(data: Any) -> list[tasks.File]:
     return [Upload(file.absolute(), str(file)) if isinstance(file, Path) else file for file in files]
 
 
-class _Read(NamedTuple):
-    """`chunks` have no pieces, and count their rows through the whole table."""
+class _RemoteFile(NamedTuple):
+    """A surveyed file on a worker. `chunks` hold no rows here, and number them through the whole table."""
 
     future: "Future[tasks.SurveyedFile]"
     chunks: list[KeptChunk]
@@ -66,7 +66,7 @@ class ClusterSource(HeadedSource):
         for future, part in zip(futures, _answers(self.client, tasks.outline, futures), strict=True):
             self.parts.append(part.heading)
             if chunks := _extend(found, part.found):
-                held.append(_Read(future, chunks))
+                held.append(_RemoteFile(future, chunks))
         return found, _ClusterPartExecutor(self.client, held), {}
 
 
@@ -84,7 +84,7 @@ def _extend(whole: Survey, part: Survey) -> list[KeptChunk]:
 @dataclass(frozen=True)
 class _ClusterPartExecutor:
     client: Client
-    parts: list[_Read]
+    parts: list[_RemoteFile]
 
     def map_parts(self, function: Callable[[Sequence[KeptChunk]], Result]) -> Iterator[Result]:
         return _answers(self.client, partial(tasks.on_chunks, function), [part.future for part in self.parts])

@@ -27,7 +27,7 @@ File = Upload | S3Object
 
 @dataclass(frozen=True)
 class FileHeading:
-    """What opening a file on a worker tells, before its rows are read."""
+    """A file's header and reading options, which a worker finds without reading its rows."""
 
     label: str
     header: Header
@@ -40,7 +40,7 @@ class FileHeading:
 
 @dataclass(frozen=True)
 class SurveyedFile:
-    """A file as read. Dask goes by its size to leave it where it is, and to move it to disk when memory is short."""
+    """A file's untyped rows. Dask uses its size to keep tasks on its worker, and to spill it when memory is short."""
 
     heading: FileHeading
     found: Survey

@@ -120,7 +120,7 @@ class RowHashes:
 class AppendState:
     """What `append` needs in place of the old rows: a `layout` that is stored as JSON, and named `terms` and `arrays`.
 
-    Two versions' memories can reveal an appended row, so they stay out of cards and exports.
+    Two versions' append states can reveal an appended row, so they stay out of cards and exports.
     """
 
     layout: Mapping[str, Any]

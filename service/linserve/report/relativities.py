@@ -2,6 +2,7 @@
 
 import math
 
+from linserve.families.links import LOG
 from linserve.model.card import Card, Coefficient
 from linserve.report.figures import figure, interval
 
@@ -12,7 +13,7 @@ MOST_DIGITS = 12
 
 
 def has_relativities(card: Card) -> bool:
-    return card.family.link.name == "log"
+    return card.family.link is LOG
 
 
 def relativity(coefficient: Coefficient) -> str:

@@ -1,4 +1,4 @@
-"""How well a classifier ranks, how honest its probabilities are, and which classes it mixes up."""
+"""How well a classifier ranks, how well its probabilities are calibrated, and which classes it mixes up."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -31,7 +31,7 @@ BINS = 48
 # In points.
 CURVE_HEIGHT, ROW_HEIGHT, AXIS_HEIGHT, LEGEND_HEIGHT = 240, 17, 70, 70
 # The histogram's share of a plot's height.
-SPREAD = 0.13
+HISTOGRAM_SHARE = 0.13
 # Every plot spans at least this share of the largest effect's range, so that a small effect looks small.
 LEAST_SPAN = 0.25
 # The tints of each sign in a heat map, and the steps that a curve's axis there has at least.
@@ -72,8 +72,8 @@ def _curve(card: Card, shape: TermShape, sample: Sample | None, least_span: floa
         if not scale.is_continuous:
             axes.plot(x, values, "o", color=colour, markersize=5, markeredgewidth=0)
     low, high = _limits(shape.values, shape.errors, least_span)
-    axes.set_ylim(low - (high - low) * 1.2 * SPREAD, high)
-    _spread(axes, shape, sample)
+    axes.set_ylim(low - (high - low) * 1.2 * HISTOGRAM_SHARE, high)
+    _histogram(axes, shape, sample)
     name_axes(axes, scale.column, _effect_name(card, shape))
     if isinstance(scale.basis, Season):
         months = [month for month in range(0, 12, 1 + (np.ptp(x) > 0.6)) if x[0] <= month / 12 + 1e-9 <= x[-1]]
@@ -87,7 +87,7 @@ def _curve(card: Card, shape: TermShape, sample: Sample | None, least_span: floa
     legend(axes, lines)
 
 
-def _spread(axes: Axes, shape: TermShape, sample: Sample | None) -> None:
+def _histogram(axes: Axes, shape: TermShape, sample: Sample | None) -> None:
     """A histogram of the rows along the foot of the plot."""
     scale = shape.scales[0]
     x, weights = scale.positions, shape.shares
@@ -104,7 +104,7 @@ def _spread(axes: Axes, shape: TermShape, sample: Sample | None) -> None:
         ends = np.round(ends[0]) - 0.5, np.round(ends[0]) - 0.5 + bins * width
     # As shares of the range, since bins of a narrow range far from 0 cannot be told apart.
     counts, edges = np.histogram((x - ends[0]) / np.ptp(ends), bins, (0, 1), weights=weights)
-    heights, foot = SPREAD * counts / (counts.max() or 1), axes.get_xaxis_transform()
+    heights, foot = HISTOGRAM_SHARE * counts / (counts.max() or 1), axes.get_xaxis_transform()
     edges, heights = ends[0] + edges * np.ptp(ends), np.append(heights, 0)
     axes.fill_between(edges, heights, step="post", transform=foot, color=FAINT, alpha=0.55, linewidth=0)
 

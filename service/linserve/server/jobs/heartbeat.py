@@ -1,4 +1,4 @@
-"""Keep the store's records of this server's jobs fresh, and hear there of cancellations from other replicas."""
+"""A heartbeat in the store for each of this server's jobs, and a check there for other replicas' cancellations."""
 
 import logging
 import threading

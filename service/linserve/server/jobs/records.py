@@ -39,7 +39,7 @@ def now() -> datetime:
 
 
 class JobRecord(msgspec.Struct, frozen=True):
-    """`updated` is when its owner last vouched for it.
+    """A training job's state. `updated` is the time of its server's last heartbeat.
 
     `name` is the model's. It is None when it stands in a large JSON body, which only the trainer reads.
     """
@@ -100,7 +100,7 @@ class JobRecords:
         self._backend = store.backend
 
     def read(self, job_id: str) -> JobRecord | None:
-        """The job's latest record. One whose owner has fallen silent reads as failed."""
+        """The job's latest record. One whose heartbeat has stopped reads as failed."""
         # The end is read last because it is written before the beats are removed.
         *beats, end = (self._read(job_id, part) for part in (*BEATS, END))
         job = end or max(filter(None, beats), key=lambda beat: beat.updated, default=None)

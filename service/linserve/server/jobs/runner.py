@@ -48,6 +48,8 @@ class PendingJob:
 
 
 class Runner:
+    """The supervisor's handle on the trainer process. `out_of_grace` says whether a shutdown can wait no longer."""
+
     def __init__(self, settings: Settings, out_of_grace: Callable[[], bool]) -> None:
         self._settings = settings
         self._out_of_grace = out_of_grace

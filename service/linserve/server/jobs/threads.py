@@ -13,6 +13,8 @@ EVALUATIONS = 16
 
 
 class Threads:
+    """Semaphores over one worker's thread pool."""
+
     def __init__(self) -> None:
         self._all = threading.Semaphore(ALL)
         self._waits = threading.Semaphore(WAITS)

@@ -25,7 +25,7 @@ WARM_UP = Upload(b"x,kind,y\n" + b"".join(b"%d.5,%c,%d\n" % (i % 7, b"ab"[i % 2]
 
 
 class StageReached(NamedTuple):
-    """The job has reached this stage."""
+    """The job's latest progress."""
 
     progress: dict[str, Any]
 
@@ -83,7 +83,7 @@ def _train(submission: Submission, folder: Path, store: Store, reporter: "_Repor
 
 
 class _Reporter:
-    """The way back to the supervisor, from any thread."""
+    """Sends the trainer's messages to the supervisor, from any thread."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel

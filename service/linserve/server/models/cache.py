@@ -24,7 +24,7 @@ class WouldBlock(Exception):
 
 
 class Identity(NamedTuple):
-    """A version's content. `origin` tells apart two stores' models of one name."""
+    """What identifies a version's content. `origin` tells apart two stores' models of one name."""
 
     name: str
     version: int
@@ -63,6 +63,8 @@ class WithCanary(LoadedModel):
 
 
 class Cache:
+    """A least-recently-used cache of loaded versions, which also remembers those that failed to load."""
+
     def __init__(self, store: Store, metrics: ServerMetrics) -> None:
         self._store = store
         self._metrics = metrics

@@ -26,7 +26,7 @@ REFRESH = 0.5
 
 
 class Models:
-    """Live versions and canaries are loaded ahead of use, and others when they are asked for."""
+    """Resolves references. Live versions and canaries are loaded ahead of use, and others on request."""
 
     def __init__(
         self, store: Store, settings: Settings, changes: Changes, metrics: ServerMetrics, run_dir: Path
@@ -108,17 +108,13 @@ class Models:
                 loaded = self._cache.peek(identity)
                 yield alias, identity, loaded.model.card.created if loaded else self._created.get(identity)
 
-    def sync(self) -> None:
-        """Poll the store now, and bring the loaded versions into line with it."""
-        self._refresh(self.poller.poll())
-
     def sync_if_due(self) -> None:
-        """As `sync`, but at the server's polling interval. Most calls do nothing, so it may be called often."""
+        """Poll the store if that is due, and bring the loaded versions into line with it. Most calls do nothing."""
         snapshot = self.poller.poll_if_due()
         if snapshot.states is not self._applied.states or monotonic() >= self._refresh_due:
-            self._refresh(snapshot)
+            self.refresh(snapshot)
 
-    def _refresh(self, snapshot: StoreSnapshot) -> None:
+    def refresh(self, snapshot: StoreSnapshot) -> None:
         """Load what has gone live, and only then drop what is no longer needed."""
         self._applied, self._refresh_due = snapshot, monotonic() + REFRESH
         self._resolved = {}

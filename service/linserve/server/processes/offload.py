@@ -39,7 +39,7 @@ class Limits(NamedTuple):
 
 
 class _Question(NamedTuple):
-    """What a call wants to know from its caller, part of the way through."""
+    """The argument of a callback, sent from the side process to its caller."""
 
     about: object
 
