@@ -1,4 +1,5 @@
 import re
+import socket
 
 import pytest
 
@@ -69,6 +70,17 @@ def test_the_local_rule_guards_changes_but_not_predictions(shared_server, header
     assert shared_server.put("/models/houses/aliases/live", json={"version": 1}, headers=headers).status_code == 403
     assert shared_server.post("/train", json={}, headers=headers).status_code == 403
     assert shared_server.post("/predict", json={"instances": [[1, "Nice"]]}, headers=headers).status_code == 200
+
+
+def test_a_proxy_that_only_its_protocol_gives_away_is_not_local(shared_server):
+    def status(path, protocol):
+        with socket.create_connection(("127.0.0.1", shared_server.port)) as connection:
+            connection.sendall(f"GET {path} {protocol}\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n".encode())
+            with connection.makefile("rb") as reply:
+                return int(reply.readline().split()[1])
+
+    assert [status("/models/houses/records", protocol) for protocol in ("HTTP/1.0", "HTTP/1.1")] == [403, 200]
+    assert status("/models/houses", "HTTP/1.0") == 200
 
 
 @pytest.mark.parametrize("way", WAYS)

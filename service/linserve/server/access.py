@@ -49,10 +49,10 @@ class Access:
         # The levels that need a token.
         self.guarded = guarded_levels(settings)
 
-    def admit(self, headers: Headers, level: str = "read", peer: str | None = None) -> Caller:
+    def admit(self, headers: Headers, level: str = "read", peer: str | None = None, protocol: str = "") -> Caller:
         """The caller, if they have this level of access to any model. Their scope is still to be checked."""
         if level not in self.guarded:
-            return self._admit_local(headers, peer) if level in ADMIN_LEVELS else ANONYMOUS
+            return self._admit_local(headers, peer, protocol) if level in ADMIN_LEVELS else ANONYMOUS
         scheme, _, token = headers.get("authorization", "").partition(" ")
         callers = self._file.callers if self._file else self._callers
         caller = callers.get(digest(token)) if scheme.lower() == "bearer" else None
@@ -79,10 +79,10 @@ class Access:
             )
             logs.event("no_admin_token", logging.WARNING, message=message)
 
-    def _admit_local(self, headers: Headers, peer: str | None) -> Caller:
+    def _admit_local(self, headers: Headers, peer: str | None, protocol: str) -> Caller:
         """Whoever may not read may not write either."""
         reader = self.admit(headers)
-        if reason := _why_not_local(headers, peer):
+        if reason := _why_not_local(headers, peer, protocol):
             raise Forbidden(
                 f"With no admin token set, only a direct local caller may do this, and {reason}. Start the server "
                 "with LINSERVE_ADMIN_TOKEN set, then send 'Authorization: Bearer <token>'.",
@@ -179,7 +179,8 @@ def request_headers() -> dict[str, str]:
 
 def _require(level: str) -> None:
     rules: Access = current_app.extensions["linserve"].access
-    admitted, path = rules.admit(request_headers(), level, request.remote_addr), request.view_args or {}
+    admitted = rules.admit(request_headers(), level, request.remote_addr, request.environ["SERVER_PROTOCOL"])
+    path = request.view_args or {}
     g.setdefault("caller", admitted)
     if admitted.scope is None:
         return
@@ -189,7 +190,7 @@ def _require(level: str) -> None:
         raise admitted.scope.refusal("and this route needs one for every model")
 
 
-def _why_not_local(headers: Headers, peer: str | None) -> str | None:
+def _why_not_local(headers: Headers, peer: str | None, protocol: str) -> str | None:
     """A loopback peer is not enough: a proxy on this machine, or any page open in a browser here, is one too."""
     host = headers.get("host", "").lower()
     name = found["bracketed"] or found["plain"] if (found := HOST.fullmatch(host)) else ""
@@ -199,6 +200,9 @@ def _why_not_local(headers: Headers, peer: str | None) -> str | None:
         return "this request's Host is not local"
     if any(FORWARDING.fullmatch(header) for header in headers):
         return "this request came through a proxy"
+    # A bare proxy_pass in nginx rewrites Host and adds no forwarding header, so only its protocol gives it away.
+    if protocol == "HTTP/1.0":
+        return "this request uses HTTP/1.0, as a proxy does"
     same_origin = headers.get("origin", f"http://{host}").lower() in (f"http://{host}", f"https://{host}")
     if not same_origin or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
         return "this request comes from another site's page"
