@@ -103,7 +103,7 @@ def predict(model: "Model", cells: Matrix, options: PredictOptions = PLAIN) -> P
 
 def _predict(model: "Model", cells: Matrix, options: PredictOptions) -> Prediction:
     predictor, family = model.predictor, model.card.family
-    scores = _finite(predictor.linear(cells), model, cells)
+    scores = _finite(predictor.raw_scores(cells), model, cells)
     predictions, probabilities = family.predict(scores, model.labels, options.threshold)
     if family.link.can_overflow:
         _finite(predictions, model, cells)

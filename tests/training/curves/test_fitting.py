@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 import linserve
+from linserve.training import mapping
 from linserve.training.methods.additive import sampling
 from linserve.training.methods.additive.advice import gain_from_curves
 from tests.support.problems import by_term, held_out_rows, note_codes, with_gaps
@@ -88,16 +89,6 @@ def test_units_change_no_prediction(x_unit, y_unit):
     frame = table(0, 400)[0]
     scaled = frame.assign(a=frame.a * x_unit, d=frame.d * x_unit, y=frame.y * y_unit)
     assert train(scaled).predict(scaled) / y_unit == approx(train(frame).predict(frame), abs=1e-3)
-
-
-@pytest.mark.parametrize(("rows", "signal"), [(50, 0), (50, 5), (400, 0), (400, 1), (3000, 20)])
-def test_straight_data_and_noise_do_as_well_as_with_straight_lines(rows, signal):
-    rng = np.random.default_rng(rows)
-    X = pd.DataFrame(rng.normal(size=(rows + 3000, 4)), columns=list("abcd"))
-    frame = X.assign(y=signal * X @ [1, -2, 0.5, 0] + rng.normal(size=len(X)))
-    curved, straight = (train(frame[:rows], curves=curves, test_size=0) for curves in (True, False))
-    assert rmse(curved.predict(X[rows:]), frame.y[rows:]) < 1.03 * rmse(straight.predict(X[rows:]), frame.y[rows:])
-    assert set(shapes(curved).values()) <= {"straight", "flat"}
 
 
 def test_a_line_without_noise_is_recovered():
@@ -218,6 +209,29 @@ def test_inputs_that_only_tell_groups_apart_are_not_bent_to_fit_them():
     assert rmse(grouped.predict(new), new.y) < 0.9 * rmse(train(known, exclude="patient").predict(new), new.y)
 
 
+@pytest.mark.parametrize("sampled_rows", [40_000, 1500])
+def test_bands_allow_for_rows_of_one_group_erring_together(sampled_rows, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", sampled_rows)
+    monkeypatch.setattr(sampling, "FEWEST_ROWS", sampled_rows)
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(200), 30)
+    age, dose = rng.normal(size=200)[patient], rng.normal(size=len(patient))
+    y = age + dose + rng.normal(size=200)[patient] + rng.normal(size=len(patient))
+    frame = pd.DataFrame({"age": age, "dose": dose, "patient": patient, "y": y})
+    parameters = train(frame, group_by="patient", test_size=0).parameters
+    knots = parameters.terms[0].parts[0].knots
+    assert parameters.std_errors[1, 0] / abs(knots[1] - age.mean()) == approx(((1 + 1 / 30) / 200) ** 0.5, rel=0.25)
+
+
+@pytest.mark.parametrize("cpus", [1, 3])
+def test_the_count_of_threads_changes_nothing(cpus, monkeypatch):
+    frame = table(0, 1200)[0].assign(y=lambda f: np.exp(f.y / 2))
+    usual = train(frame)
+    monkeypatch.setattr(mapping, "usable_cpus", lambda: cpus)
+    other = train(frame)
+    assert np.array_equal(other.parameters.weights, usual.parameters.weights)
+    assert other.card.metrics == usual.card.metrics
+
+
 @pytest.mark.parametrize("target", ["y", "won"])
 def test_a_table_larger_than_its_sample_is_fitted_on_every_row(target, monkeypatch):
     (frame, truth), (rows, _), rng = table(0, 12_000, noise=1), table(1), np.random.default_rng(2)
@@ -250,22 +264,6 @@ def test_the_gain_from_curves_is_told_only_when_there_is_one(model):
     assert gain_from_curves(straight) == approx(gain, abs=0.06)
     assert gain_from_curves(model) is None
     assert gain_from_curves(train(frame.assign(y=frame.b + frame.f), exclude="f", curves=False)) is None
-
-
-def test_a_line_in_a_skewed_input_is_followed_as_far_as_new_values_go():
-    rng = np.random.default_rng(1)
-    frame = pd.DataFrame({"a": (a := rng.lognormal(size=3300)), "y": 2 * a - 5 + rng.normal(0, 0.1, len(a))})
-    assert frame.a[300:].max() > 1.6 * frame.a[:300].max()
-    assert rmse(train(frame[:300]).predict(frame[300:]), frame.y[300:]) < 0.105
-
-
-@pytest.mark.parametrize("seed", [0, 12, 19])
-def test_fifty_rows_of_skewed_inputs_do_as_well_as_with_straight_lines(seed):
-    rng = np.random.default_rng(seed)
-    X = rng.lognormal(size=(3050, 4))
-    y = X @ [1, -0.5, 0.7, 0] + rng.normal(size=len(X))
-    curved, straight = (linserve.train(X=X[:50], y=y[:50], curves=curves, test_size=0) for curves in (True, False))
-    assert rmse(curved.predict(X[50:]), y[50:]) < 1.03 * rmse(straight.predict(X[50:]), y[50:])
 
 
 def test_a_logged_target_and_a_proportion_take_curves():

@@ -1,5 +1,6 @@
 """Cells in, figures out: scores, their split by input, and the spread of new observations around them."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -24,11 +25,13 @@ class Predictor:
         self.encoding = encoding
         self.parameters = parameters
         self.linear = LinearMap(encoding, parameters.weights, parameters.intercept, parameters.shares)
+        # `scores`, for a caller that silences numpy's warnings about a bad cell.
+        self.raw_scores: Callable[[Matrix], Matrix] = self.linear if parameters.limits is None else self._clamped
 
     @np.errstate(all="ignore")
     def scores(self, cells: Matrix) -> Matrix:
         """The linear scores, (rows, outputs)."""
-        return self.linear(cells)
+        return self.raw_scores(cells)
 
     @cached_property
     def baseline(self) -> Vector:
@@ -37,8 +40,18 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def contributions(self, cells: Matrix) -> NDArray[np.float64]:
-        """How far each input moves each score from the baseline, (rows, inputs, outputs)."""
-        return self.linear.by_input(cells) - self._mean_by_input
+        """How far each input moves each score from the baseline, (rows, inputs, outputs).
+
+        Where a score is clamped, the inputs that pushed it past the limit give up the excess in proportion.
+        """
+        contributions, limits = self.linear.by_input(cells) - self._mean_by_input, self.parameters.limits
+        if limits is not None:
+            excess = (self.linear(cells) - self.raw_scores(cells))[:, None]
+            is_pushing = contributions * excess > 0
+            is_pushing[:, [column.name == limits.exposure for column in self.encoding.inputs]] = False
+            total = contributions.sum(axis=1, keepdims=True, where=is_pushing)
+            np.multiply(contributions, 1 - excess / total, out=contributions, where=is_pushing)
+        return contributions
 
     def prediction_std(self, cells: Matrix) -> Vector:
         """The standard deviation of a new observation around each row's prediction. It needs an `IntervalModel`.
@@ -60,6 +73,14 @@ class Predictor:
         table = 0 if "_whitening" in vars(self) else 8 * self.encoding.width
         # A product moves a figure in about the time of 16 multiplications, and a look-up moves each twice.
         return slots * (table + rows * (3 + len(self.encoding.inputs) // 16 + 2 * len(self.linear.lookups)))
+
+    def _clamped(self, cells: Matrix) -> Matrix:
+        scores, limits = self.linear(cells), self.parameters.limits
+        assert limits is not None
+        offset = 0.0 if limits.exposure is None else np.log(cells[:, self.encoding.position[limits.exposure], None])
+        # The last term keeps a bad cell's score from becoming finite.
+        clamped: Matrix = np.minimum(np.maximum(scores, limits.low + offset), limits.high + offset) + 0 * scores
+        return clamped
 
     @cached_property
     def _mean_by_input(self) -> Matrix:

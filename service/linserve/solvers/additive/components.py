@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, reduce
 from itertools import accumulate, pairwise, product, starmap
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 
 from linserve.arrays import Indices, Matrix, Vector
+from linserve.families.links import Link
 from linserve.solvers.additive.axes import Axis
-from linserve.solvers.additive.knots import fences, quantile_knots
+from linserve.solvers.additive.knots import Extrapolation, inliers, quantile_knots
 from linserve.solvers.additive.observations import Observations
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Basis, Category, Curve, Hour, IsMissing, Season, Transform, Weekday
@@ -24,18 +25,21 @@ from linserve.terms.transforms.calendar import DAYS_A_YEAR
 MOST_DENSE_LEVELS = 150
 # The most dense columns for all such terms together, and for all named products. Each may have a few in any case.
 SHARED_COLUMNS, FEW_COLUMNS = 1500, 10
-OUTLYING_INPUTS = 0.01
-LARGEST_SKEW = 8
+TREND_REACH = Extrapolation(0.5)
 SEASON_KNOTS = 47
 # A season can be told from a trend only once it has come round again, and from a trend's bends only much later.
 YEARS_FOR_SEASON, YEARS_FOR_BENDS = 1.25, 3
 DAYS_FOR_WEEKDAY, DAYS_FOR_HOUR = 14, 2
+# The kinds of component in a main effect.
+LINES, BENDS, STEPS = ("straight", "levels", "gap"), ("smooth", "logarithm"), "steps"
+UNPENALISED = ("fixed", "ordinary")
 
 
 class Component(Struct, frozen=True):
     """Part of a term's weights: `table` (slots, shapes) times coefficients that share a prior variance.
 
-    Components of one `kind` are expected to have similar variances. Those of kind "fixed" are not penalised.
+    Components of one `kind` are expected to have similar variances. Two kinds are not penalised: "fixed" for a
+    written term, which has coefficients on the card, and "ordinary" for a line that the search left alone.
     Each estimate of the variance is multiplied by `discount`.
     """
 
@@ -65,29 +69,10 @@ class Specification(Struct, frozen=True):
 
     terms: Mapping[Term, Collection[Basis]]
     counts: Mapping[str, Vector]
+    link: Link
     is_automatic: bool = True
     most_pairs: int = 0
     directions: Mapping[str, int] = {}
-
-
-class Extrapolation(NamedTuple):
-    """How far a straight line carries on beyond the data: a multiple of their range, plus one of that end's tail."""
-
-    range: float
-    tail: float = 0.0
-
-    def ends(self, values: Vector) -> tuple[float, float]:
-        """For sorted values, whose tail is their outer tenth. New values outrun a long tail, so it counts for more."""
-        rows = len(values)
-        low, lower, middle, upper, high = values[[0, rows // 10, rows // 2, -1 - rows // 10, -1]].tolist()
-        margin = max(self.range * (high - low), math.ulp(low), math.ulp(high))
-        tails, sides = np.array([lower - low, high - upper]), np.array([middle - low, high - middle])
-        skews = sides / np.maximum(sides[::-1], sides / LARGEST_SKEW).clip(math.ulp(0))
-        below, above = (self.tail * tails * skews.clip(1)).tolist()
-        return low - margin - below, high + margin + above
-
-
-TREND_REACH = Extrapolation(0.5)
 
 
 class MainEffects:
@@ -111,10 +96,10 @@ class MainEffects:
         if not (self._specification.is_automatic and (name := term.plain_input)):
             yield Term(tuple(map(self._with_knots, term.parts)))
             return
-        trend, days = self._with_knots(Curve(name)), self._values(name)
+        trend = self._with_knots(Curve(name))
         assert isinstance(trend, Curve)
         if self._is_date(name) and name not in self._specification.directions:
-            span = trend.knots[-2] - trend.knots[1]
+            days, span = self._sample.known(name), trend.knots[-2] - trend.knots[1]
             if span >= YEARS_FOR_SEASON * DAYS_A_YEAR:
                 if span < YEARS_FOR_BENDS * DAYS_A_YEAR:
                     trend = replace(trend, knots=trend.knots[:2] + trend.knots[-2:])
@@ -131,20 +116,12 @@ class MainEffects:
             return replace(part, knots=tuple(np.linspace(0, 1, SEASON_KNOTS).tolist()))
         if not isinstance(part, Curve):
             return part
-        values = self._values(part.input)
-        low, high = fences(values, OUTLYING_INPUTS)
-        values = values[(values >= low) & (values <= high)]
+        values = inliers(self._sample.known(part.input))
         # A constant input has no shapes, but its curve still needs a width.
         values = values if np.ptp(values) else np.array([values[0], values[0] + abs(values[0]) + 1])
         # Dates beyond the data are what a forecast is for.
         low, high = (TREND_REACH if self._is_date(part.input) else self._reach).ends(values)
         return replace(part, knots=(low, *quantile_knots(values).tolist(), high))
-
-    def _values(self, name: str) -> Vector:
-        """Sorted, without gaps, and never empty."""
-        values = self._sample.column(name)
-        values = np.sort(values[~np.isnan(values)])
-        return values if len(values) else np.zeros(1)
 
     def _is_date(self, name: str) -> bool:
         encoding = self._sample.encoding

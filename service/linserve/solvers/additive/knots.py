@@ -1,6 +1,7 @@
 """Where a curve's knots go, and which values are too far from the rest to be believed."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,47 @@ from linserve.arrays import Vector
 FEWEST_KNOTS, MOST_KNOTS = 8, 48
 # An outlier is among the few most extreme rows, and beyond the range of the rest by this many times its width.
 OUTLIER_DISTANCE = 10
+OUTLYING_INPUTS = 0.01
+# A tail is heavy once it is this many times a normal distribution's, and counts for at most so many times its length.
+HEAVY_TAIL, MOST_HEAVINESS = 1.2, 16
+# Fewer rows than this show less of an input's range, so their line reaches further, by up to this factor.
+ROWS_FOR_A_RANGE, MOST_STRETCH = 300, 6
+
+
+class Extrapolation(NamedTuple):
+    """How far a straight line carries on beyond the data: a multiple of their range, plus one of that end's tail."""
+
+    range: float
+    tail: float = 0.0
+
+    @np.errstate(over="ignore")
+    def ends(self, values: Vector) -> tuple[float, float]:
+        """For sorted values, whose tail is their outer tenth. New values outrun a long tail, so it counts for more.
+
+        It is long if the values are skewed its way, or if either tail is longer than a normal distribution's would be.
+        """
+        rows = len(values)
+        low, lower, middle, upper, high = values[[0, rows // 10, rows // 2, -1 - rows // 10, -1]].tolist()
+        margin = max(self.range * (high - low), math.ulp(low), math.ulp(high))
+        tails, sides = np.array([lower - low, high - upper]), np.array([middle - low, high - middle])
+        skews = sides / sides[::-1].clip(math.ulp(0))
+        # The largest of n normal values is about sqrt(2 log n) - 0.5 deviations out, and a tenth lie beyond 1.28.
+        normal_tail = (upper - lower) / 2.56 * max(math.sqrt(2 * math.log(rows)) - 1.78, 0.5)
+        heaviness = (tails.max() / np.maximum(HEAVY_TAIL * normal_tail, math.ulp(0))) ** 3
+        below, above = (self.tail * tails * np.maximum(skews, heaviness).clip(1, MOST_HEAVINESS)).tolist()
+        return low - margin - below, high + margin + above
+
+
+def straight_reach(rows: int) -> Extrapolation:
+    """That of an effect that is straight over so many rows."""
+    stretch = min(max(ROWS_FOR_A_RANGE / rows, 1), MOST_STRETCH)
+    return Extrapolation(0.25 * stretch, 1.5 * stretch)
+
+
+def inliers(values: Vector) -> Vector:
+    """An input's sorted values without their outliers."""
+    low, high = fences(values, OUTLYING_INPUTS)
+    return values[(values >= low) & (values <= high)]
 
 
 def fences(values: Vector, share: float) -> tuple[float, float]:

@@ -60,6 +60,7 @@ class AdditiveModel(Struct, frozen=True, dict=True):
     """Standard scores are the sum over components of `(design @ table - centres) @ coefficients`.
 
     After a fit to more rows than the sample, `table_extremes` are their lowest and highest scores, without offsets.
+    `group_covariance` is that of `Posterior`.
     """
 
     likelihood: Likelihood
@@ -70,6 +71,7 @@ class AdditiveModel(Struct, frozen=True, dict=True):
     precision: Precision
     converged: bool = True
     table_extremes: tuple[float, ...] = ()
+    group_covariance: Matrix | None = None
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -114,13 +116,20 @@ class AdditiveModel(Struct, frozen=True, dict=True):
         return np.hstack([component.table for component, _ in parts]), columns
 
     def std_errors(self, term: Term) -> Matrix:
-        """Of the term's weights on the standard scale, (slots, outputs)."""
+        """Of the term's weights on the standard scale, (slots, outputs). Groups widen them, as in a sandwich."""
         parts, precision = self.by_term[term], self.precision
         if parts[0][0].is_sparse:
             ((component, span),) = parts
             errors: Matrix = np.sqrt((component.table * component.table) @ precision.variances[span])
             return errors
         table, columns = self.dense_table(term)
-        covariances = (factor[:, columns].T @ factor[:, columns] for factor in precision.factors)
-        variances: Matrix = np.column_stack([np.vecdot(table @ each, table) for each in covariances]).clip(0)
+        variances = np.empty((len(table), len(precision.factors)))
+        for output, factor in enumerate(precision.factors):
+            own = factor[:, columns]
+            variances[:, output] = np.vecdot(table @ (own.T @ own), table).clip(0)
+            if self.group_covariance is not None:
+                bread = factor.T @ own
+                variances[:, output] += np.vecdot(
+                    table @ (bread.T @ self.group_covariance[output] @ bread), table
+                ).clip(0)
         return np.sqrt(variances)

@@ -39,6 +39,12 @@ class Observations(Struct, frozen=True, dict=True):
     def column(self, name: str) -> Vector:
         return self.cells[:, self.encoding.position[name]]
 
+    def known(self, name: str) -> Vector:
+        """An input's values: sorted, without gaps, and never empty."""
+        values = self.column(name)
+        values = np.sort(values[~np.isnan(values)])
+        return values if len(values) else np.zeros(1)
+
     def design(self, term: Term) -> csr_array:
         """Each row's value in each of the term's slots, (rows, slots)."""
         entries, rows = self._entries(term), len(self)
@@ -63,7 +69,7 @@ class Observations(Struct, frozen=True, dict=True):
         if term not in self._means:
             weights, width = self.shares, self.width(term)
             sums = (np.bincount(slot, weights if v is None else weights * v, width) for slot, v in self._entries(term))
-            self._means[term] = reduce(iadd, sums)
+            self._means[term] = np.sum(list(sums), axis=0)
         return self._means[term]
 
     def width(self, term: Term) -> int:

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, hstack
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.families import Family
-from linserve.solvers.additive.components import INTERCEPT, Component, spans_of
+from linserve.solvers.additive.components import INTERCEPT, STEPS, UNPENALISED, Component, spans_of
 from linserve.solvers.additive.lbfgs import minimise
 from linserve.solvers.additive.likelihood import Derivatives, Likelihood
 from linserve.solvers.additive.model import AdditiveModel, Precision, with_prior
@@ -21,6 +21,7 @@ from linserve.solvers.additive.observations import Columns, Observations, summin
 
 # Variances are on the likelihood's standard scale, where that of the target is 1.
 FIXED_VARIANCE, LEAST_VARIANCE, SILENT_VARIANCE = 1e6, 1e-12, 1e-30
+SEPARATED_VARIANCE = 1e3
 LEAST_DISPERSION = 1e-12
 # Each variance is pulled toward the geometric mean of its kind, as by this many degrees of freedom.
 POOLING = 0.5
@@ -30,6 +31,9 @@ STEP_TAILS = 3
 STALE_CURVATURE = 0.2
 FEW_CLASSES = 3
 TOLERANCE, MOST_STEPS = 0.05, 12
+# From near the mode, so many of Newton's steps bring every standard score within this of it.
+NEWTON_STEPS, SETTLED_SCORE = 6, 0.01
+COMPARED_ROWS = 4000
 # Cross-products are summed over chunks of so many cells, or rows if more, so that the weighted copy stays in cache.
 CHUNK_CELLS, CHUNK_ROWS = 1 << 19, 2048
 
@@ -58,22 +62,14 @@ class Extension(NamedTuple):
 
 
 class Posterior:
-    """`columns` holds the dense components' values in each row, centred, in the given floating-point type.
-
-    No straight line's prior variance falls below `least_signal` times the variance of its estimate.
-    """
+    """`columns` holds the dense components' values in each row, centred, in the given floating-point type."""
 
     def __init__(
-        self,
-        family: Family,
-        sample: Observations,
-        components: Sequence[Component],
-        dtype: type[np.floating],
-        least_signal: float = 0.0,
+        self, family: Family, sample: Observations, components: Sequence[Component], dtype: type[np.floating]
     ) -> None:
         self.sample, self.likelihood, self.dtype = sample, Likelihood.of(family, sample), dtype
         self.rounding = 30 * float(np.finfo(dtype).eps)
-        self.dispersion, self._least_signal = 1.0, least_signal
+        self.dispersion = 1.0
         sparse = [component for component in components if component.is_sparse]
         blocks = [sample.design(component.term) @ component.table for component in sparse]
         self.levels = hstack([csr_array((len(sample), 0)), *blocks], format="csr")
@@ -87,10 +83,8 @@ class Posterior:
         self._compute_hessian()
         dense = [component for component in components if not component.is_sparse]
         typical = 0.1 / len(sample.encoding.inputs) ** 0.5
-        self.add(
-            self.extension(dense),
-            [{"fixed": FIXED_VARIANCE, "smooth": typical / 10}.get(each.kind, typical) for each in dense],
-        )
+        starts = dict.fromkeys(UNPENALISED, FIXED_VARIANCE) | {"smooth": typical / 10}
+        self.add(self.extension(dense), [starts.get(each.kind, typical) for each in dense])
 
     @property
     def derivatives(self) -> Derivatives:
@@ -136,6 +130,17 @@ class Posterior:
             self._update_variances()
             self._find_mode()
 
+    def converge(self) -> bool:
+        """Go on to the exact mode. False if rows are separated, so that the scores move until the prior stops them."""
+        for _ in range(NEWTON_STEPS):
+            before = self._coefficients
+            if (self.derivatives.curvature != self.curvature).any():
+                self._compute_hessian()
+            self._find_mode(0.0, 1)
+            if np.abs(self._scores(self._coefficients - before)).max() < SETTLED_SCORE:
+                return self.likelihood.family.is_quadratic or self.model.precision.variances.max() < SEPARATED_VARIANCE
+        return False
+
     def silence(self, components: Sequence[int]) -> None:
         """Fit the model again with these components held at 0."""
         if components:
@@ -143,28 +148,40 @@ class Posterior:
             self._coefficients = np.where(np.isin(self._owners, components)[:, None], 0.0, self._coefficients)
             self._find_mode()
 
-    def leave_one_out_scores(self, most_rows: int) -> tuple[slice, Matrix]:
+    def leave_one_out_scores(self, most_rows: int = COMPARED_ROWS) -> tuple[slice, Matrix]:
         """Some rows, and roughly the scores that each would have had if it had been left out (Rad and Maleki 2020)."""
         rows, precision = slice(None, None, -(-len(self.sample) // most_rows)), self.model.precision
         columns, levels = self.columns[rows], self.levels[rows]
         dense = [np.square(columns @ factor.T.astype(self.dtype)).sum(axis=1) for factor in precision.factors]
         variance = (np.column_stack(dense) + (levels * levels) @ (1 / precision.diagonal)) / self.dispersion
-        standard, (_, gradient, curvature) = self._scores(self._coefficients), self.derivatives
+        standard, (gradient, curvature) = self._scores(self._coefficients), map(self._pooled, self.derivatives[1:])
         standard[rows] += gradient[rows] * variance / np.maximum(1 - variance * curvature[rows], 0.02)
         return rows, self.likelihood.scores(standard, self.sample)[rows]
 
     def squared_gradients(self) -> Matrix:
         """Each row's measure of its own noise. Replicates share one: their errors cancel if weights are counts."""
-        gradient, replicates = self.derivatives.gradient, self._replicates
-        if replicates is None:
-            return np.square(gradient)
-        sums = summing_matrix(replicates, np.ones(len(gradient))) @ gradient
-        shared: Matrix = np.square(sums) / np.bincount(replicates)[:, None]
-        return shared[replicates]
+        gradient = self.derivatives.gradient
+        squares: Matrix = np.square(self._pooled(gradient)) / self._pooled(np.ones((len(gradient), 1)))
+        return squares
 
     def remaining_gradient(self) -> Matrix:
         """That of the negative log posterior in the dense coefficients. It is not 0, since the mode is not exact."""
         return self._objective(self.model.prior_variances, self._coefficients)[1][self.levels.shape[1] :]
+
+    def group_covariance(self, dispersion: float) -> Matrix | None:
+        """What rows of one group add to the covariance of the dense gradient by erring together, for each output.
+
+        Each row's product with itself is left out, so that a weighted sample estimates the table's figure.
+        """
+        groups = self.sample.groups
+        if groups is None or not groups.any():
+            return None
+        summing, count, blocks = summing_matrix(groups, np.ones(len(groups), self.dtype)), groups.max() + 1, []
+        for gradient in (self.derivatives.gradient.T / dispersion).astype(self.dtype):
+            by_row = gradient[:, None] * self.columns
+            by_group = summing @ by_row
+            blocks.append(count / (count - 1) * (by_group.T @ by_group) - by_row.T @ by_row)
+        return np.array(blocks, np.float64)
 
     def table_dispersion(self) -> float:
         """The dispersion of the table from which the sample was drawn."""
@@ -180,13 +197,13 @@ class Posterior:
         derivatives, gradient = self._evaluate(coefficients)
         return with_prior(derivatives.loss / self.dispersion, gradient / self.dispersion, coefficients, prior)
 
-    def _find_mode(self) -> None:
+    def _find_mode(self, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS) -> None:
         prior = self._variances[self._owners] * self._scales
         objective = partial(self._objective, prior)
         for is_last in (False, False, True):
             diagonal = self._level_curvature / self.dispersion
             precision = Precision(self.hessians / self.dispersion, diagonal, prior, self.rounding)
-            self._coefficients = minimise(objective, self._coefficients, precision.solve, TOLERANCE, MOST_STEPS).point
+            self._coefficients = minimise(objective, self._coefficients, precision.solve, tolerance, most_steps).point
             curvature = self.derivatives.curvature
             if is_last or np.abs(curvature - self.curvature).sum() <= STALE_CURVATURE * curvature.sum():
                 break
@@ -200,7 +217,7 @@ class Posterior:
         freedom, squares = self.model.degrees_of_freedom, np.square(self._coefficients).sum(axis=1)
         totals = np.bincount(owners, squares / self._scales, len(kinds)) * [each.discount for each in self.components]
         counts = np.bincount(owners, freedom, len(kinds))
-        for kind in set(kinds[counts > 0]) - {"fixed"}:
+        for kind in set(kinds[counts > 0]) - set(UNPENALISED):
             alike = (kinds == kind) & (counts > 0)
             pooled, pseudo_count = (
                 np.exp(np.log(self._variances[alike]).mean()),
@@ -210,10 +227,8 @@ class Posterior:
                 (totals[alike] + pseudo_count * pooled) / (counts[alike] + pseudo_count), LEAST_VARIANCE
             )
         scales = (STEP_TAILS + squares / self._variances[owners]) / (STEP_TAILS + freedom)
-        self._scales = np.where(kinds[owners] == "steps", scales, 1.0)
+        self._scales = np.where(kinds[owners] == STEPS, scales, 1.0)
         self._update_dispersion()
-        least = self._least_signal * self.dispersion / self.derivatives.curvature.mean(axis=1).sum()
-        self._variances[kinds == "straight"] = self._variances[kinds == "straight"].clip(least)
 
     def _update_dispersion(self) -> None:
         """Classes have none to estimate, unless weights may overstate what their rows are worth."""
@@ -230,6 +245,13 @@ class Posterior:
             least = min(1.0, float(self.sample.weights.min())) / self.likelihood.null_dispersion
         residual_freedom = max(rows - self.model.degrees_of_freedom.sum() / outputs, 1)
         return max(float(squared_gradients / self.derivatives.curvature.sum() * rows / residual_freedom), least)
+
+    def _pooled(self, values: Matrix) -> Matrix:
+        """For each row, the sum of its own values and its replicates'."""
+        if self._replicates is None:
+            return values
+        sums: Matrix = summing_matrix(self._replicates, np.ones(len(values))) @ values
+        return sums[self._replicates]
 
     @cached_property
     def _replicates(self) -> Indices | None:

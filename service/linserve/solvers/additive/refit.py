@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
+from linserve.solvers.additive.components import LINES
 from linserve.solvers.additive.lbfgs import minimise
 from linserve.solvers.additive.likelihood import Likelihood
 from linserve.solvers.additive.model import AdditiveModel, Precision, with_prior
@@ -92,8 +94,14 @@ def refit(posterior: Posterior, start: Matrix, passes: Passes) -> AdditiveModel:
     tolerance = TOLERANCE * float(model.degrees_of_freedom[model.precision.sparse :].sum()) / 2
     point, step, converged = minimise(objective, start, lambda each: precision().solve(each), tolerance, MOST_PASSES)
     extremes = model.likelihood.start[0] + model.likelihood.unit * np.array([found[-1].lowest, found[-1].highest])
-    return AdditiveModel(
-        model.likelihood, model.components, model.centres, point + step, prior, precision(), converged, tuple(extremes)
+    return replace(
+        model,
+        coefficients=point + step,
+        prior_variances=prior,
+        precision=precision(),
+        converged=converged,
+        table_extremes=tuple(extremes),
+        group_covariance=posterior.group_covariance(dispersion),
     )
 
 
@@ -113,6 +121,6 @@ def _widened_variances(model: AdditiveModel, information: Vector) -> Vector:
     """A line or level that the sample could not detect may show in the table, so its prior widens to that limit."""
     variances, sparse = model.prior_variances.copy(), model.precision.sparse
     for component, span in zip(model.components, model.spans, strict=True):
-        if component.size and component.kind in ("straight", "levels", "gap"):
+        if component.size and component.kind in LINES:
             variances[span] += 1 / max(information[span.start - sparse : span.stop - sparse].mean(), 1.0)
     return variances

@@ -4,12 +4,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from linserve.arrays import Vector
-from linserve.families import FAMILIES
+from linserve.families import FAMILIES, Family
 from linserve.model import Model
 from linserve.options import ALGORITHMS
 from linserve.solvers.additive.components import Specification
 from linserve.solvers.additive.observations import Observations
-from linserve.solvers.additive.search import search
+from linserve.solvers.additive.search import Search
 from linserve.terms.encoding import Term
 from linserve.terms.inputs import UNSEEN
 from linserve.terms.transforms import Category, IsMissing, Power
@@ -48,7 +48,7 @@ def gain_from_curves(model: Model) -> float | None:
     training, compared = observe(rows.where(~is_compared)), observe(rows.where(is_compared))
     with one_blas_thread(), np.errstate(all="ignore"):
         try:
-            curved = search([family], _specification(training, observe.exposure), training).model
+            curved = Search(family, _specification(training, family, observe.exposure), training).finish().model
         except np.linalg.LinAlgError:
             return None
         losses = (family.loss(each, compared.y) for each in (scores[is_compared], curved.scores(compared)))
@@ -56,7 +56,7 @@ def gain_from_curves(model: Model) -> float | None:
     return None if ratio is None else 1 - (ratio**0.5 if family.is_quadratic else ratio)
 
 
-def _specification(rows: Observations, exposure: str | None) -> Specification:
+def _specification(rows: Observations, family: Family, exposure: str | None) -> Specification:
     inputs = [column for column in rows.encoding.inputs if column.name != exposure]
     counts = {c.name: np.bincount(level_slots(c, rows.column(c.name)), None, max(len(c.levels), 1) + 1) for c in inputs}
     parts = [(Category if column.type == "category" else Power)(column.name) for column in inputs]
@@ -64,6 +64,7 @@ def _specification(rows: Observations, exposure: str | None) -> Specification:
     return Specification(
         {Term((part,)): () for part in (*parts, *gaps)},
         {name: each.astype(float) for name, each in counts.items()},
+        family.link,
         most_pairs=MOST_PAIRS,
     )
 

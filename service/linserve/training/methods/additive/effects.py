@@ -7,7 +7,7 @@ import numpy as np
 from linserve.arrays import Matrix, Vector
 from linserve.model.card import Effect, Shape
 from linserve.model.parts import Parameters
-from linserve.solvers.additive.observations import Observations
+from linserve.solvers.additive.observations import Columns, Observations
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.transforms import Curve
 
@@ -69,6 +69,6 @@ def _shape(term: Term, weights: Matrix, shares: Vector, tolerance: float) -> Sha
     return "other"
 
 
-def _variance(values: Matrix, shares: Vector) -> float:
+def _variance(values: Columns, shares: Vector) -> float:
     """The mean over the outputs."""
     return float(shares @ np.square(values - shares @ values).mean(axis=1))

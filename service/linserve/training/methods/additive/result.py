@@ -1,5 +1,6 @@
 """A fitted additive model as terms and weights in the data's units, and as the card describes it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,9 @@ from linserve.training.describe.card import fit_notes, listed_coefficients
 from linserve.training.mapping import Mapper
 from linserve.training.methods import OVERFLOW
 from linserve.training.methods.additive.effects import effects_of
+from linserve.training.methods.additive.limits import score_limits
 from linserve.training.methods.additive.sampling import Counts
+from linserve.training.methods.additive.straight_effects import with_straight_effects_extended
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit
 from linserve.training.validation.metrics import Measurer
@@ -55,6 +58,9 @@ class AdditiveFit(Struct, frozen=True, dict=True):
             term: sum(model.degrees_of_freedom[span].sum() for _, span in parts)
             for term, parts in model.by_term.items()
         }
+        effects = effects_of(encoding, parameters, freedom, sample)
+        parameters = replace(parameters, limits=score_limits(plan, model, parameters, sample))
+        parameters = with_straight_effects_extended(encoding, parameters, effects, sample)
         unpenalised = [spans[each.term].start + int(slot) for each in fixed for slot in each.table.nonzero()[0]]
         residual = max(counts.rows - float(sum(freedom.values())), 1.0) if plan.family.has_dispersion else None
         pairs = "auto" if plan.options.pairs is None else plan.options.pairs
@@ -72,8 +78,8 @@ class AdditiveFit(Struct, frozen=True, dict=True):
             plan=plan,
             split=split,
             fit=fit,
-            predictor=Predictor(encoding, parameters),
-            listed_effects=effects_of(encoding, parameters, freedom, sample),
+            predictor=Predictor(Encoding(plan.inputs, parameters.terms, parameters.fills), parameters),
+            listed_effects=effects,
             unpenalised=unpenalised,
             is_constant=not np.ptp(sample.y),
         )
