@@ -39,7 +39,7 @@ def test_it_fits_the_logarithm_and_predicts_the_mean(options):
     assert model.card.metrics.train["log_r2"] == approx(plain.card.metrics.train["r2"])
     assert linserve.evaluate(model, frame)["rmse"] == approx(model.card.metrics.train["rmse"])
     assert model.card.metrics.test["rmse"] == approx(model.card.metrics.train["rmse"], rel=0.4)
-    assert oldest_format(model) == 2
+    assert oldest_format(model) == (3 if "curves" in options else 2)
 
 
 @pytest.mark.parametrize("options", [{}, {"algorithm": "quantile", "quantile": 0.8}, {"algorithm": "huber"}], ids=str)
