@@ -169,6 +169,11 @@ def test_python_takes_frames_series_and_single_ids(traffic):
     assert [traffic.erase(ids).records for ids in ("ab", 7, pl.Series(["a", "b"]))] == [1, 1, 2]
 
 
+def test_a_labelled_row_without_its_date_is_refused_by_that_cause(traffic):
+    with pytest.raises(Invalid, match="1: 'day' is missing, but time_column"):
+        traffic.feedback(sales(2).with_columns(day=pl.Series(["2024-03-01", None])), time_column="day")
+
+
 def test_a_labelled_row_gives_way_to_the_served_record_of_its_id(tmp_path, traffic, model):
     table = sales(10, seed=1).with_row_index("id")
     serve(traffic, model, table[:6], range(6))

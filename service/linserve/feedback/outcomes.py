@@ -89,7 +89,7 @@ class OutcomeTable:
         self._time = None if options.time_column is None else names.require(options.time_column, "time_column")
         columns = [*self._inputs, self._actual]
         if self._time and Names(column.name for column in columns).get(self._time) is None:
-            columns.append(Input(self._time, "date"))
+            columns.append(Input(self._time, "date", imputed=True))
         self._columns = {names.require(column.name, ""): (at, column) for at, column in enumerate(columns)}
         if self._time and self._columns[self._time][1].type != "date":
             raise Invalid(f"time_column is {quoted(self._time)}, which the model does not read as dates.", "not_a_date")
@@ -196,7 +196,13 @@ class OutcomeTable:
             raise fault_at(place, error.message.partition(": ")[2], error.code, error.column) from None
         times = np.full(len(kept), time)
         if self._time:
-            days = block.cells[kept, self._columns[self._time][0]]
+            at = self._columns[self._time][0]
+            days = block.cells[kept, at]
+            if at >= len(self._inputs) and np.isnan(days).any():
+                problem = f"{quoted(self._time)} is missing, but time_column needs a date in every row. Fill it in."
+                raise fault_at(
+                    block.positions.place(kept[np.isnan(days).argmax()]), problem, "missing_value", self._time
+                )
             times = np.where(np.isnan(days), time, np.round(days * DAY)).astype(np.int64)
         unseen = {}
         for name, (at, column) in self._columns.items():
