@@ -68,6 +68,18 @@ def test_it_is_valid_openapi(document):
     validate(document)
 
 
+def test_the_example_of_evaluate_has_a_target_in_its_own_units(tmp_path):
+    linserve.train({"x": [1, 2, 3, 4], "y": [0.01, 0.03, 0.02, 0.05]}, target="y", algorithm="gamma", store=tmp_path)
+    app = create_app(Settings(store=str(tmp_path)))
+    client = app.test_client()
+    content = client.get("/openapi.json").json["paths"]["/evaluate"]["post"]["requestBody"]["content"]
+    body = content["application/json"]["examples"]["Rows"]["value"]
+    reply = client.post("/evaluate", json=body)
+    app.close()
+    assert 0.01 < body["data"][0]["y"] < 0.05
+    assert reply.status_code == 200
+
+
 def test_it_has_exactly_the_apps_routes(guarded):
     rules = guarded.url_map.iter_rules()
     routes = {f"{method} {rule.rule}" for rule in rules for method in rule.methods - {"HEAD", "OPTIONS"}}

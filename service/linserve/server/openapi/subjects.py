@@ -39,8 +39,8 @@ def _subject(model: Model) -> Subject:
 
 
 def _usual_target(model: Model) -> Any:
-    """The first class or the rounded mean, so that no training row is shown."""
-    card, mean = model.card, float(model.predictor.baseline[0])
-    if card.classes:
+    """The first class or the rounded prediction at the mean score, so that no training row is shown."""
+    if (card := model.card).classes:
         return card.classes[0]
+    mean = card.family.mean(model.predictor.baseline[None]).item()
     return mean > 0.5 if card.target_type == "boolean" else rounded(mean, card.target_type)
