@@ -14,8 +14,8 @@ import pytest
 
 import linserve
 from linserve.cli import COMMANDS
-from linserve.interop.heads import ALGORITHMS
-from linserve.interop.tracing import SUPPORTED
+from linserve.interop.sklearn_import.heads import ALGORITHMS
+from linserve.interop.sklearn_import.tracing import SUPPORTED
 from linserve.options import Options, fields_of
 from linserve.recipes import read_recipe
 from linserve.server.settings import Settings

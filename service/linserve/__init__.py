@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from linserve.feedback.traffic import Traffic
     from linserve.interop.estimators import Classifier, Regressor
     from linserve.interop.export import to_onnx, to_sql
-    from linserve.interop.exporting import to_sklearn
-    from linserve.interop.importing import from_sklearn
+    from linserve.interop.sklearn_export import to_sklearn
+    from linserve.interop.sklearn_import import from_sklearn
     from linserve.model import Card, Model
     from linserve.store import Store
 
@@ -27,8 +27,8 @@ _HOMES = {
     "compare": "api",
     "Regressor": "interop.estimators",
     "Classifier": "interop.estimators",
-    "from_sklearn": "interop.importing",
-    "to_sklearn": "interop.exporting",
+    "from_sklearn": "interop.sklearn_import",
+    "to_sklearn": "interop.sklearn_export",
     "to_sql": "interop.export",
     "to_onnx": "interop.export",
 }

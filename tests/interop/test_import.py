@@ -27,7 +27,7 @@ from sklearn.preprocessing import (
 
 import linserve
 from linserve import LinserveError, from_sklearn
-from linserve.interop.heads import ALGORITHMS
+from linserve.interop.sklearn_import.heads import ALGORITHMS
 from tests.interop.samples import NUMBERS, houses, prices, records, usual_preprocessing
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::sklearn.exceptions.ConvergenceWarning")

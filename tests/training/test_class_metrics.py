@@ -10,7 +10,7 @@ from sklearn import metrics
 import linserve
 from linserve.cli import main
 from linserve.errors import Invalid
-from linserve.interop.exporting import to_sklearn
+from linserve.interop.sklearn_export import to_sklearn
 from linserve.report import make_report
 from linserve.store.format.oldest import oldest_format
 from tests.support.problems import mixed_table, note_codes

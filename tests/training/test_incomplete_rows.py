@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from pytest import approx
 
 import linserve
-from linserve.interop.exporting import to_sklearn
+from linserve.interop.sklearn_export import to_sklearn
 from tests.support.problems import by_term, figures, mixed_table, note_codes, with_gaps
 
 

@@ -131,7 +131,7 @@ def test_a_transformed_target_regressor_is_imported_with_its_own_predictions(for
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder
 
-    from linserve.interop.importing import from_sklearn
+    from linserve.interop.sklearn_import import from_sklearn
 
     frame = prices()
     X, encoder = frame[["area", "city"]], make_column_transformer((OneHotEncoder(), ["city"]), remainder="passthrough")

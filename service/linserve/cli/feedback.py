@@ -27,7 +27,7 @@ SHOWN_DAYS = 14
 @store_flag
 @json_flag
 def record_command(name: str, share: Any, keep_days: Any, stop: bool, store: str, as_json: bool) -> None:
-    """Have the servers record the inputs and answers of NAME's predictions, so that outcomes can be joined to them."""
+    """Record NAME's predictions, so that outcomes can be joined to them."""
     if stop and (share or keep_days):
         raise Invalid(
             "--stop takes no --share or --keep-days. To change only the days, give --share 0.", "invalid_option"
@@ -50,7 +50,10 @@ def record_command(name: str, share: Any, keep_days: Any, stop: bool, store: str
 @store_flag
 @json_flag
 def feedback_command(ref: str, files: Sequence[str], store: str, as_json: bool, **flags: Any) -> None:
-    """Store outcomes from a table that has ids and the target, or every input and the target."""
+    """Store the actual outcomes of NAME's predictions.
+
+    FILE is a table that has ids and the target, or every input and the target.
+    """
     from linserve.feedback.traffic import Traffic
 
     traffic = Traffic(ref, store)

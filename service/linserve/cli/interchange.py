@@ -35,7 +35,7 @@ def import_command(file: str, store: str, as_json: bool, **flags: Any) -> None:
     A name such as Iris.Model is stored as iris-model, and other servers' URLs take either.
     """
     from linserve.cli.display.card import print_saved
-    from linserve.interop.importing import from_sklearn
+    from linserve.interop.sklearn_import import from_sklearn
     from linserve.store import Store
     from linserve.store.references import stored_name
 
@@ -102,7 +102,7 @@ def _pickled(model: "Model") -> tuple[bytes, dict[str, str]]:
     import joblib
     import sklearn
 
-    from linserve.interop.exporting import to_sklearn
+    from linserve.interop.sklearn_export import to_sklearn
 
     joblib.dump(to_sklearn(model), content := BytesIO())
     return content.getvalue(), {"scikit_learn": sklearn.__version__}

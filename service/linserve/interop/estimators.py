@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid
-from linserve.interop.heads import labels_of
+from linserve.interop.sklearn_import.heads import labels_of
 from linserve.model import Model
 from linserve.model.card import INTERCEPT
 from linserve.model.prediction import PLAIN, Prediction

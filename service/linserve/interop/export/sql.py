@@ -9,17 +9,8 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from linserve.errors import Invalid, quoted
 from linserve.interop.export.dialects import DIALECTS, DialectName
 from linserve.interop.export.formulas import outputs_of, title_of
-from linserve.interop.export.sql_expressions import (
-    GROUP,
-    PREFIX,
-    Lines,
-    SqlWriter,
-    bracketed,
-    indented,
-    joined,
-    separated,
-    wrapped,
-)
+from linserve.interop.export.sql_expressions import GROUP, PREFIX, SqlWriter
+from linserve.interop.export.sql_layout import Lines, bracketed, indented, joined, separated, wrapped
 from linserve.model import Model
 
 SOURCE = "source"

@@ -1,8 +1,4 @@
-"""Expressions as SQL text. sqlglot writes every name, text and type in the dialect's own way; the layout is ours.
-
-sqlglot's own layout would put a sum of a thousand terms on one line. Users' text may hold line breaks, so text is kept
-as a list of lines, and indented without ever being split.
-"""
+"""Expressions as SQL text. sqlglot writes every name, text and type in the dialect's own way."""
 
 import re
 from collections import Counter
@@ -18,12 +14,10 @@ from linserve.expressions import Expression
 from linserve.interop.export.dialects import DIALECTS, DialectName
 from linserve.interop.export.formulas import Piecewise
 from linserve.interop.export.inputs import LevelLookup, plain_number
-
-Lines = list[str]
+from linserve.interop.export.sql_layout import Lines, bracketed, case_of, indented, joined, wrapped
 
 # It keeps intermediate values apart from the table's own columns, which are not known here.
 PREFIX = "_ls_"
-WIDTH = 100
 # Longer sums and lists of arguments are grouped. SQLite and DuckDB nest 1,000 deep, and SQLite takes 127 arguments.
 GROUP = 50
 # How tightly each operator binds.
@@ -39,61 +33,6 @@ class Sql(NamedTuple):
     lines: Lines
     binding: int = ATOM
     step: int = 0
-
-
-def joined(*parts: str | Lines) -> Lines:
-    """Each part goes on where the one before it ends."""
-    lines = [""]
-    for part in parts:
-        first, *rest = [part] if isinstance(part, str) else part
-        lines[-1] += first
-        lines += rest
-    return lines
-
-
-def indented(lines: Lines) -> Lines:
-    return [f"  {line}" for line in lines]
-
-
-def separated(items: Sequence[Lines]) -> Lines:
-    """One under another, with commas."""
-    return [line for at, item in enumerate(items, 1) for line in joined(item, "," * (at < len(items)))]
-
-
-def bracketed(lines: Lines) -> Lines:
-    return [f"({lines[0]})"] if len(lines) == 1 else ["(", *indented(lines), ")"]
-
-
-def wrapped(items: Sequence[str]) -> Lines:
-    """A list in brackets, with as many items on a line as fit."""
-    rows: Lines = []
-    for item in items:
-        if rows and len(rows[-1]) + len(item) < WIDTH:
-            rows[-1] += f", {item}"
-        else:
-            rows.append(item)
-    return bracketed(separated([[row] for row in rows]))
-
-
-def case_of(subject: str, branches: Sequence[tuple[str | Lines, str | Lines]], otherwise: Lines | None = None) -> Lines:
-    clauses = [_clause(joined(when), joined(then)) for when, then in branches]
-    lines = [line for clause in clauses for line in clause] + (joined("ELSE ", otherwise) if otherwise else [])
-    start = f"CASE {subject}".strip()
-    if len(lines) == len(clauses) + bool(otherwise) and sum(map(len, lines)) < WIDTH:
-        return [" ".join([start, *lines, "END"])]
-    return [start, *indented(lines), "END"]
-
-
-def _clause(when: Lines, then: Lines) -> Lines:
-    if len(when) == 1 and (len(then) == 1 or then[0].startswith("CASE")):
-        return joined("WHEN ", when, " THEN ", then)
-    is_list = when[-1] == ")"
-    return [
-        f"WHEN {when[0]}",
-        *(when[1:] if is_list else indented(when[1:])),
-        *joined("THEN ", then[:1]),
-        *indented(then[1:]),
-    ]
 
 
 class SqlWriter:

@@ -87,6 +87,6 @@ class Supervisor:
 def supervisor(requests: socket.socket, settings: Settings, run_dir: Path) -> None:
     """The supervisor process. Unless a job comes first, it leaves the CPU to the workers while they start."""
     select.select([requests], [], [], HEAD_START)
-    from linserve.server.jobs.supervising import serve_jobs
+    from linserve.server.jobs.supervisor_process import serve_jobs
 
     serve_jobs(settings, run_dir, requests, GRACE)

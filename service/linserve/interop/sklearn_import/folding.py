@@ -8,9 +8,9 @@ import numpy as np
 
 from linserve.arrays import Vector
 from linserve.errors import Invalid, quoted
-from linserve.interop.algebra import ONE, Monomial, Polynomial
-from linserve.interop.heads import LinearHead
-from linserve.interop.tracing import Trace
+from linserve.interop.sklearn_import.algebra import ONE, Monomial, Polynomial
+from linserve.interop.sklearn_import.heads import LinearHead
+from linserve.interop.sklearn_import.tracing import Trace
 from linserve.model.parts import Parameters
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.inputs import Input

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import compose, impute, pipeline, preprocessing
 
 from linserve.errors import Invalid, listed, quoted
-from linserve.interop.algebra import Polynomial, constant, has_level, number
+from linserve.interop.sklearn_import.algebra import Polynomial, constant, has_level, number
 from linserve.terms.levels import spelled
 
 

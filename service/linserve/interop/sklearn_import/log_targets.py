@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from linserve.errors import quoted
 from linserve.families import Gaussian
 from linserve.families.log_target import LogGaussian, LogOnePlus
-from linserve.interop.tracing import unsupported
+from linserve.interop.sklearn_import.tracing import unsupported
 from linserve.model import Model
 from linserve.terms.notes import Note
 

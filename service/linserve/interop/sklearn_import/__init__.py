@@ -1,4 +1,8 @@
-"""A fitted scikit-learn model becomes an ordinary one, checked against the original."""
+"""A fitted scikit-learn model becomes an ordinary one, checked against the original.
+
+`tracing` follows each input through the pipeline as a polynomial (`algebra`), `heads` reads the final estimator's
+weights, and `folding` multiplies the two out into terms.
+"""
 
 import os
 import time
@@ -17,11 +21,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from linserve.arrays import Matrix
 from linserve.errors import Invalid, LinserveError, Malformed, NotFound, listed, quoted
-from linserve.interop.folding import inputs_of, parameters_of
-from linserve.interop.heads import LinearHead, check_kind, read_head
-from linserve.interop.log_targets import with_target_transform, without_target_transform
 from linserve.interop.probing import check_agreement, level_values, probes
-from linserve.interop.tracing import Trace, TracedCell
+from linserve.interop.sklearn_import.folding import inputs_of, parameters_of
+from linserve.interop.sklearn_import.heads import LinearHead, check_kind, read_head
+from linserve.interop.sklearn_import.log_targets import with_target_transform, without_target_transform
+from linserve.interop.sklearn_import.tracing import Trace, TracedCell
 from linserve.model import Card, Model
 from linserve.model.card import INTERCEPT, Coefficient, Metrics, Provenance, RowCounts, timestamp
 from linserve.model.parts import Parameters

@@ -9,7 +9,7 @@ from sklearn import linear_model, multiclass, svm
 from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
 from linserve.families import Family, Gaussian, family_of
-from linserve.interop.tracing import unsupported
+from linserve.interop.sklearn_import.tracing import unsupported
 from linserve.model.card import Label
 from linserve.options import AlgorithmName
 
