@@ -27,7 +27,10 @@ SHOWN_DAYS = 14
 @store_flag
 @json_flag
 def record_command(name: str, share: Any, keep_days: Any, stop: bool, store: str, as_json: bool) -> None:
-    """Record NAME's predictions, so that outcomes can be joined to them."""
+    """Start or stop recording NAME's predictions.
+
+    The servers keep their inputs and answers, so that outcomes can be joined to them.
+    """
     if stop and (share or keep_days):
         raise Invalid(
             "--stop takes no --share or --keep-days. To change only the days, give --share 0.", "invalid_option"
@@ -73,7 +76,10 @@ def feedback_command(ref: str, files: Sequence[str], store: str, as_json: bool, 
 @store_flag
 @json_flag
 def performance_command(name: str, whole: bool, store: str, as_json: bool) -> None:
-    """Print the live error of NAME by version and by day, beside what each card promised."""
+    """Print the live error of NAME by version and by day.
+
+    Each version's stands beside what its card promised.
+    """
     traffic = _traffic(name, store)
     _tidy(traffic)
     report = traffic.performance()
@@ -101,7 +107,10 @@ def performance_command(name: str, whole: bool, store: str, as_json: bool) -> No
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A file to write in place of standard output.")
 @store_flag
 def records_command(name: str, ids: Sequence[str], limit: int, output: Path | None, store: str) -> None:
-    """Print the newest records of NAME with their outcomes, as a line of JSON each."""
+    """Print the newest records of NAME with their outcomes.
+
+    Each is a line of JSON.
+    """
     from linserve.cli.output import destination
 
     records = _traffic(name, store).records(ids or None, limit)

@@ -53,7 +53,10 @@ def show_command(ref: str, whole: bool, store: str, as_json: bool) -> None:
 @store_flag
 @json_flag
 def promote_command(ref: str, alias: str, share: float | None, store: str, as_json: bool) -> None:
-    """Make REF live, or give it another alias or a share of the traffic. REF is houses@3, or houses@staging."""
+    """Make a version live, or give it an alias or some traffic.
+
+    REF is houses@3, or houses@staging.
+    """
     from linserve.store import LIVE, parse_reference
 
     reference, opened = parse_reference(ref), _open(store)

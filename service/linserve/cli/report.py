@@ -18,7 +18,10 @@ from linserve.errors import Invalid
 @store_flag
 @json_flag
 def report_command(ref: str, output: str | None, plots: str | None, rows: bool, store: str, as_json: bool) -> None:
-    """Write a model's equation, metrics and plots as one HTML page that needs no network."""
+    """Write a model's report as one HTML page.
+
+    It has the equation, the metrics and the plots, and needs no network.
+    """
     from linserve.report import make_report, open_model
     from linserve.store import Store
 

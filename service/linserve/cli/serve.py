@@ -24,7 +24,9 @@ MOST_INPUTS = 30
 @click.command("serve")
 @declared_flags(Settings)
 def serve_command(**flags: Any) -> None:
-    """Serve the store's models over HTTP, and with --grpc-port over gRPC.
+    """Serve the store's models over HTTP and gRPC.
+
+    gRPC needs --grpc-port.
 
     Each flag is also a variable, such as LINSERVE_ADMIN_TOKEN. Give tokens that way: other users can see flags.
     """
