@@ -40,8 +40,7 @@ MODELS = {
     "logistic": {"target": "dear", "features": INPUTS},
     "multinomial": {"target": "band", "features": INPUTS, "alpha": 0.01},
 }
-# What format 2 adds.
-NEWER_MODELS = {
+FORMAT_2_MODELS = {
     "poisson": {"target": "rooms", "features": ["city", "sold"], "algorithm": "poisson", "exposure": "area"},
     "negative_binomial": {"target": "rooms", "features": INPUTS, "algorithm": "negative_binomial"},
     "gamma": {"target": "area", "features": ["age", "month(sold)", "year(sold)"], "algorithm": "gamma"},
@@ -51,6 +50,9 @@ NEWER_MODELS = {
     "logged": {"target": "log(area)", "features": ["age", "city"]},
     "cut": {"target": "dear", "features": INPUTS, "threshold": 0.3},
     "curves": {"target": "price", "features": [*INPUTS, "season(sold)", "curve(area):city"], "curves": True},
+}
+FORMAT_3_MODELS = {
+    "limited": {"target": "rooms", "features": INPUTS, "algorithm": "poisson", "curves": True},
 }
 
 
@@ -68,11 +70,17 @@ def make(folder):
     shutil.rmtree(folder / "store", ignore_errors=True)
     first, more, asked = table(100, 0), table(30, 1), table(8, 2)
     store, expected = linserve.Store(folder / "store"), {}
-    for name, options in (MODELS | NEWER_MODELS).items():
+    for name, options in (MODELS | FORMAT_2_MODELS | FORMAT_3_MODELS).items():
         model = linserve.train(first, name=name, **options)
         expected[name] = {"answers": answers(model, asked), "card": store.save(model).to_dict()}
         if model.append_state:
             expected[name]["appended"] = answers(linserve.train(first + more, **options), asked)
+    linserve.train(table(300, 3), name="deltas", store=store, weights="area", **MODELS["linear"])
+    for seed in range(4, 17):
+        model = linserve.train(table(1, seed), name="deltas", append=True, promote="always", store=store)
+    store.prune("deltas", 1)
+    sums = {"weights": model.sample.weights.sum(), "scores": model.sample.scores.sum()}
+    expected["deltas"] = {"answers": answers(model, asked), "card": model.card.to_dict(), "sampled": 313, "sums": sums}
     store.save(store.load("ridge"))
     store.save(store.load("ridge"), promote="never")
     store.promote("ridge", 3, "staging")

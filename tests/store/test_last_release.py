@@ -9,101 +9,108 @@ import pytest
 from pytest import approx
 
 import linserve
+from linserve.errors import Conflict
 from linserve.options import ALGORITHMS
 from linserve.terms.formula import FUNCTIONS
-from tests.store.make_fixture import INPUTS, MODELS, answers, table
-from tests.support.server import Server
+from tests.store.make_fixture import FORMAT_2_MODELS, FORMAT_3_MODELS, INPUTS, MODELS, answers, table
+from tests.support.server import Server, eventually
 
 pytestmark = pytest.mark.external
 
-LAST_RELEASE = "aa9a752"
-ITS_ALGORITHMS = {"linear", "ridge", "lasso", "elastic_net", "deming", "logistic"}
-PLAIN = {name: MODELS[name] for name in ("linear", "ridge", "logistic", "multinomial")}
-NEWER = {
-    "threshold": MODELS["logistic"] | {"threshold": 0.3},
-    **{name: {"target": "area", "features": "age", "algorithm": name} for name in ALGORITHMS.keys() - ITS_ALGORITHMS},
-    **{name: {"target": "price", "features": f"{name}(sold)"} for name in FUNCTIONS.keys() - {"log"}},
+LAST_RELEASE = "cb42dae"  # 0.3.0
+ASKED = [{name: row[name] for name in INPUTS} for row in table(8, 2)]
+# An algorithm or a term that is added fails here until it is known to be served rightly, or is refused.
+SERVED = {
+    **{f"{name}-plain": {"target": "area", "features": "age", "algorithm": name} for name in ALGORITHMS},
+    **{f"{name}-term": {"target": "price", "features": f"{name}(sold)"} for name in FUNCTIONS.keys() - {"log"}},
+    "logistic-plain": {"target": "dear", "features": "age", "algorithm": "logistic"},
+    "deming-plain": {"target": "price", "features": "area", "algorithm": "deming"},
+    "weighted": MODELS["linear"] | {"weights": "area"},
+    **MODELS,
+    **FORMAT_2_MODELS,
 }
 
 
 @pytest.fixture(scope="module")
-def last_release(tmp_path_factory):
-    """The environment in which `python -m linserve` is the last release, installed from the repository's history."""
-    source, installed = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
+def old(tmp_path_factory):
+    """A server of the last release, which is installed from the repository's history."""
+    source, installed, store = map(tmp_path_factory.mktemp, ("source", "installed", "store"))
     archive = subprocess.check_output(["git", "archive", LAST_RELEASE], cwd=Path(__file__).parents[2])
     subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
     install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--system-certs"]
     subprocess.run([*install, "--python", sys.executable, "--target", installed, source], check=True)
-    return {"PYTHONPATH": str(installed)}
+    with Server(store, env={"PYTHONPATH": str(installed)}) as server:
+        yield server
 
 
-def test_it_serves_and_extends_plain_models_and_refuses_newer_ones(last_release, tmp_path):
-    rows, more, store = table(100, 0), table(30, 1), tmp_path / "store"
-    asked = [{name: row[name] for name in INPUTS} for row in table(8, 2)]
-    models = {name: linserve.train(rows, name=name, store=store, **each) for name, each in (PLAIN | NEWER).items()}
-    with Server(store, env=last_release) as old:
-        for name in PLAIN:
-            reply = old.post("/predict", json={"model": name, "instances": asked}).json()
-            expected = answers(models[name], asked)
-            if expected["labels"]:
-                assert reply["predictions"] == expected["labels"]
-                assert np.array(reply["probabilities"]) == approx(np.array(expected["numbers"]))
-            else:
-                assert reply["predictions"] == approx([numbers[0] for numbers in expected["numbers"]])
-        for name in sorted(NEWER):
-            reply = old.post("/predict", json={"model": name, "instances": asked})
-            assert (reply.status_code, reply.json()["code"]) == (503, "newer_format"), name
-        appended = old.post("/train", json={"name": "linear", "append": True, "data": more})
-        assert appended.ok, appended.text
-    at_once = linserve.train(rows + more, **PLAIN["linear"])
-    assert linserve.Store(store).load("linear@2").predict(asked) == approx(at_once.predict(asked))
+def reply_of(old, request):
+    eventually(lambda: old.post("/predict", json=request).status_code != 404)
+    return old.post("/predict", json=request).json()
 
 
-def test_it_serves_live_beside_a_canary_and_its_changes_end_that(last_release, tmp_path):
-    store, asked = linserve.Store(tmp_path / "store"), [{name: row[name] for name in INPUTS} for row in table(8, 2)]
-    for seed, promote in enumerate(["always", "always", "never", "never"]):
-        linserve.train(table(100, seed), name="m", store=store, promote=promote, **PLAIN["linear"])
-    with Server(store.location, env=last_release) as old:
-        changes = [
-            lambda: old.delete("/models/m@3"),
-            lambda: old.post("/models/m/rollback"),
-            lambda: old.put("/models/m/aliases/live", json={"version": 2}),
-            lambda: old.delete("/models/m@4"),
-        ]
-        for change in changes:
-            live = store.start_canary("m", 4, 1).live
-            assert old.get("/models/m").json()["version"] == live
-            assert old.post("/predict", json={"model": "m", "instances": asked}).json()["version"] == live
-            assert change().ok
-            assert store.canary("m").version is None
+def assert_serves(old, model):
+    asked = [{name: row[name] for name in model.reader.names} for row in ASKED]
+    expected, request = answers(model, asked), {"model": model.card.reference, "instances": asked}
+    reply = reply_of(old, request | ({"interval": 0.9} if model.parameters.has_intervals else {}))
+    if expected["labels"]:
+        assert reply["predictions"] == expected["labels"]
+        numbers = reply["probabilities"]
+    else:
+        numbers = np.column_stack([reply[key] for key in ("predictions", "intervals") if key in reply])
+    assert np.array(numbers) == approx(np.array(expected["numbers"]))
 
 
-def test_it_never_counts_a_table_twice_however_many_were_appended(last_release, tmp_path):
-    tables, store = [table(30, seed) for seed in range(14)], tmp_path / "store"
-    asked = [{name: row[name] for name in INPUTS} for row in table(8, 99)]
-    linserve.train(tables[0], store=store, promote="always", **PLAIN["linear"])
-    with Server(store, env=last_release) as old:
-        for rows in tables[1:13]:
-            assert old.post("/train", json={"append": True, "promote": "always", "data": rows}).ok
-        model = linserve.train(tables[13], append=True, promote="always", store=store)
-        assert (model.card.provenance.tables, model.card.rows.read) == (14, 14 * 30)
-        with pytest.raises(linserve.LinserveError, match="already part"):
-            linserve.train(tables[1], append=True, store=store)
-        assert old.post("/train", json={"append": True, "data": tables[1]}).json()["code"] == "not_appendable"
-        reply = old.post("/predict", json={"model": "default@14", "instances": asked}).json()
-        assert reply["predictions"] == approx(model.predict(asked))
+@pytest.mark.parametrize("name", sorted(SERVED))
+def test_it_serves_what_it_could_have_trained(old, name):
+    assert_serves(old, linserve.train(table(100, 0), name=name, store=old.store, **SERVED[name]))
 
 
-def test_it_refuses_to_append_where_it_would_drop_an_option(last_release, tmp_path):
-    def numbered(rows, first):
-        return [row | {"day": day, "shop": day % 20} for day, row in enumerate(rows, first)]
+@pytest.mark.parametrize("name", FORMAT_3_MODELS)
+def test_it_refuses_newer_models(old, name):
+    linserve.train(table(100, 0), name=name, store=old.store, **FORMAT_3_MODELS[name])
+    assert reply_of(old, {"model": name, "instances": ASKED})["code"] == "newer_format"
 
-    rows, more, store = numbered(table(100, 0), 0), numbered(table(60, 1), 100), tmp_path / "store"
-    options = {"group_by": "shop", "order_by": "day", "std_errors": "hc3"}
-    with Server(store, env=last_release) as old:
-        for name, value in options.items():
-            linserve.train(rows, name=name, store=store, **PLAIN["linear"], **{name: value})
-            assert (
-                old.post("/train", json={"name": name, "append": True, "data": more}).json()["code"] == "not_appendable"
-            )
-            assert linserve.train(more, name=name, append=True, store=store).card.rows.read == 160
+
+def test_both_releases_append_to_one_model_and_count_each_table_once(old):
+    tables, options = [table(60, seed) for seed in range(3)], {"name": "both", "promote": "always"}
+    linserve.train(tables[0], store=old.store, **options, **MODELS["linear"])
+    assert old.post("/train", json=options | {"append": True, "data": tables[1]}).ok
+    with pytest.raises(Conflict, match="already part"):
+        linserve.train(tables[1][:30], append=True, store=old.store, **options)
+    model = linserve.train(tables[2], append=True, store=old.store, **options)
+    assert old.post("/train", json=options | {"append": True, "data": tables[2]}).json()["code"] == "already_appended"
+    at_once = linserve.train([row for rows in tables for row in rows], **MODELS["linear"])
+    assert model.predict(ASKED) == approx(at_once.predict(ASKED))
+
+
+def test_it_serves_and_prunes_versions_with_deltas_and_refuses_to_append_to_them(old):
+    store, options = linserve.Store(old.store), {"name": "deltas", "promote": "always"}
+    linserve.train(table(2000, 0), store=store, **options, **MODELS["linear"])
+    model = [linserve.train(table(10, seed), append=True, store=store, **options) for seed in range(1, 14)][-1]
+    assert store.backend.list("models/deltas/bases")
+    assert_serves(old, model)
+    eventually(lambda: old.get("/models/deltas").json()["version"] == 14)
+    assert old.post("/train", json=options | {"append": True, "data": table(10, 99)}).json()["code"] == "not_appendable"
+    for version in range(1, 14):
+        assert old.delete(f"/models/deltas@{version}").ok
+    np.testing.assert_equal(store.sample("deltas").scores, model.sample.scores)
+
+
+def test_it_shares_a_canary_and_recorded_traffic(old):
+    store, rows = linserve.Store(old.store), table(200, 1)
+    linserve.train(table(100, 0), name="traffic", store=store, **MODELS["ridge"])
+    traffic = linserve.Traffic("traffic", store)
+    traffic.feedback([row | {"id": number} for number, row in enumerate(rows)])
+    linserve.train(like="traffic", from_feedback=True, promote="never", store=store)
+    assert traffic.erase([7]).learned_by == [2]
+    store.start_canary("traffic", 2, 1)
+    setting = traffic.record(keep_days=7)
+    assert_serves(old, store.load("traffic@2"))
+    request = {"model": "traffic", "instances": ASKED, "ids": list("abcdefgh")}
+    eventually(lambda: old.post("/predict", json=request).json()["version"] == 2)
+    traffic.feedback(ids=request["ids"], actuals=[200] * 8)
+    report = old.get("/models/traffic/performance").json()
+    assert {each["version"]: each["rows"] for each in report["versions"]} == {1: 199, 2: 8}
+    assert report["versions"][1]["metrics"]["rmse"] == approx(traffic.measure().versions[1].metrics["rmse"])
+    assert old.put("/models/traffic/aliases/live", json={"version": 2}).ok
+    assert (store.canary("traffic").version, traffic.recording) == (None, setting)

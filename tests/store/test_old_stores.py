@@ -42,16 +42,26 @@ def test_an_old_version_keeps_its_card_and_its_answers(old):
         model = store.load(name)
         assert_includes(model.card.to_dict(), stored["card"])
         assert_same_answers(answers(model, expected["asked"]), stored["answers"], 1e-10)
-        assert len(model.sample.target) == 100
+        assert len(model.sample.target) == stored.get("sampled", 100)
 
 
-@pytest.mark.parametrize("old", ["format-2"], indirect=True)
+@pytest.mark.parametrize("old", ["format-2", "format-3"], indirect=True)
 def test_an_old_canary_and_old_records_are_kept(old):
     store, expected = old
     assert (store.canary("huber").version, store.canary("huber").share) == (2, 0.25)
     traffic = linserve.Traffic("curves", store)
     assert traffic.labelled().height == len(expected["more"])
     assert traffic.measure().versions[0].metrics["rmse"] == pytest.approx(expected["models"]["curves"]["live_rmse"])
+
+
+@pytest.mark.parametrize("old", ["format-3"], indirect=True)
+def test_an_old_delta_gives_its_whole_sample_and_hashes(old):
+    store, expected = old
+    assert store.backend.list("models/deltas/bases")
+    model = store.load("deltas")
+    sums = {"weights": model.sample.weights.sum(), "scores": model.sample.scores.sum()}
+    assert (sums, len(model.row_hashes.hashes)) == (pytest.approx(expected["models"]["deltas"]["sums"]), 313)
+    assert linserve.train(expected["more"], name="deltas", append=True, store=store).card.provenance.tables == 15
 
 
 @pytest.mark.parametrize("name", ["linear", "ridge"])
