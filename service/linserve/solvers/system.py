@@ -27,10 +27,11 @@ class Root(NamedTuple):
 
     def squares(self, level: Vector, w: Matrix) -> Vector:
         """The weighted sum of squared residuals of each line `level + X @ w`."""
-        used = np.logical_or.reduce(w, axis=1).nonzero()[0]
+        X = self.X
         # A lasso on wide data uses a few columns of thousands, but gathering one costs as much as many products.
-        fitted = self.X[:, used] @ w[used] if 20 * len(used) < len(w) else self.X @ w
-        return column_squares(self.y[:, None] - fitted - self.ones[:, None] * level)
+        if len(w) > len(X) and 20 * len(used := w.any(axis=1).nonzero()[0]) < len(w):
+            X, w = X[:, used], w[used]
+        return column_squares(self.y[:, None] - X @ w - self.ones[:, None] * level)
 
 
 class Centred(NamedTuple):
@@ -116,7 +117,7 @@ class System:
 
     def squares(self, intercept: float, w: Vector) -> float:
         """The weighted sum of squared residuals of any line, given in the data's units."""
-        return float(self.root.squares(intercept + self.shift @ w[:, None] - self.y_shift, w[:, None])[0])
+        return float(self.root.squares(intercept + self.shift.dot(w) - self.y_shift, w[:, None])[0])
 
 
 def _less(X: Matrix, ones: Vector, centre: Vector) -> Matrix:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ from linserve.training.design.designer import Designer
 from linserve.training.design.intervals import with_intervals
 from linserve.training.design.layout import make_layout
 from linserve.training.design.model_matrix import ModelMatrix
-from linserve.training.design.rows import NO_ROWS
+from linserve.training.design.rows import NO_ROWS, Rows
 from linserve.training.design.summaries import Summaries, Summariser, check_finite
 from linserve.training.fitted import Fits
 from linserve.training.mapping import Mapper, one_blas_thread
@@ -106,9 +106,8 @@ class Fitter:
     def __init__(self, plan: Plan, table: Table, split: Split, mapper: Mapper, base: AppendBase | None) -> None:
         self._plan, self._table, self._split, self._mapper = plan, table, split, mapper
         self.reader = plan.reader(table)
-        usable = (rows for block in table.blocks for rows in mapper.map(self.reader, [block]))
-        # An append may bring only rows that are set aside.
-        first = next(rows for rows in chain(usable, [plan.set_aside]) if rows)
+        first = self._first_rows()
+        self._whole = first if mapper.is_local and len(first) == table.rows and plan.set_aside is None else None
         self._layout = make_layout(plan, table, first, base.live_plan.fills if base else {})
         self._remembered = self._recall(base) if base else []
         if plan.ranges_depend_on_means and not base:
@@ -122,6 +121,14 @@ class Fitter:
                 with suppress(NeedsPrecision):
                     return self._fit(sampled_rows, precise=False)
             return self._fit(sampled_rows, precise=True)
+
+    def _first_rows(self) -> Rows:
+        for block in self._table.blocks:
+            if rows := next(self._mapper.map(self.reader, [block])):
+                return rows
+        # An append may bring only rows that are set aside.
+        assert self._plan.set_aside is not None
+        return self._plan.set_aside
 
     def _recall(self, base: AppendBase) -> list[tuple[int, Summary]]:
         """The summaries of the earlier rows, each with its segment."""
@@ -158,7 +165,7 @@ class Fitter:
         return Summariser(self.reader, self._layout, split, precise, with_bounds, sampled_rows)
 
     def _summaries(self, split: Split, precise: bool, sampled_rows: NDArray[np.int64] = NO_ROWS) -> Summaries:
-        summaries = self._summariser(split, precise, sampled_rows).over(self._table, self._mapper)
+        summaries = self._summariser(split, precise, sampled_rows).over(self._table, self._mapper, self._whole)
         # The old rows are now measured from the new ones, which may be very far away.
         for _, remembered in self._remembered:
             check_finite(remembered, self._layout)

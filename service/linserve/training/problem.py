@@ -161,10 +161,12 @@ class Problem(Struct, frozen=True, dict=True):
         """The scaling of the matrix's columns, measured on its own rows unless other `rows` are given."""
         system = matrix.system if rows is None else matrix.system_of(rows)
         kind = kind or self.plan.options.scale
-        centre, scale = -system.shift, np.ones(len(system.shift))
+        if kind == "none":
+            centre = -system.shift[columns]
+            return Scaling(centre, np.ones(len(centre)), system.fixed_intercept)
         if kind == "standard":
             centre, scale = system.means, system.deviations
-        elif kind == "minmax":
+        else:
             centre, high = matrix.bounds(rows)
             scale = high - centre
         centre = centre if system.fixed_intercept is None else -system.shift

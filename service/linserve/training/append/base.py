@@ -30,7 +30,7 @@ from linserve.training.mapping import Mapper
 from linserve.training.plan.log_target import LoggedTarget
 from linserve.training.plan.missing_values import handle_missing
 from linserve.training.plan.plan import Plan
-from linserve.training.plan.planner import named_columns
+from linserve.training.plan.roles import named_columns
 from linserve.training.plan.singletons import EarlierRows, without_singletons
 from linserve.training.plan.splitting import group_type, with_split, with_split_columns
 from linserve.training.sample import pick_rows

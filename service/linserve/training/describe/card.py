@@ -48,7 +48,7 @@ def listed_coefficients(
         if not all_finite(figures):
             statistics = [[figure if math.isfinite(figure) else None for figure in row] for row in statistics]
     classes = plan.target.classes if outputs > 1 and plan.target.classes else [msgspec.UNSET]
-    labels = chain.from_iterable(repeat(label, len(terms)) for label in classes)
+    labels = chain.from_iterable(map(repeat, classes, repeat(len(terms))))
     return list(map(Coefficient, terms * outputs, estimates.tolist(), *statistics, labels))
 
 
@@ -60,9 +60,11 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
     defaults |= {name: value for name, value in msgspec.structs.asdict(plan.family).items() if name in APPLIES_TO}
     found = msgspec.structs.asdict(options)
     found |= msgspec.structs.asdict(reading)
-    found |= {name: list(found[name]) for name in LIST_OPTIONS if type(found[name]) is tuple}
+    for name in LIST_OPTIONS:
+        if type(found[name]) is tuple:
+            found[name] = list(found[name])
     found |= {name: value for name, value in defaults.items() if applies(name, options, plan.algorithm)}
-    return found | {
+    found |= {
         "features": list(map(str, plan.written) if plan.encoding.compound else plan.encoding.slot_labels),
         "folds": plan.folds if fit.validation else None,
         "positive": positive_label(plan.target),
@@ -70,6 +72,7 @@ def options_of(plan: Plan, fit: Fit, reading: Reading, test_size: float) -> dict
         "test_data": None if options.test_data is None else True,
         **fit.resolved,
     }
+    return found
 
 
 def given_options_of(given: Options, plan: Plan) -> dict[str, Any]:
@@ -94,7 +97,7 @@ def fit_notes(plan: Plan, fit: Fit, is_constant: bool, sampled_targets: Vector, 
     if is_constant:
         message = f"The target {quoted(target.name)} is the same in every row."
         notes.append(Note("constant_target", message, target.name))
-    elif was_auto and plan.algorithm == "linear" and target.kind is None and not _has_fractions(sampled_targets):
+    elif was_auto and plan.family.is_quadratic and target.kind is None and not _has_fractions(sampled_targets):
         values = len(np.unique(sampled_targets))
         if values <= min(FEW_VALUES, len(sampled_targets) // 2):
             way_out = "If they are classes, use algorithm logistic."

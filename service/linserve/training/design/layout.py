@@ -48,9 +48,10 @@ def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float
         if column.name in plan.gapped and column.type != "category" and column.name not in fills:
             seen = first.cells[~np.isnan(first.cells[:, position]), position]
             highest = np.nan_to_num(table.columns[column.name].high, nan=1.0)
-            provisional[column.name] = float(_middle(seen) if len(seen) else highest)
+            provisional[column.name] = _middle(seen) if len(seen) else float(highest)
     encoding = plan.encoding
-    if (extra := list(_extra_terms(plan))) or provisional:
+    is_plain = not encoding.basis_terms and not [column for column in plan.inputs if column.imputed]
+    if (extra := [] if is_plain else list(_extra_terms(plan))) or provisional:
         encoding = Encoding(plan.inputs, list(dict.fromkeys([*plan.terms, *extra])), provisional)
     probe = first.take(slice(None, None, -(-len(first) // PROBE_ROWS)))
     numeric = (~encoding.has_basis).nonzero()[0]
@@ -61,7 +62,7 @@ def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float
     # Shifting copies every row, which a large table is spared when its columns lie around zero already.
     if plan.used * len(numeric) < MANY_CELLS or (np.abs(middle) > 2 * (inner[-1] - inner[0])).any():
         shift[numeric] = middle
-    return SummaryLayout(encoding, shift, float(_middle(probe.y)), plan.stand_ins)
+    return SummaryLayout(encoding, shift, _middle(probe.y), plan.stand_ins)
 
 
 def gap_patterns(term: Term, gapped: Collection[str]) -> Iterator[tuple[tuple[str, ...], Term]]:
@@ -77,8 +78,6 @@ def gap_patterns(term: Term, gapped: Collection[str]) -> Iterator[tuple[tuple[st
 
 
 def _extra_terms(plan: Plan) -> Iterator[Term]:
-    if not plan.encoding.basis_terms and not any(column.imputed for column in plan.inputs):
-        return
     for column in plan.inputs:
         if column.type == "category":
             yield Term((Category(column.name),))
@@ -92,7 +91,8 @@ def _extra_terms(plan: Plan) -> Iterator[Term]:
             yield from (pattern for _, pattern in gap_patterns(term, plan.gapped))
 
 
-def _middle(values: Vector) -> Vector:
+def _middle(values: Vector) -> float:
     """A median that is one of the values, so that a constant less it is exactly 0."""
-    middle: Vector = np.sort(values, axis=0)[len(values) // 2]
-    return middle
+    ordered = values.copy()
+    ordered.sort()
+    return float(ordered[len(values) // 2])

@@ -1,7 +1,6 @@
 """The rows of a block that a model can learn from or be measured on."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -32,14 +31,19 @@ class RowFault(Exception):
         super().__init__(row, problem, code, column)
 
 
-@contextmanager
-def located(table: Table) -> Iterator[None]:
-    try:
-        yield
-    except RowFault as fault:
-        row, problem, code, column = fault.args
-        place = table.locate(row)
-        raise Invalid(f"{place.text}: {problem}", code, place.row, place.line, column) from None
+class located(Struct, frozen=True):
+    """A context in which a `RowFault` becomes a refusal that names the row's place in `table`."""
+
+    table: Table
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, fault: BaseException | None, traceback: object) -> None:
+        if isinstance(fault, RowFault):
+            row, problem, code, column = fault.args
+            place = self.table.locate(row)
+            raise Invalid(f"{place.text}: {problem}", code, place.row, place.line, column) from None
 
 
 class Rows(Struct, frozen=True):
@@ -78,12 +82,14 @@ class Rows(Struct, frozen=True):
 
     def among(self, numbers: NDArray[np.int64]) -> "Rows":
         """A copy of the rows whose numbers are in `numbers`, which are sorted."""
-        if not len(self):
+        if not len(self.row):
             return self
         first, last = self.row.item(0), self.row.item(-1)
         near = numbers[numbers.searchsorted(first) : numbers.searchsorted(last, "right")]
         if len(near) > last - first:
             return replace(self, cells=self.cells.copy(), y=self.y.copy())
+        if len(self.row) > last - first:
+            return self.take(near - first)
         found = self.row.searchsorted(near)
         return self.take(found[self.row[found] == near])
 

@@ -39,10 +39,13 @@ class Summariser(Struct, frozen=True):
     with_bounds: bool
     sampled_rows: NDArray[np.int64]
 
-    def over(self, table: Table, mapper: Mapper) -> Summaries:
+    def over(self, table: Table, mapper: Mapper, whole: Rows | None = None) -> Summaries:
+        """`whole` is the table's only block, if that has been read already and no row of it is skipped."""
+        stage = "summarising"
+        results = mapper.map(self, table.blocks, stage) if whole is None else mapper.map(self._of_rows, [whole], stage)
         buckets: dict[int, Summary] = {}
         counts, sampled, skipped = [], [], []
-        for found, rows, others in mapper.map(self, table.blocks, "summarising"):
+        for found, rows, others in results:
             for bucket, summary in found.items():
                 buckets[bucket] = merge([buckets[bucket], summary]) if bucket in buckets else summary
             counts.append([found[bucket].rows if bucket in found else 0 for bucket in self.split.buckets()])
@@ -53,12 +56,15 @@ class Summariser(Struct, frozen=True):
         return Summaries(self.split, buckets, counts, Rows.join(sampled), skipped)
 
     def __call__(self, block: Block) -> tuple[dict[int, Summary], Rows, Rows | None]:
-        rows, skipped = self.reader.with_skipped(self.sampled_rows, block)
+        return self._of_rows(*self.reader.with_skipped(self.sampled_rows, block))
+
+    def _of_rows(self, rows: Rows, skipped: Rows | None = None) -> tuple[dict[int, Summary], Rows, Rows | None]:
         return self.by_bucket(rows), rows.among(self.sampled_rows), skipped
 
     def by_bucket(self, rows: Rows) -> dict[int, Summary]:
         return {bucket: self._summarise(rows, members) for bucket, members in self.split.members(rows)}
 
+    @np.errstate(all="ignore")
     def _summarise(self, rows: Rows, members: NDArray[np.intp]) -> Summary:
         layout = self.layout
         # Each chunk yields a square matrix, so a wide layout needs long chunks to pay for it.
@@ -68,9 +74,8 @@ class Summariser(Struct, frozen=True):
         for start in range(0, len(members), step):
             chunk = slice(start, start + step)
             batch = layout.designer.batch(rows.take(chunk if is_all else members[chunk]), layout.y_shift)
-            with np.errstate(all="ignore"):
-                part = summarise(batch, self.precise, self.with_bounds)
-                summary = part if summary is None else merge([summary, part])
+            part = summarise(batch, self.precise, self.with_bounds)
+            summary = part if summary is None else merge([summary, part])
         assert summary is not None
         return summary
 

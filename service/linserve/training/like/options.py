@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import compress
+from operator import attrgetter, ne
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,7 +21,9 @@ from linserve.terms.names import Names
 from linserve.training.like.guess import guess_given_options
 from linserve.training.plan.log_target import target_column
 
-INHERITED_DEFAULTS = [(name, f.default) for name, f in fields_of(Options).items() if f.is_inherited and name != "name"]
+# The default of each option that is inherited.
+INHERITED = {name: f.default for name, f in fields_of(Options).items() if f.is_inherited and name != "name"}
+inherited_values = attrgetter(*INHERITED)
 
 
 def inherited_options(model: Model) -> dict[str, Any]:
@@ -37,11 +41,9 @@ def inherited_options(model: Model) -> dict[str, Any]:
 
 def inheritable(options: Options) -> dict[str, Any]:
     """What a card records for `like`: each option that is not at its default, and not for one run only."""
-    return {
-        name: list(value) if type(value) is tuple else value
-        for name, default in INHERITED_DEFAULTS
-        if (value := getattr(options, name)) != default
-    }
+    values = inherited_values(options)
+    changed = compress(zip(INHERITED, values, strict=True), map(ne, values, INHERITED.values()))
+    return {name: list(value) if type(value) is tuple else value for name, value in changed}
 
 
 class Like:

@@ -7,27 +7,27 @@ from typing import Literal
 from msgspec.structs import asdict, replace
 
 from linserve.arrays import Vector
-from linserve.errors import Invalid, listed, quoted, suggestion
+from linserve.errors import Invalid, listed, quoted
 from linserve.families import family_of
 from linserve.model.card import Label
 from linserve.options import ALGORITHMS, AlgorithmName, Options, check_applicable
 from linserve.tables.table import Column, Source, Table
 from linserve.terms.encoding import Term
-from linserve.terms.formula import EVERY, Product, build_terms, column_list, parse_features
-from linserve.terms.names import Names
+from linserve.terms.formula import build_terms
 from linserve.terms.notes import Note
 from linserve.terms.transforms import Category, Log, Power
 from linserve.training.design.rows import Target, located
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import MAX_CLASSES
 from linserve.training.plan.knots import with_fitted_transforms
-from linserve.training.plan.log_target import check_has_logarithm, parse_target, with_logarithm
+from linserve.training.plan.log_target import check_has_logarithm, with_logarithm
 from linserve.training.plan.missing_values import MissingHandling, handle_missing
 from linserve.training.plan.monotone import check_directions
 from linserve.training.plan.plan import Plan
+from linserve.training.plan.roles import ColumnRoles, column_roles
 from linserve.training.plan.singletons import without_singletons
 from linserve.training.plan.sparse_categories import harmful_categories
-from linserve.training.plan.splitting import group_type, with_split, with_split_columns
+from linserve.training.plan.splitting import group_type, with_split
 
 # The squares of smaller values, and of their rounding errors, underflow.
 LEAST_EXPONENT = -130
@@ -37,38 +37,17 @@ def make_plan(
     source: Source, options: Options, max_terms: int, mapper: Mapper, keep: Collection[str] = ()
 ) -> tuple[Plan, Table]:
     """The columns in `keep` are not left out for having few rows a level."""
-    names = Names(source.names)
-    if options.target is None:
-        raise Invalid(f"Name the column to predict as target. {suggestion('', source.names)}", "missing_option")
-    target, written_target = parse_target(options.target, names)
-    options = replace(
-        with_split_columns(options, names),
-        target=written_target,
-        weights=options.weights and names.require(options.weights, "weights"),
-        exposure=options.exposure and names.require(options.exposure, "exposure"),
-        exclude=tuple(column_list(options.exclude, names, "exclude")),
-        categorical=tuple(column_list(options.categorical, names, "categorical")),
-        increasing=tuple(column_list(options.increasing, names, "increasing")),
-        decreasing=tuple(column_list(options.decreasing, names, "decreasing")),
-    )
-    products = parse_features(options.features, names, max_terms)
-    named = named_columns(products)
-    _check_roles(named, target, options)
-    features = frozenset(named)
-    taken = {target, options.weights, options.exposure, options.group_by, *options.exclude}
-    candidates = [name for name in source.names if name not in taken] if any(EVERY in p for p in products) else []
-    # Naming a column as categorical says that it is wanted, whatever it looks like.
-    named |= dict.fromkeys(name for name in options.categorical if name in candidates)
-    table = _read_columns(source, [*named], [name for name in candidates if name not in named], target, options)
-
-    required = {*named, target, options.weights, options.exposure}
+    roles = column_roles(options, source.names, max_terms)
+    options, target = roles.options, roles.target
+    table = _read_columns(source, roles)
+    required = {*roles.wanted, target, options.weights, options.exposure}
     left_out = {c.name: c.left_out for c in table.columns.values() if c.left_out and c.name not in required}
     types = {column.name: column.type for column in table.columns.values()}
-    categories = {name for name, kind in types.items() if kind == "category"}
 
     def planned() -> Plan:
-        terms = build_terms(products, [name for name in candidates if name not in left_out], types, max_terms)
-        return _plan_terms(terms, table, target, options, features, list(left_out.values()), mapper)
+        usable = [name for name in roles.candidates if name not in left_out] if left_out else roles.candidates
+        terms = build_terms(roles.products, usable, types, max_terms)
+        return _plan_terms(terms, table, target, options, roles.features, list(left_out.values()), mapper)
 
     with located(table):
         plan = planned()
@@ -76,16 +55,12 @@ def make_plan(
         if plan.is_additive:
             # Its penalties keep rare levels from doing harm, and many levels cost it little.
             return plan, table
-        if harmful := harmful_categories(plan, table, categories.difference(required, keep), max_terms, mapper):
+        optional = {name for name, kind in types.items() if kind == "category"}.difference(required, keep)
+        if optional and (harmful := harmful_categories(plan, table, optional, max_terms, mapper)):
             left_out |= harmful
             plan = planned()
         plan.check_size(max_terms)
         return without_singletons(plan, table, mapper), table
-
-
-def named_columns(products: Sequence[Product]) -> dict[str, None]:
-    """The columns that `features` names itself, and not through ".", in order."""
-    return dict.fromkeys(f.input for factors in products for f in factors if f != EVERY)
 
 
 def _plan_terms(
@@ -102,7 +77,7 @@ def _plan_terms(
     if options.exposure:
         _check_exposure_is_not_fitted(options.exposure, terms)
         names = list(dict.fromkeys([*names, options.exposure]))
-    _check_sizes(table, [*terms, Term((Power(target),))])
+    _check_sizes(table, terms, target)
     if is_logged := options.target != target:
         check_has_logarithm(table.columns[target])
     algorithm = _algorithm(table.columns[target], options)
@@ -135,10 +110,13 @@ def _plan_terms(
     return with_fitted_transforms(with_split(plan, table, mapper), table, mapper)
 
 
-def _read_columns(source: Source, required: list[str], optional: list[str], target: str, options: Options) -> Table:
+def _read_columns(source: Source, roles: ColumnRoles) -> Table:
+    options, target, required, optional = roles.options, roles.target, roles.wanted, roles.optional
     numbers = [name for name in (options.weights, options.exposure) if name]
     typed = [*required, target, *numbers]
-    keys = [name for name in (options.group_by, options.order_by) if name in source.names and name not in optional]
+    keys = [
+        name for name in (options.group_by, options.order_by) if name and name in source.names and name not in optional
+    ]
     return source.read(
         list(dict.fromkeys([*typed, *filter(None, keys)])),
         optional,
@@ -146,21 +124,6 @@ def _read_columns(source: Source, required: list[str], optional: list[str], targ
         as_typed=[name for name in options.categorical if name == target or name in required],
         target=target,
     )
-
-
-def _check_roles(features: Collection[str], target: str, options: Options) -> None:
-    clashes = [
-        (target, "the target", "a feature", target in features),
-        (target, "the target", "the weights", target == options.weights),
-        (target, "the target", "group_by", target == options.group_by),
-        (options.weights, "the weights", "categorical", options.weights in options.categorical),
-        (target, "the target", "the exposure", target == options.exposure),
-        (options.exposure, "the exposure", "categorical", options.exposure in options.categorical),
-        *((name, "a feature", "excluded", name in features) for name in options.exclude),
-    ]
-    for name, one, other, clash in clashes:
-        if clash:
-            raise Invalid(f"The column {quoted(name)} cannot be both {one} and {other}.", "invalid_option", column=name)
 
 
 def _check_exposure_is_not_fitted(exposure: str, terms: Sequence[Term]) -> None:
@@ -181,12 +144,12 @@ def _check_inputs(table: Table, names: Sequence[str], left_out: Sequence[Note]) 
             )
 
 
-def _check_sizes(table: Table, terms: Sequence[Term]) -> None:
-    if not any(column.low > -1 and column.high < 1 for column in table.columns.values()):
+def _check_sizes(table: Table, terms: Sequence[Term], target: str) -> None:
+    if not [column for column in table.columns.values() if column.low > -1 and column.high < 1]:
         return
     sizes = {name: max(-column.low, column.high) for name, column in table.columns.items()}
     exponents = {name: math.log10(size) for name, size in sizes.items() if size > 0}
-    for term in terms:
+    for term in (*terms, Term((Power(target),))):
         if sum(f.power * exponents.get(f.input, 0) for f in term.factors if type(f) is Power) < LEAST_EXPONENT:
             message = f"The values of {quoted(term)} are too small to square and sum. Use a smaller unit."
             raise Invalid(message, "underflow", column=term.inputs[0])

@@ -63,7 +63,7 @@ def harmful_categories(
 
 def _sparse(plan: Plan, optional: Collection[str]) -> dict[str, int]:
     """The count of levels in each category to judge. One with few levels can do harm only in a crowd of them."""
-    if not optional or plan.used < FEWEST_ROWS:
+    if plan.used < FEWEST_ROWS:
         return {}
     levels = {c.name: len(c.levels) for c in plan.inputs if len(c.levels) * FEW_ROWS_A_LEVEL > plan.used}
     is_crowd = 2 * sum(levels.values()) > plan.used
