@@ -34,5 +34,12 @@ class Deferrable(Generic[Value]):
             value = instance.__dict__[self._name] = value()
         return value
 
-    def __set__(self, instance: Any, value: Value | partial[Value | None] | None) -> None:
+    def __set__(self, instance: Any, value: Value | partial[Value] | partial[Value | None] | None) -> None:
         instance.__dict__[self._name] = value
+
+
+def with_fields(instance: Value, **changes: Any) -> Value:
+    """As `dataclasses.replace`, for a dataclass with no `__post_init__`. A deferred field stays deferred."""
+    changed = object.__new__(type(instance))
+    changed.__dict__.update(instance.__dict__, **changes)
+    return changed

@@ -3,6 +3,7 @@
 # ruff: noqa: RUF012 (msgspec copies an empty default for each instance)
 
 import time
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -23,7 +24,12 @@ Shape = Literal["flat", "straight", "rising", "falling", "other"]
 
 def timestamp() -> str:
     """The time now, as cards and the store's log give it."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return _spelled_time(int(time.time()))
+
+
+@lru_cache(maxsize=1)
+def _spelled_time(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 class Coefficient(Subscriptable, frozen=True, gc=False):

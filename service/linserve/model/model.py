@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import Deferrable
 from linserve.errors import Invalid, quoted, suggestion
 from linserve.model.card import Card
 from linserve.model.hashing import Hashes
@@ -58,7 +59,7 @@ class Model:
     card: Card
     parameters: Parameters
     sample: Sample | None = None
-    append_state: AppendState | None = None
+    append_state: Deferrable[AppendState] = Deferrable()  # noqa: RUF009 (a descriptor)
     row_hashes: RowHashes | None = None
     unlisted_tables: Hashes | None = None
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Mask, Matrix, Vector
 from linserve.caching import cached_property
 from linserve.solvers.cholesky import Cholesky, damped_cholesky
 from linserve.solvers.objective import Penalty
@@ -33,7 +33,7 @@ class Quadratic:
         self.rows, self.terms = unscaled.X.shape
         self.is_wide = self.terms > self.rows
         self.norms: Vector = lengths * factors
-        self._factored: tuple[object, Cholesky] = None, Cholesky(b[:0])
+        self._last_factor: dict[tuple[bytes, float], Cholesky] = {}
         self.Xty = self.products(b)
         self.tolerance = self.norms * (TOLERANCE * float(b.dot(b)) ** 0.5)
 
@@ -62,7 +62,7 @@ class Quadratic:
 
     def negative_gradient(self, w: Vector) -> Vector:
         if not self.is_wide:
-            return self.Xty - self.gram.dot(w)
+            return self.Xty - self.gram @ w
         active = w.nonzero()[0]
         return self.products(self.b - self.columns(active) @ w[active]) if len(active) else self.Xty
 
@@ -72,9 +72,9 @@ class Quadratic:
             A = self.columns(active)
             return (descent - A.T @ damped_cholesky(A @ A.T, DAMPING, l2).solve(A @ descent)) / l2
         # The last step of a search and the refinements after it share one factor.
-        if (key := (active.tobytes(), l2)) != self._factored[0]:
-            self._factored = key, damped_cholesky(self._gram_of(active), DAMPING, l2)
-        return self._factored[1].solve(descent)
+        if (key := (active.tobytes(), l2)) not in self._last_factor:
+            self._last_factor = {key: damped_cholesky(self._gram_of(active), DAMPING, l2)}
+        return self._last_factor[key].solve(descent)
 
     def _gram_of(self, active: NDArray[np.intp]) -> Matrix:
         if not self.is_wide:
@@ -116,20 +116,19 @@ def minimise(quadratic: Quadratic, penalty: Penalty, start: Vector) -> tuple[Vec
     blocked = False
     for _ in range(200 + 10 * min(quadratic.rows, quadratic.terms)):
         negative_gradient = quadratic.negative_gradient(w) - l2 * w if l2 else quadratic.negative_gradient(w)
-        held = w.nonzero()[0]
-        signs = np.sign(negative_gradient)
+        held, signs, violation = w.nonzero()[0], np.sign(negative_gradient), np.abs(negative_gradient) - l1
         signs[held] = np.sign(w[held])
         descent = negative_gradient - l1 * signs
-        violation = descent * signs
-        violation[held] = np.abs(violation[held])
-        if not np.count_nonzero(is_violated := ~(violation <= quadratic.tolerance)):
+        violation[held] = np.abs(descent[held])
+        if len((is_met := violation <= quadratic.tolerance).nonzero()[0]) == len(w):
             return w, True
+        is_violated = ~is_met
         is_violated[held], signs[held], active = False, 0.0, held
         # After a weight has hit zero the rest settle first, or the same few would enter and leave for ever.
         if not blocked or not len(held):
-            entering = _entering(is_violated.nonzero()[0], violation - quadratic.tolerance, len(held))
-            active = np.concatenate([held, entering])
-            active.sort()
+            is_active = _entering(is_violated, violation, len(held))
+            is_active[held] = True
+            active = is_active.nonzero()[0]
         blocked = _advance(quadratic, w, *_direction(quadratic, l2, active, descent, signs))
     return w, False
 
@@ -167,10 +166,12 @@ def refine(quadratic: Quadratic, penalty: Penalty, minimiser: Vector) -> Vector:
     return w
 
 
-def _entering(violators: NDArray[np.intp], excess: Vector, held: int) -> NDArray[np.intp]:
+def _entering(is_violated: Mask, violation: Vector, held: int) -> Mask:
     """The worst violators, few enough that most will stay."""
-    room = 8 + held // 4
-    return violators if len(violators) <= room else violators[np.argsort(-excess[violators])[:room]]
+    violators, room = is_violated.nonzero()[0], 8 + held // 4
+    if len(violators) > room:
+        is_violated[violators[np.argsort(-violation[violators])[room:]]] = False
+    return is_violated
 
 
 def _direction(
@@ -180,7 +181,7 @@ def _direction(
     while len(active):
         step = quadratic.newton_step(active, l2, descent[active])
         wrong = step * entry_signs[active] < 0
-        if not np.count_nonzero(wrong):
+        if not len(wrong.nonzero()[0]):
             return active, step
         active = active[~wrong]
     return active, np.zeros(0)

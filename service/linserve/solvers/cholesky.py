@@ -1,16 +1,15 @@
 """The Cholesky factorisation of a matrix that may be singular, with a share of its diagonal added as damping."""
 
-from typing import NamedTuple
-
 import numpy as np
 import scipy
+from msgspec import Struct
 
 from linserve.arrays import Matrix, Vector
 
 LEAST_DAMPING = 1e-15
 
 
-class Cholesky(NamedTuple):
+class Cholesky(Struct, frozen=True):
     """The `lower` triangular factor."""
 
     lower: Matrix

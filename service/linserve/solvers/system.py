@@ -1,8 +1,7 @@
 """A regression with its intercept taken out, which is what the exact solvers work on."""
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec import Struct
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.caching import cached_property
@@ -18,23 +17,24 @@ def norms(A: Matrix) -> Vector:
     return np.sqrt(column_squares(A))
 
 
-class Root(NamedTuple):
+class Root(Struct, frozen=True):
     """A summary's root, split into its parts. X and y are less their shifts."""
 
     ones: Vector
     X: Matrix
     y: Vector
 
-    def squares(self, level: Vector, w: Matrix) -> Vector:
-        """The weighted sum of squared residuals of each line `level + X @ w`."""
+    def residuals(self, level: Vector | float, w: Matrix) -> Matrix:
+        """The weighted residuals of the line `level + X @ w`, with a row for each line if `w` has columns."""
         X = self.X
         # A lasso on wide data uses a few columns of thousands, but gathering one costs as much as many products.
-        if len(w) > len(X) and 20 * len(used := w.any(axis=1).nonzero()[0]) < len(w):
+        if len(w) > len(X) and 20 * len(used := np.flatnonzero(w.reshape(len(w), -1).any(axis=1))) < len(w):
             X, w = X[:, used], w[used]
-        return column_squares(self.y[:, None] - X @ w - self.ones[:, None] * level)
+        residuals: Matrix = self.y - (X @ w).T - np.multiply.outer(level, self.ones)
+        return residuals
 
 
-class Centred(NamedTuple):
+class Centred(Struct, frozen=True):
     """The matrix `X - outer(ones, centre)`, or just X without a centre. It spares a copy of wide data."""
 
     X: Matrix
@@ -60,7 +60,7 @@ class System:
 
     def __init__(self, root: Root, shift: Vector, y_shift: float, fixed_intercept: float | None) -> None:
         self.root, self.shift, self.y_shift, self.fixed_intercept = root, shift, y_shift, fixed_intercept
-        self.ones, self.X, self.y = ones, X, y = root
+        self.ones, self.X, self.y = ones, X, y = root.ones, root.X, root.y
         self.total = float(ones.dot(ones))
         self.means: Vector = ones @ X / self.total
         is_fitted = fixed_intercept is None
@@ -117,9 +117,10 @@ class System:
 
     def squares(self, intercept: float, w: Vector) -> float:
         """The weighted sum of squared residuals of any line, given in the data's units."""
-        return float(self.root.squares(intercept + self.shift.dot(w) - self.y_shift, w[:, None])[0])
+        residuals = self.root.residuals(intercept + self.shift.dot(w) - self.y_shift, w)
+        return float(residuals.dot(residuals))
 
 
 def _less(X: Matrix, ones: Vector, centre: Vector) -> Matrix:
     # The root of wide data is its rows, whose ones are all 1 without weights.
-    return X - (ones[:, None] * centre if ones[0] != 1 or np.count_nonzero(ones - 1) else centre)
+    return X - (np.multiply.outer(ones, centre) if ones[0] != 1 or np.count_nonzero(ones - 1) else centre)

@@ -1,5 +1,6 @@
 """What the pipeline needs of a fitted model, whichever way it was fitted."""
 
+from functools import partial
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -50,7 +51,7 @@ class Fitted(Protocol):
 
     def training_metrics(self, table: Table, mapper: Mapper) -> dict[str, Any]: ...
 
-    def append_state(self) -> AppendState | None: ...
+    def append_state(self) -> partial[AppendState] | AppendState | None: ...
 
 
 class Fits(Struct, frozen=True, dict=True):
@@ -63,8 +64,9 @@ class Fits(Struct, frozen=True, dict=True):
     trial: Fitted | Invalid | None
     sampled: Rows
     skipped: list[Rows]
+    known_scores: Matrix | None = None
 
     @cached_property
     def sampled_scores(self) -> Matrix:
-        """By the stored fit."""
-        return checked_scores(self.stored.predictor, self.sampled)
+        """By the stored fit. The fitter may have given them as `known_scores`."""
+        return checked_scores(self.stored.predictor, self.sampled) if self.known_scores is None else self.known_scores

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from linserve.arrays import Vector
+from linserve.arrays import Matrix, Vector, all_finite
 from linserve.caching import cached_property
 from linserve.errors import Invalid
 from linserve.model.card import Coefficient, Effect
@@ -65,16 +65,25 @@ class Solved(Struct, frozen=True, dict=True):
 
     @cached_property
     def parameters(self) -> Parameters:
-        parameters, interval_model = self.predictor.parameters, self.fit.interval_model
+        parameters, interval_model = self._line, self.fit.interval_model
         return with_intervals(parameters, interval_model, self.problem.matrix) if interval_model else parameters
 
     @cached_property
     def predictor(self) -> Predictor:
         """It gives scores, but no intervals."""
-        matrix = self.problem.matrix
-        return Predictor(
-            matrix.encoding, matrix.parameters(self.fit.intercept, self.fit.weights, self.fit.level_shifts)
-        )
+        return Predictor(self.problem.matrix.encoding, self._line)
+
+    @cached_property
+    def _line(self) -> Parameters:
+        return self.problem.matrix.parameters(self.fit.intercept, self.fit.weights, self.fit.level_shifts)
+
+    def plain_scores(self, rows: Rows) -> Matrix | None:
+        """The scores without building a predictor, if the terms are just the inputs and no score overflows."""
+        if not self.problem.matrix.encoding.is_identity:
+            return None
+        with np.errstate(all="ignore"):
+            scores: Matrix = rows.cells.dot(self._line.weights) + self._line.intercept
+        return scores if all_finite(scores) else None
 
     @property
     def constant(self) -> Vector:
@@ -98,7 +107,7 @@ class Solved(Struct, frozen=True, dict=True):
         measured = Measurer(plan.reader(table), self.predictor, constant=constant, ranks=False).over(table, mapper)
         return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None) | fit.metrics
 
-    def append_state(self) -> AppendState | None:
+    def append_state(self) -> partial[AppendState] | None:
         return append_state_of(self.problem)
 
 
@@ -158,7 +167,7 @@ class Fitter:
                 trial = self._solve(summaries, precise, stored)
             except Invalid as error:
                 trial = error
-        return Fits(stored, trial, summaries.sampled, summaries.skipped)
+        return Fits(stored, trial, summaries.sampled, summaries.skipped, stored.plain_scores(summaries.sampled))
 
     def _summariser(self, split: Split, precise: bool, sampled_rows: NDArray[np.int64] = NO_ROWS) -> Summariser:
         with_bounds = self._plan.options.scale == "minmax"

@@ -62,7 +62,7 @@ class Retransformed(Struct, frozen=True):
     def effects(self) -> list[Effect]:
         return self.logarithm.effects()
 
-    def append_state(self) -> AppendState | None:
+    def append_state(self) -> partial[AppendState] | AppendState | None:
         return self.logarithm.append_state()
 
     def notes(self, sampled_targets: Vector, was_auto: bool) -> list[Note]:

@@ -1,6 +1,7 @@
 """What a version remembers of its rows, so that `append` can add to them without the old data."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -17,7 +18,9 @@ from linserve.terms.levels import Recoding
 from linserve.terms.transforms import Basis, Category, Power
 from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, level_slots
+from linserve.training.plan.plan import Plan
 from linserve.training.problem import Problem
+from linserve.training.validation.split import Split
 
 # The methods that need only summaries.
 APPENDABLE = ("least_squares", "penalised")
@@ -56,13 +59,18 @@ class StoredPlan(msgspec.Struct, frozen=True):
         return column.type == "category" or Term((Power(column.name),)) in self.terms
 
 
-def append_state_of(problem: Problem) -> AppendState | None:
-    plan, layout = problem.plan, problem.layout
+def append_state_of(problem: Problem) -> partial[AppendState] | None:
+    """It is written out only when it is needed. Until then it holds the summaries, but not the table."""
+    plan = problem.plan
     if ALGORITHMS[plan.algorithm].method not in APPENDABLE or plan.options.solver != "exact":
         return None
+    return partial(_append_state, plan, problem.layout, problem.split, problem.segments)
+
+
+def _append_state(plan: Plan, layout: SummaryLayout, split: Split, segments: Mapping[int, Summary]) -> AppendState:
     parts: dict[int, list[Summary]] = {}
-    for segment, summary in problem.segments.items():
-        parts.setdefault(problem.split.stored_as(segment), []).append(summary)
+    for segment, summary in segments.items():
+        parts.setdefault(split.stored_as(segment), []).append(summary)
     folds = {number: merge(parts[number]) for number in sorted(parts)}
     live_plan = StoredPlan(
         options=msgspec.structs.asdict(plan.options) | {"test_data": None},
@@ -79,7 +87,7 @@ def append_state_of(problem: Problem) -> AppendState | None:
     arrays: dict[str, Any] = {f"root{number}": summary.root for number, summary in folds.items()}
     arrays |= {f"bounds{number}": s.bounds for number, s in folds.items() if s.bounds is not None}
     if rows := plan.set_aside:
-        arrays |= {"aside_cells": rows.cells, "aside_y": rows.y, "aside_row": rows.row + problem.split.first_row}
+        arrays |= {"aside_cells": rows.cells, "aside_y": rows.y, "aside_row": rows.row + split.first_row}
         arrays |= {} if rows.weights is None else {"aside_weights": rows.weights}
     fields = msgspec.structs.asdict(live_plan)
     terms = {name: fields.pop(name) for name in ("written", "terms")}

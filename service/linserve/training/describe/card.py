@@ -112,7 +112,9 @@ def _has_fractions(values: Vector) -> bool:
 
 def _unused_options(plan: Plan, fit: Fit) -> list[Note]:
     """Options that suit the algorithm, but not this fit's alpha, which the data may have decided."""
-    is_penalised = bool(fit.resolved.get("alpha"))
+    options, is_penalised = plan.options, bool(fit.resolved.get("alpha"))
+    if (options.l1_ratio, options.folds, options.confidence, options.std_errors) == (None,) * 4:
+        return []
     reasons = {
         "l1_ratio": not is_penalised and "there is no penalty. Set alpha to a number or auto",
         "folds": fit.validation is None and "alpha was not cross-validated. Set alpha to auto",
@@ -122,5 +124,5 @@ def _unused_options(plan: Plan, fit: Fit) -> list[Note]:
     return [
         Note("option_unused", f"{name} had no effect, because {reason}.")
         for name, reason in reasons.items()
-        if reason and getattr(plan.options, name) is not None
+        if reason and getattr(options, name) is not None
     ]

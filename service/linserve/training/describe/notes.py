@@ -1,7 +1,6 @@
 """Notes that say the same of several columns become one."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 from linserve.errors import listed, quoted
 from linserve.terms.notes import Note
@@ -11,8 +10,10 @@ FEWEST_TO_MERGE = 3
 LISTED_COLUMNS = 50
 
 
-def merged(notes: Iterable[Note]) -> list[Note]:
+def merged(notes: list[Note]) -> list[Note]:
     """Notes are of one kind when they differ only in their column. A kind stands where its first note stood."""
+    if len(notes) < FEWEST_TO_MERGE:
+        return list(dict.fromkeys(notes))
     kinds: dict[tuple[str, ...], list[Note]] = defaultdict(list)
     for note in dict.fromkeys(notes):
         wording = note.message.split(quoted(note.column)) if note.column else [note.message]

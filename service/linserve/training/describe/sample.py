@@ -19,17 +19,18 @@ def sample_of(fits: Fits, test: Measurement, earlier: Rows | None) -> Sample:
 
     Rows that the fit skipped are among them, since requests will be like those too.
     """
-    stored, predictor = fits.stored, fits.stored.predictor
+    stored = fits.stored
     own, is_separate = fits.sampled, stored.plan.options.test_data is not None
     if fits.skipped:
         skipped = Rows.join(fits.skipped)
-        own = Rows.join([own, skipped.where(np.isfinite(predictor.scores(skipped.cells).sum(axis=1)))])
+        own = Rows.join([own, skipped.where(np.isfinite(stored.predictor.scores(skipped.cells).sum(axis=1)))])
         own = own.take(own.row.argsort())
     rows = Rows(own.cells, own.y, own.weights, own.row + stored.split.first_row)
     if earlier is not None or is_separate:
         parts = earlier, rows, test.sampled if is_separate else None
         rows = Rows.join([Rows(part.cells, part.y, part.weights, part.row) for part in parts if part is not None])
-    scores = fits.sampled_scores.copy() if len(rows.row) == len(fits.sampled.row) else checked_scores(predictor, rows)
+    is_same = len(rows.row) == len(fits.sampled.row)
+    scores = fits.sampled_scores.copy() if is_same else checked_scores(stored.predictor, rows)
     held_out = np.zeros(len(scores), bool)
     if test.sampled:
         measured = test.sampled if is_separate else own

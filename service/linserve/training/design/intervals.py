@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from linserve.arrays import Matrix
+from linserve.caching import with_fields
 from linserve.model.parts import IntervalModel, Parameters
 from linserve.solvers.summary import triangular
 from linserve.terms.encoding import Encoding, Term
@@ -26,7 +27,7 @@ def with_intervals(parameters: Parameters, interval_model: IntervalModel, matrix
             interval_model, slots=slots, centres=centres[slots], inverse_factor=matrix.averaged(factor)[slots]
         )
     if not matrix.unfitted_gaps or not interval_model.residual_std:
-        return replace(parameters, interval_model=interval_model)
+        return with_fields(parameters, interval_model=interval_model)
     return _widened_at_gaps(parameters, interval_model, matrix)
 
 

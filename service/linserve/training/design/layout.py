@@ -53,7 +53,8 @@ def make_layout(plan: Plan, table: Table, first: Rows, fills: Mapping[str, float
     is_plain = not encoding.basis_terms and not [column for column in plan.inputs if column.imputed]
     if (extra := [] if is_plain else list(_extra_terms(plan))) or provisional:
         encoding = Encoding(plan.inputs, list(dict.fromkeys([*plan.terms, *extra])), provisional)
-    probe = first.take(slice(None, None, -(-len(first) // PROBE_ROWS)))
+    spread = slice(None, None, -(-len(first.row) // PROBE_ROWS))
+    probe = Rows(first.cells[spread], first.y[spread], None, first.row[spread])
     numeric = (~encoding.has_basis).nonzero()[0]
     shift = np.zeros(encoding.width)
     values = numbers(encoding, numeric, probe).copy()

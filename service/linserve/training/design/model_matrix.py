@@ -69,7 +69,7 @@ class ModelMatrix:
         """The regression of any rows on this fit's estimated slots."""
         root = self.root_of(summary)
         if not self._estimates_all:
-            root = root._replace(X=root.X[:, self.slots])
+            root = Root(root.ones, root.X[:, self.slots], root.y)
         return System(root, self.shift[self.slots], self._layout.y_shift, self._plan.fixed_intercept)
 
     def bounds(self, summary: Summary | None = None) -> Matrix:

@@ -62,18 +62,21 @@ class Summariser(Struct, frozen=True):
         return self.by_bucket(rows), rows.among(self.sampled_rows), skipped
 
     def by_bucket(self, rows: Rows) -> dict[int, Summary]:
+        if len(rows.row) and len(self.split.buckets()) == 1:
+            return {0: self._summarise(rows, None)}
         return {bucket: self._summarise(rows, members) for bucket, members in self.split.members(rows)}
 
     @np.errstate(all="ignore")
-    def _summarise(self, rows: Rows, members: NDArray[np.intp]) -> Summary:
+    def _summarise(self, rows: Rows, members: NDArray[np.intp] | None) -> Summary:
+        """Of the rows at the indexes `members`, or else of all."""
         layout = self.layout
         # Each chunk yields a square matrix, so a wide layout needs long chunks to pay for it.
         cells = max(CHUNK_CELLS, 16 * layout.encoding.width**2)
         step = cells * 8 // layout.designer.bytes_per_row
-        summary, is_all = None, len(members) == len(rows)
-        for start in range(0, len(members), step):
+        summary = None
+        for start in range(0, len(rows.row if members is None else members), step):
             chunk = slice(start, start + step)
-            batch = layout.designer.batch(rows.take(chunk if is_all else members[chunk]), layout.y_shift)
+            batch = layout.designer.batch(rows.take(chunk if members is None else members[chunk]), layout.y_shift)
             part = summarise(batch, self.precise, self.with_bounds)
             summary = part if summary is None else merge([summary, part])
         assert summary is not None

@@ -78,4 +78,5 @@ def _fold_costs(problem: Problem, fold: Fold, alphas: Vector) -> Iterator[Vector
     for stretch in path(quadratic, problem.plan.l1_ratio, alphas):
         weights: Matrix = stretch / scale[:, None]
         level = learned.y_centre - learned.centre @ weights
-        yield unseen.squares(level, others.all_weights(weights)) / (2 * unseen.ones @ unseen.ones)
+        residuals = unseen.residuals(level, others.all_weights(weights))
+        yield np.vecdot(residuals, residuals) / (2 * unseen.ones @ unseen.ones)

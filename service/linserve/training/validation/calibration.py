@@ -1,12 +1,12 @@
 """Choose the residuals from which a regression's conformal prediction intervals are made."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import with_fields
 from linserve.families import Family
 from linserve.model.card import INTERCEPT, Card
 from linserve.model.conformal import ConformalIntervals, calibrate, residuals_of
@@ -31,7 +31,7 @@ def with_conformal_intervals(
     """
     if card.family.has_classes or parameters.interval_model:
         return parameters
-    return replace(parameters, conformal=partial(_calibrated, card, sample, tested))
+    return with_fields(parameters, conformal=partial(_calibrated, card, sample, tested))
 
 
 @np.errstate(all="ignore")

@@ -81,9 +81,6 @@ class Split(Struct, frozen=True):
 
     def members(self, rows: Numbered) -> Iterator[tuple[int, Indices]]:
         """Each bucket that some of the rows are in, and those rows' indexes."""
-        if len(self.buckets()) == 1 and len(rows.row):
-            yield 0, np.arange(len(rows.row))
-            return
         bucket_of = self.bucket(rows)
         for bucket in self.buckets():
             if len(members := (bucket_of == bucket).nonzero()[0]):
