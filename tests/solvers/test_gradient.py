@@ -12,6 +12,7 @@ from linserve.solvers.descent import descend as gradient
 from linserve.solvers.descent import rows as gradient_rows
 from linserve.solvers.descent import steps as gradient_steps
 from linserve.solvers.descent.descend import Schedule, descend
+from linserve.solvers.descent.surface import CentralMoments
 from linserve.solvers.newton.fit import fit_glm
 from linserve.solvers.objective import Penalty, Scaling
 from tests.support.arrays import batches_of, dummies, inputs, labels, scaled, standard, unscaled
@@ -20,9 +21,11 @@ NONE = Penalty()
 
 
 def run(X, y, scaling, classes=None, penalty=NONE, weights=None, block=None, levels=0, wide=False, **schedule):
-    z = np.column_stack([np.ones(len(y)), scaled(X, scaling), y])
     shares = np.ones(len(y)) / len(y) if weights is None else weights / weights.sum()
-    moments = None if wide else z.T @ (z * shares[:, None])
+    is_fitted = scaling.fixed_intercept is None
+    centre, level = (shares @ X, shares @ y) if is_fitted else (scaling.centre, scaling.fixed_intercept)
+    z = np.column_stack([np.ones(len(y)), X - centre, y - level])
+    moments = None if wide else CentralMoments(centre, z.T @ (z * shares[:, None]))
     batches = batches_of(X, y, weights, block, levels)
     return descend(
         batches,

@@ -83,3 +83,9 @@ def test_an_empty_cell_does_not_hide_a_separation_by_a_number():
     frame = choices({"r": "C"})
     frame["x"] += 100 * (frame.c == "B")
     assert linserve.train(frame, target="c").card.options["alpha"] > 0
+
+
+def test_descent_takes_a_penalty_for_an_empty_cell():
+    card = linserve.train(choices({"r": "C"}, rows=150), target="c", solver="gradient", test_size=0).card
+    assert card.converged
+    assert card.options["alpha"] > 0

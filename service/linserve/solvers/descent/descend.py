@@ -11,7 +11,7 @@ from linserve.arrays import Matrix
 from linserve.errors import Invalid
 from linserve.families import Family
 from linserve.solvers.descent.methods import AutomaticRate, FixedRate, Position
-from linserve.solvers.descent.surface import Surface
+from linserve.solvers.descent.surface import CentralMoments, Surface
 from linserve.solvers.design import Batches
 from linserve.solvers.objective import Penalty, Scaling
 
@@ -61,13 +61,10 @@ def descend(
     penalty: Penalty,
     schedule: Schedule,
     *,
-    moments: Matrix | None,
+    moments: CentralMoments | None,
     progress: Callable[[EpochCost], None] | None = None,
 ) -> Descent:
-    """`moments` is the weighted mean of z z' for z = [1, scaled terms, y].
-
-    A multinomial theta is given in the form that `fit_glm` gives it.
-    """
+    """A multinomial theta is given in the form that `fit_glm` gives it."""
     surface = Surface(batches, scaling, family, penalty, moments)
     batch_size = min(schedule.batch_size or surface.rows, surface.rows)
     shuffler = np.random.default_rng(schedule.seed) if schedule.shuffle else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -12,7 +13,6 @@ from linserve.families import Family
 from linserve.solvers.cholesky import LEAST_DAMPING, damped_cholesky
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.losses import cost_and_gradient, least_subgradient, scores_of, soft_threshold
-from linserve.solvers.newton.hessian import hessian_sums
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.solvers.passes import (
     column_moments,
@@ -25,8 +25,15 @@ from linserve.solvers.passes import (
     with_intercept,
 )
 
-# A variance under this share of its mean square has lost too many digits, and is taken again from the rows.
-FAINT = 1e-6
+
+class CentralMoments(NamedTuple):
+    """`matrix` is the weighted mean of z z' for z = [1, terms - centre, y - its centre], in the batches' units.
+
+    The centres are the means. With a fixed intercept they are the scaling's own, and that intercept.
+    """
+
+    centre: Vector
+    matrix: Matrix
 
 
 class Coordinates:
@@ -48,11 +55,11 @@ class Coordinates:
 class Surface:
     """Points and gradients are in `standard` coordinates, where terms are centred and equally steep.
 
-    `moments` is the weighted mean of z z' for z = [1, terms under `scaling`, y], or None if that is too large.
+    `moments` are None if they would be too large.
     """
 
     def __init__(
-        self, batches: Batches, scaling: Scaling, family: Family, penalty: Penalty, moments: Matrix | None
+        self, batches: Batches, scaling: Scaling, family: Family, penalty: Penalty, moments: CentralMoments | None
     ) -> None:
         self.batches, self.family = batches, family
         self.shape = 1 + len(scaling.scale), family.outputs
@@ -66,33 +73,17 @@ class Surface:
         if moments is None:
             centre, variance = column_moments(batches, scaling)
         else:
-            centre, moments = self._centred(moments, scaling)
-            variance = moments.diagonal()[1:-1]
+            centre, variance = moments.centre, moments.matrix.diagonal()[1:-1]
         spread = np.sqrt(variance + penalty.l2 / self._max_curvature * np.square(scaling.scale))
         standard = Scaling(centre, np.where(spread > 0, spread, 1.0), scaling.fixed_intercept)
         if moments is not None:
             sizes = np.concatenate([[1.0], standard.scale, [1.0]])
-            self._moments = moments / sizes / sizes[:, None]
+            self._moments = moments.matrix / sizes / sizes[:, None]
         self.users, self.standard = Coordinates(scaling, scaling, penalty), Coordinates(standard, scaling, penalty)
         self.origin = np.zeros(self.shape)
         if family.is_quadratic and scaling.fixed_intercept is None:
             self.origin[0] = self._level
         self.null_cost = self.at(self.origin)[0]
-
-    def _centred(self, moments: Matrix, scaling: Scaling) -> tuple[Vector, Matrix]:
-        """The terms' centres, and the moments of [1, x - centre, y - level] in the batches' units."""
-        squares = moments.diagonal()
-        shift = np.append(np.zeros(len(moments) - 1), self._level)
-        if scaling.fixed_intercept is None:
-            shift[1:-1] = moments[0, 1:-1]
-        centred = _shifted(moments, shift)
-        if (centred.diagonal() < FAINT * squares).any():
-            (sums,) = total(self.batches, partial(_moment_sums, self._level))
-            moments = sums / sums[0, 0]
-            centre = moments[0, 1:-1] if scaling.fixed_intercept is None else scaling.centre
-            return centre, _shifted(moments, np.concatenate([[0.0], centre, [0.0]]))
-        sizes = np.concatenate([[1.0], scaling.scale, [1.0]])
-        return scaling.centre + shift[1:-1] * scaling.scale, centred * sizes * sizes[:, None]
 
     @property
     def needs_rows(self) -> bool:
@@ -210,24 +201,9 @@ def _greatest_eigenvalue(product: Callable[[Vector], Vector], size: int) -> floa
     return float(scipy.sparse.linalg.eigsh(operator, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])
 
 
-def _shifted(moments: Matrix, shift: Vector) -> Matrix:
-    """The moments of z - shift, where z starts with a 1."""
-    shifted: Matrix = moments - np.outer(shift, moments[0])
-    shifted -= np.outer(shifted[:, 0], shift)
-    return shifted
-
-
 def _target_sums(batch: Batch) -> tuple[int, float, float]:
     weights = weights_of(batch)
     return len(weights), weights.sum(), float(weights @ batch.y)
-
-
-def _moment_sums(level: float, batch: Batch) -> tuple[Matrix]:
-    terms = hessian_sums(batch.X, np.arange(batch.X.width), np.ones((len(batch.y), 1)), batch.weights)[0]
-    y = batch.y[:, None] - level
-    weighted = y * weights_of(batch)[:, None]
-    cross = with_intercept(batch.X, weighted)
-    return (np.block([[terms, cross], [cross.T, y.T @ weighted]]),)
 
 
 def _moment_product(intercept: Vector, weights: Matrix, batch: Batch) -> tuple[Matrix]:

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from linserve.arrays import Matrix
 from linserve.errors import Invalid, listed
 from linserve.model.card import INTERCEPT, Epoch
 from linserve.solvers.descent.descend import MAX_LOGGED_TERMS, EpochCost, Schedule, descend
+from linserve.solvers.descent.surface import CentralMoments
 from linserve.solvers.objective import Penalty, Scaling
 from linserve.training.methods.glm import checked_batches
 from linserve.training.problem import Columns, Fit, Problem
@@ -40,7 +40,7 @@ def descent(problem: Problem, exact: Callable[[Problem], Fit]) -> Fit:
         Schedule(
             options.learning_rate, options.epochs, options.batch_size, shuffle, initial, options.log_every, options.seed
         ),
-        moments=_moments(problem, scaling, columns),
+        moments=_moments(problem, columns),
         progress=partial(_report, problem),
     )
     intercept, weights = problem.in_data_units(scaling, columns, found.theta)
@@ -78,14 +78,13 @@ def _initial(problem: Problem, columns: Columns, outputs: int) -> tuple[float, .
     return tuple(np.vstack([values[:fitted], by_slot[problem.matrix.slots[columns]]]).T.ravel().tolist())
 
 
-def _moments(problem: Problem, scaling: Scaling, columns: Columns) -> Matrix | None:
-    """The weighted mean of z z' for z = [1, scaled terms, y]; None for wide data, where it outgrows the rows."""
+def _moments(problem: Problem, columns: Columns) -> CentralMoments | None:
+    """None for wide data, where they outgrow the rows."""
     system = problem.matrix.system
     if len(columns) > problem.summary.rows:
         return None
-    scaled = (system.X[:, columns] - np.outer(system.ones, scaling.centre)) / scaling.scale
-    Z: Matrix = np.column_stack([system.ones, scaled, system.y + system.ones * system.y_shift])
-    return Z.T @ Z / system.total
+    Z = np.column_stack([system.ones, system.A.columns(columns), system.b])
+    return CentralMoments(system.centre[columns], Z.T @ Z / system.total)
 
 
 def _entry(problem: Problem, scaling: Scaling, columns: Columns, logged: EpochCost) -> Epoch:

@@ -1,5 +1,6 @@
 """A generalised linear model of any family: unpenalised when such a fit exists, and otherwise with a penalty."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -33,8 +34,7 @@ def glm(problem: Problem) -> Fit:
         return _unpenalised(problem)
     except Separated as found:
         extreme = extreme_levels(problem)
-        if len(extreme.slots) and problem.plan.alpha is None:
-            fit_limit = fit_without if problem.plan.family.outputs == 1 else fit_with_empty_cells
+        if len(extreme.slots) and problem.plan.alpha is None and (fit_limit := _limit_method(problem)):
             with suppress(Separated, Invalid):
                 return fit_limit(extreme, problem, _unpenalised)
         culprits = _separating_terms(problem, problem.factorisation.kept[found.columns].tolist(), extreme)
@@ -49,6 +49,15 @@ def glm(problem: Problem) -> Fit:
     return replace(
         fit, notes=[*fit.notes, Note("separation", f"{cause}, so no unpenalised fit exists. {chosen}", column)]
     )
+
+
+def _limit_method(problem: Problem) -> Callable[[ExtremeLevels, Problem, Callable[[Problem], Fit]], Fit] | None:
+    """How to fit the limit that the coefficients have despite extreme levels, or None to take a penalty."""
+    if problem.plan.family.outputs == 1:
+        return fit_without
+    # Descent would never reach an empty cell's limit. A trial goes to it only if the stored fit did.
+    is_wanted = problem.stored_fit is None or problem.stored_fit.limit is not None
+    return fit_with_empty_cells if is_wanted and problem.plan.options.solver == "exact" else None
 
 
 def checked_batches(problem: Problem, columns: Columns) -> tuple[TableBatches, Vector]:

@@ -3,7 +3,7 @@
 An additive model places its own, in each of its fits.
 """
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from linserve.tables.table import Table
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Transform
-from linserve.training.design.rows import Rows
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
-from linserve.training.sample import pick_rows
+from linserve.training.sample import sample_rows
 
 SAMPLE_ROWS = 50_000
 
@@ -22,8 +21,7 @@ SAMPLE_ROWS = 50_000
 def with_fitted_transforms(plan: Plan, table: Table, mapper: Mapper) -> Plan:
     if not plan.needs_sample or plan.is_additive:
         return plan
-    picked = pick_rows(table.rows, SAMPLE_ROWS, plan.options.seed)
-    rows = Rows.join(list(mapper.map(partial(plan.reader(table).among, picked), table.blocks)))
+    rows = sample_rows(plan.reader(table), table, SAMPLE_ROWS, plan.options.seed, mapper)
     cells = rows.cells[~plan.split().held_out(rows)]
     position = {column.name: at for at, column in enumerate(plan.inputs)}
 

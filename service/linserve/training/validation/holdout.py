@@ -1,13 +1,11 @@
 """Measure a new model on rows that it has not learned from: held-out ones, or a separate table."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
-from numpy.typing import NDArray
 
 from linserve.arrays import Matrix
 from linserve.errors import Invalid
@@ -15,16 +13,16 @@ from linserve.model.card import Metrics
 from linserve.model.methods_used import Holdout
 from linserve.options import Reading
 from linserve.tables import inherited_reading
-from linserve.tables.table import Block, Table
+from linserve.tables.table import Table
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
-from linserve.training.design.rows import LabelledRowReader, Rows
+from linserve.training.design.rows import Rows
 from linserve.training.evaluation import measure_table, measuring_notes, read_labelled
 from linserve.training.executor import Opener
 from linserve.training.fitted import Fits, Fitted
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
-from linserve.training.sample import pick_rows, sample_size
+from linserve.training.sample import sample_rows, sample_size
 from linserve.training.validation.confidence import ScoredRows, large_errors
 from linserve.training.validation.metrics import MeasuredBlocks, Measurer, Measures, checked_scores
 from linserve.training.validation.split import Split
@@ -76,8 +74,7 @@ def on_test_data(fits: Fits, usual: Reading, open_source: Opener, mapper: Mapper
     with open_source(options.test_data, inherited_reading(asdict(usual), options)) as source:
         table, reader = read_labelled(source, plan.inputs, plan.target, options.weights, options.group_by)
         measured = measure_table(table, Measurer(reader, stored.predictor, constant=stored.constant), mapper)
-        picked = pick_rows(table.rows, sample_size(len(plan.inputs)) / 4, options.seed)
-        sampled = Rows.join(list(mapper.map(partial(_picked, reader, picked), table.blocks)))
+        sampled = sample_rows(reader, table, sample_size(len(plan.inputs)) / 4, options.seed, mapper)
     errors = _large_errors(fits)
     return _measurement(stored, measured, sampled, measuring_notes(table, measured), errors)
 
@@ -104,10 +101,6 @@ def _large_errors(fits: Fits) -> list[float] | None:
     if len(rows) < FEWEST_FOR_A_TAIL or stored.plan.family.has_classes:
         return None
     return large_errors(stored.plan.family, fits.sampled_scores, rows.y)
-
-
-def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) -> Rows:
-    return reader(block).among(picked)
 
 
 def _measurement(
