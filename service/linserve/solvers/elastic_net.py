@@ -20,7 +20,7 @@ ALPHAS = 100
 STRETCH = 10
 # Up to this many terms, exact steps along a path are quicker than coordinate descent, and need no scikit-learn.
 FEW_TERMS = 120
-# With more non-zero weights than this, they change too often along a path for looking ahead to pay.
+# With more terms than this, the non-zero weights change too often along a path for looking ahead to pay.
 SEGMENT_TERMS = 24
 # Eigenvalues of cross-products are reliable down to this share of their sum. Singular values go further, more slowly.
 RESOLVED = 1e-12
@@ -143,7 +143,7 @@ def _exact_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vec
     while done < len(alphas):
         stretch[:, done] = w = minimise(quadratic, Penalty(float(alphas[done]), l1_ratio), w)[0]
         done += 1
-        if np.count_nonzero(w) <= SEGMENT_TERMS and (ahead := path_segment(quadratic, l1_ratio, alphas[done:], w)).size:
+        if len(w) <= SEGMENT_TERMS and (ahead := path_segment(quadratic, l1_ratio, alphas[done:], w)).size:
             stretch[:, done : done + ahead.shape[1]] = ahead
             done, w = done + ahead.shape[1], ahead[:, -1]
     return stretch
