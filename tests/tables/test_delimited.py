@@ -158,7 +158,7 @@ def test_a_small_two_column_table_is_found_under_details():
     [
         ("", {}, "empty_table"),
         ("x,y\n", {}, "empty_table"),
-        ("x, X \n1,2\n", {}, "duplicate_column"),
+        ("x, X \n1,2\n3,5\n", {}, "duplicate_column"),
         ("1.5,2\n2.5,3\n", {}, "missing_header"),
         (CLEAN, {"separator": "ab"}, "invalid_option"),
         *((CLEAN, {"encoding": name}, "invalid_option") for name in ("klingon", "hex", "utf-16", "idna")),

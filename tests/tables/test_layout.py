@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import linserve
-from linserve.tables.formats.layout import body, ledger
+from linserve.tables.formats.layout import ledger, totals
 from tests.support.tables import limited, read, refusal
 from tests.tables.test_formats import workbook
 
@@ -41,8 +41,17 @@ def mean(values):
     return sum(values) / len(values)
 
 
-def subtotalled(label):
-    return [row for rows in GROUPS for row in (*rows, total(rows, *label(rows[0][0])))]
+def subtotalled(label, *statistics):
+    """`statistics` pairs each label's ending with its function."""
+    return [
+        row
+        for rows in GROUPS
+        for row in (*rows, *(total(rows, *label(rows[0][0] + end), of=of) for end, of in statistics or [("", sum)]))
+    ]
+
+
+def averaged(rows, region=None):
+    return [region, None, *(round(mean([row[j] for row in rows]), 3) for j in (2, 3, 4))]
 
 
 BODIES = {
@@ -56,6 +65,15 @@ BODIES = {
     "in Chinese": [*subtotalled(lambda region: (region, "小计")), total(ROWS, "合计")],
     "without labels": [*subtotalled(lambda region: ()), total(ROWS)],
     "over their groups": [total(ROWS, "Land"), *(r for rows in GROUPS for r in (total(rows, rows[0][0]), *rows))],
+    "averages as Excel writes them": [
+        *subtotalled(lambda label: [label], (" Average", mean)),
+        total(ROWS, "Grand Average", of=mean),
+    ],
+    "averages under one label": subtotalled(lambda region: (region, "Mean"), ("", mean)),
+    "averages beside totals": subtotalled(lambda label: [label], (" Total", sum), (" Avg", mean), (" Max", max)),
+    "averages without labels": [*(r for rows in GROUPS for r in (*rows, averaged(rows))), averaged(ROWS)],
+    "averages over their groups": [r for rows in GROUPS for r in (averaged(rows, rows[0][0]), *rows)],
+    "a group of one row": [r for rows in (ROWS[:5], ROWS[5:6], ROWS[6:]) for r in (*rows, total(rows))],
     "statistics": [*ROWS, [], total(ROWS, "Max", of=max), total(ROWS, "Average", of=mean)],
     "footnotes": [*ROWS, [], ["Source: city register"], ["Updated in March"]],
     "footnotes with commas": [*ROWS, ["Source: register", " 2023", " table 4"], [1, "Provisional"]],
@@ -86,10 +104,45 @@ def test_rows_that_are_not_data_are_skipped_with_a_note(kind):
 
 @pytest.mark.parametrize("kind", ["as Excel writes them", "total over a source", "statistics"])
 def test_a_long_table_is_read_again_for_its_totals(kind, monkeypatch):
-    monkeypatch.setattr(body, "REPORT_ROWS", 3)
+    monkeypatch.setattr(totals, "REPORT_ROWS", 3)
     monkeypatch.setattr(ledger, "SINGLE_ROWS", 2)
     with limited(BLOCK_BYTES=200):
         assert read(text(NAMES, *BODIES[kind])).values == CLEAN
+
+
+def long_groups(*sizes):
+    rng = random.Random(1)
+    rows = ([rng.randint(1, 90), rng.randint(100, 900) / 100, rng.randint(1, 4000) / 10] for _ in range(sum(sizes)))
+    return [[[f"R{group}", "Shop", *next(rows)] for _ in range(size)] for group, size in enumerate(sizes)]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "grouped"),
+    [
+        ([100] * 60, lambda rows: [*rows, total(rows)]),
+        ([1500, 3000, 1500], lambda rows: [*rows, total(rows)]),
+        ([1500, 3000, 1500], lambda rows: [total(rows, rows[0][0]), *rows]),
+        ([100] * 60, lambda rows: [*rows, averaged(rows)]),
+        ([1500, 3000, 1500], lambda rows: [*rows, averaged(rows, f"{rows[0][0]} Average")]),
+    ],
+)
+def test_a_long_table_loses_the_rows_that_sum_up_its_groups(sizes, grouped, monkeypatch):
+    monkeypatch.setattr(ledger, "SINGLE_ROWS", 50)
+    result = read(text(NAMES, *(row for rows in long_groups(*sizes) for row in grouped(rows))))
+    assert (result.table.rows, result.notes) == (6000, ["total_row_skipped"])
+
+
+def test_totals_of_very_long_groups_are_refused_until_totals_is_set():
+    content = text(NAMES, *(row for rows in long_groups(7000, 5500) for row in (*rows, total(rows))))
+    assert refusal(read, content).code == "total_row"
+    assert read(content, totals="skip").table.rows == 12_500
+
+
+def test_totals_in_only_a_part_of_the_table_are_refused_until_totals_is_set():
+    *first, last = long_groups(5, 6, 7, 8)
+    content = text(NAMES, *(row for rows in first for row in (*rows, total(rows))), *last)
+    assert refusal(read, content).message.startswith("t.csv line 7, 14, 22 hold the totals")
+    assert [read(content, totals=choice).table.rows for choice in ("skip", "keep")] == [26, 29]
 
 
 @pytest.mark.parametrize("at", [0, 2, 12])
@@ -99,6 +152,7 @@ def test_a_long_table_is_read_again_for_its_totals(kind, monkeypatch):
         ["West", "Total Wine", 50, 2.5, 310.5],
         ["West", "Total Wine", ROWS[0][2] + ROWS[1][2], 2.5, 310.5],
         ["West", "Total", 88, 1.5, 390.5],
+        ["West", "Average Joe", 50, 5.5, 300.5],
         ["West", "Max", 88, 1.5, 390.5],
         total(ROWS[:2], "West", "Shop X"),
         ["West", "Shop X", None, None, None],

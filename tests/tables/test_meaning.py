@@ -99,14 +99,24 @@ def test_minutes_and_seconds_are_not_scored_as_hours_and_minutes(tmp_path):
     in_full = [f"0:{text}" for text in exported]
     clear = [sheet(laps, "mm:ss", y), parquet(laps, y), csv(in_full, y), {"x": laps, "y": y}]
     unclear = [csv(exported, y), {"x": exported, "y": y}]
-    for alike, others in (clear, unclear), (unclear, clear):
-        for trained in alike:
-            model = linserve.train(trained, target="y")
-            for scored in alike:
-                np.testing.assert_allclose(predict(model, scored, tmp_path), y)
-            for scored in others:
-                error = refusal(predict, model, scored, tmp_path)
-                assert (error.code, "h:mm:ss" in error.message) == ("ambiguous_number", True)
+    for trained in clear:
+        model = linserve.train(trained, target="y")
+        for scored in clear:
+            np.testing.assert_allclose(predict(model, scored, tmp_path), y)
+        for scored in unclear:
+            error = refusal(predict, model, scored, tmp_path)
+            assert (error.code, "h:mm:ss" in error.message) == ("ambiguous_number", True)
+    for trained in unclear:
+        assert refusal(linserve.train, trained, target="y").code == "ambiguous_number"
+        model = linserve.train(trained, target="y", time_format="mm:ss")
+        for scored in (*clear, *unclear):
+            np.testing.assert_allclose(predict(model, scored, tmp_path), y)
+
+
+def test_a_model_that_guessed_hours_and_minutes_refuses_a_lap_time(tmp_path):
+    model = linserve.train(csv(["03:45", "04:10", "05:05"], [1, 2, 4]), target="y")
+    for scored in csv(["0:03:45"], [1]), {"x": [timedelta(seconds=225)]}, [{"x": "0:03:45"}]:
+        assert "set time_format to mm:ss" in refusal(predict, model, scored, tmp_path).message
 
 
 def test_times_of_day_may_gain_or_lose_their_seconds():

@@ -62,6 +62,10 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     date_format: Annotated[
         str | None, about("How dates are written, such as %d/%m/%Y.", default="found from the file")
     ] = None
+    time_format: Annotated[
+        tuple[str, ...],
+        about("Whether 03:45 is hh:mm or mm:ss, or lap=mm:ss for one column.", default="hh:mm where the file shows it"),
+    ] = ()
     century_start: Annotated[
         Annotated[int, Meta(ge=1000, le=2900)] | None,
         about("The earliest year that two digits may mean, such as 1930.", default="found from the file"),

@@ -28,6 +28,8 @@ class ReadingKeywords(TypedDict, total=False):
     """Whether rows of totals are skipped, or kept as data. Default: skip; when predicting, as in training."""
     date_format: str | None
     """How dates are written, such as %d/%m/%Y. Default: found from the file."""
+    time_format: str | Iterable[str] | None
+    """Whether 03:45 is hh:mm or mm:ss, or lap=mm:ss for one column. Default: hh:mm where the file shows it."""
     century_start: int | None
     """The earliest year that two digits may mean, such as 1930. Default: found from the file."""
     percent: Literal["fraction", "points"] | None

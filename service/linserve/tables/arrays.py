@@ -19,6 +19,7 @@ from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.data import Arrays
 from linserve.tables.extent import Extent, extent_of, merged, number_columns
+from linserve.tables.infer.sentinels import check_no_sentinels
 from linserve.tables.infer.usable import judged
 from linserve.tables.table import Expected, Place, Source, Table, type_given
 from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
@@ -117,20 +118,22 @@ class ArraySource(Struct, frozen=True):
             return self.general().read(required, optional, types=types, as_typed=as_typed, target=target)
         if not_numbers or not is_numeric(self.y):
             labels = self.general().read([Arrays.target], types=types, as_typed=as_typed, target=target)
-            return self._with_labels(labels, [*required, *optional])
-        return self._table([*required, *optional])
+            return self._with_labels(labels, [*required, *optional], types or {})
+        return self._table([*required, *optional], types or {})
 
-    def _with_labels(self, labels: Table, names: Sequence[str]) -> Table:
+    def _with_labels(self, labels: Table, names: Sequence[str], types: Mapping[str, Expected]) -> Table:
         """X is still read in place when y, such as the classes of a classifier, has to be typed."""
         codes = np.concatenate([block.cells([Arrays.target])[:, 0] for block in labels.blocks])
-        table = replace(self, y=codes)._table(names)
+        table = replace(self, y=codes)._table(names, types)
         columns = {name: labels.columns.get(name, column) for name, column in table.columns.items()}
         fingerprint = xxhash.xxh3_128_hexdigest((table.fingerprint + labels.fingerprint).encode())
         return replace(table, columns=columns, notes=labels.notes, fingerprint=fingerprint)
 
-    def _table(self, names: Sequence[str]) -> TypedTable:
+    def _table(self, names: Sequence[str], types: Mapping[str, Expected]) -> TypedTable:
         rows, step = len(self.y), limits.block_rows_in_memory(len(self.names))
         blocks = [_View(at, self.X[at : at + step], self.y[at : at + step], self.names) for at in range(0, rows, step)]
+        if len(blocks) > 1:
+            limits.reuse_block_memory()
         extent, fingerprint = self._measure()
         found = dict(zip(self.names, number_columns(self.names, extent), strict=True))
         columns = {name: found[name] for name in names}
@@ -139,6 +142,7 @@ class ArraySource(Struct, frozen=True):
             if math.isinf(column.low) or math.isinf(column.high):
                 raise self._infinite(column.name)
             columns[column.name] = judged(column, rows, False, partial(leading_cells, blocks))
+        check_no_sentinels(columns.values(), types, blocks)
         return TypedTable(rows, columns, blocks, (), self.reading, fingerprint, _place)
 
     def _measure(self) -> tuple[Extent, str]:

@@ -1,5 +1,7 @@
 """How much is read at a time, and how much is read at all."""
 
+from functools import cache
+
 from linserve.errors import TooLarge
 
 MIB = 2**20
@@ -37,6 +39,7 @@ def stretch_bytes(columns: int) -> int:
     return max(1, BLOCK_BYTES // 2) * min(1 + columns // 500, 8)
 
 
+@cache
 def reuse_block_memory() -> None:
     """glibc hands freed blocks back to the system, and pays to fault them in again, until it has freed a larger one."""
     bytes(30 * MIB)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from linserve.arrays import Vector
 from linserve.tables.arrays import STRIPE_CELLS, is_numeric
 from linserve.tables.convert.columns import for_hashing
+from linserve.tables.convert.dates import may_hold_digit_dates
 from linserve.tables.extent import extent_of, number_columns
 from linserve.tables.formats.frames import ColumnsPart, FramePart
 from linserve.tables.formats.parts import Chunk, ColumnRequest, Part
@@ -54,7 +55,7 @@ def _drained(first: list[Chunk], rest: Iterator[Chunk]) -> Iterator[Chunk]:
 
 
 def plain_columns(columns: Mapping[str, Any]) -> dict[str, NumericColumns]:
-    """Those of `columns` that qualify. An infinity or a long code is left for the survey, which knows what to say."""
+    """Those of `columns` that qualify. The survey must judge an infinity, a long code or a date such as 20240131."""
     arrays = {name: array for name, column in columns.items() if (array := _numbers(column)) is not None}
     if not (names := list(arrays)):
         return {}
@@ -78,4 +79,5 @@ def _measured(names: Sequence[str], arrays: Mapping[str, Any]) -> Iterator[Numer
     extent = extent_of(stripe.T)
     digests = map(xxhash.xxh3_128_digest, for_hashing(stripe, bool(extent.missing.any())))
     is_vast = np.maximum(-extent.low, extent.high) >= EXACT_INTEGERS
-    return compress(map(NumericColumns, number_columns(names, extent), stripe, digests), (~is_vast).tolist())
+    is_plain = ~(is_vast | (extent.whole & may_hold_digit_dates(extent.high)))
+    return compress(map(NumericColumns, number_columns(names, extent), stripe, digests), is_plain.tolist())

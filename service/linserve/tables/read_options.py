@@ -1,8 +1,10 @@
 """What a model's later tables inherit from the way its training table was read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
+
+from msgspec.structs import asdict
 
 from linserve.options import Reading
 from linserve.terms.names import fold
@@ -15,18 +17,19 @@ class InheritedReading(Reading, frozen=True, kw_only=True):
 
     The `usual` mark and format are not overrides: they apply only where a table does not show its own.
 
-    `usual_header` applies where it fits the model's columns, whose folded names are `usual_names`.
-    `is_legacy` says that the model is from a release that read a worksheet's cells as they are stored, 0.25 for
-    25%, and put every two-digit year in 1970 to 2069. Such a model's markers match a date only as it is spelled,
-    unless more are given, and `marks_dates` is then false.
+    `mentioned` holds the options that name columns, and `usual_header` applies where the file has one of those columns.
+    `has_model` says that the table is read for a trained model. `is_legacy` says that the model is from a release that
+    read a worksheet's cells as they are stored, 0.25 for 25%, and put every two-digit year in 1970 to 2069. Such a
+    model's markers match a date only as it is spelled, unless more are given, and `marks_dates` is then false.
     """
 
     usual_decimal: Literal[".", ","] | None = None
     usual_date_format: str | None = None
     usual_percent: Literal["points", "fraction"] | None = None
     usual_header: int | Literal["none"] | None = None
-    usual_names: frozenset[str] = frozenset()
     usual_totals: Literal["skip", "keep"] | None = None
+    mentioned: tuple[str, ...] = ()
+    has_model: bool = False
     is_legacy: bool = False
     marks_dates: bool = True
 
@@ -36,26 +39,35 @@ def inherited_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> Inh
 
     The separator, encoding and sheet belong to one file, and are found afresh.
     """
-    fields = {name: getattr(given, name) for name in Reading.__struct_fields__}
-    fields["missing_values"] = tuple(dict.fromkeys((*(trained.get("missing_values") or ()), *given.missing_values)))
+    fields = asdict(given)
+    own = {name: fields[name] for name in Reading.__struct_fields__}
+    own["missing_values"] = tuple(dict.fromkeys((*(trained.get("missing_values") or ()), *given.missing_values)))
+    own["time_format"] = (
+        *(entry for entry in trained.get("time_format") or () if entry not in given.time_format),
+        *given.time_format,
+    )
     return InheritedReading(
-        **fields,
+        **own,
         usual_decimal=trained.get("decimal"),
         usual_date_format=trained.get("date_format"),
         usual_percent=trained.get("percent"),
         usual_header=trained.get("header"),
-        usual_names=_column_names(trained) if trained.get("header") else frozenset(),
         usual_totals=trained.get("totals"),
+        mentioned=(*_mentioned(trained), *_mentioned(fields)),
+        has_model=bool(trained),
         # A card lists every option that its release had. An appended model may go back to an older one.
         is_legacy=bool(trained) and ("percent" not in trained or bool(trained.get("append"))),
         marks_dates=not trained or "percent" in trained or bool(given.missing_values),
     )
 
 
-def _column_names(trained: Mapping[str, Any]) -> frozenset[str]:
-    """The target, the terms, and the names within terms such as log(x):city."""
-    terms = [trained.get("target") or "", *(trained.get("features") or ())]
-    return frozenset(fold(name) for term in terms for name in (term, *re.split(r"[():*]|\^.*", term))) - {""}
+def _mentioned(options: Mapping[str, Any]) -> tuple[str, ...]:
+    return (options.get("target") or "", *(options.get("features") or ()), *(options.get("exclude") or ()))
+
+
+def names_in(mentioned: Iterable[str]) -> frozenset[str]:
+    """Each entry folded, and the names within it, as in a list or a term such as log(x):city."""
+    return frozenset(fold(name) for each in mentioned for name in (each, *re.split(r"[():*,]|\^[0-9]*", each))) - {""}
 
 
 def as_inherited(reading: Reading) -> InheritedReading:

@@ -20,6 +20,7 @@ from linserve.tables.convert.part_executor import LocalPartExecutor, PartExecuto
 from linserve.tables.convert.units import PERCENT
 from linserve.tables.formats.layout.last_row import check_no_sums
 from linserve.tables.formats.parts import ColumnRequest, Heading, Part
+from linserve.tables.formats.repeats import check_repeats
 from linserve.tables.infer.column_types import Roles, TypeInference
 from linserve.tables.infer.forms import ColumnForm, as_stored, forms_of
 from linserve.tables.infer.sentinels import check_no_sentinels
@@ -29,7 +30,6 @@ from linserve.tables.read_options import InheritedReading
 from linserve.tables.spool import Spool
 from linserve.tables.table import Expected, Place, Table, type_given
 from linserve.tables.typed import TypedTable, no_rows
-from linserve.terms.inputs import Input
 from linserve.terms.names import fold
 from linserve.terms.notes import Note
 
@@ -69,15 +69,15 @@ class HeadedSource(ABC):
         forms = self._forms(found, fixed)
         if not found.rows:
             raise no_rows(self.parts[0].label or "The table")
-        roles = Roles(set(required), set(as_typed), set(fixed), self.parts[0].header.unnamed, target)
+        roles = Roles(set(required), set(as_typed), set(fixed), self.parts[0].header, target)
         inference = TypeInference(found, executor, roles, self.markers, self.formats)
         typed = inference.columns(forms, plain)
         columns = {name: typed[name] for name in names}
-        # A fitted model has its markers already, and so has a column for which the user lists any.
-        unmarked = [c for c in columns.values() if inference.is_kept(c) and self.markers.of(c.name) is self.markers]
-        check_no_sentinels(
-            [c for c in unmarked if not isinstance(fixed.get(c.name), Input)], inference.blocks, executor
-        )
+        kept = {name: column for name, column in columns.items() if inference.is_kept(column)}
+        check_repeats(self.parts, kept, self.reading, training=not self.reading.has_model)
+        # A column for which the user lists any markers has them all.
+        unmarked = [column for name, column in kept.items() if self.markers.of(name) is self.markers]
+        check_no_sentinels(unmarked, fixed, inference.blocks, executor.map_blocks)
         notes = [*found.notes, *self._extra_columns(), *inference.notes]
         reading = self._resolved(found, forms)
         locate = partial(_locate, [chunk._replace(pieces={}) for chunk in found.chunks])
@@ -128,6 +128,7 @@ class HeadedSource(ABC):
             century_start=self.reading.century_start,
             percent=percent or ("points" if any(form.unit == PERCENT for form in forms.values()) else None),
             missing_values=self.reading.missing_values,
+            time_format=self.reading.time_format,
             totals=self.reading.totals or self.reading.usual_totals or ("skip" if has_totals else None),
             decimal=self.reading.decimal or (marks.pop() if len(marks) == 1 else None),
             date_format=self.reading.date_format or (ORDER_FORMATS[orders.pop()] if len(orders) == 1 else None),
@@ -144,6 +145,7 @@ class PartSource(HeadedSource):
 
     def surveyed(self, wanted: ColumnRequest, types: Mapping[str, Expected]) -> tuple[Survey, dict[str, ColumnForm]]:
         """The survey of a table to score, and how each of its columns is read."""
+        check_repeats(self.parts, wanted.names, self.reading, training=False)
         spool = self._spool(limits.MEMORY_BYTES // 4)
         found = survey(self.parts, self._with_types(wanted, types), self.markers, self.formats, spool)
         return found, self._forms(found, types)
@@ -151,7 +153,8 @@ class PartSource(HeadedSource):
     def _survey_parts(self, wanted: ColumnRequest) -> tuple[Survey, PartExecutor, Mapping[str, NumericColumns]]:
         spool, plain = self._spool(limits.MEMORY_BYTES), dict[str, NumericColumns]()
         chunks = None
-        if len(self.parts) == 1 and not self.markers.words and set(self.names).issuperset(wanted.names):
+        is_simple = len(self.parts) == 1 and not self.markers.words and not self.parts[0].header.copies
+        if is_simple and set(self.names).issuperset(wanted.names):
             plain, chunks = split_off_plain(self.parts[0], wanted)
         found = survey(self.parts, wanted.without(plain), self.markers, self.formats, spool, chunks)
         return found, LocalPartExecutor(found.by_part, spool), plain

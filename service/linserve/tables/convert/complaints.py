@@ -50,11 +50,12 @@ def _not_a_number(text: str, form: ColumnForm, way_out: str) -> tuple[str, str]:
     number = parse_number(text)
     if text.lower().lstrip("+-") in ("inf", "infinity") or (number and any(map(math.isinf, number.values.values()))):
         return f"but a number must be finite. {FIX}.", "not_finite"
-    if form.unclear_clock and re.match(TWO_FIELDS, text):
-        return "which may be hours and minutes, or minutes and seconds. Write it as h:mm:ss.", "ambiguous_number"
+    if form.time_format is None and re.match(TWO_FIELDS, text):
+        advice = "Set time_format to hh:mm or mm:ss, or write it as h:mm:ss."
+        return f"which may be hours and minutes, or minutes and seconds. {advice}", "ambiguous_number"
     if form.time_scale == "hours" and number and not number.digits:
         advice = (
-            "If those were minutes and seconds, write them as h:mm:ss and train again without like. "
+            "If those were minutes and seconds, train again without like, and set time_format to mm:ss. "
             "Otherwise leave out the seconds here."
         )
         return f"but the model learned times such as 03:45, as hours and minutes. {advice}", "ambiguous_number"

@@ -1,11 +1,12 @@
 """A column of texts read as dates, by the rules of `date_text`."""
 
 import re
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from linserve.arrays import Vector
+from linserve.arrays import Mask, Vector
 from linserve.errors import Invalid, quoted
 from linserve.tables.convert.date_text import (
     DATE_LIKE,
@@ -73,6 +74,19 @@ class Dates:
         self.by_order = {order: days[order] for order in ORDER_FORMATS if order in days}
 
 
+def may_hold_digit_dates(highest: Any) -> Any:
+    """A quick test of a column's highest number, or of an array of those, which spares most columns `is_digit_date`."""
+    return (highest > 19e6) & (highest < 1e8)
+
+
+@np.errstate(invalid="ignore")
+def is_digit_date(numbers: Vector) -> Mask:
+    """Which numbers read as dates such as 20240131: from 1900 to 2100, or in the year 9999 that means "never"."""
+    year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    is_year = ((year >= 1900) & (year <= 2100)) | (year == 9999)
+    return np.asarray(is_year & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day % 1 == 0))
+
+
 def check_date_format(date_format: str) -> None:
     try:
         _formatted(pl.Series(["1"]), date_format)
@@ -81,7 +95,7 @@ def check_date_format(date_format: str) -> None:
         sound = False
     if not sound:
         message = f"date_format cannot be {quoted(date_format)}. Write it like %d/%m/%Y or %m/%d/%y %H:%M."
-        raise Invalid(message, "invalid_option")
+        raise Invalid(message, "invalid_option", option="date_format")
 
 
 def _iso_format(text: str) -> str | None:

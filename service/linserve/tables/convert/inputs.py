@@ -45,15 +45,25 @@ class InputReader:
     """Surveys the whole table when made, so that a column is read one way throughout.
 
     With `average`, an unknown level becomes UNSEEN and is listed in `warnings`. With `faulty_rows`, a row of the
-    wrong length is a fault of its block, and not of the table.
+    wrong length is a fault of its block, and not of the table. A `labelled` table loses its totals, as in training.
     """
 
-    def __init__(self, source: PartSource, inputs: Sequence[Input], average: bool, faulty_rows: bool = False) -> None:
+    def __init__(
+        self,
+        source: PartSource,
+        inputs: Sequence[Input],
+        average: bool,
+        faulty_rows: bool = False,
+        *,
+        labelled: bool = False,
+    ) -> None:
         self._source, self._inputs, self._average = source, inputs, average
         # A row of bare separators is padding, unless the model can score it.
         empty_rows = bool(inputs) and all(column.imputed for column in inputs)
         names = [column.name for column in inputs]
-        self._wanted = ColumnRequest(names, predicting=True, empty_rows=empty_rows, faulty_rows=faulty_rows)
+        self._wanted = ColumnRequest(
+            names, predicting=True, keeps_totals=not labelled, empty_rows=empty_rows, faulty_rows=faulty_rows
+        )
         types = {column.name: column for column in inputs}
         self._survey, self._forms = source.surveyed(self._wanted, types)
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}

@@ -26,6 +26,7 @@ def figures(piece: Piece, form: ColumnForm, markers: Markers, formats: DateForma
     """The cells of a column of numbers or dates: NaN where missing, and infinite where refused."""
     if (cells := piece.typed(markers)) is not None:
         cells = _typed_figures(cells, piece, form)
+        cells = markers.cleared_dates(cells) if form.type == "date" else cells
         if piece.codes is None:
             return cells
     missing = markers.blank(piece.texts) | standard_markers(piece.texts)
@@ -116,8 +117,8 @@ def _numbers(texts: pl.Series, form: ColumnForm) -> Vector:
         return values
     own = [unit for unit in units.drop_nulls().unique() if same_unit(unit, form.unit)]
     sound = np.where(units.is_null(), (values == 0) | _takes_bare_numbers(form), units.is_in(own).fill_null(False))
-    if form.unclear_clock:
-        sound &= ~matches(texts, TWO_FIELDS)
+    if form.time_format != "hh:mm":
+        values = np.where(matches(texts, TWO_FIELDS), values / 60 if form.time_format else np.nan, values)
     if form.time_scale == "hours":
         sound &= ~(spellings.time & is_like_a_lap(values))
     if form.fraction:

@@ -85,10 +85,12 @@ def _needs_order(date: Date) -> bool:
 
 
 def _number(text: str, number: Number, form: ColumnForm) -> float:
-    if (form.decimal is None and _needs_mark(number)) or (form.unclear_clock and re.match(TWO_FIELDS, text)):
+    if form.decimal is None and _needs_mark(number):
         return math.nan
     mark = form.decimal or "."
     value = number.values.get(mark, math.nan)
+    if form.time_format != "hh:mm" and re.match(TWO_FIELDS, text):
+        value = value / 60 if form.time_format else math.nan
     if form.time_scale == "hours" and not number.digits and is_like_a_lap(np.array(value)):
         return math.nan
     if form.zero_groups and re.match(ZERO_GROUP, number.digits):

@@ -24,7 +24,7 @@ ISO_DURATION = re.compile(
 )
 # Every time matches this, which lets a column pass over other text quickly.
 TIME_LIKE = r"(?i)^(?:-?[0-9]+(?::[0-9][0-9]| days?,? | ?[ap]\.?m)|-?p(?:[0-9]+d)?t[0-9])"
-# Hours and minutes, unless the column also has race times such as 1:02:10.
+# `parse_time` takes these for hours and minutes. They may be minutes and seconds, as beside a race time of 1:02:10.
 TWO_FIELDS = r"^[0-9]+:[0-9][0-9]$"
 ONE_DIGIT_HOURS = r"^[0-9]:[0-9][0-9]:[0-9.,]+$"
 

@@ -23,10 +23,11 @@ from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.numbers import DECIMAL, DOUBTFUL, Mark
 from linserve.tables.formats.dialect import layout_of, records_of
 from linserve.tables.formats.header import reach
-from linserve.tables.formats.layout.body import Body, Grids
+from linserve.tables.formats.layout.body import Body
 from linserve.tables.formats.layout.footer import FOOTER_ROWS
-from linserve.tables.formats.layout.grid import Grid
+from linserve.tables.formats.layout.grid import Grid, Grids
 from linserve.tables.formats.parts import Chunk, ColumnRequest, Piece, Positions, columns_of, text_piece
+from linserve.tables.formats.repeats import with_copies
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.sources.stretches import Stretch, count_byte, stretches_of
 from linserve.tables.sources.text import Text
@@ -50,6 +51,7 @@ class DelimitedPart:
         self.header = layout.header
         self._separator_name = layout.separator.replace("\t", "tab")
         self._body = Body(layout.header, layout.sample, reading, "," if layout.separator == ";" else ".")
+        self.header = with_copies(self.header, self.frames)
 
     @property
     def notes(self) -> Sequence[Note]:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from linserve.tables.formats.parquet import ParquetPart
 from linserve.tables.formats.partitions import with_partitions
 from linserve.tables.formats.parts import Part
 from linserve.tables.formats.records import json_part, records_part
+from linserve.tables.formats.repeats import header_with_repeats, with_copies
 from linserve.tables.sources.content import Content, copied, open_file, spooled, unpacked
 from linserve.tables.sources.hive import dataset_files, partitions_of
 from linserve.tables.sources.s3_files import SCHEME, S3Object, objects_named
@@ -89,7 +91,8 @@ def _memory_part(data: Any) -> Part:
         return FramePart(data.collect() if isinstance(data, pl.LazyFrame) else data)
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         names, columns = _named_columns(data)
-        return ColumnsPart("", header_of(names, "The table"), columns)
+        part = ColumnsPart("", header_with_repeats(names, "The table"), columns)
+        return replace(part, header=with_copies(part.header, part.frames))
     return records_part(data.value if isinstance(data, Records) else data)
 
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from linserve.errors import Malformed
 from linserve.options import Reading
 from linserve.tables import limits
-from linserve.tables.formats.header import Header, Row, filled, header_of, numbered, reach
+from linserve.tables.formats.header import Header, Row, filled, numbered, reach
 from linserve.tables.formats.layout.columns import is_figure
 from linserve.tables.formats.layout.head import Head, find_header, head_of, head_rows
+from linserve.tables.formats.repeats import header_with_repeats
 from linserve.tables.formats.separator import checked, sniffed
 from linserve.tables.sources.stretches import stretches_of
 from linserve.tables.sources.text import Text
@@ -58,7 +59,7 @@ def layout_of(text: Text, reading: Reading) -> Layout:
     if head.header == "none":
         header = numbered(max(reach(row) for row in sample if len(row) == len(sample[0])), label)
     else:
-        header = header_of(head.names[: reach(head.names)], label)
+        header = header_with_repeats(head.names[: reach(head.names)], label)
     span = max(len(header.names), len(sample[0] if sample else head.names))
     limits.check_columns(label, span)
     return Layout(separator, head, header, span, records[head.body - 1][1] if head.body else 0, sample)

@@ -1,7 +1,7 @@
 """What a table's columns are called."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from linserve.errors import Invalid, quoted
@@ -16,15 +16,26 @@ PLACEHOLDER = re.compile(r"Unnamed: [0-9]+(?:\.[0-9]+)?|__index_level_[0-9]+__|"
 
 
 class Header(NamedTuple):
+    """A table's column names, which are distinct.
+
+    `repeats` maps each name that was numbered, such as area_2, to the earlier one that it repeated. Its `copies` repeat
+    that column's cells too.
+    """
+
     names: list[str]
     unnamed: frozenset[str] = frozenset()
+    repeats: Mapping[str, str] = {}
+    copies: frozenset[str] = frozenset()
+
+
+def trimmed_names(cells: Sequence[object]) -> list[str]:
+    return [str(cell).encode(errors="replace").decode().strip().strip("\ufeff\u200b") for cell in cells]
 
 
 def header_of(cells: Sequence[object], label: str) -> Header:
     """Trimmed, distinct names; a column without one is called column_N."""
     limits.check_columns(label, len(cells))
-    names = [str(cell).encode(errors="replace").decode().strip().strip("\ufeff\u200b") for cell in cells]
-    seen: set[str] = set()
+    names, seen = trimmed_names(cells), set[str]()
     for name in filter(None, names):
         if (folded := fold(name)) in seen:
             message = f"{label} has two columns called {quoted(name)} (case does not count). Rename or remove one."

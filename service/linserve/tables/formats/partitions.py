@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from linserve.tables.formats.header import Header, header_of
+from linserve.tables.formats.header import header_of
 from linserve.tables.formats.parts import NO_TEXT, Chunk, ColumnRequest, Part, Piece
 from linserve.terms.names import Names
 
@@ -27,7 +27,7 @@ class PartitionedPart:
         names = header_of(list(values), part.label).names
         self._part, self._values = part, dict(zip(names, values.values(), strict=True))
         self.label, self.notes, self.reading = part.label, part.notes, part.reading
-        self.header = Header([*part.header.names, *names], part.header.unnamed)
+        self.header = part.header._replace(names=[*part.header.names, *names])
 
     def chunks(self, wanted: ColumnRequest) -> Iterator[Chunk]:
         values = {name: self._values[name] for name in wanted.names if name in self._values}

@@ -75,8 +75,9 @@ class Chunk:
 class ColumnRequest(NamedTuple):
     """The columns to read, in a part's own spelling.
 
-    `verbatim` columns keep their text, and `numbers` and `dates` are known to hold those. When `predicting`, a totals
-    row is a row like any other. `empty_rows` keeps rows of bare separators, and `faulty_rows` those of a wrong length.
+    `verbatim` columns keep their text, and `numbers` and `dates` are known to hold those. With `keeps_totals`, totals
+    are skipped only if the options or the model say so. `empty_rows` keeps rows of bare separators, and `faulty_rows`
+    those of a wrong length.
     A worksheet gives its `stored` columns without their number formats: 0.25 for 25%, and a time as a date.
     """
 
@@ -86,6 +87,7 @@ class ColumnRequest(NamedTuple):
     dates: Collection[str] = ()
     digits_may_be_dates: bool = False
     predicting: bool = False
+    keeps_totals: bool = False
     empty_rows: bool = False
     faulty_rows: bool = False
     stored: Collection[str] = ()

@@ -21,7 +21,7 @@ def checked(separator: str) -> str:
     separator = SEPARATOR_WORDS.get(separator.lower(), separator)
     if len(separator) != 1 or not separator.isascii() or separator.isalnum() or separator in '"\r\n':
         message = f"separator cannot be {quoted(separator)}. It takes one punctuation mark, 'tab' or 'space'."
-        raise Invalid(message, "invalid_option")
+        raise Invalid(message, "invalid_option", option="separator")
     return separator
 
 

@@ -19,6 +19,7 @@ from linserve.tables.convert.markers import Markers
 from linserve.tables.convert.part_executor import PartExecutor
 from linserve.tables.convert.units import SECONDS
 from linserve.tables.extent import merged
+from linserve.tables.formats.header import Header
 from linserve.tables.infer.categories import Levels, boolean_levels, levels_of
 from linserve.tables.infer.counters import find_counters
 from linserve.tables.infer.forms import ColumnForm
@@ -37,7 +38,7 @@ class Roles(NamedTuple):
     required: Collection[str]
     as_typed: Collection[str]
     fixed: Collection[str]
-    unnamed: Collection[str]
+    header: Header
     target: str | None
 
 
@@ -99,6 +100,8 @@ class TypeInference:
     def _rule(self, name: str, form: ColumnForm, texts: Counter[str] | None) -> Rule | Column:
         """How the column is read; or, when it is not, the column as left out."""
         optional, as_typed = name not in self._roles.required, name in self._roles.as_typed
+        if optional and name in self._roles.header.copies:
+            return _unread(name, f"it is a copy of {quoted(self._roles.header.repeats[name])}, under the same name")
         if optional and self._found.profiles[name].counts["nested"]:
             return _unread(name, "it holds lists or objects, not single values")
         if form.type != "category" or form.identifier:
@@ -119,13 +122,14 @@ class TypeInference:
         return Rule(form, found, name in self._roles.fixed)
 
     def _column(self, name: str, rule: Rule, parts: Sequence[ConvertedColumn | Invalid]) -> Column:
-        optional, unnamed = name not in self._roles.required, name in self._roles.unnamed
+        optional, unnamed = name not in self._roles.required, name in self._roles.header.unnamed
         outcomes = []
         for part in parts:
             if isinstance(part, Invalid):
                 if optional and (unnamed or names_an_identifier(name)):
                     return _unread(name, "it looks like an identifier")
-                if optional and rule.form.unit == SECONDS and self._found.profiles[name].counts["time"]:
+                has_times = rule.form.unit == SECONDS and self._found.profiles[name].counts["time"]
+                if optional and has_times and part.code != "ambiguous_number":
                     return _unread(name, f"not all of its times can be read. {part.message.removesuffix('.')}")
                 raise part
             outcomes.append(part)
@@ -137,7 +141,7 @@ class TypeInference:
     def _judged(self, column: Column, digest: bytes) -> Column:
         """A column that is kept also joins the fingerprint."""
         name = column.name
-        column = judged(column, self._found.rows, name in self._roles.unnamed, self._leading_cells)
+        column = judged(column, self._found.rows, name in self._roles.header.unnamed, self._leading_cells)
         if self.is_kept(column):
             kind = "\0".join((column.type, *column.levels)).encode()
             self._digests[fold(name)] = xxhash.xxh3_128_digest(kind + digest)
@@ -170,7 +174,8 @@ class TypeInference:
         if form.fraction:
             found.append(("unit_removed", "was read as fractions, so that 25% is 0.25"))
         elif form.unit == SECONDS and counts["time"]:
-            found.append(("unit_removed", "was read as times, and counts seconds, so that 09:30 is 34,200"))
+            example = "03:45 is 225" if form.time_format == "mm:ss" else "09:30 is 34,200"
+            found.append(("unit_removed", f"was read as times, and counts seconds, so that {example}"))
         elif form.unit:
             found.append(("unit_removed", f"was read as numbers in {quoted(form.unit)}"))
         if form.type == "number" and counts["either"] and (form.decimal == "," or counts["either_comma"]):

@@ -13,6 +13,7 @@ from linserve.tables.convert.date_text import ORDER_FORMATS, Order, order_of
 from linserve.tables.convert.number_text import POINT_CURRENCIES
 from linserve.tables.convert.times import parse_time
 from linserve.tables.convert.units import PERCENT, SECONDS, same_unit
+from linserve.tables.infer.clocks import TimeFormat, given_time_format, shows_hours
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.type_rules import is_boolean, type_of
 from linserve.tables.read_options import InheritedReading
@@ -30,8 +31,8 @@ class ColumnForm(Struct, frozen=True):
     then refused. `assumed` says that some cell needed a mark or an order, and that it came from the training table.
 
     Every number but a zero has the `unit`, unless that is a currency. A `fraction` is a percentage read as 0.25. With
-    `zero_groups`, 0,750 is 750. With `unclear_clock`, 59:30 may be hours or minutes, and is refused. An `identifier` is
-    hashed. Where the `time_scale` is hours, a time such as 0:03:45 is refused, since training may have had it as 03:45.
+    `zero_groups`, 0,750 is 750. An `identifier` is hashed. Without a `time_format`, 03:45 is refused. Where the
+    `time_scale` is hours, a time such as 0:03:45 is refused, since training may have had it as 03:45.
     """
 
     type: InputType
@@ -43,7 +44,7 @@ class ColumnForm(Struct, frozen=True):
     assumed: bool = False
     fraction: bool = False
     zero_groups: bool = False
-    unclear_clock: bool = False
+    time_format: TimeFormat | None = "hh:mm"
     identifier: bool = False
     time_scale: TimeScale | None = None
 
@@ -56,7 +57,7 @@ def forms_of(
 ) -> dict[str, ColumnForm]:
     """A column's own cells decide first, then the other columns, then what is usual for this model."""
     inputs = {name: column for name, column in expected.items() if isinstance(column, Input)}
-    types = {name: type_given(expected.get(name)) or type_of(profile) for name, profile in profiles.items()}
+    types = {name: type_given(expected.get(name)) or type_of(name, profile) for name, profile in profiles.items()}
     marks = {name: _own_mark(profiles[name], inputs.get(name)) for name in types if types[name] == "number"}
     orders = {name: _own_order(profiles[name]) for name in types if types[name] == "date"}
     table_mark, usual_mark = _agreed(marks.values(), reading.usual_decimal)
@@ -65,7 +66,7 @@ def forms_of(
     for name, profile in profiles.items():
         if name in marks:
             mark = reading.decimal or marks[name] or table_mark or _likely_mark(profile, separators)
-            form = _number_form(profile, mark, inputs.get(name), reading)
+            form = _number_form(name, profile, mark, inputs.get(name), reading)
             assumed = usual_mark and not reading.decimal and profile.counts["either"] > 0
             forms[name] = replace(form, assumed=True) if assumed else form
         elif name in orders:
@@ -109,7 +110,9 @@ def _agreed(by_column: Iterable[Choice | None], usual: Choice | None) -> tuple[C
     return (shown.pop() if len(shown) == 1 else None, False) if shown else (usual, usual is not None)
 
 
-def _number_form(profile: Profile, mark: Mark | None, fitted: Input | None, reading: InheritedReading) -> ColumnForm:
+def _number_form(
+    name: str, profile: Profile, mark: Mark | None, fitted: Input | None, reading: InheritedReading
+) -> ColumnForm:
     counts, unit = profile.counts, profile.unit
     percent = reading.percent or ("fraction" if reading.usual_percent == "fraction" else None)
     if fitted is not None and unit is not None:
@@ -120,24 +123,34 @@ def _number_form(profile: Profile, mark: Mark | None, fitted: Input | None, read
             unit = fitted.unit
     other_mark = "zero_group_comma" if mark == "." else "zero_group_point"
     grouped = bool(counts["either"] or (fitted and fitted.decimal))
-    time_scale = fitted.time_scale if fitted else _time_scale(counts)
+    time_format, time_scale = _times(name, counts, fitted, reading)
     return ColumnForm(
         "number",
         mark,
         unit,
         fraction=unit == PERCENT and percent == "fraction" and not (fitted and fitted.unit),
         zero_groups=mark is not None and counts[other_mark] > 0 and grouped,
-        unclear_clock=counts["two_fields"] > 0 and (counts["one_digit_hours"] > 0 or time_scale == "minutes"),
+        time_format=time_format,
         time_scale=time_scale,
     )
 
 
-def _time_scale(counts: Counter[str]) -> TimeScale | None:
-    """A worksheet's 3 minutes and 45 seconds are 03:45 in its CSV export, so a model notes which kind it learned."""
-    times = counts["time"] + counts["duration"]
-    if counts["two_fields"]:
-        return "hours" if counts["two_fields"] == times else None
-    return "minutes" if 2 * counts["under_an_hour"] > times else None
+def _times(
+    name: str, counts: Counter[str], fitted: Input | None, reading: InheritedReading
+) -> tuple[TimeFormat | None, TimeScale | None]:
+    """How 03:45 is read, and the scale by which a model knows a later table that spells its times another way.
+
+    A worksheet's 3 minutes and 45 seconds are 03:45 in its CSV export.
+    """
+    given, times = given_time_format(name, reading.time_format), counts["time"] + counts["duration"]
+    scale: TimeScale | None = "minutes" if 2 * counts["under_an_hour"] > times else None
+    if not counts["two_fields"]:
+        return "hh:mm", fitted.time_scale if fitted else scale
+    if given:
+        return given, "minutes" if given == "mm:ss" else None
+    scale = fitted.time_scale if fitted else "hours" if counts["two_fields"] == times else None
+    is_clear = not counts["one_digit_hours"] and scale != "minutes" and (reading.has_model or shows_hours(name, counts))
+    return "hh:mm" if is_clear else None, scale
 
 
 def _own_mark(profile: Profile, fitted: Input | None) -> Mark | None:

@@ -17,9 +17,11 @@ class Profile:
 
     - number (with no unit), dressed (a number with a unit), date, word, nested, declared (a frame's category);
     - among numbers: padded (a leading zero), and point, comma or either, by the decimal mark they can have.
-      either_comma counts the likes of 1,234, and zero_group_comma and zero_group_point those of 0,750 and 0.750;
-    - among dressed numbers: duration (typed as one) and time (text), with two_fields and one_digit_hours.
-      under_an_hour counts both;
+      either_comma counts the likes of 1,234, and zero_group_comma and zero_group_point those of 0,750 and 0.750.
+      A digit_date is one such as 20240131;
+    - among dressed numbers: duration (typed as one) and time (text), of which some are
+      under_an_hour. Some texts have two_fields or one_digit_hours, or are before_six, afternoon, past_midnight or
+      off_five_minutes;
     - among dates: day, month and year, by what can come first, and unordered when that matters.
 
     `units` counts the numbers that have each unit. `texts` counts each text, until there are too many.

@@ -13,7 +13,7 @@ import polars as pl
 from linserve.tables import limits
 from linserve.tables.convert.century import years_of
 from linserve.tables.convert.date_text import ORDER_FORMATS, DateFormats
-from linserve.tables.convert.dates import Dates
+from linserve.tables.convert.dates import Dates, is_digit_date, may_hold_digit_dates
 from linserve.tables.convert.markers import Markers, standard_markers
 from linserve.tables.convert.number_text import ZERO_GROUP
 from linserve.tables.convert.numbers import Spellings, matches
@@ -36,6 +36,8 @@ def add_piece(profile: Profile, piece: Piece, markers: Markers, formats: DateFor
             profile.counts["under_an_hour"] += int(np.count_nonzero(np.abs(values) < HOUR))
         else:
             profile.counts["date" if piece.kind == "date" else "number"] += present
+        if piece.kind == "number" and may_hold_digit_dates(np.fmax.reduce(values[:VARIETY])):
+            profile.counts["digit_date"] += int(np.count_nonzero(is_digit_date(values)))
         if piece.kind in ("point", "comma"):
             profile.counts[piece.kind] += present
         if len(profile.numbers) < VARIETY and piece.kind != "date":
@@ -108,7 +110,12 @@ def _add_numbers(profile: Profile, texts: pl.Series, spellings: Spellings, weigh
     if spellings.time.any():
         two_fields, one_digit_hours = matches(texts, TWO_FIELDS), matches(texts, ONE_DIGIT_HOURS)
         _count(profile, weights, time=spellings.time, two_fields=two_fields, one_digit_hours=one_digit_hours)
-        _count(profile, weights, under_an_hour=spellings.time & (np.abs(spellings.values(".")) < HOUR))
+        hours = np.where(spellings.time, np.abs(spellings.values(".")) / HOUR, np.nan)
+        _count(profile, weights, under_an_hour=hours < 1, before_six=hours < 6)
+        _count(profile, weights, afternoon=hours >= 12, past_midnight=hours > 24)
+        _count(profile, weights, off_five_minutes=two_fields & ~matches(texts, "[05]$"))
+    if (eight_digits := spellings.has("^[0-9]{8}$") & ~dressed).any():
+        _count(profile, weights, digit_date=eight_digits & is_digit_date(spellings.values(".")))
     profile.merge(Profile(numbers=set(texts.filter(number).head(VARIETY))))
 
 

@@ -8,6 +8,7 @@ from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.number_text import parse_number
 from linserve.tables.convert.units import ORDINAL, is_measure, same_unit, unit_key
 from linserve.tables.infer.profile import VARIETY, Profile
+from linserve.tables.infer.usable import names_an_identifier
 from linserve.terms.inputs import InputType
 from linserve.terms.levels import BOOLEAN_LEVELS
 
@@ -15,10 +16,12 @@ from linserve.terms.levels import BOOLEAN_LEVELS
 FEW = 12
 # So many words can be ways to say "missing".
 STRAY_WORDS = 3
+# One number in 27 of that size reads as a date such as 20240131, so chance seldom gives this many.
+FEWEST_DIGIT_DATES = 4
 PERIOD = r"[0-9]{4}(-? ?[qm][0-9]+)?"
 
 
-def type_of(profile: Profile) -> InputType:
+def type_of(name: str, profile: Profile) -> InputType:
     counts = profile.counts
     numbers = counts["number"] + profile.cells_in_unit
     figures = max(numbers, counts["date"])
@@ -27,6 +30,8 @@ def type_of(profile: Profile) -> InputType:
         return "category"
     if counts["date"] > numbers:
         return "date" if figures >= others and not _only_resembles_dates(profile) else "category"
+    if counts["digit_date"] >= max(FEWEST_DIGIT_DATES, 0.8 * (figures + others)) and len(profile.numbers) > 2:
+        return "number" if names_an_identifier(name) else "date"
     if counts["padded"] and not (counts["point"] or counts["comma"] or counts["either"]):
         return "category"
     if (counts["dressed"] or others) and _holds_labels(profile, others):

@@ -32,7 +32,9 @@ def judged(column: Column, rows: int, unnamed: bool, sample: Callable[[str], Vec
 
 
 def names_an_identifier(name: str) -> bool:
-    return _last_word(name) in IDENTIFIER_WORDS or name.endswith(IDENTIFIER_ENDINGS)
+    """A second column called id goes by id_2."""
+    stem = re.sub(r"_[0-9]+$", "", name)
+    return _last_word(stem) in IDENTIFIER_WORDS or stem.endswith(IDENTIFIER_ENDINGS)
 
 
 def _reason(column: Column, present: int, unnamed: bool, sample: Callable[[str], Vector]) -> str | None:

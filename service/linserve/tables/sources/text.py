@@ -110,7 +110,7 @@ def _declared(content: Content, encoding: str) -> Text:
             stream.readline(SAMPLE_BYTES)
     except (LookupError, ValueError):
         message = f"{content.label} cannot be read with encoding {quoted(encoding)}. Try utf-8, cp1252 or gbk."
-        raise Invalid(message, "invalid_option") from None
+        raise Invalid(message, "invalid_option", option="encoding") from None
     return text
 
 

@@ -21,11 +21,12 @@ from linserve.tables.formats.excel.merged import Merges
 from linserve.tables.formats.excel.xls import XlsFile
 from linserve.tables.formats.excel.xlsx import XlsxFile
 from linserve.tables.formats.frames import pieces_of_series
-from linserve.tables.formats.header import header_of, numbered
-from linserve.tables.formats.layout.body import Body, Grids
-from linserve.tables.formats.layout.grid import Grid
+from linserve.tables.formats.header import numbered
+from linserve.tables.formats.layout.body import Body
+from linserve.tables.formats.layout.grid import Grid, Grids
 from linserve.tables.formats.layout.head import find_header, head_of, head_rows
 from linserve.tables.formats.parts import Chunk, ColumnRequest, Positions
+from linserve.tables.formats.repeats import header_with_repeats, with_copies
 from linserve.tables.sources.content import Content
 from linserve.tables.typed import no_rows
 from linserve.terms.names import Names
@@ -70,9 +71,10 @@ class SheetPart:
         if head.header == "none":
             self.header = numbered(len(self._kept), self.label)
         else:
-            self.header = header_of([names[j] for j in self._kept], self.label)
+            self.header = header_with_repeats([names[j] for j in self._kept], self.label)
         self._stored, self._as_shown, self._merges = body, shown, merges
         self._body = Body(self.header, [[row[j] for j in self._kept] for row in rows[head.body :]], reading)
+        self.header = with_copies(self.header, self.frames)
         self.reading = Reading(sheet=self._sheet, header=head.header)
         self.notes = head.notes
         if reading.sheet is None and len(sheets := self._book.sheet_names) > 1:
@@ -116,7 +118,7 @@ class SheetPart:
         by_number = {str(number): name for number, name in enumerate(names, 1)}
         if (name := Names(names).get(choice) or by_number.get(choice)) is None:
             message = f"{self.label} has no sheet {quoted(choice)}. {suggestion(choice, names)}"
-            raise Invalid(message, "invalid_option")
+            raise Invalid(message, "invalid_option", option="sheet")
         return name
 
     def _load_sheet(self, **options: Any) -> Any:

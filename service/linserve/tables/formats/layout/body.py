@@ -1,33 +1,27 @@
 """The rows of data in a grid of cells: what is left without empty rows, repeated headers, footnotes and totals."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import chain
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from linserve.errors import quoted
 from linserve.options import Reading
 from linserve.tables.formats.header import Header, Row
 from linserve.tables.formats.layout.columns import Columns
 from linserve.tables.formats.layout.footer import FOOTER_ROWS, Line, footer_start, is_full
-from linserve.tables.formats.layout.grid import Grid, chunks_of, without_empty_rows
-from linserve.tables.formats.layout.ledger import has_total_label, ledger_of
-from linserve.tables.formats.layout.sums import total_rows
+from linserve.tables.formats.layout.grid import Grid, Grids, chunks_of, without_empty_rows
+from linserve.tables.formats.layout.totals import TotalsSearch
 from linserve.tables.formats.parts import Chunk, ColumnRequest, Piece, columns_of
 from linserve.tables.read_options import as_inherited
 from linserve.terms.inputs import Mark
 from linserve.terms.notes import Note
 
-# A table up to this size is always searched for totals. A longer one is read again for that, once it shows a label.
-REPORT_ROWS = 5000
-REPORT_CELLS = 1_000_000
-LISTED_ROWS = 5
+# A repeated header is known by its first names.
+COMPARED_NAMES = 5
 
-Grids = Generator[Grid, None, None]
 Converter = Callable[[Mapping[str, pl.Series]], Mapping[str, Piece]]
 
 
@@ -35,10 +29,10 @@ class Body:
     """`sample` holds the first rows under the header. `mark` is the likelier decimal mark."""
 
     def __init__(self, header: Header, sample: Sequence[Row], reading: Reading, mark: Mark = ".") -> None:
-        self._header, self._names, self._mark = header, header.names, reading.decimal or mark
+        self._header, self._names = header, header.names
         self._columns = Columns(sample, len(self._names), reading.missing_values)
         self._totals = reading.totals or as_inherited(reading).usual_totals
-        self._total_lines: NDArray[np.intp] | None = None
+        self._search = TotalsSearch(self._columns, len(self._names), reading, reading.decimal or mark)
 
     def chunks(self, read: Callable[[], Grids], wanted: ColumnRequest, convert: Converter) -> Iterator[Chunk]:
         """`read` gives every row under the header, as often as it is called."""
@@ -67,18 +61,18 @@ class Body:
                         raise grid.faults[min(grid.faults)]
                     yield grid
 
-        if self._totals == "keep" or (wanted.predicting and self._totals is None):
+        if self._totals == "keep" or (wanted.keeps_totals and self._totals is None):
             return rows()
 
         def without_totals() -> Iterator[Grid]:
             with closing(rows()) as grids:
-                yield from self._without_totals(map(with_pieces, grids), rows)
+                yield from self._search.without_totals(map(with_pieces, grids), rows)
 
         return without_totals()
 
     def _without_headers(self, grid: Grid) -> Grid:
         """Files that were joined, and printed pages, repeat the header."""
-        named = [j for j, name in enumerate(self._names[:LISTED_ROWS]) if name not in self._header.unnamed]
+        named = [j for j, name in enumerate(self._names[:COMPARED_NAMES]) if name not in self._header.unnamed]
         is_header = None
         for j in named if len(named) > 1 else ():
             series = grid.frame.to_series(j).alias("")
@@ -130,43 +124,3 @@ class Body:
             if len(found) > FOOTER_ROWS or is_full(line, self._columns):
                 break
         return [number for number, _ in found], [line for _, line in found]
-
-    def _without_totals(self, grids: Iterator[Grid], again: Callable[[], Grids]) -> Iterator[Grid]:
-        held, room = deque[Grid](), min(REPORT_ROWS, REPORT_CELLS // len(self._names))
-        while room >= 0 and (grid := next(grids, None)) is not None:
-            held.append(grid)
-            room -= grid.frame.height
-        if room >= 0:
-            self._find_totals(held)
-        is_noted = False
-        for grid in chain((held.popleft() for _ in range(len(held))), grids):
-            if self._total_lines is None and (
-                self._totals == "skip" or has_total_label(grid.frame, grid.pieces, self._columns)
-            ):
-                self._find_totals(again())
-            lines = self._total_lines
-            if lines is not None and len(lines) and (at := np.isin(grid.positions.numbers, lines)).any():
-                yield grid.without(at, *([] if is_noted else [_totals_note(grid, lines)]))
-                is_noted = True
-            else:
-                yield grid
-
-    def _find_totals(self, grids: Iterable[Grid]) -> None:
-        if self._total_lines is not None:
-            return
-        blocks = ((g.frame, np.asarray(g.positions.numbers)) for g in map(without_empty_rows, grids) if g.frame.height)
-        if (first := next(blocks, None)) is None:
-            self._total_lines = np.empty(0, np.intp)
-            return
-        ledger, lines = ledger_of(chain([first], blocks), self._columns, self._mark)
-        self._total_lines = lines[total_rows(ledger, self._totals == "skip")]
-
-
-def _totals_note(grid: Grid, lines: NDArray[np.intp]) -> Note:
-    place = grid.positions._replace(numbers=lines).place(0).text
-    if len(lines) == 1:
-        return Note("total_row_skipped", f"{place} was skipped as a row of totals. If it is data, set totals to keep.")
-    others = ", ".join(map(str, lines[1:LISTED_ROWS]))
-    more = f" and {len(lines) - LISTED_ROWS:,} more" if len(lines) > LISTED_ROWS else ""
-    message = f"{place}, {others}{more} were skipped as rows of totals. If they are data, set totals to keep."
-    return Note("total_row_skipped", message)

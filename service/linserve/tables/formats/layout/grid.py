@@ -1,6 +1,6 @@
 """A block of a delimited file's or a worksheet's rows, and the chunks that such blocks become."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -37,6 +37,9 @@ class Grid(NamedTuple):
             self.first_gap,
             (*self.notes, *notes),
         )
+
+
+Grids = Generator[Grid, None, None]
 
 
 def without_empty_rows(grid: Grid) -> Grid:

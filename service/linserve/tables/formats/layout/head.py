@@ -11,7 +11,7 @@ from linserve.options import Reading
 from linserve.tables import limits
 from linserve.tables.formats.header import Row, filled, reach
 from linserve.tables.formats.layout.columns import Columns, is_figure
-from linserve.tables.read_options import as_inherited
+from linserve.tables.read_options import as_inherited, names_in
 from linserve.tables.typed import no_rows
 from linserve.terms.names import fold
 from linserve.terms.notes import Note
@@ -54,7 +54,7 @@ def head_of(rows: Sequence[Row], numbers: Sequence[int], reading: Reading, label
         at = numbers.index(choice)
     else:
         message = f"header is {choice:,}, but {label} has no names in that row. Rows count from 1, blank ones too."
-        raise Invalid(message, "invalid_option")
+        raise Invalid(message, "invalid_option", option="header")
     top = at - 1 if choice is None and at and _needs_row_above(rows[at - 1], rows[at]) else at
     names = list(rows[at]) if top == at else _joined(rows[top], rows[at], lower_first=not _repeats(rows[at]))
     below = [index for index in range(at + 1, len(rows)) if filled(rows[index])]
@@ -104,10 +104,12 @@ def _as_in_training(
 ) -> int | Literal["none"] | None:
     """The `header` that training was given, unless this file names the model's columns in another row."""
     inherited = as_inherited(reading)
-    usual, names = inherited.usual_header, inherited.usual_names
+    if (usual := inherited.usual_header) is None:
+        return None
+    names = names_in(inherited.mentioned)
     if usual == "none":
         return usual if names.isdisjoint(map(fold, rows[found])) else None
-    is_there = usual is not None and usual in numbers and not names.isdisjoint(map(fold, rows[numbers.index(usual)]))
+    is_there = usual in numbers and not names.isdisjoint(map(fold, rows[numbers.index(usual)]))
     return usual if is_there else None
 
 

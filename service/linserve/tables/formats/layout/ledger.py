@@ -9,16 +9,17 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Vector
 from linserve.tables.convert.numbers import Spellings
+from linserve.tables.formats.layout.agreement import Ledger
 from linserve.tables.formats.layout.columns import Columns
-from linserve.tables.formats.layout.labels import ANY_TOTAL, STATISTIC, TOTAL
-from linserve.tables.formats.layout.sums import Ledger
+from linserve.tables.formats.layout.labels import ANY_LABEL, STATISTIC, TOTAL
 from linserve.tables.formats.parts import Piece
 from linserve.terms.inputs import Mark
 
 LEADING_COLUMNS = 16
 # Past these rows, those without a label are kept only as sums.
 SINGLE_ROWS = 20_000
-LABEL = f"{ANY_TOTAL}|{STATISTIC.removeprefix('(?i)')}"
+# A search for groups needs every row, and gets as many as a worksheet can have.
+MOST_SINGLE_ROWS = 2**20
 
 
 def has_total_label(frame: pl.DataFrame, pieces: Mapping[str, Piece], columns: Columns) -> bool:
@@ -32,26 +33,28 @@ def has_total_label(frame: pl.DataFrame, pieces: Mapping[str, Piece], columns: C
 
 
 def ledger_of(
-    blocks: Iterable[tuple[pl.DataFrame, NDArray[np.intp]]], columns: Columns, usual_mark: Mark
+    blocks: Iterable[tuple[pl.DataFrame, NDArray[np.intp]]], columns: Columns, usual_mark: Mark, every_row: bool
 ) -> tuple[Ledger, NDArray[np.intp]]:
     """The ledger, and the line of each entry. `blocks` are frames with the lines of their rows."""
-    parts, seen = [], 0
+    chosen = columns.amounts[:LEADING_COLUMNS]
+    parts = [(np.zeros((0, len(chosen)), order="F"), np.zeros(0, np.intp), np.zeros(0, object), np.zeros(0, np.intp))]
+    room = MOST_SINGLE_ROWS if every_row else SINGLE_ROWS
     for frame, lines in blocks:
-        amounts = np.zeros((frame.height, len(chosen := columns.amounts[:LEADING_COLUMNS])), order="F")
+        amounts = np.zeros((frame.height, len(chosen)), order="F")
         for index, j in enumerate(chosen):
             amounts[:, index] = _amounts(frame.to_series(j), usual_mark)
         amounts[~(np.abs(amounts) < 1e100)] = 0
         labels = np.full(frame.height, "", object)
         for series in reversed(_label_columns(frame, columns).values()):
-            if (is_label := series.str.contains(LABEL)).any():
+            if (is_label := series.str.contains(ANY_LABEL)).any():
                 at = is_label.arg_true()
                 labels[at.to_numpy()] = series.gather(at).to_list()
         is_single = labels != ""
-        is_single[: max(0, SINGLE_ROWS - seen)] = is_single[-1] = True
+        is_single[: max(0, room)] = is_single[-1] = True
         starts = np.flatnonzero(is_single | np.roll(is_single, 1))
         sums = amounts if len(starts) == len(amounts) else np.add.reduceat(amounts, starts)
         parts.append((sums, np.diff(starts, append=frame.height), labels[starts], lines[starts]))
-        seen += frame.height
+        room -= frame.height
     amounts, rows, labels, lines = map(np.concatenate, zip(*parts, strict=True))
     return Ledger(amounts, rows, labels), lines
 

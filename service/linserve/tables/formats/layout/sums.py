@@ -1,99 +1,62 @@
-"""Which rows add up other rows. Arrays in, a mask out.
-
-Evidence is counted in the significant digits to which a row agrees with a sum, over all its columns. A row labelled
-as a total needs few of them, and an unlabelled one more than chance could give.
-"""
-
-import re
-from typing import NamedTuple
+"""Which rows are totals or averages of other rows. Arrays in, a mask out."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve.arrays import Mask, Matrix, Vector
+from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.tables.formats.layout.agreement import (
+    ADDENDS,
+    LABELLED_DIGITS,
+    LARGEST_SHARE,
+    TOLERANCE,
+    UNLABELLED_DIGITS,
+    Ledger,
+    digits_agreeing,
+    matching,
+    spacing_of,
+)
+from linserve.tables.formats.layout.groups import labelled_averages, unlabelled_groups
 from linserve.tables.formats.layout.labels import ANY_TOTAL, BARE_TOTAL, STATISTIC
 
-LABELLED_DIGITS = 2
-UNLABELLED_DIGITS = 6
-# A total is often worked out before its terms are rounded.
-TOLERANCE = 0.005
-# With fewer terms than this, agreeing in one column may be chance.
-ADDENDS = 5
-# One term that is nearly the whole of an unlabelled sum is more likely a repeated outlier.
-LARGEST_SHARE = 0.95
-# An outer total may span this many inner ones, and a group without a label this many rows.
+# An outer total may span this many inner ones.
 INNER_TOTALS = 64
-GROUP_ROWS = 500
-SCALES = 10.0 ** np.arange(7)
+# So many groups with a total each, and so many digits, are no chance even if the groups after them have none.
+DOUBTFUL_GROUPS, DOUBTFUL_DIGITS = 3, 15
 
 
-class Ledger(NamedTuple):
-    """A table's amounts, with 0 for a gap. An entry is one row, or the sum of several `rows` that cannot be totals.
+def total_rows(ledger: Ledger, is_told: bool) -> tuple[Mask, Indices]:
+    """The rows to skip, and those that show totals in only a part of the table, which the user must settle.
 
-    `labels` holds the cell that may name a row as a total or a statistic, or "".
+    `is_told` says that the table is known to have totals, so that neither those nor a last row of sums is in doubt.
     """
-
-    amounts: Matrix
-    rows: NDArray[np.intp]
-    labels: NDArray[np.object_]
-
-
-def total_rows(ledger: Ledger, is_told: bool) -> Mask:
-    """`is_told` says that the table is known to have totals, so that a last row of sums needs no more evidence."""
-    found = np.zeros(len(ledger.rows), bool)
+    found, doubtful = np.zeros(len(ledger.rows), bool), np.empty(0, np.intp)
     if any(ledger.labels):
-        found = _labelled(ledger)
-        found |= _closing(ledger, found)
-    elif not _has_outsized_row(ledger):
-        return found
+        found = labelled_averages(ledger)
+        # A name such as "Mean Girls" marks no row in what follows.
+        is_marked = matching(ledger.labels, ANY_TOTAL) | matching(ledger.labels, STATISTIC)
+        others = Ledger(ledger.amounts[~found], ledger.rows[~found], np.where(is_marked, ledger.labels, "")[~found])
+        totals = _labelled(others)
+        found[~found] = totals | _closing(others, totals)
     rest = np.flatnonzero(~found)
-    for order in (rest, rest[::-1]):
-        if groups := _group_ends(ledger.amounts[order], ledger.rows[order]):
-            found[order[groups]] = True
-            break
+    groups = unlabelled_groups(ledger.amounts[rest] if found.any() else ledger.amounts)
+    ends = rest[groups.ends]
+    is_clear = len(ends) >= DOUBTFUL_GROUPS and groups.digits >= DOUBTFUL_DIGITS
+    if (ledger.rows[ends] == 1).all() and (groups.is_whole or (is_clear and is_told)):
+        found[ends] = True
+    elif is_clear:
+        doubtful = np.sort(ends)
     rest = np.flatnonzero(~found)
     found[rest[_grand_total(ledger.amounts[rest], ledger.rows[rest], is_told)]] = True
-    return found
-
-
-def _has_outsized_row(ledger: Ledger) -> bool:
-    """A quick test that most tables fail, and one with unlabelled totals cannot.
-
-    Either a row is half of a column's sum, or the first group from either end has a row that adds it up.
-    """
-    amounts = ledger.amounts
-    sums = amounts.sum(axis=0)
-    runs = (amounts[:GROUP_ROWS], amounts[: -GROUP_ROWS - 1 : -1])
-    if any(
-        ((np.abs(2 * run - np.cumsum(run, axis=0)) < TOLERANCE * np.abs(run)).sum(axis=1) > 1).any() for run in runs
-    ):
-        return True
-    ends = np.array([amounts.max(axis=0), amounts.min(axis=0), amounts[-1]])
-    return bool(((np.abs(2 * ends - sums) <= TOLERANCE * np.abs(ends) + 1) & (ends != 0)).any())
-
-
-def digits_agreeing(values: Matrix, sums: Matrix, tolerance: float = TOLERANCE) -> Matrix:
-    """The significant digits of each value that its sum confirms; 0 where the two differ."""
-    scaled = values[..., None] * SCALES
-    is_whole = np.abs(scaled - np.round(scaled)) < 1e-6
-    resolution = 1 / SCALES[np.where(is_whole.any(axis=-1), is_whole.argmax(axis=-1), -1)]
-    error, size = np.abs(values - sums), np.abs(values)
-    agrees = (size > 0) & (error <= np.maximum(tolerance * size, 0.5001 * resolution))
-    return np.where(agrees, np.log10(np.maximum(size / np.maximum(resolution, 2 * error), 1.1)), 0)
-
-
-def _matching(labels: NDArray[np.object_], pattern: str) -> Mask:
-    chosen = {label for label in set(labels) if label and re.search(pattern, label)}
-    return np.fromiter(map(chosen.__contains__, labels), bool, len(labels))
+    return found, doubtful
 
 
 def _labelled(ledger: Ledger) -> Mask:
     """Labelled rows that are the sums of the rows above or below them. All rows with one label share a verdict."""
-    at = np.flatnonzero(_matching(ledger.labels, ANY_TOTAL))
+    at = np.flatnonzero(matching(ledger.labels, ANY_TOTAL))
     found = np.zeros(len(ledger.rows), bool)
     if not len(at):
         return found
-    is_bare = _matching(ledger.labels[at], BARE_TOTAL)
+    is_bare = matching(ledger.labels[at], BARE_TOTAL)
     filled = np.count_nonzero(ledger.amounts[at], axis=1)
     label = np.unique(ledger.labels[at], return_inverse=True)[1]
     # At first no labelled row is a term. Then those that were not totals are, such as a shop called Total Wine.
@@ -118,7 +81,7 @@ def _labelled(ledger: Ledger) -> Mask:
 def _stand_out(ledger: Ledger, at: NDArray[np.intp]) -> bool:
     """Whether these rows hold some column's largest value by a margin, as totals do."""
     sizes = np.abs(ledger.amounts) / ledger.rows[:, None]
-    is_other = ~np.isin(np.arange(len(sizes)), at) & ~_matching(ledger.labels, BARE_TOTAL)
+    is_other = ~np.isin(np.arange(len(sizes)), at) & ~matching(ledger.labels, BARE_TOTAL)
     return bool((LARGEST_SHARE * sizes[at].max(axis=0) > sizes[is_other].max(axis=0, initial=0)).any())
 
 
@@ -131,10 +94,7 @@ def _best_runs(ledger: Ledger, at: NDArray[np.intp], terms: Mask) -> Matrix:
     running = np.concatenate([np.zeros((1, entries.shape[1])), np.cumsum(entries, axis=0)])
     edges, own = np.concatenate([[-1], at, [len(terms)]]), np.arange(1, len(at) + 1)
     best = np.zeros((3, len(at)))
-    # Among few and widely spaced values, such as multiples of a price, a match proves less than its digits say.
-    gaps = np.diff(np.sort(ledger.amounts, axis=0), axis=0)
-    spacing = np.where(gaps > 1e-9, gaps, np.inf).min(axis=0, initial=np.inf)
-    most = np.log10(np.maximum(np.abs(ledger.amounts[at]) / spacing, 1.1))
+    most = np.log10(np.maximum(np.abs(ledger.amounts[at]) / spacing_of(ledger.amounts), 1.1))
 
     def consider(run: Matrix, tries: int) -> None:
         near = np.abs(ledger.amounts[at] - run[:, :-1]) <= np.maximum(TOLERANCE * np.abs(run[:, :-1]) * 2, 1)
@@ -165,7 +125,7 @@ def _closing(ledger: Ledger, found: Mask) -> Mask:
     single, count, sums = amounts[is_body & (rows == 1)], rows[is_body].sum(), amounts[is_body].sum(axis=0)
     distinct, uses = np.unique(labels[~found], return_counts=True)
     is_once = np.isin(labels, distinct[uses == 1]) & (labels != "")
-    is_bare, is_statistic = _matching(labels, BARE_TOTAL) & is_once, _matching(labels, STATISTIC) & is_once
+    is_bare, is_statistic = matching(labels, BARE_TOTAL) & is_once, matching(labels, STATISTIC) & is_once
     exceeds = (2 * ((amounts >= sums) & (sums > 0)).sum(axis=1) >= np.count_nonzero(amounts, axis=1)) & amounts.any(
         axis=1
     )
@@ -174,8 +134,10 @@ def _closing(ledger: Ledger, found: Mask) -> Mask:
         values = amounts[row]
         if is_statistic[row]:
             means = (sums / count, sums / np.maximum(count - (single == 0).sum(axis=0), 1))
-            agreeing = max(np.count_nonzero(digits_agreeing(values, mean, 0)) for mean in means)
-            closing[row] |= 2 * agreeing > np.count_nonzero(values) and count >= ADDENDS
+            digits = max((digits_agreeing(values, mean, 0) for mean in means), key=np.count_nonzero)
+            agreeing, filled = np.count_nonzero(digits), np.count_nonzero(values)
+            is_mean = 2 * agreeing > filled and (agreeing == filled or digits.sum() >= LABELLED_DIGITS)
+            closing[row] |= is_mean and count >= ADDENDS
         elif is_bare[row]:
             closing[row] |= not _is_ordinary(values, single)
         else:
@@ -193,29 +155,16 @@ def _is_ordinary(values: Vector, others: Matrix) -> bool:
     return bool(is_apart.any() and (np.abs(values) <= 2 * np.abs(others).max(axis=0)).all())
 
 
-def _group_ends(amounts: Matrix, rows: NDArray[np.intp]) -> list[int]:
-    """Unlabelled subtotals. They count only if every group has one, from the first row to the last or last but one."""
-    ends, digits, start = list[int](), 0.0, 0
-    while len(group := amounts[start : start + GROUP_ROWS]) > 2:
-        values, sums = group[2:], np.cumsum(group[:-1], axis=0)[1:]
-        sizes, largest = np.abs(values), np.maximum.accumulate(np.abs(group[:-1]), axis=0)[1:]
-        columns = ((np.abs(values - sums) < TOLERANCE * sizes) & (largest < LARGEST_SHARE * sizes)).sum(axis=1)
-        hits = np.flatnonzero((columns > 1) & (2 * columns >= np.count_nonzero(values, axis=1)))
-        if not len(hits):
-            return []
-        digits += digits_agreeing(values[hits[0]], sums[hits[0]]).sum()
-        ends.append(start + 2 + int(hits[0]))
-        start = ends[-1] + 1
-    is_whole = len(ends) > 1 and len(amounts) - start < 2 and (rows[ends] == 1).all()
-    return ends if is_whole and digits >= UNLABELLED_DIGITS else []
-
-
 def _grand_total(amounts: Matrix, rows: NDArray[np.intp], is_told: bool) -> list[int]:
     """The unlabelled row, if any, that is the sum of all the others, wherever it stands."""
     if rows.sum() <= ADDENDS or len(rows) < 2 or not amounts.size:
         return []
+    sums, ends = amounts.sum(axis=0), np.array([amounts.max(axis=0), amounts.min(axis=0), amounts[-1]])
+    # A quick test that most tables fail: such a row is half of some column's sum.
+    if not ((np.abs(2 * ends - sums) <= TOLERANCE * np.abs(ends) + 1) & (ends != 0)).any():
+        return []
     at = np.unique(np.append(np.abs(amounts * (rows == 1)[:, None]).argmax(axis=0), len(rows) - 1))
-    digits = digits_agreeing(amounts[at], amounts.sum(axis=0) - amounts[at])
+    digits = digits_agreeing(amounts[at], sums - amounts[at])
     if not digits.any():
         return []
     runner_up = np.sort(np.abs(amounts) / rows[:, None], axis=0)[-2]
