@@ -84,3 +84,10 @@ def test_a_line_in_a_skewed_input_is_followed_as_far_as_new_values_go(bend):
     assert a[300:].max() > 1.6 * a[:300].max()
     curved, _ = both_fits(X, y, 300)
     assert np.sqrt(np.mean(np.square(curved.predict(X[300:]) - y[300:]))) < 0.11
+
+
+def test_an_extreme_target_that_its_inputs_account_for_is_no_outlier():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(50 + NEW_ROWS, 2))
+    X[0, 0] = 150
+    assert error_ratio(X, X @ [2, -0.5] - 9 + rng.normal(size=len(X)), 50) < 1.03

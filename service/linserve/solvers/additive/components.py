@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, eye_array
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.families.links import Link
 from linserve.solvers.additive.axes import Axis
-from linserve.solvers.additive.knots import Extrapolation, inliers, quantile_knots
+from linserve.solvers.additive.knots import Extrapolation, quantile_knots
 from linserve.solvers.additive.observations import Observations
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Basis, Category, Curve, Hour, IsMissing, Season, Transform, Weekday
@@ -99,7 +99,7 @@ class MainEffects:
         trend = self._with_knots(Curve(name))
         assert isinstance(trend, Curve)
         if self._is_date(name) and name not in self._specification.directions:
-            days, span = self._sample.known(name), trend.knots[-2] - trend.knots[1]
+            days, span = self._sample.inliers(name), trend.knots[-2] - trend.knots[1]
             if span >= YEARS_FOR_SEASON * DAYS_A_YEAR:
                 if span < YEARS_FOR_BENDS * DAYS_A_YEAR:
                     trend = replace(trend, knots=trend.knots[:2] + trend.knots[-2:])
@@ -116,7 +116,7 @@ class MainEffects:
             return replace(part, knots=tuple(np.linspace(0, 1, SEASON_KNOTS).tolist()))
         if not isinstance(part, Curve):
             return part
-        values = inliers(self._sample.known(part.input))
+        values = self._sample.inliers(part.input)
         # A constant input has no shapes, but its curve still needs a width.
         values = values if np.ptp(values) else np.array([values[0], values[0] + abs(values[0]) + 1])
         # Dates beyond the data are what a forecast is for.

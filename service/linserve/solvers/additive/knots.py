@@ -10,7 +10,6 @@ from linserve.arrays import Vector
 FEWEST_KNOTS, MOST_KNOTS = 8, 48
 # An outlier is among the few most extreme rows, and beyond the range of the rest by this many times its width.
 OUTLIER_DISTANCE = 10
-OUTLYING_INPUTS = 0.01
 # A tail is heavy once it is this many times a normal distribution's, and counts for at most so many times its length.
 HEAVY_TAIL, MOST_HEAVINESS = 1.2, 16
 # Fewer rows than this show less of an input's range, so their line reaches further, by up to this factor.
@@ -45,12 +44,6 @@ def straight_reach(rows: int) -> Extrapolation:
     """That of an effect that is straight over so many rows."""
     stretch = min(max(ROWS_FOR_A_RANGE / rows, 1), MOST_STRETCH)
     return Extrapolation(0.25 * stretch, 1.5 * stretch)
-
-
-def inliers(values: Vector) -> Vector:
-    """An input's sorted values without their outliers."""
-    low, high = fences(values, OUTLYING_INPUTS)
-    return values[(values >= low) & (values <= high)]
 
 
 def fences(values: Vector, share: float) -> tuple[float, float]:

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from linserve.arrays import Indices, Matrix, Vector
+from linserve.solvers.additive.knots import fences
 from linserve.terms.encoding import Corner, Encoding, Term, corners
 from linserve.terms.transforms import Basis
 
 # Values for each row, in single or double precision.
 Columns = NDArray[np.floating]
+
+OUTLYING_INPUTS = 0.01
 
 
 class Observations(Struct, frozen=True, dict=True):
@@ -22,6 +25,7 @@ class Observations(Struct, frozen=True, dict=True):
 
     In a sample of a larger table, a row `stands_for` so many of the table's, and its weight includes that factor.
     Rows with the same number in `groups` may err together, and so may those in `periods`.
+    With `trusts_inputs`, no input value counts as an outlier.
     """
 
     encoding: Encoding
@@ -32,6 +36,7 @@ class Observations(Struct, frozen=True, dict=True):
     stands_for: Vector | float = 1.0
     groups: Indices | None = None
     periods: Indices | None = None
+    trusts_inputs: bool = False
 
     def __len__(self) -> int:
         return len(self.y)
@@ -39,11 +44,14 @@ class Observations(Struct, frozen=True, dict=True):
     def column(self, name: str) -> Vector:
         return self.cells[:, self.encoding.position[name]]
 
-    def known(self, name: str) -> Vector:
-        """An input's values: sorted, without gaps, and never empty."""
+    def inliers(self, name: str) -> Vector:
+        """An input's values: sorted, without gaps or outliers, and never empty."""
         values = self.column(name)
         values = np.sort(values[~np.isnan(values)])
-        return values if len(values) else np.zeros(1)
+        if not len(values):
+            return np.zeros(1)
+        low, high = fences(values, OUTLYING_INPUTS)
+        return values if self.trusts_inputs else values[(values >= low) & (values <= high)]
 
     def design(self, term: Term) -> csr_array:
         """Each row's value in each of the term's slots, (rows, slots)."""

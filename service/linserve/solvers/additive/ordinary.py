@@ -19,7 +19,7 @@ MOST_COLUMNS, FEWEST_ROWS_A_COLUMN = 64, 1.5
 # A column is aliased if those before it leave less than this share of its length, as in R.
 ALIASED = 1e-7
 # A gain in log likelihood that chance seldom gives. Chance costs less with more rows, so each takes a little off it.
-SURE_GAIN, ALLOWANCE_A_ROW = 14.0, 0.015
+SURE_GAIN, ALLOWANCE_A_ROW = 14.0, 0.025
 
 
 def ordinary_fit(family: Family, components: Sequence[Component], sample: Observations) -> Posterior | None:

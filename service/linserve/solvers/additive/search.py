@@ -26,8 +26,8 @@ FIRST_UPDATES, LATER_UPDATES = 5, 2
 PAIR_ROUNDS = 4
 # Gains in log evidence. A component must gain the first, and the second for each row; a round of pairs, the third.
 LEAST_GAIN, LEAST_GAIN_A_ROW, LEAST_ROUND_GAIN_A_ROW = 1.0, 0.0005, 0.004
-# Another link must lower the error by this share, and by this many standard errors more.
-LINK_MARGIN, LINK_STD_ERRORS = 0.01, 2
+# Another link must lower the error by this share, and by this many standard errors.
+LINK_MARGIN, LINK_STD_ERRORS = 0.01, 3
 
 
 class Search:
@@ -52,8 +52,8 @@ class Search:
         """Whether these main effects predict clearly better than the other's, and than its ordinary fit."""
         own = _absolute_errors(self._posterior)
         rivals = (_absolute_errors(each) for each in (other._posterior, other._ordinary) if each)
-        gains = (1 - LINK_MARGIN) * min(rivals, key=np.sum) - own
-        return bool(gains.mean() > LINK_STD_ERRORS * gains.std() / math.sqrt(len(gains)))
+        gains = min(rivals, key=np.sum) - own
+        return bool(gains.mean() > max(LINK_MARGIN * own.mean(), LINK_STD_ERRORS * gains.std() / math.sqrt(len(own))))
 
     def finish(self) -> Posterior:
         posterior = self._posterior

@@ -99,7 +99,7 @@ class AdditiveFitter:
         rows, stands_for = draw(plan, self._table, self._mapper, counts, leave_out)
         observer = ObservationMaker.of(plan.inputs, plan.target.exposure, rows)
         if plan.options.curves and plan.family.is_quadratic:
-            observer = observer.without_outliers(rows.y)
+            observer = observer.without_outliers(rows)
         sample = observer.sample(rows, stands_for)
         notes = self._outlier_notes(int(np.count_nonzero(rows.y != sample.y)))
         return _Drawn(observer, sample, _specification(plan, levels), len(rows) == counts.rows, notes)
@@ -107,18 +107,20 @@ class AdditiveFitter:
     def _choose(self, first: _Drawn, *others: _Drawn) -> list[Posterior]:
         """A model on each sample. The first settles the link, so that all their scores are on one scale.
 
-        Each search has a thread and shares nothing that it changes, so the count of threads changes no result.
+        A search may have a thread, and shares nothing that it changes, so the count of threads changes no result.
         """
         self._mapper.report(Progress("choosing curves"))
         family, started = self._plan.family, None
         with ThreadMapper(unreported) as threads:
+            # Two searches at once must need no more memory than one on a full sample.
+            each_of = threads.map if 2 * len(first.sample) <= sample_size(self._plan) else map
             if self._may_multiply():
-                started, multiplying = threads.map(first.start, [family, MULTIPLYING])
+                started, multiplying = each_of(first.start, [family, MULTIPLYING])
                 if multiplying.has_better_link(started):
                     family, started = MULTIPLYING, multiplying
                 del multiplying
             jobs = [partial(first.choose, family, started), *(partial(each.choose, family) for each in others)]
-            return list(threads.map(call, jobs))
+            return list(each_of(call, jobs))
 
     def _may_multiply(self) -> bool:
         plan = self._plan

@@ -22,13 +22,14 @@ PERIODS = 20
 class ObservationMaker(Struct, frozen=True):
     """Turns labelled rows into the solver's `Observations`.
 
-    A target beyond the `fences` counts as the nearer of `extremes`.
+    A target beyond the `fences` counts as the nearer of `extremes`. `trusts_inputs` is as in `Observations`.
     """
 
     encoding: Encoding
     exposure: str | None
     fences: tuple[float, float] = (-math.inf, math.inf)
     extremes: tuple[float, float] = (-math.inf, math.inf)
+    trusts_inputs: bool = False
 
     @staticmethod
     def of(inputs: Sequence[Input], exposure: str | None, sample: Rows) -> "ObservationMaker":
@@ -38,11 +39,19 @@ class ObservationMaker(Struct, frozen=True):
             Encoding(inputs, (), {c.name: _mean(cells) for c, cells in numbers if c.imputed}), exposure
         )
 
-    def without_outliers(self, y: Vector) -> "ObservationMaker":
-        """With fences and extremes from a sample of the target."""
-        low, high = fences(np.sort(y), OUTLYING_TARGETS)
-        inliers = y[(y >= low) & (y <= high)]
-        return replace(self, fences=(low, high), extremes=(float(inliers.min()), float(inliers.max())))
+    def without_outliers(self, rows: Rows) -> "ObservationMaker":
+        """With fences and extremes from a sample's targets, unless its inputs account for those beyond them.
+
+        Then the extreme inputs are real too.
+        """
+        low, high = fences(np.sort(rows.y), OUTLYING_TARGETS)
+        is_outlier = (rows.y < low) | (rows.y > high)
+        extremes = float(rows.y[~is_outlier].min()), float(rows.y[~is_outlier].max())
+        if is_outlier.any():
+            excess = np.abs(rows.y - rows.y.clip(*extremes))
+            if (np.abs(self._deleted_residuals(rows)) < excess / 2)[is_outlier].all():
+                return replace(self, trusts_inputs=True)
+        return replace(self, fences=(low, high), extremes=extremes)
 
     def __call__(self, rows: Rows) -> Observations:
         y = np.where((rows.y < self.fences[0]) | (rows.y > self.fences[1]), rows.y.clip(*self.extremes), rows.y)
@@ -55,7 +64,22 @@ class ObservationMaker(Struct, frozen=True):
         found = self(rows)
         groups = None if rows.group is None else np.unique(rows.group, return_inverse=True)[1]
         weights, periods = stands_for * found.weights, None if rows.order is None else _periods(rows.order)
-        return replace(found, weights=weights, stands_for=stands_for, groups=groups, periods=periods)
+        return replace(
+            found,
+            weights=weights,
+            stands_for=stands_for,
+            groups=groups,
+            periods=periods,
+            trusts_inputs=self.trusts_inputs,
+        )
+
+    def _deleted_residuals(self, rows: Rows) -> Vector:
+        """Each row's error under a least-squares fit of the other rows' numbers."""
+        numbers = rows.cells[:, [column.type != "category" for column in self.encoding.inputs]]
+        centred = np.nan_to_num(numbers - [_mean(cells) for cells in numbers.T])
+        basis = np.linalg.qr(np.column_stack([np.ones(len(rows)), centred]))[0]
+        residuals: Vector = (rows.y - basis @ (rows.y @ basis)) / (1 - np.vecdot(basis, basis)).clip(0)
+        return residuals
 
 
 def _periods(times: Vector) -> Indices:
