@@ -33,6 +33,7 @@ RECIPES = {
         "decimal": ".",
         "encoding": "latin-1",
         "date_format": "%d/%m/%Y",
+        "time_format": ["mm:ss"],
         "century_start": 1930,
         "percent": "fraction",
         "header": 1,
@@ -230,7 +231,7 @@ def test_jobs_are_listed_and_cancelled_from_another_page_and_outlast_a_lost_conn
 def test_a_refused_value_is_shown_beside_its_option(page, server):
     start(page, "refused", table("sales.csv", sales()))
     open_options(page)
-    for name, value in {"test_size": "2", "features": "aera", "positive": "yes"}.items():
+    for name, value in {"test_size": "2", "features": "aera", "date_format": "%Q", "positive": "yes"}.items():
         page.locator(f"[name={name}]").fill(value)
         page.locator(f"[name={name}]").blur()
         page.locator("#launch").click()
