@@ -67,6 +67,6 @@ def main() -> None:
 def run() -> None:
     """`main` as a process of its own, which can spare the collector a fifth of a short command's time."""
     # Importing SciPy and polars makes many objects and no garbage, and none of them needs collecting at exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     main(prog_name="linserve")

@@ -27,6 +27,8 @@ from linserve.server.tls import Certificate
 
 # After the drain delay and the longest wait for training, accepted requests get this many seconds more.
 FINISH = 10
+# Objects made between collections. A short command allows more, but a worker's garbage would then swell its memory.
+GC_THRESHOLD = 100_000
 
 
 def serve(settings: Settings, cpus: int, greet: Callable[[Service, str], None]) -> None:
@@ -48,6 +50,7 @@ def serve(settings: Settings, cpus: int, greet: Callable[[Service, str], None]) 
         logs.event("started", url=url, grpc=grpc_socket and _for_clients(grpc_socket), workers=workers)
         # What exists now is never collected, so workers share its pages rather than copy them.
         gc.freeze()
+        gc.set_threshold(GC_THRESHOLD)
         try:
             master.run()
         finally:
