@@ -174,6 +174,22 @@ def test_a_labelled_row_without_its_date_is_refused_by_that_cause(traffic):
         traffic.feedback(sales(2).with_columns(day=pl.Series(["2024-03-01", None])), time_column="day")
 
 
+@pytest.mark.parametrize(("columns", "label"), [(["id"], "Total"), (["city", "area"], "Total"), (["area"], None)])
+def test_a_row_of_totals_is_no_outcome(tmp_path, columns, label):
+    trained(tmp_path, features=[name for name in columns if name != "id"] or ["area"])
+    table = sales(20, seed=1).with_row_index("id").select(*columns, pl.col("price").round(2))
+    sums = [f"{table[name].sum():.2f}" if name in ("area", "price") else label for name in table.columns]
+    (tmp_path / "a.csv").write_text(table.write_csv() + ",".join(sums) + "\n")
+    receipt = linserve.Traffic("houses", tmp_path).feedback(tmp_path / "a.csv")
+    assert (receipt.accepted, "total_row_skipped" in [note.code for note in receipt.notes]) == (20, True)
+
+
+def test_a_last_row_with_no_id_is_refused_as_one_that_may_hold_totals(tmp_path, traffic):
+    (tmp_path / "a.csv").write_text("id,price\na,1\nb,2\n,3\n")
+    with pytest.raises(Invalid, match=r"line 4: 'id' is missing.*totals"):
+        traffic.feedback(tmp_path / "a.csv")
+
+
 def test_a_labelled_row_gives_way_to_the_served_record_of_its_id(tmp_path, traffic, model):
     table = sales(10, seed=1).with_row_index("id")
     serve(traffic, model, table[:6], range(6))

@@ -93,7 +93,7 @@ class OutcomeTable:
         self._columns = {names.require(column.name, ""): (at, column) for at, column in enumerate(columns)}
         if self._time and self._columns[self._time][1].type != "date":
             raise Invalid(f"time_column is {quoted(self._time)}, which the model does not read as dates.", "not_a_date")
-        self._reader = InputReader(source, columns, average=True)
+        self._reader = InputReader(source, columns, average=True, labelled=True)
         self._fingerprint = self._hash_of_values() if self._id is None else ""
         self._accepted = sum(len(rows.ids) for rows in self._rows(0))
         if not self._accepted:
@@ -182,6 +182,8 @@ class OutcomeTable:
         if None in ids:
             value = values[index := ids.index(None)]
             problem = f"{quoted(self._id)} is {'missing' if value is None else described(value)}. An id is {ID_RULE}."
+            if value is None and start + kept[index] + 1 == self._reader.rows:
+                problem += " If this last row holds totals, remove it."
             raise fault_at(block.positions.place(kept[index]), problem, "invalid_ids", self._id)
         return ids
 
