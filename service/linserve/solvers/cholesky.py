@@ -1,10 +1,10 @@
 """The Cholesky factorisation of a matrix that may be singular, with a share of its diagonal added as damping."""
 
 import numpy as np
-import scipy
 from msgspec import Struct
 
 from linserve.arrays import Matrix, Vector
+from linserve.solvers.lapack import lapack
 
 LEAST_DAMPING = 1e-15
 
@@ -16,12 +16,12 @@ class Cholesky(Struct, frozen=True):
 
     def solve(self, right: Matrix) -> Matrix:
         """For a vector or a matrix on the right-hand side."""
-        solution: Matrix = scipy.linalg.lapack.dpotrs(self.lower, right, lower=True)[0] if len(right) else right
+        solution: Matrix = lapack.dpotrs(self.lower, right, lower=True)[0] if len(right) else right
         return solution
 
     def inverse(self) -> Matrix:
         """The factor's inverse W, so that W.T @ W is the matrix's."""
-        inverse: Matrix = scipy.linalg.lapack.dtrtri(self.lower, lower=True)[0] if len(self.lower) else self.lower
+        inverse: Matrix = lapack.dtrtri(self.lower, lower=True)[0] if len(self.lower) else self.lower
         return inverse
 
 
@@ -35,7 +35,7 @@ def damped_cholesky(matrix: Matrix, damping: float = LEAST_DAMPING, ridge: Vecto
     while damping < 2:
         damped = matrix.copy()
         damped.ravel()[:: len(damped) + 1] = diagonal * (1 + damping)
-        lower, failed = scipy.linalg.lapack.dpotrf(damped.T, lower=True, overwrite_a=True)
+        lower, failed = lapack.dpotrf(damped.T, lower=True, overwrite_a=True)
         if not failed:
             return Cholesky(lower)
         damping *= 1000

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
 from linserve.caching import cached_property
+from linserve.solvers.lapack import lapack
 from linserve.solvers.summary import triangular
 from linserve.solvers.system import System, norms
 
@@ -33,7 +34,7 @@ class Factorisation(Struct, frozen=True, dict=True):
 
     @cached_property
     def inverse(self) -> Matrix:
-        inverse: Matrix = scipy.linalg.lapack.dtrtri(self.R)[0] if len(self.R) else self.R
+        inverse: Matrix = lapack.dtrtri(self.R)[0] if len(self.R) else self.R
         return inverse
 
     def solve(self) -> Vector:
@@ -77,5 +78,5 @@ def factorise(system: System, precise: bool) -> Factorisation:
 
 
 def _back_substitute(R: Matrix, z: Vector) -> Vector:
-    solution: Vector = scipy.linalg.lapack.dtrtrs(R, z)[0] if len(z) else z
+    solution: Vector = lapack.dtrtrs(R, z)[0] if len(z) else z
     return solution

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-import scipy
 from msgspec import Struct
 from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
 from linserve.caching import cached_property
 from linserve.solvers.design import Batch
+from linserve.solvers.lapack import lapack
 from linserve.solvers.passes import weights_of
 
 # Rows are made dense about this many cells at a time for a QR factorisation, which keeps it in cache.
@@ -106,12 +106,12 @@ def triangular(A: Matrix) -> Matrix:
     """The R of A's QR factorisation, with no more rows than columns."""
     if A.size == 0:
         return A[: A.shape[1]]
-    factored: Matrix = scipy.linalg.lapack.dgeqrf(A, lwork=64 * A.shape[1])[0]
+    factored: Matrix = lapack.dgeqrf(A, lwork=64 * A.shape[1])[0]
     size = A.shape[1]
     if len(A) < size:
         return np.triu(factored)
     # Packing and unpacking clears the lower triangle in a fraction of the time that np.triu takes.
-    upper: Matrix = scipy.linalg.lapack.dtpttr(size, scipy.linalg.lapack.dtrttp(factored[:size])[0])[0]
+    upper: Matrix = lapack.dtpttr(size, lapack.dtrttp(factored[:size])[0])[0]
     return upper
 
 
@@ -150,6 +150,6 @@ def _square_root(gram: Matrix) -> Matrix:
     """Pivoted Cholesky, because a category's levels sum to the column of ones and make `gram` singular."""
     norms = np.sqrt(gram.diagonal())
     safe = np.where(norms > 0, norms, 1.0)
-    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf((gram / safe / safe[:, None]).T, overwrite_a=True)
+    factor, pivots, rank, _ = lapack.dpstrf((gram / safe / safe[:, None]).T, overwrite_a=True)
     root: Matrix = np.triu(factor[:rank]).take(np.argsort(pivots), axis=1) * norms
     return root

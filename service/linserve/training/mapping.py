@@ -101,5 +101,5 @@ def one_blas_thread() -> Iterator[None]:
 @cache
 def _blas() -> Any:
     # SciPy brings a BLAS of its own, and only those that are loaded can be found.
-    import_module("scipy.linalg")
+    import_module("linserve.solvers.lapack")
     return ThreadpoolController().select(user_api="blas").lib_controllers

@@ -1,28 +1,15 @@
 """How much better curves would do than a model's straight lines, judged on its stored sample alone."""
 
 import numpy as np
-from msgspec.structs import replace
 
-from linserve.arrays import Vector
-from linserve.families import FAMILIES, Family
+from linserve.families import FAMILIES
 from linserve.model import Model
 from linserve.options import ALGORITHMS
-from linserve.solvers.additive.components import Specification
-from linserve.solvers.additive.observations import Observations
-from linserve.solvers.additive.search import Search
-from linserve.terms.encoding import Term
 from linserve.terms.inputs import UNSEEN
-from linserve.terms.transforms import Category, IsMissing, Power
-from linserve.training.design.rows import Rows, level_slots
-from linserve.training.mapping import one_blas_thread
-from linserve.training.methods.additive.observer import ObservationMaker
+from linserve.training.design.rows import Rows
+from linserve.training.methods.additive.lack_of_fit import shows_lack_of_fit
 
 FEWEST_ROWS, MOST_INPUTS, MOST_OUTPUTS = 100, 100, 10
-# Every so many rows, one is kept to compare the models on.
-COMPARED_EVERY = 3
-MOST_PAIRS = 8
-# A gain counts when it is this many standard errors.
-SIGNIFICANT = 2.5
 
 
 def gain_from_curves(model: Model) -> float | None:
@@ -42,35 +29,10 @@ def gain_from_curves(model: Model) -> float | None:
     if np.count_nonzero(is_known) < FEWEST_ROWS:
         return None
     rows, scores = Rows(cells, sample.target, None, sample.row).where(is_known), sample.scores[is_known]
-    is_compared = np.random.default_rng(0).permutation(len(rows)) % COMPARED_EVERY == 0
-    inputs = [replace(column, imputed=True) for column in card.inputs]
-    observe = ObservationMaker.of(inputs, card.options.get("exposure"), rows)
-    training, compared = observe(rows.where(~is_compared)), observe(rows.where(is_compared))
-    with one_blas_thread(), np.errstate(all="ignore"):
-        try:
-            curved = Search(family, _specification(training, family, observe.exposure), training).finish().model
-        except np.linalg.LinAlgError:
+    with np.errstate(all="ignore"):
+        if not shows_lack_of_fit(rows.cells, family.loss_and_gradient(scores, rows.y)[1]):
             return None
-        losses = (family.loss(each, compared.y) for each in (scores[is_compared], curved.scores(compared)))
-        ratio = _clear_ratio(*losses)
-    return None if ratio is None else 1 - (ratio**0.5 if family.is_quadratic else ratio)
+    # Importing SciPy's sparse matrices and searching take longer than most fits.
+    from linserve.training.methods.additive.trial import gain_in_a_trial
 
-
-def _specification(rows: Observations, family: Family, exposure: str | None) -> Specification:
-    inputs = [column for column in rows.encoding.inputs if column.name != exposure]
-    counts = {c.name: np.bincount(level_slots(c, rows.column(c.name)), None, max(len(c.levels), 1) + 1) for c in inputs}
-    parts = [(Category if column.type == "category" else Power)(column.name) for column in inputs]
-    gaps = [IsMissing(column.name) for column in inputs if column.type != "category"]
-    return Specification(
-        {Term((part,)): () for part in (*parts, *gaps)},
-        {name: each.astype(float) for name, each in counts.items()},
-        family.link,
-        most_pairs=MOST_PAIRS,
-    )
-
-
-def _clear_ratio(straight: Vector, curved: Vector) -> float | None:
-    """The ratio of the mean losses, if the curves' is surely the lower."""
-    gains = straight - curved
-    is_clear = gains.mean() > SIGNIFICANT * gains.std() / len(gains) ** 0.5
-    return float(curved.mean() / straight.mean()) if is_clear else None
+    return gain_in_a_trial(card, rows, scores)
