@@ -139,7 +139,7 @@ def test_a_frame_of_numbers_is_bound_by_name_and_checked_like_any_other(library)
         "missing_value": {"area": [1.0, None]},
         "not_finite": {"area": [1.0, np.inf]},
         "not_a_number": {"area": [True, False]},
-        "duplicate_column": {"area": area, "AREA": area},
+        "duplicate_column": {"area": area, "AREA": area + 1},
     }
     for code, columns in faults.items():
         with pytest.raises(Invalid) as caught:

@@ -284,11 +284,18 @@ def test_levels_merge_by_case_and_sort_as_r_does():
     assert result.notes == ["levels_merged"]
 
 
-@pytest.mark.parametrize(("other", "noted"), [("Le Mans.", True), ("Le  mans", True), ("Le Mans+", False)])
-def test_levels_that_look_alike_stay_apart_with_a_note(other, noted):
+@pytest.mark.parametrize(
+    ("other", "levels", "notes"),
+    [
+        *((other, 3, ["levels_merged"]) for other in ("Le Mans.", "Le  mans", "Le\u00a0Mans")),
+        ("Le Mans+", 4, []),
+        ("A.", 4, ["similar_levels"]),
+    ],
+)
+def test_spacing_and_a_closing_mark_make_no_new_level_but_a_code_keeps_them(other, levels, notes):
     result = read(f"x,n\nLe Mans,1\n{other},2\nLe Mans,3\nA,4\na,5\n", ["x"])
-    assert len(result.columns["x"].levels) == 4
-    assert result.notes == ["similar_levels"] * noted
+    assert (len(result.columns["x"].levels), result.notes) == (levels, notes)
+    assert LevelMatcher(result.columns["x"].levels).code(other) is not None
 
 
 def test_as_typed_keeps_every_spelling_and_sorts_numbers_by_value():

@@ -18,12 +18,15 @@ UNSEEN_LEVEL = "(unseen)"
 SHORT_WORDS = frozenset({"no", "ok"})
 # Full-width Latin letters and half-width katakana. Other compatibility forms, such as ², mean something of their own.
 OTHER_WIDTH = re.compile(r"[\u3000\uff00-\uffef]+")
+# As in "Lyon." and "Dr.", but not in a code such as "A." or "1.".
+CLOSING_MARK = re.compile(r"(?<=[^\W\d_]{2})[.,;。]$")
 NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 
 
 def level_key(text: str) -> str:
-    """The key under which spellings are one level: `_caseless`, and whatever the width of their characters."""
-    return _caseless(text if text.isascii() else OTHER_WIDTH.sub(lambda run: normalize("NFKC", run[0]), text))
+    """The key under which spellings are one level: whatever their case, width, spacing and closing punctuation."""
+    narrow = text if text.isascii() else OTHER_WIDTH.sub(lambda run: normalize("NFKC", run[0]), text)
+    return _caseless(CLOSING_MARK.sub("", " ".join(narrow.split())))
 
 
 def _caseless(text: str) -> str:
@@ -36,7 +39,7 @@ def _caseless(text: str) -> str:
 
 
 class LevelMatcher:
-    """Finds a value's level: exactly, then ignoring case, then width too, then by numeric value.
+    """Finds a value's level: exactly, then ignoring case, then by `level_key`, then by numeric value.
 
     A value that fits two levels equally well, as 1 fits "01" and "001", matches neither.
     """

@@ -37,8 +37,8 @@ def levels_of(name: str, texts: Counter[str], as_typed: bool, is_target: bool) -
     notes = []
     if merged := [group for level in levels if len(group := sorted(set(map(_composed, spellings[level])))) > 1]:
         message = (
-            f"In {quoted(name)}, spellings that differ in case or width are one level, such as {listed(merged[0])}. "
-            "List the column in categorical to keep them apart."
+            f"In {quoted(name)}, spellings such as {listed(merged[0])} are one level, since they differ only in case, "
+            "width, spacing or a closing mark. List the column in categorical to keep them apart."
         )
         notes.append(Note("levels_merged", message, name))
     if not as_typed and (alike := _look_alike(levels)):
@@ -48,7 +48,7 @@ def levels_of(name: str, texts: Counter[str], as_typed: bool, is_target: bool) -
 
 
 def _look_alike(levels: Sequence[str]) -> tuple[str, ...]:
-    """The first two that differ only in closing punctuation, in spacing or in a form such as ²."""
+    """The first two that differ only in a form such as ², or in the closing punctuation of a code."""
     seen: dict[str, str] = {}
     for level in levels:
         key = level_key(" ".join(unicodedata.normalize("NFKC", level).rstrip(".,;。").split()))
