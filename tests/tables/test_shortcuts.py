@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -76,3 +77,15 @@ def test_a_file_of_one_chunk_is_typed_as_one_of_many_is(separator, monkeypatch):
     monkeypatch.setattr(limits, "BLOCK_BYTES", 200)
     assert whole == read("t.csv", text)
     assert "40234.0" in whole
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32"])
+def test_a_wide_frames_cells_are_its_own_in_any_order_and_are_not_changed_later(dtype):
+    values = np.random.default_rng(0).normal(0, 50, (12, 400)).astype(dtype)
+    frame = pd.DataFrame(values.copy()).add_prefix("x")
+    names = list(frame.columns)
+    with open_source(frame) as source:
+        (block,) = source.read(names[:1], names[1:]).blocks
+        frame.iloc[:, 1:] = 0
+        assert np.array_equal(block.cells(names[1:]), values[:, 1:])
+        assert np.array_equal(block.cells(names[:0:-1]), values[:, :0:-1])

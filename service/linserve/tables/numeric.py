@@ -1,7 +1,7 @@
 """Whole columns that are plain numbers already. They need no survey, and are measured many at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress, islice
+from itertools import compress, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 import xxhash
 from msgspec import Struct
 
-from linserve.arrays import Vector
+from linserve.arrays import Matrix, Vector
 from linserve.tables.arrays import STRIPE_CELLS, is_numeric
 from linserve.tables.convert.columns import for_hashing
 from linserve.tables.convert.dates import may_hold_digit_dates
@@ -21,17 +21,20 @@ from linserve.tables.table import Column
 
 
 class NumericColumns(Struct, frozen=True, gc=False):
+    """`stripes` is the array that `cells` is a row of, if the column was copied there with the others."""
+
     column: Column
     cells: Vector
     digest: bytes
+    stripes: Matrix | None
 
 
 def split_off_plain(part: Part, wanted: ColumnRequest) -> tuple[dict[str, NumericColumns], Iterator[Chunk] | None]:
     """The plain columns of a table that is in memory or is one chunk, and a file's chunks, whose reading has begun.
 
-    The last column is always surveyed, which finds the rows.
+    The first column, which is usually the target, is always surveyed. That finds the rows.
     """
-    names = [name for name in wanted.names[:-1] if name not in wanted.verbatim and name not in wanted.dates]
+    names = [name for name in wanted.names[1:] if name not in wanted.verbatim and name not in wanted.dates]
     if isinstance(part, ColumnsPart | FramePart):
         columns = dict(zip(part.header.names, part.columns, strict=True))
         return plain_columns({name: columns[name] for name in names}), None
@@ -59,9 +62,18 @@ def plain_columns(columns: Mapping[str, Any]) -> dict[str, NumericColumns]:
     arrays = {name: array for name, column in columns.items() if (array := _numbers(column)) is not None}
     if not (names := list(arrays)):
         return {}
-    step = max(1, STRIPE_CELLS // len(arrays[names[0]]))
-    found = (plain for at in range(0, len(names), step) for plain in _measured(names[at : at + step], arrays))
+    found = (plain for stripe in _stripes(names, list(arrays.values())) for plain in _measured(*stripe))
     return {plain.column.name: plain for plain in found}
+
+
+def side_by_side(plain: Mapping[str, NumericColumns]) -> tuple[list[str], Matrix] | None:
+    """The names and the read-only cells of the `plain` columns, if one array holds them and no others."""
+    stripes = next(iter(plain.values())).stripes
+    if stripes is None or len(stripes) != len(plain):
+        return None
+    cells = stripes.T
+    cells.flags.writeable = False
+    return list(plain), cells
 
 
 def _numbers(column: Any) -> Any:
@@ -73,11 +85,24 @@ def _numbers(column: Any) -> Any:
     return column if type(column) is np.ndarray and is_numeric(column) and len(column) else None
 
 
-def _measured(names: Sequence[str], arrays: Mapping[str, Any]) -> Iterator[NumericColumns]:
-    own = [arrays[name] for name in names]
-    stripe = np.ascontiguousarray(own if len(own) > 1 else own[0][None], np.float64)
+def _stripes(names: Sequence[str], columns: Sequence[Any]) -> Iterator[tuple[Sequence[str], Matrix, Matrix | None]]:
+    """A few columns at a time, one to a row, and the array that they all share. Long ones stay where they are."""
+    step = STRIPE_CELLS // len(columns[0])
+    if step < 2:
+        for name, column in zip(names, columns, strict=True):
+            yield [name], np.ascontiguousarray(column[None], np.float64), None
+        return
+    copies = np.empty((len(names), len(columns[0])))
+    for at in range(0, len(names), step):
+        np.concatenate(columns[at : at + step], out=copies[at : at + step].ravel())
+        yield names[at : at + step], copies[at : at + step], copies
+
+
+def _measured(names: Sequence[str], stripe: Matrix, stripes: Matrix | None) -> Iterator[NumericColumns]:
     extent = extent_of(stripe.T)
     digests = map(xxhash.xxh3_128_digest, for_hashing(stripe, bool(extent.missing.any())))
     is_vast = np.maximum(-extent.low, extent.high) >= EXACT_INTEGERS
     is_plain = ~(is_vast | (extent.whole & may_hold_digit_dates(extent.high)))
-    return compress(map(NumericColumns, number_columns(names, extent), stripe, digests), is_plain.tolist())
+    return compress(
+        map(NumericColumns, number_columns(names, extent), stripe, digests, repeat(stripes)), is_plain.tolist()
+    )

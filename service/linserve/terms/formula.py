@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations, product
 
 from msgspec.structs import replace
@@ -78,7 +79,13 @@ def build_terms(
 
 
 def _plain_terms(names: Sequence[str], types: Mapping[str, InputType]) -> list[Term]:
-    return [Term((Category(name) if types[name] == "category" else Power(name),)) for name in names]
+    return list(_terms_by_type(tuple(names), tuple(map(types.__getitem__, names))))
+
+
+@lru_cache(maxsize=2)
+def _terms_by_type(names: tuple[str, ...], types: tuple[InputType, ...]) -> list[Term]:
+    pairs = zip(names, types, strict=True)
+    return [Term((Category(name) if kind == "category" else Power(name),)) for name, kind in pairs]
 
 
 def check_term_count(count: int, max_terms: int, cause: str = "") -> None:

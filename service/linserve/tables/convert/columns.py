@@ -19,7 +19,7 @@ from linserve.tables.formats.parts import Piece
 from linserve.tables.infer.categories import Levels
 from linserve.tables.infer.forms import ColumnForm
 from linserve.tables.infer.survey import KeptChunk
-from linserve.tables.spool import Kept, Spool, fetch_into
+from linserve.tables.spool import Kept, Spilled, Spool, fetch_into
 from linserve.tables.typed import fault_at
 
 
@@ -43,14 +43,22 @@ ConvertedColumns = dict[str, ConvertedColumn | Invalid]
 
 @dataclass(frozen=True)
 class KeptBlock:
+    """`together` names some of the `columns` that are already side by side, and has their cells."""
+
     start: int
     rows: int
     columns: dict[str, Kept]
+    together: tuple[list[str], Matrix] | None = None
 
     def cells(self, names: Sequence[str]) -> Matrix:
+        if self.together and names == self.together[0]:
+            return self.together[1]
+        kept = list(map(self.columns.__getitem__, names))
+        if kept and Spilled not in set(map(type, kept)):
+            return np.concatenate(kept, dtype=np.float64).reshape(len(names), self.rows).T
         by_column = np.empty((len(names), self.rows))
-        for name, cells in zip(names, by_column, strict=True):
-            fetch_into(self.columns[name], cells)
+        for column, cells in zip(kept, by_column, strict=True):
+            fetch_into(column, cells)
         return by_column.T
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from linserve.tables.arrays import input_names
 from linserve.tables.data import Arrays, Records, Upload
 from linserve.tables.formats.delimited import DelimitedPart
 from linserve.tables.formats.frames import ColumnsPart, FramePart
-from linserve.tables.formats.header import header_of
+from linserve.tables.formats.header import Header, header_of
 from linserve.tables.formats.parquet import ParquetPart
 from linserve.tables.formats.partitions import with_partitions
 from linserve.tables.formats.parts import Part
@@ -91,9 +92,15 @@ def _memory_part(data: Any) -> Part:
         return FramePart(data.collect() if isinstance(data, pl.LazyFrame) else data)
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         names, columns = _named_columns(data)
-        part = ColumnsPart("", header_with_repeats(names, "The table"), columns)
+        part = ColumnsPart("", _frame_header(tuple(map(str, names))), columns)
         return replace(part, header=with_copies(part.header, part.frames))
     return records_part(data.value if isinstance(data, Records) else data)
+
+
+@lru_cache(maxsize=2)
+def _frame_header(names: tuple[str, ...]) -> Header:
+    """A wide frame is often fitted many times, and checking its names is a good part of each fit."""
+    return header_with_repeats(names, "The table")
 
 
 def _named_columns(frame: Any) -> tuple[list[Any], list[Any]]:
@@ -103,7 +110,11 @@ def _named_columns(frame: Any) -> tuple[list[Any], list[Any]]:
         return frame.columns.tolist(), [column for _, column in frame.items()]
     # pandas takes longer to hand out a short column than to copy it, so those of one numeric type come together.
     dtypes, arrays = frame.dtypes.tolist(), dict[int, Any]()
-    for dtype in {dtype for dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "fiu"}:
+    distinct = set(dtypes)
+    numeric = [dtype for dtype in distinct if isinstance(dtype, np.dtype) and dtype.kind in "fiu"]
+    if numeric and len(distinct) == 1:
+        return frame.columns.tolist(), list(frame.to_numpy().T)
+    for dtype in numeric:
         places = [place for place, own in enumerate(dtypes) if own == dtype]
         arrays.update(zip(places, frame.iloc[:, places].to_numpy().T, strict=True))
     return frame.columns.tolist(), [arrays[j] if j in arrays else frame.iloc[:, j] for j in range(len(dtypes))]

@@ -25,7 +25,7 @@ from linserve.tables.infer.counters import find_counters
 from linserve.tables.infer.forms import ColumnForm
 from linserve.tables.infer.survey import Survey
 from linserve.tables.infer.usable import judged, leaving_out, names_an_identifier
-from linserve.tables.numeric import NumericColumns
+from linserve.tables.numeric import NumericColumns, side_by_side
 from linserve.tables.table import Block, Column
 from linserve.tables.typed import leading_cells
 from linserve.terms.names import fold
@@ -66,7 +66,10 @@ class TypeInference:
         for block in self.blocks if plain else ():
             assert isinstance(block, KeptBlock)
             rows = slice(block.start, block.start + block.rows)
-            block.columns.update({name: each.cells[rows] for name, each in plain.items()})
+            is_whole = block.rows == self._found.rows
+            block.columns.update({name: each.cells if is_whole else each.cells[rows] for name, each in plain.items()})
+            if is_whole:
+                self.blocks = [KeptBlock(block.start, block.rows, block.columns, side_by_side(plain))]
         columns = {name: self._judged(each.column, each.digest) for name, each in plain.items()} | {
             name: self._column(name, rule, [part[name] for part in parts]) if isinstance(rule, Rule) else rule
             for name, rule in decided.items()
@@ -75,7 +78,7 @@ class TypeInference:
 
     def fingerprint(self) -> str:
         """It covers the columns that a model can use, in any order."""
-        return xxhash.xxh3_128_hexdigest(b"".join(n.encode() + digest for n, digest in sorted(self._digests.items())))
+        return xxhash.xxh3_128_hexdigest(b"".join([n.encode() + self._digests[n] for n in sorted(self._digests)]))
 
     def _counters(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """The optional columns that only number the rows, as left out."""
@@ -142,9 +145,9 @@ class TypeInference:
         """A column that is kept also joins the fingerprint."""
         name = column.name
         column = judged(column, self._found.rows, name in self._roles.header.unnamed, self._leading_cells)
-        if self.is_kept(column):
-            kind = "\0".join((column.type, *column.levels)).encode()
-            self._digests[fold(name)] = xxhash.xxh3_128_digest(kind + digest)
+        if not column.left_out or self.is_kept(column):
+            kind = "\0".join((column.type, *column.levels)) if column.levels else column.type
+            self._digests[fold(name)] = xxhash.xxh3_128_digest(kind.encode() + digest)
         return column
 
     def _leading_cells(self, name: str) -> Vector:

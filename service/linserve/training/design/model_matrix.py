@@ -67,10 +67,10 @@ class ModelMatrix:
 
     def system_of(self, summary: Summary) -> System:
         """The regression of any rows on this fit's estimated slots."""
-        root = self.root_of(summary)
+        root, shift = self.root_of(summary), self.shift
         if not self._estimates_all:
-            root = Root(root.ones, root.X[:, self.slots], root.y)
-        return System(root, self.shift[self.slots], self._layout.y_shift, self._plan.fixed_intercept)
+            root, shift = Root(root.ones, root.X[:, self.slots], root.y), shift[self.slots]
+        return System(root, shift, self._layout.y_shift, self._plan.fixed_intercept)
 
     def bounds(self, summary: Summary | None = None) -> Matrix:
         bounds = (summary or self._summary).bounds

@@ -1,5 +1,6 @@
 """One module per way of fitting. Each takes a `Problem` and gives a `Fit`, and an algorithm names one in METHODS."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -24,15 +25,15 @@ METHODS: dict[str, Method] = {
 OVERFLOW = "The numbers in this fit overflow. Use units, and options, of a more ordinary size."
 
 
+@np.errstate(all="ignore")
 def fit(problem: Problem) -> Fit:
+    """An overflow on the way is either mended by the solver or shows in its answer."""
     exact = METHODS[ALGORITHMS[problem.plan.algorithm].method]
-    # An overflow on the way is either mended by the solver or shows in its answer.
     try:
-        with np.errstate(all="ignore"):
-            found = descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)
+        found = descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)
     except np.linalg.LinAlgError as error:
         raise Invalid(OVERFLOW, "overflow") from error
-    if not (all_finite(found.intercept) and all_finite(found.weights)):
+    if not (all(map(math.isfinite, found.intercept.tolist())) and all_finite(found.weights)):
         raise Invalid(OVERFLOW, "overflow")
     if problem.can_refine and problem.plan.family.is_quadratic and problem.stored is None:
         system, line = problem.matrix.system, (float(found.intercept[0]), found.weights[:, 0])

@@ -50,7 +50,7 @@ def _quadratic(problem: Problem, matrix: ModelMatrix) -> tuple[Quadratic, Vector
     """The cost in the weights of the scaled terms, and their scale."""
     system, scale = matrix.system, problem.scaling(matrix).scale
     size = system.total**0.5
-    factors = 1 / (scale * size)
+    factors = (1 / size) / scale
     if system.constant:
         factors[system.constant] = 0.0
     return Quadratic(system.A, system.b / size, factors, system.lengths), scale
