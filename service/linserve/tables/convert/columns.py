@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -53,7 +53,7 @@ class KeptBlock:
     def cells(self, names: Sequence[str]) -> Matrix:
         if self.together and names == self.together[0]:
             return self.together[1]
-        kept = list(map(self.columns.__getitem__, names))
+        kept: list[Any] = list(map(self.columns.__getitem__, names))
         if kept and Spilled not in set(map(type, kept)):
             return np.concatenate(kept, dtype=np.float64).reshape(len(names), self.rows).T
         by_column = np.empty((len(names), self.rows))
