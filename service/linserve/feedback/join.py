@@ -47,7 +47,7 @@ class LabelledTraffic:
                 sizes.append(spool.write(records.write_ipc(None, compression="lz4").getbuffer()))
                 matches.append(found)
             every = np.concatenate(matches)
-            counts = _counting(every, self._each_version)
+            counts = _counted_matches(every, self._each_version)
             self.rows = int(counts.sum())
             self.unmatched -= len(np.unique(every["outcome"]))
             spool.seek(0)
@@ -91,7 +91,7 @@ def _matched(archive: Archive, outcomes: pl.DataFrame) -> Iterator[tuple[pl.Data
             yield kept, found
 
 
-def _counting(matches: NDArray[np.void], each_version: bool) -> NDArray[np.bool_]:
+def _counted_matches(matches: NDArray[np.void], each_version: bool) -> NDArray[np.bool_]:
     outcome, is_served = matches["outcome"], matches["is_served"]
     version = matches["version"] * each_version
     eligible = np.flatnonzero(is_served | ~np.isin(outcome, outcome[is_served]))

@@ -1,4 +1,4 @@
-"""The rows of labelled traffic that versions were trained on, and their erasure from those versions."""
+"""Finding the versions that were trained on some ids, and erasing those rows from them."""
 
 from collections.abc import Sequence
 from dataclasses import replace

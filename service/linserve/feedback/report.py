@@ -90,7 +90,7 @@ class StoredReport(msgspec.Struct):
     started: int
     seconds: float
 
-    def will_do(self, inventory: Inventory, is_asked_for: bool) -> bool:
+    def is_current(self, inventory: Inventory, is_asked_for: bool) -> bool:
         age = now() - self.started
         if (self.seconds > QUICK or not is_asked_for) and age < REST * self.seconds * SECOND:
             return True
@@ -111,7 +111,7 @@ def usable_report(files: TrafficFiles, is_asked_for: bool = True) -> Performance
             stored = msgspec.json.decode(files.get(file) or b"", type=StoredReport)
         except msgspec.DecodeError:
             return None
-        if stored.will_do(inventory, is_asked_for):
+        if stored.is_current(inventory, is_asked_for):
             return stored.performance
     return None
 

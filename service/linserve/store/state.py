@@ -40,7 +40,7 @@ class State:
         return self.aliases.get(LIVE)
 
     @property
-    def _way_back(self) -> tuple[int, ...]:
+    def _rollback_history(self) -> tuple[int, ...]:
         """The history up to the version that a rollback would return to."""
         end = len(self.history)
         while end and self.history[end - 1] == self.live:
@@ -109,7 +109,7 @@ class State:
             # The change to undo is the unreadable one, and salvaging has left it out already.
             return replace(self, rolled_back=True)
         self.expecting(LIVE, from_version)
-        if not (history := self._way_back):
+        if not (history := self._rollback_history):
             if self.canary:
                 return self  # Ending the canary is all that there is to undo.
             raise Conflict(
@@ -146,7 +146,7 @@ class State:
         """Only the newest `keep` versions, those with an alias, the canary, and the one a rollback would return to."""
         older = self.versions[: max(len(self.versions) - keep, 0)]
         canary = [self.canary.version] if self.canary else []
-        return self.without(set(older) - {*self.aliases.values(), *canary, *self._way_back[-1:]})
+        return self.without(set(older) - {*self.aliases.values(), *canary, *self._rollback_history[-1:]})
 
     def without(self, versions: Collection[int]) -> "State":
         gone = set(versions)

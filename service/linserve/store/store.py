@@ -24,7 +24,7 @@ from linserve.store.format.version_file import VersionFile, Versions
 from linserve.store.listing import Listed
 from linserve.store.log import ModelLog
 from linserve.store.promotion import appends
-from linserve.store.promotion.gate import arriving, as_of
+from linserve.store.promotion.gate import as_of, prepared_for_saving
 from linserve.store.recording import Recording
 from linserve.store.references import LIVE, Reference, checked_alias, checked_name, parse_reference
 from linserve.store.state import State
@@ -145,7 +145,7 @@ class Store:
         the same change prunes the model to so many.
         """
         keep = None if keep_versions is None else _whole(keep_versions, "keep_versions", least=1)
-        return self._writer.save(*arriving(model, name, promote), extends, keep)
+        return self._writer.save(*prepared_for_saving(model, name, promote), extends, keep)
 
     def promote(self, name: str, version: int, alias: str = LIVE, *, from_version: int | None = None) -> Card:
         """Point an alias to a version, and return that version's card.

@@ -82,7 +82,7 @@ class Writer:
         while not self._versions.claim(
             judged := judge(model.with_card(version=version), live, state, promote), earlier
         ):
-            if version == state.highest + 1 and self._moves_soon(state):
+            if version == state.highest + 1 and self._wait_for_next_entry(state):
                 return None
             version += 1
         grown = state.with_version(version)
@@ -99,7 +99,7 @@ class Writer:
             self.collect(present)  # A base may have been written after its version was deleted.
         return None
 
-    def _moves_soon(self, state: State) -> bool:
+    def _wait_for_next_entry(self, state: State) -> bool:
         """Wait for whoever claimed the next number to log it, which keeps numbers consecutive."""
         deadline, pauses = time.monotonic() + CLAIM_SECONDS, _pauses()
         while not self._has_moved(state):

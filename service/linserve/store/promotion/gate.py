@@ -19,7 +19,7 @@ STORE_DAMAGED = "store_damaged"
 ARRIVAL_NOTES = (HELD_BACK, STORE_DAMAGED, RARE_VALUES_REFUSED, ROWS_LEFT_OUT)
 
 
-def arriving(model: Model, name: str | None, promote: str | None) -> tuple[Model, str]:
+def prepared_for_saving(model: Model, name: str | None, promote: str | None) -> tuple[Model, str]:
     """A new or loaded model under the name it is to have, and the `promote` option that applies to it."""
     card = model.card
     name = checked_name(card.name if name is None else name)

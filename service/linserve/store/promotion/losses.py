@@ -95,14 +95,14 @@ def has_many_terms(card: Card) -> bool:
 class StoredRows(NamedTuple):
     """Rows of a version's sample, whose `weights` average 1.
 
-    `honest` predicts a `held_out` row by the fit that never saw it.
+    `out_of_sample` predicts a `held_out` row by the fit that never saw it.
     """
 
     owner: Card
     cells: Matrix
     y: Vector
     weights: Vector
-    honest: Matrix
+    out_of_sample: Matrix
     held_out: np.ndarray
 
     @staticmethod
@@ -115,12 +115,14 @@ class StoredRows(NamedTuple):
         rows = StoredRows(card, cells, sample.target, weights, loss_of(card).predict(sample.scores), sample.held_out)
         if card.holdout and card.holdout.is_shifted and not has_many_terms(card):
             # The other fit had to extrapolate to a later time or to new groups, which a rival may have seen.
-            return rows._replace(honest=rows.predicted_by(model), held_out=np.zeros(len(cells), bool))
+            return rows._replace(out_of_sample=rows.predicted_by(model), held_out=np.zeros(len(cells), bool))
         return rows
 
     def where(self, kept: np.ndarray) -> "StoredRows":
         weights = _averaging_one(self.weights[kept])
-        return StoredRows(self.owner, self.cells[kept], self.y[kept], weights, self.honest[kept], self.held_out[kept])
+        return StoredRows(
+            self.owner, self.cells[kept], self.y[kept], weights, self.out_of_sample[kept], self.held_out[kept]
+        )
 
     def within(self, other: "StoredRows") -> "StoredRows":
         """These rows, with each date or number clipped to its range in `other`."""

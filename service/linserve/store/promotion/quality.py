@@ -62,7 +62,7 @@ def _worse_on_new_rows(model: Model, live: Model, new: StoredRows, loss: Loss, o
     """Compare on the new model's held-out rows, or on all its rows if there are too few."""
     rows = new.where(new.held_out) if new.held_out.sum() >= MIN_ROWS else new
     floor = loss.floor(loss.of_constant(new))
-    predictions = rows.honest, rows.predicted_by(model), rows.predicted_by(live)
+    predictions = rows.out_of_sample, rows.predicted_by(model), rows.predicted_by(live)
     unseen, stored, before = (loss.on(rows, each) for each in predictions)
     if 1 / MARGIN < (stored.mean() + floor) / (before.mean() + floor) < MARGIN:
         # As stored, the two fit these rows alike: all that sets `unseen` apart is not having trained on them.
@@ -176,7 +176,7 @@ def _explained(model: Model, rows: StoredRows, loss: Loss) -> ExplainedDeviance 
     used, terms = model.card.rows.used, term_count(model.card)
     if has_many_terms(model.card) and rows.held_out.any():
         rows = rows.where(rows.held_out)
-        predictions, freedom, inflation = rows.honest, len(rows.y) - 2.0, 1.0
+        predictions, freedom, inflation = rows.out_of_sample, len(rows.y) - 2.0, 1.0
     else:
         predictions, freedom = rows.predicted_by(model), min(used - terms, len(rows.y)) - 2
         inflation = (used - 1) / max(used - terms - 1, 1)
@@ -212,5 +212,5 @@ def _optimism(live: Model, old: StoredRows | None, loss: Loss) -> float:
     if old is None or not old.held_out.any():
         return expected
     rows, floor = old.where(old.held_out), loss.floor(loss.of_constant(old))
-    unseen, stored = (loss.on(rows, each).mean() + floor for each in (rows.honest, rows.predicted_by(live)))
+    unseen, stored = (loss.on(rows, each).mean() + floor for each in (rows.out_of_sample, rows.predicted_by(live)))
     return max(expected, float(unseen / stored))
