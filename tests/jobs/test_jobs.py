@@ -54,7 +54,7 @@ def test_a_full_queue_refuses_until_a_job_is_cancelled(server):
 
 
 def test_stalled_uploads_are_capped_and_leave_other_routes_answering(server):
-    head = b"POST /train?target=y HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nx,y\n"
+    head = b"POST /train?target=y HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n\r\nx,y\n"
     with ExitStack() as stack:
         for _ in range(threads.ALL):
             stack.enter_context(server.connect()).sendall(head)

@@ -35,7 +35,7 @@ def cells_for(model):
     return np.column_stack([columns[column.name] for column in model.card.inputs])[:120]
 
 
-@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("outputs", [0, 1, 3])
 @pytest.mark.parametrize("most_listed", [0, one_row.MOST_LISTED])
 @pytest.mark.parametrize("rows", [1, FEW_ROWS])
 def test_a_few_rows_score_as_they_do_among_many(model, monkeypatch, outputs, most_listed, rows):

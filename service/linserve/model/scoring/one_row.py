@@ -65,7 +65,7 @@ def one_output(encoding: Encoding, lookups: Sequence["Lookup"], for_gaps: bool) 
 
 def several_outputs(encoding: Encoding, lookups: Sequence["Lookup"], for_gaps: bool) -> RowScorer:
     """The entries that a row touches in all the tables are listed with their shares, for one matrix product."""
-    source, start = _Source(encoding, for_gaps), 0
+    source, tables, start = _Source(encoding, for_gaps), [], 0
     corners: list[tuple[str, list[str]]] = []
     for lookup in lookups:
         own, shape = [(str(start), source.factors(lookup))], lookup.table.shape[:-1]
@@ -74,8 +74,9 @@ def several_outputs(encoding: Encoding, lookups: Sequence["Lookup"], for_gaps: b
             stride = math.prod(shape[axis:])
             own = [(f"{at} + {side} * {stride}", shares + share) for at, shares in own for side, share in sides]
         corners += own
-        start += math.prod(shape)
-    stacked = np.vstack([lookup.table.reshape(-1, lookup.table.shape[-1]) for lookup in lookups])
+        tables.append(lookup.table.reshape(math.prod(shape), lookup.table.shape[-1]))
+        start += len(tables[-1])
+    stacked = np.vstack(tables)
 
     def total(entries: list[int], shares: list[float]) -> Vector:
         # An entry past the end of its axis has a share of 0, so it does not matter which one is read.
