@@ -204,3 +204,29 @@ def test_small_appends_store_little_and_come_back_whole(store, monkeypatch):
     assert_whole(13)
     store.delete("default", force=True)
     assert not store.backend.list("models/default/bases")
+
+
+def visits(seed, shops=range(100)):
+    """Forty inputs that are constant within a shop let a fit memorise each shop's effect."""
+    fixed, shop = np.random.default_rng(0), np.repeat(shops, 6)
+    effect, X = 3 * fixed.normal(size=200), fixed.normal(size=(200, 40))
+    y = effect[shop] + np.random.default_rng(seed).normal(0, 0.3, len(shop))
+    return pl.DataFrame(X[shop]).with_columns(shop=pl.Series([f"s{each}" for each in shop]), y=y)
+
+
+@pytest.mark.parametrize("options", [{}, {"algorithm": "ridge"}])
+def test_groups_that_recur_in_an_append_stay_held_out(folder, options):
+    options |= {"target": "y", "group_by": "shop"}
+    tables = [visits(0), visits(1, range(3)), visits(2)]
+    linserve.train(tables[0], store=folder, **options)
+    card = [linserve.train(rows, append=True, store=folder, promote="always").card for rows in tables[1:]][-1]
+    at_once = linserve.train(pl.concat(tables), **options).card
+    assert card.metrics.test["rmse"] == pytest.approx(at_once.metrics.test["rmse"], rel=0.1)
+    assert card.metrics.train["rmse"] == pytest.approx(at_once.metrics.train["rmse"], rel=0.02)
+    assert "groups_across_appends" not in codes(card)
+
+
+def test_an_append_with_another_test_size_says_that_recurring_groups_flatter_it(folder):
+    linserve.train(visits(0), target="y", group_by="shop", store=folder)
+    card = linserve.train(visits(1), append=True, test_size=0.5, store=folder).card
+    assert (card.rows.used, "groups_across_appends" in codes(card)) == (1200, True)

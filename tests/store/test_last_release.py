@@ -71,9 +71,10 @@ def test_it_refuses_newer_models(old, name):
     assert reply_of(old, {"model": name, "instances": ASKED})["code"] == "newer_format"
 
 
-def test_both_releases_append_to_one_model_and_count_each_table_once(old):
-    tables, options = [table(60, seed) for seed in range(3)], {"name": "both", "promote": "always"}
-    linserve.train(tables[0], store=old.store, **options, **MODELS["linear"])
+@pytest.mark.parametrize("group_by", [None, "rooms"])
+def test_both_releases_append_to_one_model_and_count_each_table_once(old, group_by):
+    tables, options = [table(60, seed) for seed in range(3)], {"name": f"both-{group_by}".lower(), "promote": "always"}
+    linserve.train(tables[0], store=old.store, group_by=group_by, **options, **MODELS["linear"])
     assert old.post("/train", json=options | {"append": True, "data": tables[1]}).ok
     with pytest.raises(Conflict, match="already part"):
         linserve.train(tables[1][:30], append=True, store=old.store, **options)

@@ -1,6 +1,7 @@
 """The two fits of one training: the stored one on every row, and the trial that never sees the held-out rows."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import compress
@@ -50,10 +51,11 @@ UNTHREADED_CELLS, THREADED_WORK = 2_000, 8e9
 
 
 class Solved(Struct, frozen=True, dict=True):
-    """A fit of the terms as they were written."""
+    """A fit of the terms as they were written. `buckets` has the summaries of its rows, each with its bucket."""
 
     problem: Problem
     fit: Fit
+    buckets: Sequence[tuple[int, Summary]] = ()
 
     @property
     def plan(self) -> Plan:
@@ -108,7 +110,7 @@ class Solved(Struct, frozen=True, dict=True):
         return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None) | fit.metrics
 
     def append_state(self) -> partial[AppendState] | None:
-        return append_state_of(self.problem)
+        return append_state_of(self.problem, self.buckets)
 
 
 class Fitter:
@@ -202,7 +204,10 @@ class Fitter:
         )
         found = fit(problem)
         problem = problem.as_fitted(found)
-        return Solved(problem, found if is_trial else with_std_errors(problem, found, bool(self._remembered)))
+        if is_trial:
+            return Solved(problem, found)
+        found = with_std_errors(problem, found, bool(self._remembered))
+        return Solved(problem, found, [*self._remembered, *summaries.buckets.items()])
 
     def _segments(self, summaries: Summaries, is_trial: bool) -> dict[int, Summary]:
         parts: dict[int, list[Summary]] = defaultdict(list)

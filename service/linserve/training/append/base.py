@@ -22,6 +22,7 @@ from linserve.terms.inputs import Input
 from linserve.terms.levels import LevelMatcher, Recoding
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
+from linserve.training.append.groups import with_earlier_groups
 from linserve.training.append.state import StoredPlan, stored_counts, stored_folds, stored_plan, stored_rows
 from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, Target, located
@@ -121,7 +122,7 @@ class AppendBase:
                 notes=[Note("appended", added), *table.notes, *handling.notes],
             )
             plan.check_size(max_terms)
-            plan = with_split(plan, table, mapper, card.rows.used)
+            plan = with_earlier_groups(with_split(plan, table, mapper, card.rows.used), live_plan.group_cuts)
             return without_singletons(plan, table, mapper, self._earlier_rows(plan)), table
 
     def _earlier_rows(self, plan: Plan) -> EarlierRows:

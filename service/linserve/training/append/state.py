@@ -16,6 +16,7 @@ from linserve.terms.encoding import Encoding, Term
 from linserve.terms.inputs import Input
 from linserve.terms.levels import Recoding
 from linserve.terms.transforms import Basis, Category, Power
+from linserve.training.append.groups import GroupCuts
 from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, level_slots
 from linserve.training.plan.plan import Plan
@@ -41,6 +42,7 @@ class StoredPlan(msgspec.Struct, frozen=True):
     This is stored, so fields may be added with a default but never renamed or removed.
 
     `options` are as they were asked for, where the card has them as resolved: an alpha of auto is chosen again.
+    With `group_cuts`, each of `folds` is a bucket of the split, so the held-out groups stay apart.
     """
 
     options: dict[str, Any]
@@ -53,24 +55,28 @@ class StoredPlan(msgspec.Struct, frozen=True):
     folds: tuple[StoredFold, ...]
     rare_gaps: dict[str, int] = {}
     lone_numbers: dict[str, float] = {}
+    group_cuts: GroupCuts | None = None
 
     def can_impute(self, column: Input) -> bool:
         """The summaries lack the mean of a number that only ever entered them as a power, logarithm or product."""
         return column.type == "category" or Term((Power(column.name),)) in self.terms
 
 
-def append_state_of(problem: Problem) -> partial[AppendState] | None:
+def append_state_of(problem: Problem, buckets: Sequence[tuple[int, Summary]]) -> partial[AppendState] | None:
     """It is written out only when it is needed. Until then it holds the summaries, but not the table."""
     plan = problem.plan
     if ALGORITHMS[plan.algorithm].method not in APPENDABLE or plan.options.solver != "exact":
         return None
-    return partial(_append_state, plan, problem.layout, problem.split, problem.segments)
+    return partial(_append_state, plan, problem.layout, problem.split, buckets)
 
 
-def _append_state(plan: Plan, layout: SummaryLayout, split: Split, segments: Mapping[int, Summary]) -> AppendState:
+def _append_state(
+    plan: Plan, layout: SummaryLayout, split: Split, buckets: Sequence[tuple[int, Summary]]
+) -> AppendState:
     parts: dict[int, list[Summary]] = {}
-    for segment, summary in segments.items():
-        parts.setdefault(split.stored_as(segment), []).append(summary)
+    group_cuts = GroupCuts.of(plan, split)
+    for bucket, summary in buckets:
+        parts.setdefault(bucket if group_cuts else split.stored_as(bucket % split.segments), []).append(summary)
     folds = {number: merge(parts[number]) for number in sorted(parts)}
     live_plan = StoredPlan(
         options=msgspec.structs.asdict(plan.options) | {"test_data": None},
@@ -83,6 +89,7 @@ def _append_state(plan: Plan, layout: SummaryLayout, split: Split, segments: Map
         folds=tuple(StoredFold(number, s.rows, s.has_every_digit, s.log_weights) for number, s in folds.items()),
         rare_gaps=plan.rare_gaps,
         lone_numbers=plan.lone_numbers,
+        group_cuts=group_cuts,
     )
     arrays: dict[str, Any] = {f"root{number}": summary.root for number, summary in folds.items()}
     arrays |= {f"bounds{number}": s.bounds for number, s in folds.items() if s.bounds is not None}

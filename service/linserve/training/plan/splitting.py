@@ -22,7 +22,6 @@ from linserve.training.plan.plan import Plan
 from linserve.training.sample import pick_rows
 from linserve.training.validation.grouped import GroupedSplit
 from linserve.training.validation.grouped_time_ordered import GroupedTimeOrderedSplit
-from linserve.training.validation.split import Split
 from linserve.training.validation.time_ordered import TimeOrderedSplit
 
 # Test rows and folds are cut at the quantiles of this many rows.
@@ -73,7 +72,7 @@ def _with_split_of(plan: Plan, table: Table, mapper: Mapper, groups: Vector, tim
         split = TimeOrderedSplit.of(split, times, earlier_rows / (earlier_rows + plan.used))
         if options.group_by:
             split = GroupedTimeOrderedSplit.within(split, groups, *_last_times(plan, table, mapper))
-    return replace(plan, chosen_split=split, notes=[*plan.notes, *_notes(options, table, split, bool(earlier_rows))])
+    return replace(plan, chosen_split=split, notes=[*plan.notes, *_notes(options, table)])
 
 
 def _ordered_by(plan: Plan, name: str | None) -> Plan:
@@ -152,7 +151,7 @@ def _latest(groups: Vector, times: Vector) -> tuple[Vector, Vector]:
     return ids, last
 
 
-def _notes(options: Options, table: Table, split: Split, is_append: bool) -> list[Note]:
+def _notes(options: Options, table: Table) -> list[Note]:
     notes, names = [], Names(table.columns)
     for option, name, outcome in (
         ("group_by", options.group_by, "count as one group"),
@@ -161,10 +160,4 @@ def _notes(options: Options, table: Table, split: Split, is_append: bool) -> lis
         if name and (gaps := table.columns[names.require(name, option)].missing):
             message = f"Rows with no value for {quoted(name)} ({gaps:,} of {table.rows:,}) {outcome}."
             notes.append(Note(f"{option}_missing", message, name))
-    if is_append and options.group_by and len(split.buckets()) > 1:
-        message = (
-            f"The earlier rows' groups are not kept, so a group of {quoted(options.group_by)} that was in an earlier "
-            "table too flatters the test metrics and cross-validation. Train on all the rows to rule that out."
-        )
-        notes.append(Note("groups_across_appends", message, options.group_by))
     return notes
