@@ -12,6 +12,8 @@ from linserve.solvers.additive.likelihood import Likelihood
 from linserve.solvers.additive.observations import Observations
 from linserve.terms.encoding import Term
 
+SMALLEST_BLOCK = 80
+
 
 class Precision:
     """The Hessian of the negative log posterior, in blocks: each output's dense coefficients, and each sparse one.
@@ -45,9 +47,19 @@ def _inverse_factor(hessian: Matrix, penalty: Vector, rounding: float) -> Matrix
         np.fill_diagonal(matrix, (1 + damping) * hessian.diagonal() + penalty)
         factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if not failed:
-            inverse: Matrix = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-            return inverse
+            return _inverted(factor)
     raise np.linalg.LinAlgError("The Hessian is not positive definite.")
+
+
+def _inverted(lower: Matrix) -> Matrix:
+    """A lower triangular matrix, in place. By halves, most of the work is products, which let other threads run."""
+    if len(lower) <= SMALLEST_BLOCK:
+        lower[:] = lapack.dtrtri(lower, lower=True)[0]
+    else:
+        half = len(lower) // 2
+        first, second, corner = _inverted(lower[:half, :half]), _inverted(lower[half:, half:]), lower[half:, :half]
+        np.matmul(second, corner @ -first, out=corner)
+    return lower
 
 
 def with_prior(loss: float, gradient: Matrix, coefficients: Matrix, prior_variances: Vector) -> tuple[float, Matrix]:

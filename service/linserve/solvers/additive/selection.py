@@ -42,7 +42,8 @@ def select(posterior: Posterior, extension: Extension, first_gain: float, least_
         if gains[best] >= max(least_gain, NEARLY_BEST * max(gains.values())):
             chosen[best] = gains.pop(best)
             variances.append(variance)
-            remainder.condition_on(best, variance)
+            if hopeful := [at for at, gain in gains.items() if gain >= least_gain]:
+                remainder.condition_on(best, variance, max(best, *hopeful))
     discounted = [replace(candidates[at], discount=max(LEAST_DISCOUNT, 1 - LUCKY_GAIN / chosen[at])) for at in chosen]
     posterior.add(extension.subset(list(chosen))._replace(components=discounted), variances)
     return sum(chosen.values())
@@ -74,9 +75,12 @@ class _Remainder:
         gains = evidence_gain(squares.ravel(), curvatures.ravel(), VARIANCES[:, None]).sum(axis=1)
         return 0.0 if np.isnan(gains.max()) else float(gains.max()), float(VARIANCES[gains.argmax()])
 
-    def condition_on(self, candidate: int, variance: float) -> None:
+    def condition_on(self, candidate: int, variance: float, last: int) -> None:
+        """Those after the `last` are out of the running, and are dropped."""
         span, (curvatures, directions) = self._spans[candidate], self._spectrum(candidate)
-        own = self._posterior.hessian_block(self._columns[:, span], self._columns) / self._posterior.dispersion
+        kept = slice(self._spans[last].stop)
+        self._gradients, self._explained = self._gradients[:, kept], self._explained[..., kept]
+        own = self._posterior.hessian_block(self._columns[:, span], self._columns[:, kept]) / self._posterior.dispersion
         whitening = directions.mT / np.sqrt(curvatures + 1 / variance)[..., None]
         explained = whitening @ (own - self._explained[..., span].mT @ self._explained)
         self._gradients -= (explained.mT @ (whitening @ self._gradients[:, span, None]))[..., 0]
