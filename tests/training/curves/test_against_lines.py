@@ -91,3 +91,20 @@ def test_an_extreme_target_that_its_inputs_account_for_is_no_outlier():
     X = rng.lognormal(size=(50 + NEW_ROWS, 2))
     X[0, 0] = 150
     assert error_ratio(X, X @ [2, -0.5] - 9 + rng.normal(size=len(X)), 50) < 1.03
+
+
+def test_extreme_inputs_that_a_level_marks_are_fitted_where_they_lie():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.uniform(1, 2, 30 + NEW_ROWS), np.arange(30 + NEW_ROWS) % 15 == 0])
+    X[X[:, 1] > 0, 0] *= 1000
+    X[30::30, 0] = 3
+    assert error_ratio(X, rng.normal(size=len(X)), 30) == approx(1, abs=0.001)
+
+
+@pytest.mark.parametrize("rows", [50, 500])
+def test_a_mistyped_input_does_not_flatten_its_line(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows + NEW_ROWS, 2))
+    y = X @ [3, 1] + rng.normal(size=len(X))
+    X[0, 0] = 1e9
+    assert error_ratio(X, y, rows) < 0.4

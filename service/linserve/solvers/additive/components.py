@@ -78,8 +78,11 @@ class Specification(Struct, frozen=True):
 class MainEffects:
     """The `components` of the named terms, and the `axes` of those that may be paired."""
 
-    def __init__(self, specification: Specification, sample: Observations, reach: Extrapolation) -> None:
+    def __init__(
+        self, specification: Specification, sample: Observations, reach: Extrapolation, keeps_outliers: bool = False
+    ) -> None:
         self._specification, self._sample, self._reach = specification, sample, reach
+        self._keeps_outliers = keeps_outliers
         self._axis = cache(self._new_axis)
         self._terms = {
             term: baselines for each, baselines in specification.terms.items() for term in self._expanded(each)
@@ -99,7 +102,7 @@ class MainEffects:
         trend = self._with_knots(Curve(name))
         assert isinstance(trend, Curve)
         if self._is_date(name) and name not in self._specification.directions:
-            days, span = self._sample.inliers(name), trend.knots[-2] - trend.knots[1]
+            days, span = self._sample.sorted_values(name), trend.knots[-2] - trend.knots[1]
             if span >= YEARS_FOR_SEASON * DAYS_A_YEAR:
                 if span < YEARS_FOR_BENDS * DAYS_A_YEAR:
                     trend = replace(trend, knots=trend.knots[:2] + trend.knots[-2:])
@@ -116,11 +119,12 @@ class MainEffects:
             return replace(part, knots=tuple(np.linspace(0, 1, SEASON_KNOTS).tolist()))
         if not isinstance(part, Curve):
             return part
-        values = self._sample.inliers(part.input)
+        is_date = self._is_date(part.input)
+        values = self._sample.sorted_values(part.input, self._keeps_outliers and not is_date)
         # A constant input has no shapes, but its curve still needs a width.
         values = values if np.ptp(values) else np.array([values[0], values[0] + abs(values[0]) + 1])
         # Dates beyond the data are what a forecast is for.
-        low, high = (TREND_REACH if self._is_date(part.input) else self._reach).ends(values)
+        low, high = (TREND_REACH if is_date else self._reach).ends(values)
         return replace(part, knots=(low, *quantile_knots(values).tolist(), high))
 
     def _is_date(self, name: str) -> bool:

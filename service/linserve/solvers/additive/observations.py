@@ -44,14 +44,14 @@ class Observations(Struct, frozen=True, dict=True):
     def column(self, name: str) -> Vector:
         return self.cells[:, self.encoding.position[name]]
 
-    def inliers(self, name: str) -> Vector:
-        """An input's values: sorted, without gaps or outliers, and never empty."""
+    def sorted_values(self, name: str, keeps_outliers: bool = False) -> Vector:
+        """An input's values: without gaps, and never empty."""
         values = self.column(name)
         values = np.sort(values[~np.isnan(values)])
         if not len(values):
             return np.zeros(1)
         low, high = fences(values, OUTLYING_INPUTS)
-        return values if self.trusts_inputs else values[(values >= low) & (values <= high)]
+        return values if keeps_outliers or self.trusts_inputs else values[(values >= low) & (values <= high)]
 
     def design(self, term: Term) -> csr_array:
         """Each row's value in each of the term's slots, (rows, slots)."""

@@ -39,7 +39,9 @@ class Search:
     def __init__(self, family: Family, specification: Specification, sample: Observations) -> None:
         self.family, self._specification, self._sample = family, specification, sample
         is_requested = family.link is specification.link
-        main = MainEffects(specification, sample, straight_reach(len(sample)) if is_requested else LINKED_REACH)
+        # Straight lines see every value, as an ordinary fit does. An outlier that spoils one shows as a bend.
+        reach = straight_reach(len(sample)) if is_requested else LINKED_REACH
+        main = MainEffects(specification, sample, reach, keeps_outliers=is_requested)
         has_rival = specification.is_automatic and is_requested
         self._ordinary = ordinary_fit(family, main.components, sample) if has_rival else None
         self._fit_main_effects(main, is_straight=True)

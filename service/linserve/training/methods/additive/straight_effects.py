@@ -25,7 +25,7 @@ def with_straight_effects_extended(
         curve = term.parts[0]
         if str(term) in straight and isinstance(curve, Curve) and encoding.column(curve).type == "number":
             knots, outer, inner = np.array(curve.knots), [0, -1], [1, -2]
-            ends = straight_reach(len(sample)).ends(sample.inliers(curve.input))
+            ends = straight_reach(len(sample)).ends(sample.sorted_values(curve.input))
             stretch = ((ends - knots[inner]) / (knots[outer] - knots[inner])).clip(1)
             for figures in (knots[:, None], weights[span], errors[span]):
                 figures[outer] = figures[inner] + stretch[:, None] * (figures[outer] - figures[inner])
