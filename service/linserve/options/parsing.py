@@ -23,14 +23,23 @@ APPLIES_TO = {
     for each in ALGORITHMS.values()
     for name in each.options
 }
-# A text up to this long is remembered once it is checked, as a number is.
-BRIEF = 100
+# Options whose values all have these types are remembered once they are checked.
+SCALARS = {bool, int, float, str, type(None)}
 BOTH_TESTS = "Give test_size or test_data, not both."
 BOOLEAN_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:
     """Checked training options. Each value may be typed or text; None and "" mean unset."""
+    return _recalled(**given) if SCALARS.issuperset(map(type, given.values())) else _parsed(given)
+
+
+@lru_cache(maxsize=4, typed=True)
+def _recalled(**given: Any) -> Options:
+    return _parsed(given)
+
+
+def _parsed(given: Mapping[str, Any]) -> Options:
     options = parse_fields(Options, given)
     if options.test_data is not None and options.test_size:
         raise Invalid(BOTH_TESTS, "invalid_option")
@@ -146,12 +155,7 @@ def _holder(declaration: type[msgspec.Struct], name: str) -> Any:
     return msgspec.defstruct("Holder", [("value", fields_of(declaration)[name].annotation)])
 
 
-def _convert(declaration: Any, name: str, value: Any) -> Any:
-    is_brief = type(value) in (bool, int, float) or (type(value) is str and len(value) <= BRIEF)
-    return (_recalled if is_brief else _converted)(declaration, name, value)
-
-
-def _converted(declaration: type[msgspec.Struct], name: str, value: Any) -> Any:
+def _convert(declaration: type[msgspec.Struct], name: str, value: Any) -> Any:
     field = fields_of(declaration)[name]
     kind = field.kinds[0]
     if isinstance(kind, inspect.AnyType):
@@ -167,9 +171,6 @@ def _converted(declaration: type[msgspec.Struct], name: str, value: Any) -> Any:
     except (ValueError, OverflowError, msgspec.ValidationError):
         hint = suggestion(value, field.words) if field.is_choice else f"It takes {_accepted(field)}."
         raise Invalid(f"{field.name} cannot be {quoted(value)}. {hint}", "invalid_option", option=name) from None
-
-
-_recalled = lru_cache(maxsize=256, typed=True)(_converted)
 
 
 def _items(field: Field, value: Any) -> list[Any]:

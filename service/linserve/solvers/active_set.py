@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.caching import cached_property
 from linserve.solvers.cholesky import Cholesky, damped_cholesky
+from linserve.solvers.lapack import lapack
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
 from linserve.solvers.system import Centred
@@ -103,7 +103,7 @@ class QrQuadratic(Quadratic):
     def newton_step(self, active: NDArray[np.intp], l2: float, descent: Vector) -> Vector:
         prior = np.diag(np.hypot(l2**0.5, DAMPING * self.norms[active]))
         R = triangular(np.vstack([self.columns(active), prior]))
-        return np.asarray(scipy.linalg.lapack.dpotrs(R, descent)[0])
+        return np.asarray(lapack.dpotrs(R, descent)[0])
 
     def on_step(self, active: NDArray[np.intp], move: Vector) -> None:
         self._residual = self._residual - self.columns(active) @ move

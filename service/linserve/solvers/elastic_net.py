@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from linserve.arrays import Matrix, Vector
 from linserve.solvers.active_set import QrQuadratic, Quadratic, minimise, path_segment, refine
 from linserve.solvers.homotopy import homotopy
+from linserve.solvers.lapack import lapack
 from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
 from linserve.solvers.summary import triangular
@@ -121,7 +122,7 @@ def _ridge(quadratic: Quadratic, l2: float) -> Vector:
         stacked = np.zeros((len(A) + size, size + 1), order="F")
         stacked[: len(A), :size], stacked[: len(A), size], stacked[len(A) :, :size] = A, b, prior
         R = triangular(stacked)
-        w = scipy.linalg.lapack.dtrtrs(R[:size, :size], R[:size, size])[0]
+        w = lapack.dtrtrs(R[:size, :size], R[:size, size])[0]
     return w
 
 

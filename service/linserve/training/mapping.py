@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from linserve.cpus import usable_cpus
-from linserve.training.progress import Progress, Reporter
+from linserve.training.progress import Progress, Reporter, unreported
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +34,7 @@ class Mapper(ABC):
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], stage: str = "") -> Iterator[Result]:
         results = self._results(function, items)
-        return self._reported(results, len(items), stage) if stage else results
+        return self._reported(results, len(items), stage) if stage and self.report is not unreported else results
 
     def _reported(self, results: Iterator[Result], count: int, stage: str) -> Iterator[Result]:
         for done, result in enumerate(results, start=1):

@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Sequence
-from itertools import compress
-from operator import attrgetter, ne
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -41,9 +41,12 @@ def inherited_options(model: Model) -> dict[str, Any]:
 
 def inheritable(options: Options) -> dict[str, Any]:
     """What a card records for `like`: each option that is not at its default, and not for one run only."""
-    values = inherited_values(options)
-    changed = compress(zip(INHERITED, values, strict=True), map(ne, values, INHERITED.values()))
-    return {name: list(value) if type(value) is tuple else value for name, value in changed}
+    return {name: list(value) if type(value) is tuple else value for name, value in _changed(inherited_values(options))}
+
+
+@lru_cache(maxsize=4)
+def _changed(values: tuple[Any, ...]) -> list[tuple[str, Any]]:
+    return [(name, value) for (name, default), value in zip(INHERITED.items(), values, strict=True) if value != default]
 
 
 class Like:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -126,7 +127,7 @@ class Plan(Struct, frozen=True, dict=True):
     @cached_property
     def encoding(self) -> Encoding:
         """Of `terms`, before any fit has chosen the stand-ins for gaps."""
-        return Encoding(self.inputs, self.terms, {})
+        return _encoding(self.inputs, self.terms)
 
     @cached_property
     def baselines(self) -> list[set[Basis]]:
@@ -173,3 +174,9 @@ class Plan(Struct, frozen=True, dict=True):
         widest = max(levels, key=levels.__getitem__, default=None)
         cause = f" Each level is a term, and {quoted(widest)} has {levels[widest]:,}." if widest else ""
         check_term_count(sum(sizes), max_terms, cause)
+
+
+@lru_cache(maxsize=2)
+def _encoding(inputs: tuple[Input, ...], terms: tuple[Term, ...]) -> Encoding:
+    """Repeated fits of the same columns share one, with all that it has worked out."""
+    return Encoding(inputs, terms, {})
