@@ -22,6 +22,7 @@ from linserve.cli import main
 from linserve.errors import Invalid
 from linserve.model.methods_used import Holdout
 from linserve.report.page import make_report
+from linserve.training.append.groups import ContinuedSplit, GroupCuts
 from linserve.training.validation.grouped import GroupedSplit
 from linserve.training.validation.grouped_time_ordered import GroupedTimeOrderedSplit
 from linserve.training.validation.random_folds import RandomSplit
@@ -41,6 +42,7 @@ def both(base, rows):
 SPLITS = {
     RandomSplit: lambda base, rows: base,
     GroupedSplit: lambda base, rows: GroupedSplit.of(base, rows.group),
+    ContinuedSplit: lambda base, rows: GroupCuts.made_by(GroupedSplit.of(base, rows.group)).split(base.seed),
     TimeOrderedSplit: lambda base, rows: TimeOrderedSplit.of(base, rows.order),
     GroupedTimeOrderedSplit: both,
 }
@@ -93,6 +95,13 @@ def test_shares_come_out_as_asked(kind):
     assert split.tested(rows).mean() == approx(0.3, abs=0.002)
     shares = [fold.validation[split.segment(rows)].mean() for fold in split.schedule()]
     assert shares == approx([0.2 if "time" in kind.scheme else 0.25] * 4, abs=0.002)
+
+
+@pytest.mark.parametrize("groups", [6, 40, 3000])
+def test_a_continued_split_puts_each_group_where_it_was(groups):
+    rows, base = SimpleNamespace(group=np.arange(groups) * 1.0), RandomSplit(3, 0.2, 5)
+    first, continued = (SPLITS[kind](base, rows) for kind in (GroupedSplit, ContinuedSplit))
+    assert np.array_equal(first.bucket(rows), continued.bucket(rows))
 
 
 def test_few_groups_of_any_size_each_get_a_fold():

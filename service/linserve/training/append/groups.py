@@ -34,9 +34,19 @@ class GroupCuts(Struct, frozen=True):
             return None
         if Names(column.name for column in plan.inputs).get(plan.options.group_by or ""):
             return None
+        cuts = GroupCuts.made_by(split)
+        # A table with too few groups to fill every part must not decide for later ones.
+        return cuts if len(cuts.test_cut) == bool(cuts.test_size) and len(cuts.fold_cuts) == cuts.folds - 1 else None
+
+    @staticmethod
+    def made_by(split: GroupedSplit) -> "GroupCuts":
         test_cut = split.test_order.cuts([1 - split.test_size] if split.test_size else [])
         fold_cuts = split.fold_order.cuts([fold / split.folds for fold in range(1, split.folds)])
         return GroupCuts(split.test_size, split.folds, test_cut.tolist(), fold_cuts.tolist())
+
+    def split(self, seed: int) -> "ContinuedSplit":
+        test, folds = _evenly(self.test_cut), _evenly(self.fold_cuts)
+        return ContinuedSplit(seed, self.test_size, self.folds, test_order=test, fold_order=folds)
 
 
 class ContinuedSplit(GroupedSplit, frozen=True, kw_only=True):
@@ -52,9 +62,7 @@ def with_earlier_groups(plan: Plan, cuts: GroupCuts | None) -> Plan:
     # A table that is too small to test by default must still keep its groups on their sides.
     keeps_size = cuts and (split.test_size == cuts.test_size or (options.test_size is None and cuts.test_size))
     if cuts and keeps_size and options.test_data is None and cuts.folds == split.folds:
-        test, folds = (_evenly(values) for values in (cuts.test_cut, cuts.fold_cuts))
-        split = ContinuedSplit(split.seed, cuts.test_size, cuts.folds, test_order=test, fold_order=folds)
-        return replace(plan, options=replace(options, test_size=cuts.test_size), chosen_split=split)
+        return replace(plan, options=replace(options, test_size=cuts.test_size), chosen_split=cuts.split(split.seed))
     if not options.group_by or len(split.buckets()) == 1:
         return plan
     message = (
