@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
+from sklearn.metrics import log_loss
 
 import linserve
+from tests.support.problems import held_out_rows
 
 
 def loans(rows_in_level, outcome):
@@ -89,3 +91,14 @@ def test_descent_takes_a_penalty_for_an_empty_cell():
     card = linserve.train(choices({"r": "C"}, rows=150), target="c", solver="gradient", test_size=0).card
     assert card.converged
     assert card.options["alpha"] > 0
+
+
+def test_a_cell_that_only_the_test_rows_fill_is_measured_without_a_penalty():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"x": rng.normal(size=600), "job": rng.choice(["fixed", "free", "odd"], 600)})
+    frame["plan"] = rng.choice(["a", "b", "c"], 600)
+    held_out = frame.index[held_out_rows(linserve.train(frame, target="plan"))]
+    frame.loc[(frame.plan == "c") & (frame.job == "odd") & ~frame.index.isin(held_out), "job"] = "free"
+    model, trial = (linserve.train(rows, target="plan") for rows in (frame, frame.drop(held_out)))
+    chances = trial.predict_proba(frame.loc[held_out])
+    assert model.card.metrics.test["log_loss"] == approx(log_loss(frame.plan[held_out], chances), rel=1e-3)

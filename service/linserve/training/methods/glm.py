@@ -55,9 +55,8 @@ def _limit_method(problem: Problem) -> Callable[[ExtremeLevels, Problem, Callabl
     """How to fit the limit that the coefficients have despite extreme levels, or None to take a penalty."""
     if problem.plan.family.outputs == 1:
         return fit_without
-    # Descent would never reach an empty cell's limit. A trial goes to it only if the stored fit did.
-    is_wanted = problem.stored_fit is None or problem.stored_fit.limit is not None
-    return fit_with_empty_cells if is_wanted and problem.plan.options.solver == "exact" else None
+    # Descent would never reach an empty cell's limit.
+    return fit_with_empty_cells if problem.plan.options.solver == "exact" else None
 
 
 def checked_batches(problem: Problem, columns: Columns) -> tuple[TableBatches, Vector]:
