@@ -45,7 +45,7 @@ def assert_same(model, expected):
 
 
 # The test below tries these until one trains, so a new option needs nothing here unless it takes a new kind of value.
-VALUES = (True, False, 3, 1950, 0.3, 1.2, 1, "floor", "area", ",", "cp1252", "%d/%m/%Y", [1, 1, 1, 1, 1])
+VALUES = (True, False, 3, 1950, 0.3, 1.2, 1, "floor", "area", ",", "cp1252", "%d/%m/%Y", "mm:ss", [1, 1, 1, 1, 1])
 CONTEXTS = [
     {},
     {"solver": "gradient"},

@@ -21,8 +21,9 @@ from linserve.tables.data import Arrays
 from linserve.tables.extent import Extent, extent_of, merged, number_columns
 from linserve.tables.infer.sentinels import check_no_sentinels
 from linserve.tables.infer.usable import judged
+from linserve.tables.plain_numbers import plain_numbers
 from linserve.tables.table import Expected, Place, Source, Table, type_given
-from linserve.tables.typed import TypedTable, fault_at, leading_cells, no_rows
+from linserve.tables.typed import TypedTable, fault_at, leading_cells
 
 # A stripe stays in the processor's cache for the pass. The fingerprint depends on its size.
 STRIPE_CELLS = 2**18
@@ -34,65 +35,6 @@ FEW_CELLS = 2**13
 @lru_cache(maxsize=4)
 def input_names(width: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, width + 1))
-
-
-def is_numeric(array: Any) -> bool:
-    return isinstance(array, np.ndarray) and array.dtype.kind in "fiu"
-
-
-def as_array(value: Any, name: str) -> NDArray[Any]:
-    """`value` as a numeric array if it is one, and else as an array of the objects given."""
-    if hasattr(value, "toarray"):
-        raise Invalid(f"{name} is a sparse matrix. Pass {name}.toarray().", "invalid_data")
-    if isinstance(value, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(value), None, value.data)  # type: ignore[call-overload,no-any-return]
-    if isinstance(value, np.ndarray):
-        return np.asarray(value)
-    if isinstance(value, list | tuple):
-        _check_rows(value, name)
-        # numpy would pad every cell to the longest text, and turn the numbers beside it into text.
-        objects = _objects(value, name)
-        plain = set(map(type, objects.flat)) <= {int, float, np.float64}
-        return _floats(objects) if plain else objects
-    return np.asarray(value)
-
-
-def check_shapes(X: Any, y: Any) -> None:
-    if len(X.shape) != 2 or (X.shape[0] and not X.shape[1]):
-        raise Invalid("X must be a list of rows, each a list of values, such as [[1, 2], [3, 4]].", "invalid_data")
-    if len(y.shape) != 1:
-        raise Invalid("y must be a flat list with one value per row of X.", "invalid_data")
-    if X.shape[0] != y.shape[0]:
-        raise Invalid(f"X has {X.shape[0]:,} rows and y has {y.shape[0]:,} values. They must match.", "invalid_data")
-    if not X.shape[0]:
-        raise no_rows("X")
-    limits.check_columns("X", X.shape[1])
-
-
-def _check_rows(rows: Sequence[Any], name: str) -> None:
-    lengths = [len(row) if isinstance(row, list | tuple) else None for row in rows]
-    if len(set(lengths)) > 1:
-        row = next(index for index, length in enumerate(lengths) if length != lengths[0])
-        has, first = ("is a single value" if n is None else f"has {n} values" for n in (lengths[row], lengths[0]))
-        message = f"Row {row} of {name} {has}, but row 0 {first}. Give every row the same length."
-        raise Invalid(message, "wrong_length", row=row)
-
-
-def _objects(value: Sequence[Any], name: str) -> NDArray[Any]:
-    try:
-        objects = np.array(value, dtype=object)
-    except ValueError:
-        objects = None
-    if objects is None or objects.ndim > 2:
-        raise Invalid(f"{name} is nested too deeply. Each cell must be a single value.", "invalid_data")
-    return objects
-
-
-def _floats(objects: NDArray[Any]) -> NDArray[Any]:
-    try:
-        return objects.astype(np.float64)
-    except OverflowError:
-        return objects
 
 
 class ArraySource(Struct, frozen=True):
@@ -116,7 +58,7 @@ class ArraySource(Struct, frozen=True):
         not_numbers = {*as_typed, *(name for name, kind in (types or {}).items() if type_given(kind) != "number")}
         if self.reading.missing_values or not_numbers - {Arrays.target}:
             return self.general().read(required, optional, types=types, as_typed=as_typed, target=target)
-        if not_numbers or not is_numeric(self.y):
+        if not_numbers or plain_numbers(self.y) is None:
             labels = self.general().read([Arrays.target], types=types, as_typed=as_typed, target=target)
             return self._with_labels(labels, [*required, *optional], types or {})
         return self._table([*required, *optional], types or {})

@@ -6,7 +6,7 @@ from typing import Any
 
 from linserve.errors import Invalid, listed
 from linserve.tables.data import Arrays
-from linserve.tables.open import shaped
+from linserve.tables.shapes import shaped
 from linserve.terms.inputs import Input
 
 

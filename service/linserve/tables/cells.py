@@ -1,6 +1,5 @@
 """Cells in a fitted model's order and level codes."""
 
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Literal
@@ -10,15 +9,13 @@ import numpy as np
 from linserve.arrays import Matrix
 from linserve.options import Reading
 from linserve.tables.open import open_parts
+from linserve.tables.plain_numbers import plain_numbers
 from linserve.tables.read_options import UNSET
 from linserve.tables.table import Block, Table
 from linserve.terms.inputs import Input
 from linserve.terms.levels import Recoding
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
-
-# What numpy, pandas and polars call their types of numbers. Some of pandas' give objects where they have gaps.
-PLAIN_TYPE = re.compile(r"(?i)(float|u?int)(8|16|32|64)")
 
 
 class CellReader:
@@ -69,9 +66,7 @@ def _finite_numbers(frame: Any, inputs: Sequence[Input]) -> Matrix | None:
         if not set(names) <= set(own) or len({fold(str(name)) for name in own}) < len(own):
             return None
         frame = frame[names]
-    if not all(PLAIN_TYPE.fullmatch(str(dtype)) for dtype in set(frame.dtypes)):
-        return None
-    if (cells := frame.to_numpy()).dtype == object:
+    if (cells := plain_numbers(frame)) is None:
         return None
     numbers: Matrix = cells.astype(np.float64, copy=False)
     flat = numbers.ravel("K")

@@ -5,18 +5,18 @@ from itertools import compress, islice, repeat
 from typing import Any
 
 import numpy as np
-import polars as pl
 import xxhash
 from msgspec import Struct
 
 from linserve.arrays import Matrix, Vector
-from linserve.tables.arrays import STRIPE_CELLS, is_numeric
+from linserve.tables.arrays import STRIPE_CELLS
 from linserve.tables.convert.columns import for_hashing
 from linserve.tables.convert.dates import may_hold_digit_dates
 from linserve.tables.extent import extent_of, number_columns
 from linserve.tables.formats.frames import ColumnsPart, FramePart
 from linserve.tables.formats.parts import Chunk, ColumnRequest, Part
 from linserve.tables.formats.values import EXACT_INTEGERS
+from linserve.tables.plain_numbers import plain_numbers
 from linserve.tables.table import Column
 
 
@@ -59,8 +59,8 @@ def _drained(first: list[Chunk], rest: Iterator[Chunk]) -> Iterator[Chunk]:
 
 def plain_columns(columns: Mapping[str, Any]) -> dict[str, NumericColumns]:
     """Those of `columns` that qualify. The survey must judge an infinity, a long code or a date such as 20240131."""
-    arrays = {name: array for name, column in columns.items() if (array := _numbers(column)) is not None}
-    if not (names := list(arrays)):
+    arrays = {name: array for name, column in columns.items() if (array := plain_numbers(column)) is not None}
+    if not (names := list(arrays)) or not len(arrays[names[0]]):
         return {}
     found = (plain for stripe in _stripes(names, list(arrays.values())) for plain in _measured(*stripe))
     return {plain.column.name: plain for plain in found}
@@ -74,15 +74,6 @@ def side_by_side(plain: Mapping[str, NumericColumns]) -> tuple[list[str], Matrix
     cells = stripes.T
     cells.flags.writeable = False
     return list(plain), cells
-
-
-def _numbers(column: Any) -> Any:
-    if type(column) is not np.ndarray:
-        if isinstance(column, pl.Series) and (column.dtype.is_float() or column.dtype.is_integer()):
-            column = column.cast(pl.Float64).to_numpy()
-        elif hasattr(column, "iloc") and isinstance(column.dtype, np.dtype):
-            column = column.to_numpy()
-    return column if type(column) is np.ndarray and is_numeric(column) and len(column) else None
 
 
 def _stripes(names: Sequence[str], columns: Sequence[Any]) -> Iterator[tuple[Sequence[str], Matrix, Matrix | None]]:

@@ -5,10 +5,14 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from linserve.options import Reading
-from linserve.tables.arrays import ArraySource, as_array, check_shapes, input_names, is_numeric
+from linserve.tables.arrays import ArraySource, input_names
 from linserve.tables.data import Arrays
+from linserve.tables.plain_numbers import is_plain_type
 from linserve.tables.read_options import UNSET, as_inherited
+from linserve.tables.shapes import shaped
 from linserve.tables.table import Source
 
 if TYPE_CHECKING:
@@ -24,7 +28,7 @@ def open_source(data: Any, reading: Reading = UNSET) -> Iterator[Source]:
             return
         data = shaped(data)
         general = partial(open_parts, data, reading, stack)
-        if is_numeric(data.X):
+        if isinstance(data.X, np.ndarray) and is_plain_type(data.X.dtype):
             yield ArraySource(data.X, data.y, [*input_names(data.X.shape[1]), Arrays.target], reading, general)
         else:
             yield general()
@@ -37,14 +41,3 @@ def open_parts(data: Any, reading: Reading, stack: ExitStack) -> "PartSource":
 
     parts, in_memory = parts_of(data, reading, stack)
     return PartSource(parts, as_inherited(reading), stack, in_memory)
-
-
-def shaped(data: Arrays) -> Arrays:
-    """A frame or series stays as it is, to keep its names and types. A flat X is one input."""
-    X = data.X if hasattr(data.X, "columns") else as_array(data.X, "X")
-    is_series = hasattr(data.y, "name") and hasattr(data.y, "dtype")
-    y = data.y if is_series and not is_numeric(getattr(data.y, "values", None)) else as_array(data.y, "y")
-    X = X[:, None] if len(X.shape) == 1 else X
-    y = y[:, 0] if y.shape[1:] == (1,) else y
-    check_shapes(X, y)
-    return Arrays(X, y)

@@ -81,7 +81,9 @@ def shows_groups(head: Ledger) -> bool:
     amounts = head.amounts
     if len(amounts) < 4 or not amounts.size:
         return False
-    if labelled_averages(head).any() or 2 * (np.abs(amounts[0]) > np.abs(amounts[1:]).sum(axis=0)).mean() >= 1:
+    if any(head.labels) and labelled_averages(head).any():
+        return True
+    if 2 * (np.abs(amounts[0]) > np.abs(amounts[1:]).sum(axis=0)).mean() >= 1:
         return True
     for agreement, longest in _searches(amounts):
         runs = (amounts[first : first + longest] for first in (0, 1))

@@ -39,7 +39,7 @@ def check_no_sums(table: Table, names: Sequence[str], executor: PartExecutor) ->
         or (count > OUTSIZED and any(math.isclose(large, k * (total - large), rel_tol=1e-4) for k in (1, 2)))
     ]
     if len(sums) > 1:
-        message = f"this last row holds totals of {listed(sums)}. Set totals to skip, or to keep if it is real data."
+        message = f"this last row holds the totals of {listed(sums)}. Set totals to skip, or to keep if it is data."
         raise fault_at(table.locate(table.rows - 1), message, "total_row")
 
 

@@ -37,7 +37,7 @@ def ledger_of(
 ) -> tuple[Ledger, NDArray[np.intp]]:
     """The ledger, and the line of each entry. `blocks` are frames with the lines of their rows."""
     chosen = columns.amounts[:LEADING_COLUMNS]
-    parts = [(np.zeros((0, len(chosen)), order="F"), np.zeros(0, np.intp), np.zeros(0, object), np.zeros(0, np.intp))]
+    parts = []
     room = MOST_SINGLE_ROWS if every_row else SINGLE_ROWS
     for frame, lines in blocks:
         amounts = np.zeros((frame.height, len(chosen)), order="F")
@@ -55,7 +55,9 @@ def ledger_of(
         sums = amounts if len(starts) == len(amounts) else np.add.reduceat(amounts, starts)
         parts.append((sums, np.diff(starts, append=frame.height), labels[starts], lines[starts]))
         room -= frame.height
-    amounts, rows, labels, lines = map(np.concatenate, zip(*parts, strict=True))
+    if not parts:
+        parts.append((np.zeros((0, 0)), np.zeros(0, np.intp), np.zeros(0, object), np.zeros(0, np.intp)))
+    amounts, rows, labels, lines = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     return Ledger(amounts, rows, labels), lines
 
 

@@ -27,7 +27,7 @@ def shows_lack_of_fit(cells: Matrix, residuals: Matrix) -> bool:
         of_pairs = by_bin.reshape(2, inputs, BINS_OF_A_PAIR, inputs, BINS_OF_A_PAIR).sum(axis=(2, 4))
         # Many slight curves show only together.
         tests = (of_one, of_one.sum(axis=1, keepdims=True), of_pairs[:, *np.triu_indices(inputs)])
-        if any(_any_is_significant(*test, FALSE_ALARMS / len(tests)) for test in tests):
+        if any(_any_is_significant(found, bins, FALSE_ALARMS / len(tests)) for found, bins in tests):
             return True
     return False
 
