@@ -132,6 +132,12 @@ def test_a_long_table_loses_the_rows_that_sum_up_its_groups(sizes, grouped, monk
     assert (result.table.rows, result.notes) == (6000, ["total_row_skipped"])
 
 
+def test_a_row_that_comes_near_a_sum_by_chance_does_not_close_its_group():
+    first, second = long_groups(6, 5)
+    first[2][2:] = [first[0][2] + first[1][2], 2.5, round((first[0][4] + first[1][4]) * 1.004, 1)]
+    assert read(text(NAMES, *first, total(first), *second, total(second))).table.rows == 11
+
+
 def test_totals_of_very_long_groups_are_refused_until_totals_is_set():
     content = text(NAMES, *(row for rows in long_groups(7000, 5500) for row in (*rows, total(rows))))
     assert refusal(read, content).code == "total_row"

@@ -104,8 +104,10 @@ def _groups(amounts: Matrix, agreement: Agreement, longest: int) -> Groups:
     ends, digits, start, rows = list[int](), 0.0, 0, GROUP_ROWS
     while len(run := amounts[start : start + rows]) > 1:
         agreeing = agreement(run[2:], run[:-1]) if len(run) > 2 else np.zeros(0)
-        if len(hits := agreeing.nonzero()[0]):
-            length, digits = 3 + int(hits[0]), digits + agreeing[hits[0]]
+        if agreeing.any():
+            # The best row, since an earlier one may come near by chance. The last may be the whole table's average.
+            hit = int((agreeing[:-1] if agreeing[:-1].any() else agreeing).argmax())
+            length, digits = 3 + hit, digits + agreeing[hit]
         elif (rows >= GROUP_ROWS or len(run) < rows) and (digits or not start) and _repeats(run[1], run[0]):
             length = 2
         elif len(run) == rows < longest:
