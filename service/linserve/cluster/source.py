@@ -18,13 +18,13 @@ from linserve.options import Reading
 from linserve.tables import Block, Source, Upload
 from linserve.tables.convert.columns import ColumnConverter, ConvertedColumns
 from linserve.tables.convert.part_executor import PartExecutor, Result
-from linserve.tables.formats.detect import expanded
 from linserve.tables.formats.parts import ColumnRequest
 from linserve.tables.infer.profile import Profile
 from linserve.tables.infer.survey import KeptChunk, Survey
 from linserve.tables.numeric import NumericColumns
 from linserve.tables.read_options import as_inherited
 from linserve.tables.source import HeadedSource
+from linserve.tables.sources.files import expanded
 from linserve.tables.sources.s3_files import S3Object
 
 

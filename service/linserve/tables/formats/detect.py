@@ -17,8 +17,7 @@ from linserve.tables.formats.partitions import with_partitions
 from linserve.tables.formats.parts import Part
 from linserve.tables.formats.records import json_part
 from linserve.tables.sources.content import Content, unpacked
-from linserve.tables.sources.files import content_of
-from linserve.tables.sources.files import expanded as expanded
+from linserve.tables.sources.files import content_of, expanded
 from linserve.tables.sources.hive import partitions_of
 from linserve.tables.sources.s3_files import S3Object
 from linserve.tables.sources.text import text_of
