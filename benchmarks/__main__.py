@@ -11,29 +11,38 @@ from tempfile import TemporaryDirectory
 import click
 
 import linserve
-from benchmarks import (
-    accuracy,
-    appends,
-    commands,
+from benchmarks.harness.results import Result, document, line
+from benchmarks.harness.run import Failed, Run
+from benchmarks.serving import (
+    curves,
     families,
     feedback,
-    fitting,
     footprint,
-    grpc_serving,
+    grpc_calls,
     overheads,
     packets,
     pressure,
-    scale,
-    serving,
-    serving_curves,
+    throughput,
 )
-from benchmarks.results import Result, document, line
-from benchmarks.run import Failed, Run
+from benchmarks.training import accuracy, appends, commands, fitting, scale
 
-ROWS = serving.ROWS | footprint.ROWS | overheads.ROWS | pressure.ROWS | fitting.ROWS | commands.ROWS | scale.ROWS
-ROWS |= grpc_serving.ROWS
-ROWS |= families.ROWS | feedback.ROWS | appends.ROWS
-ROWS |= accuracy.ROWS | serving_curves.ROWS | packets.ROWS
+MODULES = (
+    throughput,
+    footprint,
+    overheads,
+    pressure,
+    fitting,
+    commands,
+    scale,
+    grpc_calls,
+    families,
+    feedback,
+    appends,
+    accuracy,
+    curves,
+    packets,
+)
+ROWS = {name: row for module in MODULES for name, row in module.ROWS.items()}
 
 
 @click.command()

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.load import load
-from benchmarks.results import duration, line, versus
-from benchmarks.run import OURS, Failed, Run, agree, interleave
-from benchmarks.servers import serving
-from benchmarks.traffic import Request
+from benchmarks.harness.load import load
+from benchmarks.harness.results import duration, line, versus
+from benchmarks.harness.run import OURS, Failed, Run, agree, interleave
+from benchmarks.harness.servers import serving
+from benchmarks.harness.traffic import Request
 
 
 @pytest.mark.parametrize(

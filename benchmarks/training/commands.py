@@ -10,13 +10,13 @@ from typing import Any
 import orjson
 import polars as pl
 
-from benchmarks import chores
-from benchmarks.problems import Problem
-from benchmarks.processes import LINSERVE, PROGRAMS, Usage, complete, tools
-from benchmarks.results import Result, duration, megabytes, versus
-from benchmarks.run import OURS, Failed, Run, Unavailable, agree, interleave
-from benchmarks.servers import serving
-from benchmarks.traffic import Request
+from benchmarks.harness.problems import Problem
+from benchmarks.harness.processes import LINSERVE, PROGRAMS, Usage, complete, tools
+from benchmarks.harness.results import Result, duration, megabytes, versus
+from benchmarks.harness.run import OURS, Failed, Run, Unavailable, agree, interleave
+from benchmarks.harness.servers import serving
+from benchmarks.harness.traffic import Request
+from benchmarks.training import chores
 
 PROBLEM = Problem(20)
 ROWS_IN_200_MB = 1_290_000

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.problems import Problem
+from benchmarks.harness.problems import Problem
 
 Settings = dict[str, Any]
 

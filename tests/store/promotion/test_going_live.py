@@ -11,7 +11,7 @@ from linserve.options import parse_options
 from linserve.publishing import publish
 from linserve.store.format.version_file import version_key
 from tests.store.helpers import codes, note, rewrite
-from tests.store.simulation import FAULTY, SOUND, on_synthetic
+from tests.store.promotion.simulation import FAULTY, SOUND, on_synthetic
 
 
 def houses(rows=300, seed=0, **changes):

@@ -4,10 +4,10 @@ import shutil
 import subprocess
 from typing import NamedTuple
 
-from benchmarks.processes import CLIENT_CORE, PROGRAMS, on_core
-from benchmarks.run import Failed, Run
-from benchmarks.servers import HOST, PATIENCE, Server
-from benchmarks.traffic import Request
+from benchmarks.harness.processes import CLIENT_CORE, PROGRAMS, on_core
+from benchmarks.harness.run import Failed, Run
+from benchmarks.harness.servers import HOST, PATIENCE, Server
+from benchmarks.harness.traffic import Request
 
 SECONDS = 1
 # wrk does not count what is in flight at the end, so many large requests at once would understate a slow server.

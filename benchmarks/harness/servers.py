@@ -14,10 +14,20 @@ from typing import Any
 
 import psutil
 
-from benchmarks import traffic
-from benchmarks.processes import LINSERVE, PROGRAMS, SERVER_CORE, complete, crashed, family, on_core, running, tools
-from benchmarks.run import OURS, Failed, Run, Unavailable
-from benchmarks.traffic import MODELS, Request, Traffic
+from benchmarks.harness import traffic
+from benchmarks.harness.processes import (
+    LINSERVE,
+    PROGRAMS,
+    SERVER_CORE,
+    complete,
+    crashed,
+    family,
+    on_core,
+    running,
+    tools,
+)
+from benchmarks.harness.run import OURS, Failed, Run, Unavailable
+from benchmarks.harness.traffic import MODELS, Request, Traffic
 
 HOST = "127.0.0.1"
 PEERS = ("MLServer", "KServe", "BentoML", "MLflow", "Flask")

@@ -6,13 +6,13 @@ from functools import partial
 
 import psutil
 
-from benchmarks.load import load
-from benchmarks.processes import family
-from benchmarks.results import Result, duration, megabytes, times, versus
-from benchmarks.run import OURS, Run, Unavailable, interleave
-from benchmarks.servers import Server, serving
-from benchmarks.serving import check
-from benchmarks.traffic import Traffic
+from benchmarks.harness.load import load
+from benchmarks.harness.processes import family
+from benchmarks.harness.results import Result, duration, megabytes, times, versus
+from benchmarks.harness.run import OURS, Run, Unavailable, interleave
+from benchmarks.harness.servers import Server, serving
+from benchmarks.harness.traffic import Traffic
+from benchmarks.serving.throughput import check
 
 PEER = "MLServer"
 ONE_ROW = Traffic("linear", 1, "arrays")

@@ -12,11 +12,11 @@ from threading import Event
 import numpy as np
 import orjson
 
-from benchmarks.processes import CLIENT_CORE
-from benchmarks.results import Result, duration
-from benchmarks.run import OURS, Failed, Run
-from benchmarks.servers import HOST, Server, serving
-from benchmarks.traffic import JSON, MODELS, Request, Traffic
+from benchmarks.harness.processes import CLIENT_CORE
+from benchmarks.harness.results import Result, duration
+from benchmarks.harness.run import OURS, Failed, Run
+from benchmarks.harness.servers import HOST, Server, serving
+from benchmarks.harness.traffic import JSON, MODELS, Request, Traffic
 
 IDLE, SLOW = 100, 100
 BATCH_BYTES = 30 << 20

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.load import load
-from benchmarks.results import Result, duration, rate, versus
-from benchmarks.run import OURS, Failed, Run, Unavailable, agree, interleave
-from benchmarks.servers import PEERS, Server, shared
-from benchmarks.traffic import Traffic, figures
+from benchmarks.harness.load import load
+from benchmarks.harness.results import Result, duration, rate, versus
+from benchmarks.harness.run import OURS, Failed, Run, Unavailable, agree, interleave
+from benchmarks.harness.servers import PEERS, Server, shared
+from benchmarks.harness.traffic import Traffic, figures
 
 SAME_ANSWER = 1e-7
 WARM_UP = 5

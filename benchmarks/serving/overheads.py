@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import median, quantiles
 
-from benchmarks.load import load
-from benchmarks.results import Result, rate, times
-from benchmarks.run import OURS, Run
-from benchmarks.servers import Server, shared
-from benchmarks.traffic import Request, Traffic
+from benchmarks.harness.load import load
+from benchmarks.harness.results import Result, rate, times
+from benchmarks.harness.run import OURS, Run
+from benchmarks.harness.servers import Server, shared
+from benchmarks.harness.traffic import Request, Traffic
 
 SIZES = {1: "One row", 1000: "1,000 rows"}
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 import linserve
-from benchmarks.accuracy import boosted
-from benchmarks.load import load
-from benchmarks.problems import PAIRS, Problem
-from benchmarks.processes import LINSERVE, tools
-from benchmarks.results import Result, rate, versus
-from benchmarks.run import OURS, Failed, Run, agree, interleave
-from benchmarks.servers import Server, configure_mlserver, free_ports, launched
-from benchmarks.traffic import WORDING, Request, Traffic, figures
+from benchmarks.harness.load import load
+from benchmarks.harness.problems import PAIRS, Problem
+from benchmarks.harness.processes import LINSERVE, tools
+from benchmarks.harness.results import Result, rate, versus
+from benchmarks.harness.run import OURS, Failed, Run, agree, interleave
+from benchmarks.harness.servers import Server, configure_mlserver, free_ports, launched
+from benchmarks.harness.traffic import WORDING, Request, Traffic, figures
+from benchmarks.training.accuracy import boosted
 
 PROBLEM = Problem(10, curved=True)
 TRAINING_ROWS = 20_000

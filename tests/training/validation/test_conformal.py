@@ -14,7 +14,7 @@ from linserve.families import Gaussian
 from linserve.model.conformal import calibrate
 from linserve.store.format.oldest import oldest_format
 
-ACCURACY = Path(__file__).resolve().parents[3] / "shared/accuracy"
+ACCURACY = Path(__file__).resolve().parents[4] / "shared/accuracy"
 
 
 def funnel(rows, seed=0):

@@ -7,11 +7,11 @@ import orjson
 import polars as pl
 
 import linserve
-from benchmarks import traffic
-from benchmarks.load import load
-from benchmarks.results import Result, rate, versus
-from benchmarks.run import OURS, Run, interleave
-from benchmarks.servers import serving
+from benchmarks.harness import traffic
+from benchmarks.harness.load import load
+from benchmarks.harness.results import Result, rate, versus
+from benchmarks.harness.run import OURS, Run, interleave
+from benchmarks.harness.servers import serving
 from linserve.options import ALGORITHMS
 
 LEAST_SHARE = 0.85

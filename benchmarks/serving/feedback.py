@@ -13,13 +13,13 @@ import polars as pl
 from prometheus_client.parser import text_string_to_metric_families
 
 import linserve
-from benchmarks import traffic
-from benchmarks.load import load
-from benchmarks.processes import LINSERVE, complete, family
-from benchmarks.results import Result, duration, megabytes, rate
-from benchmarks.run import OURS, Failed, Run, agree
-from benchmarks.servers import Server, serving
-from benchmarks.traffic import MODELS, Request, Traffic
+from benchmarks.harness import traffic
+from benchmarks.harness.load import load
+from benchmarks.harness.processes import LINSERVE, complete, family
+from benchmarks.harness.results import Result, duration, megabytes, rate
+from benchmarks.harness.run import OURS, Failed, Run, agree
+from benchmarks.harness.servers import Server, serving
+from benchmarks.harness.traffic import MODELS, Request, Traffic
 from linserve.feedback.archive import Archive
 from linserve.feedback.batches import AnsweredRows, VersionSummary
 from linserve.feedback.records import write_batch

@@ -1,4 +1,4 @@
-"""How often the 95% intervals of test metrics hold the truth: `python -m tests.training.interval_coverage`.
+"""How often the 95% intervals of test metrics hold the truth: `python -m tests.training.validation.interval_coverage`.
 
 Each case draws test rows, and four times as many training rows, from a population whose metrics are known.
 A table that is not held out is measured as `evaluate` does it, with a card's large errors in place of training rows.

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from benchmarks.run import Run, Unavailable
+from benchmarks.harness.run import Run, Unavailable
 from tests.support.environments import environment
 
-HERE = Path(__file__).resolve().parent
+HERE = Path(__file__).resolve().parents[1]
 PROGRAMS = HERE / "programs"
 LINSERVE = Path(sys.executable).with_name("linserve")
 REQUIREMENTS = {path.stem: path for path in (HERE / "requirements").glob("*.txt")}

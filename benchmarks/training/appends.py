@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 import linserve
-from benchmarks.results import Result, duration, megabytes, times
-from benchmarks.run import Failed, Run, interleave
+from benchmarks.harness.results import Result, duration, megabytes, times
+from benchmarks.harness.run import Failed, Run, interleave
 
 APPENDS, EARLY, KEPT = 2000, 100, 20
 ROWS_EACH, INPUTS = 20, 5

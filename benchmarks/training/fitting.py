@@ -14,11 +14,11 @@ import numpy as np
 import polars as pl
 
 import linserve
-from benchmarks.fits import FITS, TALL, Contender, Fit, Settings
-from benchmarks.problems import Problem
-from benchmarks.processes import PROGRAMS, crashed, running, tools
-from benchmarks.results import Result, duration, times, versus
-from benchmarks.run import OURS, Failed, Run, Unavailable, agree, interleave
+from benchmarks.harness.problems import Problem
+from benchmarks.harness.processes import PROGRAMS, crashed, running, tools
+from benchmarks.harness.results import Result, duration, times, versus
+from benchmarks.harness.run import OURS, Failed, Run, Unavailable, agree, interleave
+from benchmarks.training.fits import FITS, TALL, Contender, Fit, Settings
 
 DEFAULT = "default"
 NOTHING_HELD_OUT = {"test_size": 0}

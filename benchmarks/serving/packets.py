@@ -12,12 +12,12 @@ from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
-from benchmarks.footprint import ONE_ROW, worker_of
-from benchmarks.load import CONNECTIONS, SECONDS
-from benchmarks.processes import CLIENT_CORE
-from benchmarks.results import Result, duration, times
-from benchmarks.run import OURS, Failed, Run, interleave
-from benchmarks.servers import HOST, PATIENCE, Server, shared
+from benchmarks.harness.load import CONNECTIONS, SECONDS
+from benchmarks.harness.processes import CLIENT_CORE
+from benchmarks.harness.results import Result, duration, times
+from benchmarks.harness.run import OURS, Failed, Run, interleave
+from benchmarks.harness.servers import HOST, PATIENCE, Server, shared
+from benchmarks.serving.footprint import ONE_ROW, worker_of
 
 ROUNDS = 7
 MOST_EXTRA = 1.1

@@ -8,8 +8,8 @@ import orjson
 import polars as pl
 
 import linserve
-from benchmarks.problems import Problem
-from benchmarks.run import OURS, Run
+from benchmarks.harness.problems import Problem
+from benchmarks.harness.run import OURS, Run
 
 MODELS = {
     "linear": Problem(10),

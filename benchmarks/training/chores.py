@@ -14,10 +14,10 @@ import orjson
 import polars as pl
 from openpyxl.utils import get_column_letter
 
-from benchmarks.problems import Problem
-from benchmarks.processes import LINSERVE, PROGRAMS, complete
-from benchmarks.results import Result, duration, versus
-from benchmarks.run import OURS, Failed, Run, agree, interleave
+from benchmarks.harness.problems import Problem
+from benchmarks.harness.processes import LINSERVE, PROGRAMS, complete
+from benchmarks.harness.results import Result, duration, versus
+from benchmarks.harness.run import OURS, Failed, Run, agree, interleave
 
 PROBLEM, IN_WORKBOOK = Problem(20), Problem(5)
 SCRIPT = [sys.executable, PROGRAMS / "chores.py"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.run import OURS, Run
+from benchmarks.harness.run import OURS, Run
 
 HEAD = "| Work | linserve | Beside | Ratio | Target | Result | Notes |\n" + "| --- " * 7 + "|"
 

@@ -12,13 +12,13 @@ from typing import Any
 import grpc
 import numpy as np
 
-from benchmarks.load import CONNECTIONS, CONNECTIONS_FOR_BATCHES, SECONDS
-from benchmarks.processes import family
-from benchmarks.results import Result, rate, versus
-from benchmarks.run import OURS, Failed, Run, agree, interleave
-from benchmarks.servers import HOST, PATIENCE, Server, serving
-from benchmarks.serving import SAME_ANSWER
-from benchmarks.traffic import MODELS
+from benchmarks.harness.load import CONNECTIONS, CONNECTIONS_FOR_BATCHES, SECONDS
+from benchmarks.harness.processes import family
+from benchmarks.harness.results import Result, rate, versus
+from benchmarks.harness.run import OURS, Failed, Run, agree, interleave
+from benchmarks.harness.servers import HOST, PATIENCE, Server, serving
+from benchmarks.harness.traffic import MODELS
+from benchmarks.serving.throughput import SAME_ANSWER
 from linserve.server.grpc.codec import ModelInferRequest, ModelInferResponse
 from linserve.server.grpc.messages import SERVICE
 

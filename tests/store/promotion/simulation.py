@@ -1,4 +1,6 @@
-"""How often each kind of retrain is held back: python -m tests.store.simulation [--trials N] [--seed N] [FOLDER]
+"""How often each kind of retrain is held back.
+
+    python -m tests.store.promotion.simulation [--trials N] [--seed N] [FOLDER]
 
 FOLDER holds the public tables in `PUBLIC`, as CSV files from Rdatasets, such as AER/CPS1985.csv.
 """

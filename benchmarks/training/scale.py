@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from benchmarks.problems import Problem
-from benchmarks.processes import LINSERVE, Usage, complete
-from benchmarks.results import Result, duration, megabytes, times
-from benchmarks.run import Failed, Run, agree
+from benchmarks.harness.problems import Problem
+from benchmarks.harness.processes import LINSERVE, Usage, complete
+from benchmarks.harness.results import Result, duration, megabytes, times
+from benchmarks.harness.run import Failed, Run, agree
 
 SIZES = (2_000_000, 20_000_000)
 INPUTS = 20

@@ -21,11 +21,11 @@ def kill_round(location, first, rng):
     """Let writers compete, kill each at a moment of its own, and return what each had said by then."""
     writers = [
         subprocess.Popen(
-            [sys.executable, "-m", "tests.store.victim", location, str(1000 * number)],
+            [sys.executable, "-m", "tests.store.faults.victim", location, str(1000 * number)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
-            cwd=Path(__file__).parents[2],
+            cwd=Path(__file__).parents[3],
         )
         for number in range(first, first + WRITERS)
     ]

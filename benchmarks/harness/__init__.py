@@ -1,0 +1,1 @@
+"""What the rows share: data, processes, servers, load, and the table of results."""
