@@ -84,6 +84,16 @@ def test_both_releases_append_to_one_model_and_count_each_table_once(old, group_
     assert model.predict(ASKED) == approx(at_once.predict(ASKED))
 
 
+def test_it_refuses_an_append_that_would_lose_the_row_of_a_number_that_differs_once(old):
+    tables = [[row | {"flag": int(at == 7)} for at, row in enumerate(table(60, seed))] for seed in range(2)]
+    fit = {"target": "price", "exclude": [name for name in tables[0][0] if name not in ("price", "age", "flag")]}
+    options = {"name": "flagged", "promote": "always"}
+    linserve.train(tables[0], store=old.store, **options, **fit)
+    assert old.post("/train", json=options | {"append": True, "data": tables[1]}).json()["code"] == "not_appendable"
+    model = linserve.train(tables[1], append=True, store=old.store, **options)
+    assert model.predict(tables[0]) == approx(linserve.train(tables[0] + tables[1], **fit).predict(tables[0]))
+
+
 def test_it_serves_and_prunes_versions_with_deltas_and_refuses_to_append_to_them(old):
     store, options = linserve.Store(old.store), {"name": "deltas", "promote": "always"}
     linserve.train(table(2000, 0), store=store, **options, **MODELS["linear"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from linserve.model import Card, Model
 from linserve.model.hashing import Hashes
-from linserve.model.parts import RowHashes, Sample
+from linserve.model.parts import AppendState, RowHashes, Sample
 from linserve.options.declaration import NO_ORDER
 from linserve.store.backends.base import Backend, Damaged, each, numbered
 from linserve.store.format import deltas, sections
@@ -26,6 +26,8 @@ from linserve.store.state import State
 VERSIONS, BASES = "versions", "bases"
 # What follows a section's name if it holds a delta.
 DELTA = "_delta"
+# The names under which the append state is stored. Each release knows one more of them than the one before.
+APPEND_SECTIONS = ("memory", "append_state", "summaries")
 # One request of this size brings the header, and usually the card and parameters too.
 _FIRST_READ = 16 << 10
 
@@ -110,9 +112,11 @@ class Versions:
             if file.base and (added := deltas.delta(rows, file.base.training_rows(), version - file.header["base"])):
                 return file.header["base"], added
             if added := deltas.delta(rows, base := file.training_rows(), 1):
+                key = version_key(name, extends, BASES)
                 data = _assemble({"name": name, "version": extends}, base.sections(), 1)
-                self.backend.create(version_key(name, extends, BASES), data)
-                return extends, added
+                # An earlier append to that version may have written the base, which may have been damaged since.
+                if self.backend.create(key, data) or self.backend.get(key) == data:
+                    return extends, added
         return None
 
 
@@ -120,14 +124,16 @@ def version_key(name: str, version: int, folder: str = VERSIONS) -> str:
     return f"models/{name}/{folder}/{numbered(version)}.linserve"
 
 
-def _append_section(card: Card, has_delta: bool) -> str:
+def _append_section(card: Card, state: AppendState, has_delta: bool) -> str:
     """Where an older release would append wrongly, the summaries have a name that it does not know, so it refuses to.
 
-    Release 0.3.0 cannot read a delta. Release 0.2.0 finds a repeated table only among those that the card lists, holds
-    rows out only at random, and has only classical standard errors.
+    Release 0.3.0 cannot read a delta, and would lose the row that is set aside for a number which differs only there.
+    Release 0.2.0 finds a repeated table only among those that the card lists, holds rows out only at random, and has
+    only classical standard errors.
     """
-    if has_delta:
-        return "summaries"
+    oldest, older, newest = APPEND_SECTIONS
+    if has_delta or state.layout.get("lone_numbers"):
+        return newest
     options = card.options
     is_plain = (
         card.provenance.tables == len(card.provenance.fingerprints)
@@ -135,7 +141,7 @@ def _append_section(card: Card, has_delta: bool) -> str:
         and options.get("order_by") in (None, NO_ORDER)
         and options.get("std_errors") in (None, "classical")
     )
-    return "memory" if is_plain else "append_state"
+    return oldest if is_plain else older
 
 
 def _encode(model: Model, delta: tuple[int, dict[str, Section]] | None = None) -> bytes:
@@ -155,8 +161,8 @@ def _encode(model: Model, delta: tuple[int, dict[str, Section]] | None = None) -
         # Release 0.3.0 searches the hashes without sorting them.
         ordered = rows.row_hashes and replace(rows.row_hashes, hashes=np.sort(rows.row_hashes.hashes))
         parts |= rows._replace(row_hashes=ordered).sections()
-    if model.append_state is not None:
-        parts[_append_section(card, bool(delta))] = sections.from_append_state(model.append_state)
+    if (state := model.append_state) is not None:
+        parts[_append_section(card, state, bool(delta))] = sections.from_append_state(state)
     return _assemble(header, parts, oldest_format(model))
 
 
@@ -220,7 +226,8 @@ class VersionFile:
         model = Model(self._decoded("card", sections.to_card), self._decoded("parameters", sections.to_parameters))
         if not training_data:
             return model
-        append_state = self._optional(_append_section(model.card, "base" in self.header), sections.to_append_state)
+        part = next((name for name in APPEND_SECTIONS if name in self.header["sections"]), None)
+        append_state = self._decoded(part, sections.to_append_state) if part else None
         return replace(model, append_state=append_state, **self.training_rows(model)._asdict())
 
     def _read_header(self) -> None:
