@@ -38,19 +38,18 @@ def publish(
     if options.like is not None:
         earlier = Like(like or store.load(options.like, training_data=False), options)
         options = earlier.options
-    save = partial(store.save, name=options.name, promote=options.promote, keep_versions=options.keep_versions)
+    save = partial(_save, store, options)
     if options.from_feedback:
         if earlier is None:
             raise Invalid("from_feedback needs like, to name the model whose traffic it learns from.", "missing_option")
         if data is not None:
             raise Invalid("from_feedback trains on labelled traffic alone. Remove it, or the data.", "invalid_option")
-        from linserve.feedback.labelled import finish_erasures, training_table
+        from linserve.feedback.labelled import training_table
 
         table, ids = training_table(store, earlier.card, options)
         model = train(table, options, like=earlier, executor=LOCAL)
-        card = save(replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids)))
-        finish_erasures(store, earlier.card.name, card)
-        return card
+        model = replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids))
+        return save(model, ids_from=earlier.card.name)
     if not options.append:
         return save(train(data, options, like=earlier))
     base = _live(store, options.name)
@@ -69,6 +68,18 @@ def publish(
                     raise
             # Another version went live meanwhile, and storing this one would have lost its rows.
             base = _live(store, options.name)
+
+
+def _save(store: Store, options: Options, model: Model, extends: int | None = None, ids_from: str = "") -> Card:
+    """If the model's rows have ids, they are those of the traffic of `ids_from`, or else of the model's own."""
+    card = store.save(
+        model, name=options.name, promote=options.promote, extends=extends, keep_versions=options.keep_versions
+    )
+    if model.row_hashes and model.row_hashes.ids is not None:
+        from linserve.feedback.labelled import finish_erasures
+
+        finish_erasures(store, ids_from or card.name, card)
+    return card
 
 
 def _live(store: Store, name: str) -> AppendBase:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import linserve
 from linserve.cli import main
-from linserve.errors import Invalid
+from linserve.errors import Conflict, Invalid
 from linserve.feedback.ids import id_text, sampled
 from linserve.feedback.records import inputs_of
 from linserve.feedback.suppression import suppressed
@@ -369,6 +369,22 @@ def test_an_erasure_reaches_a_version_that_is_being_trained(tmp_path, traffic):
         like="houses", from_feedback=True, store=tmp_path, progress=lambda _: pending and traffic.erase([pending.pop()])
     )
     assert (model.card.rows.used, len(model.sample.row)) == (400, 399)
+
+
+def test_an_erasure_reaches_a_version_that_is_being_appended(tmp_path, traffic):
+    traffic.feedback(sales(400, 1).with_row_index("id"))
+    linserve.train(like="houses", from_feedback=True, promote="always", store=tmp_path)
+    pending, options = [5], {"name": "houses", "append": True, "store": tmp_path}
+    model = linserve.train(sales(50, 2), **options, progress=lambda _: pending and traffic.erase([pending.pop()]))
+    assert (model.card.rows.used, len(model.sample.row)) == (450, 449)
+
+
+def test_repeated_rows_are_refused_after_the_whole_sample_is_erased(tmp_path, traffic):
+    traffic.feedback(sales(400, 1).with_row_index("id"))
+    linserve.train(like="houses", from_feedback=True, promote="always", store=tmp_path)
+    traffic.erase(range(400))
+    with pytest.raises(Conflict, match="already part"):
+        linserve.train(sales(400, 1)[:50], name="houses", append=True, store=tmp_path)
 
 
 def test_an_erasure_names_a_version_whose_rows_it_cannot_find(tmp_path, traffic):

@@ -32,7 +32,8 @@ def refuse_repeated_rows(live: Model, rows: RowHashes | None, table: Table) -> N
     values, counts = np.unique(known, return_counts=True)
     # A fresh row equals a row that was unique so far with Good and Turing's chance. A designed experiment repeats
     # its inputs, and then only the target has to agree.
-    commonest_target = np.unique(live.sample.target, return_counts=True)[1].max() / len(live.sample.target)
+    targets = live.sample.target  # Erasures may have left none.
+    commonest_target = np.unique(targets, return_counts=True)[1].max(initial=0) / max(len(targets), 1)
     chance = max((2 * np.count_nonzero(counts == 2) + 1) / (len(known) + 1), commonest_target)
     unique, name = values[counts == 1], live.card.reference
     if np.isin(values, new).all() and _is_beyond_chance(values, unique, chance, 1):
