@@ -1,7 +1,9 @@
 """`append` through the store: every acknowledged row is counted once, or a note says where it is."""
 
+import gc
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -204,6 +206,27 @@ def test_small_appends_store_little_and_come_back_whole(store, monkeypatch):
     assert_whole(13)
     store.delete("default", force=True)
     assert not store.backend.list("models/default/bases")
+
+
+def test_an_append_does_not_build_on_a_damaged_base(folder, monkeypatch):
+    monkeypatch.setattr("linserve.model.fingerprints.LISTED_TABLES", 2)
+    publish(folder, measured(3000), parse_options({"target": "y"}))
+    for seed in range(1, 4):
+        publish(folder, measured(20, seed), parse_options({"append": True}))
+    Path(folder.location, "models/default/bases/0000000003.linserve").write_bytes(b"torn")
+    folder.rollback("default")
+    for seed in range(3, 5):
+        publish(folder, measured(20, seed), parse_options({"append": True, "promote": "always"}))
+    assert folder.load("default").card.rows.used == 3080
+
+
+def test_a_model_does_not_keep_its_test_table_alive():
+    table = {name: column.to_numpy().copy() for name, column in measured(100, 1).to_dict().items()}
+    alive, model = weakref.ref(table["a"]), linserve.train(measured(100), target="y", test_data=table)
+    del table
+    gc.collect()
+    assert alive() is None
+    assert model.append_state is not None
 
 
 def visits(seed, shops=range(100)):

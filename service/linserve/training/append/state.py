@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from linserve.arrays import Indices, Vector
 from linserve.model.parts import AppendState
@@ -63,10 +64,12 @@ class StoredPlan(msgspec.Struct, frozen=True):
 
 
 def append_state_of(problem: Problem, buckets: Sequence[tuple[int, Summary]]) -> partial[AppendState] | None:
-    """It is written out only when it is needed. Until then it holds the summaries, but not the table."""
+    """It is written out only when it is needed. Until then it holds the summaries, but no table."""
     plan = problem.plan
     if ALGORITHMS[plan.algorithm].method not in APPENDABLE or plan.options.solver != "exact":
         return None
+    if plan.options.test_data is not None:
+        plan = replace(plan, options=replace(plan.options, test_data=None))
     return partial(_append_state, plan, problem.layout, problem.split, buckets)
 
 
@@ -79,7 +82,7 @@ def _append_state(
         parts.setdefault(bucket if group_cuts else split.stored_as(bucket % split.segments), []).append(summary)
     folds = {number: merge(parts[number]) for number in sorted(parts)}
     live_plan = StoredPlan(
-        options=msgspec.structs.asdict(plan.options) | {"test_data": None},
+        options=msgspec.structs.asdict(plan.options),
         inputs=plan.inputs,
         written=plan.written,
         gapped=tuple(sorted(plan.gapped)),
