@@ -178,6 +178,13 @@ def test_a_repeated_outlier_is_not_a_total():
     assert read(text(NAMES, *ROWS, *[["West", "Hub", 12_345_678, 2.5, 7_654_321.5]] * 2)).table.rows == 14
 
 
+@pytest.mark.parametrize("doses", [(1, 2, 3), (0, 1, 2, 3), (100, 200, 300), (750, 500, 250), (12.5, 37.5, 25)])
+@pytest.mark.parametrize("repeats", [20, 2000])
+def test_doses_that_recur_through_an_experiment_are_not_totals(doses, repeats):
+    rows = [[dose, 2 * dose, "ab"[at % 2]] for at, dose in enumerate(doses * repeats)]
+    assert read(text(["dose", "cost", "outcome"], *rows)).table.rows == len(rows)
+
+
 def test_totals_settles_a_doubt_either_way():
     doubtful = "a,b\n1,2.5\n4,1\n2,2\n3,7\n5,1\n15,13.5\n"
     assert "Set totals" in refusal(read, doubtful).message

@@ -102,22 +102,27 @@ def _searches(amounts: Matrix) -> list[tuple[Agreement, int]]:
 def _groups(amounts: Matrix, agreement: Agreement, longest: int) -> Groups:
     """Groups from the first row on, each closed by a row that sums it up. One row may be left over."""
     ends, digits, start, rows = list[int](), 0.0, 0, GROUP_ROWS
+    # A group that repeats an earlier one is no new evidence: the doses 1, 2, 3 may recur all through an experiment.
+    seen = set[bytes]()
     while len(run := amounts[start : start + rows]) > 1:
         agreeing = agreement(run[2:], run[:-1]) if len(run) > 2 else np.zeros(0)
         if agreeing.any():
             # The best row, since an earlier one may come near by chance. The last may be the whole table's average.
             hit = int((agreeing[:-1] if agreeing[:-1].any() else agreeing).argmax())
-            length, digits = 3 + hit, digits + agreeing[hit]
+            length, evidence = 3 + hit, agreeing[hit]
         elif (rows >= GROUP_ROWS or len(run) < rows) and (digits or not start) and _repeats(run[1], run[0]):
-            length = 2
+            length, evidence = 2, 0
         elif len(run) == rows < longest:
             rows *= 8
             continue
         else:
             break
+        if (figures := run[:length].tobytes()) not in seen:
+            seen.add(figures)
+            digits += evidence
         start, rows = start + length, max(4 * length, 32)
         ends.append(start - 1)
-    is_whole = len(ends) > 1 and len(amounts) - start < 2 and digits >= UNLABELLED_DIGITS
+    is_whole = len(seen) > 1 and len(amounts) - start < 2 and digits >= UNLABELLED_DIGITS
     # It may sum up the whole table.
     if is_whole and start < len(amounts):
         terms = np.delete(amounts[:start], ends, axis=0)
