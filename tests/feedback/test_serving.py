@@ -221,6 +221,20 @@ def test_erasing_and_deleting_reach_the_rows_that_workers_still_hold(server, nam
 
 
 @pytest.mark.slow
+def test_a_report_that_was_drawn_before_an_erasure_is_drawn_again(tmp_path):
+    trained(tmp_path)
+    traffic = linserve.Traffic("houses", tmp_path)
+    traffic.feedback(sales(60, 1).with_row_index("id"))
+    linserve.train(like="houses", from_feedback=True, store=tmp_path)
+    with Server(tmp_path, workers=1) as server:
+        before = server.get("/models/houses@2/report").text
+        assert before == server.get("/models/houses@2/report").text
+        traffic.erase([5])
+        is_stale = before == server.get("/models/houses@2/report").text
+    assert not is_stale
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_stopping_loses_nothing_and_no_worker_loads_polars(tmp_path, way):
     trained(tmp_path)

@@ -86,6 +86,10 @@ class Store:
         """A version's sample of training rows, without its append state."""
         return self._read(ref, VersionFile.sample)[0]
 
+    def checksum(self, ref: str | Reference) -> str:
+        """Of a version's content, which changes only when a row is erased from it."""
+        return self._read(ref, VersionFile.checksum)[0]
+
     def with_training_rows(self, model: Model) -> Model:
         """A stored model with its sample and row hashes, but not its append state, which may be large."""
         return replace(model, **self._read(model.card.reference, lambda file: file.training_rows(model))[0]._asdict())

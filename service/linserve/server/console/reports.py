@@ -24,14 +24,15 @@ def report_of(ref: str, in_console: bool = False) -> Report:
     state = service.store.state(reference.name)
     identity = Identity(state.name, state.resolve(reference), state.origin)
     is_held_back = identity.version in state.waiting
-    return _drawn(service.run_dir, service.store.location, identity, is_admin(), in_console, is_held_back)
+    revision = is_held_back, service.store.checksum(identity.reference)
+    return _drawn(service.run_dir, service.store.location, identity, is_admin(), in_console, revision)
 
 
 @lru_cache(REMEMBERED)
 def _drawn(
-    run_dir: Path, location: str, identity: Identity, show_rows: bool, in_console: bool, is_held_back: bool
+    run_dir: Path, location: str, identity: Identity, show_rows: bool, in_console: bool, revision: tuple[bool, str]
 ) -> Report:
-    """A version never changes, except that it loses a note when it stops being held back."""
+    """A version's `revision` changes when it stops being held back, and when a row is erased from it."""
     with current().threads.reserved(evaluating=True):
         return offload(run_dir, _draw, location, identity, show_rows, in_console)
 

@@ -192,6 +192,10 @@ class VersionFile:
     def base(self) -> "VersionFile | None":
         return VersionFile(self._backend, self._name, self.header["base"], BASES) if "base" in self.header else None
 
+    def checksum(self) -> str:
+        """Of the header, which has that of each section."""
+        return checksum(self._bytes(0, self._body))
+
     def card(self) -> Card:
         card = self._decoded("card", sections.to_card)
         # Release 0.2.0 kept the imputed means only with the parameters.

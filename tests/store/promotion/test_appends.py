@@ -66,7 +66,7 @@ import sys
 from linserve.options import parse_options
 from linserve.publishing import publish
 from linserve.store import Store
-from tests.store.test_appends import append
+from tests.store.promotion.test_appends import append
 
 store, rivals = Store(sys.argv[1]), [2]
 publish(store, "-", parse_options({"append": True}), progress=lambda _: rivals and append(store, rivals.pop()))
