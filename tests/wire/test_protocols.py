@@ -226,12 +226,11 @@ def test_v2_json_and_binary_outputs_are_the_same_in_pieces(monkeypatch):
     ],
 )
 def test_a_misspelt_option_is_refused_and_other_servers_keys_are_not(rule, body, options_key):
-    for typed, meant in (("treshold", "threshold"), ("Explain", "explain"), ("intervals", "interval")):
-        in_body, in_query = (
-            refusal(rule, NUMBERS, body | {options_key: {typed: 1}}),
-            refusal(rule, NUMBERS, body, **{typed: "1"}),
-        )
+    for typed, meant, value in (("treshold", "threshold", 0.9), ("Explain", "explain", True), ("reason", "reasons", 2)):
+        in_body = refusal(rule, NUMBERS, body | {options_key: {typed: value}})
+        in_query = refusal(rule, NUMBERS, body, **{typed: json.dumps(value)})
         assert in_body == in_query
         assert (in_body["code"], f"Did you mean '{meant}'?" in in_body["error"]) == ("unknown_option", True)
-    foreign = dict.fromkeys(("signature_name", "content_type", "mode", "model_name", "timeout", "priority"), "x")
+    foreign = dict.fromkeys(("signature_name", "content_type", "mode", "model_name", "reason", "explainer"), "x")
+    foreign |= {"intervals": [1, 2], "thresholds": {"a": 1}}
     assert answer(rule, NUMBERS, body | {options_key: foreign}) == answer(rule, NUMBERS, body)

@@ -27,24 +27,29 @@ def check_keys(keys: Iterable[str], known: Collection[str]) -> None:
             raise Invalid(f"The request has an unknown key {quoted(key)}. {suggestion(key, known)}", "unknown_option")
 
 
-def _check_spelling(keys: Iterable[str]) -> None:
-    for key in islice(keys, MOST_KEYS_COMPARED):
-        if key not in OPTIONS and len(key) <= LONGEST_MISSPELLING and _is_like_an_option(key):
+def _check_spelling(pairs: Iterable[tuple[str, Any]]) -> None:
+    """Refuse a key that is like an option's name, if its value would also suit that option."""
+    for key, value in islice(pairs, MOST_KEYS_COMPARED):
+        if key not in OPTIONS and len(key) <= LONGEST_MISSPELLING and (option := _option_like(key)):
+            try:
+                parse_fields(RequestOptions, {option: value})
+            except Invalid:
+                continue
             check_keys([key], OPTIONS)
 
 
 @lru_cache(maxsize=1024)
-def _is_like_an_option(key: str) -> bool:
+def _option_like(key: str) -> str | None:
     from difflib import get_close_matches
 
-    return bool(get_close_matches(key.casefold(), MISSPELLABLE, 1, SIMILARITY))
+    return next(iter(get_close_matches(key.casefold(), MISSPELLABLE, 1, SIMILARITY)), None)
 
 
 def url_options(call: Call) -> tuple[Query, str | None]:
     """The options in the path and the query string, and the path's version label."""
     query: Query = ()
     if call.query:
-        _check_spelling(key for key, _ in call.query)
+        _check_spelling(call.query)
         query = tuple(pair for pair in call.query if pair[0] in OPTIONS)
     if not call.path:
         return query, None
@@ -59,7 +64,7 @@ def request_options(in_url: Query, *objects: Mapping[str, Any]) -> RequestOption
     """
     pairs: list[tuple[str, Any]] = list(in_url)
     for each in filter(None, objects):
-        _check_spelling(each)
+        _check_spelling(each.items())
         pairs += [(name, each[name]) for name in OPTIONS if name in each]
     flat: list[Any] = []
     size = 0
