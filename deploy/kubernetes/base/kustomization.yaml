@@ -16,7 +16,7 @@ resources:
 
 images:
   - name: linserve
-    newTag: 0.3.0
+    newTag: 0.4.0
 
 # The map's name carries a hash of its content, so changing a setting starts a rolling update.
 configMapGenerator:

@@ -26,7 +26,7 @@ patches:
 
 images:
   - name: linserve
-    newTag: 0.3.0
+    newTag: 0.4.0
 
 configMapGenerator:
   - name: linserve-settings
