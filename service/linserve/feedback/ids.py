@@ -41,11 +41,6 @@ def checked_ids(values: Any) -> list[str]:
     return ids
 
 
-def numbered_ids(request_id: str, rows: int) -> list[str]:
-    """The ids of rows that came without: the request's own id for a lone row, and else that id with -0, -1 and on."""
-    return [request_id] if rows == 1 else [f"{request_id}-{row}" for row in range(rows)]
-
-
 def sampled(ids: Sequence[str], share: float, seed: int = SAMPLING_SEED) -> list[int]:
     """The positions of the ids in a share of all ids, which is the same on every server."""
     limit = share * 2**64

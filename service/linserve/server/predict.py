@@ -99,12 +99,14 @@ class Predictions:
             if (recording := self._models.recording(loaded)) is None:
                 reply = codec.encode(request, result)
             else:
-                column_ids, unseen = written or as_written(request, call, model, cells, warnings)
+                if written is None:
+                    has_texts = warnings or request.may_name_columns
+                    written = as_written(request, call, model, cells, warnings) if has_texts else NOTHING
                 if (ids := request.ids) is None:
-                    result.request_id, ids = self._recorder.name_rows(column_ids, request.request_id, len(cells))
+                    result.request_id, ids = self._recorder.name_rows(written.ids, request.request_id, len(cells))
                     result.ids = ids
                 reply = codec.encode(request, result)
-                self._recorder.offer(loaded, recording, ids, cells, prediction, unseen)
+                self._recorder.offer(loaded, recording, ids, cells, prediction, written.unseen)
             loaded.metrics.predicted(len(cells), started, monotonic())
             self._drift.observe(loaded, cells, prediction.scores)
         except WouldBlock:

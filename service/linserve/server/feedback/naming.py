@@ -1,8 +1,9 @@
 """What a record takes from its request beside the cells: the rows' ids, and the text of unseen levels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from linserve.arrays import Matrix
@@ -18,7 +19,7 @@ from linserve.terms.notes import Note
 Unseen = Mapping[str, Mapping[int, str]]
 
 
-class RecordedTexts(NamedTuple):
+class RecordedTexts(msgspec.Struct, frozen=True, gc=False):
     """The texts that are recorded beside a request's cells.
 
     `ids` are those of an id column, with None for a row that has none. `unseen` is as in `AnsweredRows`.
@@ -34,8 +35,7 @@ NOTHING = RecordedTexts(None, {})
 def as_written(
     request: DecodedRequest, call: Call, model: Model, cells: Matrix, warnings: Sequence[Note]
 ) -> RecordedTexts:
-    may_have_column = request.ids is None and request.may_name_columns
-    values = _column(request, call, ID_COLUMN, None, len(cells)) if may_have_column else None
+    values = _column(request, call, ID_COLUMN, None, len(cells)) if request.ids is None else None
     if values is None and not warnings:
         return NOTHING
     # An input that happens to be called id describes a row, and does not name it.

@@ -6,21 +6,19 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from time import monotonic, time_ns
-from typing import Any
-
-import numpy as np
 
 from linserve.arrays import Matrix
 from linserve.errors import Busy, LinserveError, NotFound, Unavailable
-from linserve.feedback.batches import AnsweredRows, VersionSummary
-from linserve.feedback.ids import numbered_ids, sampled
-from linserve.model.card import Label
+from linserve.feedback.batches import VersionSummary
+from linserve.feedback.ids import sampled
 from linserve.model.prediction import Prediction
 from linserve.server import logs
 from linserve.server.feedback import tasks
 from linserve.server.feedback.naming import Unseen, of_rows
+from linserve.server.feedback.packing import PackedRequest, pack, unpack
 from linserve.server.models.cache import LoadedModel
 from linserve.server.monitoring.metrics import ServerMetrics
 from linserve.server.processes.offload import offload
@@ -36,47 +34,19 @@ TICK = 0.1
 WRITE_AFTER, WRITE_FROM = 2, 1 / 8
 # The seconds that a stopping worker goes on trying to write, and that a reader waits for the workers' rows.
 LAST_TRIES, READER_PATIENCE = 8, 5
-# What Python's objects take for each request, row, unseen level and new id, beside their figures and characters.
-REQUEST_BYTES, ROW_BYTES, LEVEL_BYTES, MADE_ID_BYTES = 192, 32, 112, 96
+# What Python's objects take for each row once it is unpacked, and for each id that the server makes.
+ROW_BYTES, MADE_ID_BYTES = 112, 96
 # In shared memory: when a reader last asked for all rows, and then since when each worker has held some.
 ASKED, WORKER_SLOTS = 0, 255
 
 
 class Buffer:
-    """One version's unwritten rows. A request is kept as four plain values, which take least time and memory.
-
-    They are its time, its ids with a line break between them (no id holds one), and its cells and scores as bytes.
-    """
+    """One version's unwritten `rows`, which are `packed` as so many `requests`."""
 
     def __init__(self, loaded: LoadedModel, generation: int) -> None:
         self.loaded, self.generation, self.token, self.started = loaded, generation, new_token(), monotonic()
-        self.size = 0
-        self.requests: list[Any] = []
-        self.predictions: list[Label] = []
-        self.unseen: dict[str, dict[int, str]] = {}
-
-    @property
-    def rows(self) -> int:
-        return len(self.predictions)
-
-    def add_unseen(self, unseen: Unseen) -> None:
-        """Keep the texts of the rows that are about to be added."""
-        for name, texts in unseen.items():
-            self.unseen.setdefault(name, {}).update({self.rows + row: text for row, text in texts.items()})
-
-    def batch(self) -> AnsweredRows:
-        model, (times, ids, cells, scores) = self.loaded.model, (self.requests[at::4] for at in range(4))
-        counts = np.fromiter(map(len, scores), np.int64) // model.parameters.intercept.nbytes
-        return AnsweredRows(
-            VersionSummary.of(model),
-            model.card.inputs,
-            "\n".join(ids).split("\n"),
-            np.repeat(times, counts) // 1000,
-            np.frombuffer(b"".join(cells)).reshape(self.rows, len(model.card.inputs)),
-            self.predictions,
-            np.frombuffer(b"".join(scores)).reshape(self.rows, -1),
-            self.unseen,
-        )
+        self.packed = bytearray()
+        self.requests = self.rows = 0
 
 
 class Recorder:
@@ -100,18 +70,23 @@ class Recorder:
 
     def start(self) -> None:
         self._slot = 1 + os.getpid() % WORKER_SLOTS
-        self._request_ids = map(f"r{os.urandom(8).hex()}_{{}}".format, itertools.count())
+        self._id_prefix, self._requests = f"r{os.urandom(8).hex()}", itertools.count()
 
     def name_rows(
         self, given: Sequence[str | None] | None, request_id: str | None, rows: int
     ) -> tuple[str | None, list[str] | None]:
-        """The request's id, if any row is named after it, and every row's id; None if there is no room for them."""
+        """The request's id, if any row is named after it, and every row's id; None if there is no room for them.
+
+        A lone row that came without an id takes the request's, and several take that with -0, -1 and on.
+        """
         if given is not None and None not in given:
             return None, list(given)  # type: ignore[arg-type]
+        request_id = request_id or f"{self._id_prefix}_{next(self._requests)}"
+        if rows == 1:
+            return request_id, [request_id]
         if rows * MADE_ID_BYTES > self._limit:
             return None, None
-        request_id = request_id or next(self._request_ids)
-        made = numbered_ids(request_id, rows)
+        made = [f"{request_id}-{row}" for row in range(rows)]
         return request_id, made if given is None else [own or other for own, other in zip(given, made, strict=True)]
 
     def offer(
@@ -131,20 +106,22 @@ class Recorder:
                 return None
             ids, cells, unseen = [ids[row] for row in rows], cells[rows], of_rows(unseen, rows)
             answer = Prediction(answer.predictions[rows], answer.scores[rows])
-        lines = "\n".join(ids)
-        size = REQUEST_BYTES + len(lines) + len(ids) * ROW_BYTES + cells.nbytes + answer.scores.nbytes
-        if unseen:
-            size += sum(LEVEL_BYTES + len(text) for texts in unseen.values() for text in texts.values())
+        # A batch that cannot fit is not even packed.
+        if (count := len(ids)) > 1 and self._held + cells.nbytes > self._limit:
+            return self._count(loaded, DROPPED, count)
+        labels, scores = answer.predictions.tolist() if loaded.model.card.classes else None, answer.scores.tobytes()
+        packed = pack(PackedRequest(time_ns(), "\n".join(ids), cells.tobytes(), scores, labels, unseen or None))
+        size = len(packed) + count * ROW_BYTES
         if self._held + size > self._limit:
-            return self._count(loaded, DROPPED, len(ids))
-        with self._lock:
-            buffer = self._filling.get(loaded) or self._begin(loaded, recording)
-            if unseen:
-                buffer.add_unseen(unseen)
-            buffer.requests += time_ns(), lines, cells.tobytes(), answer.scores.tobytes()
-            buffer.predictions += answer.predictions.tolist()
-            buffer.size += size
-            self._held += size
+            return self._count(loaded, DROPPED, count)
+        while loaded not in self._filling:
+            self._begin(loaded, recording)
+        # Threads take turns only at a call or a loop. There is none from here on, so this needs no lock.
+        buffer = self._filling[loaded]
+        buffer.packed += packed
+        buffer.requests += 1
+        buffer.rows += count
+        self._held += size
         return None
 
     def write_if_due(self) -> None:
@@ -180,10 +157,10 @@ class Recorder:
             self._count(buffer.loaded, DROPPED, buffer.rows)
             logs.event("records_lost", logging.ERROR, model=buffer.loaded.identity.name, rows=buffer.rows)
 
-    def _begin(self, loaded: LoadedModel, recording: Recording) -> Buffer:
-        buffer = self._filling[loaded] = Buffer(loaded, recording.generation)
-        self._shared[self._slot] = self._oldest()
-        return buffer
+    def _begin(self, loaded: LoadedModel, recording: Recording) -> None:
+        with self._lock:
+            self._filling.setdefault(loaded, Buffer(loaded, recording.generation))
+            self._shared[self._slot] = self._oldest()
 
     def _oldest(self) -> float:
         return min((buffer.started for buffer in [*self._full, *self._filling.values()]), default=0.0)
@@ -199,7 +176,7 @@ class Recorder:
                 with self._lock:
                     self._full.remove(buffer)
                     self._full += [] if is_done else [buffer]
-                    self._held -= buffer.size * is_done
+                    self._held -= (len(buffer.packed) + buffer.rows * ROW_BYTES) * is_done
                     self._shared[self._slot] = self._oldest()
                 if not is_done:
                     self._retry_at = monotonic() + WRITE_AFTER
@@ -207,9 +184,12 @@ class Recorder:
 
     def _try_to_write(self, buffer: Buffer) -> bool:
         """False if the buffer is to be tried again. Its token makes that safe when this try did reach the store."""
-        name = buffer.loaded.identity.name
+        if not buffer.rows:
+            return True
+        name, model = buffer.loaded.identity.name, buffer.loaded.model
         try:
-            arguments = (self._store, name, buffer.generation, buffer.batch(), buffer.token)
+            batch = partial(unpack, VersionSummary.of(model), model.card.inputs, buffer.packed, buffer.requests)
+            arguments = (self._store, name, buffer.generation, batch, buffer.token)
             offload(self._run_dir, tasks.write_records, *arguments, pool="recorder")
         except NotFound:
             return True  # The model has been deleted.

@@ -17,7 +17,7 @@ from linserve.store import Store
 _open = cache(Store)
 
 
-def write_records(location: str, name: str, generation: int, batch: AnsweredRows, token: str) -> None:
+def write_records(location: str, name: str, generation: int, batch: Callable[[], AnsweredRows], token: str) -> None:
     from linserve.feedback.archive import Archive
     from linserve.feedback.records import write_batch
 
@@ -25,7 +25,7 @@ def write_records(location: str, name: str, generation: int, batch: AnsweredRows
     files = store.traffic_files(name)
     if files is None or files.recording.generation != generation:
         raise NotFound("The model has been deleted.", "unknown_model")
-    write_batch(Archive(store, files), batch, token)
+    write_batch(Archive(store, files), batch(), token)
 
 
 def take_feedback(location: str, submission: Submission, choose: Callable[[str | None], str]) -> Receipt:
