@@ -172,11 +172,11 @@ class Recorder:
                 waiting = {buffer.loaded for buffer in self._full}
                 self._full += [self._filling.pop(loaded) for loaded in list(self._filling) if loaded not in waiting]
             for buffer in list(self._full):
-                is_done = self._try_to_write(buffer)
+                is_done, size = self._try_to_write(buffer), len(buffer.packed) + buffer.rows * ROW_BYTES
                 with self._lock:
                     self._full.remove(buffer)
                     self._full += [] if is_done else [buffer]
-                    self._held -= (len(buffer.packed) + buffer.rows * ROW_BYTES) * is_done
+                    self._held -= size * is_done
                     self._shared[self._slot] = self._oldest()
                 if not is_done:
                     self._retry_at = monotonic() + WRITE_AFTER
