@@ -18,7 +18,7 @@ from linserve.publishing import publish
 from linserve.store import Store
 from tests.store.helpers import before_next_log_entry, codes, note, refused
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 def batch(seed):
