@@ -26,7 +26,7 @@ class Predictor:
         self.parameters = parameters
         self.linear = LinearMap(encoding, parameters.weights, parameters.intercept, parameters.shares)
         # `scores`, for a caller that silences numpy's warnings about a bad cell.
-        self.raw_scores: Callable[[Matrix], Matrix] = self.linear if parameters.limits is None else self._clamped
+        self.raw_scores: Callable[[Matrix], Matrix] = self.linear if parameters.limits is None else self._limited_scores
 
     @np.errstate(all="ignore")
     def scores(self, cells: Matrix) -> Matrix:
@@ -46,7 +46,8 @@ class Predictor:
         """
         contributions, limits = self.linear.by_input(cells) - self._mean_by_input, self.parameters.limits
         if limits is not None:
-            excess = (self.linear(cells) - self.raw_scores(cells))[:, None]
+            scores = self.linear(cells)
+            excess = (scores - self._clamped(scores, cells))[:, None]
             is_pushing = contributions * excess > 0
             is_pushing[:, [column.name == limits.exposure for column in self.encoding.inputs]] = False
             total = contributions.sum(axis=1, keepdims=True, where=is_pushing)
@@ -74,8 +75,11 @@ class Predictor:
         # A product moves a figure in about the time of 16 multiplications, and a look-up moves each twice.
         return slots * (table + rows * (3 + len(self.encoding.inputs) // 16 + 2 * len(self.linear.lookups)))
 
-    def _clamped(self, cells: Matrix) -> Matrix:
-        scores, limits = self.linear(cells), self.parameters.limits
+    def _limited_scores(self, cells: Matrix) -> Matrix:
+        return self._clamped(self.linear(cells), cells)
+
+    def _clamped(self, scores: Matrix, cells: Matrix) -> Matrix:
+        limits = self.parameters.limits
         assert limits is not None
         offset = 0.0 if limits.exposure is None else np.log(cells[:, self.encoding.position[limits.exposure], None])
         # The last term keeps a bad cell's score from becoming finite.
