@@ -202,6 +202,17 @@ def test_a_vanished_folder_is_an_outage_until_it_is_back(folder, tmp_path, bare_
     assert folder.save(model()).version == folder.states()["houses"].live == 3
 
 
+def test_a_new_folder_that_another_thread_begins_has_not_vanished(folder, monkeypatch):
+    def absent_until_just_now(path):
+        monkeypatch.undo()
+        assert folder.backend.create("theirs", b"x")
+        raise FileNotFoundError(path)
+
+    monkeypatch.setattr(os, "scandir", absent_until_just_now)
+    assert folder.backend.create("ours", b"x")
+    assert folder.backend.get("ours") == folder.backend.get("theirs") == b"x"
+
+
 def test_a_model_missing_from_a_recreated_store_is_not_taken_for_deleted(folder):
     fill(folder, 1)
     folder.names()

@@ -98,15 +98,17 @@ class Folder:
 
     def _require_presence(self) -> None:
         """A folder that was in use and is now gone or bare (unmounted, say) is an outage, not an empty store."""
-        present = False
+        # Read before the folder is, because another thread may make the first object in between.
+        was_in_use, present = self._in_use, False
         with suppress(FileNotFoundError), os.scandir(self._root) as entries:
             present = any(entries)
-        if self._in_use and not present:
+        if was_in_use and not present:
             raise Unavailable(
                 f"The store {self.location} has vanished. Bring it back, or restart to begin an empty one.",
                 "store_unavailable",
             )
-        self._in_use |= present
+        if present:
+            self._in_use = True
 
     @contextmanager
     def _temporary(self, data: bytes) -> Iterator[Path]:
