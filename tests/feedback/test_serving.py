@@ -1,7 +1,9 @@
 """Recording, outcomes and live error through a real server."""
 
 import io
+from datetime import UTC, datetime
 from itertools import count
+from random import Random
 
 import polars as pl
 import pytest
@@ -87,6 +89,23 @@ def test_every_protocol_records_the_ids_and_values_that_it_was_sent(server, name
         (r["id"], r["version"], r["input_area"], r["input_city"], r["prediction"]) for r in records_of(server, name)
     ]
     assert found == [("2", 1, 70, "Brest", second), ("a", 1, 50.5, "Nice", first)] * (len(requests) + 1)
+
+
+@pytest.mark.parametrize("target", ["price", "sold", "band"])
+def test_any_mix_of_requests_is_recorded_as_it_was_answered(server, target):
+    trained(server.store, target, name := next(NAMES))
+    server.put(f"/models/{name}/recording", headers=ADMIN)
+    random, sent, started = Random(0), {}, datetime.now(UTC)
+    cities = ["Lyon", "Nice", "a\tb", "a\nb", '{"city": "é\u2028\\"}']
+    for request in range(30):
+        rows = [[random.uniform(30, 150), random.choice(cities)] for _ in range(random.choice([1, 1, 3]))]
+        ids = [f'é "{request}" {row}' for row in range(len(rows))]
+        body = {"instances": rows, "ids": ids, "threshold": random.random() if target == "sold" else None}
+        answers = send(server, f"/predict?model={name}&unknown=average", body).json()["predictions"]
+        sent |= {id_: [*row, answer] for id_, row, answer in zip(ids, rows, answers, strict=True)}
+    records = records_of(server, name)
+    assert {r["id"]: [r["input_area"], r["input_city"], r["prediction"]] for r in records} == sent
+    assert all(started < datetime.fromisoformat(r["time"]) < datetime.now(UTC) for r in records)
 
 
 def test_rows_without_ids_get_ones_that_the_reply_gives(server, name):

@@ -1,9 +1,13 @@
-"""Recorded requests as MessagePack, in which they wait in a worker and travel to the process that writes them.
+"""Recorded rows as plain bytes, in which they wait in a worker and travel to the process that writes them.
+
+A row's figures are float64: its time in seconds since 1970, its cells and its scores. Its line of text is its id, and
+then a tab and the JSON of its unseen levels if it has any. An id is printable, so it holds no tab or line break.
 
 A worker then keeps no Python object for a request. Kept objects would slow every later request, by moving the
 interpreter's short-lived objects on into memory that is not in the processor's cache.
 """
 
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,42 +19,32 @@ from linserve.model.card import Label
 from linserve.server.feedback.naming import Unseen
 from linserve.terms.inputs import Input
 
-# MessagePack's mark for an array whose length follows in four bytes.
-ARRAY = b"\xdd"
+pack_time = struct.Struct("d").pack
 
 
-class PackedRequest(msgspec.Struct, array_like=True, gc=False):
-    """`time` is in nanoseconds since 1970. `ids` has a line for each row, since no id holds a line break.
-
-    Only a classifier has `labels`, which may depend on the request's threshold. A number follows from its score.
-    """
-
-    time: int
-    ids: str
-    cells: bytes
-    scores: bytes
-    labels: list[Label] | None
-    unseen: Unseen | None
+def with_unseen(ids: Sequence[str], unseen: Unseen) -> list[str]:
+    """The lines of rows, some of which have unseen levels."""
+    levels: dict[int, dict[str, str]] = {}
+    for name, texts in unseen.items():
+        for row, text in texts.items():
+            levels.setdefault(row, {})[name] = text
+    lines = list(ids)
+    for row, own in levels.items():
+        lines[row] += "\t" + msgspec.json.encode(own).decode()
+    return lines
 
 
-pack = msgspec.msgpack.Encoder().encode
-
-
-def unpack(summary: VersionSummary, inputs: Sequence[Input], packed: bytearray, count: int) -> AnsweredRows:
-    """The rows of so many requests, which were packed one after another."""
-    requests = msgspec.msgpack.decode(ARRAY + count.to_bytes(4) + packed, type=list[PackedRequest])
-    ids = "\n".join([request.ids for request in requests]).split("\n")
-    cells = np.frombuffer(b"".join([request.cells for request in requests])).reshape(len(ids), len(inputs))
-    scores = np.frombuffer(b"".join([request.scores for request in requests])).reshape(len(ids), -1)
-    sizes = np.array([len(request.scores) for request in requests]) // scores[0].nbytes
-    times = np.repeat([request.time for request in requests], sizes) // 1000
-    labels: list[Label] = []
+def unpack(
+    summary: VersionSummary, inputs: Sequence[Input], figures: bytearray, lines: bytearray, labels: list[Label]
+) -> AnsweredRows:
+    """Only a classifier has `labels`, which may depend on a request's threshold. A number follows from its score."""
+    ids = lines.decode().split("\n")[:-1]
     unseen: dict[str, dict[int, str]] = {}
-    for request, first in zip(requests, (sizes.cumsum() - sizes).tolist(), strict=True):
-        if request.labels:
-            labels += request.labels
-        if request.unseen:
-            for name, texts in request.unseen.items():
-                unseen.setdefault(name, {}).update({first + row: text for row, text in texts.items()})
+    for row, line in enumerate(ids if b"\t" in lines else ()):
+        ids[row], _, levels = line.partition("\t")
+        for name, text in msgspec.json.decode(levels or "{}").items():
+            unseen.setdefault(name, {})[row] = text
+    seconds, cells, scores = np.hsplit(np.frombuffer(figures).reshape(len(ids), -1), [1, 1 + len(inputs)])
+    times, scores = (seconds.ravel() * 1e6).astype(np.int64), scores.copy()
     predictions: Any = labels or summary.family.mean(scores).ravel()
     return AnsweredRows(summary, inputs, ids, times, cells, predictions, scores, unseen)

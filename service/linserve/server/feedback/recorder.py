@@ -4,21 +4,23 @@ import itertools
 import logging
 import os
 import threading
-import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from time import monotonic, time_ns
+from time import monotonic, sleep, time
+
+import numpy as np
 
 from linserve.arrays import Matrix
 from linserve.errors import Busy, LinserveError, NotFound, Unavailable
 from linserve.feedback.batches import VersionSummary
 from linserve.feedback.ids import sampled
+from linserve.model.card import Label
 from linserve.model.prediction import Prediction
 from linserve.server import logs
 from linserve.server.feedback import tasks
 from linserve.server.feedback.naming import Unseen, of_rows
-from linserve.server.feedback.packing import PackedRequest, pack, unpack
+from linserve.server.feedback.packing import pack_time, unpack, with_unseen
 from linserve.server.models.cache import LoadedModel
 from linserve.server.monitoring.metrics import ServerMetrics
 from linserve.server.processes.offload import offload
@@ -34,19 +36,23 @@ TICK = 0.1
 WRITE_AFTER, WRITE_FROM = 2, 1 / 8
 # The seconds that a stopping worker goes on trying to write, and that a reader waits for the workers' rows.
 LAST_TRIES, READER_PATIENCE = 8, 5
-# What Python's objects take for each row once it is unpacked, and for each id that the server makes.
+# What each row takes besides once it is unpacked, and what Python's text takes for each id that the server makes.
 ROW_BYTES, MADE_ID_BYTES = 112, 96
 # In shared memory: when a reader last asked for all rows, and then since when each worker has held some.
 ASKED, WORKER_SLOTS = 0, 255
 
 
 class Buffer:
-    """One version's unwritten `rows`, which are `packed` as so many `requests`."""
+    """One version's unwritten rows, in the form that `unpack` reads. They count as `size` bytes against the limit."""
 
     def __init__(self, loaded: LoadedModel, generation: int) -> None:
         self.loaded, self.generation, self.token, self.started = loaded, generation, new_token(), monotonic()
-        self.packed = bytearray()
-        self.requests = self.rows = 0
+        self.figures, self.lines, self.size = bytearray(), bytearray(), 0
+        self.labels: list[Label] = []
+
+    @property
+    def rows(self) -> int:
+        return self.lines.count(b"\n")
 
 
 class Recorder:
@@ -106,21 +112,29 @@ class Recorder:
                 return None
             ids, cells, unseen = [ids[row] for row in rows], cells[rows], of_rows(unseen, rows)
             answer = Prediction(answer.predictions[rows], answer.scores[rows])
-        # A batch that cannot fit is not even packed.
-        if (count := len(ids)) > 1 and self._held + cells.nbytes > self._limit:
+        if unseen:
+            ids = with_unseen(ids, unseen)
+        if (count := len(ids)) == 1:
+            figures = pack_time(time()) + cells.tobytes() + answer.scores.tobytes()
+            lines = (ids[0] + "\n").encode()
+        elif self._held + cells.nbytes > self._limit:
             return self._count(loaded, DROPPED, count)
-        labels, scores = answer.predictions.tolist() if loaded.model.card.classes else None, answer.scores.tobytes()
-        packed = pack(PackedRequest(time_ns(), "\n".join(ids), cells.tobytes(), scores, labels, unseen or None))
-        size = len(packed) + count * ROW_BYTES
+        else:
+            figures = np.column_stack((np.full(count, time()), cells, answer.scores)).tobytes()
+            lines = "\n".join([*ids, ""]).encode()
+        labels = answer.predictions.tolist() if loaded.model.card.classes else None
+        size = len(figures) + len(lines) + count * ROW_BYTES
         if self._held + size > self._limit:
             return self._count(loaded, DROPPED, count)
         while loaded not in self._filling:
             self._begin(loaded, recording)
         # Threads take turns only at a call or a loop. There is none from here on, so this needs no lock.
         buffer = self._filling[loaded]
-        buffer.packed += packed
-        buffer.requests += 1
-        buffer.rows += count
+        buffer.figures += figures
+        buffer.lines += lines
+        if labels:
+            buffer.labels += labels
+        buffer.size += size
         self._held += size
         return None
 
@@ -137,7 +151,7 @@ class Recorder:
         # An older time was left by a worker that was killed, or that cannot reach the store.
         oldest = asked - WRITE_AFTER - READER_PATIENCE
         while monotonic() < asked + READER_PATIENCE and any(oldest < since <= asked for since in self._shared[1:]):
-            time.sleep(0.01)
+            sleep(0.01)
 
     def close(self) -> None:
         """Write what is left. A signal handler may call this, so it takes no lock in the calling thread."""
@@ -148,7 +162,7 @@ class Recorder:
         def drain() -> None:
             while self._held and monotonic() < deadline:
                 self._write()
-                time.sleep(TICK if self._held else 0)
+                sleep(TICK if self._held else 0)
 
         thread = threading.Thread(target=drain, daemon=True)
         thread.start()
@@ -172,11 +186,11 @@ class Recorder:
                 waiting = {buffer.loaded for buffer in self._full}
                 self._full += [self._filling.pop(loaded) for loaded in list(self._filling) if loaded not in waiting]
             for buffer in list(self._full):
-                is_done, size = self._try_to_write(buffer), len(buffer.packed) + buffer.rows * ROW_BYTES
+                is_done = self._try_to_write(buffer)
                 with self._lock:
                     self._full.remove(buffer)
                     self._full += [] if is_done else [buffer]
-                    self._held -= size * is_done
+                    self._held -= buffer.size * is_done
                     self._shared[self._slot] = self._oldest()
                 if not is_done:
                     self._retry_at = monotonic() + WRITE_AFTER
@@ -184,11 +198,12 @@ class Recorder:
 
     def _try_to_write(self, buffer: Buffer) -> bool:
         """False if the buffer is to be tried again. Its token makes that safe when this try did reach the store."""
-        if not buffer.rows:
+        if not buffer.size:
             return True
         name, model = buffer.loaded.identity.name, buffer.loaded.model
         try:
-            batch = partial(unpack, VersionSummary.of(model), model.card.inputs, buffer.packed, buffer.requests)
+            packed = buffer.figures, buffer.lines, buffer.labels
+            batch = partial(unpack, VersionSummary.of(model), model.card.inputs, *packed)
             arguments = (self._store, name, buffer.generation, batch, buffer.token)
             offload(self._run_dir, tasks.write_records, *arguments, pool="recorder")
         except NotFound:
