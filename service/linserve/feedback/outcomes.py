@@ -31,7 +31,8 @@ from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
 from linserve.training.comparison.overlap import overlap
 from linserve.training.comparison.row_hashes import RowHasher
-from linserve.training.design.rows import RowFault, Target
+from linserve.training.design.faults import RowFault
+from linserve.training.design.target import Target
 
 ACTUAL = "actual"
 

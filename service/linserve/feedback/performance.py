@@ -35,7 +35,7 @@ from linserve.model.prediction import PredictOptions, check_options, predict
 from linserve.store import Reference, Unreadable
 from linserve.store.traffic import DAY, SECOND, now
 from linserve.tables import read_cells
-from linserve.training.design.rows import Target
+from linserve.training.design.target import Target
 from linserve.training.validation.metrics import RANKED_SCORES
 
 INTERVALS = PredictOptions(interval=INTERVAL_LEVEL)

@@ -24,8 +24,9 @@ from linserve.tables.arrays import input_names
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
 from linserve.training import train_model
-from linserve.training.classes import MISSED_CLASS_NOTES, missed_class_notes, positive_label
-from linserve.training.design.rows import Target
+from linserve.training.describe.class_notes import MISSED_CLASS_NOTES, missed_class_notes
+from linserve.training.design.target import Target
+from linserve.training.plan.positive_class import positive_label
 from linserve.training.problem import Underdetermined
 
 

@@ -5,11 +5,12 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import msgspec
 import numpy as np
 
+from linserve.caching import cached_property
 from linserve.errors import listed
 from linserve.options import Reading
 from linserve.tables import limits

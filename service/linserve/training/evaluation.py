@@ -16,9 +16,12 @@ from linserve.terms.inputs import Input
 from linserve.terms.levels import BOOLEAN_LEVELS
 from linserve.terms.names import Names
 from linserve.terms.notes import Note
-from linserve.training.classes import missed_class_notes, positive_label, threshold_notes, with_decision
-from linserve.training.design.rows import LabelledRowReader, Target, located
+from linserve.training.describe.class_notes import missed_class_notes, threshold_notes
+from linserve.training.design.faults import located
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.target import Target
 from linserve.training.mapping import Mapper, ThreadMapper
+from linserve.training.plan.positive_class import positive_label, with_decision
 from linserve.training.progress import unreported
 from linserve.training.validation.metrics import MeasuredBlocks, Measurer
 

@@ -1,44 +1,32 @@
 """The two fits of one training: the stored one on every row, and the trial that never sees the held-out rows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import compress
-from typing import Any
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from linserve.arrays import Matrix, Vector, all_finite
-from linserve.caching import cached_property
 from linserve.errors import Invalid
-from linserve.model.card import Coefficient, Effect
-from linserve.model.parts import AppendState, Parameters
-from linserve.model.scoring.predictor import Predictor
 from linserve.solvers.summary import Summary, merge
 from linserve.tables.table import Table
-from linserve.terms.notes import Note
 from linserve.training.append.base import AppendBase
-from linserve.training.append.state import append_state_of
+from linserve.training.blas_threads import one_blas_thread
 from linserve.training.covariance import with_std_errors
-from linserve.training.describe.card import coefficients_of, fit_notes
 from linserve.training.design.batches import BatchMaker, TableBatches
 from linserve.training.design.designer import Designer
-from linserve.training.design.intervals import with_intervals
 from linserve.training.design.layout import make_layout
 from linserve.training.design.model_matrix import ModelMatrix
 from linserve.training.design.rows import NO_ROWS, Rows
 from linserve.training.design.summaries import Summaries, Summariser, check_finite
 from linserve.training.fitted import Fits
-from linserve.training.mapping import Mapper, one_blas_thread
+from linserve.training.mapping import Mapper
 from linserve.training.methods import fit
 from linserve.training.plan.plan import Plan
-from linserve.training.problem import Fit, NeedsPrecision, Problem
-from linserve.training.validation.least_squares_metrics import least_squares_metrics
-from linserve.training.validation.metrics import Measurer
+from linserve.training.problem import NeedsPrecision, Problem
+from linserve.training.solved import Solved
 from linserve.training.validation.random_folds import RandomSplit
 from linserve.training.validation.split import Split
 
@@ -48,69 +36,6 @@ SMALL, SMALL_PENALISED = 2e7, 1e6
 # numpy and SciPy each have a BLAS whose idle threads spin, which slows the other's, and all else, by more than threads
 # gain on any but a large factorisation. Neither starts them for a tiny table.
 UNTHREADED_CELLS, THREADED_WORK = 2_000, 8e9
-
-
-class Solved(Struct, frozen=True, dict=True):
-    """A fit of the terms as they were written. `buckets` has the summaries of its rows, each with its bucket."""
-
-    problem: Problem
-    fit: Fit
-    buckets: Sequence[tuple[int, Summary]] = ()
-
-    @property
-    def plan(self) -> Plan:
-        return self.problem.plan
-
-    @property
-    def split(self) -> Split:
-        return self.problem.split
-
-    @cached_property
-    def parameters(self) -> Parameters:
-        parameters, interval_model = self._line, self.fit.interval_model
-        return with_intervals(parameters, interval_model, self.problem.matrix) if interval_model else parameters
-
-    @cached_property
-    def predictor(self) -> Predictor:
-        """It gives scores, but no intervals."""
-        return Predictor(self.problem.matrix.encoding, self._line)
-
-    @cached_property
-    def _line(self) -> Parameters:
-        return self.problem.matrix.parameters(self.fit.intercept, self.fit.weights, self.fit.level_shifts)
-
-    def plain_scores(self, rows: Rows) -> Matrix | None:
-        """The scores without building a predictor, if the terms are just the inputs and no score overflows."""
-        if not self.problem.matrix.encoding.is_identity:
-            return None
-        with np.errstate(all="ignore"):
-            scores: Matrix = rows.cells.dot(self._line.weights) + self._line.intercept
-        return scores if all_finite(scores) else None
-
-    @property
-    def constant(self) -> Vector:
-        return np.array([self.problem.matrix.system.y_mean]) if self.fit.constant is None else self.fit.constant
-
-    def coefficients(self) -> list[Coefficient]:
-        return coefficients_of(self.problem, self.fit)
-
-    def effects(self) -> list[Effect]:
-        return []
-
-    def notes(self, sampled_targets: Vector, was_auto: bool) -> list[Note]:
-        is_constant = not np.count_nonzero(self.problem.matrix.system.y)
-        return fit_notes(self.plan, self.fit, is_constant, sampled_targets, was_auto)
-
-    def training_metrics(self, table: Table, mapper: Mapper) -> dict[str, Any]:
-        plan, fit = self.plan, self.fit
-        if plan.family.is_quadratic:
-            return least_squares_metrics(self.problem, fit)
-        constant = fit.constant if plan.fixed_intercept is None else fit.intercept
-        measured = Measurer(plan.reader(table), self.predictor, constant=constant, ranks=False).over(table, mapper)
-        return plan.family.training_metrics(measured.blocks, fit.free if fit.converged else None) | fit.metrics
-
-    def append_state(self) -> partial[AppendState] | None:
-        return append_state_of(self.problem, self.buckets)
 
 
 class Fitter:

@@ -4,21 +4,14 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
-from threading import Lock
-from typing import Any, ClassVar, Self, TypeVar
-
-from threadpoolctl import ThreadpoolController
+from typing import ClassVar, Self, TypeVar
 
 from linserve.cpus import usable_cpus
+from linserve.training.blas_threads import one_blas_thread
 from linserve.training.progress import Progress, Reporter, unreported
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_LIMITING = Lock()
 
 
 class Mapper(ABC):
@@ -78,28 +71,3 @@ class ThreadMapper(Mapper):
     def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
         self._pool = self._pool or ThreadPoolExecutor(usable_cpus(), "linserve-map")
         return self._pool.submit(function, item)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so only the first caller sets it: a second would later restore it to 1."""
-    if not _LIMITING.acquire(blocking=False):
-        yield
-        return
-    limited = []
-    try:
-        for library in _blas():
-            limited.append((library, library.get_num_threads()))
-            library.set_num_threads(1)
-        yield
-    finally:
-        for library, threads in limited:
-            library.set_num_threads(threads)
-        _LIMITING.release()
-
-
-@cache
-def _blas() -> Any:
-    # SciPy brings a BLAS of its own, and only those that are loaded can be found.
-    import_module("linserve.solvers.lapack")
-    return ThreadpoolController().select(user_api="blas").lib_controllers

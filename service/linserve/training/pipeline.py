@@ -13,18 +13,19 @@ from linserve.options import Options
 from linserve.options.declaration import MAX_TERMS
 from linserve.tables.table import Table
 from linserve.training.append.base import AppendBase
-from linserve.training.classes import missed_class_notes, with_positive_class
-from linserve.training.describe.card import options_of
+from linserve.training.describe.class_notes import missed_class_notes
 from linserve.training.describe.family_advice import negative_prediction_notes
 from linserve.training.describe.notes import merged
+from linserve.training.describe.options import options_of
 from linserve.training.describe.sample import sample_of
-from linserve.training.design.rows import located
+from linserve.training.design.faults import located
 from linserve.training.executor import LOCAL, Executor
 from linserve.training.fitted import Fits
 from linserve.training.fitting import Fitter
 from linserve.training.like.options import Like
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
+from linserve.training.plan.positive_class import with_positive_class
 from linserve.training.progress import Progress, Reporter, unreported
 from linserve.training.retransformation import in_own_units
 from linserve.training.sample import pick_rows, sample_size

@@ -18,13 +18,14 @@ from linserve.tables.table import Block, Table
 from linserve.terms.encoding import Encoding
 from linserve.terms.notes import Note
 from linserve.training.append.base import AppendBase
-from linserve.training.design.rows import LabelledRowReader, Rows
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.rows import Rows
 from linserve.training.fitted import Fits, Fitted
-from linserve.training.fitting import Solved
 from linserve.training.mapping import Mapper
 from linserve.training.plan.log_target import LoggedTarget
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit
+from linserve.training.solved import Solved
 from linserve.training.validation.metrics import Measurer
 from linserve.training.validation.split import Split
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.tables.table import Table
-from linserve.training.design.rows import LabelledRowReader, Rows
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.rows import Rows
 from linserve.training.mapping import Mapper
 
 SAMPLE_ROWS = 2_000

@@ -15,7 +15,7 @@ from linserve.tables.table import Source, Table
 from linserve.training.append.base import AppendBase
 from linserve.training.append.repeats import refuse_repeated_rows
 from linserve.training.comparison.row_hashes import hash_training_rows
-from linserve.training.describe.card import given_options_of
+from linserve.training.describe.options import given_options_of
 from linserve.training.design.rows import Rows
 from linserve.training.like.inputs import plan_with_inputs
 from linserve.training.like.options import Like

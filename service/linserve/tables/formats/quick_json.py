@@ -4,7 +4,6 @@ Each function gives None unless the text is valid and sure to repeat no key. The
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ import msgspec
 import numpy as np
 
 from linserve.arrays import Vector
+from linserve.caching import cached_property
 from linserve.tables.formats.values import EXACT_INTEGERS
 
 # Given the type of a row, it decodes the rows.

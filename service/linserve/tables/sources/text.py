@@ -4,9 +4,10 @@ import codecs
 import io
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 
+from linserve.caching import cached_property
 from linserve.errors import Invalid, Malformed, quoted
 from linserve.tables import limits
 from linserve.tables.sources.content import Content

@@ -1,13 +1,13 @@
 """`append`: plan a fit on new rows so that they join what the live version has learned."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from linserve.caching import cached_property
 from linserve.errors import Conflict, Invalid, quoted
 from linserve.model import Model
 from linserve.model.fingerprints import learned_tables
@@ -24,8 +24,10 @@ from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
 from linserve.training.append.groups import with_earlier_groups
 from linserve.training.append.state import StoredPlan, stored_counts, stored_folds, stored_plan, stored_rows
+from linserve.training.design.faults import located
 from linserve.training.design.layout import SummaryLayout
-from linserve.training.design.rows import Rows, Target, located
+from linserve.training.design.rows import Rows
+from linserve.training.design.target import Target
 from linserve.training.like.options import inheritable, inherited_options
 from linserve.training.mapping import Mapper
 from linserve.training.plan.log_target import LoggedTarget

@@ -18,7 +18,7 @@ from linserve.model.parts import RowHashes, Sample
 from linserve.tables import CellReader
 from linserve.tables.table import Block, Table
 from linserve.terms.inputs import Input
-from linserve.training.design.rows import Target
+from linserve.training.design.target import Target
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.sample import sample_size

@@ -11,7 +11,7 @@ from linserve.caching import cached_property
 from linserve.solvers.design import Batch
 from linserve.tables.table import Block
 from linserve.training.design.designer import Designer
-from linserve.training.design.rows import LabelledRowReader
+from linserve.training.design.reader import LabelledRowReader
 from linserve.training.mapping import Mapper
 from linserve.training.validation.split import Split
 

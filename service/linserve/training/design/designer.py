@@ -12,7 +12,8 @@ from linserve.arrays import Matrix, Vector
 from linserve.errors import quoted
 from linserve.solvers.design import Batch, Design
 from linserve.terms.encoding import Encoding, Term
-from linserve.training.design.rows import RowFault, Rows, level_slots
+from linserve.training.design.faults import RowFault
+from linserve.training.design.rows import Rows, level_slots
 
 # Up to this many level columns, in all or for each term, dense arithmetic is quicker than sparse.
 FEW_LEVELS = 32

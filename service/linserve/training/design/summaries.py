@@ -8,7 +8,8 @@ from linserve.errors import Invalid, quoted
 from linserve.solvers.summary import Summary, merge, summarise
 from linserve.tables.table import Block, Table
 from linserve.training.design.layout import SummaryLayout
-from linserve.training.design.rows import LabelledRowReader, Rows
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.rows import Rows
 from linserve.training.mapping import Mapper
 from linserve.training.validation.split import Split
 

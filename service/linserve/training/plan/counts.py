@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from linserve.arrays import Vector
 from linserve.tables.table import Block, Table
 from linserve.terms.inputs import Input
-from linserve.training.design.rows import LabelledRowReader, Target
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.target import Target
 from linserve.training.mapping import Mapper
 
 MAX_CLASSES = 20

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Vector
 from linserve.tables.table import Block, Table
-from linserve.training.design.rows import LabelledRowReader, responses
+from linserve.training.design.reader import LabelledRowReader
 from linserve.training.mapping import Mapper
 
 # The most often that gaps which fall at random are taken for informative ones.
@@ -41,7 +41,8 @@ def _moments(
 ) -> NDArray[np.float64]:
     """Counts, sums and sums of squares as (3, groups, responses). The complete rows are the first group."""
     rows = reader(block)
-    Y = responses(rows.y if classes is not None else (rows.y - low) / (high - low), classes)
+    y = rows.y[:, None]
+    Y = (y - low) / (high - low) if classes is None else (y == classes).astype(np.float64)
     gaps = np.isnan(rows.cells)
     incomplete = gaps.any(axis=1)
     groups = np.column_stack([~incomplete, incomplete, gaps]).T.astype(np.float64)

@@ -9,7 +9,8 @@ from linserve.errors import Invalid, quoted
 from linserve.families.log_target import LOGGED, logged
 from linserve.tables.table import Column
 from linserve.terms.names import Names
-from linserve.training.design.rows import RowFault, Target
+from linserve.training.design.faults import RowFault
+from linserve.training.design.target import Target
 
 _LOGARITHM = re.compile(r"\s*log\s*\((.+)\)\s*", re.DOTALL | re.IGNORECASE)
 

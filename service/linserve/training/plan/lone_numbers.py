@@ -6,7 +6,7 @@ import numpy as np
 
 from linserve.arrays import Mask, Matrix, Vector
 from linserve.tables.table import Block, Table
-from linserve.training.design.rows import LabelledRowReader
+from linserve.training.design.reader import LabelledRowReader
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 

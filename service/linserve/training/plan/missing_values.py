@@ -12,7 +12,7 @@ from linserve.options import Options
 from linserve.tables.table import Table
 from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
-from linserve.training.design.rows import Target
+from linserve.training.design.target import Target
 from linserve.training.mapping import Mapper
 from linserve.training.plan.counts import RowTotals, count_rows, labelled_reader
 from linserve.training.plan.informative_gaps import gaps_are_informative

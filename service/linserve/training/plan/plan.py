@@ -22,7 +22,9 @@ from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
 from linserve.terms.transforms import Basis, IsMissing, Log
 from linserve.training.design.designer import StandIn
-from linserve.training.design.rows import NO_ROWS, LabelledRowReader, Rows, Target
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.rows import NO_ROWS, Rows
+from linserve.training.design.target import Target
 from linserve.training.validation.random_folds import RandomSplit
 from linserve.training.validation.split import Split
 

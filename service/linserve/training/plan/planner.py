@@ -2,26 +2,22 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Literal
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from linserve.arrays import Vector
 from linserve.errors import Invalid, listed, quoted
-from linserve.families import family_of
-from linserve.model.card import Label
-from linserve.options import ALGORITHMS, AlgorithmName, Options, check_applicable
-from linserve.tables.table import Column, Source, Table
+from linserve.options import ALGORITHMS, Options
+from linserve.tables.table import Source, Table
 from linserve.terms.encoding import Term
 from linserve.terms.formula import build_terms
 from linserve.terms.notes import Note
 from linserve.terms.transforms import Category, Log, Power
-from linserve.training.design.rows import Target, located
+from linserve.training.design.faults import located
 from linserve.training.mapping import Mapper
-from linserve.training.plan.counts import MAX_CLASSES
+from linserve.training.plan.family_choice import choose_algorithm, make_target
 from linserve.training.plan.knots import with_fitted_transforms
 from linserve.training.plan.log_target import check_has_logarithm, with_logarithm
-from linserve.training.plan.missing_values import MissingHandling, handle_missing
+from linserve.training.plan.missing_values import handle_missing
 from linserve.training.plan.monotone import check_directions
 from linserve.training.plan.plan import Plan
 from linserve.training.plan.roles import ColumnRoles, column_roles
@@ -80,7 +76,7 @@ def _plan_terms(
     _check_sizes(table, terms, target)
     if is_logged := options.target != target:
         check_has_logarithm(table.columns[target])
-    algorithm = _algorithm(table.columns[target], options)
+    algorithm = choose_algorithm(table.columns[target], options)
     options = replace(options, algorithm=algorithm)
     if ALGORITHMS[algorithm].compares_methods:
         options = _deming_options(options, terms)
@@ -96,7 +92,7 @@ def _plan_terms(
     plan = Plan(
         options=replace(options, missing="impute" if handling.imputes else "drop"),
         algorithm=algorithm,
-        target=_target(table.columns[target], handling, options),
+        target=make_target(table.columns[target], handling, options),
         inputs=handling.inputs,
         written=tuple(terms),
         gapped=handling.gapped,
@@ -155,23 +151,6 @@ def _check_sizes(table: Table, terms: Sequence[Term], target: str) -> None:
             raise Invalid(message, "underflow", column=term.inputs[0])
 
 
-def _algorithm(target: Column, options: Options) -> AlgorithmName:
-    is_text = target.type == "category"
-    if options.algorithm == "auto":
-        is_binary = target.type == "number" and target.whole and (target.low, target.high) == (0, 1)
-        algorithm: AlgorithmName = "logistic" if is_text or is_binary else "linear"
-        check_applicable(options, algorithm)
-        return algorithm
-    if is_text and not family_of(options.algorithm).has_classes and target.levels and not target.boolean:
-        raise Invalid(
-            f"Algorithm {options.algorithm} predicts numbers, but the target {quoted(target.name)} holds "
-            f"{listed(target.levels, 3)}. Use algorithm logistic, which takes alpha and l1_ratio for a penalty.",
-            "target_not_numeric",
-            column=target.name,
-        )
-    return options.algorithm
-
-
 def _deming_options(options: Options, terms: Sequence[Term]) -> Options:
     if len(terms) != 1 or terms[0].bases:
         message = f"Deming regression takes one numeric feature, not {listed(terms)}. Name it in features."
@@ -180,38 +159,3 @@ def _deming_options(options: Options, terms: Sequence[Term]) -> Options:
         message = "Deming regression always fits its intercept and drops incomplete rows. Remove intercept and missing."
         raise Invalid(message, "inapplicable_option")
     return replace(options, missing="drop")
-
-
-def _target(column: Column, handling: MissingHandling, options: Options) -> Target:
-    family, given = family_of(options.algorithm), asdict(options)
-    if handling.has_proportions and options.solver == "gradient":
-        raise Invalid("Gradient descent cannot fit proportions. Use solver exact.", "inapplicable_option")
-    if family.has_classes and not handling.has_proportions:
-        classes = _classes(column, handling.targets, options)
-        return Target(column.name, family.build(given, len(classes)), classes)
-    kind: Literal["boolean", "date"] | None = "boolean" if column.boolean else "date" if column.type == "date" else None
-    return Target(column.name, family.build(given, 0), kind=kind, exposure=options.exposure)
-
-
-def _classes(target: Column, values: Vector, options: Options) -> tuple[Label, ...]:
-    if target.type == "date":
-        message = f"The target {quoted(target.name)} holds dates. Use algorithm linear, or list it in categorical."
-        raise Invalid(message, "invalid_option", column=target.name)
-    if len(values) > MAX_CLASSES:
-        way_out = "Group the rare ones" if target.type == "category" else "Use algorithm linear"
-        if target.type == "number" and 0 <= target.low < target.high <= 100:
-            way_out += ", turn percentages into proportions from 0 to 1"
-        message = f"The target {quoted(target.name)} has more than {MAX_CLASSES} classes. {way_out}, or pick another."
-        raise Invalid(message, "too_many_classes", column=target.name)
-    classes: tuple[Label, ...]
-    if target.type == "category":
-        levels = [target.levels[int(code)] for code in values]
-        classes = tuple(level == "true" for level in levels) if target.boolean else tuple(levels)
-    else:
-        classes = tuple(int(value) if target.whole and abs(value) < 2**53 else value for value in values.tolist())
-    if len(classes) < 2:
-        message = f"The target {quoted(target.name)} is {listed(classes)} in every usable row; a classifier needs two."
-        raise Invalid(message, "one_class", column=target.name)
-    if len(classes) > 2 and options.intercept not in ("fit", 0):
-        raise Invalid("With more than two classes, intercept is fit or 0.", "inapplicable_option")
-    return classes

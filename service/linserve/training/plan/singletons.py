@@ -21,7 +21,8 @@ from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
 from linserve.terms.transforms import MISSING_LEVEL
 from linserve.training.design.designer import StandIn
-from linserve.training.design.rows import NO_ROWS, LabelledRowReader, Rows, level_slots
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.rows import NO_ROWS, Rows, level_slots
 from linserve.training.mapping import Mapper
 from linserve.training.plan.lone_numbers import differs, nearly_constant
 from linserve.training.plan.plan import FEWEST_ROWS, Plan

@@ -19,12 +19,13 @@ from linserve.solvers.summary import summarise
 from linserve.tables.table import Table
 from linserve.terms.inputs import UNSEEN, Input
 from linserve.terms.notes import Note
+from linserve.training.blas_threads import one_blas_thread
 from linserve.training.design.designer import Designer
 from linserve.training.design.layout import make_layout
 from linserve.training.design.model_matrix import ModelMatrix
 from linserve.training.design.rows import Rows, level_slots
 from linserve.training.design.summaries import check_finite
-from linserve.training.mapping import Mapper, one_blas_thread
+from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import FEWEST_ROWS, Plan
 
 FEW_ROWS_A_LEVEL = 10

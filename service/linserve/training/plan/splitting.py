@@ -16,7 +16,7 @@ from linserve.tables.table import IDENTIFIER, Block, Column, Expected, Table
 from linserve.terms.levels import NUMBER
 from linserve.terms.names import Names, fold
 from linserve.terms.notes import Note
-from linserve.training.design.rows import LabelledRowReader
+from linserve.training.design.reader import LabelledRowReader
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.sample import pick_rows

@@ -15,9 +15,12 @@ from linserve.model.hashing import uniform_hash
 from linserve.model.metric_names import finite
 from linserve.model.scoring.predictor import Predictor
 from linserve.tables.table import Block, Table
+from linserve.training.blas_threads import one_blas_thread
 from linserve.training.design.designer import offset_of, term_fault
-from linserve.training.design.rows import LabelledRowReader, RowFault, Rows
-from linserve.training.mapping import Mapper, one_blas_thread
+from linserve.training.design.faults import RowFault
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.rows import Rows
+from linserve.training.mapping import Mapper
 from linserve.training.validation.confidence import ScoredRows, metric_intervals, with_large_error
 from linserve.training.validation.split import Split
 

@@ -6,10 +6,10 @@ familiar levels in the others. A header, a row of units and a footnote do not.
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
+from linserve.caching import cached_property
 from linserve.tables.convert.markers import STANDARD
 from linserve.tables.formats.header import FIGURE, Row
 

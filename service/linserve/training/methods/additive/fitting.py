@@ -21,9 +21,12 @@ from linserve.solvers.additive.search import Search
 from linserve.solvers.newton.shape import with_shape_for
 from linserve.tables.table import Block, Table
 from linserve.terms.notes import Note
-from linserve.training.design.rows import LabelledRowReader, Rows, Target
+from linserve.training.blas_threads import one_blas_thread
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.rows import Rows
+from linserve.training.design.target import Target
 from linserve.training.fitted import Fits
-from linserve.training.mapping import Mapper, ThreadMapper, one_blas_thread
+from linserve.training.mapping import Mapper, ThreadMapper
 from linserve.training.methods import OVERFLOW
 from linserve.training.methods.additive.limits import log_link_family
 from linserve.training.methods.additive.observer import ObservationMaker

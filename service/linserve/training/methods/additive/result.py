@@ -20,7 +20,8 @@ from linserve.solvers.losses import constant_scores
 from linserve.tables.table import Table
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.notes import Note
-from linserve.training.describe.card import fit_notes, listed_coefficients
+from linserve.training.describe.coefficients import listed_coefficients
+from linserve.training.describe.fit_notes import fit_notes
 from linserve.training.mapping import Mapper
 from linserve.training.methods import OVERFLOW
 from linserve.training.methods.additive.effects import effects_of

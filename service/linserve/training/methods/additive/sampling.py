@@ -12,7 +12,9 @@ from linserve.model.hashing import uniform_hash
 from linserve.tables.table import Block, Table
 from linserve.terms.encoding import Encoding
 from linserve.training.design.designer import offset_of, term_fault
-from linserve.training.design.rows import LabelledRowReader, Rows, Target, level_slots
+from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.rows import Rows, level_slots
+from linserve.training.design.target import Target
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.validation.split import Split

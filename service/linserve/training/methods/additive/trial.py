@@ -11,8 +11,8 @@ from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.search import Search
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Category, IsMissing, Power
+from linserve.training.blas_threads import one_blas_thread
 from linserve.training.design.rows import Rows, level_slots
-from linserve.training.mapping import one_blas_thread
 from linserve.training.methods.additive.observer import ObservationMaker
 
 # Every so many rows, one is kept to compare the models on.
