@@ -31,7 +31,7 @@ def test_a_retrain_wins_the_comparison_takes_a_canary_and_is_promoted(tmp_path, 
                     assert predict(server, rows)["version"] == 1
                 eventually(lambda: other.metric("linserve_recorded_rows_total", status="written") == 300)
                 assert one.post("/feedback", data=TRAFFIC[:600]["id", "price"].write_csv()).ok
-                eventually(lambda: call(prometheus.port, "/-/ready"), 60)
+                eventually(lambda: call(prometheus.port, "/-/ready"))
                 eventually(lambda: prometheus.values(FIRING), 90, pause=0.3)
 
                 card = other.post("/train?like=houses&from_feedback=true&promote=never").json()

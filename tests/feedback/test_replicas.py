@@ -56,18 +56,18 @@ def test_outcomes_meet_records_across_servers_through_an_outage_and_kills(tmp_pa
             minio.stop()
             predict(other, TABLE[200:300])
             assert other.post("/feedback", json={"ids": [0], "actuals": [0]}).status_code == 503
-            eventually(lambda: other.events("recording_failed"), 60)
+            eventually(lambda: other.events("recording_failed"))
             for process in other.family():
                 if "linserve-side" in process.cmdline():
                     process.kill()
             minio.start()
-            eventually(lambda: written(other) == 200, 60)
+            eventually(lambda: written(other) == 200)
 
             # An outcome that was acknowledged survives a kill at once, and records survive SIGTERM.
             send_outcomes(one, TABLE[200:])
             kill(one)
             expected = linserve.evaluate(model, TABLE[:300])["rmse"]
-            eventually(lambda: other.get("/models/houses/performance").json()["unmatched"] == 100, 60)
+            eventually(lambda: other.get("/models/houses/performance").json()["unmatched"] == 100)
             assert other.metric("linserve_live_error", metric="rmse") == pytest.approx(expected)
             predict(other, TABLE[300:])
             assert other.stop() == 0

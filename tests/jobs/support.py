@@ -27,12 +27,12 @@ def submit(server, body, headers=None):
 
 def started(server, body=ENDLESS):
     path = submit(server, body)
-    eventually(lambda: server.get(path).json()["progress"], 60)
+    eventually(lambda: server.get(path).json()["progress"])
     return path
 
 
 def ended(server, path):
-    return eventually(lambda: (job := server.get(path).json())["status"] not in ("queued", "running") and job, 60)
+    return eventually(lambda: (job := server.get(path).json())["status"] not in ("queued", "running") and job)
 
 
 def outcome(reply):

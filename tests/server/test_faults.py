@@ -41,7 +41,7 @@ def serves(server, value, reference="houses"):
 
 def seconds_until(check):
     started = time.monotonic()
-    eventually(check, 60)
+    eventually(check)
     return round(time.monotonic() - started, 2)
 
 
@@ -123,8 +123,8 @@ def through_an_outage(store, lose, restore):
     with Server(store, workers=2, required_models="houses") as server, Traffic(server, pause=0.002) as traffic:
         time.sleep(1)
         lose()
-        eventually(lambda: len(server.events("store_lost")) == 2, 60)
-        eventually(lambda: server.metric("linserve_store_sync_age_seconds") > (20 if SOAK else 1), 60)
+        eventually(lambda: len(server.events("store_lost")) == 2)
+        eventually(lambda: server.metric("linserve_store_sync_age_seconds") > (20 if SOAK else 1))
         assert server.get("/readyz").ok
         assert serves(server, 3)
         assert predicted(server, "houses@1") == "status 503"
@@ -145,7 +145,7 @@ def test_a_folder_store_gone_and_back(folder):
 def as_one_service(store):
     with Server(store) as first, Server(store) as second:
         job = first.post("/train", json=line(3), headers={"Prefer": "respond-async"}).headers["Location"]
-        eventually(lambda: second.get(job).json().get("status") == "succeeded", 60)
+        eventually(lambda: second.get(job).json().get("status") == "succeeded")
         eventually(lambda: predicted(second, "line") == pytest.approx(6))
         lags = []
         for turn in range(30 if SOAK else 4):

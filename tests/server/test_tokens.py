@@ -204,7 +204,7 @@ def test_jobs_are_seen_within_the_limit_and_changes_are_logged_by_name(tmp_path)
         def job(token, **options):
             sent = server.post("/train", json=TABLE | options, headers=bearer(token) | {"Prefer": "respond-async"})
             place = sent.headers["Location"]
-            eventually(lambda: server.get(place, headers=bearer(token)).json()["status"] in ("succeeded", "failed"), 60)
+            eventually(lambda: server.get(place, headers=bearer(token)).json()["status"] in ("succeeded", "failed"))
             return place
 
         other, own, failed = job("root", name=OTHER), job("admin", name="houses"), job("admin", like=MISSING)

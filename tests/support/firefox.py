@@ -23,7 +23,7 @@ def firefox(profile, language):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             announced = profile / "MarionetteActivePort"
-            port = int(eventually(lambda: announced.exists() and announced.read_text(), 60))
+            port = int(eventually(lambda: announced.exists() and announced.read_text()))
             with socket.create_connection(("127.0.0.1", port), 60) as connection, connection.makefile("rwb") as stream:
                 yield Marionette(stream)
         finally:

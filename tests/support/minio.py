@@ -6,17 +6,25 @@ import socket
 import subprocess
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[2] / ".tools" / "minio" / "bin"
 BUCKET = "linserve"
 USER, PASSWORD = "test-user", "test-password"
+# Below the ephemeral ports of Linux and macOS.
+FIXED_PORTS = range(21000, 27000)
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free: the system gives it to no connection, and no other test process chooses it."""
+    for port in FIXED_PORTS:
+        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as claim, socket.socket() as probe:
+            claim.bind(("127.0.0.1", port))
+            probe.bind(("127.0.0.1", port))
+            claim.detach()  # The UDP port of that number is held until this process ends.
+            return port
+    raise AssertionError("No port is free.")
 
 
 def s3_environment(port):

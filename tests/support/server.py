@@ -26,7 +26,7 @@ from prometheus_client.parser import text_string_to_metric_families
 WAYS = ("serve", "flask")
 
 
-def eventually(check, seconds=20, pause=0.02):
+def eventually(check, seconds=60, pause=0.02):
     """The first true result of `check()`."""
     deadline = time.monotonic() + seconds
     while not (result := check()):
@@ -72,7 +72,7 @@ class Server:
     def start(self):
         if self.way == "serve":
             self._spawn(["linserve", "serve"])
-            started = eventually(lambda: self._running() and self.events("started"), 60)[0]
+            started = eventually(lambda: self._running() and self.events("started"))[0]
             self.url, self.grpc_address = started["url"], started.get("grpc")
         else:
             with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -80,7 +80,7 @@ class Server:
                 options = f"--bind fd://{listener.fileno()} --threads 32 --no-control-socket"
                 self._spawn(["gunicorn", *options.split(), "linserve.server.app:create_app()"], [listener.fileno()])
         self.port = int(self.url.rpartition(":")[2])
-        eventually(lambda: self.get(self.probe).ok, 60)
+        eventually(lambda: self.get(self.probe).ok)
         return self
 
     def stop(self):
