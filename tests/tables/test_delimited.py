@@ -205,7 +205,7 @@ def test_what_the_csv_module_writes_comes_back_exactly_with_its_lines(rows, sepa
     text = io.StringIO()
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([("x", "word", "n"), *rows])
     with limited(BLOCK_BYTES=block_bytes, MEMORY_BYTES=64):
-        result = read(text.getvalue(), ["x", "word", "n"], separator=separator, categorical=["word"])
+        result = read(text.getvalue(), ["x", "word", "n"], separator=separator, as_typed=["word"])
     assert list(zip(*result.values.values(), strict=True)) == rows
     assert result.lines == [2 + i + sum(word.count("\n") for _, word, _ in rows[:i]) for i in range(len(rows))]
 
