@@ -202,6 +202,19 @@ def test_a_vanished_folder_is_an_outage_until_it_is_back(folder, tmp_path, bare_
     assert folder.save(model()).version == folder.states()["houses"].live == 3
 
 
+def test_a_folder_that_vanishes_during_a_write_is_not_made_anew(folder, tmp_path, monkeypatch):
+    def vanish(descriptor):
+        monkeypatch.undo()
+        root.rename(tmp_path / "away")
+
+    fill(folder, 1)
+    root = Path(folder.location)
+    monkeypatch.setattr(os, "fsync", vanish)
+    with refused(Unavailable, "store_unavailable", "vanished"):
+        folder.backend.create("jobs/beat", b"x")
+    assert not root.exists()
+
+
 def test_a_new_folder_that_another_thread_begins_has_not_vanished(folder, monkeypatch):
     def absent_until_just_now(path):
         monkeypatch.undo()

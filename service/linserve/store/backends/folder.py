@@ -70,7 +70,7 @@ class Folder:
             if path.exists():
                 return False
             with self._temporary(data) as temporary:
-                created = _link(temporary, path)
+                created = self._link(temporary, path)
         self._in_use = True
         return created
 
@@ -78,7 +78,7 @@ class Folder:
         path = self._path(key)
         with self._faults("write to"):
             self._require_presence()
-            _make_folder(path.parent)
+            self._make_folder(path.parent)
             with self._temporary(data) as temporary:
                 temporary.replace(path)
             _sync(path.parent)
@@ -110,10 +110,36 @@ class Folder:
         if present:
             self._in_use = True
 
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.exists():
+            # The store may have vanished since the write began, and must not be made anew.
+            self._require_presence()
+            self._make_folder(folder.parent)
+            with suppress(FileExistsError):
+                folder.mkdir()
+            _sync(folder.parent)
+
+    def _link(self, temporary: Path, path: Path) -> bool:
+        while True:
+            self._make_folder(path.parent)
+            try:
+                os.link(temporary, path)
+            except OSError as error:
+                # Over NFS a link can succeed and still report an error, so look.
+                if not _same_file(temporary, path):
+                    if isinstance(error, FileExistsError):
+                        return False
+                    if isinstance(error, FileNotFoundError) and temporary.exists() and not path.parent.is_symlink():
+                        continue  # A delete has just removed the empty folder.
+                    raise
+            with suppress(FileNotFoundError):
+                _sync(path.parent)
+            return True
+
     @contextmanager
     def _temporary(self, data: bytes) -> Iterator[Path]:
         folder = self._root / ".tmp"
-        _make_folder(folder)
+        self._make_folder(folder)
         _remove_abandoned(folder)
         path = folder / secrets.token_hex(16)
         try:
@@ -140,37 +166,11 @@ class Folder:
             raise kind(f"{message} Check the folder and its permissions.", "store_unavailable") from error
 
 
-def _link(temporary: Path, path: Path) -> bool:
-    while True:
-        _make_folder(path.parent)
-        try:
-            os.link(temporary, path)
-        except OSError as error:
-            # Over NFS a link can succeed and still report an error, so look.
-            if not _same_file(temporary, path):
-                if isinstance(error, FileExistsError):
-                    return False
-                if isinstance(error, FileNotFoundError) and temporary.exists() and not path.parent.is_symlink():
-                    continue  # A delete has just removed the empty folder.
-                raise
-        with suppress(FileNotFoundError):
-            _sync(path.parent)
-        return True
-
-
 def _same_file(one: Path, other: Path) -> bool:
     try:
         return one.samefile(other)
     except FileNotFoundError:
         return False
-
-
-def _make_folder(folder: Path) -> None:
-    if not folder.exists():
-        _make_folder(folder.parent)
-        with suppress(FileExistsError):
-            folder.mkdir()
-        _sync(folder.parent)
 
 
 @contextmanager
