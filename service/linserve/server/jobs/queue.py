@@ -36,6 +36,7 @@ class Queue:
     def __init__(self, settings: Settings, run_dir: Path, records: JobRecords) -> None:
         self.opened = now()
         self._settings = settings
+        self._records = records
         self._changes = Changes(run_dir)
         self._metrics = TrainingMetrics(run_dir)
         self._changed = threading.Condition()
@@ -61,13 +62,8 @@ class Queue:
         """
         entry = PendingJob(JobRecord(folder.name, name), submission, folder, token=token)
         if not wait:
-            self.check_room()
-            self.heartbeat.write(entry)
-        accepted = entry.job
+            return self._admit_with_record(entry)
         self._admit(entry)
-        if not wait:
-            self.heartbeat.follow(entry)
-            return accepted
         if self._wait_for(entry, wait):
             if entry.error is not None:
                 raise entry.error
@@ -110,7 +106,8 @@ class Queue:
     def run(self) -> None:
         """Train each job in turn, until the queue is closed and empty."""
         runner = Runner(self._settings, lambda: time.monotonic() > (self._grace_ends or math.inf) + LAST_WRITE)
-        while self._unfinished or self._grace_ends is None:
+        # In this order, because only a closed queue stays empty.
+        while self._grace_ends is None or self._unfinished:
             runner.refresh()
             if entry := self._next():
                 started = time.monotonic()
@@ -143,6 +140,21 @@ class Queue:
             self.check_room()
             self._unfinished[entry.job.id] = entry
             self._changed.notify_all()
+
+    def _admit_with_record(self, entry: PendingJob) -> JobRecord:
+        """The record comes first, so that a store that is down refuses the job before it can run."""
+        self.check_room()
+        self.heartbeat.write(entry)
+        accepted = entry.job
+        try:
+            self._admit(entry)
+        except LinserveError:
+            # The queue filled up or closed meanwhile. The record would come to read as that of a lost job.
+            with suppress(Unavailable):
+                self._records.remove_beats(accepted.id)
+            raise
+        self.heartbeat.follow(entry)
+        return accepted
 
     def _next(self) -> PendingJob | None:
         with self._changed:

@@ -133,8 +133,12 @@ class JobRecords:
 
     def end(self, job: JobRecord) -> None:
         self._backend.create(_key(job.id, END), msgspec.json.encode(job))
+        self.remove_beats(job.id)
+
+    def remove_beats(self, job_id: str) -> None:
+        """Remove what is kept while a job is unfinished."""
         for part in (*BEATS, CANCEL):
-            self._backend.delete(_key(job.id, part))
+            self._backend.delete(_key(job_id, part))
 
     def ask_to_cancel(self, job_id: str) -> None:
         self._backend.create(_key(job_id, CANCEL), b"{}")

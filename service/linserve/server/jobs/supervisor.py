@@ -30,6 +30,9 @@ class Supervisor:
     Make it before the workers fork. Starting returns at once and loads no library here, so it may come first too.
 
     They inherit both ends of its socket pair, so requests wait their turn while a supervisor starts or is replaced.
+
+    Hold `spawning` to fork. A worker forked in the middle of a start would inherit the pipe whose closing that start
+    waits for.
     """
 
     def __init__(self, settings: Settings, run_dir: Path) -> None:
@@ -38,12 +41,12 @@ class Supervisor:
         self._asking, self._answering = socket.socketpair()
         self._ownership = shared_file(run_dir / "supervisor.lock")
         self._stopping = threading.Event()
-        self._spawning = threading.Lock()
+        self.spawning = threading.Lock()
         self._restarter = threading.Thread(target=self._restart_when_dead, name="supervisor-restart", daemon=True)
 
     def start(self) -> None:
         """Run the supervisor under this process, unless one of the server's processes already does."""
-        with self._spawning:
+        with self.spawning:
             if not self._restarter.ident and claim(self._ownership):
                 self._spawn()
                 self._restarter.start()
@@ -51,7 +54,7 @@ class Supervisor:
     def close(self) -> None:
         """In the process that runs it, let accepted jobs finish within the grace period, and fail the rest."""
         if self._restarter.is_alive():
-            with self._spawning:
+            with self.spawning:
                 self._stopping.set()
             self._process.stop(GRACE + WIND_DOWN)
             self._restarter.join()
@@ -77,7 +80,7 @@ class Supervisor:
         # The exit status means nothing here: gunicorn's master may have reaped the process first.
         self._process.wait()
         while not self._stopping.wait(RESTART_PAUSE):
-            with self._spawning, suppress(OSError):
+            with self.spawning, suppress(OSError):
                 if not self._stopping.is_set():
                     logs.event("supervisor_replaced", logging.ERROR)
                     self._spawn()

@@ -12,7 +12,7 @@ from linserve.errors import LinserveError
 from linserve.server.jobs import kept_uploads
 from linserve.server.jobs.queue import Queue
 from linserve.server.jobs.records import JobRecords
-from linserve.server.jobs.upload_folders import discard, is_abandoned, uploads_in
+from linserve.server.jobs.upload_folders import discard, is_abandoned, upload_folders
 from linserve.server.processes.channels import HUNG_UP, accept_through, acknowledged
 from linserve.server.processes.children import attempt, exit_now
 from linserve.server.settings import Settings
@@ -27,7 +27,7 @@ def serve_jobs(settings: Settings, run_dir: Path, requests: socket.socket, grace
     """Return after SIGTERM and the grace period, or after SIGHUP, which says that the server has died."""
     records = JobRecords(Store(settings.store))
     queue = Queue(settings, run_dir, records)
-    left_behind = list(uploads_in(run_dir).glob("*"))
+    left_behind = upload_folders(run_dir)
     signal.signal(signal.SIGTERM, lambda *_: _thread(queue.close, grace))
     signal.signal(signal.SIGHUP, lambda *_: _thread(queue.close, 0))
     heartbeat = _thread(queue.heartbeat.run)
@@ -66,7 +66,7 @@ def _tidy(run_dir: Path, queue: Queue, records: JobRecords, left_behind: list[Pa
         _fail_lost(records, queue, left_behind)
     removal_due = 0.0
     while True:
-        for folder in uploads_in(run_dir).glob("*"):
+        for folder in upload_folders(run_dir):
             # In this order, because a worker lets go of a folder only once the queue has it.
             if is_abandoned(folder) and not queue.holds(folder.name):
                 discard(folder)

@@ -11,12 +11,14 @@ from pathlib import Path
 from linserve.errors import Unavailable
 from linserve.server.processes.run_folder import restore
 
+UPLOADS = "uploads"
+
 
 class UploadFolder:
     """The folder of one request's files. A worker locks it while in use, so a dead worker's can be told apart."""
 
     def __init__(self, run_dir: Path, name: str) -> None:
-        self.folder = uploads_in(restore(run_dir)) / name
+        self.folder = restore(run_dir) / UPLOADS / name
         self.handed_over = False
 
     def __enter__(self) -> "UploadFolder":
@@ -32,8 +34,11 @@ class UploadFolder:
         os.close(self._lock)
 
 
-def uploads_in(run_dir: Path) -> Path:
-    return run_dir / "uploads"
+def upload_folders(run_dir: Path) -> list[Path]:
+    """The run folder may be deleted at any moment, which `glob` does not allow for."""
+    with suppress(OSError):
+        return list((run_dir / UPLOADS).iterdir())
+    return []
 
 
 def discard(folder: Path) -> None:

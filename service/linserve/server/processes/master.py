@@ -103,7 +103,8 @@ class _Master(Arbiter):  # type: ignore[misc]
         except Unavailable as error:
             logs.event("worker_not_started", logging.ERROR, code=error.code, reason=error.message)
         else:
-            super().spawn_worker()
+            with self.app.service.supervisor.spawning:
+                super().spawn_worker()
 
     def spawn_workers(self) -> None:
         """All at once: gunicorn's pause between workers is for apps that each worker imports anew."""
