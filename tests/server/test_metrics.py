@@ -1,8 +1,11 @@
 import subprocess
 import sys
+import threading
 import time
+from array import array
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -84,6 +87,22 @@ def test_an_idle_models_slot_passes_on_without_its_counts(tmp_path, monkeypatch)
     assert not one.totals()[metrics.PREDICT_ERRORS]
 
 
+def test_two_threads_that_begin_a_series_together_both_count(tmp_path, monkeypatch):
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        other.start()
+        other.join(0.05)
+        return array(*arguments)
+
+    counted = metrics.ServerMetrics(tmp_path, models=1)
+    fail = partial(metrics.VersionMetrics(counted, "houses", 1).failed, "missing_value", time.monotonic())
+    other = threading.Thread(target=fail)
+    monkeypatch.setattr(metrics, "array", interrupted)
+    fail()
+    other.join()
+    assert counted.totals()[metrics.PREDICT_ERRORS] == {("houses", "1", "missing_value"): 2}
+
+
 def test_series_stop_growing_with_the_models_and_the_total_stays_true(tmp_path):
     with closing(create_app(Settings(store=str(tmp_path), metrics_models=2))) as app:
         client = app.test_client()
@@ -124,7 +143,7 @@ def test_totals_are_the_requests_sent(shared_server):
     route = "/v1/models/<name>/labels/<alias>:predict"
     assert server.metric("linserve_request_duration_seconds_bucket", route=route, status="200", le="+Inf") == 40
     assert server.metric("linserve_model_version", model="counted", alias="live") == 1
-    assert server.metric("linserve_model_created_timestamp_seconds", model="counted") == 1798884000
+    assert eventually(lambda: server.metric("linserve_model_created_timestamp_seconds", model="counted")) == 1798884000
     assert server.metric("process_cpu_seconds_total") > 0
     assert server.metric("process_resident_memory_bytes") > 20e6
 

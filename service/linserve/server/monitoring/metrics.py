@@ -1,5 +1,6 @@
 """What the server counts as it works. `scrape` turns the counts into Prometheus's format."""
 
+import threading
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
@@ -56,6 +57,7 @@ class ServerMetrics:
     def __init__(self, run_dir: Path, models: int) -> None:
         self.counters = SharedCounters(run_dir)
         self.slots = LabelSlots(run_dir, models)
+        self._resetting = threading.Lock()
         self._requests: dict[tuple[str, str, int], Numbers] = {}
 
     def start(self) -> None:
@@ -72,6 +74,14 @@ class ServerMetrics:
 
     def count(self, *key: str) -> None:
         self.counters.series(key, 1)[0] += 1
+
+    def slot_series(self, metric: str, slot: LabelSlot, size: int, *labels: str) -> Numbers:
+        """A slot's series. The generation that its counts belong to is stored as a first number, and only grows."""
+        numbers = self.counters.series((metric, BY_SLOT, slot.name, *labels), 1 + size)
+        with self._resetting:
+            if numbers[0] < slot.generation:
+                numbers[:] = memoryview(array("d", [slot.generation] + [0] * size))
+        return numbers[1:]
 
     def totals(self) -> dict[str, Series]:
         """Each metric's series by their labels, added up over all processes."""
@@ -110,7 +120,7 @@ class VersionMetrics:
         if self._shared[GENERATION] != self._generation:
             self._look_up(now)
         self._shared[LAST_USED] = now
-        self._series(PREDICT_ERRORS, self._slot, 1, code)[0] += 1
+        self._metrics.slot_series(PREDICT_ERRORS, self._slot, 1, code)[0] += 1
 
     def _look_up(self, now: float) -> None:
         if now < self._retry_at:
@@ -118,16 +128,9 @@ class VersionMetrics:
         lease = self._metrics.slots.lease(self._name, self._version)
         if lease is None:
             lease, self._retry_at = _NO_LEASE, monotonic() + RETRY
-        self._seconds = self._series(PREDICT_SECONDS, lease.model, len(BUCKETS) + 2)
-        self._rows = self._series(PREDICTIONS, lease.version, 1)
+        self._seconds = self._metrics.slot_series(PREDICT_SECONDS, lease.model, len(BUCKETS) + 2)
+        self._rows = self._metrics.slot_series(PREDICTIONS, lease.version, 1)
         self._slot, self._shared, self._generation = lease.version, lease.shared, lease.version.generation
-
-    def _series(self, metric: str, slot: LabelSlot, size: int, *labels: str) -> Numbers:
-        """A slot's series has the generation that its counts belong to as a first number."""
-        numbers = self._metrics.counters.series((metric, BY_SLOT, slot.name, *labels), 1 + size)
-        if numbers[0] != slot.generation:
-            numbers[:] = memoryview(array("d", [slot.generation] + [0] * size))
-        return numbers[1:]
 
 
 class TrainingMetrics:
