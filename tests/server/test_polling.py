@@ -82,6 +82,13 @@ def test_the_interval_is_a_setting(fake_s3, make, run):
     assert len(fake_s3.requests) == 2
 
 
+def test_a_model_stored_just_after_a_routine_poll_is_served_at_once(tmp_path, make, monkeypatch):
+    monkeypatch.setattr("linserve.server.models.resolver.POLL_AGAIN", 60)
+    worker = make(tmp_path / "store")
+    save_versions(Store(tmp_path / "store"), 1)
+    assert value(worker, may_block=True) == 1
+
+
 def test_a_change_without_a_notice_arrives_by_the_sweep_or_when_it_is_repeated(fake_s3, make, run):
     store = Store(BUCKET)
     save_versions(store, 2)

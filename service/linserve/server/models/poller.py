@@ -7,6 +7,7 @@ store has been silent. If the result cannot be shared, as on a full disk, each w
 
 import fcntl
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -40,6 +41,7 @@ class _Poll(NamedTuple):
     stamps: list[int]
     taken: float
     synced: float
+    demanded: float
     ended: float
 
 
@@ -60,8 +62,8 @@ class Poller:
         self._shared_states = SharedValue[Mapping[str, State]](shared_file(run_dir / "states"))
         self._polling, self._sharing = threading.Lock(), threading.Lock()
         unseen = Unavailable("The store has not answered yet. Try again shortly.", "store_unavailable")
-        self._last = _Poll(0, Catalogue(), unseen, [-1] * SLOTS, 0, monotonic(), -self._interval)
-        self.snapshot = StoreSnapshot({}, {}, unseen, self._last.stamps, 0, self._last.synced)
+        self._last = _Poll(0, Catalogue(), unseen, [-1] * SLOTS, 0, monotonic(), -math.inf, -self._interval)
+        self.snapshot = StoreSnapshot({}, {}, unseen, self._last.stamps, 0, self._last.synced, -math.inf)
 
     def poll_if_due(self) -> StoreSnapshot:
         """The server's latest snapshot. It never waits for a poll that another thread or worker is making."""
@@ -70,20 +72,22 @@ class Poller:
     def poll(self) -> StoreSnapshot:
         """A snapshot taken after this call began. Callers that arrive together share one."""
         asked = monotonic()
-        return self._poll_unless(lambda last: last.taken >= asked, PATIENCE)
+        return self._poll_unless(lambda last: last.taken >= asked, PATIENCE, on_demand=True)
 
     def catch_up(self, slot: int) -> StoreSnapshot:
         """A snapshot that includes every change announced in `slot` before this call."""
         asked, stamp = monotonic(), self._changes.stamps[slot]
         return self._poll_unless(lambda last: last.stamps[slot] == stamp or last.taken >= asked, PATIENCE)
 
-    def _poll_unless(self, is_fresh: Callable[[_Poll], bool], patience: float) -> StoreSnapshot:
+    def _poll_unless(
+        self, is_fresh: Callable[[_Poll], bool], patience: float, on_demand: bool = False
+    ) -> StoreSnapshot:
         deadline = monotonic() + patience
         while not is_fresh(self._adopt()):
             with self._try_lock() as is_locked:
                 if is_locked:
                     if not is_fresh(last := self._adopt()):
-                        self._publish(self._poll_after(last))
+                        self._publish(self._poll_after(last, on_demand))
                     break
             if monotonic() >= deadline:
                 break
@@ -100,7 +104,7 @@ class Poller:
                     stack.callback(fcntl.lockf, self._lock_file, fcntl.LOCK_UN)
             yield is_locked
 
-    def _poll_after(self, last: _Poll) -> _Poll:
+    def _poll_after(self, last: _Poll, on_demand: bool) -> _Poll:
         stamps, taken = self._changes.stamps.tolist(), monotonic()
         # A change made through this server is reread even if its writer could leave no notice.
         slots = {slot for slot, stamp in enumerate(stamps) if stamp != last.stamps[slot]}
@@ -111,7 +115,8 @@ class Poller:
             catalogue, outage, synced = self._watch.updated(last.catalogue, sweep, changed), None, taken
         except Unavailable as error:
             catalogue, outage, synced = last.catalogue, Unavailable(*error.args), last.synced
-        return _Poll(last.number + 1, catalogue, outage, stamps, taken, synced, monotonic())
+        demanded = taken if on_demand else last.demanded
+        return _Poll(last.number + 1, catalogue, outage, stamps, taken, synced, demanded, monotonic())
 
     def _publish(self, poll: _Poll) -> None:
         with self._sharing:
@@ -144,4 +149,6 @@ class Poller:
         if catalogue.states is not last.catalogue.states:
             states = {name: state for name, state in catalogue.states.items() if state.versions}
         self._last = poll
-        self.snapshot = StoreSnapshot(states, catalogue.unreadable, poll.outage, poll.stamps, poll.taken, poll.synced)
+        self.snapshot = StoreSnapshot(
+            states, catalogue.unreadable, poll.outage, poll.stamps, poll.taken, poll.synced, poll.demanded
+        )

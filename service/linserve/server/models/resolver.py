@@ -68,7 +68,7 @@ class Models:
             loaded = self._resolve(snapshot, reference, may_block)
         except NotFound:
             # It may have been stored a moment ago, by another server or the command line.
-            if snapshot.outage or monotonic() < snapshot.taken + POLL_AGAIN:
+            if snapshot.outage or monotonic() < snapshot.demanded + POLL_AGAIN:
                 raise
             if not may_block:
                 raise WouldBlock from None

@@ -15,7 +15,8 @@ class StoreSnapshot(NamedTuple):
     `states` keeps the last readable state of a model that is now `unreadable`, and all of them in an `outage`.
 
     `stamps` are the shared change stamps as they were just before the store was polled, at time `taken`.
-    `synced` is when the last successful poll began, or else the server did. Times are on the monotonic clock.
+    `synced` is when the last successful poll began, or else the server did, and `demanded` when the last one began
+    that a request asked for. Times are on the monotonic clock.
     """
 
     states: Mapping[str, State]
@@ -24,6 +25,7 @@ class StoreSnapshot(NamedTuple):
     stamps: Sequence[int]
     taken: float
     synced: float
+    demanded: float
 
     def state(self, name: str) -> State:
         if name in self.states:
