@@ -1,5 +1,6 @@
 """`linserve serve` as a process: settings, start-up, connections and shutdown."""
 
+import asyncio
 import http.client
 import json
 import os
@@ -10,19 +11,25 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import uvloop
 from click.testing import CliRunner
+from uvicorn.server import ServerState
 
 from linserve.cli import main
 from linserve.errors import Invalid
 from linserve.options import fields_of
 from linserve.server import context
 from linserve.server.app import create_app
+from linserve.server.http.connection import Connection
+from linserve.server.http.dispatch import Dispatcher
 from linserve.server.settings import Settings, read_settings
 from linserve.store import Store
+from linserve.store.watch import Watch
 from tests.support.handmade import every_kind
 from tests.support.server import Server, eventually, is_gone
 from tests.support.traffic import ONE_ROW, predicted, save_versions
@@ -120,8 +127,8 @@ def test_a_server_that_has_never_reached_its_store_is_alive_but_not_ready(tmp_pa
 
 
 def test_the_very_first_probe_of_a_sound_server_is_ready(tmp_path, monkeypatch):
-    states = Store.states
-    monkeypatch.setattr(Store, "states", lambda store: time.sleep(0.02) or states(store))
+    updated = Watch.updated
+    monkeypatch.setattr(Watch, "updated", lambda *arguments: time.sleep(0.02) or updated(*arguments))
     monkeypatch.setattr(context, "FIRST_LOOK", 30)
     app = create_app(Settings(store=str(tmp_path)))
     try:
@@ -235,7 +242,7 @@ def test_wsgi_workers_forked_from_one_app_act_as_one_server(tmp_path):
 @pytest.mark.slow
 def test_sigterm_goes_unready_drains_and_leaves_nothing(tmp_path):
     save_versions(Store(tmp_path), 1)
-    with Server(tmp_path, workers=2, drain_delay=2) as server, server.connect() as slow:
+    with Server(tmp_path, workers=2, drain_delay=5) as server, server.connect() as slow:
         family = server.family()
         slow.sendall(HEAD + BODY[:5])
         server.process.send_signal(signal.SIGTERM)
@@ -250,6 +257,29 @@ def test_sigterm_goes_unready_drains_and_leaves_nothing(tmp_path):
         assert not list(server.tmp.iterdir())
         events = [json.loads(line)["event"] for line in server.log.splitlines()]
         assert events == ["no_admin_token", "started", "stopping"]
+
+
+def test_a_connection_that_is_being_accepted_as_draining_begins_is_told_to_close(tmp_path):
+    """uvicorn has made its protocol, but does not yet list it among the connections that it retires."""
+
+    async def ask(client, accepted):
+        state = ServerState()
+        connection = Connection(SimpleNamespace(loaded_app=Dispatcher(service), timeout_keep_alive=60), state)
+        state.lame_duck = True
+        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, accepted)
+        client.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        with closing(transport):
+            return await asyncio.to_thread(client.recv, 4096)
+
+    with closing(context.Service(Settings(store=str(tmp_path)), tmp_path)) as service:
+        service.start()
+        with (
+            socket.create_server(("127.0.0.1", 0)) as listener,
+            socket.create_connection(listener.getsockname(), 60) as client,
+        ):
+            reply = uvloop.run(ask(client, listener.accept()[0]))
+    assert reply.startswith(b"HTTP/1.1 200")
+    assert b"connection: close" in reply
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
