@@ -114,6 +114,11 @@ def has_traffic(backend: Backend, name: str) -> bool:
     return bool(backend.list(f"traffic/{name}"))
 
 
+def highest_recorded(backend: Backend, name: str) -> int:
+    """The highest version number that has ever had records under this name, or 0."""
+    return max((file.version for file in _files(backend, name, VERSIONS)), default=0)
+
+
 def recording_set_in(backend: Backend, name: str, entries: range) -> Recording | None:
     """The last recording setting that these log entries made, as far as the traffic's files tell.
 

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from linserve.errors import Conflict, Unavailable
 from linserve.model import Card, Model
@@ -15,6 +16,7 @@ from linserve.store.log import ModelLog
 from linserve.store.promotion import appends
 from linserve.store.promotion.gate import judge
 from linserve.store.state import State
+from linserve.store.traffic import highest_recorded
 from linserve.store.watch import Watch
 
 # How long a claimed number may stay out of the log before its writer is taken for dead. Passing over
@@ -40,6 +42,8 @@ class Writer:
             state = self._log.salvage(model.card.name)
             if extends is not None and (state.live != extends or state.salvaged):
                 raise Conflict(f"{state.name}@{extends} is no longer the live version.", LIVE_MOVED)
+            # In a restored backup the traffic may be newer than the log, and its records must not pass to this version.
+            state = replace(state, highest=max(state.highest, highest_recorded(self._backend, state.name)))
             if card := self._try_to_save(model, state, promote, extends, keep):
                 self._set_room_aside()
                 return card
