@@ -64,11 +64,17 @@ class LiveErrorMonitor:
         """A model's report, measured again if it is out of date. Scrapes show it from then on."""
         if (files := self._store.traffic_files(name)) is None:
             return Traffic(name, self._store).performance()
-        report: Performance = usable_report(files, is_asked_for) or self.call(name, Traffic.performance)
-        with locked(self._file):
+        while True:
+            before = self.published().get(name)
+            report: Performance = usable_report(files, is_asked_for) or self.call(name, Traffic.performance)
             figures = LiveErrorFigures(files.recording.generation, report.versions, report.outcomes, report.unmatched)
-            self._published.write((self._published.read() or {}) | {name: figures})
-        return report
+            with locked(self._file):
+                published = self._published.read() or {}
+                if published.get(name) in (before, figures):
+                    self._published.write(published | {name: figures})
+                    return report
+            # Another thread has published meanwhile. The store has the newer of the two reports.
+            is_asked_for = False
 
     def call(self, name: str, method: Any, *arguments: Any) -> Any:
         """A method of the model's `Traffic`, in a side process that evaluations and reports do not wait for."""
