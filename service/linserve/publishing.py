@@ -72,14 +72,14 @@ def publish(
 
 def _save(store: Store, options: Options, model: Model, extends: int | None = None, ids_from: str = "") -> Card:
     """If the model's rows have ids, they are those of the traffic of `ids_from`, or else of the model's own."""
-    card = store.save(
-        model, name=options.name, promote=options.promote, extends=extends, keep_versions=options.keep_versions
+    save = partial(
+        store.save, name=options.name, promote=options.promote, extends=extends, keep_versions=options.keep_versions
     )
-    if model.row_hashes and model.row_hashes.ids is not None:
-        from linserve.feedback.labelled import finish_erasures
+    if model.row_hashes is None or model.row_hashes.ids is None:
+        return save(model)
+    from linserve.feedback.learned import save_without_erased
 
-        finish_erasures(store, ids_from or card.name, card)
-    return card
+    return save_without_erased(store, ids_from or options.name, model, save)
 
 
 def _live(store: Store, name: str) -> AppendBase:

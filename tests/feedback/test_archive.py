@@ -10,8 +10,9 @@ import pytest
 import linserve
 from linserve.errors import Conflict, NotFound, Unavailable
 from linserve.feedback.records import write_batch
+from linserve.server.feedback.monitor import LiveErrorMonitor
 from linserve.store.format.envelope import seal, unseal
-from linserve.store.traffic import DAY, OUTCOMES, RECORDS, now
+from linserve.store.traffic import DAY, OUTCOMES, RECORDS, REPORTS, now
 from tests.feedback.support import archive_of, batch_of, sales, serve, stored_text, trained
 
 
@@ -156,6 +157,29 @@ def test_an_erasure_in_the_middle_of_a_write_holds(tmp_path, traffic, model, mon
     assert set(ids_in(traffic)) == set("01234567")
 
 
+def test_a_report_that_was_being_measured_does_not_outlast_an_erasure(tmp_path, traffic, model, monkeypatch):
+    serve(traffic, model, sales(1), ["secret"])
+    traffic.feedback(ids=["secret"], actuals=[1])
+    other = linserve.Traffic("houses", tmp_path)
+    before_creating(monkeypatch, traffic.store.backend, REPORTS, lambda: other.erase(["secret"]))
+    traffic.measure()
+    assert not list(tmp_path.glob("traffic/houses/reports/*"))
+
+
+def test_a_slow_measurement_does_not_replace_a_later_one_in_scrapes(tmp_path, traffic, model, monkeypatch):
+    def overtake():
+        traffic.feedback(ids=["b"], actuals=[2])
+        assert monitor.performance("houses").outcomes == 2
+
+    serve(traffic, model, sales(2), "ab")
+    traffic.feedback(ids=["a"], actuals=[1])
+    monitor = LiveErrorMonitor(traffic.store, None, tmp_path)
+    monkeypatch.setattr(monitor, "call", lambda name, method: method(traffic))
+    before_creating(monkeypatch, traffic.store.backend, REPORTS, overtake)
+    monitor.performance("houses", is_asked_for=False)
+    assert monitor.published()["houses"].outcomes == 2
+
+
 def test_an_erasure_is_finished_and_forgotten_after_a_day(tmp_path, traffic, model, monkeypatch):
     serve(traffic, model, sales(2), ["secret", "a"])
     before_creating(monkeypatch, traffic.store.backend, RECORDS, lambda: 1 / 0)
@@ -230,6 +254,16 @@ def test_traffic_that_is_newer_than_a_restored_log_stays_with_its_model(tmp_path
         restored.store.remove_deleted_traffic()
     assert restored.records()["id"].to_list() == ["a"]
     assert restored.recording.keep_days == 30
+
+
+@pytest.mark.parametrize("backed_up", [True, False], ids=["older models", "no models"])
+def test_a_number_with_records_is_not_given_out_again_after_a_restore(tmp_path, traffic, model, backed_up):
+    restored = tmp_path / "restored"
+    if backed_up:
+        shutil.copytree(tmp_path / "models", restored / "models")
+    serve(traffic, trained(tmp_path, seed=1), sales(1), ["a"])
+    shutil.copytree(tmp_path / "traffic", restored / "traffic")
+    assert trained(restored, seed=2).card.version == 3
 
 
 def test_deleting_a_model_whose_log_was_lost_removes_its_traffic(tmp_path):

@@ -1,7 +1,6 @@
 """Outcomes meet their records, count once, and give the metrics that evaluating the same rows gives."""
 
 import json
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 
 import linserve
 from linserve.cli import main
-from linserve.errors import Conflict, Invalid
+from linserve.errors import Invalid
 from linserve.feedback.ids import id_text, sampled
 from linserve.feedback.records import inputs_of
 from linserve.feedback.suppression import suppressed
@@ -342,58 +341,6 @@ def test_a_reader_cannot_work_out_the_error_of_a_few_rows(traffic, model, rows_b
     assert [at for at, period in enumerate(report.periods) if not period.metrics] == withheld
     assert bool(version.metrics) is (sum(rows_by_day) >= 5)
     assert version.recent is None or version.recent.rows == version.rows
-
-
-def test_an_erasure_reaches_the_versions_that_learned_the_row(tmp_path, traffic):
-    table = sales(400, 1).with_row_index("id")
-    table[5, "area"] = 77.7771
-    for rows in (200, 400):
-        traffic.feedback(table[:rows])
-        linserve.train(like="houses", from_feedback=True, promote="always", store=tmp_path)
-    linserve.train(sales(50, 2), name="houses", append=True, store=tmp_path)
-    before = [traffic.store.load(f"houses@{version}") for version in (2, 3, 4)]
-    secret = np.float64(77.7771).tobytes().decode("latin-1")
-    assert secret in stored_text(tmp_path / "models")
-    assert [traffic.erase([each]).learned_by for each in (5, 300, 999)] == [[2, 3, 4], [3, 4], []]
-    assert secret not in stored_text(tmp_path / "models")
-    for model, erased in zip(before, (1, 2, 2), strict=True):
-        after = traffic.store.load(model.card.reference)
-        assert (after.card, after.predict(table).tolist()) == (model.card, model.predict(table).tolist())
-        assert len(after.sample.row) == len(model.sample.row) - erased
-
-
-def test_an_erasure_reaches_a_version_that_is_being_trained(tmp_path, traffic):
-    traffic.feedback(sales(400, 1).with_row_index("id"))
-    pending = [5]
-    model = linserve.train(
-        like="houses", from_feedback=True, store=tmp_path, progress=lambda _: pending and traffic.erase([pending.pop()])
-    )
-    assert (model.card.rows.used, len(model.sample.row)) == (400, 399)
-
-
-def test_an_erasure_reaches_a_version_that_is_being_appended(tmp_path, traffic):
-    traffic.feedback(sales(400, 1).with_row_index("id"))
-    linserve.train(like="houses", from_feedback=True, promote="always", store=tmp_path)
-    pending, options = [5], {"name": "houses", "append": True, "store": tmp_path}
-    model = linserve.train(sales(50, 2), **options, progress=lambda _: pending and traffic.erase([pending.pop()]))
-    assert (model.card.rows.used, len(model.sample.row)) == (450, 449)
-
-
-def test_repeated_rows_are_refused_after_the_whole_sample_is_erased(tmp_path, traffic):
-    traffic.feedback(sales(400, 1).with_row_index("id"))
-    linserve.train(like="houses", from_feedback=True, promote="always", store=tmp_path)
-    traffic.erase(range(400))
-    with pytest.raises(Conflict, match="already part"):
-        linserve.train(sales(400, 1)[:50], name="houses", append=True, store=tmp_path)
-
-
-def test_an_erasure_names_a_version_whose_rows_it_cannot_find(tmp_path, traffic):
-    traffic.feedback(sales(400, 1).with_row_index("id"))
-    model = linserve.train(like="houses", from_feedback=True, store=tmp_path)
-    traffic.store.save(replace(model, row_hashes=replace(model.row_hashes, ids=np.sort(model.row_hashes.ids))))
-    erased = traffic.erase([5])
-    assert (erased.learned_by, erased.held_by) == ([2, 3], [3])
-    assert len(traffic.store.sample("houses@3").row) == 400
 
 
 def test_outcomes_outlast_damage_to_the_log_entry_that_began_their_recording(tmp_path, model):

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from linserve.errors import NotFound, quoted
 from linserve.feedback.batches import VersionSummary
-from linserve.feedback.upkeep import FILE_CELLS, ended_erasures, grouped, mergeable
+from linserve.feedback.upkeep import FILE_CELLS, grouped, mergeable
 from linserve.model.hashing import hash_texts
 from linserve.store import Reference, Store, Unreadable
 from linserve.store.backends.base import Damaged, each
@@ -74,22 +74,32 @@ class Archive:
         """Remove every row of these ids, and count them by kind. Rows of theirs that arrive later are kept."""
         erasure = self.files.file(ERASURES, self.next_time(RECORDS, OUTCOMES), token=new_token())
         self.files.create(erasure, hash_texts(ids).tobytes())
-        return self._apply([erasure])
+        return self.apply([erasure])
 
-    def erased_ids(self, erasure: File) -> NDArray[np.uint64]:
-        """The hashes of an erasure's ids."""
-        if erasure not in self._erased:
+    def apply(self, erasures: Sequence[File]) -> dict[str, int]:
+        """Remove the rows of these erasures from every file, and count them by kind."""
+        removed = dict.fromkeys((RECORDS, OUTCOMES), 0)
+        for kind in removed:
+            for file, data in self._contents(kind, 0):
+                if count := int(self._is_erased(self._parse(file, data, ["id", "received"]), erasures).sum()):
+                    self.write(kind, self._parse(file, data), file.version)
+                    self.files.delete([file])
+                    removed[kind] += count
+        if any(removed.values()):
+            # The error of a day with a single row gives that row's outcome away.
+            self.files.delete(self.files.files(REPORTS))
+        return removed
+
+    def erased_ids(self, erasures: Sequence[File]) -> NDArray[np.uint64]:
+        """The hashes of the ids of one or more erasures."""
+        for erasure in set(erasures).difference(self._erased):
             self._erased[erasure] = np.frombuffer(self.files.get(erasure) or b"", "<u8")
-        return self._erased[erasure]
+        return np.concatenate([self._erased[erasure] for erasure in erasures])
 
-    def tidy(self) -> None:
-        """Merge small files, and end old erasures. Those are applied once more, in case a writer was killed."""
+    def merge_small_files(self) -> None:
         for kind in (RECORDS, OUTCOMES):
             for group in mergeable(self.files, kind):
                 self._merge(group)
-        if ended := ended_erasures(self.files):
-            self._apply(ended)
-            self.files.delete(ended)
 
     def _unweighted(self, summary: VersionSummary) -> VersionSummary:
         if not summary.is_weighted:
@@ -113,19 +123,6 @@ class Archive:
                 self.write(files[0].kind, merged, files[0].version)
                 self.files.delete(files)
 
-    def _apply(self, erasures: Sequence[File]) -> dict[str, int]:
-        removed = dict.fromkeys((RECORDS, OUTCOMES), 0)
-        for kind in removed:
-            for file, data in self._contents(kind, 0):
-                if count := int(self._is_erased(self._parse(file, data, ["id", "received"]), erasures).sum()):
-                    self.write(kind, self._parse(file, data), file.version)
-                    self.files.delete([file])
-                    removed[kind] += count
-        if any(removed.values()):
-            # The error of a day with a single row gives that row's outcome away.
-            self.files.delete(self.files.files(REPORTS))
-        return removed
-
     def _write_file(self, kind: str, frame: pl.DataFrame, version: int, token: str) -> None:
         applied = self.files.files(ERASURES)
         if not (frame := frame.filter(~self._is_erased(frame, applied))).height:
@@ -147,10 +144,9 @@ class Archive:
         if not len(older):
             return erased
         hashes = hash_texts(frame["id"].gather(older).to_list())
-        lists = [self.erased_ids(erasure) for erasure in erasures]
-        suspects = np.flatnonzero(np.isin(hashes, np.concatenate(lists)))
-        for erasure, listed in zip(erasures, lists, strict=True):
-            rows = older[suspects[np.isin(hashes[suspects], listed)]]
+        suspects = np.flatnonzero(np.isin(hashes, self.erased_ids(erasures)))
+        for erasure in erasures:
+            rows = older[suspects[np.isin(hashes[suspects], self.erased_ids([erasure]))]]
             erased[rows[times[rows] <= erasure.latest]] = True
         return erased
 

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import polars as pl
 
 from linserve.errors import Invalid, listed, quoted
-from linserve.feedback.archive import Archive
-from linserve.feedback.learned import erase_from_versions
 from linserve.feedback.records import inputs_of
 from linserve.feedback.traffic import Traffic
 from linserve.model import Card
@@ -61,12 +59,6 @@ def training_table(store: Store, like: Card, options: Options) -> tuple[pl.DataF
     is_unrecorded = order_by and fold(order_by) != NO_ORDER and not recorded.get(order_by)
     time_column = order_by if is_unrecorded else None
     return labelled_table(Traffic(like.name, store), inputs, like.target, options.feedback_days, time_column)
-
-
-def finish_erasures(store: Store, source: str, trained: Card) -> None:
-    """An id may have been erased from the traffic of `source` while a version was being trained on it."""
-    if (files := store.traffic_files(source)) and trained.version:
-        erase_from_versions(Archive(store, files), trained.name, [trained.version])
 
 
 def _nothing_labelled(name: str, days: float | None, lacking: Sequence[str]) -> Invalid:

@@ -55,5 +55,5 @@ class Erased(msgspec.Struct):
     outcomes: int
     learned_by: Annotated[list[int], about("The versions whose coefficients were fitted to these rows.")]
     held_by: Annotated[
-        list[int], about("Those that release 0.3.0 trained, which may hold the rows until they are deleted.")
+        list[int], about("The versions that may still hold the rows: unreadable ones, and those that 0.3.0 trained.")
     ]

@@ -33,7 +33,7 @@ from linserve.model.hashing import hash_texts
 from linserve.model.metric_names import INTERVAL_LEVEL, finite
 from linserve.model.prediction import PredictOptions, check_options, predict
 from linserve.store import Reference, Unreadable
-from linserve.store.traffic import DAY, SECOND, now
+from linserve.store.traffic import DAY, ERASURES, OUTCOMES, REPORTS, SECOND, now
 from linserve.tables import read_cells
 from linserve.training.design.target import Target
 from linserve.training.validation.metrics import RANKED_SCORES
@@ -59,8 +59,9 @@ class ErrorSums(NamedTuple):
 
 def measure(archive: Archive) -> Performance:
     """Join the outcomes to the records, measure them, and leave the report in the store for other processes."""
-    started, inventory = now(), Inventory.of(archive.files)
-    report, traffic = Performance(archive.files.name, timestamp()), LabelledTraffic(archive)
+    files = archive.files
+    started, inventory, outcome_files = now(), Inventory.of(files), set(files.files(OUTCOMES))
+    report, traffic = Performance(files.name, timestamp()), LabelledTraffic(archive)
     versions: dict[int, VersionMeasurer] = {}
     for block in traffic:
         if (version := block["version"][0]) not in versions:
@@ -76,8 +77,11 @@ def measure(archive: Archive) -> Performance:
     report = msgspec.json.decode(msgspec.json.encode(report), type=Performance)
     # A store that cannot be written can still be measured.
     with suppress(Unavailable):
-        store_report(archive.files, StoredReport(report, inventory, started, (now() - started) / SECOND))
-        archive.store.still_records(archive.files)
+        store_report(files, StoredReport(report, inventory, started, (now() - started) / SECOND))
+        # An erasure replaces outcomes and then deletes the reports, which it may have done before this one came.
+        if files.files(ERASURES) and not outcome_files.issubset(files.files(OUTCOMES)):
+            files.delete(files.files(REPORTS))
+        archive.store.still_records(files)
     return report
 
 
@@ -90,7 +94,9 @@ class VersionMeasurer:
         self._target = Target(summary.target, summary.family, tuple(summary.classes or ()) or None, summary.target_type)
         self._stride = 1 + most_rows * len(summary.baseline) // RANKED_SCORES
         self._model = _model_with_intervals(archive, version)
-        self._learned_ids = archive.store.learned_ids(archive.files.name, version)
+        self._learned_ids = None
+        with suppress(Unreadable):
+            self._learned_ids = archive.store.learned_ids(archive.files.name, version)
         self.days: dict[int, list[ErrorSums]] = defaultdict(list)
 
     def without_training_rows(self, block: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from linserve.errors import Conflict, Invalid
 from linserve.feedback.ids import checked_ids
 from linserve.feedback.options import Erased, FeedbackOptions, Receipt
 from linserve.feedback.report import Performance, usable_report
-from linserve.feedback.upkeep import needs_tidying, take_turn
+from linserve.feedback.upkeep import ended_erasures, needs_tidying, take_turn
 from linserve.model.card import timestamp
 from linserve.model.hashing import hash_texts
 from linserve.options import parse_fields
@@ -127,27 +127,25 @@ class Traffic:
 
     def erase(self, ids: Any) -> Erased:
         """Remove every record and outcome of these ids, also from servers' buffers and from versions' samples."""
-        from linserve.feedback.learned import erase_from_versions, versions_trained_on
+        from linserve.feedback.learned import erase_from_model, versions_trained_on
 
         if not (texts := _listed_ids(ids)):
             raise Invalid("Give at least one id to erase.", "invalid_ids")
         hashes = hash_texts(texts)
         # A model that learned from another's traffic may have none of its own.
-        if not (self._archive() or versions_trained_on(self.store, self.name, hashes)):
+        if not (self._archive() or any(versions_trained_on(self.store, self.name, hashes))):
             return Erased(self.name, 0, 0, [], [])
         archive = self._new_or_existing_archive()
         removed = archive.erase(texts)
-        learned = versions_trained_on(self.store, self.name, hashes)
-        erase_from_versions(archive, self.name, list(learned))
-        held_by = [version for version, can_erase in learned.items() if not can_erase]
-        return Erased(self.name, removed[RECORDS], removed[OUTCOMES], list(learned), held_by)
+        return Erased(self.name, removed[RECORDS], removed[OUTCOMES], *erase_from_model(archive, hashes))
 
     def tidy(self) -> None:
-        """Delete what has expired, and merge small files. A server does this by itself."""
+        """Delete what has expired, merge small files and end old erasures. A server does this by itself."""
         if archive := self._archive():
             archive.files.expire()
             if needs_tidying(archive.files) and take_turn(archive.files):
-                archive.tidy()
+                archive.merge_small_files()
+                _end_erasures(archive)
 
     def _check_that_nothing_expires_unasked(self) -> None:
         files = self.store.traffic_files(self.name)
@@ -170,6 +168,16 @@ class Traffic:
         from linserve.feedback.archive import Archive
 
         return self._archive() or Archive(self.store, self.store.change_recording(self.name))
+
+
+def _end_erasures(archive: "Archive") -> None:
+    """They are applied once more, in case a writer of records or of a version was killed."""
+    if ended := ended_erasures(archive.files):
+        from linserve.feedback.learned import erase_from_model
+
+        archive.apply(ended)
+        erase_from_model(archive, archive.erased_ids(ended))
+        archive.files.delete(ended)
 
 
 def _listed_ids(ids: Any) -> list[str]:

@@ -107,10 +107,12 @@ class Store:
             self._versions.remove(name, version)
 
     def learned_ids(self, name: str, version: int) -> Hashes | None:
-        """The hashed ids of the labelled traffic that a version was trained on. None if it saw none, or is gone."""
-        with suppress(Unreadable):
-            return self._versions.open(checked_name(name), version).learned_ids()
-        return None
+        """The hashed ids of the labelled traffic that a version was trained on. None if it saw none."""
+        return self._versions.open(checked_name(name), version).learned_ids()
+
+    def remove_unused(self, name: str) -> None:
+        """Remove the objects that killed writers left. They hold training rows, as versions do."""
+        self._versions.remove_unused(self.state(name))
 
     def models(self) -> list[Listed]:
         """Each model's live version, or its newest if none is live."""
