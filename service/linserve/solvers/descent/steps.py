@@ -21,6 +21,10 @@ RUN_ROWS = 64
 LARGE_BATCH = 17
 # Steps at an automatic rate need not be exact, since each epoch is checked: they are solved to within this share.
 SETTLED = 0.25
+# An automatic rate falls through each epoch. These are in units of 1 / (steps in an epoch * greatest curvature).
+# The first, times the condition number, settles even the flattest direction, so a higher rate would only add noise.
+# The last averages over much of the data.
+FIRST_RATE, LAST_RATE = 30, 4
 # From this many rows, scikit-learn's loop repays the time taken to import and call it.
 COMPILED_ROWS, COMPILED_CELLS = 20_000, 2**19
 
@@ -158,9 +162,9 @@ class CorrectedSteps:
         self._rows = EpochRows(surface, surface.standard.scaling, batch_size, self._runs.size, shuffler)
         self._safe_rate = surface.safe_rate(surface.standard, batch_size)
         self._lipschitz = surface.lipschitz(surface.standard)
-        self.rate = self._safe_rate / 2
-        # The rate falls through each epoch, to one that averages over much of the data.
-        self._fall = min(1.0, 4 * batch_size / (surface.rows * self._lipschitz * self.rate))
+        unit = batch_size / (surface.rows * self._lipschitz)
+        self.rate = min(self._safe_rate / 2, FIRST_RATE * surface.condition_number * unit)
+        self._fall = min(1.0, LAST_RATE * unit / self.rate)
 
     def epoch(self, anchor: Matrix, gradient: Matrix, start: Matrix) -> Matrix:
         """Under L1, weights keep the signs they have at `start`, which makes the penalty smooth."""
@@ -197,6 +201,7 @@ class CorrectedSteps:
     def _runs_at(self, rate: float) -> _Runs:
         """Once the rate is low, a run of steps is settled from the start, and its products are not needed."""
         steps = int(min((SETTLED - rate / self._safe_rate) / (rate * self._lipschitz), RUN_ROWS**2 / self._batch_size))
-        if steps <= self._runs.steps:
+        # Without its products a run costs about a third as much, so it may be that much shorter.
+        if steps <= max(self._runs.steps // 3, 1):
             return self._runs
         return _Runs(self._surface.family, steps * self._batch_size, SETTLED, alone=True)

@@ -25,6 +25,9 @@ from linserve.solvers.passes import (
     with_intercept,
 )
 
+# Up to this size, forming a matrix to find its eigenvalues is quicker than Lanczos iteration.
+FEW_TERMS = 100
+
 
 class CentralMoments(NamedTuple):
     """`matrix` is the weighted mean of z z' for z = [1, terms - centre, y - its centre], in the batches' units.
@@ -79,7 +82,8 @@ class Surface:
         if moments is not None:
             sizes = np.concatenate([[1.0], standard.scale, [1.0]])
             self._moments = moments.matrix / sizes / sizes[:, None]
-        self.users, self.standard = Coordinates(scaling, scaling, penalty), Coordinates(standard, scaling, penalty)
+        self.standard = Coordinates(standard, scaling, penalty)
+        self.users = self.standard if _are_equal(scaling, standard) else Coordinates(scaling, scaling, penalty)
         self.origin = np.zeros(self.shape)
         if family.is_quadratic and scaling.fixed_intercept is None:
             self.origin[0] = self._level
@@ -148,6 +152,14 @@ class Surface:
         # Under L1, dependent terms are in order, and the penalty tells them apart.
         return damped_cholesky(bound, 1e-9 if self.users.l1.any() else LEAST_DAMPING).inverse()
 
+    @property
+    def condition_number(self) -> float:
+        """That of the Hessian in standard coordinates. It is taken as infinite unless the Hessian is a known matrix."""
+        if self.needs_rows or (whitener := self._whitener) is None:
+            return np.inf
+        inverse = _greatest_eigenvalue(lambda vectors: whitener.T @ (whitener @ vectors), len(whitener))
+        return self.lipschitz(self.standard) * inverse
+
     def lipschitz(self, coordinates: Coordinates) -> float:
         """The greatest eigenvalue that the Hessian of the cost and the L2 term can have."""
         if coordinates not in self._lipschitz:
@@ -155,15 +167,15 @@ class Surface:
         return self._lipschitz[coordinates]
 
     def _greatest_curvature(self, coordinates: Coordinates) -> float:
-        def product(vector: Vector) -> Vector:
-            direction = vector.reshape(-1, 1).copy()
+        def product(vectors: Matrix) -> Matrix:
+            direction = vectors.reshape(self.shape[0], -1).copy()
             if coordinates.scaling.fixed_intercept is not None:
                 direction[0] = 0.0
             if coordinates is self.standard:
                 curved = self._moments_times(direction)
             else:
                 curved = self.users_gradient(self._moments_times(self.to_standard(direction)))
-            return np.ravel(self._max_curvature * curved + coordinates.l2 * direction)
+            return self._max_curvature * curved + coordinates.l2 * direction
 
         return _greatest_eigenvalue(product, self.shape[0]) or 1.0
 
@@ -182,20 +194,26 @@ class Surface:
         lipschitz = self.lipschitz(coordinates)
         if batch_size >= self.rows:
             return 1 / lipschitz
-        alone = self._max_curvature * self._longest_rows[int(coordinates is self.standard)] + coordinates.l2.max()
+        alone = self._max_curvature * self._longest_rows[coordinates] + coordinates.l2.max()
         return float(1 / (lipschitz + max(alone - lipschitz, 0) / batch_size))
 
     @cached_property
-    def _longest_rows(self) -> Vector:
-        """In the user's coordinates, then in standard ones."""
-        longest = self.batches.map(partial(_longest_rows, (self.users.scaling, self.standard.scaling)))
-        rows: Vector = np.max(list(longest), axis=0) / self.mean_weight
-        return rows
+    def _longest_rows(self) -> dict[Coordinates, float]:
+        """The greatest relative weight times squared length among the rows, in each set of coordinates."""
+        distinct = list(dict.fromkeys((self.users, self.standard)))
+        longest = self.batches.map(partial(_longest_rows, [each.scaling for each in distinct]))
+        return dict(zip(distinct, np.max(list(longest), axis=0) / self.mean_weight, strict=True))
 
 
-def _greatest_eigenvalue(product: Callable[[Vector], Vector], size: int) -> float:
-    if size <= 20:
-        return float(np.linalg.eigvalsh([product(column) for column in np.eye(size)])[-1])
+def _are_equal(first: Scaling, second: Scaling) -> bool:
+    """Apart from rounding."""
+    return bool((np.abs([first.centre - second.centre, first.scale - second.scale]) <= 1e-13 * second.scale).all())
+
+
+def _greatest_eigenvalue(product: Callable[[Matrix], Matrix], size: int) -> float:
+    """Of the symmetric matrix that `product` multiplies by."""
+    if size <= FEW_TERMS:
+        return float(np.linalg.eigvalsh(product(np.eye(size)))[-1])
     start = np.random.default_rng(0).normal(size=size)
     operator = scipy.sparse.linalg.LinearOperator((size, size), product, dtype=float)
     return float(scipy.sparse.linalg.eigsh(operator, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])
@@ -212,10 +230,12 @@ def _moment_product(intercept: Vector, weights: Matrix, batch: Batch) -> tuple[M
 
 def _longest_rows(scalings: Sequence[Scaling], batch: Batch) -> Vector:
     """The greatest weight times squared length among the rows, under each scaling."""
-    inverse, centre = np.array([(scaling.scale**-2.0, scaling.centre) for scaling in scalings]).transpose(1, 2, 0)
+    inverses, centres = np.array([(scaling.scale**-2.0, scaling.centre) for scaling in scalings]).swapaxes(0, 1)
     lengths = np.empty((len(scalings), len(batch.y)))
     for rows, X in pieces(batch.X):
-        np.subtract(squared(X).dot(inverse), X.dot(2 * centre * inverse), out=lengths[:, rows].T)
-    lengths += (np.square(centre) * inverse).sum(axis=0)[:, None] + (scalings[0].fixed_intercept is None)
+        squares = squared(X)
+        for own, inverse, centre in zip(lengths, inverses, centres, strict=True):
+            own[rows] = squares.dot(inverse) - X.dot(2 * centre * inverse)
+    lengths += np.vecdot(np.square(centres), inverses)[:, None] + (scalings[0].fixed_intercept is None)
     longest: Vector = (lengths * weights_of(batch)).max(axis=1)
     return longest
