@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from linserve.arrays import Mask, Matrix, Vector
-from linserve.families.common.regression import Regression
+from linserve.families.common.regression import ErrorTotals, Regression
 from linserve.families.common.stirling import remainder
 from linserve.families.links import LOG
-from linserve.families.metrics.regression import ErrorTotals
 
 
 class Gamma(Regression, frozen=True, tag="gamma"):

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
+from linserve.families.common.non_negative import NonNegative
+from linserve.families.common.regression import ErrorTotals
 from linserve.families.common.stirling import remainder, remainder_and_derivatives
 from linserve.families.family import Family
-from linserve.families.metrics.regression import ErrorTotals
-from linserve.families.poisson import NonNegative, saturated_likelihood
+from linserve.families.poisson import saturated_likelihood
 
 
 class NegativeBinomial(NonNegative, frozen=True, tag="negative_binomial"):

@@ -2,23 +2,9 @@
 
 import numpy as np
 
-from linserve.arrays import Mask, Matrix, Vector
-from linserve.families.common.regression import Regression
+from linserve.arrays import Matrix, Vector
+from linserve.families.common.non_negative import NonNegative
 from linserve.families.common.stirling import remainder
-from linserve.families.links import LOG
-
-
-class NonNegative(Regression, frozen=True):
-    """What the families with a log link and a target that may be 0 have in common."""
-
-    link = LOG
-    domain = "a number that is 0 or more"
-
-    def accepts(self, y: Vector) -> Mask:
-        return y >= 0
-
-    def recession(self, y: Vector) -> Vector:
-        return np.where(y == 0, -1.0, 0.0)
 
 
 class Poisson(NonNegative, frozen=True, tag="poisson"):

@@ -7,8 +7,9 @@ With a = 2 - power and r = y / mean, the loss is mean^a ((r^a - 1) / a - (r - 1)
 import numpy as np
 
 from linserve.arrays import Mask, Matrix, Vector
+from linserve.families.common.non_negative import NonNegative
 from linserve.families.gamma import Gamma
-from linserve.families.poisson import NonNegative, Poisson
+from linserve.families.poisson import Poisson
 
 
 class Tweedie(NonNegative, frozen=True, tag="tweedie"):

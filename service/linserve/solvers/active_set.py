@@ -10,7 +10,7 @@ from linserve.caching import cached_property
 from linserve.solvers.cholesky import Cholesky, damped_cholesky
 from linserve.solvers.lapack import lapack
 from linserve.solvers.objective import Penalty
-from linserve.solvers.summary import triangular
+from linserve.solvers.qr import triangular
 from linserve.solvers.system import Centred
 
 # The optimality conditions must hold to this share of |column| * |target|.

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid
 from linserve.solvers.design import Batch, Batches
-from linserve.solvers.passes import MappedBatches, total, weights_of
+from linserve.solvers.passes import MappedBatches, only_rows, total, weights_of
 
 # A correlation this small is rounding, and its sign would decide which way a near-vertical line leans.
 UNCORRELATED = 1e-14
@@ -105,7 +104,7 @@ def _jackknife(batches: Batches, moments: Moments, ratio: float, shift: float) -
 
 
 def _without(row: int, batch: Batch) -> Batch:
-    return replace(batch, weights=weights_of(batch) * (batch.row != row))
+    return only_rows(batch, batch.row != row)
 
 
 def _left_out(moments: Moments, ratio: float, shift: float, batch: Batch) -> tuple[int, Vector, Vector, list[int]]:

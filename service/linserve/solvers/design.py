@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from linserve.arrays import Matrix, Vector
+from linserve.arrays import Indices, Matrix, Vector
 
 Result = TypeVar("Result")
 
@@ -30,6 +30,11 @@ class Design(Struct, frozen=True):
     @property
     def width(self) -> int:
         return self.dense.shape[1] if self.order is None else len(self.order)
+
+    def places(self) -> tuple[Indices, Indices]:
+        """Which columns of X the `dense` ones are, and which the `sparse` ones."""
+        places = np.arange(self.width) if self.order is None else np.argsort(self.order)
+        return places[: self.dense.shape[1]], places[self.dense.shape[1] :]
 
     def take(self, rows: slice | NDArray[Any]) -> "Design":
         return Design(self.dense[rows], None if self.sparse is None else self.sparse[rows], self.order)
@@ -71,7 +76,7 @@ class Design(Struct, frozen=True):
         numbers: Matrix = np.dot(dense.T, dense)
         if self.order is None:
             return numbers
-        numeric, levels = np.split(np.argsort(self.order), [dense.shape[1]])
+        numeric, levels = self.places()
         gram = self._level_products(levels, root)
         cross = self.sparse.T @ (dense if root is None else dense * root[:, None])
         gram[np.ix_(numeric, numeric)] = numbers

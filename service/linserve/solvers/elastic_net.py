@@ -14,7 +14,7 @@ from linserve.solvers.homotopy import homotopy
 from linserve.solvers.lapack import lapack
 from linserve.solvers.least_squares import MAX_INFLATION
 from linserve.solvers.objective import Penalty
-from linserve.solvers.summary import triangular
+from linserve.solvers.qr import triangular
 
 ALPHAS = 100
 # With many terms, a path comes this many alphas at a time, so that cross-validation can stop once past the best.

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from linserve.arrays import Matrix, Vector
 from linserve.caching import cached_property
 from linserve.solvers.lapack import lapack
-from linserve.solvers.summary import triangular
-from linserve.solvers.system import System, norms
+from linserve.solvers.qr import norms, triangular
+from linserve.solvers.system import System
 
 # A column is redundant when the columns before it leave less than this share of its norm. The tenth
 # power in NIST's Filip problem, which is real, leaves 5e-8. Cross-products resolve far less than QR does.

@@ -7,8 +7,8 @@ import numpy as np
 from linserve.arrays import Matrix, Vector
 from linserve.families import Family
 from linserve.solvers.design import Batch, Batches, Design
-from linserve.solvers.objective import Scaling
-from linserve.solvers.passes import scaled_gradient, total, weights_of, with_intercept
+from linserve.solvers.objective import Scaling, scaled_gradient
+from linserve.solvers.passes import total, weights_of, with_intercept
 
 
 def scores_of(X: Design, intercept: Vector, weights: Matrix) -> Matrix:
@@ -24,16 +24,6 @@ def batch_scores(batch: Batch, intercept: Vector, weights: Matrix) -> Matrix:
     if batch.offset is not None:
         scores += batch.offset[:, None]
     return scores
-
-
-def soft_threshold(values: Matrix, by: Matrix) -> Matrix:
-    """Each value moved toward zero, but not past it: the proximal step of an L1 term."""
-    return values - np.minimum(np.maximum(values, -by), by)
-
-
-def least_subgradient(weights: Matrix, gradient: Matrix, l1: Matrix) -> Matrix:
-    """The smallest subgradient of a function with this gradient plus an L1 term. It is zero at the minimum."""
-    return np.where(weights == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(weights))
 
 
 def loss_sums(scores: Matrix, family: Family, batch: Batch) -> tuple[float, float, Matrix]:

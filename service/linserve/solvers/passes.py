@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
-from linserve.arrays import Indices, Matrix, Vector
+from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.solvers.design import Batch, Batches, Design, Result
 from linserve.solvers.objective import Scaling
 
@@ -35,6 +35,11 @@ def _quietly(function: Callable[[Batch], Result], batch: Batch) -> Result:
 
 def weights_of(batch: Batch) -> Vector:
     return np.ones(len(batch.y)) if batch.weights is None else batch.weights
+
+
+def only_rows(batch: Batch, kept: Mask) -> Batch:
+    """The batch with a weight of 0 on its other rows, which leaves them out without copying any."""
+    return replace(batch, weights=weights_of(batch) * kept)
 
 
 class MappedBatches(Struct, frozen=True):
@@ -119,18 +124,3 @@ def _column_sums(batch: Batch) -> tuple[float, Vector, Vector]:
 def with_intercept(X: Design, R: Matrix) -> Matrix:
     """[1, X].T @ R."""
     return np.concatenate([np.add.reduce(R, keepdims=True), X.transpose_dot(R)])
-
-
-def scaled_gradient(scaling: Scaling, gradient: Matrix) -> Matrix:
-    """A gradient in the intercept and weights that `Scaling.unscale` gives, as a gradient in theta."""
-    scaled = np.empty_like(gradient)
-    scaled[0] = gradient[0] if scaling.fixed_intercept is None else 0.0
-    scaled[1:] = (gradient[1:] - scaling.centre[:, None] * gradient[0]) / scaling.scale[:, None]
-    return scaled
-
-
-def rescaled(theta: Matrix, old: Scaling, new: Scaling) -> Matrix:
-    """The same scores under another scaling. With a fixed intercept, the two have the same centres."""
-    weights = theta[1:] / old.scale[:, None]
-    intercept = theta[:1] + (new.centre - old.centre) @ weights if new.fixed_intercept is None else theta[:1]
-    return np.concatenate([intercept, weights * new.scale[:, None]])

@@ -16,6 +16,7 @@ from linserve.caching import cached_property
 from linserve.solvers.design import Batch
 from linserve.solvers.lapack import lapack
 from linserve.solvers.passes import weights_of
+from linserve.solvers.qr import column_squares, triangular
 
 # Rows are made dense about this many cells at a time for a QR factorisation, which keeps it in cache.
 QR_CELLS = 1 << 17
@@ -94,25 +95,6 @@ def merge(parts: Sequence[Summary]) -> Summary:
         rounded=any(part.rounded for part in parts),
     )
     return _condensed(merged)
-
-
-def column_squares(A: Matrix) -> Vector:
-    # vecdot is the quicker to call, but walks down each column, which is slow across long rows.
-    squares: Vector = np.vecdot(A.T, A.T) if A.size < 4096 or A.flags.f_contiguous else np.einsum("ij,ij->j", A, A)
-    return squares
-
-
-def triangular(A: Matrix) -> Matrix:
-    """The R of A's QR factorisation, with no more rows than columns."""
-    if A.size == 0:
-        return A[: A.shape[1]]
-    factored: Matrix = lapack.dgeqrf(A, lwork=64 * A.shape[1])[0]
-    size = A.shape[1]
-    if len(A) < size:
-        return np.triu(factored)
-    # Packing and unpacking clears the lower triangle in a fraction of the time that np.triu takes.
-    upper: Matrix = lapack.dtpttr(size, lapack.dtrttp(factored[:size])[0])[0]
-    return upper
 
 
 def _condensed(summary: Summary) -> Summary:

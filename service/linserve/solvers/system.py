@@ -5,16 +5,12 @@ from msgspec import Struct
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.caching import cached_property
-from linserve.solvers.summary import column_squares
+from linserve.solvers.qr import column_squares, norms
 
 # Centring a constant column leaves rounding noise of up to this share of its norm, after cross-products.
 CONSTANT = 1e-7
 # While centring leaves this share of each column's sum of squares, it can as well be done after a product as before.
 SLIGHTLY_OFF_CENTRE = 0.1
-
-
-def norms(A: Matrix) -> Vector:
-    return np.sqrt(column_squares(A))
 
 
 class Root(Struct, frozen=True):

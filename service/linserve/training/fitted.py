@@ -64,9 +64,8 @@ class Fits(Struct, frozen=True, dict=True):
     trial: Fitted | Invalid | None
     sampled: Rows
     skipped: list[Rows]
-    known_scores: Matrix | None = None
 
     @cached_property
     def sampled_scores(self) -> Matrix:
-        """By the stored fit. The fitter may have given them as `known_scores`."""
-        return checked_scores(self.stored.predictor, self.sampled) if self.known_scores is None else self.known_scores
+        """The stored fit's scores of the sampled rows."""
+        return checked_scores(self.stored.predictor, self.sampled)

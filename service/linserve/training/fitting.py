@@ -94,7 +94,7 @@ class Fitter:
                 trial = self._solve(summaries, precise, stored)
             except Invalid as error:
                 trial = error
-        return Fits(stored, trial, summaries.sampled, summaries.skipped, stored.plain_scores(summaries.sampled))
+        return Fits(stored, trial, summaries.sampled, summaries.skipped)
 
     def _summariser(self, split: Split, precise: bool, sampled_rows: NDArray[np.int64] = NO_ROWS) -> Summariser:
         with_bounds = self._plan.options.scale == "minmax"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from linserve.arrays import Matrix, Vector, all_finite
+from linserve.arrays import Vector
 from linserve.caching import cached_property
 from linserve.model.card import Coefficient, Effect
 from linserve.model.parts import AppendState, Parameters
@@ -19,7 +19,6 @@ from linserve.training.append.state import append_state_of
 from linserve.training.describe.coefficients import coefficients_of
 from linserve.training.describe.fit_notes import fit_notes
 from linserve.training.design.intervals import with_intervals
-from linserve.training.design.rows import Rows
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit, Problem
@@ -56,14 +55,6 @@ class Solved(Struct, frozen=True, dict=True):
     @cached_property
     def _line(self) -> Parameters:
         return self.problem.matrix.parameters(self.fit.intercept, self.fit.weights, self.fit.level_shifts)
-
-    def plain_scores(self, rows: Rows) -> Matrix | None:
-        """The scores without building a predictor, if the terms are just the inputs and no score overflows."""
-        if not self.problem.matrix.encoding.is_identity:
-            return None
-        with np.errstate(all="ignore"):
-            scores: Matrix = rows.cells.dot(self._line.weights) + self._line.intercept
-        return scores if all_finite(scores) else None
 
     @property
     def constant(self) -> Vector:

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
-from linserve.families.common.regression import Regression
+from linserve.families.common.regression import ErrorTotals, Regression
 from linserve.families.links import IDENTITY
-from linserve.families.metrics.regression import ErrorTotals
 
 
 class Robust(Regression, frozen=True):

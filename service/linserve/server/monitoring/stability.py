@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
+from linserve.families.metrics.chi_squared import chi_squared_quantile
 
 INNER_BINS = 10
 BINS = INNER_BINS + 3
@@ -69,11 +70,8 @@ def stability_index(training: Matrix, live: Matrix, live_rows: float, once: Matr
     expected, actual = training / rows + floor, live + floor
     index = ((actual - expected) * np.log(actual / expected)).sum(axis=1)
     freedom = np.maximum(np.count_nonzero(training + live, axis=1) - 1, 1)
-    chance = freedom * (1 / rows + 1 / live_rows)
-    # Wilson and Hilferty's approximation of a chi-squared quantile, as a multiple of its mean.
-    variance = 2 / (9 * freedom)
-    beyond_chance = index > chance * (1 - variance + SIGNIFICANT * np.sqrt(variance)) ** 3
-    return np.where(beyond_chance, index - chance, 0.0)
+    unit = 1 / rows + 1 / live_rows
+    return np.where(index > unit * chi_squared_quantile(SIGNIFICANT, freedom), index - unit * freedom, 0.0)
 
 
 def refusal_index(refused: int, requests: int) -> float:

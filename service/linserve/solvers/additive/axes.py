@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from linserve.arrays import Mask, Matrix, Vector
-from linserve.solvers.additive.knots import evenly_spaced
 from linserve.solvers.additive.observations import Observations
 from linserve.terms.encoding import Term
 from linserve.terms.transforms import Basis, Curve, Hour, Season
+from linserve.terms.transforms.curve import evenly_spaced
 
 SMOOTH_SHAPES = 12
 RANK_BANDWIDTH, WIDEST_SPACING = 0.1, 3

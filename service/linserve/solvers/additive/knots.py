@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linserve.arrays import Vector
+from linserve.terms.transforms.curve import evenly_spaced
 
 FEWEST_KNOTS, MOST_KNOTS = 8, 48
 # An outlier is among the few most extreme rows, and beyond the range of the rest by this many times its width.
@@ -66,8 +67,3 @@ def quantile_knots(values: Vector) -> Vector:
         if len(knots) >= 0.75 * count:
             break
     return knots
-
-
-def evenly_spaced(values: Vector, count: int) -> Vector:
-    """At most `count` of the values, with the first and the last among them."""
-    return values[np.unique(np.linspace(0, len(values) - 1, count).round().astype(np.intp))]

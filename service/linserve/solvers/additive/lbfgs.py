@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linserve.arrays import Matrix
+from linserve.solvers.bfgs import bfgs_solve
 
 SHORTEST_STEP = 1e-6
 
@@ -32,7 +33,7 @@ def minimise(
     history: list[tuple[Matrix, Matrix]] = []
     value, gradient = objective(point)
     for _ in range(most_steps):
-        step = -_two_loop(gradient, history, precondition)
+        step = -bfgs_solve(precondition, history, gradient)
         if not -np.vdot(gradient, step) / 2 > tolerance:
             return Minimum(point, step, True)
         length = 1.0
@@ -41,20 +42,6 @@ def minimise(
             if length < SHORTEST_STEP:
                 # What is left to gain is lost in the rounding of the objective.
                 return Minimum(point, 0 * step, True)
-        if np.vdot(length * step, found[1] - gradient) > 0:
-            history.append((length * step, found[1] - gradient))
+        history.append((length * step, found[1] - gradient))
         point, (value, gradient) = moved, found
     return Minimum(point, 0 * point, False)
-
-
-def _two_loop(
-    gradient: Matrix, history: list[tuple[Matrix, Matrix]], precondition: Callable[[Matrix], Matrix]
-) -> Matrix:
-    direction, shares = gradient, []
-    for step, change in reversed(history):
-        shares.append(np.vdot(step, direction) / np.vdot(step, change))
-        direction = direction - shares[-1] * change
-    direction = precondition(direction)
-    for (step, change), share in zip(history, reversed(shares), strict=True):
-        direction = direction + step * (share - np.vdot(change, direction) / np.vdot(step, change))
-    return direction

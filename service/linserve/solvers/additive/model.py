@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
-from scipy.linalg import lapack
 
 from linserve.arrays import Indices, Matrix, Vector
 from linserve.solvers.additive.components import Component, spans_of
 from linserve.solvers.additive.likelihood import Likelihood
 from linserve.solvers.additive.observations import Observations
+from linserve.solvers.lapack import lapack
 from linserve.terms.encoding import Term
 
 SMALLEST_BLOCK = 80

@@ -14,7 +14,7 @@ from linserve.arrays import Matrix, Vector
 from linserve.families import Family
 from linserve.solvers.descent.rows import EpochRows, ScaledRows
 from linserve.solvers.descent.surface import Surface
-from linserve.solvers.losses import soft_threshold
+from linserve.solvers.objective import soft_threshold
 
 RUN_ROWS = 64
 # From this size a mini-batch is quicker taken alone than in a run.

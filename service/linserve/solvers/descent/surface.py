@@ -12,18 +12,9 @@ from linserve.caching import cached_property
 from linserve.families import Family
 from linserve.solvers.cholesky import LEAST_DAMPING, damped_cholesky
 from linserve.solvers.design import Batch, Batches
-from linserve.solvers.losses import cost_and_gradient, least_subgradient, scores_of, soft_threshold
-from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import (
-    column_moments,
-    pieces,
-    rescaled,
-    scaled_gradient,
-    squared,
-    total,
-    weights_of,
-    with_intercept,
-)
+from linserve.solvers.losses import cost_and_gradient, scores_of, target_sums
+from linserve.solvers.objective import Penalty, Scaling, least_subgradient, rescaled, scaled_gradient, soft_threshold
+from linserve.solvers.passes import column_moments, pieces, squared, total, weights_of, with_intercept
 
 # Up to this size, forming a matrix to find its eigenvalues is quicker than Lanczos iteration.
 FEW_TERMS = 100
@@ -68,9 +59,9 @@ class Surface:
         self.shape = 1 + len(scaling.scale), family.outputs
         assert family.max_curvature is not None
         self._max_curvature = family.max_curvature
-        self.rows, weight, first = total(batches, _target_sums)
+        self.rows, weight, _, observed = total(batches, partial(target_sums, family))
         self.mean_weight = weight / self.rows
-        self._level = first / weight if scaling.fixed_intercept is None else scaling.fixed_intercept
+        self._level = observed[0] / weight if scaling.fixed_intercept is None else scaling.fixed_intercept
         self._moments: Matrix | None = None
         self._lipschitz: dict[Coordinates, float] = {}
         if moments is None:
@@ -175,7 +166,8 @@ class Surface:
                 curved = self._moments_times(direction)
             else:
                 curved = self.users_gradient(self._moments_times(self.to_standard(direction)))
-            return self._max_curvature * curved + coordinates.l2 * direction
+            products: Matrix = self._max_curvature * curved + coordinates.l2 * direction
+            return products
 
         return _greatest_eigenvalue(product, self.shape[0]) or 1.0
 
@@ -217,11 +209,6 @@ def _greatest_eigenvalue(product: Callable[[Matrix], Matrix], size: int) -> floa
     start = np.random.default_rng(0).normal(size=size)
     operator = scipy.sparse.linalg.LinearOperator((size, size), product, dtype=float)
     return float(scipy.sparse.linalg.eigsh(operator, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])
-
-
-def _target_sums(batch: Batch) -> tuple[int, float, float]:
-    weights = weights_of(batch)
-    return len(weights), weights.sum(), float(weights @ batch.y)
 
 
 def _moment_product(intercept: Vector, weights: Matrix, batch: Batch) -> tuple[Matrix]:

@@ -12,24 +12,24 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from linserve.arrays import Indices, Matrix, Vector
+from linserve.arrays import Matrix, Vector
 from linserve.families import Family
 from linserve.solvers.design import Batch, Batches, Design, HeldBatches
 from linserve.solvers.losses import constant_scores, target_sums
+from linserve.solvers.newton.culprits import culprits
 from linserve.solvers.newton.hessian import DenseHessian, Hessian
 from linserve.solvers.newton.iterate import TOLERANCE, Solution, minimise, refine
 from linserve.solvers.newton.objective import Objective, make_objective
 from linserve.solvers.newton.orthogonalise import Reparametrisation, are_nearly_dependent, orthogonal_basis
-from linserve.solvers.newton.separation import Separated, Unbounded, dividing_columns, strongest_columns
+from linserve.solvers.newton.separation import Separated, Unbounded
 from linserve.solvers.newton.shape import largest_shape, with_best_shape
-from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import MappedBatches, only_columns, rescaled, sample_of, total
+from linserve.solvers.objective import Penalty, Scaling, rescaled
+from linserve.solvers.passes import MappedBatches, sample_of, total
 
 # A sample's Hessian cuts the error to about 2 * sqrt(coefficients / its rows) with each pass.
 SAMPLE_ROWS_PER_COEFFICIENT = 200
 SAMPLE_SHARE = 1 / 16
 MAX_SAMPLE_CELLS = 8_000_000
-MAX_CULPRITS_TRIED = 8
 MAX_SHAPE_ROUNDS = 50
 SHAPE_TOLERANCE = 1e-6
 # A refit is there to be measured, and a decrement this small moves a metric in about its eighth digit.
@@ -77,7 +77,7 @@ def fit_glm(
             solution = minimise(basis.objective, basis.own(beta), progress=progress)
         fitted, solution = _alternate_with_shape(basis.objective, solution)
     except Unbounded as found:
-        raise Separated(_culprits(objective, basis.original(found.direction))) from None
+        raise Separated(culprits(objective, basis.original(found.direction))) from None
     fit = GlmFit(
         theta=objective.theta(basis.original(solution.beta)),
         converged=solution.converged,
@@ -175,26 +175,6 @@ def _start(
     if given is None:
         beta = _against_first(objective, minimise(small, beta, tolerance=1e-2).beta)
     return beta, small.hessian_at(beta, np.arange(len(spans)))
-
-
-def _culprits(objective: Objective, direction: Matrix) -> list[int]:
-    """The columns that each separate the classes; or else the strongest few, if they need no help from the others."""
-    if (alone := dividing_columns(objective)).any():
-        return [int(column) for column in np.flatnonzero(alone)]
-    columns = strongest_columns(objective, direction)
-    for count in range(2, min(len(columns), MAX_CULPRITS_TRIED + 1)):
-        kept, unscaled = np.sort(columns[:count]), objective.unscaled
-        scaling = replace(unscaled, centre=unscaled.centre[kept], scale=unscaled.scale[kept])
-        fewer = replace(objective, batches=MappedBatches(objective.batches, partial(_narrowed, kept)), scaling=scaling)
-        try:
-            minimise(fewer, np.zeros(fewer.shape), tolerance=1e-3)
-        except Unbounded:
-            return columns[:count]
-    return columns
-
-
-def _narrowed(columns: Indices, batch: Batch) -> Batch:
-    return replace(batch, X=only_columns(batch.X, columns))
 
 
 def _inverse_root(objective: Objective, hessian: DenseHessian, basis: Reparametrisation) -> Matrix:

@@ -17,8 +17,8 @@ from linserve.arrays import Indices, Mask, Matrix, Vector
 from linserve.solvers.cholesky import Cholesky, damped_cholesky
 from linserve.solvers.design import Batch, Batches, Design
 from linserve.solvers.losses import scores_of
-from linserve.solvers.objective import Scaling
-from linserve.solvers.passes import only_columns, pieces, scaled_gradient, squared, total, weights_of, with_intercept
+from linserve.solvers.objective import Scaling, scaled_gradient
+from linserve.solvers.passes import only_columns, pieces, squared, total, weights_of, with_intercept
 
 # A batch's rows as `Family.curvature` gives them.
 CurvatureOf = Callable[[Batch], Matrix]

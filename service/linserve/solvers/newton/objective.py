@@ -17,8 +17,8 @@ from linserve.families import Family
 from linserve.solvers.design import Batch, Batches
 from linserve.solvers.losses import batch_scores, constant_scores, cost_and_gradient, loss_sums, target_sums
 from linserve.solvers.newton.hessian import CurvatureOf, Hessian, StreamedHessian, dense_hessian, hessian_sums
-from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import rescaled, scaled_gradient, total, weights_of
+from linserve.solvers.objective import Penalty, Scaling, rescaled, scaled_gradient
+from linserve.solvers.passes import total, weights_of
 
 # The most coefficients whose Hessian is held as a matrix. Unpenalised fits need it for their standard errors.
 MAX_HELD = 1_200

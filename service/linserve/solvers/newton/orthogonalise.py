@@ -17,7 +17,7 @@ from linserve.solvers.cholesky import damped_cholesky
 from linserve.solvers.design import Batch, Design
 from linserve.solvers.newton.objective import Objective, curvature_at
 from linserve.solvers.passes import MappedBatches, weights_of
-from linserve.solvers.summary import triangular
+from linserve.solvers.qr import triangular
 
 # Columns are left as they are while each keeps this share of its length outside the span of those before it.
 INDEPENDENT = 1e-3
@@ -41,7 +41,7 @@ def are_nearly_dependent(objective: Objective, probe: Batch) -> bool:
     """Whether the numeric columns are so on some of the probe's rows."""
     if skipped := len(probe.y) // max(PROBE_ROWS, 4 * probe.X.dense.shape[1]):
         probe = probe.take(slice(None, None, 1 + skipped))
-    rows = _weighted_rows(objective.unscaled.centre[_dense_places(probe.X)], int(objective.has_intercept), probe)
+    rows = _weighted_rows(objective.unscaled.centre[probe.X.places()[0]], int(objective.has_intercept), probe)
     rows = rows[:, rows.any(axis=0)]
     gram = rows.T @ rows
     return bool((damped_cholesky(gram).lower.diagonal() < INDEPENDENT * np.sqrt(gram.diagonal())).any())
@@ -49,7 +49,7 @@ def are_nearly_dependent(objective: Objective, probe: Batch) -> bool:
 
 def orthogonal_basis(objective: Objective, beta: Matrix | None = None) -> Reparametrisation:
     """Columns that are orthogonal over all rows or, given a fit, over the rows weighted by their curvature."""
-    places, lead = _dense_places(objective.batches[0].X), int(objective.has_intercept)
+    places, lead = objective.batches[0].X.places()[0], int(objective.has_intercept)
     centre, batches = objective.unscaled.centre[places], objective.batches
     if beta is not None:
         batches = MappedBatches(
@@ -75,10 +75,6 @@ def _basis(objective: Objective, places: Indices, centre: Vector, rotation: Matr
     return Reparametrisation(
         replace(objective, batches=batches, scaling=replace(objective.unscaled, centre=rest)), back
     )
-
-
-def _dense_places(X: Design) -> Indices:
-    return np.arange(X.width) if X.order is None else np.argsort(X.order)[: X.dense.shape[1]]
 
 
 def _weighted_by_curvature(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Batch:

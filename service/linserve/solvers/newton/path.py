@@ -16,8 +16,8 @@ from linserve.solvers.losses import batch_scores, constant_scores
 from linserve.solvers.newton.hessian import Hessian
 from linserve.solvers.newton.iterate import minimise
 from linserve.solvers.newton.objective import Objective, Point, make_objective
-from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import MappedBatches, column_moments, scaled_gradient, total, weights_of, with_intercept
+from linserve.solvers.objective import Penalty, Scaling, scaled_gradient
+from linserve.solvers.passes import MappedBatches, column_moments, only_rows, total, weights_of, with_intercept
 
 ALPHAS = 30
 # The decrement of each fit's last step. That step is taken, so held-out costs are good to about five places.
@@ -166,13 +166,12 @@ def _can_score(family: Family, weights: Vector, observed: Matrix) -> Mask:
 
 
 def _training_rows(batches: Batches, folds: Folds, index: int) -> Batches:
-    rest = MappedBatches(batches, partial(_unweighted, folds, index))
+    rest = MappedBatches(batches, partial(_training_part, folds, index))
     return HeldBatches([rest[0]]) if len(batches) == 1 else rest
 
 
-def _unweighted(folds: Folds, index: int, batch: Batch) -> Batch:
-    """A weight of zero leaves the other rows out without copying a fold's training rows."""
-    return replace(batch, weights=weights_of(batch) * folds.masks[index].training[folds.segment_of(batch)])
+def _training_part(folds: Folds, index: int, batch: Batch) -> Batch:
+    return only_rows(batch, folds.masks[index].training[folds.segment_of(batch)])
 
 
 def _training_sums(models: _Models, batch: Batch) -> tuple[Vector, Vector, Matrix]:

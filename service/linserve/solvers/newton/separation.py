@@ -10,15 +10,12 @@ direction, which is then checked against every row.
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from linserve.arrays import Indices, Mask, Matrix, Vector
-from linserve.families import Binomial, Family
+from linserve.families import Family
 from linserve.solvers.design import Batch
 from linserve.solvers.losses import scores_of
-from linserve.solvers.newton.hessian import DenseHessian
 from linserve.solvers.newton.objective import Objective
-from linserve.solvers.passes import column_moments
 
 # A Newton step's margins tend to 0 on rows that overlap, and to 1 or more on rows that are separated.
 TIED = 0.1
@@ -104,23 +101,6 @@ def dividing_columns(objective: Objective) -> Mask:
             divides |= below[1] & above[1] & ((below[0] & above[2]) | (above[0] & below[2]))
     divides &= low.min(axis=0) < high.max(axis=0)
     return divides
-
-
-def strongest_columns(objective: Objective, direction: Matrix) -> list[int]:
-    """The columns that the direction uses, in falling order of the effect that no other column could take over."""
-    sizes = np.ptp(direction[1:], axis=1) if direction.shape[1] > 1 else np.abs(direction[1:, 0])
-    effects = sizes * np.sqrt(column_moments(objective.batches, objective.unscaled)[1])
-    used = effects > 1e-5 * effects.max()
-    # With one output and the same curvature in every row, the Hessian is the columns' cross-products.
-    even = replace(objective, family=Binomial())
-    products = even.hessian(_unit_curvature, np.arange(len(sizes)))
-    if isinstance(products, DenseHessian):
-        effects = sizes / np.linalg.norm(products.inverse_root(even.free.ravel())[-len(sizes) :], axis=1)
-    return [int(column) for column in np.argsort(-effects, kind="stable") if used[column]]
-
-
-def _unit_curvature(batch: Batch) -> Matrix:
-    return np.ones((len(batch.y), 1))
 
 
 def _margins(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:

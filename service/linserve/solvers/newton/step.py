@@ -1,19 +1,21 @@
 """The Newton step: the least point of a quadratic model of the cost, plus the penalty."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from linserve.arrays import Indices, Mask, Matrix, Vector
-from linserve.solvers.losses import least_subgradient
+from linserve.arrays import Indices, Matrix, Vector
+from linserve.solvers.bfgs import bfgs_solve
 from linserve.solvers.newton.hessian import DenseHessian, Hessian
+from linserve.solvers.newton.l1_step import L1Step, first_order_change
 from linserve.solvers.newton.objective import Objective, Point
+from linserve.solvers.objective import least_subgradient
 
-# Under L1, a objective with more coefficients than this has its Hessian formed only for the terms in play.
+# Under L1, an objective with more coefficients than this has its Hessian formed only for the terms in play.
 MAX_WHOLE = 128
-MAX_SIGN_CHANGES = 200
 STRIDE = 5.0
 
 
@@ -57,87 +59,25 @@ def newton_step(
         violation = _kkt_violation(beta, gradient, l1, hessian.diagonal + l2)
         # More terms than rows, or all classes of one term, make the Hessian singular.
         damping = 1e-11 if isinstance(hessian, DenseHessian) else min(violation / objective.unit, 1.0)
-        move = _L1Step(hessian, beta, gradient, l1, l2 + damping * hessian.diagonal, free, accuracy).minimum() - beta
-        gain = abs(_first_order_change(beta, move, gradient, l1))
+        move = L1Step(hessian, beta, gradient, l1, l2 + damping * hessian.diagonal, free, accuracy).minimum() - beta
+        gain = abs(first_order_change(beta, move, gradient, l1))
     else:
         solve = partial(hessian.solve, l2, free, accuracy=accuracy)
-        move, violation = _bfgs_solve(solve, -gradient, [*history, point], objective.l2), 0.0
+        move, violation = bfgs_solve(solve, _secants([*history, point], objective.l2), -gradient), 0.0
         gain = abs(float(gradient @ move))
     change = np.zeros(objective.shape)
     change[rows] = move.reshape(-1, objective.shape[1])
     return NewtonStep(change, gain, max(gain**0.5, violation) / objective.unit)
 
 
-def _bfgs_solve(solve: Callable[[Vector], Vector], right: Vector, points: list[Point], l2: Matrix) -> Vector:
-    """Solve with the Hessian that BFGS updates make of the one behind `solve`, along these points."""
-    if len(points) < 2:
-        return solve(right)
-    move = points[-1].beta - points[-2].beta
-    move, gradient_change = move.ravel(), (points[-1].gradient - points[-2].gradient + l2 * move).ravel()
-    curvature = move @ gradient_change
-    if curvature <= 0:
-        return _bfgs_solve(solve, right, points[:-1], l2)
-    along = move @ right / curvature
-    solution = _bfgs_solve(solve, right - along * gradient_change, points[:-1], l2)
-    solution += (along - gradient_change @ solution / curvature) * move
-    return solution
+def _secants(points: list[Point], l2: Matrix) -> Iterator[tuple[Vector, Vector]]:
+    """Each move from one point to the next, with the change in the gradient of the cost and the L2 term."""
+    for before, after in pairwise(points):
+        move = after.beta - before.beta
+        yield move.ravel(), (after.gradient - before.gradient + l2 * move).ravel()
 
 
 def _kkt_violation(beta: Vector, gradient: Vector, l1: Vector, diagonal: Vector) -> float:
     """The largest decrement of any one weight, which a step that is cut short cannot hide."""
     excess = np.abs(least_subgradient(beta, gradient, l1)) * (l1 > 0)
     return float(np.divide(excess, np.sqrt(np.abs(diagonal)), out=np.zeros(len(beta)), where=diagonal > 0).max())
-
-
-def _first_order_change(x: Vector, move: Vector, gradient: Vector, l1: Vector) -> float:
-    """gradient . move plus the change in the L1 term, summed so that the two cancel exactly near the optimum."""
-    sign = np.sign(x)
-    return float((gradient + l1 * sign) @ move + l1 @ (np.abs(x + move) - sign * (x + move)))
-
-
-class _L1Step(NamedTuple):
-    """A quadratic about `beta` plus an L1 term. With the signs fixed it is a linear system, so search over signs."""
-
-    hessian: Hessian
-    beta: Vector
-    gradient: Vector
-    l1: Vector
-    l2: Vector
-    free: Mask
-    accuracy: float
-
-    def minimum(self) -> Vector:
-        x, gradient, settled = self.beta, self.gradient, False
-        # A streamed Hessian costs passes, which are better spent at the next point.
-        for _ in range(MAX_SIGN_CHANGES if isinstance(self.hessian, DenseHessian) else 3):
-            entering = self.free & (x == 0) & (self.l1 > 0) & (np.abs(gradient) > self.l1 * (1 + 1e-10))
-            if settled and not entering.any():
-                break
-            move = self._toward_face_minimum(x, gradient, entering)
-            if settled and not move[entering].any():
-                break
-            move, product, settled = self._shortened(x, gradient, move)
-            x, gradient = x + move, gradient + product
-        return x
-
-    def _toward_face_minimum(self, x: Vector, gradient: Vector, entering: Mask) -> Vector:
-        sign = np.where(entering, -np.sign(gradient), np.sign(x))
-        staying = self.free & ((x != 0) | (self.l1 == 0))
-        while True:
-            move = self.hessian.solve(self.l2, staying | entering, -gradient - self.l1 * sign, self.accuracy)
-            backward = entering & (move * sign < 0)
-            if not backward.any():
-                return move
-            entering = entering & ~backward
-
-    def _shortened(self, x: Vector, gradient: Vector, move: Vector) -> tuple[Vector, Vector, bool]:
-        """A part of the move that lowers the model, with weights stopped at zero; its product; and if it is whole."""
-        crossing = (x * (x + move) < 0) & (self.l1 > 0)
-        stops = np.divide(-x, move, out=np.full(len(x), np.inf), where=crossing)
-        first = min(stops.min(), 1.0)
-        for length in [length for length in (1.0, 0.3, 0.1, 0.01) if length > first] + [first]:
-            part = np.where(stops <= length, -x, length * move)
-            product = self.hessian.times(part) + self.l2 * part
-            if _first_order_change(x, part, gradient, self.l1) + part @ product / 2 < 0:
-                break
-        return part, product, not crossing.any()

@@ -136,12 +136,16 @@ def _perturbation(spread: float, batch: Batch) -> Vector:
     return noise
 
 
+def _perturbed_targets(offset: float, spread: float, batch: Batch) -> Vector:
+    return (batch.y - offset) + _perturbation(spread, batch)
+
+
 def _residuals(line: Hyperplane, spread: float, batch: Batch) -> Vector:
     return line.residuals(batch) + _perturbation(spread, batch)
 
 
 def _programme(whitening: Whitening, batch: Batch, quantile: float) -> Programme:
-    y = (batch.y - whitening.offset) + _perturbation(whitening.spread, batch)
+    y = _perturbed_targets(whitening.offset, whitening.spread, batch)
     return Programme(whitening.rows(batch), y, weights_of(batch), quantile)
 
 
@@ -149,7 +153,7 @@ def _split(band: Band, batch: Batch) -> tuple[Batch, Matrix]:
     """The rows in the band; and for each side, a column of the weighted sums of 1, X and the perturbed target."""
     below, above = band.sides(batch)
     weights = (np.array([below, above]) * weights_of(batch)).T
-    y = (batch.y - band.line.offset) + _perturbation(band.spread, batch)
+    y = _perturbed_targets(band.line.offset, band.spread, batch)
     return batch.take(np.flatnonzero(~(below | above))), np.vstack([with_intercept(batch.X, weights), y @ weights])
 
 

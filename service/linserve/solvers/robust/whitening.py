@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from linserve.arrays import Matrix, Vector
 from linserve.solvers.design import Batch
-from linserve.solvers.summary import triangular
-from linserve.solvers.system import norms
+from linserve.solvers.qr import norms, triangular
 
 # For `damped_cholesky`. The rows with weight in a step may not determine every coordinate.
 DAMPING = 1e-12
@@ -36,7 +35,7 @@ class Whitening(Struct, frozen=True):
     def of(sample: Batch, R: Matrix, centre: Vector, fixed_intercept: float | None) -> "Whitening":
         """`R.T @ R` holds the mean products of X - centre over all the rows, of which `sample` is a part."""
         X, first = sample.X, int(fixed_intercept is None)
-        numeric, levels = np.split(np.arange(X.width) if X.order is None else np.argsort(X.order), [X.dense.shape[1]])
+        numeric, levels = X.places()
         factor = triangular(R[:, numeric])
         # With a positive diagonal the factor is unique, so the coordinates do not depend on units or row order.
         rotation: Any = np.linalg.inv(factor * np.sign(factor.diagonal())[:, None])

@@ -18,7 +18,7 @@ class Curve(Basis, frozen=True, tag="curve"):
 
     def fitted(self, sample: Vector, rows: int) -> Self:
         count = min(2 + int(rows ** (1 / 3) / 2), MOST_KNOTS)
-        knots = np.unique(sample[np.linspace(0, len(sample) - 1, count).round().astype(int)]).tolist()
+        knots = np.unique(evenly_spaced(sample, count)).tolist()
         # A constant input still gets two knots, and the fit then finds the second redundant.
         return replace(self, knots=tuple(knots) if len(knots) > 1 else (knots[0], knots[0] + abs(knots[0]) + 1))
 
@@ -32,6 +32,11 @@ class Curve(Basis, frozen=True, tag="curve"):
 
     def position_formula(self, cell: Cell) -> Expression:
         return cell.unless_missing(cell.value, self.knots[len(self.knots) // 2])
+
+
+def evenly_spaced(values: Vector, count: int) -> Vector:
+    """At most `count` of the values, with the first and the last among them."""
+    return values[np.unique(np.linspace(0, len(values) - 1, count).round().astype(np.intp))]
 
 
 def _spelled(knots: tuple[float, ...], column: Input) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from linserve.arrays import Matrix
 from linserve.caching import with_fields
 from linserve.model.parts import IntervalModel, Parameters
-from linserve.solvers.summary import triangular
+from linserve.solvers.qr import triangular
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.inputs import Input
 from linserve.terms.transforms import Category, IsMissing

@@ -46,8 +46,9 @@ def _pearson_sum(intercept: Vector, weights: Matrix, family: Family, batch: Batc
 
 
 def _overdispersion_notes(plan: Plan, dispersion: float, freedom: int) -> list[Note]:
-    """Sandwich standard errors make no use of the dispersion."""
-    if (plan.options.std_errors or plan.options.group_by or "classical") != "classical":
+    """A note if the dispersion makes classical standard errors too small. Sandwich ones make no use of it."""
+    asked = plan.options.std_errors
+    if asked != "classical" and (asked or plan.options.group_by):
         return []
     if not dispersion > OVERDISPERSED or scipy.special.chdtrc(freedom, dispersion * freedom) > CHANCE:
         return []

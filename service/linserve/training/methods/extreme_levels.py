@@ -18,7 +18,7 @@ from linserve.families import Family
 from linserve.solvers.design import Batch
 from linserve.solvers.losses import batch_scores
 from linserve.solvers.newton.fit import fit_null_model
-from linserve.solvers.passes import total, weights_of
+from linserve.solvers.passes import only_rows, total, weights_of
 from linserve.solvers.summary import Summary, merge, summarise
 from linserve.terms.encoding import Encoding
 from linserve.terms.notes import Note
@@ -59,7 +59,7 @@ def fit_without(extreme: ExtremeLevels, problem: Problem, method: Callable[[Prob
     numbers = np.sort(np.concatenate(list(level_batches(problem, extreme.slots).stream(_rows_in_any))))
 
     def make_batches(designer: Designer) -> TableBatches:
-        return problem.make_batches(designer).changed(partial(_unweighted, numbers))
+        return problem.make_batches(designer).changed(partial(_without_rows, numbers))
 
     summarised = partial(_summary, problem.layout.y_shift, problem.summary.precise)
     parts = filter(None, make_batches(problem.layout.designer).stream(summarised))
@@ -103,10 +103,8 @@ def _rows_in_any(batch: Batch) -> NDArray[np.int64]:
     return batch.row[batch.X.dot(np.ones(batch.X.width)) > 0]
 
 
-def _unweighted(numbers: NDArray[np.int64], batch: Batch) -> Batch:
-    return replace(
-        batch, weights=weights_of(batch) * (numbers.take(numbers.searchsorted(batch.row), mode="clip") != batch.row)
-    )
+def _without_rows(numbers: NDArray[np.int64], batch: Batch) -> Batch:
+    return only_rows(batch, numbers.take(numbers.searchsorted(batch.row), mode="clip") != batch.row)
 
 
 def _summary(y_shift: float, precise: bool, batch: Batch) -> Summary | None:

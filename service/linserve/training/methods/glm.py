@@ -16,7 +16,7 @@ from linserve.solvers.newton.fit import GlmFit, fit_glm, fit_null_model, refit_g
 from linserve.solvers.newton.path import Folds, GlmPath
 from linserve.solvers.newton.separation import Separated
 from linserve.solvers.objective import Penalty, Scaling
-from linserve.solvers.passes import total, weights_of
+from linserve.solvers.passes import only_rows, total
 from linserve.terms.notes import Note
 from linserve.training.design.batches import TableBatches
 from linserve.training.methods.dispersion import with_dispersion
@@ -131,8 +131,7 @@ def _solved(problem: Problem, columns: Columns, scaling: Scaling, penalty: Penal
 
 
 def _training(split: Split, batch: Batch) -> Batch:
-    """A weight of zero leaves the held-out rows out without copying the others."""
-    return replace(batch, weights=weights_of(batch) * ~split.held_out(batch))
+    return only_rows(batch, ~split.held_out(batch))
 
 
 def _fit_of(

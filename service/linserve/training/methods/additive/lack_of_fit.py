@@ -9,6 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
+from linserve.families.metrics.chi_squared import chi_squared_quantile
 
 BINS_OF_ONE, BINS_OF_A_PAIR = 12, 4
 # Missing a pattern costs more than searching in vain, so the test is lenient.
@@ -38,7 +39,6 @@ def _chi_squared(sums: Matrix, squares: Matrix) -> Matrix:
 
 
 def _any_is_significant(statistics: Vector, bins: Vector, level: float) -> bool:
-    """By Wilson and Hilferty's approximation and Bonferroni's correction. The fit has used up about two bins."""
-    freedom = np.maximum(bins - 2, 1)
-    z = (np.cbrt(statistics / freedom) - 1 + 2 / (9 * freedom)) / np.sqrt(2 / (9 * freedom))
-    return bool(z.max() > -NormalDist().inv_cdf(level / len(z)))
+    """Whether any test is significant after Bonferroni's correction. The fit has used up about two of its bins."""
+    z = -NormalDist().inv_cdf(level / len(statistics))
+    return bool((statistics > chi_squared_quantile(z, np.maximum(bins - 2, 1))).any())
