@@ -101,7 +101,7 @@ class StartAppending(Start):
     def row_hashes(self, plan: Plan, sample: Sample, table: Table, mapper: Mapper) -> RowHashes | None:
         """Rows that the live version has learned from already are refused."""
         hashes = hash_training_rows(plan, sample, table, mapper, self.base.model)
-        refuse_repeated_rows(self.base.model, hashes, table)
+        refuse_repeated_rows(self.base, hashes, plan, table, mapper)
         return hashes
 
     def given_options(self, given: Options, asked: Options, plan: Plan) -> dict[str, Any]:

@@ -149,6 +149,7 @@ def measured(rows, seed=0):
         (lambda rows: rows[:200].reverse(), "holds every row"),
         (lambda rows: rows.sort("a"), "holds every row"),
         (lambda rows: rows[150:], "from .*line 2 to .*line 51 are already"),
+        (lambda rows: rows[170:].sort("a"), r"23.1% of the rows, from .*line \d+ on, are already"),
     ],
 )
 def test_rows_that_come_again_in_another_file_are_refused(folder, tmp_path, cut, message):
@@ -161,6 +162,13 @@ def test_rows_that_come_again_in_another_file_are_refused(folder, tmp_path, cut,
     assert linserve.train(rows[200:], append=True, store=folder).card.rows.used == 300
 
 
+def test_scattered_rows_are_known_among_more_rows_than_the_sample_holds(folder):
+    rows = measured(9000)
+    linserve.train(rows[:6000], target="y", store=folder)
+    with refused(Conflict, "already_appended", "25% of the rows"):
+        linserve.train(rows[5000:].sort("a"), append=True, store=folder)
+
+
 HONEST_REPEATS = {
     "discrete": lambda rng: {"a": rng.integers(4, size=200), "y": rng.integers(3, size=200)},
     "rounded and sorted": lambda rng: {
@@ -169,6 +177,8 @@ HONEST_REPEATS = {
     },
     "a replicated experiment": lambda rng: {"a": np.arange(60), "y": np.arange(60) + rng.normal(0, 6, 60) > 30},
     "rents that seldom change": lambda rng: {"a": np.arange(200), "y": np.arange(200) + (rng.random(200) < 0.1)},
+    "a tariff": lambda rng: {"a": (a := rng.integers(5000, size=500)), "y": 3 * a % 1000},
+    "some of the same customers": lambda rng: {"a": rng.permutation(900)[:200], "y": rng.random(200) < 0.02},
 }
 
 

@@ -18,7 +18,7 @@ from linserve.model.parts import RowHashes, Sample
 from linserve.tables import CellReader
 from linserve.tables.table import Block, Table
 from linserve.terms.inputs import Input
-from linserve.training.design.target import Target
+from linserve.training.design.reader import TargetReader
 from linserve.training.mapping import Mapper
 from linserve.training.plan.plan import Plan
 from linserve.training.sample import sample_size
@@ -60,18 +60,6 @@ class RowHasher:
     def of_sample(self, sample: Sample) -> Hashes:
         columns = np.array([sample.columns[column.name] for column in self.inputs])
         return self(columns.reshape(len(self.inputs), len(sample.target)).T, sample.target)
-
-
-class TargetReader:
-    """A block's targets as a family's `y`, with NaN for one that is missing or that the model cannot predict."""
-
-    def __init__(self, table: Table, target: Target) -> None:
-        self._cells, self._target = CellReader(table, [target.input]), target
-
-    def __call__(self, block: Block) -> Vector:
-        cells = self._cells.cells(block)[:, 0]
-        y, is_known = self._target.codes(cells)
-        return y if is_known is None else np.where(is_known & ~np.isnan(cells), y, np.nan)
 
 
 def _most_varied(sample: Sample | None) -> tuple[str, ...]:

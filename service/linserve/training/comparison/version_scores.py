@@ -14,7 +14,8 @@ from linserve.tables import CellReader, bound_to, inherited_reading, open_source
 from linserve.tables.table import Source, Table
 from linserve.terms.inputs import Input
 from linserve.terms.names import Names, fold
-from linserve.training.comparison.row_hashes import RowHasher, TargetReader
+from linserve.training.comparison.row_hashes import RowHasher
+from linserve.training.design.reader import TargetReader
 from linserve.training.design.target import Target
 from linserve.training.evaluation import read_labelled
 

@@ -93,6 +93,19 @@ class LabelledRowReader:
         return kept, replace(skipped, y=y).where(np.ones(len(y), bool) if is_known is None else is_known)
 
 
+class TargetReader:
+    """A block's targets as a family's `y`, with NaN for one that is missing or that the model cannot predict."""
+
+    def __init__(self, table: Table, target: Target) -> None:
+        self._cells, self._target = CellReader(table, [target.input]), target
+
+    def __call__(self, block: Block) -> Vector:
+        cells = self._cells.cells(block)[:, 0]
+        y, is_known = self._target.codes(cells)
+        return y if is_known is None else np.where(is_known & ~np.isnan(cells), y, np.nan)
+
+
 def _key(block: Block, name: str | None) -> Vector | None:
+    """A column that groups or orders the rows, with minus infinity for a gap."""
     # fmax takes the other operand in place of a NaN.
     return np.fmax(block.cells([name])[:, 0], -np.inf) if name else None
