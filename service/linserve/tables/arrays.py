@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,7 +12,6 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix
-from linserve.cpus import usable_cpus
 from linserve.errors import Invalid, quoted
 from linserve.options import Reading
 from linserve.tables import limits
@@ -23,11 +21,11 @@ from linserve.tables.infer.sentinels import check_no_sentinels
 from linserve.tables.infer.usable import judged
 from linserve.tables.plain_numbers import plain_numbers
 from linserve.tables.table import Expected, Place, Source, Table, type_given
+from linserve.tables.threads import map_on_threads, reading_threads
 from linserve.tables.typed import TypedTable, fault_at, leading_cells
 
 # A stripe stays in the processor's cache for the pass. The fingerprint depends on its size.
 STRIPE_CELLS = 2**18
-THREADS = 4
 # Up to this size, copying X and y side by side costs less than measuring them apart.
 FEW_CELLS = 2**13
 
@@ -132,8 +130,7 @@ class _View(Struct, frozen=True, eq=False):
 def _each_measured(stripes: list[NDArray[Any]]) -> list[tuple[Extent, bytes]]:
     if len(stripes) == 1:
         return [_measured(stripes[0])]
-    with ThreadPoolExecutor(min(THREADS, usable_cpus())) as pool:
-        return list(pool.map(_measured, stripes))
+    return list(map_on_threads(_measured, stripes, reading_threads(), len(stripes)))
 
 
 def _measured(stripe: NDArray[Any]) -> tuple[Extent, bytes]:

@@ -1,12 +1,12 @@
 """The map step: one function over many blocks, in order, with few results in flight."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import ClassVar, Self, TypeVar
 
 from linserve.cpus import usable_cpus
+from linserve.tables.threads import results_in_order, submit
 from linserve.training.blas_threads import one_blas_thread
 from linserve.training.progress import Progress, Reporter, unreported
 
@@ -38,19 +38,9 @@ class Mapper(ABC):
         return map(function, items) if len(items) < 2 else self._ahead(function, items)
 
     def _ahead(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        pending: deque[Future[Result]] = deque()
         # The blocks already fill the cores, so BLAS threads would only contend with them.
         with one_blas_thread():
-            try:
-                for item in items:
-                    pending.append(self._submit(function, item))
-                    if len(pending) >= self.window:
-                        yield pending.popleft().result()
-                while pending:
-                    yield pending.popleft().result()
-            finally:
-                for future in pending:
-                    future.cancel()
+            yield from results_in_order((self._submit(function, item) for item in items), self.window)
 
 
 class ThreadMapper(Mapper):
@@ -70,4 +60,4 @@ class ThreadMapper(Mapper):
 
     def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
         self._pool = self._pool or ThreadPoolExecutor(usable_cpus(), "linserve-map")
-        return self._pool.submit(function, item)
+        return submit(self._pool, function, item)

@@ -5,9 +5,7 @@ goes through the csv module, which is slower but says exactly where each row sta
 """
 
 import re
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -31,6 +29,7 @@ from linserve.tables.formats.repeats import with_copies
 from linserve.tables.formats.values import EXACT_INTEGERS
 from linserve.tables.sources.stretches import Stretch, count_byte, stretches_of
 from linserve.tables.sources.text import Text
+from linserve.tables.threads import map_on_threads
 from linserve.terms.notes import Note
 
 # polars and the csv module differ on a quote that follows a separator and a space.
@@ -94,7 +93,11 @@ class DelimitedPart:
 
     def _grids(self, wanted: ColumnRequest, floats: set[str]) -> Grids:
         stretches = stretches_of(self._text, limits.stretch_bytes(self._layout.span), self._layout.skipped_lines)
-        with closing(_parsed_ahead(partial(self._regular, floats), stretches)) as parsed:
+
+        def parse(stretch: Stretch) -> tuple[Stretch, pl.DataFrame | None]:
+            return stretch, self._regular(floats, stretch)
+
+        with closing(map_on_threads(parse, stretches, STRETCHES_AHEAD, STRETCHES_AHEAD + 1)) as parsed:
             for stretch, frame in parsed:
                 if frame is not None:
                     yield Grid(frame, Positions(self.label, stretch.lines, "line"), {})
@@ -182,28 +185,6 @@ class DelimitedPart:
             f"{width}. {advice}, remove the line, or set separator if it is not {separator!r}."
         )
         return Invalid(message, "wrong_length", line=line)
-
-
-def _parsed_ahead(
-    parse: Callable[[Stretch], pl.DataFrame | None], stretches: Iterator[Stretch]
-) -> Generator[tuple[Stretch, pl.DataFrame | None], None, None]:
-    """Each stretch with its parse. Threads parse the next ones while the caller works on this one."""
-    pending: deque[tuple[Stretch, Callable[[], pl.DataFrame | None]]] = deque()
-    with ThreadPoolExecutor(STRETCHES_AHEAD, "linserve-parse") as pool:
-        for stretch in chain(stretches, [None] * STRETCHES_AHEAD):
-            if stretch is not None:
-                pending.append((stretch, _begun(pool, partial(parse, stretch))))
-            if pending and (stretch is None or len(pending) > STRETCHES_AHEAD):
-                oldest, result = pending.popleft()
-                yield oldest, result()
-
-
-def _begun(pool: ThreadPoolExecutor, parse: Callable[[], pl.DataFrame | None]) -> Callable[[], pl.DataFrame | None]:
-    """What to call for the result. Once the main thread has ended, pools take no work, and the caller does it."""
-    try:
-        return pool.submit(parse).result
-    except RuntimeError:
-        return parse
 
 
 def _has_text(series: pl.Series) -> bool:

@@ -50,8 +50,11 @@ class RowHasher:
         for values, levels in zip([*cells.T, y], self._levels, strict=True):
             hashes *= np.uint64(0xD6E8FEB86659FD93)
             if levels is None:
-                numbers = values.astype(np.float32) + np.float32(0)
-                numbers[np.isnan(numbers)] = np.nan
+                # Zero has two bit patterns, and a NaN has many.
+                numbers = values.astype(np.float32)
+                numbers += 0
+                if (gaps := np.isnan(numbers)).any():
+                    numbers[gaps] = np.nan
                 hashes += numbers.view(np.uint32)
             else:
                 hashes += levels[np.where(np.isnan(values), -2, values).astype(np.intp)]
@@ -65,7 +68,9 @@ class RowHasher:
 def _most_varied(sample: Sample | None) -> tuple[str, ...]:
     """The inputs that have the most distinct values in the sample, and so tell rows apart best."""
     columns = sample.columns if sample else {}
-    return tuple(sorted(columns, key=lambda name: (-len(np.unique(columns[name])), name))[:HASHED_INPUTS])
+    # Without return_counts, np.unique imports numpy.ma, which takes longer than the hashing of most tables.
+    variety = {name: len(np.unique(values, return_counts=True)[0]) for name, values in columns.items()}
+    return tuple(sorted(variety, key=lambda name: (-variety[name], name))[:HASHED_INPUTS])
 
 
 def known_rows(model: Model) -> RowHashes | None:
@@ -105,6 +110,6 @@ def hash_training_rows(
 
 def _hash_block(hasher: RowHasher, inputs: CellReader, target: TargetReader, limit: int, block: Block) -> Hashes:
     y = target(block)
-    hashes = hasher(inputs.cells(block), np.nan_to_num(y))
+    hashes = hasher(inputs.cells(block), y)
     kept: Hashes = hashes[(hashes <= limit) & ~np.isnan(y)]
     return kept

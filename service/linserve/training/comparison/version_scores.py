@@ -74,7 +74,7 @@ def _score(model: Model, table: Table) -> VersionScores:
     for block in table.blocks:
         cells, y = inputs.cells(block), targets(block)
         has_inputs = ~np.isnan(cells[:, needed]).any(axis=1)
-        parts.append((model.predictor.scores(cells), y, hasher(cells[:, hashed], np.nan_to_num(y)), has_inputs))
+        parts.append((model.predictor.scores(cells), y, hasher(cells[:, hashed], y), has_inputs))
     scores, y, hashes, has_inputs = map(np.concatenate, zip(*parts, strict=True))
     columns = {key: np.concatenate([b.cells([name])[:, 0] for b in table.blocks]) for key, name in keys.items() if name}
     # fmax takes the other operand in place of a NaN.

@@ -67,6 +67,9 @@ class Designer:
         dense = numbers(self._encoding, self._numeric, rows)
         if np.count_nonzero(self._shift):
             dense = np.subtract(dense, self._shift, out=None if dense is rows.cells else dense)
+        elif not dense.flags.forc:
+            # Every product would otherwise make a copy of its own.
+            dense = dense.copy("K")
         design = Design(dense)
         if self._level_count:
             design = Design(design.dense, self._levels(self._standing_in(rows)), self._order)
