@@ -102,8 +102,8 @@ class Fit(Struct, frozen=True):
 class Problem(Struct, frozen=True, dict=True):
     """The rows of one fit, as a summary and, on demand, as a summary per segment and as the rows themselves.
 
-    A trial has the model matrix of the `stored` fit, and that fit itself as `stored_fit`. `spent` counts the
-    coefficients that went on extreme levels, whose rows have been given a weight of 0.
+    A trial has the model matrix of the `stored` fit, and `stored_fit` once that has been solved. `spent` counts
+    the coefficients that went on extreme levels, whose rows have been given a weight of 0.
     """
 
     plan: Plan
@@ -135,7 +135,7 @@ class Problem(Struct, frozen=True, dict=True):
 
     @cached_property
     def folds(self) -> list[Fold]:
-        """Those that have rows both to fit and to score."""
+        """The folds of cross-validation that have rows both to fit and to score."""
         present = list(self.segments)
         folds = [fold for fold in self.split.schedule() if all(side[present].any() for side in fold)]
         if not folds:

@@ -49,7 +49,7 @@ class Solved(Struct, frozen=True, dict=True):
 
     @cached_property
     def predictor(self) -> Predictor:
-        """It gives scores, but no intervals."""
+        """A predictor of scores alone, without intervals."""
         return Predictor(self.problem.matrix.encoding, self._line)
 
     @cached_property

@@ -57,7 +57,7 @@ class Start:
         return given_options_of(asked, plan)
 
     def provenance(self, table: Table, seconds: float) -> tuple[Provenance, Hashes | None]:
-        """The card's, and the tables that it has no room to list."""
+        """The card's provenance, and the hashes of the tables that it has no room to list."""
         return Provenance([table.fingerprint], __version__, seconds, 1), None
 
 
@@ -99,7 +99,7 @@ class StartAppending(Start):
         return self.base.sampled(plan, share * self.rows.used)
 
     def row_hashes(self, plan: Plan, sample: Sample, table: Table, mapper: Mapper) -> RowHashes | None:
-        """Rows that the live version has learned from already are refused."""
+        """The hashes of the earlier rows and the table's. Rows that would count twice are refused."""
         hashes = hash_training_rows(plan, sample, table, mapper, self.base.model)
         refuse_repeated_rows(self.base, hashes, plan, table, mapper)
         return hashes

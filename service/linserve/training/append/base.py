@@ -12,6 +12,7 @@ from linserve.errors import Conflict, Invalid, quoted
 from linserve.model import Model
 from linserve.model.fingerprints import learned_tables
 from linserve.model.hashing import hash_texts
+from linserve.model.parts import AppendState
 from linserve.options import Options, Reading, fields_of, parse_fields
 from linserve.options.declaration import NO_ORDER, PartialOptions
 from linserve.solvers.summary import Summary
@@ -48,6 +49,7 @@ class AppendBase:
     """The live version, which new rows are about to extend."""
 
     model: Model
+    state: AppendState
 
     @staticmethod
     def of(live: Model) -> "AppendBase":
@@ -55,12 +57,11 @@ class AppendBase:
             name = live.card.name
             message = f"{quoted(name)} cannot be appended to: only exact linear, ridge, lasso and elastic-net fits can."
             raise Invalid(f"{message} Train it again on all the rows.", "not_appendable")
-        return AppendBase(live)
+        return AppendBase(live, live.append_state)
 
     @cached_property
     def live_plan(self) -> StoredPlan:
-        assert self.model.append_state is not None
-        return stored_plan(self.model.append_state)
+        return stored_plan(self.state)
 
     def options(self, given: Options) -> Options:
         """The live version's options. One that is given again must say the same."""
@@ -128,8 +129,7 @@ class AppendBase:
             return without_singletons(plan, table, mapper, self._earlier_rows(plan)), table
 
     def _earlier_rows(self, plan: Plan) -> EarlierRows:
-        assert self.model.append_state is not None
-        card, arrays = self.model.card, self.model.append_state.arrays
+        card, arrays = self.model.card, self.state.arrays
         set_aside = stored_rows(arrays, card.rows.read)
         counts = stored_counts(self.live_plan, arrays, plan.inputs)
         return EarlierRows(
@@ -137,8 +137,7 @@ class AppendBase:
         )
 
     def folds(self, layout: SummaryLayout) -> dict[int, Summary]:
-        assert self.model.append_state is not None
-        return stored_folds(self.live_plan, self.model.append_state.arrays, layout)
+        return stored_folds(self.live_plan, self.state.arrays, layout)
 
     def sampled(self, plan: Plan, wanted: float) -> Rows | None:
         """Some of the live version's sampled rows, in the new version's level codes."""

@@ -53,5 +53,6 @@ def sampled_copies(sample: Rows, share: float, plan: Plan, hasher: RowHasher, ta
 def _found(wanted: Hashes, hasher: RowHasher, inputs: CellReader, target: TargetReader, block: Block) -> Mask:
     """Which of the `wanted` hashes the block has: a row of those with the target, above those without."""
     y = target(block)
-    cells, y = inputs.cells(block)[~np.isnan(y)], y[~np.isnan(y)]
+    is_labelled = ~np.isnan(y)
+    cells, y = inputs.cells(block)[is_labelled], y[is_labelled]
     return np.array([np.isin(wanted[0], hasher(cells, y)), np.isin(wanted[1], hasher(cells, np.zeros(len(y))))])

@@ -41,8 +41,7 @@ class GroupCuts(Struct, frozen=True):
     @staticmethod
     def made_by(split: GroupedSplit) -> "GroupCuts":
         test_cut = split.test_order.cuts([1 - split.test_size] if split.test_size else [])
-        fold_cuts = split.fold_order.cuts([fold / split.folds for fold in range(1, split.folds)])
-        return GroupCuts(split.test_size, split.folds, test_cut.tolist(), fold_cuts.tolist())
+        return GroupCuts(split.test_size, split.folds, test_cut.tolist(), split.fold_cuts.tolist())
 
     def split(self, seed: int) -> "ContinuedSplit":
         test, folds = _evenly(self.test_cut), _evenly(self.fold_cuts)

@@ -26,7 +26,7 @@ SIGNIFICANCE = 1e-6
 def refuse_repeated_rows(base: AppendBase, rows: RowHashes | None, plan: Plan, table: Table, mapper: Mapper) -> None:
     """`rows` are the hashes of the live version's rows, followed by those of the appended table's."""
     live = base.model
-    before = live.row_hashes or known_rows(live)
+    before = known_rows(live)
     if rows is None or before is None or live.sample is None:
         return
     known = before.up_to(rows.limit)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from linserve.arrays import Indices, Vector
 from linserve.model.parts import AppendState
 from linserve.options import ALGORITHMS
-from linserve.solvers.summary import Summary, merge
+from linserve.solvers.summary import Summary
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.inputs import Input
 from linserve.terms.levels import Recoding
@@ -20,6 +20,7 @@ from linserve.terms.transforms import Basis, Category, Power
 from linserve.training.append.groups import GroupCuts
 from linserve.training.design.layout import SummaryLayout
 from linserve.training.design.rows import Rows, level_slots
+from linserve.training.design.summaries import merge_by_key
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Problem
 from linserve.training.validation.split import Split
@@ -64,7 +65,7 @@ class StoredPlan(msgspec.Struct, frozen=True):
 
 
 def append_state_of(problem: Problem, buckets: Sequence[tuple[int, Summary]]) -> partial[AppendState] | None:
-    """It is written out only when it is needed. Until then it holds the summaries, but no table."""
+    """A function that builds the state, or None if the fit cannot be appended to. It keeps no table in memory."""
     plan = problem.plan
     if ALGORITHMS[plan.algorithm].method not in APPENDABLE or plan.options.solver != "exact":
         return None
@@ -76,11 +77,10 @@ def append_state_of(problem: Problem, buckets: Sequence[tuple[int, Summary]]) ->
 def _append_state(
     plan: Plan, layout: SummaryLayout, split: Split, buckets: Sequence[tuple[int, Summary]]
 ) -> AppendState:
-    parts: dict[int, list[Summary]] = {}
     group_cuts = GroupCuts.of(plan, split)
-    for bucket, summary in buckets:
-        parts.setdefault(bucket if group_cuts else split.stored_as(bucket % split.segments), []).append(summary)
-    folds = {number: merge(parts[number]) for number in sorted(parts)}
+    folds = merge_by_key(
+        (bucket if group_cuts else split.stored_as(bucket % split.segments), summary) for bucket, summary in buckets
+    )
     live_plan = StoredPlan(
         options=msgspec.structs.asdict(plan.options),
         inputs=plan.inputs,

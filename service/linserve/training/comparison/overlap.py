@@ -44,7 +44,7 @@ def overlap(model: Model, hashes: Hashes, ids: Hashes | None) -> Overlap:
     is_held_out = sample.held_out & (not model.card.options.get("test_data"))
     if known := known_rows(model):
         can_tell = hashes <= known.limit
-        trained, chance = _matches(hashes, known.hashes, can_tell)
+        trained, chance = _matches(hashes, np.sort(known.hashes), can_tell)
         checked = can_tell.sum() / max(len(known.hashes), 1)
         is_complete, is_certain = known.limit == NO_LIMIT, chance < INDISTINCT
         if ids is not None and known.ids is not None:

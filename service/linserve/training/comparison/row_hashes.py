@@ -74,10 +74,10 @@ def _most_varied(sample: Sample | None) -> tuple[str, ...]:
 
 
 def known_rows(model: Model) -> RowHashes | None:
-    """The stored hashes, or those of a sample that holds every training row, sorted. None if there is neither."""
+    """The stored hashes, or those of a sample that holds every training row. None if there is neither."""
     card = model.card
     if model.row_hashes:
-        return replace(model.row_hashes, hashes=np.sort(model.row_hashes.hashes))
+        return model.row_hashes
     if model.sample is None or card.rows.read > sample_size(max(len(card.inputs), 1)):
         return None
     hashes = RowHasher.of(model).of_sample(model.sample)
@@ -89,11 +89,8 @@ def known_rows(model: Model) -> RowHashes | None:
 def hash_training_rows(
     plan: Plan, sample: Sample, table: Table, mapper: Mapper, earlier: Model | None
 ) -> RowHashes | None:
-    """For a model that was just fitted to `table`, and to the rows of the `earlier` version that it extends."""
-    if earlier:
-        before = earlier.row_hashes or known_rows(earlier)
-    else:
-        before = RowHashes(_most_varied(sample), np.zeros(0, np.uint64), NO_LIMIT)
+    """The hashes of the `earlier` version's rows, if the new model extends one, and then those of `table`."""
+    before = known_rows(earlier) if earlier else RowHashes(_most_varied(sample), np.zeros(0, np.uint64), NO_LIMIT)
     if before is None:
         return None
     own = plan.target

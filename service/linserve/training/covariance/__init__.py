@@ -10,6 +10,7 @@ from linserve.arrays import Matrix, all_finite
 from linserve.errors import listed
 from linserve.model.card import INTERCEPT
 from linserve.model.methods_used import StdErrors
+from linserve.model.metric_names import finite
 from linserve.options.parsing import applies
 from linserve.terms.notes import Note
 from linserve.training.covariance.classical import classical
@@ -29,7 +30,7 @@ def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
     """The fit with its `errors`, and `std_errors` to say which they are."""
     plan, freedom, inverse = problem.plan, fit.degrees_of_freedom, fit.inverse_hessian
     if inverse is None:
-        return fit if fit.errors is None else replace(fit, std_errors=StdErrors(fit.errors_by, _finite(freedom)))
+        return fit if fit.errors is None else replace(fit, std_errors=StdErrors(fit.errors_by, finite(freedom)))
     kind = _kind(plan)
     if is_append and kind != "classical":
         message = (
@@ -62,7 +63,7 @@ def with_std_errors(problem: Problem, fit: Fit, is_append: bool) -> Fit:
     return replace(
         fit,
         errors=errors,
-        std_errors=StdErrors(kind, _finite(freedom), plan.options.group_by if meat.clusters else None, meat.clusters),
+        std_errors=StdErrors(kind, finite(freedom), plan.options.group_by if meat.clusters else None, meat.clusters),
         notes=notes,
         resolved=fit.resolved | {"std_errors": kind},
     )
@@ -74,14 +75,14 @@ def _kind(plan: Plan) -> str:
 
 
 def _at_zero(problem: Problem, inverse: InverseHessian) -> NDArray[np.float64]:
-    """Its root, with the intercept where every column is 0."""
+    """The root of the inverse Hessian, with the intercept taken where every column is 0."""
     root = inverse.root.copy()
     root[0] -= problem.matrix.system.shift[inverse.columns] @ root[1:].swapaxes(0, 1)
     return root
 
 
 def _errors(bread: NDArray[np.float64], meat: Meat, dispersion: float) -> Matrix:
-    """NaN where the rows give no estimate."""
+    """The sandwich's standard errors, with NaN where the rows give no estimate."""
     unscaled: Matrix = np.sqrt(np.vecdot(bread, bread))
     if isinstance(meat.root, float):
         return unscaled * meat.root
@@ -107,7 +108,3 @@ def _lacking(problem: Problem, kind: str, places: list[int]) -> list[Note]:
         "groups that decide the estimate are fitted exactly, as a row with a leverage of 1 is."
     )
     return [Note("no_std_errors", message)]
-
-
-def _finite(freedom: float) -> float | None:
-    return freedom if math.isfinite(freedom) else None

@@ -55,11 +55,11 @@ class ScoreFunction(Struct, frozen=True):
         return batch_scores(batch, self.intercept, self.weights)
 
     def gradient(self, batch: Batch) -> Matrix:
-        """Of each row's weighted loss, in its linear predictor."""
+        """The derivative of each row's weighted loss in its linear predictor."""
         return self.family.loss_and_gradient(self.linear_predictor(batch), batch.y)[1] * weights_of(batch)[:, None]
 
     def summary(self, scores: Design) -> Summary:
-        """It stands for the sum of the rows' outer products."""
+        """A summary that stands for the sum of the rows' outer products."""
         return summarise(Batch(scores, np.zeros(len(scores)), None, np.arange(len(scores))), self.precise)
 
     def meat_root(self, summaries: Iterable[Summary], correction: float) -> Matrix:

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from linserve.errors import Invalid
 from linserve.tables.table import Table
+from linserve.tables.typed import fault_at
 
 
 class RowFault(Exception):
@@ -24,5 +24,4 @@ class located(Struct, frozen=True):
     def __exit__(self, kind: object, fault: BaseException | None, traceback: object) -> None:
         if isinstance(fault, RowFault):
             row, problem, code, column = fault.args
-            place = self.table.locate(row)
-            raise Invalid(f"{place.text}: {problem}", code, place.row, place.line, column) from None
+            raise fault_at(self.table.locate(row), problem, code, column) from None

@@ -1,8 +1,8 @@
 """The columns that summaries are kept in.
 
 They do not depend on which rows a fit uses: they are unscaled, hold every level, and fill gaps with a
-provisional value. They start with the model's own slots, and go on with whatever else `Basis` needs to
-apply a fit's own baselines and imputed means afterwards.
+provisional value. They start with the model's own slots, and go on with whatever else `ModelMatrix` needs
+to apply a fit's own baselines and imputed means afterwards.
 """
 
 from collections.abc import Collection, Iterator, Mapping

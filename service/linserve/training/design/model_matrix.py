@@ -19,7 +19,7 @@ from linserve.training.plan.plan import Plan
 
 
 class ModelMatrix:
-    """All of it comes from `summary`, the rows that this fit learns from, so nothing leaks in from other rows.
+    """A fit's columns, decided from the `summary` of its own rows alone, so that nothing leaks in from others.
 
     `slots` are those that the fit estimates. `unseen` marks the slots of levels that its rows lack.
     """
@@ -128,7 +128,7 @@ class ModelMatrix:
 
     @cached_property
     def _shifted_means(self) -> Vector:
-        """Of the layout's slots."""
+        """The mean of each of the layout's slots, less its shift."""
         ones = self._summary.root[:, 0]
         means: Vector = ones @ self._summary.root[:, 1:-1] / (ones @ ones)
         return means

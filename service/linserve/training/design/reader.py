@@ -43,11 +43,10 @@ class LabelledRowReader:
         self._exposure = target.exposure and names.require(target.exposure, "exposure")
         self._group_by = group_by and names.require(group_by, "group_by")
         self._order_by = order_by and names.require(order_by, "order_by")
-        gapped = {fold(column.name) for column in table.columns.values() if column.missing}
-        candidates = enumerate(inputs if gapped else ())
-        self._needed = [at for at, c in candidates if (complete or not c.imputed) and fold(c.name) in gapped]
+        has_gaps = any(column.missing for column in table.columns.values())
+        self._needed = deciding_inputs(table, inputs, complete) if has_gaps else []
         self._without = without
-        self._keeps_all = not gapped and not weights and not self._exposure and not len(without)
+        self._keeps_all = not has_gaps and not weights and not self._exposure and not len(without)
 
     def __call__(self, block: Block) -> Rows:
         return self.with_skipped(NO_ROWS, block)[0]
@@ -103,6 +102,12 @@ class TargetReader:
         cells = self._cells.cells(block)[:, 0]
         y, is_known = self._target.codes(cells)
         return y if is_known is None else np.where(is_known & ~np.isnan(cells), y, np.nan)
+
+
+def deciding_inputs(table: Table, inputs: Sequence[Input], complete: bool) -> list[int]:
+    """The positions of the inputs that have gaps in the table, and whose gaps drop a row."""
+    gapped = {fold(column.name) for column in table.columns.values() if column.missing}
+    return [at for at, c in enumerate(inputs) if (complete or not c.imputed) and fold(c.name) in gapped]
 
 
 def _key(block: Block, name: str | None) -> Vector | None:

@@ -1,5 +1,7 @@
 """Map each block to a summary per bucket of rows, and merge them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -20,7 +22,7 @@ MOST_SQUARES = np.finfo(float).max / 1e6
 
 
 class Summaries(Struct, frozen=True):
-    """A summary for each bucket of `split` that has rows, `counts` of rows by block and bucket.
+    """A summary for each bucket of `split` that has rows, and `counts` of rows by block and bucket.
 
     `sampled` are some of the summarised rows, and `skipped` the sampled rows that the fit leaves out.
     """
@@ -33,6 +35,8 @@ class Summaries(Struct, frozen=True):
 
 
 class Summariser(Struct, frozen=True):
+    """Maps a block to its summaries, and keeps those of its rows that are numbered in `sampled_rows`."""
+
     reader: LabelledRowReader
     layout: SummaryLayout
     split: Split
@@ -69,7 +73,7 @@ class Summariser(Struct, frozen=True):
 
     @np.errstate(all="ignore")
     def _summarise(self, rows: Rows, members: NDArray[np.intp] | None) -> Summary:
-        """Of the rows at the indexes `members`, or else of all."""
+        """The summary of the rows at the indexes `members`, or else of all the rows."""
         layout = self.layout
         # Each chunk yields a square matrix, so a wide layout needs long chunks to pay for it.
         cells = max(CHUNK_CELLS, 16 * layout.encoding.width**2)
@@ -82,6 +86,14 @@ class Summariser(Struct, frozen=True):
             summary = part if summary is None else merge([summary, part])
         assert summary is not None
         return summary
+
+
+def merge_by_key(summaries: Iterable[tuple[int, Summary]]) -> dict[int, Summary]:
+    """One summary for each key, in rising order of the keys."""
+    parts: dict[int, list[Summary]] = {}
+    for key, summary in summaries:
+        parts.setdefault(key, []).append(summary)
+    return {key: merge(parts[key]) for key in sorted(parts)}
 
 
 @np.errstate(all="ignore")

@@ -118,7 +118,7 @@ class Like:
 
 
 def _products(features: Sequence[str], names: Names) -> list[Product]:
-    """The plan applies the limit on terms."""
+    """The parsed features, however many. The plan applies the limit on terms."""
     return parse_features(features, names, sys.maxsize)
 
 

@@ -31,13 +31,13 @@ def nearly_constant(plan: Plan, table: Table, mapper: Mapper) -> dict[str, float
 
 
 def differs(cells: Matrix, usual: Vector) -> Mask:
-    """A gap does not."""
+    """Which cells differ from their column's usual value. A gap never does."""
     different: Mask = (cells < usual) | (cells > usual)
     return different
 
 
 def _usual_values(reader: LabelledRowReader, count: int, block: Block) -> Vector | None:
-    """Of the first `count` inputs: NaN for one that often differs from its median. None if no row is usable."""
+    """The median of the first `count` inputs, or NaN for one that often differs from it. None if no row is usable."""
     cells = reader(block).cells[:, :count]
     if not len(cells):
         return None

@@ -22,7 +22,7 @@ from linserve.terms.inputs import Input
 from linserve.terms.notes import Note
 from linserve.terms.transforms import Basis, IsMissing, Log
 from linserve.training.design.designer import StandIn
-from linserve.training.design.reader import LabelledRowReader
+from linserve.training.design.reader import LabelledRowReader, deciding_inputs
 from linserve.training.design.rows import NO_ROWS, Rows
 from linserve.training.design.target import Target
 from linserve.training.validation.random_folds import RandomSplit
@@ -99,19 +99,19 @@ class Plan(Struct, frozen=True, dict=True):
 
     def reader(self, table: Table) -> LabelledRowReader:
         """Reads the rows to fit."""
-        without = NO_ROWS if self.set_aside is None else self.set_aside.row
-        weights, keys = self.options.weights, (self.options.group_by, self.options.order_by)
-        return LabelledRowReader(table, self.inputs, self.target, weights, self.drops_incomplete, without, *keys)
+        return self._reader(table, self.inputs, NO_ROWS if self.set_aside is None else self.set_aside.row)
 
     def reader_of(
         self, table: Table, inputs: Sequence[Input], without: NDArray[np.int64] = NO_ROWS
     ) -> LabelledRowReader:
         """Reads the used rows but those numbered in `without`. Their cells start with those of `inputs`."""
-        # Gaps in the other inputs decide which rows are used, so those are read too.
         names = {column.name for column in inputs}
-        others = [c for c in self.inputs if c.imputed and c.name not in names] if self.drops_incomplete else []
-        weights = self.options.weights
-        return LabelledRowReader(table, [*inputs, *others], self.target, weights, self.drops_incomplete, without)
+        deciding = (self.inputs[at] for at in deciding_inputs(table, self.inputs, self.drops_incomplete))
+        return self._reader(table, [*inputs, *(column for column in deciding if column.name not in names)], without)
+
+    def _reader(self, table: Table, inputs: Sequence[Input], without: NDArray[np.int64]) -> LabelledRowReader:
+        weights, keys = self.options.weights, (self.options.group_by, self.options.order_by)
+        return LabelledRowReader(table, inputs, self.target, weights, self.drops_incomplete, without, *keys)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -128,7 +128,7 @@ class Plan(Struct, frozen=True, dict=True):
 
     @cached_property
     def encoding(self) -> Encoding:
-        """Of `terms`, before any fit has chosen the stand-ins for gaps."""
+        """The encoding of `terms`, before any fit has chosen the values that fill gaps."""
         return _encoding(self.inputs, self.terms)
 
     @cached_property
@@ -137,7 +137,7 @@ class Plan(Struct, frozen=True, dict=True):
 
     @property
     def ranges_depend_on_means(self) -> bool:
-        """Summaries cannot say how the range of a power or product moves with an imputed value, so that comes first."""
+        """Whether minmax scaling needs the means first: the range of a power or product moves with an imputed value."""
         derived = (term for term in self.written if not term.plain_input)
         return self.options.scale == "minmax" and any(f.input in self.gapped for t in derived for f in t.factors)
 

@@ -108,16 +108,10 @@ def _directions(name: str, block: Block) -> tuple[Vector, list[float]]:
     return np.append(values[:1], values[-1:]), np.sign([steps.min(initial=0), steps.max(initial=0)]).tolist()
 
 
-def _reader(plan: Plan, table: Table) -> LabelledRowReader:
-    """Reads the plan's rows with only the inputs that decide which those are."""
-    gapped = {fold(column.name) for column in table.columns.values() if column.missing}
-    return replace(plan, inputs=tuple(c for c in plan.inputs if fold(c.name) in gapped)).reader(table)
-
-
 def _sample(plan: Plan, table: Table, mapper: Mapper) -> tuple[Vector, Vector]:
     """The groups and times of a sample of the used rows. Where an option is unset they are zeros."""
     picked = pick_rows(table.rows, SAMPLE_ROWS * table.rows / plan.used, plan.options.seed)
-    groups, times = zip(*mapper.map(partial(_picked, _reader(plan, table), picked), table.blocks), strict=True)
+    groups, times = zip(*mapper.map(partial(_picked, plan.reader_of(table, []), picked), table.blocks), strict=True)
     return np.concatenate(groups), np.concatenate(times)
 
 
@@ -129,7 +123,7 @@ def _picked(reader: LabelledRowReader, picked: NDArray[np.int64], block: Block) 
 def _last_times(plan: Plan, table: Table, mapper: Mapper) -> tuple[Vector, Vector]:
     """Every group's id, sorted, and its last time."""
     found: list[tuple[Vector, Vector]] = []
-    for part in mapper.map(partial(_last_in_block, _reader(plan, table)), table.blocks):
+    for part in mapper.map(partial(_last_in_block, plan.reader_of(table, [])), table.blocks):
         found.append(part)
         # Merging only once the list has doubled keeps the work in proportion to the rows.
         if sum(len(ids) for ids, _ in found) > 2 * len(found[0][0]):

@@ -44,6 +44,8 @@ class ScoredRows(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["ScoredRows"]) -> "ScoredRows":
+        if len(parts) == 1:
+            return parts[0]
         fields = zip(*parts, strict=True)
         return ScoredRows._make(None if field[0] is None else np.concatenate(field) for field in fields)
 
@@ -60,7 +62,7 @@ def large_errors(family: Family, scores: Matrix, y: Vector) -> list[float] | Non
 
 
 def with_large_error(family: Family, rows: ScoredRows, errors: Sequence[float]) -> ScoredRows:
-    """For a table with no training rows: one that has the largest error that four times as many would show."""
+    """The rows, and a made-up training row whose error is the largest that four times as many rows would show."""
     error = errors[min(bisect_left(ONE_IN, 4 * len(rows.y)), len(errors) - 1)]
     scores = np.median(rows.scores, axis=0, keepdims=True)
     group = None if rows.groups is None else np.array([np.inf])

@@ -27,9 +27,12 @@ class GroupedSplit(Split, frozen=True, kw_only=True):
     def held_out(self, rows: Numbered) -> Mask:
         return _shuffled(rows.group, self.seed, FOR_TEST) >= self.test_order.top(self.test_size)
 
+    @property
+    def fold_cuts(self) -> Vector:
+        return self.fold_order.cuts([fold / self.folds for fold in range(1, self.folds)])
+
     def segment(self, rows: Numbered) -> Numbers:
-        cuts = self.fold_order.cuts([fold / self.folds for fold in range(1, self.folds)])
-        return np.searchsorted(cuts, _shuffled(rows.group, self.seed, FOR_FOLDS), "right")
+        return np.searchsorted(self.fold_cuts, _shuffled(rows.group, self.seed, FOR_FOLDS), "right")
 
 
 def _shuffled(groups: Vector | None, seed: int, stream: int) -> Vector:

@@ -45,7 +45,7 @@ class Measurement(Struct, frozen=True):
     scored: ScoredRows | None = None
 
     def metrics(self, train: dict[str, Any], fits: Fits) -> Metrics:
-        """The card's, given those of the training rows."""
+        """The card's metrics: these, and `train` for the training rows."""
         test, intervals, baseline, by_class = self.measures or (None,) * 4
         figures = {name: value for name, value in train.items() if name != "confusion"}
         constant, errors = fits.stored.constant.tolist(), _large_errors(fits)
@@ -96,7 +96,7 @@ def holdout_of(plan: Plan, split: Split, table: Table) -> Holdout:
 
 
 def _large_errors(fits: Fits) -> list[float] | None:
-    """Of the fitted rows only, since the error of a row that was set aside would give its target away."""
+    """The large errors of the fitted rows only, since that of a row which was set aside would give its target away."""
     stored, rows = fits.stored, fits.sampled
     if len(rows) < FEWEST_FOR_A_TAIL or stored.plan.family.has_classes:
         return None

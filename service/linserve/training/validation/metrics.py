@@ -29,7 +29,7 @@ RANKED_SCORES = 2_000_000
 # The most training rows that are scored to see how large errors get, or sorted for a training AUC.
 TRAINING_ROWS = 20_000
 THREADED_ROWS = 2_000
-# Beyond the seeds that choose test rows and folds.
+# No option can give this seed, so the sample is independent of the test rows and folds.
 SAMPLE_SEED = 2**40
 
 
@@ -48,7 +48,7 @@ class MeasuredBlock(Struct, frozen=True):
     totals: Totals | None = None
     baseline: Totals | None = None
     unseen: int = 0
-    scored: list[ScoredRows] = []
+    scored: ScoredRows | None = None
 
 
 class MeasuredBlocks(Struct, frozen=True, dict=True):
@@ -70,7 +70,7 @@ class MeasuredBlocks(Struct, frozen=True, dict=True):
 
     @cached_property
     def scored(self) -> ScoredRows:
-        return ScoredRows.join([rows for part in self.parts for rows in part.scored])
+        return ScoredRows.join([part.scored for part in self.parts if part.scored])
 
     def measures(self, centred: bool, large_errors: Sequence[float] | None = None) -> Measures:
         """`large_errors` stand in for the training rows, when those are in another table."""
@@ -116,27 +116,39 @@ class Measurer(Struct, frozen=True):
 
     @np.errstate(over="ignore", invalid="ignore")
     def _measure(self, stride: int, training_stride: int, block: Block) -> MeasuredBlock:
-        rows, scored = self.reader(block), []
-        if self.held_out is not None:
-            if training_stride and len(
-                trained := rows.where(~self.held_out.held_out(rows) & _one_in(training_stride, rows))
-            ):
-                scored.append(_scored(trained, self.predictor.scores(trained.cells), is_measured=False))
-            rows = rows.where(self.held_out.tested(rows))
+        rows, is_measured = self._rows_to_score(training_stride, block)
         if not len(rows):
-            return MeasuredBlock(scored=scored)
-        scores, family = checked_scores(self.predictor, rows), self.reader.target.family
-        baseline = self._baseline(rows, scores)
+            return MeasuredBlock()
+        scores, family = self.predictor.scores(rows.cells), self.reader.target.family
+        own = slice(None) if is_measured.all() else is_measured.nonzero()[0]
+        if not all_finite(scores[own]):
+            raise _overflow(self.predictor, rows.take(own), scores[own])
+        baseline = self._baseline(rows, scores)[own]
+        scored = ScoredRows(scores, rows.y, rows.weights_or_ones, is_measured, rows.group, rows.order)
+        y, weights = scored.y[own], scored.weights[own]
+        totals = family.totals(scores[own], y, weights, baseline, stride) if len(y) else None
         if not self.ranks:
-            return MeasuredBlock(family.totals(scores, rows.y, rows.weights_or_ones, baseline, stride))
-        own = _scored(rows, scores, is_measured=True)
-        totals = family.totals(scores, rows.y, own.weights, baseline, stride)
-        of_baseline = None if self.constant is None else family.totals(baseline, rows.y, own.weights, baseline, stride)
+            return MeasuredBlock(totals)
+        has_baseline = totals and self.constant is not None
+        of_baseline = family.totals(baseline, y, weights, baseline, stride) if has_baseline else None
         levels = [i for i, column in enumerate(self.predictor.encoding.inputs) if column.type == "category"]
-        unseen = int((rows.cells[:, levels] < 0).any(axis=1).sum()) if levels else 0
-        return MeasuredBlock(
-            totals, of_baseline, unseen, [*scored, own if stride == 1 else own.where(rows.row % stride == 0)]
-        )
+        unseen = int((rows.cells[:, levels][own] < 0).any(axis=1).sum()) if levels else 0
+        # Either way this is a copy, which keeps no block in memory.
+        if stride == 1:
+            return MeasuredBlock(
+                totals, of_baseline, unseen, scored._replace(y=rows.y.copy(), weights=scored.weights.copy())
+            )
+        return MeasuredBlock(totals, of_baseline, unseen, scored.where(rows.row % stride == 0))
+
+    def _rows_to_score(self, training_stride: int, block: Block) -> tuple[Rows, Mask]:
+        """The rows to measure with one in `training_stride` of the training rows, and a mask of the former."""
+        rows, split = self.reader(block), self.held_out
+        if split is None:
+            return rows, np.ones(len(rows), bool)
+        kept = tested = split.tested(rows)
+        if training_stride:
+            kept = tested | (~split.held_out(rows) & _one_in(training_stride, rows))
+        return rows.where(kept), tested.compress(kept)
 
     def _baseline(self, rows: Rows, scores: Matrix) -> Matrix:
         if self.constant is None:
@@ -146,12 +158,6 @@ class Measurer(Struct, frozen=True):
         return baseline if offset is None else baseline + offset[:, None]
 
 
-def _scored(rows: Rows, scores: Matrix, is_measured: bool) -> ScoredRows:
-    """A copy, which keeps no block in memory."""
-    y, weights = rows.y.copy(), rows.weights_or_ones.copy()
-    return ScoredRows(scores, y, weights, np.full(len(rows), is_measured), rows.group, rows.order)
-
-
 def _one_in(stride: int, rows: Rows) -> Mask:
     """An even sample, of whole groups if there are any."""
     kept: Mask = rows.row % stride == 0 if rows.group is None else uniform_hash(rows.group, SAMPLE_SEED) * stride < 1
@@ -159,12 +165,17 @@ def _one_in(stride: int, rows: Rows) -> Mask:
 
 
 def checked_scores(predictor: Predictor, rows: Rows) -> Matrix:
+    """The rows' scores. One that is not finite is a fault in its row."""
     scores = predictor.scores(rows.cells)
-    if all_finite(scores):
-        return scores
+    if not all_finite(scores):
+        raise _overflow(predictor, rows, scores)
+    return scores
+
+
+def _overflow(predictor: Predictor, rows: Rows, scores: Matrix) -> RowFault:
     index, encoding = int(np.isfinite(scores).all(axis=1).argmin()), predictor.encoding
     for term in encoding.terms:
         values = encoding.values(term, rows.cells[index : index + 1])
         if values is not None and not np.isfinite(values[0]):
-            raise term_fault(encoding, term, rows, index)
-    raise RowFault(int(rows.row[index]), "the prediction overflows.", "overflow", encoding.inputs[0].name)
+            return term_fault(encoding, term, rows, index)
+    return RowFault(int(rows.row[index]), "the prediction overflows.", "overflow", encoding.inputs[0].name)
