@@ -18,6 +18,11 @@ def predict(server, rows):
     return server.post("/predict", json={"instances": rows["area", "city"].rows(), "ids": rows["id"].to_list()}).json()
 
 
+def performance(server):
+    """On a busy machine a measurement takes long enough to be kept for a while, so this may lag."""
+    return server.get("/models/houses/performance").json()
+
+
 def test_a_retrain_wins_the_comparison_takes_a_canary_and_is_promoted(tmp_path, monkeypatch):
     with Minio(tmp_path) as minio:
         use_s3(monkeypatch, minio.port)
@@ -42,7 +47,8 @@ def test_a_retrain_wins_the_comparison_takes_a_canary_and_is_promoted(tmp_path, 
                 versions = predict(one, TRAFFIC[600:])["versions"]
                 assert eventually(lambda: predict(other, TRAFFIC[600:]).get("versions")) == versions
                 assert one.post("/feedback", data=TRAFFIC[600:]["id", "price"].write_csv()).ok
-                live, canary = one.get("/models/houses/performance").json()["versions"]
+                eventually(lambda: performance(one)["outcomes"] == 1000 and not performance(one)["unmatched"])
+                live, canary = performance(one)["versions"]
                 assert canary["rows"] == versions.count(2)
                 assert canary["metrics"]["rmse"] < 12 < 35 < live["metrics"]["rmse"]
 

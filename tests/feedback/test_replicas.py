@@ -1,6 +1,9 @@
 """Two servers on one MinIO, which are stopped and killed, as is MinIO."""
 
+from contextlib import suppress
+
 import duckdb
+import psutil
 import pytest
 
 import linserve
@@ -28,11 +31,15 @@ def written(server):
     return server.metric("linserve_recorded_rows_total", status="written")
 
 
-def kill(server):
-    family = server.family()
-    for process in family:
-        process.kill()
-    eventually(lambda: all(is_gone(process.pid) for process in family))
+def kill(server, role=None):
+    """Each process of the server, or those of one role. Some may end by themselves meanwhile."""
+    killed = []
+    for process in server.family():
+        with suppress(psutil.NoSuchProcess):
+            if role is None or f"linserve-{role}" in process.cmdline():
+                process.kill()
+                killed.append(process.pid)
+    eventually(lambda: all(map(is_gone, killed)))
 
 
 def test_outcomes_meet_records_across_servers_through_an_outage_and_kills(tmp_path, monkeypatch):
@@ -57,9 +64,7 @@ def test_outcomes_meet_records_across_servers_through_an_outage_and_kills(tmp_pa
             predict(other, TABLE[200:300])
             assert other.post("/feedback", json={"ids": [0], "actuals": [0]}).status_code == 503
             eventually(lambda: other.events("recording_failed"))
-            for process in other.family():
-                if "linserve-side" in process.cmdline():
-                    process.kill()
+            kill(other, "side")
             minio.start()
             eventually(lambda: written(other) == 200)
 

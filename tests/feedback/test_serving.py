@@ -264,7 +264,7 @@ def test_stopping_loses_nothing_and_no_worker_loads_polars(tmp_path, way):
         for number in range(40):
             send(server, "/predict", {"instances": ROWS[:1], "ids": [number]})
             if number == 20:
-                assert server.get("/models/houses/performance").json()["versions"][0]["rows"] == 1
+                assert eventually(lambda: server.get("/models/houses/performance").json()["versions"])[0]["rows"] == 1
         assert not any("polars" in region.path for worker in server.workers() for region in worker.memory_maps())
     assert sorted(traffic.records()["id"].cast(int)) == list(range(40))
 

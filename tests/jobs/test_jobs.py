@@ -1,6 +1,5 @@
 """Following, cancelling and limiting jobs."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -69,8 +68,7 @@ def test_waits_past_the_cap_are_answered_with_a_job(tmp_path):
     with Server(tmp_path, max_queued_jobs=40, train_wait=60) as server, ThreadPoolExecutor(threads.WAITS) as pool:
         blocker = started(server)
         waits = [pool.submit(server.post, "/train", json=QUICK) for _ in range(threads.WAITS)]
-        eventually(lambda: len(list(server.tmp.glob("*/uploads/*/body"))) == threads.WAITS + 1)
-        time.sleep(0.5)
+        eventually(lambda: len(server.get("/jobs").json()["jobs"]) == threads.WAITS + 1)
         assert server.post("/train", json=QUICK).status_code == 202
         server.delete(blocker)
         assert sorted(wait.result().json()["version"] for wait in waits) == list(range(1, threads.WAITS + 1))

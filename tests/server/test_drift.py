@@ -1,5 +1,7 @@
+import time
 import tracemalloc
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -121,14 +123,15 @@ def test_drift_is_shared_by_workers_and_names_the_shifted_input(shared_server):
     assert gauges == shifted["inputs"] | {"(prediction)": shifted["prediction"]}
 
 
-def test_old_rows_leave_the_window(tmp_path):
+def test_old_rows_leave_the_window(tmp_path, monkeypatch):
     Store(tmp_path).save(linserve.train(homes(300, 0), target="city"))
-    app = create_app(Settings(store=str(tmp_path), drift_window=1))
-    with closing(app):
+    with closing(create_app(Settings(store=str(tmp_path)))) as app:
         client = app.test_client()
         client.post("/predict", json={"instances": homes(600, 1)})
         eventually(lambda: client.get("/models/default/drift").json["prediction"] == 0)
-        eventually(lambda: client.get("/models/default/drift").json["rows"] == 0)
+        clock = SimpleNamespace(**vars(time) | {"monotonic": lambda: time.monotonic() + 3600})
+        monkeypatch.setattr("linserve.server.monitoring.drift.time", clock)
+        assert client.get("/models/default/drift").json["rows"] == 0
         assert "linserve_feature_drift{" not in client.get("/metrics").text
 
 

@@ -4,16 +4,19 @@ import http.client
 import json
 import resource
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
+from linserve.server.monitoring.shared_counters import PAGE
 from linserve.store import Store
+from tests.jobs.support import child
 from tests.support.handmade import make_model, numeric_inputs
 from tests.support.minio import Minio, use_s3
 from tests.support.server import Server, eventually
-from tests.support.traffic import SOAK, Traffic, constant, damage, predicted, save_versions
+from tests.support.traffic import ONE_ROW, SOAK, Traffic, constant, damage, predicted, save_versions
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +40,19 @@ def promote(server, version):
 
 def serves(server, value, reference="houses"):
     return all(predicted(server, reference) == value for _ in range(6))
+
+
+def until_both_workers_serve(server):
+    """Each worker begins its request ids with a prefix of its own."""
+
+    def ask(_):
+        reply = server.post("/predict", json=ONE_ROW)
+        assert reply.ok
+        workers.add(reply.headers["X-Request-ID"].partition("-")[0])
+
+    workers = set()
+    with ThreadPoolExecutor(8) as pool:
+        eventually(lambda: list(pool.map(ask, range(16))) and len(workers) == 2)
 
 
 def seconds_until(check):
@@ -72,7 +88,7 @@ def test_a_killed_worker_is_replaced_and_its_counts_survive(folder):
         assert all(isinstance(failure, Exception) for failure in traffic.failures)
         assert len(traffic.failures) <= 4 * kills
         assert 0 <= server.metric("linserve_predictions_total") - len(traffic.replies) <= len(traffic.failures)
-        assert len(list(server.tmp.glob("*/tally-*"))) <= 3
+        assert next(server.tmp.glob("*/counters")).stat().st_size <= 3 * PAGE
     print(f"\n{kills} kills: {len(traffic.failures)} failed, replaced within {max(waits)} s; {traffic.latency()}")
 
 
@@ -85,6 +101,7 @@ def test_on_a_full_disk_writes_fail_clearly_and_predictions_go_on(folder):
 
     with Server(folder, workers=2) as server, Traffic(server) as traffic:
         eventually(lambda: len(server.workers()) == 2 and traffic.replies)
+        child(server, "trainer")  # One that started later could inherit the limit for good.
         limit_files(0)
         for refused in (promote(server, 1), server.post("/train", json=line(2))):
             assert refused.status_code == 503, refused.text
@@ -101,7 +118,7 @@ def test_on_a_full_disk_writes_fail_clearly_and_predictions_go_on(folder):
 
 def test_a_damaged_version_is_reported_while_the_last_one_serves(folder):
     with Server(folder, workers=2) as server, Traffic(server) as traffic:
-        time.sleep(1)
+        until_both_workers_serve(server)
         paused = server.workers()
         for worker in paused:
             worker.suspend()
@@ -121,7 +138,7 @@ def test_a_damaged_version_is_reported_while_the_last_one_serves(folder):
 
 def through_an_outage(store, lose, restore):
     with Server(store, workers=2, required_models="houses") as server, Traffic(server, pause=0.002) as traffic:
-        time.sleep(1)
+        until_both_workers_serve(server)
         lose()
         eventually(lambda: len(server.events("store_lost")) == 2)
         eventually(lambda: server.metric("linserve_store_sync_age_seconds") > (20 if SOAK else 1))

@@ -48,7 +48,7 @@ def server(tmp_path_factory):
     save_versions(store, 2)
     for model in (TOWNS, make_model([AREA], name="line"), constant(1, "counted")):
         store.save(model)
-    with Server(store.location, grpc_port=0, workers=2, max_predict_bytes=6 << 20, upload_timeout=1) as server:
+    with Server(store.location, grpc_port=0, workers=2, max_predict_bytes=6 << 20) as server:
         yield server
 
 
@@ -181,11 +181,12 @@ def test_a_canary_takes_the_same_ids_as_over_http(server, channel):
 
 
 @pytest.mark.slow
-def test_a_call_whose_message_never_comes_is_ended(channel):
+def test_a_call_whose_message_never_comes_is_ended(tmp_path):
     done = threading.Event()
     silence = iter(lambda: done.wait(30), True)
-    assert refusal(channel.stream_unary(INFER), silence) == (Code.DEADLINE_EXCEEDED, "request_timeout")
-    done.set()
+    with Server(tmp_path, grpc_port=0, upload_timeout=1) as server, channel_to(server) as channel:
+        assert refusal(channel.stream_unary(INFER), silence) == (Code.DEADLINE_EXCEEDED, "request_timeout")
+        done.set()
 
 
 @pytest.mark.slow
@@ -210,7 +211,7 @@ def test_tokens_and_their_limits_hold(tmp_path):
 @pytest.mark.slow
 def test_draining_tells_health_at_once_and_finishes_calls(tmp_path):
     save_versions(Store(tmp_path), 1)
-    with Server(tmp_path, grpc_port=0, drain_delay=2) as server, channel_to(server) as channel:
+    with Server(tmp_path, grpc_port=0, drain_delay=5) as server, channel_to(server) as channel:
         health, has_stopped = HealthStub(channel), threading.Event()
         watch = health.Watch(HealthCheckRequest(service=SERVICE), timeout=30)
         assert next(watch).status == health.Check(HealthCheckRequest()).status == HealthCheckResponse.SERVING

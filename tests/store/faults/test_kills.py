@@ -100,6 +100,8 @@ def test_kills_lose_nothing_show_nothing_partial_and_reuse_no_number(store):
         f"\n{KILLS} kills {dict(ledger.killed_while)}: {len(ledger.acknowledged)} versions acknowledged, "
         f"{len(state.versions)} visible, {len(store.backend.list('models/m/versions'))} objects"
     )
-    store.save(store.load(f"m@{state.versions[0]}"))
-    store.prune("m", len(state.versions) + 1)
+    # A prune removes only the objects whose numbers have been passed, and each writer may have left one.
+    for _ in range(WRITERS):
+        store.save(store.load(f"m@{state.versions[0]}"))
+    store.prune("m", len(state.versions) + WRITERS)
     assert len(store.backend.list("models/m/versions")) == len(store.state("m").versions), "leftovers stayed"
