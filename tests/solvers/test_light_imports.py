@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import linalg, stats
 
+from linserve.solvers import lapack
 from linserve.solvers.inference import MANY_DEGREES, wald
 from linserve.training.methods.additive.lack_of_fit import shows_lack_of_fit
 
@@ -26,6 +28,18 @@ def test_a_pattern_in_the_residuals_is_seen_and_noise_seldom_is(pattern):
     signal = 0.35 * stats.zscore(pattern(X).astype(float))[:, None]
     assert all(shows_lack_of_fit(X, noise + signal) for noise in noises[:5])
     assert sum(shows_lack_of_fit(X, noise - noise.mean()) for noise in noises) <= 12
+
+
+@pytest.mark.parametrize("fault", ["renamed", "emptied", "unloadable"])
+def test_the_public_lapack_stands_in_for_a_private_one_that_has_changed(fault, monkeypatch, tmp_path):
+    monkeypatch.setattr(lapack, "PRIVATE", "scipy.linalg._changed")
+    if fault == "emptied":
+        monkeypatch.setitem(sys.modules, lapack.PRIVATE, ModuleType(lapack.PRIVATE))
+    if fault == "unloadable":
+        (tmp_path / "linalg").mkdir()
+        (tmp_path / "linalg" / "_changed.py").write_text("raise ImportError")
+        monkeypatch.setattr(lapack.scipy, "__file__", str(tmp_path / "__init__.py"))
+    assert lapack._load().dpotrf is linalg.lapack.dpotrf
 
 
 @pytest.mark.slow

@@ -266,6 +266,17 @@ def test_the_gain_from_curves_is_told_only_when_there_is_one(model):
     assert gain_from_curves(train(frame.assign(y=frame.b + frame.f), exclude="f", curves=False)) is None
 
 
+def test_the_gain_from_curves_counts_each_row_by_its_weight():
+    rng = np.random.default_rng(0)
+    x, is_bent = rng.normal(size=2000), np.arange(2000) % 2 == 0
+    frame = pd.DataFrame({"x": x, "y": x + is_bent * x**2 + rng.normal(size=2000) / 2})
+    gains = [
+        gain_from_curves(linserve.train(frame.assign(w=np.where(is_bent, weight, 1.0)), target="y", weights="w"))
+        for weight in (1e4, 1e-4)
+    ]
+    assert gains == [approx(1 - 0.5 / 1.5, abs=0.1), None]
+
+
 def test_a_logged_target_and_a_proportion_take_curves():
     (frame, truth), (rows, expected) = table(0), table(1)
     logged = train(frame.assign(y=np.exp(frame.y)), target="log(y)")

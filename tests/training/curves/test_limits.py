@@ -62,3 +62,17 @@ def test_rows_that_the_sample_missed_are_within_the_limits(algorithm, monkeypatc
 def test_written_terms_have_no_limit():
     model = linserve.train(multiplying_table(), target="y", algorithm="poisson", features="curve(a),b")
     assert model.parameters.limits is None
+
+
+@pytest.mark.parametrize(
+    ("noise", "options", "least", "most"),
+    [(0.5, {}, 1, 1.5), (0.02, {}, 1.6, 2.5), (0.5, {"order_by": "a"}, 1.6, 2.5)],
+    ids=["noisy", "close", "forecast"],
+)
+def test_a_log_link_goes_far_past_the_largest_target_only_in_a_close_fit_or_a_forecast(noise, options, least, most):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(-1, 1, (600, 6)), columns=list("abcdef"))
+    frame["y"] = np.exp(0.8 * frame.sum(axis=1) + noise * rng.normal(size=600))
+    model = linserve.train(frame, target="y", features=list("abcdef"), curves=True, **options)
+    assert model.card.family.name == "gaussian_log_link"
+    assert least <= model.predict(FAR_OFF)[0] / frame.y.max() <= most

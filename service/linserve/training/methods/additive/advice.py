@@ -21,16 +21,20 @@ def gain_from_curves(model: Model) -> float | None:
     card, sample, family = model.card, model.sample, model.card.family
     can_curve = type(family) in FAMILIES and (family.is_quadratic or ALGORITHMS[card.algorithm].has_curves)
     is_cheap = len(card.inputs) <= MOST_INPUTS and family.outputs <= MOST_OUTPUTS
-    # The sample has no weights.
-    if sample is None or card.effects or card.options.get("weights") or not (can_curve and is_cheap):
+    if sample is None or card.effects or not (can_curve and is_cheap):
+        return None
+    # Release 0.3.0 stored no weights with its sample.
+    if card.options.get("weights") and sample.weights is None:
         return None
     cells = np.column_stack([sample.columns[column.name] for column in card.inputs])
     is_known = (cells[:, [column.type == "category" for column in card.inputs]] != UNSEEN).all(axis=1)
     if np.count_nonzero(is_known) < FEWEST_ROWS:
         return None
-    rows, scores = Rows(cells, sample.target, None, sample.row).where(is_known), sample.scores[is_known]
+    rows, scores = Rows(cells, sample.target, sample.weights, sample.row).where(is_known), sample.scores[is_known]
     with np.errstate(all="ignore"):
-        if not shows_lack_of_fit(rows.cells, family.loss_and_gradient(scores, rows.y)[1]):
+        if not shows_lack_of_fit(
+            rows.cells, rows.weights_or_ones[:, None] * family.loss_and_gradient(scores, rows.y)[1]
+        ):
             return None
     # Importing SciPy's sparse matrices and searching take longer than most fits.
     from linserve.training.methods.additive.trial import gain_in_a_trial

@@ -34,7 +34,9 @@ def gain_in_a_trial(card: Card, rows: Rows, scores: Matrix) -> float | None:
             curved = Search(family, _specification(training, family, observe.exposure), training).finish().model
         except np.linalg.LinAlgError:
             return None
-        losses = (family.loss(each, compared.y) for each in (scores[is_compared], curved.scores(compared)))
+        losses = (
+            compared.weights * family.loss(each, compared.y) for each in (scores[is_compared], curved.scores(compared))
+        )
         ratio = _clear_ratio(*losses)
     return None if ratio is None else 1 - (ratio**0.5 if family.is_quadratic else ratio)
 
