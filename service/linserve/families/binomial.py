@@ -27,7 +27,7 @@ class Binomial(Classification, frozen=True, tag="binomial"):
 
     @classmethod
     def build(cls, options: Mapping[str, Any], classes: int) -> Family:
-        """A target with no classes holds proportions."""
+        """A classifier for so many classes. A target with no classes holds proportions."""
         return classifier_of(classes) if classes else Proportion()
 
     @property
@@ -35,7 +35,7 @@ class Binomial(Classification, frozen=True, tag="binomial"):
         return Cut(self.threshold_class, self.threshold)
 
     def with_positive(self, index: int) -> Family:
-        """A threshold that is stored keeps its answers."""
+        """The family with this positive class. A stored threshold is turned, so that predictions do not change."""
         is_turned = self.threshold is not None and index != self.threshold_class
         threshold = 1 - (self.threshold or 0) if is_turned else self.threshold
         return replace(self, positive=index, threshold_class=index, threshold=threshold)

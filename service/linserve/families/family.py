@@ -32,7 +32,7 @@ class Cut(NamedTuple):
 
 
 class Family(Struct, frozen=True, tag_field="name"):
-    """A subclass's tag is its stored name, and its fields are its stored parameters."""
+    """A link and a loss. A subclass's tag is its stored name, and its fields are its stored parameters."""
 
     link: ClassVar[Link]
     # The targets that `accepts` lets through, in words that follow "needs".
@@ -167,15 +167,18 @@ class Family(Struct, frozen=True, tag_field="name"):
         raise NotImplementedError
 
     def totals(self, scores: Matrix, y: Vector, weights: Vector, baseline: Matrix, stride: int | None) -> Totals:
-        """`baseline` holds the scores of the model with no terms. Every `stride`th row may be kept for ranking."""
+        """The sums over some rows from which the metrics follow.
+
+        `baseline` holds the scores of the model with no terms. Every `stride`th row may be kept for ranking.
+        """
         raise NotImplementedError
 
     def test_metrics(self, blocks: Sequence[Any], centred: bool) -> dict[str, Any]:
-        """From the `totals` of rows that a model has not seen. With an intercept of 0, r2 is not `centred`."""
+        """The metrics from the `totals` of unseen rows. With an intercept of 0, r2 is not `centred`."""
         raise NotImplementedError
 
     def training_metrics(self, blocks: Sequence[Any], parameters: int | None) -> dict[str, Any]:
-        """From the `totals` of a model's own rows. `parameters` counts those of a converged, unpenalised fit."""
+        """The metrics from the `totals` of a model's own rows. `parameters` counts a converged, unpenalised fit's."""
         raise NotImplementedError
 
     def influences(self, scores: Matrix, y: Vector, weights: Vector, centred: bool) -> Iterator[tuple[str, Influence]]:

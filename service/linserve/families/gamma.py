@@ -37,7 +37,7 @@ class Gamma(Regression, frozen=True, tag="gamma"):
         return np.ones(scores.shape)
 
     def log_likelihood(self, scores: Matrix, y: Vector) -> Vector:
-        """At a shape of 1. `training_metrics` moves it to the fitted shape."""
+        """Each row's log likelihood at a shape of 1. `training_metrics` moves it to the fitted shape."""
         likelihood: Vector = -y * np.exp(-scores[:, 0]) - scores[:, 0]
         return likelihood
 

@@ -15,7 +15,7 @@ class Cholesky(Struct, frozen=True):
     lower: Matrix
 
     def solve(self, right: Matrix) -> Matrix:
-        """For a vector or a matrix on the right-hand side."""
+        """Solve the factored system, for a vector or a matrix on the right-hand side."""
         solution: Matrix = lapack.dpotrs(self.lower, right, lower=True)[0] if len(right) else right
         return solution
 
@@ -26,7 +26,7 @@ class Cholesky(Struct, frozen=True):
 
 
 def damped_cholesky(matrix: Matrix, damping: float = LEAST_DAMPING, ridge: Vector | float = 0.0) -> Cholesky:
-    """Of `matrix` with `ridge` added to its diagonal. The damping grows until there is a factor.
+    """The factor of `matrix` with `ridge` added to its diagonal. The damping grows until one exists.
 
     It leaves alone any direction that the matrix does not determine, and does not depend on the columns' units.
     """

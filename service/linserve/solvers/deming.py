@@ -18,7 +18,7 @@ DOMINANT = 1e-4
 
 
 class DemingFit(Struct, frozen=True):
-    """The errors are the jackknife's, and None when leaving out some row leaves no line."""
+    """A fitted line. Its errors are the jackknife's, and None when leaving out some row leaves no line."""
 
     intercept: float
     slope: float
@@ -37,7 +37,7 @@ class Moments(NamedTuple):
     xy: Any
 
     def slope(self, variance_ratio: float) -> Any:
-        """NaN where the line is vertical or has no direction. The sums may be arrays."""
+        """The Deming slope, or NaN where the line is vertical or has no direction. The sums may be arrays."""
         root = np.sqrt(variance_ratio)
         stretch = self.unit[1] / self.unit[0] * root
         excess = (self.yy * stretch - self.xx / stretch) / 2

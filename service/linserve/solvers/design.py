@@ -84,7 +84,10 @@ class Design(Struct, frozen=True):
         return gram
 
     def _level_products(self, places: NDArray[np.intp], root: Vector | None) -> Matrix:
-        """A row has at most one entry per category, and summing their pairs is far quicker than a sparse product."""
+        """The cross-products of the sparse columns.
+
+        A row has at most one entry per category, and summing their pairs is far quicker than a sparse product.
+        """
         width, lengths = self.width, np.diff(self.sparse.indptr)
         shape, indices, values = (len(self), lengths.max(initial=0)), self.sparse.indices, self.sparse.data
         if len(values) < shape[0] * shape[1]:

@@ -106,7 +106,7 @@ def is_well_conditioned(quadratic: Quadratic, l2: float, columns: NDArray[np.int
 
 
 def _ridge(quadratic: Quadratic, l2: float) -> Vector:
-    """By QR of the rows stacked on the penalty, which stays accurate for a tiny alpha or unscaled terms."""
+    """The ridge weights, by QR of the rows stacked on the penalty, which suits a tiny alpha or unscaled terms."""
     A, b = quadratic.A, quadratic.b
     size = min(A.shape)
     if not size:
@@ -173,7 +173,10 @@ def _largest(values: Vector, count: int) -> NDArray[np.intp]:
 
 
 def _descent_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: Vector) -> Matrix:
-    """Close enough to compare alphas and to start `minimise`, which alone decides whether a fit converged."""
+    """Rough weights at each alpha, by coordinate descent.
+
+    They are close enough to compare alphas and to start `minimise`, which alone decides whether a fit converged.
+    """
     from sklearn import config_context
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import enet_path

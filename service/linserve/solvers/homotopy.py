@@ -67,7 +67,7 @@ class _Path:
         return ahead
 
     def _step(self, watched: Indices, columns: Matrix) -> None:
-        """To the next point where a term enters or leaves."""
+        """Move to the next point where a term enters or leaves."""
         active, held, l1, w = self.active, self.active.terms, self.l1, self.w
         gradient, places = self.gradient[watched], watched.searchsorted(held)
         # How the weights, the fitted values and the negative gradient move as the L1 part falls by 1.
@@ -125,7 +125,7 @@ class _ActiveTerms:
         return self._inverse[: len(right), : len(right)] @ right
 
     def add(self, term: int, column: Vector) -> None:
-        """A term that the others already span is left out."""
+        """Add a term, unless the others already span it."""
         along, size = self.solve(self.columns @ column), len(self.terms)
         residual = column - along @ self.columns
         unexplained = residual @ residual + self._l2 * (1 + along @ along)
@@ -140,7 +140,7 @@ class _ActiveTerms:
         self._columns[size], self.terms = column, np.append(self.terms, term)
 
     def remove(self, term: int) -> None:
-        """The last term takes its place."""
+        """Remove a term. The last one takes its place."""
         at, last = int((self.terms == term).argmax()), len(self.terms) - 1
         own = self._inverse[:, at].copy()
         inverse = self._inverse = _plus_outer(self._inverse, -1 / float(own[at]), own)

@@ -21,7 +21,9 @@ MAX_INFLATION = 1e6
 
 
 class Factorisation(Struct, frozen=True, dict=True):
-    """`R` is the triangular factor of the `kept` columns, `z` the target in that basis, and `squares` the rest of it.
+    """The QR factorisation of a system's `kept` columns.
+
+    `R` is their triangular factor, `z` the target in that basis, and `squares` the residual sum of squares.
 
     `redundant` maps each dropped column to the kept ones that determine it: none, for a constant.
     """

@@ -29,7 +29,10 @@ def total(batches: Batches, function: Callable[[Batch], tuple[Any, ...]]) -> lis
 
 @np.errstate(all="ignore")
 def _quietly(function: Callable[[Batch], Result], batch: Batch) -> Result:
-    """A step that overshoots may overflow, which its sums show. Other threads do not share the caller's error state."""
+    """Call the function with numpy's warnings off, since other threads do not share the caller's error state.
+
+    A step that overshoots may overflow, which its sums show.
+    """
     return function(batch)
 
 
@@ -85,7 +88,7 @@ def _sampled(share: float, batch: Batch) -> Batch:
 
 
 def pieces(X: Design) -> Iterator[tuple[slice, Design]]:
-    """For work that copies the rows: dense ones go in pieces that stay in the processor's cache."""
+    """X in pieces that stay in the processor's cache, for work that copies the rows. A sparse X stays whole."""
     size = len(X) if X.sparse is not None else max(PIECE_CELLS // (X.width + 1), 4 * X.width)
     for start in range(0, len(X), size):
         rows = slice(start, start + size)

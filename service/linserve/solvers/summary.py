@@ -129,7 +129,7 @@ def _cross_products(batch: Batch) -> Matrix:
 
 
 def _square_root(gram: Matrix) -> Matrix:
-    """Pivoted Cholesky, because a category's levels sum to the column of ones and make `gram` singular."""
+    """A root of `gram` by pivoted Cholesky, since a category's levels sum to the ones and make it singular."""
     norms = np.sqrt(gram.diagonal())
     safe = np.where(norms > 0, norms, 1.0)
     factor, pivots, rank, _ = lapack.dpstrf((gram / safe / safe[:, None]).T, overwrite_a=True)

@@ -47,7 +47,7 @@ class Centred(Struct, frozen=True):
 
 
 class System:
-    """`A` and `b` are X and y measured from `centre` and `y_centre`, so the weighted residuals of w are `b - A @ w`.
+    """A centred regression. `A` and `b` are X and y less `centre` and `y_centre`, so residuals are `b - A @ w`.
 
     Those centres are the means when the intercept is fitted, and otherwise zero and the fixed intercept. `total` is
     the sum of the rows' weights. `lengths` are the norms of A's columns, and `sizes` those of X's, to which their

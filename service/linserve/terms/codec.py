@@ -17,7 +17,7 @@ def to_append_json(term: Term) -> dict[str, Any]:
 
 
 def from_json(stored: list[Any] | dict[str, Any]) -> Term:
-    """From either form. An unknown function raises ValidationError, so that it is never taken for another."""
+    """A term from either form. An unknown function raises ValidationError, so that it is never taken for another."""
     return Term(tuple(map(_transform, stored["parts"] if isinstance(stored, dict) else stored)))
 
 

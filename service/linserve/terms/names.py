@@ -8,7 +8,7 @@ from linserve.errors import Invalid, quoted, suggestion
 
 
 def fold(text: str) -> str:
-    """The form under which two spellings of a name or level are the same."""
+    """The form under which two spellings of a name are the same."""
     return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip().casefold()
 
 

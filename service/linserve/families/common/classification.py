@@ -114,7 +114,7 @@ class Classification(Family, frozen=True, kw_only=True, omit_defaults=True):
         return np.flatnonzero(actual).tolist() if (k := self.positive_class) is None else [k]
 
     def _rankings(self, scores: Matrix, y: Vector, weights: Vector) -> dict[int, Ranking]:
-        """Of two classes, the positive one; of more, each that occurs, against the rest."""
+        """A ranking of the positive class or, with more than two, of each class that occurs against the rest."""
         if self.outputs == 1:
             k = self.positive_class or 0
             return {k: Ranking(scores[:, 0] * (2 * k - 1), _is(y, k), weights)}
@@ -123,7 +123,7 @@ class Classification(Family, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def precisions_and_recalls(confusion: Matrix) -> tuple[list[float | None], list[float | None]]:
-    """Each class's. One that is never predicted has no precision, and one that never occurs no recall."""
+    """Each class's precision and recall. They are None if it is never predicted, or never occurs, respectively."""
     right = confusion.diagonal().tolist()
     precisions, recalls = (
         [hits / total if total else None for hits, total in zip(right, confusion.sum(axis).tolist(), strict=True)]
@@ -162,7 +162,7 @@ def _ratio_influence(part: Vector, whole: Vector, weights: Vector) -> Influence 
 
 
 def _mean_influence(influences: Sequence[Influence], weights: Vector) -> Influence:
-    """Of a mean over classes. An extreme row moves the metric of one class."""
+    """The influence on a metric's mean over classes. An extreme row moves the metric of one class."""
     means = np.array([weights @ each.values for each in influences]) / weights.sum()
     moves = (np.array([each.extremes for each in influences]) - means[:, None]) / len(influences)
     extremes = float(means.mean() + moves.min()), float(means.mean() + moves.max())

@@ -37,7 +37,7 @@ class Regression(Family, frozen=True):
         return self.link.formula(scores)[0], []
 
     def log_likelihood(self, scores: Matrix, y: Vector) -> Vector | None:
-        """Each row's, or None where it is not defined."""
+        """Each row's log likelihood, or None where it is not defined."""
         return None
 
     @property

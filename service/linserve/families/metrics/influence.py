@@ -9,7 +9,7 @@ from linserve.arrays import Vector
 
 
 class Influence(NamedTuple):
-    """`values` are each row's loss or, where a statistic is no plain mean, the statistic plus the row's influence.
+    """A metric, row by row. `values` are the rows' losses, or else the statistic plus each row's influence on it.
 
     The statistic lies within `bounds`, and `finish` is the rising function that makes it the metric. `extremes` are the
     least and the greatest value that any row could have, where those are known.

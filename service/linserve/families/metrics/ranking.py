@@ -36,7 +36,7 @@ class Ranking:
         return float(self._positive @ self._precisions()[0] / self._positives) if self._positives else None
 
     def auc_influence(self) -> Influence | None:
-        """From the placement values of DeLong, DeLong and Clarke-Pearson (1988)."""
+        """Each row's influence on the AUC, from the placement values of DeLong, DeLong and Clarke-Pearson (1988)."""
         if (auc := self.auc()) is None:
             return None
         if_positive = (1 - _share_above(self._negative) - auc) / self._positives
@@ -45,7 +45,10 @@ class Ranking:
         return self._influence(auc, if_positive, if_negative, reach)
 
     def average_precision_influence(self) -> Influence | None:
-        """A row adds its own precision if it is positive, and moves that of every positive row below it."""
+        """Each row's influence on the average precision.
+
+        A row adds its own precision if it is positive, and moves that of every positive row below it.
+        """
         if (average := self.average_precision()) is None:
             return None
         precision, flagged = self._precisions()

@@ -124,7 +124,7 @@ def _steps(ranks: Vector) -> Matrix:
 
 
 def _standardised(table: Matrix, shares: Vector) -> Matrix:
-    """It has no columns if nothing in it varies over the rows."""
+    """The table, centred and scaled to a total variance of 1. It has no columns if nothing varies over the rows."""
     table = table - shares @ table
     largest = np.abs(table).max(initial=0)
     table /= largest or 1

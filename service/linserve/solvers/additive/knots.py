@@ -25,9 +25,10 @@ class Extrapolation(NamedTuple):
 
     @np.errstate(over="ignore")
     def ends(self, values: Vector) -> tuple[float, float]:
-        """For sorted values, whose tail is their outer tenth. New values outrun a long tail, so it counts for more.
+        """Where the line stops below and above these sorted values. A tail is their outer tenth at one end.
 
-        It is long if the values are skewed its way, or if either tail is longer than a normal distribution's would be.
+        New values outrun a long tail, so it counts for more. A tail is long if the values are skewed its way, or if
+        either tail is longer than a normal distribution's would be.
         """
         rows = len(values)
         low, lower, middle, upper, high = values[[0, rows // 10, rows // 2, -1 - rows // 10, -1]].tolist()
@@ -42,7 +43,7 @@ class Extrapolation(NamedTuple):
 
 
 def straight_reach(rows: int) -> Extrapolation:
-    """That of an effect that is straight over so many rows."""
+    """How far to extrapolate an effect that is straight over so many rows."""
     stretch = min(max(ROWS_FOR_A_RANGE / rows, 1), MOST_STRETCH)
     return Extrapolation(0.25 * stretch, 1.5 * stretch)
 

@@ -29,7 +29,7 @@ def minimise(
     tolerance: float,
     most_steps: int,
 ) -> Minimum:
-    """`objective` gives a value and a gradient. The search ends when a step promises to gain less than `tolerance`."""
+    """Minimise an `objective` that gives a value and a gradient, until a step promises less than `tolerance`."""
     history: list[tuple[Matrix, Matrix]] = []
     value, gradient = objective(point)
     for _ in range(most_steps):

@@ -46,7 +46,10 @@ class Likelihood(Struct, frozen=True):
         return scores
 
     def derivatives(self, standard: Matrix, rows: Observations) -> Derivatives:
-        """The curvature is the expected one, and with several classes only the diagonal of each row's Hessian."""
+        """The loss and its derivatives at these standard scores.
+
+        The curvature is the expected one, and with several classes only the diagonal of each row's Hessian.
+        """
         scores, weights = self.scores(standard, rows), rows.weights / self.null_dispersion
         loss, gradient = self.family.loss_and_gradient(scores, rows.y)
         curvature = self.family.information(scores, rows.y)

@@ -36,7 +36,7 @@ class Precision:
 
     @cached_property
     def variances(self) -> Matrix:
-        """Of each coefficient, (coefficients, outputs)."""
+        """The posterior variance of each coefficient, (coefficients, outputs)."""
         dense = [np.einsum("ij,ij->j", factor, factor) for factor in self.factors]
         return np.vstack([1 / self.diagonal, np.column_stack(dense)])
 
@@ -52,7 +52,10 @@ def _inverse_factor(hessian: Matrix, penalty: Vector, rounding: float) -> Matrix
 
 
 def _inverted(lower: Matrix) -> Matrix:
-    """A lower triangular matrix, in place. By halves, most of the work is products, which let other threads run."""
+    """Invert a lower triangular matrix in place.
+
+    Working by halves makes most of the work products, which let other threads run.
+    """
     if len(lower) <= SMALLEST_BLOCK:
         lower[:] = lapack.dtrtri(lower, lower=True)[0]
     else:
@@ -91,7 +94,7 @@ class AdditiveModel(Struct, frozen=True, dict=True):
 
     @cached_property
     def by_term(self) -> dict[Term, list[tuple[Component, slice]]]:
-        """The intercept is among them, as the term with no parts."""
+        """Each term's components, with their places. The intercept is the term with no parts."""
         found: dict[Term, list[tuple[Component, slice]]] = {}
         for component, span in zip(self.components, self.spans, strict=True):
             found.setdefault(component.term, []).append((component, span))
@@ -128,7 +131,10 @@ class AdditiveModel(Struct, frozen=True, dict=True):
         return np.hstack([component.table for component, _ in parts]), columns
 
     def std_errors(self, term: Term) -> Matrix:
-        """Of the term's weights on the standard scale, (slots, outputs). Groups widen them, as in a sandwich."""
+        """The standard errors of a term's weights on the standard scale, (slots, outputs).
+
+        Groups widen them, as in a sandwich estimate.
+        """
         parts, precision = self.by_term[term], self.precision
         if parts[0][0].is_sparse:
             ((component, span),) = parts

@@ -21,7 +21,7 @@ OUTLYING_INPUTS = 0.01
 
 
 class Observations(Struct, frozen=True, dict=True):
-    """`encoding` gives the inputs and the stand-ins for gaps; its own terms play no part.
+    """Labelled rows. `encoding` gives the inputs and the stand-ins for gaps; its own terms play no part.
 
     In a sample of a larger table, a row `stands_for` so many of the table's, and its weight includes that factor.
     Rows with the same number in `groups` may err together, and so may those in `periods`.

@@ -34,7 +34,7 @@ def ordinary_fit(family: Family, components: Sequence[Component], sample: Observ
 
 
 def is_surely_no_worse(chosen: Posterior, ordinary: Posterior) -> bool:
-    """By the likelihood of rows left out in turn."""
+    """Whether the chosen model is sure to match the ordinary one, by the likelihood of rows left out in turn."""
     sample, family = chosen.sample, chosen.likelihood.family
     (rows, scores), (_, ordinary_scores) = chosen.leave_one_out_scores(), ordinary.leave_one_out_scores()
     gains = sample.weights[rows] * (family.loss(ordinary_scores, sample.y[rows]) - family.loss(scores, sample.y[rows]))

@@ -62,7 +62,10 @@ class Extension(NamedTuple):
 
 
 class Posterior:
-    """`columns` holds the dense components' values in each row, centred, in the given floating-point type."""
+    """A model that is being fitted to a sample.
+
+    `columns` holds the dense components' values in each row, centred, in the given floating-point type.
+    """
 
     def __init__(
         self, family: Family, sample: Observations, components: Sequence[Component], dtype: type[np.floating]
@@ -91,7 +94,10 @@ class Posterior:
         return self._evaluate(self._coefficients)[0]
 
     def extension(self, components: Sequence[Component], values: Iterable[Columns] | None = None) -> Extension:
-        """`values` are each component's in each row, if the caller has a quicker way to them than its table."""
+        """These components as candidates to add.
+
+        `values` are each component's in each row, if the caller has a quicker way to them than its table.
+        """
         columns = np.empty((len(self.sample), sum(each.size for each in components)), self.dtype, "F")
         centres = np.empty(columns.shape[1])
         for span, own in zip(spans_of(components), values or map(self._values, components), strict=True):
@@ -159,13 +165,16 @@ class Posterior:
         return rows, self.likelihood.scores(standard, self.sample)[rows]
 
     def squared_gradients(self) -> Matrix:
-        """Each row's measure of its own noise. Replicates share one: their errors cancel if weights are counts."""
+        """Each row's squared gradient, which estimates its noise.
+
+        Rows with the same inputs pool theirs, since their errors cancel if weights are counts.
+        """
         gradient = self.derivatives.gradient
         squares: Matrix = np.square(self._pooled(gradient)) / self._pooled(np.ones((len(gradient), 1)))
         return squares
 
     def remaining_gradient(self) -> Matrix:
-        """That of the negative log posterior in the dense coefficients. It is not 0, since the mode is not exact."""
+        """The negative log posterior's gradient in the dense coefficients. It is not 0, as the mode is not exact."""
         return self._objective(self.model.prior_variances, self._coefficients)[1][self.levels.shape[1] :]
 
     def group_covariance(self, dispersion: float) -> Matrix | None:
@@ -231,7 +240,7 @@ class Posterior:
         self._update_dispersion()
 
     def _update_dispersion(self) -> None:
-        """Classes have none to estimate, unless weights may overstate what their rows are worth."""
+        """Estimate the dispersion again. That of classes is 1, unless weights may overstate what rows are worth."""
         if self.likelihood.family.has_classes and self._replicates is None:
             self.dispersion = 1 / self.likelihood.null_dispersion
         else:

@@ -11,7 +11,7 @@ LEAST_LOSS = 0.5
 
 
 def useless_components(model: AdditiveModel, kinds: Collection[str]) -> list[int]:
-    """Their indexes, among the dense ones of these kinds. Each is judged without those before it.
+    """The indexes of the dense components of these kinds that should go. Each is judged without those before it.
 
     The Bayes factor is the Savage-Dickey ratio: the prior's density at 0 over the posterior's.
     """

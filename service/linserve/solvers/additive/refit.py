@@ -72,7 +72,10 @@ Passes = Callable[[DerivativeMapper], Iterable[DerivativeSums]]
 
 
 def refit(posterior: Posterior, start: Matrix, passes: Passes) -> AdditiveModel:
-    """`passes` applies a function to each part of the table's rows. The search starts at the coefficients `start`."""
+    """The model with its coefficients fitted to every row, from the coefficients `start`.
+
+    `passes` applies a function to each part of the table's rows.
+    """
     model, dispersion = posterior.model, posterior.table_dispersion()
     sparse = [component for component in model.components if component.is_sparse]
     hessians = posterior.hessians + _unsampled_curvature(posterior)
@@ -87,7 +90,7 @@ def refit(posterior: Posterior, start: Matrix, passes: Passes) -> AdditiveModel:
 
     @cache
     def precision() -> Precision:
-        """The sparse levels' curvature is that of the first pass."""
+        """The preconditioner, in which the sparse levels' curvature is that of the first pass."""
         parts = [(each.table * each.table).T @ sum_ for each, sum_ in zip(sparse, found[0].curvatures, strict=True)]
         return Precision(hessians / dispersion, np.vstack([start[:0], *parts]) / dispersion, prior, posterior.rounding)
 
@@ -118,7 +121,10 @@ def _unsampled_curvature(posterior: Posterior) -> Matrix:
 
 
 def _widened_variances(model: AdditiveModel, information: Vector) -> Vector:
-    """A line or level that the sample could not detect may show in the table, so its prior widens to that limit."""
+    """The prior variances, widened for lines and levels by the least effect that the sample could detect.
+
+    An effect that the sample missed may show in the whole table.
+    """
     variances, sparse = model.prior_variances.copy(), model.precision.sparse
     for component, span in zip(model.components, model.spans, strict=True):
         if component.size and component.kind in LINES:

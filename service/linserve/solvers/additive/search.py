@@ -31,7 +31,7 @@ LINK_MARGIN, LINK_STD_ERRORS = 0.01, 3
 
 
 class Search:
-    """It starts with a fit of the main effects, and `finish` adds the components and pairs that earn a place.
+    """The search for a model. It starts with the main effects, and `finish` adds the steps and pairs that help.
 
     The effects are straight unless some input surely bends. Then all may, since averaging small bends beats choosing.
     """
@@ -107,7 +107,10 @@ class Search:
 
 
 def _absolute_errors(posterior: Posterior) -> Vector:
-    """Weighted, of rows left out in turn. Squared errors would let a few rows of a skewed target decide."""
+    """The weighted absolute errors of rows left out in turn.
+
+    Squared errors would let a few rows of a skewed target decide.
+    """
     (rows, scores), y = posterior.leave_one_out_scores(), posterior.sample.y
     # The approximation overshoots for a row of high leverage, and a log link magnifies that.
     errors = posterior.likelihood.family.mean(scores)[:, 0].clip(y.min(), y.max()) - y[rows]

@@ -76,7 +76,7 @@ class _Remainder:
         return 0.0 if np.isnan(gains.max()) else float(gains.max()), float(VARIANCES[gains.argmax()])
 
     def condition_on(self, candidate: int, variance: float, last: int) -> None:
-        """Those after the `last` are out of the running, and are dropped."""
+        """Update the other candidates as if this one were in the model, and drop those after the `last`."""
         span, (curvatures, directions) = self._spans[candidate], self._spectrum(candidate)
         kept = slice(self._spans[last].stop)
         self._gradients, self._explained = self._gradients[:, kept], self._explained[..., kept]
@@ -115,7 +115,10 @@ def _variance_inflation(posterior: Posterior, candidates: list[Columns], are_pai
 
 
 def _cluster_variances(sample: Observations, clusters: Indices, gradient: Vector, candidates: list[Columns]) -> Vector:
-    """A true effect gives each cluster its share of a candidate's gradient. Only what is left over is noise."""
+    """The variance of each candidate's gradient between clusters.
+
+    A true effect gives each cluster its share of a candidate's gradient. Only what is left over is noise.
+    """
     shares = np.bincount(clusters, sample.shares)[:, None]
     summing = summing_matrix(clusters, gradient.astype(candidates[0].dtype))
     return np.array([np.square((sums := summing @ each) - shares * sums.sum(axis=0)).sum() for each in candidates])

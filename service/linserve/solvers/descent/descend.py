@@ -25,7 +25,7 @@ MAX_LOGGED_TERMS = 10
 
 
 class Schedule(Struct, frozen=True):
-    """None is the default. `initial` lists theta's fitted rows for each output in turn."""
+    """The user's settings for descent, with None for a default. `initial` lists theta for each output in turn."""
 
     learning_rate: float | None = None
     epochs: int | None = None
@@ -45,7 +45,7 @@ class EpochCost(NamedTuple):
 
 
 class Descent(Struct, frozen=True):
-    """With no rate given, `learning_rate` is one at which plain steps on this data are stable."""
+    """The result of a descent. With no rate given, `learning_rate` is one at which plain steps are stable."""
 
     theta: Matrix
     converged: bool
@@ -64,7 +64,7 @@ def descend(
     moments: CentralMoments | None,
     progress: Callable[[EpochCost], None] | None = None,
 ) -> Descent:
-    """A multinomial theta is given in the form that `fit_glm` gives it."""
+    """Minimise the objective by gradient descent. A multinomial theta has the form that `fit_glm` gives it."""
     surface = Surface(batches, scaling, family, penalty, moments)
     batch_size = min(schedule.batch_size or surface.rows, surface.rows)
     shuffler = np.random.default_rng(schedule.seed) if schedule.shuffle else None

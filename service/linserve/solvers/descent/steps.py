@@ -30,7 +30,10 @@ COMPILED_ROWS, COMPILED_CELLS = 20_000, 2**19
 
 
 class _Runs:
-    """`earlier[i, j]` is 1 where row j's step comes before row i's, and `step[i]` counts the steps before row i."""
+    """How an epoch's steps are grouped into runs.
+
+    `earlier[i, j]` is 1 where row j's step comes before row i's, and `step[i]` counts the steps before row i.
+    """
 
     def __init__(self, family: Family, batch_size: int, tolerance: float, alone: bool = False) -> None:
         self.steps = 1 if alone or batch_size >= LARGE_BATCH else RUN_ROWS // batch_size
@@ -53,7 +56,7 @@ class _Runs:
             yield rows, K
 
     def settle(self, K: Matrix | None, scores: Matrix, target: Matrix, gains: Matrix) -> Matrix:
-        """The u for these starting scores, where `gains` are rate * share."""
+        """Solve for a run's u, as the module defines it, from its starting scores. `gains` are rate * share."""
         if K is not None and self.family.is_quadratic:
             np.reciprocal(gains[:, 0], out=K.ravel()[:: len(K) + 1])
             solved: Vector = scipy.linalg.blas.dtrsv(K.T, (scores - target)[:, 0], trans=1)
@@ -98,7 +101,7 @@ class PlainSteps:
         return theta
 
     def _fading(self, theta: Matrix, piece: ScaledRows) -> Matrix:
-        """The L2 term shrinks the weights, but not the intercept, by one factor at every step."""
+        """The steps through a piece under an L2 term, which shrinks the weights but not the intercept at each step."""
         runs, gains, decay = self._runs, self._rate * piece.shares[:, None], self._decay[-1, 0]
         fading = runs.earlier * decay ** np.maximum(runs.step - runs.step.T - 1, 0)
         unfaded, powers, target = piece.Z[0, 0] * (runs.earlier - fading), decay**runs.step, self._rows.target(piece)
@@ -129,7 +132,10 @@ class CompiledSteps:
 
     @staticmethod
     def suits(surface: Surface, rate: float, batch_size: int) -> bool:
-        """That loop treats L1 and many classes in other ways, and clips residuals at 1e12 and decay at zero."""
+        """Whether scikit-learn's loop would take the same steps, and repay its import.
+
+        It treats L1 and many classes in other ways, and clips residuals at 1e12 and decay at zero.
+        """
         users = surface.users
         plain = surface.shape[1] == 1 and users.scaling.fixed_intercept is None and not users.l1.any()
         modest = surface.null_cost + surface.origin[0, 0] ** 2 < 1e16 and rate * users.l2[-1, 0] < 1
@@ -167,7 +173,10 @@ class CorrectedSteps:
         self._fall = min(1.0, LAST_RATE * unit / self.rate)
 
     def epoch(self, anchor: Matrix, gradient: Matrix, start: Matrix) -> Matrix:
-        """Under L1, weights keep the signs they have at `start`, which makes the penalty smooth."""
+        """The point after an epoch from `start`, given the whole `gradient` at `anchor`.
+
+        Under L1, weights keep the signs they have at `start`, which makes the penalty smooth.
+        """
         standard = self._surface.standard
         moving = (start != 0) | (standard.l1 == 0)
         drift = (gradient + standard.l2 * start + standard.l1 * np.sign(start)) * moving
@@ -199,7 +208,7 @@ class CorrectedSteps:
         return change
 
     def _runs_at(self, rate: float) -> _Runs:
-        """Once the rate is low, a run of steps is settled from the start, and its products are not needed."""
+        """The runs to use at this rate. At a low rate, steps barely affect each other and are taken as one batch."""
         steps = int(min((SETTLED - rate / self._safe_rate) / (rate * self._lipschitz), RUN_ROWS**2 / self._batch_size))
         # Without its products a run costs about a third as much, so it may be that much shorter.
         if steps <= max(self._runs.steps // 3, 1):

@@ -21,7 +21,7 @@ FEW_TERMS = 100
 
 
 class CentralMoments(NamedTuple):
-    """`matrix` is the weighted mean of z z' for z = [1, terms - centre, y - its centre], in the batches' units.
+    """Second moments. `matrix` is the weighted mean of z z' for z = [1, terms - centre, y - its centre].
 
     The centres are the means. With a fixed intercept they are the scaling's own, and that intercept.
     """
@@ -47,7 +47,7 @@ class Coordinates:
 
 
 class Surface:
-    """Points and gradients are in `standard` coordinates, where terms are centred and equally steep.
+    """The objective. Its points and gradients are in `standard` coordinates: terms are centred and equally steep.
 
     `moments` are None if they would be too large.
     """
@@ -145,7 +145,7 @@ class Surface:
 
     @property
     def condition_number(self) -> float:
-        """That of the Hessian in standard coordinates. It is taken as infinite unless the Hessian is a known matrix."""
+        """The Hessian's condition number in standard coordinates, or infinity unless the Hessian is a known matrix."""
         if self.needs_rows or (whitener := self._whitener) is None:
             return np.inf
         inverse = _greatest_eigenvalue(lambda vectors: whitener.T @ (whitener @ vectors), len(whitener))

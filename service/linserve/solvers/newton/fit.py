@@ -37,7 +37,7 @@ REFIT_TOLERANCE = 1e-6
 
 
 class GlmFit(Struct, frozen=True):
-    """`inverse_root @ inverse_root.T` is the inverse of the total expected information, ordered as `theta.ravel()`.
+    """A fitted GLM. `inverse_root @ inverse_root.T` inverts the total expected information of `theta.ravel()`.
 
     Its rows are zero for entries that are not fitted. It is None for a penalised, unconverged or very large fit.
     `family` has its fitted shape, if it has one. `solution` is kept if it is worth starting `refit_glm` from.
@@ -60,7 +60,7 @@ def fit_glm(
     start: Matrix | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> GlmFit:
-    """With no penalty, raises Separated when no finite fit exists. `progress` is given the count of steps."""
+    """Fit the model. With no penalty, raises Separated if no finite fit exists. `progress` gets the count of steps."""
     objective, constant, weight = make_objective(batches, scaling, family, penalty)
     sample = _sample(objective)
     beta = None if start is None else _against_first(objective, rescaled(start, scaling, objective.unscaled))

@@ -84,7 +84,10 @@ class DenseHessian:
 
     @property
     def _slack(self) -> float:
-        """Folds differ slightly in their penalties, and a large factor is worth sharing between them."""
+        """The share by which the ridge may change before a new factor is needed.
+
+        Folds differ slightly in their penalties, and a large factor is worth sharing between them.
+        """
         return 0.1 if len(self.matrix) > 200 else 0.0
 
 

@@ -32,7 +32,7 @@ def minimise(
     tolerance: float = TOLERANCE,
     progress: Callable[[int], None] | None = None,
 ) -> Solution:
-    """`hessian` is a guess at the Hessian.
+    """Minimise the objective from `start`. `hessian` is a guess at the Hessian there.
 
     Where separation is possible this ends on a Hessian of all rows at the answer, or raises Unbounded.
     """
@@ -117,7 +117,7 @@ def _advance(
     if length == 1:
         return moved
     if length < 0.05:
-        # A rare level that has overshot has next to no hessian, and its huge step holds back all the others.
+        # A rare level that has overshot has next to no curvature, and its huge step holds back all the others.
         other = _search(objective, point, newton_step(objective, point, hessian, 0.1, [], cautious=True), None)[1]
         moved = min(filter(None, (moved, other)), key=objective.value, default=None)
     if moved is None:

@@ -37,7 +37,7 @@ class Point(NamedTuple):
 
 
 class Objective(Struct, frozen=True, dict=True):
-    """`rows` is the count of rows, which only steers how the work is done.
+    """The cost of some batches plus a penalty. `rows` is their count of rows, which only steers the work.
 
     `mean` is the target's, when there is one output.
     """

@@ -25,7 +25,7 @@ PROBE_ROWS = 2_000
 
 
 class Reparametrisation(Struct, frozen=True):
-    """`objective` has the new columns. `back` turns its beta into the original's, and is None if they are the same."""
+    """An `objective` in new columns. `back` turns its beta into the original's, and is None if they are the same."""
 
     objective: Objective
     back: Matrix | None = None
@@ -38,7 +38,7 @@ class Reparametrisation(Struct, frozen=True):
 
 
 def are_nearly_dependent(objective: Objective, probe: Batch) -> bool:
-    """Whether the numeric columns are so on some of the probe's rows."""
+    """Whether the numeric columns are nearly dependent, judged on some of the probe's rows."""
     if skipped := len(probe.y) // max(PROBE_ROWS, 4 * probe.X.dense.shape[1]):
         probe = probe.take(slice(None, None, 1 + skipped))
     rows = _weighted_rows(objective.unscaled.centre[probe.X.places()[0]], int(objective.has_intercept), probe)

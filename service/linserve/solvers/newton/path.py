@@ -128,7 +128,7 @@ class GlmPath:
 
 
 def _moved(beta: Matrix, move: Matrix, penalty: Penalty) -> Matrix:
-    """Under L1, a weight that would change sign stops at zero."""
+    """Beta after a move. Under L1, a weight that would change sign stops at zero."""
     moved = beta + move
     if penalty.l1:
         moved[1:] *= moved[1:] * beta[1:] >= 0

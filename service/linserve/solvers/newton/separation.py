@@ -104,7 +104,7 @@ def dividing_columns(objective: Objective) -> Mask:
 
 
 def _margins(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> Matrix:
-    """One for each row, or with several outputs for each row and class. Against a row's own class it is 0."""
+    """A direction's margins: one a row, or with several outputs one a row and class, which is 0 for its own class."""
     moves = scores_of(batch.X, intercept, weights)
     if family.outputs == 1:
         side = family.recession(batch.y)[:, None]

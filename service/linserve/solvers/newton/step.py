@@ -44,7 +44,7 @@ def working_columns(objective: Objective, point: Point) -> Indices:
 def newton_step(
     objective: Objective, point: Point, hessian: Hessian, accuracy: float, history: list[Point], cautious: bool = False
 ) -> NewtonStep:
-    """`history` holds the points passed since the Hessian was formed, whose gradients bring it up to date.
+    """The step from a point. `history` holds the points since the Hessian was formed, which bring it up to date.
 
     A `cautious` step is damped so that no one weight, moving alone, changes a row's score by more than STRIDE.
     """

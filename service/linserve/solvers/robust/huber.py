@@ -41,7 +41,7 @@ class HuberFit(NamedTuple):
 def fit_huber(
     batches: Batches, whitening: Whitening, rows: int, weight: float, progress: Callable[[int], None]
 ) -> HuberFit:
-    """`weight` is the sum of the weights of the `rows`."""
+    """Huber's fit, from a least-squares start. `weight` is the sum of the weights of the `rows`."""
     products, gradient = total(
         batches, partial(_step_sums, whitening, whitening.line(np.zeros(whitening.width)), np.inf)
     )
@@ -95,7 +95,7 @@ def _scale(batches: Batches, whitening: Whitening, line: Hyperplane, rows: int, 
 
 
 def _hessian(whitening: Whitening, line: Hyperplane, cutoff: float, batch: Batch) -> tuple[Matrix]:
-    """The loss curves only in the rows that are within the cutoff."""
+    """The loss's Hessian, to which only the rows within the cutoff add."""
     weights = weights_of(batch) * (np.abs(line.residuals(batch)) <= cutoff)
     return (reduce(np.add, (gram(whitening.rows(batch.take(rows)), weights[rows]) for rows, _ in pieces(batch.X))),)
 

@@ -16,7 +16,7 @@ MOST_SORTED = 30_000
 
 
 def median_absolute_residual(batches: Batches, line: Hyperplane, rows: int, weight: float) -> float:
-    """Where exactly half of the `weight` lies on each side, it is the midpoint of the two values in the middle."""
+    """The weighted median. Where exactly half of the `weight` lies on each side, it is the middle values' midpoint."""
     prefix, unknown_bits, wanted, rounding = 0, 63, weight / 2, 1e-13 * weight
     while rows > MOST_SORTED and unknown_bits:
         bits = min(DIGIT_BITS, unknown_bits)

@@ -57,7 +57,7 @@ class Band(NamedTuple):
     added: NDArray[np.int64]
 
     def distances(self, batch: Batch) -> Vector:
-        """Signed, and positive above the line."""
+        """Each row's distance from the line, which is positive above it."""
         distances: Vector = _residuals(self.line, self.spread, batch)
         distances /= np.sqrt(1 + squared(batch.X).dot(self.leverage))
         return distances
@@ -78,7 +78,7 @@ def fit_quantile(
     progress: Callable[[int], None],
     near: Vector | None = None,
 ) -> QuantileFit:
-    """`sample` holds the `sample_share` of all the `rows`.
+    """The exact fit to every row. `sample` holds the `sample_share` of all the `rows`.
 
     `near` is the fit to nearly the same rows. It is closer than the sample's, so a narrower band will do.
     """
@@ -131,7 +131,7 @@ def _reduced(batches: Batches, whitening: Whitening, band: Band) -> tuple[Batch,
 
 
 def _perturbation(spread: float, batch: Batch) -> Vector:
-    """It depends only on the row's number, and is not linear in it, as an input may be."""
+    """A tiny change to each target that breaks ties. It is a function of the row's number, but not a linear one."""
     noise: Vector = PERTURBATION * spread * (np.sin(batch.row + 1.0) * 43758.5453 % 1 - 0.5)
     return noise
 

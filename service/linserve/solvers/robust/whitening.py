@@ -33,7 +33,7 @@ class Whitening(Struct, frozen=True):
 
     @staticmethod
     def of(sample: Batch, R: Matrix, centre: Vector, fixed_intercept: float | None) -> "Whitening":
-        """`R.T @ R` holds the mean products of X - centre over all the rows, of which `sample` is a part."""
+        """The coordinates for rows whose mean products of X - centre are `R.T @ R`. `sample` holds some of them."""
         X, first = sample.X, int(fixed_intercept is None)
         numeric, levels = X.places()
         factor = triangular(R[:, numeric])

@@ -13,7 +13,7 @@ MISSING_LEVEL = "(missing)"
 
 
 class Transform(Struct, frozen=True, gc=False, tag_field="function"):
-    """A subclass's tag is its stored name, and its fields are stored with it."""
+    """A function of one input. A subclass's tag is its stored name, and its fields are stored with it."""
 
     input: str
 
@@ -66,7 +66,7 @@ class Factor(Transform, frozen=True):
         raise NotImplementedError
 
     def formula(self, cell: Cell, fill: float | None) -> Expression:
-        """The same of a cell, with `fill` standing in for a gap."""
+        """f(x) of a cell for an export, with `fill` standing in for a gap."""
         return self.base_formula(
             cell.value if fill is None else cell.unless_missing(cell.value, fill).named(f"{self.input} filled")
         )
@@ -98,7 +98,7 @@ class Basis(Transform, frozen=True):
         raise NotImplementedError
 
     def position_of_one(self, x: float) -> float:
-        """The same for one cell that is not missing, in plain floats. It is not called unless it is overridden."""
+        """`position` for one cell that is not missing, in plain floats. It is not called unless it is overridden."""
         return x
 
     def position_formula(self, cell: Cell) -> Expression:

@@ -27,7 +27,7 @@ OVERFLOW = "The numbers in this fit overflow. Use units, and options, of a more 
 
 @np.errstate(all="ignore")
 def fit(problem: Problem) -> Fit:
-    """An overflow on the way is either mended by the solver or shows in its answer."""
+    """The fit by the plan's method. An overflow on the way is either mended by the solver or shows in its answer."""
     exact = METHODS[ALGORITHMS[problem.plan.algorithm].method]
     try:
         found = descent(problem, exact) if problem.plan.options.solver == "gradient" else exact(problem)

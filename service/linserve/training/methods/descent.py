@@ -17,7 +17,10 @@ from linserve.training.progress import Progress
 
 
 def descent(problem: Problem, exact: Callable[[Problem], Fit]) -> Fit:
-    """Unless a penalty is given, the exact fit comes first: it chooses alpha, and finds redundancy and separation."""
+    """The fit by gradient descent.
+
+    Unless a penalty is given, the exact fit comes first: it chooses alpha, and finds redundancy and separation.
+    """
     plan, options = problem.plan, problem.plan.options
     if isinstance(plan.alpha, float) and plan.alpha:
         base = Fit(np.zeros(0), np.zeros((0, 0)), notes=problem.constant_notes(), resolved={"alpha": plan.alpha})
@@ -79,7 +82,7 @@ def _initial(problem: Problem, columns: Columns, outputs: int) -> tuple[float, .
 
 
 def _moments(problem: Problem, columns: Columns) -> CentralMoments | None:
-    """None for wide data, where they outgrow the rows."""
+    """The second moments of the columns and the target, or None for wide data, where they outgrow the rows."""
     system = problem.matrix.system
     if len(columns) > problem.summary.rows:
         return None

@@ -38,7 +38,7 @@ def with_dispersion(problem: Problem, fit: Fit, batches: Batches, line: tuple[Ve
 
 
 def _pearson_sum(intercept: Vector, weights: Matrix, family: Family, batch: Batch) -> tuple[float]:
-    """(y - mean)^2 / variance equals gradient^2 / information under any link."""
+    """The sum of squared Pearson residuals. Under any link, (y - mean)^2 / variance is gradient^2 / information."""
     scores = batch_scores(batch, intercept, weights)
     gradient, information = family.loss_and_gradient(scores, batch.y)[1], family.information(scores, batch.y)
     squares = gradient * np.divide(gradient, information, out=np.zeros(gradient.shape), where=information > 0)

@@ -31,7 +31,7 @@ ROUNDING, UNMOVED = 1e-6, 1e-2
 
 
 def fit_with_empty_cells(extreme: ExtremeLevels, problem: Problem, method: Callable[[Problem], Fit]) -> Fit:
-    """A coefficient that has no limit gets a finite value, and no standard error.
+    """The fit at its limit. A coefficient that has no limit gets a finite value, and no standard error.
 
     Raises Separated if something besides the empty cells separates the classes.
     """
@@ -60,7 +60,7 @@ def _stacked(fit: Fit) -> Matrix:
 
 
 def _pseudo_observations(shares: Matrix, batch: Batch) -> tuple[NDArray[np.int64], Indices, Vector]:
-    """Their rows' numbers, their classes and their weights. Each cell's is spread over the rows of its level."""
+    """The pseudo-observations' row numbers, classes and weights. A cell's is spread over the rows of its level."""
     weights = batch.X.dot(shares)
     rows, classes = weights.nonzero()
     return batch.row[rows], classes, weights[rows, classes]

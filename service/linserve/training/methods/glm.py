@@ -119,7 +119,7 @@ def _penalised(problem: Problem) -> Fit:
 
 
 def _solved(problem: Problem, columns: Columns, scaling: Scaling, penalty: Penalty) -> tuple[TableBatches, GlmFit]:
-    """The trial fit starts from the stored one, which changes how soon it ends but not where."""
+    """The batches and their fit. A trial starts from the stored fit, which changes how soon it ends but not where."""
     warm, plan = problem.stored_fit and problem.stored_fit.warm_start, problem.plan
     if warm and np.array_equal(warm.slots, problem.matrix.slots[columns]):
         # Each fit fills gaps with its own means, so only without gaps are their batches the same.
@@ -166,7 +166,7 @@ def _alpha_path(problem: Problem, family: Family, batches: Batches, scaling: Sca
 
 
 def _unscaled(scaling: Scaling, columns: Columns, root: Matrix) -> InverseHessian:
-    """From the solver's, which is of the scaled coefficients."""
+    """The inverse Hessian in the batches' units, from the solver's root for the scaled coefficients."""
     by_term = root.reshape(1 + len(columns), root.size // (1 + len(columns)))
     intercept, weights = Scaling(scaling.centre, scaling.scale).unscale(by_term)
     stacked = np.concatenate([intercept[None], weights])

@@ -65,7 +65,7 @@ def _alpha_path(problem: Problem, quadratic: Quadratic, scale: Vector) -> AlphaP
 
 
 def _is_past_best(costs: Matrix) -> bool:
-    """The smallest alphas are by far the slowest, and by now they only overfit."""
+    """Whether the search can stop. The smallest alphas are by far the slowest, and past the best they only overfit."""
     curve = costs.mean(axis=0)
     return bool(curve[-STRETCH // 2 :].min() > 1.02 * curve.min() and best_of(costs) < len(curve) - STRETCH)
 

@@ -32,9 +32,8 @@ def gain_from_curves(model: Model) -> float | None:
         return None
     rows, scores = Rows(cells, sample.target, sample.weights, sample.row).where(is_known), sample.scores[is_known]
     with np.errstate(all="ignore"):
-        if not shows_lack_of_fit(
-            rows.cells, rows.weights_or_ones[:, None] * family.loss_and_gradient(scores, rows.y)[1]
-        ):
+        residuals = rows.weights_or_ones[:, None] * family.loss_and_gradient(scores, rows.y)[1]
+        if not shows_lack_of_fit(rows.cells, residuals):
             return None
     # Importing SciPy's sparse matrices and searching take longer than most fits.
     from linserve.training.methods.additive.trial import gain_in_a_trial

@@ -21,7 +21,7 @@ NEGLIGIBLE, UNFITTED = 1e-6, 0.005
 def effects_of(
     encoding: Encoding, parameters: Parameters, freedom: Mapping[Term, float], sample: Observations
 ) -> list[Effect]:
-    """For each term in `freedom`, the most important first."""
+    """The effect of each term in `freedom`, the most important first."""
     assert parameters.std_errors is not None
     spans = {term: span for term, span in zip(encoding.terms, encoding.spans, strict=True) if term in freedom}
     # Adding the same to every class's score changes nothing.
@@ -70,5 +70,5 @@ def _shape(term: Term, weights: Matrix, shares: Vector, tolerance: float) -> Sha
 
 
 def _variance(values: Columns, shares: Vector) -> float:
-    """The mean over the outputs."""
+    """The weighted variance of the values, averaged over the outputs."""
     return float(shares @ np.square(values - shares @ values).mean(axis=1))

@@ -97,7 +97,7 @@ class AdditiveFitter:
         return self._result(whole, stored_model, everything), self._result(part, trial, training)
 
     def _draw(self, counts: Counts, levels: Counts, leave_out: Split | None) -> _Drawn:
-        """From the rows that `counts` counts. `levels` decides which levels get an effect."""
+        """A sample of the rows that `counts` counts. `levels` decides which levels get an effect."""
         plan = self._plan
         rows, stands_for = draw(plan, self._table, self._mapper, counts, leave_out)
         observer = ObservationMaker.of(plan.inputs, plan.target.exposure, rows)
@@ -154,7 +154,7 @@ class AdditiveFitter:
         return AdditiveFit.of(plan, self._split, model, drawn.sample, counts, drawn.notes)
 
     def _outlier_notes(self, outliers: int) -> list[Note]:
-        """The note gives no value, since each would be one row's target."""
+        """A note on outlying targets. It gives no value, since each would be one row's target."""
         if not outliers:
             return []
         name = self._plan.target.name

@@ -17,7 +17,7 @@ FALSE_ALARMS = 0.3
 
 
 def shows_lack_of_fit(cells: Matrix, residuals: Matrix) -> bool:
-    """`residuals` has a column for each of the model's scores."""
+    """Whether the residuals show a pattern. They have a column for each of the model's scores."""
     rows, inputs = cells.shape
     ranks = np.array([np.sort(column).searchsorted(column) for column in cells.T]).T
     fine, coarse = (np.eye(bins)[ranks * bins // rows].reshape(rows, -1) for bins in (BINS_OF_ONE, BINS_OF_A_PAIR))

@@ -33,16 +33,16 @@ class ObservationMaker(Struct, frozen=True):
 
     @staticmethod
     def of(inputs: Sequence[Input], exposure: str | None, sample: Rows) -> "ObservationMaker":
-        """The sample's means stand in for gaps."""
+        """A maker in which the sample's means stand in for gaps."""
         numbers = ((c, cells) for c, cells in zip(inputs, sample.cells.T, strict=True) if c.type != "category")
         return ObservationMaker(
             Encoding(inputs, (), {c.name: _mean(cells) for c, cells in numbers if c.imputed}), exposure
         )
 
     def without_outliers(self, rows: Rows) -> "ObservationMaker":
-        """With fences and extremes from a sample's targets, unless its inputs account for those beyond them.
+        """This maker with fences around a sample's targets, unless the inputs account for the targets beyond them.
 
-        Then the extreme inputs are real too.
+        In that case the extreme inputs are taken to be real too.
         """
         low, high = fences(np.sort(rows.y), OUTLYING_TARGETS)
         is_outlier = (rows.y < low) | (rows.y > high)

@@ -35,7 +35,7 @@ from linserve.training.validation.split import Split
 
 
 class AdditiveFit(Struct, frozen=True, dict=True):
-    """`unpenalised` are the slots that have coefficients on the card."""
+    """A fitted model with curves. `unpenalised` are the slots that have coefficients on the card."""
 
     plan: Plan
     split: Split
@@ -147,7 +147,7 @@ def _parameters(plan: Plan, model: AdditiveModel, sample: Observations, counts: 
 
 
 def _average_rare_levels(weights: Matrix, shares: Vector, counts: Vector) -> None:
-    """A level with one row, or none, scores as a level that the model does not know."""
+    """Give a level with one row, or none, the average effect, which an unknown level gets too."""
     common = shares * (counts > 1)
     weights[counts <= 1] = common @ weights / (common.sum() or 1)
 

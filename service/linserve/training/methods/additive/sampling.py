@@ -24,7 +24,7 @@ MOST_ROWS, MOST_CELLS, FEWEST_ROWS = 40_000, 2_000_000, 4_000
 
 
 class Counts(NamedTuple):
-    """Of some rows: those in each slot of each input (see `level_slots`) and in each stratum, and weighted sums."""
+    """The counts of rows in each slot of each input (see `level_slots`) and in each stratum, and weighted sums."""
 
     levels: list[Vector]
     strata: Vector

@@ -17,7 +17,7 @@ from linserve.terms.transforms import Curve
 def with_straight_effects_extended(
     encoding: Encoding, parameters: Parameters, effects: Sequence[Effect], sample: Observations
 ) -> Parameters:
-    """Each such curve's outer knots move outward along its outer segments."""
+    """The parameters with each straight curve's outer knots moved outward along its outer segments."""
     assert parameters.std_errors is not None
     straight = {effect.term for effect in effects if effect.shape == "straight"}
     terms, weights, errors = list(parameters.terms), parameters.weights.copy(), parameters.std_errors.copy()
