@@ -4,13 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import numpy as np
-import polars as pl
 import pytest
 import scipy.linalg  # noqa: F401
 from threadpoolctl import ThreadpoolController
 
 import linserve
-from linserve.tables import limits
 
 
 def test_overlapping_trainings_give_blas_its_threads_back():
@@ -39,17 +37,12 @@ def test_overlapping_trainings_give_blas_its_threads_back():
 
 
 @pytest.mark.parametrize("noise", [1, 1e-6], ids=["cross-products", "summarised again by QR"])
-def test_converting_columns_and_solving_side_by_side_change_no_result(noise, monkeypatch, tmp_path):
+def test_solving_the_trial_beside_the_stored_fit_changes_no_result(noise, monkeypatch):
     rng = np.random.default_rng(0)
     a, b, c = rng.normal(size=(3, 400))
     columns = {"a": a, "b": a + noise * b, "city": rng.choice(["Lyon", "Nice"], 400), "y": a + c}
-    pl.DataFrame(columns).write_csv(tmp_path / "rows.csv")
     monkeypatch.setattr("linserve.training.fitting.SMALL", 0)
-    monkeypatch.setattr(limits, "MEMORY_BYTES", 8000)
-    monkeypatch.setattr(limits, "BLOCK_BYTES", 8000)
-    in_turn = linserve.train(tmp_path / "rows.csv", target="y").card
+    in_turn = linserve.train(columns, target="y").card
     monkeypatch.setattr("linserve.training.fitting.SIDE_BY_SIDE_WORK", 0)
-    monkeypatch.setattr("linserve.tables.convert.columns.THREADED_ROWS", 1)
-    at_once = linserve.train(tmp_path / "rows.csv", target="y").card
+    at_once = linserve.train(columns, target="y").card
     assert (at_once.coefficients, at_once.metrics) == (in_turn.coefficients, in_turn.metrics)
-    assert at_once.provenance.fingerprints == in_turn.provenance.fingerprints

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix
+from linserve.cpus import usable_cpus
 from linserve.errors import Invalid, quoted
 from linserve.options import Reading
 from linserve.tables import limits
@@ -21,11 +22,12 @@ from linserve.tables.infer.sentinels import check_no_sentinels
 from linserve.tables.infer.usable import judged
 from linserve.tables.plain_numbers import plain_numbers
 from linserve.tables.table import Expected, Place, Source, Table, type_given
-from linserve.tables.threads import map_on_threads, reading_threads
+from linserve.tables.threads import map_on_threads
 from linserve.tables.typed import TypedTable, fault_at, leading_cells
 
 # A stripe stays in the processor's cache for the pass. The fingerprint depends on its size.
 STRIPE_CELLS = 2**18
+THREADS = 4
 # Up to this size, copying X and y side by side costs less than measuring them apart.
 FEW_CELLS = 2**13
 
@@ -130,7 +132,7 @@ class _View(Struct, frozen=True, eq=False):
 def _each_measured(stripes: list[NDArray[Any]]) -> list[tuple[Extent, bytes]]:
     if len(stripes) == 1:
         return [_measured(stripes[0])]
-    return list(map_on_threads(_measured, stripes, reading_threads(), len(stripes)))
+    return list(map_on_threads(_measured, stripes, min(THREADS, usable_cpus()), len(stripes)))
 
 
 def _measured(stripe: NDArray[Any]) -> tuple[Extent, bytes]:

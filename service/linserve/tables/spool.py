@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from threading import Lock
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -28,20 +27,18 @@ Kept = NDArray[Any] | Spilled
 
 
 class Spool:
-    """Temporary storage for arrays, which threads may share. The file has no name, and goes when `stack` closes."""
+    """Temporary storage for arrays.
+
+    One thread keeps, and any number fetch. The file has no name, and goes when `stack` closes.
+    """
 
     def __init__(self, stack: ExitStack, budget: float) -> None:
         self._stack = stack
         self._room = budget
         self._slab = np.empty(0, np.uint8)
         self._file: IO[bytes] | None = None
-        self._lock = Lock()
 
     def keep(self, vector: NDArray[Any]) -> Kept:
-        with self._lock:
-            return self._kept(vector)
-
-    def _kept(self, vector: NDArray[Any]) -> Kept:
         self._room -= vector.nbytes
         if self._room >= 0:
             return vector if self._room == np.inf else self._in_slab(vector)

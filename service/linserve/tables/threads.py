@@ -5,17 +5,8 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from linserve.cpus import usable_cpus
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-MOST_READING_THREADS = 4
-
-
-def reading_threads() -> int:
-    """A pass that only reads memory gains nothing from more."""
-    return min(MOST_READING_THREADS, usable_cpus())
 
 
 def map_on_threads(

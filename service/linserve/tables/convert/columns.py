@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +20,7 @@ from linserve.tables.infer.categories import Levels
 from linserve.tables.infer.forms import ColumnForm
 from linserve.tables.infer.survey import KeptChunk
 from linserve.tables.spool import Kept, Spilled, Spool, fetch_into
-from linserve.tables.threads import map_on_threads, reading_threads
 from linserve.tables.typed import fault_at
-
-# Shorter pieces hold the GIL for most of their time, so threads would only wait for each other.
-THREADED_ROWS = 15_000
 
 
 class Rule(NamedTuple):
@@ -85,13 +80,10 @@ class ColumnConverter:
     def convert(self, chunks: Sequence[KeptChunk], spool: Spool) -> ConvertedPart:
         """The chunks lose their pieces as these become cells, so that the two are not held at once."""
         blocks = [KeptBlock(chunk.start, chunk.rows, {}) for chunk in chunks]
-        column, names = partial(self._column, chunks, blocks, spool), list(self.rules)
-        is_long = any(chunk.rows >= THREADED_ROWS for chunk in chunks)
-        outcomes = map_on_threads(column, names, reading_threads(), len(names)) if is_long else map(column, names)
-        return ConvertedPart(blocks, dict(zip(names, outcomes, strict=True)))
+        return ConvertedPart(blocks, {name: self._column(name, chunks, blocks, spool) for name in self.rules})
 
     def _column(
-        self, chunks: Sequence[KeptChunk], blocks: Sequence[KeptBlock], spool: Spool, name: str
+        self, name: str, chunks: Sequence[KeptChunk], blocks: Sequence[KeptBlock], spool: Spool
     ) -> ConvertedColumn | Invalid:
         (form, found, _), markers = self.rules[name], self.markers.of(name)
         digest, extents = xxhash.xxh3_128(), []
