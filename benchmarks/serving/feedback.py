@@ -41,12 +41,13 @@ def recording(run: Run) -> Iterator[Result]:
         server.ask(Request("/models/linear/records?limit=1"))
         for request, work in ((named, "with its id"), (plain, "given an id by the server")):
             side = -_cpu_seconds(server)[1]
-            pairs = [[_round(run, server, request, how) for how in ("PUT", "DELETE")] for _ in range(run.rounds + 2)]
+            pairs = [[_round(run, server, request, how) for how in ("PUT", "DELETE")] for _ in range(run.rounds * 3)]
             side += _cpu_seconds(server)[1]
             writing = side / sum(requests for (_, requests), _ in pairs)
-            on, off = (
-                median(seconds / requests for seconds, requests in rounds) for rounds in zip(*pairs, strict=True)
-            )
+            each = [[seconds / requests for seconds, requests in pair] for pair in pairs]
+            # Neighbouring rounds share the machine's speed, so their ratio varies less than either does.
+            off = median(without for _, without in each)
+            on = off * median(recorded / without for recorded, without in each)
             cost = 1 - off / (on + writing)
             notes = [f"a row takes {1e6 * (on - off):.1f} µs more in the worker, and {1e6 * writing:.1f} µs to write"]
             beside, target = f"{rate(off)} unrecorded", f"at most {MOST_COST:.0%}"
