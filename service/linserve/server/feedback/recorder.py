@@ -35,7 +35,7 @@ TICK = 0.1
 # Rows are written once they have waited this many seconds, or once they take this share of the buffer.
 WRITE_AFTER, WRITE_FROM = 2, 1 / 8
 # The seconds that a stopping worker goes on trying to write, and that a reader waits for the workers' rows.
-LAST_TRIES, READER_PATIENCE = 8, 5
+LAST_TRIES, READER_PATIENCE = 8, 10
 # What each row takes besides once it is unpacked, and what Python's text takes for each id that the server makes.
 ROW_BYTES, MADE_ID_BYTES = 112, 96
 # In shared memory: when a reader last asked for all rows, and then since when each worker has held some.
