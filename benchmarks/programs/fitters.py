@@ -6,7 +6,7 @@ Each fitter takes the data and its settings, and returns a function that scores 
 import json
 import sys
 import time
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial  # noqa: TID251 (the peers have no linserve)
 from pathlib import Path
 
 import numpy as np

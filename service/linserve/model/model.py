@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args, overload
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
-from linserve.caching import Deferrable
+from linserve.caching import Deferrable, cached_property
 from linserve.errors import Invalid, quoted, suggestion
 from linserve.model.card import Card
 from linserve.model.hashing import Hashes

@@ -1,12 +1,12 @@
 """Coefficients on one scale, so that a page with room for only a few can show those that matter."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
 from linserve.model import Card, Model
 from linserve.model.card import Coefficient, Label
 from linserve.model.parts import Sample

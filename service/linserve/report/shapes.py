@@ -1,13 +1,13 @@
 """The terms of a model with curves, as grids of effects that a table, a sentence or a plot can describe."""
 
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Vector
+from linserve.caching import cached_property
 from linserve.families.links import LOG
 from linserve.model import Card, Model
 from linserve.model.card import Effect

@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Iterable
-from functools import cached_property
 
+from linserve.caching import cached_property
 from linserve.errors import Invalid, quoted, suggestion
 
 

@@ -1,7 +1,6 @@
 """A linear function of a model's slots, computed from cells without ever building the slots."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import product
 from math import isfinite, nan, prod
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Indices, Mask, Matrix, Vector
+from linserve.caching import cached_property
 from linserve.model.scoring.one_row import RowScorer, one_output, several_outputs
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.transforms import Basis, IsMissing

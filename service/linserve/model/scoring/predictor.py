@@ -1,12 +1,12 @@
 """Cells in, figures out: scores, their split by input, and the spread of new observations around them."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
+from linserve.caching import cached_property
 from linserve.model.parts import Parameters
 from linserve.model.scoring.linear import LinearMap
 from linserve.terms.encoding import Encoding

@@ -4,10 +4,10 @@ import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Collection
-from functools import cached_property
 from time import monotonic
 from typing import NamedTuple
 
+from linserve.caching import cached_property
 from linserve.errors import Unavailable
 from linserve.model import Model
 from linserve.server import logs

@@ -1,11 +1,10 @@
 """An additive model as coefficients of its components, with their Gaussian (Laplace) posterior."""
 
-from functools import cached_property
-
 import numpy as np
 from msgspec import Struct
 
 from linserve.arrays import Indices, Matrix, Vector
+from linserve.caching import cached_property
 from linserve.solvers.additive.components import Component, spans_of
 from linserve.solvers.additive.likelihood import Likelihood
 from linserve.solvers.additive.observations import Observations

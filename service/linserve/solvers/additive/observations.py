@@ -1,7 +1,7 @@
 """Labelled rows, and the sparse design matrix of any term over them."""
 
 import math
-from functools import cached_property, reduce
+from functools import reduce
 from operator import iadd
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from linserve.arrays import Indices, Matrix, Vector
+from linserve.caching import cached_property
 from linserve.solvers.additive.knots import fences
 from linserve.terms.encoding import Corner, Encoding, Term, corners
 from linserve.terms.transforms import Basis

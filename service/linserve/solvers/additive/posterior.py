@@ -5,13 +5,14 @@ The evidence is the marginal likelihood. Its updates are MacKay's (1992), known 
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from linserve.arrays import Indices, Matrix, Vector
+from linserve.caching import cached_property
 from linserve.families import Family
 from linserve.solvers.additive.components import INTERCEPT, STEPS, UNPENALISED, Component, spans_of
 from linserve.solvers.additive.lbfgs import minimise

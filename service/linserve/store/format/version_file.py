@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
+from linserve.caching import cached_property
 from linserve.model import Card, Model
 from linserve.model.hashing import Hashes
 from linserve.model.parts import AppendState, RowHashes, Sample

@@ -7,7 +7,7 @@ import re
 import struct
 from collections.abc import Iterable
 from enum import Enum
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import starmap
 from operator import or_
 from typing import Any, Self
@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from linserve.arrays import Matrix
+from linserve.caching import cached_property
 from linserve.model import Model
 from linserve.model.reading.values import days
 from linserve.server.codecs.fast.json_arrays import numbers, objects
