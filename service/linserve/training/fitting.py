@@ -98,6 +98,7 @@ class Fitter:
         if max(summaries.buckets, default=0) < split.segments:
             stored, trial = self._stored(problem, summaries), None
         elif self._solves_side_by_side:
+            # The stored fit's matrix is made here, outside `fit`, which would silence its overflows.
             with ThreadPoolExecutor(1, "linserve-trial") as pool, np.errstate(all="ignore"):
                 begun = submit(pool, try_trial, problem.matrix)
                 stored, trial = self._stored(problem, summaries), begun.result()
