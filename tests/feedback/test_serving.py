@@ -285,3 +285,17 @@ def test_predictions_go_on_while_the_store_cannot_be_written_and_drops_are_count
         obstacle.unlink()
         eventually(lambda: server.metric("linserve_recorded_rows_total", status="written") == 200 - dropped)
     assert len(traffic.records()) == 200 - dropped
+
+
+@pytest.mark.slow
+def test_readers_do_not_wait_for_a_killed_worker_once_it_is_replaced(tmp_path):
+    trained(tmp_path)
+    linserve.Traffic("houses", tmp_path).record()
+    (tmp_path / "traffic/houses/records").touch()  # So that the worker keeps its row.
+    with Server(tmp_path) as server:
+        (shared,) = server.tmp.glob("*/recorder")
+        send(server, "/predict", {"instances": ROWS[:1]})
+        assert any(shared.read_bytes())
+        (worker,) = server.workers()
+        worker.kill()
+        eventually(lambda: not any(shared.read_bytes()))

@@ -24,7 +24,7 @@ from linserve.server.feedback.packing import pack_time, unpack, with_unseen
 from linserve.server.models.cache import LoadedModel
 from linserve.server.monitoring.metrics import ServerMetrics
 from linserve.server.processes.offload import offload
-from linserve.server.processes.run_folder import shared_memory
+from linserve.server.processes.run_folder import claim, shared_file, shared_memory
 from linserve.server.settings import Settings
 from linserve.store.recording import Recording
 from linserve.store.traffic import new_token
@@ -66,6 +66,7 @@ class Recorder:
         self._limit = settings.record_buffer_bytes
         self._run_dir = run_dir
         self._metrics = metrics
+        self._file = shared_file(run_dir / "recorder")
         self._shared = memoryview(shared_memory(run_dir / "recorder", 8 * (1 + WORKER_SLOTS))).cast("d")
         self._filling: dict[LoadedModel, Buffer] = {}
         self._full: list[Buffer] = []
@@ -75,7 +76,9 @@ class Recorder:
         self.start()
 
     def start(self) -> None:
-        self._slot = 1 + os.getpid() % WORKER_SLOTS
+        """Take a slot that no living worker has. Readers then stop waiting for a killed worker that had it."""
+        self._slot = next((slot for slot in range(1, WORKER_SLOTS) if claim(self._file, slot)), WORKER_SLOTS)
+        self._shared[self._slot] = self._oldest()
         self._id_prefix, self._requests = f"r{os.urandom(8).hex()}", itertools.count()
 
     def name_rows(
@@ -148,7 +151,7 @@ class Recorder:
     def wait_for_workers(self) -> None:
         """Have every worker write what it holds, so that a caller finds the rows that it has just sent."""
         asked = self._shared[ASKED] = monotonic()
-        # An older time was left by a worker that was killed, or that cannot reach the store.
+        # An older time was left by a worker that has not been replaced, or that cannot reach the store.
         oldest = asked - WRITE_AFTER - READER_PATIENCE
         while monotonic() < asked + READER_PATIENCE and any(oldest < since <= asked for since in self._shared[1:]):
             sleep(0.01)

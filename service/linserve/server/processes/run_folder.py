@@ -93,10 +93,10 @@ def locked(file: int) -> Iterator[None]:
             fcntl.lockf(file, fcntl.LOCK_UN)
 
 
-def claim(file: int) -> bool:
-    """Hold a shared file for as long as this process lives, unless another process holds it."""
+def claim(file: int, byte: int = 0) -> bool:
+    """Hold a byte of a shared file for as long as this process lives, unless another process holds it."""
     with suppress(BlockingIOError, PermissionError):
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
         return True
     return False
 
