@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 
 import numpy as np
 import polars as pl
@@ -210,11 +211,13 @@ def test_a_cluster_that_cannot_work_is_explained(tmp_path, monkeypatch):
         linserve.train("parts/*.csv", cluster=address, **LINEAR)
 
     monkeypatch.setattr(connection, "WAIT_SECONDS", 1)
+    before = set(threading.enumerate())
     with pytest.raises(Unavailable, match="No Dask scheduler answered"):
         train(f"tcp://127.0.0.1:{free_port()}")
     for address in ("", "127.0.0.1:port", "nonsense://127.0.0.1:1"):
         with pytest.raises(Invalid, match="must be like"):
             train(address)
+    assert not [thread for thread in set(threading.enumerate()) - before if thread.name == "IO loop"]
     with Cluster(tmp_path, workers=0) as empty:
         with pytest.raises(Unavailable, match="has no workers"):
             train(empty.address)

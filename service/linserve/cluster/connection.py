@@ -38,12 +38,27 @@ def connected(address: str) -> Iterator[Executor]:
             raise Unavailable(message, "cluster_unavailable") from None
 
 
+class _Client(Client):
+    """A client that closes at once if it cannot connect.
+
+    Dask leaves that to the garbage collector, which deadlocks if it runs while another client is starting its thread.
+    """
+
+    def start(self, **options: object) -> None:
+        try:
+            super().start(**options)  # type: ignore[no-untyped-call]
+        except BaseException:
+            self.close()
+            self._loop_runner.stop()  # After a time-out, close leaves this thread running.
+            raise
+
+
 def _client(address: str) -> Client:
     malformed = Invalid(f"cluster is {quoted(address)}, but it must be like tcp://scheduler:8786.", "invalid_option")
     if not isinstance(address, str) or not address:
         raise malformed
     try:
-        return Client(address, timeout=WAIT_SECONDS, set_as_default=False)
+        return _Client(address, timeout=WAIT_SECONDS, set_as_default=False)
     except (ValueError, TypeError):
         raise malformed from None
     except OSError:
