@@ -1,10 +1,12 @@
 """The gRPC port of a real server."""
 
+import os
 import signal
 import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import grpc
 import numpy as np
@@ -67,6 +69,16 @@ def test_typed_columns_get_the_answers_of_http(server, channel):
     assert list(outputs["predict"].contents.fp64_contents) == server.post("/predict", json=body).json()["predictions"]
     assert (reply.model_name, reply.model_version, reply.id) == ("towns", "1", "a1")
     assert (list(outputs["contributions"].shape), list(reply.raw_output_contents)) == ([2, 2], [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="SCHED_BATCH is Linux's")
+def test_grpcs_threads_yield_to_an_event_loop_that_is_scheduled_as_before(server):
+    def is_settled(worker):
+        with suppress(ProcessLookupError):  # A thread has ended since it was listed.
+            policies = {thread.id: os.sched_getscheduler(thread.id) for thread in worker.threads()}
+            return policies[worker.pid] == os.SCHED_OTHER and os.SCHED_BATCH in policies.values()
+
+    eventually(lambda: sum(map(is_settled, server.workers())) == 2)
 
 
 @pytest.mark.parametrize("datatype", sorted(codec.CONTENTS.keys() - {"BOOL", "BYTES"}))

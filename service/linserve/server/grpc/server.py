@@ -1,5 +1,9 @@
 """One worker's gRPC server, on its event loop. All listen on one port, and the kernel shares out connections."""
 
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import grpc
@@ -19,6 +23,27 @@ MOST_STREAMS = 128
 
 
 async def start(service: Service, address: str) -> Any:
+    with _batch_scheduling():
+        server = _server(service, address)
+        await server.start()
+    return server
+
+
+@contextmanager
+def _batch_scheduling() -> Iterator[None]:
+    """Threads that start within it inherit Linux's SCHED_BATCH, so they do not preempt the event loop when they wake.
+
+    gRPC's threads wake several times for each call, and on a busy core those switches cost a fifth of its time.
+    """
+    with ExitStack() as stack:
+        with suppress(OSError):  # A sandbox may refuse.
+            if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                stack.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
+
+
+def _server(service: Service, address: str) -> Any:
     settings = service.settings
     options = {
         "grpc.so_reuseport": 1,
@@ -36,7 +61,6 @@ async def start(service: Service, address: str) -> Any:
         server.add_secure_port(address, _credentials(service.certificate))
     else:
         server.add_insecure_port(address)
-    await server.start()
     return server
 
 
