@@ -93,7 +93,9 @@ class _Remainder:
             own, explained = self._own[candidate], self._explained[..., self._spans[candidate]]
             damping = 1 + 30 * self._posterior.rounding * np.eye(own.shape[1])
             curvatures, directions = np.linalg.eigh(own * damping - explained.mT @ explained)
-            self._spectra[candidate] = np.maximum(curvatures, 0), directions
+            # A negative eigenvalue shows the size of the rounding. Within that, the model already has the direction.
+            is_resolved = curvatures > -curvatures[:, :1]
+            self._spectra[candidate] = curvatures * is_resolved, directions * is_resolved[:, None]
         return self._spectra[candidate]
 
 
