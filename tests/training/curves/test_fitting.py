@@ -300,3 +300,22 @@ def test_a_lone_season_that_has_no_effect_is_flat():
     model = linserve.train(frame.assign(y=rng.normal(size=200)), target="y", features="season(day)")
     assert [effect.shape for effect in model.card.effects] == ["flat"]
     assert np.ptp(model.predict(frame)) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(2, 6))
+def test_pairs_that_fit_repeated_subjects_exactly_do_not_overflow(seed):
+    rng = np.random.default_rng(seed)
+    subjects, subject = rng.normal(size=(90, 4)), rng.integers(0, 90, 900)
+    X = np.column_stack([subjects[subject, :3], rng.normal(size=(900, 3)), rng.integers(0, 2, (90, 3))[subject]])
+    model = linserve.train(X=X, y=subjects[subject, 3], curves=True, test_size=0)
+    assert rmse(model.predict(X), subjects[subject, 3]) < 1e-4
+
+
+@pytest.mark.parametrize("algorithm", ["linear", "poisson"])
+def test_rows_that_carry_no_information_do_not_narrow_the_errors(algorithm):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1000, 20))).add_prefix("x")
+    options = {"features": ["curve(x0)", *frame.columns[1:]], "weights": "w", "algorithm": algorithm}
+    frame = frame.assign(y=rng.poisson(50, 1000), w=np.where(frame.index < 40, 1, 1e-9))
+    alone, padded = (train(rows, curves=False, test_size=0, **options) for rows in (frame[:40], frame))
+    assert padded.card.coefficients[-1].std_error == approx(alone.card.coefficients[-1].std_error, rel=0.1)

@@ -34,6 +34,8 @@ FEW_CLASSES = 3
 TOLERANCE, MOST_STEPS = 0.05, 12
 # From near the mode, so many of Newton's steps bring every standard score within this of it.
 NEWTON_STEPS, SETTLED_SCORE = 6, 0.01
+# The leverages are solved for by Newton's method, until their sum is this near.
+LEVERAGE_STEPS, LEVERAGE_TOLERANCE = 50, 0.01
 COMPARED_ROWS = 4000
 # Cross-products are summed over chunks of so many cells, or rows if more, so that the weighted copy stays in cache.
 CHUNK_CELLS, CHUNK_ROWS = 1 << 19, 2048
@@ -42,6 +44,21 @@ CHUNK_CELLS, CHUNK_ROWS = 1 << 19, 2048
 def affordable(columns: int, family: Family) -> int:
     """A limit on columns, lowered for many classes, since each class's Hessian costs their square."""
     return round(columns * math.sqrt(min(FEW_CLASSES / family.outputs, 1)))
+
+
+def _residual_curvature(curvature: Vector, freedom: float) -> np.floating:
+    """The sum of `curvature * (1 - leverage)` over the rows, where the leverages add up to `freedom`.
+
+    The odds of a row's leverage are taken to be proportional to its curvature, so that rows which a log link has put
+    near 0 do not pass for residual degrees of freedom.
+    """
+    ratio, remaining = 0.0, np.ones(len(curvature))
+    for _ in range(LEVERAGE_STEPS):
+        if (shortfall := freedom - (1 - remaining).sum()) < LEVERAGE_TOLERANCE:
+            break
+        ratio += shortfall / (curvature @ np.square(remaining))
+        remaining = 1 / (1 + ratio * curvature)
+    return np.float64(curvature @ remaining)
 
 
 class Extension(NamedTuple):
@@ -196,7 +213,7 @@ class Posterior:
     def table_dispersion(self) -> float:
         """The dispersion of the table from which the sample was drawn."""
         squares = np.square(self.derivatives.gradient).sum(axis=1) / self.sample.stands_for
-        return self._dispersion(float(squares.sum()), len(self.sample))
+        return self._dispersion(float(squares.sum()), self.derivatives.curvature.sum(axis=1))
 
     def _values(self, component: Component) -> Columns:
         # A numeric factor may lie far from 0, and must be centred before it is rounded.
@@ -245,16 +262,18 @@ class Posterior:
         if self.likelihood.family.has_classes and self._replicates is None:
             self.dispersion = 1 / self.likelihood.null_dispersion
         else:
-            rows = len(self.sample) if self._replicates is None else int(self._replicates.max()) + 1
-            self.dispersion = self._dispersion(float(self.squared_gradients().sum()), rows)
+            curvature = self.derivatives.curvature.sum(axis=1)
+            if self._replicates is not None:
+                curvature = np.bincount(self._replicates, curvature)
+            self.dispersion = self._dispersion(float(self.squared_gradients().sum()), curvature)
 
-    def _dispersion(self, squared_gradients: float, rows: int) -> float:
+    def _dispersion(self, squared_gradients: float, curvature: Vector) -> float:
         """The gradients' variance over that which their curvature implies. It holds for any meaning of the weights."""
         outputs, least = self.likelihood.family.outputs, LEAST_DISPERSION
         if self.likelihood.family.has_classes:
             least = min(1.0, float(self.sample.weights.min())) / self.likelihood.null_dispersion
-        residual_freedom = max(rows - self.model.degrees_of_freedom.sum() / outputs, 1)
-        return max(float(squared_gradients / self.derivatives.curvature.sum() * rows / residual_freedom), least)
+        freedom = min(float(self.model.degrees_of_freedom.sum()) / outputs, len(curvature) - 1)
+        return max(float(squared_gradients / _residual_curvature(curvature, freedom)), least)
 
     def _pooled(self, values: Matrix) -> Matrix:
         """For each row, the sum of its own values and its replicates'."""
