@@ -44,10 +44,10 @@ def publish(
             raise Invalid("from_feedback needs like, to name the model whose traffic it learns from.", "missing_option")
         if data is not None:
             raise Invalid("from_feedback trains on labelled traffic alone. Remove it, or the data.", "invalid_option")
-        from linserve.feedback.labelled import training_table
+        from linserve.feedback.labelled import training_table, with_spelling_of
 
         table, ids = training_table(store, earlier.card, options)
-        model = train(table, options, like=earlier, executor=LOCAL)
+        model = with_spelling_of(earlier.card, train(table, options, like=earlier, executor=LOCAL))
         model = replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids))
         return save(model, ids_from=earlier.card.name)
     if not options.append:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import polars as pl
+from msgspec.structs import replace
 
 from linserve.errors import Invalid, listed, quoted
 from linserve.feedback.records import inputs_of
 from linserve.feedback.traffic import Traffic
-from linserve.model import Card
+from linserve.model import Card, Model
 from linserve.model.hashing import Hashes, hash_texts
 from linserve.options import Options
 from linserve.options.declaration import NO_ORDER
@@ -59,6 +60,17 @@ def training_table(store: Store, like: Card, options: Options) -> tuple[pl.DataF
     is_unrecorded = order_by and fold(order_by) != NO_ORDER and not recorded.get(order_by)
     time_column = order_by if is_unrecorded else None
     return labelled_table(Traffic(like.name, store), inputs, like.target, options.feedback_days, time_column)
+
+
+def with_spelling_of(like: Card, model: Model) -> Model:
+    """Records hold values as they were read, so they do not show the units and date order in which callers write."""
+    card, earlier = model.card, {(column.name, column.type): column for column in like.inputs}
+    inputs = tuple(
+        replace(earlier.get((column.name, column.type), column), levels=column.levels, imputed=column.imputed)
+        for column in card.inputs
+    )
+    date_format = card.options.get("date_format") or like.options.get("date_format")
+    return model.with_card(inputs=inputs, options=card.options | {"date_format": date_format})
 
 
 def _nothing_labelled(name: str, days: float | None, lacking: Sequence[str]) -> Invalid:

@@ -1,0 +1,35 @@
+"""A version that learned from traffic reads a table as the version that served the traffic did."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+import linserve
+
+
+def short_date(value):
+    return f"{date(1940, 1, 1) + timedelta(200 * value):%d/%m/%y}"
+
+
+@pytest.mark.parametrize(
+    ("written", "options", "cell"),
+    [
+        ("{}%".format, {}, "25%"),
+        ("{} kg".format, {}, "25 kg"),
+        ("03:{:02}".format, {"time_format": "mm:ss"}, "03:25"),
+        (short_date, {"century_start": 1930}, "03/04/55"),
+    ],
+)
+def test_callers_write_their_values_as_before(tmp_path, written, options, cell):
+    values = np.random.default_rng(0).integers(1, 60, 200)
+    table = pl.DataFrame({"x": list(map(written, values.tolist())), "y": values + np.sin(np.arange(200))})
+    first = linserve.train(table, target="y", name="m", store=tmp_path, **options)
+    linserve.Traffic("m", tmp_path).feedback(table)
+
+    second = linserve.train(like="m", from_feedback=True, store=tmp_path)
+
+    request = pl.DataFrame({"x": [cell]})
+    assert second.card.inputs == first.card.inputs
+    assert second.predict(request) == pytest.approx(first.predict(request))
