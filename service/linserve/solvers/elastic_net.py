@@ -1,6 +1,5 @@
 """Ridge, lasso and the elastic net: one fit, or a path of fits over falling alphas."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from linserve.arrays import Matrix, Vector
 from linserve.solvers.active_set import QrQuadratic, Quadratic, minimise, path_segment, refine
+from linserve.solvers.convergence_warnings import ignoring_convergence
 from linserve.solvers.homotopy import homotopy
 from linserve.solvers.lapack import lapack
 from linserve.solvers.least_squares import MAX_INFLATION
@@ -178,15 +178,11 @@ def _descent_stretch(quadratic: Quadratic, l1_ratio: float, alphas: Vector, w: V
     They are close enough to compare alphas and to start `minimise`, which alone decides whether a fit converged.
     """
     from sklearn import config_context
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import enet_path
 
     A = np.asfortranarray(quadratic.A)
     gram = {"precompute": False} if quadratic.is_wide else {"precompute": quadratic.gram, "Xy": quadratic.Xty}
-    with (
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        config_context(skip_parameter_validation=True),
-    ):
+    with ignoring_convergence(), config_context(skip_parameter_validation=True):
         # scikit-learn divides the cost by the count of rows, which a summary's root has already done.
         found = enet_path(
             A, quadratic.b, l1_ratio=l1_ratio, alphas=alphas / len(A), coef_init=w, tol=1e-5, check_input=False, **gram
