@@ -16,7 +16,8 @@ from linserve.server.processes.run_folder import claim, shared_file
 from linserve.server.settings import Settings
 
 GRACE = 10
-# After the grace period, the time allowed for a last version and the last records to reach the store.
+# After the grace period, the time allowed for a last version and the last records to reach the store, and
+# for the last replies.
 WIND_DOWN = 5
 HEAD_START = 1
 RESTART_PAUSE = 0.5

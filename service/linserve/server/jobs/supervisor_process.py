@@ -4,8 +4,8 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from linserve.errors import LinserveError
@@ -21,6 +21,30 @@ from linserve.store import Store
 SWEEP_EVERY = 2
 REMOVE_OLD_EVERY = 3600
 LAST_RECORDS = 2
+LAST_REPLIES = 1
+
+
+class Replies:
+    """Counts the workers' requests that are being answered."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def in_flight(self) -> Iterator[None]:
+        with self._changed:
+            self._count += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._count -= 1
+                self._changed.notify_all()
+
+    def wait(self, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._count, seconds)
 
 
 def serve_jobs(settings: Settings, run_dir: Path, requests: socket.socket, grace: float) -> None:
@@ -31,11 +55,14 @@ def serve_jobs(settings: Settings, run_dir: Path, requests: socket.socket, grace
     signal.signal(signal.SIGTERM, lambda *_: _thread(queue.close, grace))
     signal.signal(signal.SIGHUP, lambda *_: _thread(queue.close, 0))
     heartbeat = _thread(queue.heartbeat.run)
-    _thread(_listen, requests, queue)
+    replies = Replies()
+    _thread(_listen, requests, queue, replies)
     _thread(_tidy, run_dir, queue, records, left_behind)
     queue.run()
     queue.heartbeat.close()
     heartbeat.join(LAST_RECORDS)
+    # The last job's caller may not have been told yet, and the process ends without waiting for its threads.
+    replies.wait(LAST_REPLIES)
 
 
 def _thread(function: Callable[..., None], *args: object) -> threading.Thread:
@@ -50,13 +77,13 @@ def _thread(function: Callable[..., None], *args: object) -> threading.Thread:
     return thread
 
 
-def _listen(requests: socket.socket, queue: Queue) -> None:
+def _listen(requests: socket.socket, queue: Queue, replies: Replies) -> None:
     while True:
-        _thread(_answer, accept_through(requests), queue)
+        _thread(_answer, accept_through(requests), queue, replies)
 
 
-def _answer(accepted: socket.socket, queue: Queue) -> None:
-    with suppress(*HUNG_UP), acknowledged(accepted) as channel:
+def _answer(accepted: socket.socket, queue: Queue, replies: Replies) -> None:
+    with replies.in_flight(), suppress(*HUNG_UP), acknowledged(accepted) as channel:
         method, args = channel.recv()
         channel.send(attempt(getattr(queue, method), *args))
 
