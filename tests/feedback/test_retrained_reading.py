@@ -13,6 +13,7 @@ def short_date(value):
     return f"{date(1940, 1, 1) + timedelta(200 * value):%d/%m/%y}"
 
 
+@pytest.mark.filterwarnings("ignore:.x. can be read two ways")
 @pytest.mark.parametrize(
     ("written", "options", "cell"),
     [

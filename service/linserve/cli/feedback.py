@@ -94,6 +94,7 @@ def performance_command(name: str, whole: bool, store: str, as_json: bool) -> No
         click.echo(f"{name} has no labelled traffic yet. See `linserve record -h` and `linserve feedback -h`.")
     if report.unmatched:
         click.echo(f"\n{report.unmatched:,} of {report.outcomes:,} outcomes have no record with their id.")
+        click.echo(f"A record takes a few seconds to arrive. `linserve records {name}` shows the newest ids.")
     if report.skipped:
         click.echo(f"\n{report.skipped:,} rows were left out, since their version cannot predict their outcome.")
     if report.trained_on:

@@ -1,8 +1,11 @@
 """Row ids. An id is text, so 7, 7.0 and "7" are one id, while "007" is another."""
 
 from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
 from numbers import Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -24,11 +27,20 @@ def id_text(value: object) -> str | None:
         text = value.strip()
     elif type(value) is int or (isinstance(value, Real) and not isinstance(value, bool) and np.isfinite(float(value))):
         text = spelled(value)
+    elif isinstance(value, Decimal) and value.is_finite():
+        text = str(int(value)) if value == int(value) else spelled(float(value))
+    elif isinstance(value, UUID):
+        text = str(value)
     else:
         return None
     if text.endswith(".0") and text.isascii() and text[:-2].removeprefix("-").isdigit():
         text = text[:-2]
     return text if 0 < len(text) <= LONGEST_ID and text.isprintable() else None
+
+
+def described_id(value: object) -> str:
+    """A value that is no id, as a message names it. A date would otherwise look like a text."""
+    return f"the date {value}" if isinstance(value, date) else described(value)
 
 
 def checked_ids(values: Any) -> list[str]:
@@ -37,7 +49,8 @@ def checked_ids(values: Any) -> list[str]:
     ids: list[Any] = list(map(id_text, values))
     if None in ids:
         row = ids.index(None)
-        raise Invalid(f"Row {row}: the id is {described(values[row])}, but it must be {ID_RULE}.", "invalid_ids", row)
+        message = f"Row {row}: the id is {described_id(values[row])}, but it must be {ID_RULE}."
+        raise Invalid(message, "invalid_ids", row)
     return ids
 
 

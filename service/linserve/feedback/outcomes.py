@@ -13,7 +13,7 @@ from linserve.arrays import Mask, Matrix, Vector
 from linserve.errors import Invalid, listed, quoted
 from linserve.feedback.archive import Archive, times_column
 from linserve.feedback.batches import AnsweredRows, VersionSummary
-from linserve.feedback.ids import ID_COLUMN, ID_RULE, checked_ids, id_text
+from linserve.feedback.ids import ID_COLUMN, ID_RULE, checked_ids, described_id, id_text
 from linserve.feedback.options import FeedbackOptions, Receipt
 from linserve.feedback.records import TRAINED_ON, records_of, values_of
 from linserve.model import Model
@@ -46,8 +46,8 @@ class OutcomeRows(NamedTuple):
     batch: AnsweredRows | None
 
 
-def table_of(model: Model, ids: Any, actuals: Any, instances: Any = None) -> Records:
-    """Arrays with an entry per row, as a table. `instances` are rows as /predict takes them."""
+def table_of(model: Model, ids: Any, actuals: Any, instances: Any, options: FeedbackOptions) -> Records:
+    """Arrays with an entry per row, as a table. `instances` are rows as /predict takes them, so they may hold ids."""
     given = {"actuals": actuals, "ids": ids, "instances": instances}
     arrays = {name: _as_list(name, value) for name, value in given.items() if value is not None}
     if "actuals" not in arrays or len(arrays) == 1:
@@ -59,6 +59,10 @@ def table_of(model: Model, ids: Any, actuals: Any, instances: Any = None) -> Rec
     columns: dict[str, Sequence[Any]] = {model.card.target: arrays["actuals"]}
     if instances is not None:
         columns |= zip(model.reader.names, zip(*model.reader.ordered(arrays["instances"]), strict=True), strict=False)
+        id_column = (options.id_column or _default_id_column(model)) if ids is None else None
+        for name in filter(None, (id_column, options.time_column)):
+            if Names(columns).get(name) is None and (found := _values_in(arrays["instances"], name)):
+                columns[name] = found
     if ids is not None:
         columns[_default_id_column(model)] = checked_ids(arrays["ids"])
     return Records({name: list(values) for name, values in columns.items()})
@@ -94,7 +98,7 @@ class OutcomeTable:
         self._columns = {names.require(column.name, ""): (at, column) for at, column in enumerate(columns)}
         if self._time and self._columns[self._time][1].type != "date":
             raise Invalid(f"time_column is {quoted(self._time)}, which the model does not read as dates.", "not_a_date")
-        self._reader = InputReader(source, columns, average=True, labelled=True)
+        self._reader = InputReader(source, columns, average=True, target=actual)
         self._fingerprint = self._hash_of_values() if self._id is None else ""
         self._accepted = sum(len(rows.ids) for rows in self._rows(0))
         if not self._accepted:
@@ -107,6 +111,7 @@ class OutcomeTable:
         if self._is_labelled:
             archive.write_summary(VersionSummary.of(self._model))
             is_trained = self._training_rows(archive.store.with_training_rows(self._model))
+        hashes, repeated = [], []
         for time, rows in enumerate(self._rows(first), first):
             ids = pl.Series(rows.ids, dtype=pl.String)
             is_last, own = ids.is_last_distinct(), pl.Series(is_trained[start : (start := start + len(ids))])
@@ -116,11 +121,26 @@ class OutcomeTable:
                 archive.write(RECORDS, records.filter(is_last), rows.batch.summary.version)
             columns = {"id": ids, ACTUAL: rows.actual, "received": times_column(np.full(len(ids), time))}
             archive.write(OUTCOMES, pl.DataFrame(columns).filter(is_last))
-        notes = [*self._reader.notes, *self._reader.warnings]
+            hashes.append(ids.hash())
+            repeated += ids.filter(~is_last).head(1).to_list()
+        replaced = self._accepted - pl.concat(hashes).n_unique()
+        notes = self._notes(archive, int(is_trained.sum()), replaced, repeated)
+        return Receipt(card.name, self._accepted, card.version if self._is_labelled else None, notes)
+
+    def _notes(self, archive: Archive, trained: int, replaced: int, repeated: Sequence[str]) -> list[Note]:
+        """`replaced` rows have an id that a later row has too, and `repeated` are some of those ids."""
+        card, notes = self._model.card, [*self._reader.notes, *self._reader.warnings]
         if blank := self._reader.rows - self._accepted:
             message = f"{blank:,} of {self._reader.rows:,} rows have no outcome, and were left out."
             notes.append(Note("rows_without_outcome", message, self._actual.name))
-        if trained := int(is_trained.sum()):
+        if replaced:
+            example = f", such as {quoted(repeated[0])}" if repeated else ""
+            message = (
+                f"{replaced:,} of {self._accepted:,} rows do not count, because a later row has the same id{example}. "
+                "If they are different cases, give each an id of its own."
+            )
+            notes.append(Note("repeated_ids", message, self._id))
+        if trained:
             message = (
                 f"{trained:,} of {self._accepted:,} rows are, or may be, among those that {card.reference} was trained "
                 "on. They are stored, but left out of its live error."
@@ -132,7 +152,7 @@ class OutcomeTable:
                 f"Run `linserve record {card.name}`, or send the rows with their inputs."
             )
             notes.append(Note("not_recorded", message))
-        return Receipt(card.name, self._accepted, card.version if self._is_labelled else None, notes)
+        return notes
 
     def _training_rows(self, model: Model) -> Mask:
         """Which of the labelled rows the version was trained on. Only the whole table can tell that from chance."""
@@ -182,7 +202,8 @@ class OutcomeTable:
         ids: list[Any] = list(map(id_text, values))
         if None in ids:
             value = values[index := ids.index(None)]
-            problem = f"{quoted(self._id)} is {'missing' if value is None else described(value)}. An id is {ID_RULE}."
+            arrived = "missing" if value is None else described_id(value)
+            problem = f"{quoted(self._id)} is {arrived}. An id is {ID_RULE}."
             if value is None and start + kept[index] + 1 == self._reader.rows:
                 problem += " If this last row holds totals, remove it."
             raise fault_at(block.positions.place(kept[index]), problem, "invalid_ids", self._id)
@@ -242,6 +263,14 @@ def _id_column(model: Model, names: Names, options: FeedbackOptions, lacking: Se
         f"or send labelled rows with every input: it lacks {listed(lacking)}."
     )
     raise Invalid(message, "missing_column", column=default)
+
+
+def _values_in(rows: Sequence[Any], name: str) -> list[Any] | None:
+    """A column of the rows that are objects, or None if no row has it."""
+    keys = {key for row in rows if isinstance(row, Mapping) for key in row}
+    if not (spellings := [key for key in keys if fold(str(key)) == fold(name)]):
+        return None
+    return [next((row[key] for key in spellings if isinstance(row, Mapping) and key in row), None) for row in rows]
 
 
 def _as_list(name: str, values: Any) -> list[Any]:

@@ -72,7 +72,7 @@ class Traffic:
         parsed = parse_fields(FeedbackOptions, options)
         model = self.store.load(self._reference, training_data=False)
         if data is None:
-            data = table_of(model, ids, actuals, instances)
+            data = table_of(model, ids, actuals, instances, parsed)
         elif not (ids is None and actuals is None and instances is None):
             raise Invalid("Give either a table, or ids and actuals.", "invalid_data")
         with open_outcomes(model, data, parsed) as table:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from linserve.arrays import Matrix, Vector
 from linserve.errors import Invalid, LinserveError, listed, quoted, suggestion
 from linserve.tables.convert.markers import STANDARD
 from linserve.tables.convert.pieces import REFUSED, complaint, figures, is_nested, levels, text_at
+from linserve.tables.convert.units import PERCENT
 from linserve.tables.formats.parts import ColumnRequest, Piece, Positions, columns_of
 from linserve.tables.formats.values import series_of_values
 from linserve.tables.infer.forms import form_warnings
@@ -45,7 +47,8 @@ class InputReader:
     """Surveys the whole table when made, so that a column is read one way throughout.
 
     With `average`, an unknown level becomes UNSEEN and is listed in `warnings`. With `faulty_rows`, a row of the
-    wrong length is a fault of its block, and not of the table. A `labelled` table loses its totals, as in training.
+    wrong length is a fault of its block, and not of the table. A table with a `target` among its `inputs` loses its
+    totals, as in training. A card has no unit for its target, so that column may have any.
     """
 
     def __init__(
@@ -55,24 +58,31 @@ class InputReader:
         average: bool,
         faulty_rows: bool = False,
         *,
-        labelled: bool = False,
+        target: str | None = None,
     ) -> None:
         self._source, self._inputs, self._average = source, inputs, average
         # A row of bare separators is padding, unless the model can score it.
         empty_rows = bool(inputs) and all(column.imputed for column in inputs)
         names = [column.name for column in inputs]
         self._wanted = ColumnRequest(
-            names, predicting=True, keeps_totals=not labelled, empty_rows=empty_rows, faulty_rows=faulty_rows
+            names, predicting=True, keeps_totals=target is None, empty_rows=empty_rows, faulty_rows=faulty_rows
         )
-        types = {column.name: column for column in inputs}
+        types = {c.name: c.type if c.name == target and c.type == "number" else c for c in inputs}
         self._survey, self._forms = source.surveyed(self._wanted, types)
+        knows_percent = source.reading.percent or source.reading.usual_percent
+        if target is not None and self._forms[target].unit == PERCENT and not knows_percent:
+            # Training saw no percentage, so 25% could be 25 or 0.25. Without the unit, such a cell is refused.
+            self._forms[target] = replace(self._forms[target], unit=None)
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
         self._unseen: dict[str, dict[str, None]] = {}
         self.names = source.all_names
         self.rows = self._survey.rows
         skipped = {note.code: note for note in reversed(self._survey.notes) if _skips_rows(note)}
         self.notes = [note for note in self._survey.notes if note.code not in skipped]
-        self._warnings = [*skipped.values(), *(note for c in inputs for note in form_warnings(c, self._forms[c.name]))]
+        self._warnings = list(skipped.values())
+        for column in inputs:
+            form = self._forms[column.name]
+            self._warnings += form_warnings(replace(column, unit=form.unit) if column.name == target else column, form)
 
     @property
     def warnings(self) -> list[Note]:
