@@ -19,9 +19,14 @@ from linserve.terms.names import Names, fold
 
 
 def labelled_table(
-    traffic: Traffic, inputs: Sequence[str], target: str, days: float | None, time_column: str | None = None
+    traffic: Traffic,
+    inputs: Sequence[str],
+    target: str,
+    days: float | None,
+    time_column: str | None = None,
+    sort_by: str | None = None,
 ) -> tuple[pl.DataFrame, Hashes]:
-    """The inputs and the target of each id, oldest first, and the ids' hashes.
+    """The inputs and the target of each id, oldest first or by the input `sort_by`, and the ids' hashes.
 
     The records of a version that lacked one of the inputs are left out, since its absence there is no gap.
     """
@@ -40,7 +45,8 @@ def labelled_table(
             frames.append(block.select("id", "time").with_columns(numbered))
     if not frames:
         raise _nothing_labelled(traffic.name, days, lacking)
-    rows = pl.concat(frames, how="vertical_relaxed").sort("time", "id")
+    first = [] if sort_by is None else [str(inputs.index(sort_by))]
+    rows = pl.concat(frames, how="vertical_relaxed").sort(*first, "time", "id")
     table = rows.drop("id", "time").with_columns(pl.col(pl.String).replace(UNSEEN_LEVEL, None))
     table.columns = [*inputs, target]
     if time_column:
@@ -59,7 +65,9 @@ def training_table(store: Store, like: Card, options: Options) -> tuple[pl.DataF
     order_by = options.order_by
     is_unrecorded = order_by and fold(order_by) != NO_ORDER and not recorded.get(order_by)
     time_column = order_by if is_unrecorded else None
-    return labelled_table(Traffic(like.name, store), inputs, like.target, options.feedback_days, time_column)
+    # Only a table that is sorted by a date is tested on its latest rows by default, and traffic comes in any order.
+    sort_by = None if order_by else Names(inputs).get(like.options.get("order_by") or "")
+    return labelled_table(Traffic(like.name, store), inputs, like.target, options.feedback_days, time_column, sort_by)
 
 
 def with_spelling_of(like: Card, model: Model) -> Model:

@@ -1,4 +1,4 @@
-"""A version that learned from traffic reads a table as the version that served the traffic did."""
+"""A version that learned from traffic reads tables, and is tested, as the version that served the traffic was."""
 
 from datetime import date, timedelta
 
@@ -34,3 +34,18 @@ def test_callers_write_their_values_as_before(tmp_path, written, options, cell):
     request = pl.DataFrame({"x": [cell]})
     assert second.card.inputs == first.card.inputs
     assert second.predict(request) == pytest.approx(first.predict(request))
+
+
+@pytest.mark.parametrize("ids", [None, np.random.default_rng(0).permutation(200)])
+def test_a_series_is_still_tested_on_its_latest_days(tmp_path, ids):
+    days = np.arange(400)
+    table = pl.DataFrame({"day": np.datetime64("2023-01-01") + days, "y": days + 30 * np.sin(days / 9)})
+    linserve.train(table[:200], target="y", name="m", store=tmp_path)
+    later = table[200:]
+    linserve.Traffic("m", tmp_path).feedback(later if ids is None else later.with_columns(id=ids))
+
+    from_traffic = linserve.train(like="m@1", from_feedback=True, store=tmp_path)
+
+    from_table = linserve.train(later, like="m@1", store=tmp_path)
+    assert from_traffic.card.options["order_by"] == "day"
+    assert from_traffic.card.metrics.test["rmse"] == pytest.approx(from_table.card.metrics.test["rmse"])
