@@ -49,3 +49,14 @@ def test_a_series_is_still_tested_on_its_latest_days(tmp_path, ids):
     from_table = linserve.train(later, like="m@1", store=tmp_path)
     assert from_traffic.card.options["order_by"] == "day"
     assert from_traffic.card.metrics.test["rmse"] == pytest.approx(from_table.card.metrics.test["rmse"])
+
+
+def test_a_table_without_a_header_is_still_read(tmp_path):
+    (file := tmp_path / "rows.csv").write_text("".join(f"{x},{2 * x + x % 3}\n" for x in range(60)))
+    first = linserve.train(file, header="none", target="column_2", name="m", store=tmp_path / "store")
+    traffic = linserve.Traffic("m", tmp_path / "store")
+    traffic.feedback(file)
+
+    second = linserve.train(like="m", from_feedback=True, store=traffic.store)
+
+    assert second.predict(file) == pytest.approx(first.predict(file))

@@ -14,6 +14,7 @@ from linserve.options import Options
 from linserve.options.declaration import NO_ORDER
 from linserve.store import Store
 from linserve.store.traffic import DAY, now
+from linserve.tables.read_options import USUAL
 from linserve.terms.levels import UNSEEN_LEVEL
 from linserve.terms.names import Names, fold
 
@@ -71,14 +72,14 @@ def training_table(store: Store, like: Card, options: Options) -> tuple[pl.DataF
 
 
 def with_spelling_of(like: Card, model: Model) -> Model:
-    """Records hold values as they were read, so they do not show the units and date order in which callers write."""
+    """Records hold values as they were read, so they show neither callers' units nor the layout of their tables."""
     card, earlier = model.card, {(column.name, column.type): column for column in like.inputs}
     inputs = tuple(
         replace(earlier.get((column.name, column.type), column), levels=column.levels, imputed=column.imputed)
         for column in card.inputs
     )
-    date_format = card.options.get("date_format") or like.options.get("date_format")
-    return model.with_card(inputs=inputs, options=card.options | {"date_format": date_format})
+    usual = {name: card.options.get(name) or like.options.get(name) for name in USUAL}
+    return model.with_card(inputs=inputs, options=card.options | usual)
 
 
 def _nothing_labelled(name: str, days: float | None, lacking: Sequence[str]) -> Invalid:

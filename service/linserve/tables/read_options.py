@@ -34,6 +34,10 @@ class InheritedReading(Reading, frozen=True, kw_only=True):
     marks_dates: bool = True
 
 
+# The options of a card that become the `usual_` fields.
+USUAL = ("decimal", "date_format", "percent", "header", "totals")
+
+
 def inherited_reading(trained: Mapping[str, Any], given: Reading = UNSET) -> InheritedReading:
     """`given`, plus the markers and usual forms in a card's options.
 
