@@ -40,13 +40,16 @@ def fit_with_empty_cells(extreme: ExtremeLevels, problem: Problem, method: Calla
     parts = level_batches(problem, extreme.slots).stream(partial(_pseudo_observations, shares))
     row, y, weights = map(np.concatenate, zip(*parts, strict=True))
     weights *= NEGLIGIBLE * problem.matrix.system.total
-    limit, heavier = (method(_augmented(problem, row, y, times * weights)) for times in (1, 3))
+    limit = method(_augmented(problem, row, y, weights))
+    if not limit.converged:
+        raise Separated([])
+    heavier = method(_augmented(problem, row, y, 3 * weights))
 
     contrasts = np.eye(shares.shape[1])[classes] - (classes == 0)[:, None]
     # For each cell, the change in the intercepts and weights that raises its score alone by 1.
     moves = _indicators(problem, extreme.slots).T[levels, :, None] * contrasts[:, None, :]
     change = _stacked(heavier) - _stacked(limit)
-    if not limit.converged or _beyond(moves, change, problem) > UNMOVED:
+    if _beyond(moves, change, problem) > UNMOVED:
         raise Separated([])
     moved = _stacked(limit) + np.tensordot(_rises(extreme, problem, limit, levels, classes), moves, 1)
     note = _note(problem, extreme.slots[levels], classes)
