@@ -1,16 +1,16 @@
 """The same Open Inference request gets the same outputs from MLServer and from linserve's import of its model."""
 
 import json
-import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 import requests
 
 from tests.support.environments import environment
+from tests.support.minio import free_port
 from tests.support.server import Server, eventually
 
 pytestmark = pytest.mark.external
@@ -25,8 +25,7 @@ def mlserver(tables, folder):
     subprocess.run(
         [tools / "python", HERE / "fit_for_mlserver.py"], input=json.dumps(tables).encode(), cwd=folder, check=True
     )
-    with ExitStack() as stack:
-        http, grpc = (stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2))
+    http, grpc = free_port(), free_port()
     settings = {
         "host": "127.0.0.1",
         "http_port": http,

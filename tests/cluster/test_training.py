@@ -210,14 +210,21 @@ def test_a_cluster_that_cannot_work_is_explained(tmp_path, monkeypatch):
     def train(address):
         linserve.train("parts/*.csv", cluster=address, **LINEAR)
 
-    monkeypatch.setattr(connection, "WAIT_SECONDS", 1)
-    before = set(threading.enumerate())
-    with pytest.raises(Unavailable, match="No Dask scheduler answered"):
-        train(f"tcp://127.0.0.1:{free_port()}")
+    def impatient_once_connected(address):
+        client = connect(address)
+        monkeypatch.setattr(connection, "WAIT_SECONDS", 1)
+        return client
+
+    before, connect = set(threading.enumerate()), connection._client
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "WAIT_SECONDS", 1)
+        with pytest.raises(Unavailable, match="No Dask scheduler answered"):
+            train(f"tcp://127.0.0.1:{free_port()}")
     for address in ("", "127.0.0.1:port", "nonsense://127.0.0.1:1"):
         with pytest.raises(Invalid, match="must be like"):
             train(address)
     assert not [thread for thread in set(threading.enumerate()) - before if thread.name == "IO loop"]
+    monkeypatch.setattr(connection, "_client", impatient_once_connected)
     with Cluster(tmp_path, workers=0) as empty:
         with pytest.raises(Unavailable, match="has no workers"):
             train(empty.address)
@@ -226,8 +233,7 @@ def test_a_cluster_that_cannot_work_is_explained(tmp_path, monkeypatch):
             train(empty.address)
 
 
-def test_a_lost_scheduler_is_explained(tmp_path, monkeypatch):
-    monkeypatch.setattr(connection, "WAIT_SECONDS", 2)
+def test_a_lost_scheduler_is_explained(tmp_path):
     with Cluster(tmp_path, workers=1) as cluster:
         progress, _ = at("summarising", lambda: cluster.kill(cluster.scheduler))
         with pytest.raises(Unavailable, match="Lost the cluster"):

@@ -117,10 +117,13 @@ def test_it_shares_a_canary_and_recorded_traffic(old):
     store.start_canary("traffic", 2, 1)
     setting = traffic.record(keep_days=7)
     assert_serves(old, store.load("traffic@2"))
-    request = {"model": "traffic", "instances": ASKED, "ids": list("abcdefgh")}
-    eventually(lambda: old.post("/predict", json=request).json()["version"] == 2)
-    traffic.feedback(ids=request["ids"], actuals=[200] * 8)
-    report = old.get("/models/traffic/performance").json()
+    request, ids = {"model": "traffic", "instances": ASKED}, list("abcdefgh")
+    # The server may hear of the canary before the recording. It gives rows ids only once it records them.
+    eventually(lambda: "ids" in (reply := old.post("/predict", json=request).json()) and reply["version"] == 2)
+    assert old.post("/predict", json=request | {"ids": ids}).json()["version"] == 2
+    traffic.feedback(ids=ids, actuals=[200] * 8)
+    # On a slow machine it answers before its writer has started, or with a report that took long to measure.
+    report = eventually(lambda: len((found := old.get("/models/traffic/performance").json())["versions"]) > 1 and found)
     assert {each["version"]: each["rows"] for each in report["versions"]} == {1: 199, 2: 8}
     assert report["versions"][1]["metrics"]["rmse"] == approx(traffic.measure().versions[1].metrics["rmse"])
     assert old.put("/models/traffic/aliases/live", json={"version": 2}).ok

@@ -19,7 +19,7 @@ def test_a_challenger_is_trained_compared_and_tried(page, server):
     expect(page.locator("#outcome")).to_have_text("Version 2 was trained on 200 rows, and is not live.")
 
     page.get_by_role("button", name="Compare", exact=True).click()
-    expect(page.locator("#verdict")).to_contain_text("tried@2 is better, by rmse on 40 rows.", timeout=30_000)
+    expect(page.locator("#verdict")).to_contain_text("tried@2 is better, by rmse on 40 rows.")
     page.locator("#compare-file").set_input_files(table("sales.csv", sales(2)))
     page.get_by_role("button", name="Compare", exact=True).click()
     expect(page.locator("#verdict")).to_contain_text("tried@1 is better, by rmse on 60 rows.")
