@@ -25,7 +25,6 @@ BROKEN_WORDS = """() => {
   }
   return broken;
 }"""
-rng = np.random.default_rng(0)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +50,7 @@ def read(text):
 
 
 def test_on_a_phone_no_word_breaks_and_nothing_overflows(browser):
+    rng = np.random.default_rng(0)
     kinds = rng.choice(["One_and_Half_Story_Unfinished_All_Ages", "Duplex", "Northridge_Heights"], 90)
     table = {"neighbourhood_classification": kinds, "the_same_classification_again": kinds}
     table |= {"YearsWithTheCurrentSupervisor": rng.normal(size=90), "y": rng.choice(["Unsatisfactory", "b", "c"], 90)}
@@ -62,12 +62,15 @@ def test_on_a_phone_no_word_breaks_and_nothing_overflows(browser):
 
 
 def test_the_console_writes_a_figure_as_the_report_does(call):
-    values = [0, 1234567.8, 999.96, 0.5, *(rng.normal(size=500) * 10.0 ** rng.integers(-20, 20, 500)).tolist()]
+    rng = np.random.default_rng(0)
+    values = [0, 1234567.8, 999.96, 0.5, 9.997e-5]
+    values += (rng.normal(size=500) * 10.0 ** rng.integers(-20, 20, 500)).tolist()
     calls = [[value, digits] for value in values for digits in (2, 4, 6)]
     assert call("figure", calls) == [figure(*arguments) for arguments in calls]
 
 
 def test_contributions_add_up_as_shown_and_an_interval_has_two_ends(call):
+    rng = np.random.default_rng(0)
     answers = []
     for scale in 10.0 ** rng.choice([-30, -6, -2, 0, 0, 2, 5, 9, 30], 1000):
         baseline, half = scale * rng.normal() * 10 ** rng.uniform(0, 6), scale * 10 ** rng.uniform(-4, 1)

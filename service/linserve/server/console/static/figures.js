@@ -9,7 +9,7 @@ export function figure(value, digits = 4) {
   if (!Number.isFinite(value)) return "–";
   const size = Math.abs(value);
   if (size >= 10 ** (digits - 1) && size < 1e12) return written(value, { maximumFractionDigits: 0 });
-  const isExtreme = size >= Math.max(1e12, 10 ** digits) || (size > 0 && size < 1e-4);
+  const isExtreme = size >= Math.max(1e12, 10 ** digits) || (size > 0 && Number(size.toPrecision(digits)) < 1e-4);
   return written(value, { maximumSignificantDigits: digits, notation: isExtreme ? "scientific" : "standard" });
 }
 
