@@ -101,7 +101,8 @@ def test_every_listed_estimator_imports(name):
     kind = getattr(lm, name, None) or getattr(svm, name)
     options = {"SGDClassifier": {"loss": "log_loss"}, "TheilSenRegressor": {"max_subpopulation": 50}}.get(name, {})
     y = {"logistic": Y > 4, "poisson": abs(Y), "gamma": abs(Y)}.get(ALGORITHMS[name], Y)
-    original = kind(**options).fit(X, y)
+    seed = {"random_state": 0} if "random_state" in kind().get_params() else {}
+    original = kind(**options, **seed).fit(X, y)
     assert_allclose(from_sklearn(original).predict(X), original.predict(X), rtol=1e-12)
 
 

@@ -90,6 +90,7 @@ def test_two_classes_stand_beside_three():
 
 
 def test_a_long_comparison_keeps_the_largest_effects():
+    rng = np.random.default_rng(1)
     X = rng.normal(size=(300, 120))
     title, rows = coefficients(linserve.train(X=X, y=X[:, 20:].sum(axis=1)))
     assert "of 121" in title

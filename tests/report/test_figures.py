@@ -47,6 +47,7 @@ def test_a_classifier_speaks_of_odds():
 
 
 def test_effects_are_estimates_times_deviations_whatever_the_units():
+    rng = np.random.default_rng(1)
     y = A + 3 * B + 2 * C * (CITY == "Nice") + rng.normal(size=200)
     features = ["a", "b", "c*city"]
     for unit in (1, 1e6):
@@ -59,12 +60,14 @@ def test_effects_are_estimates_times_deviations_whatever_the_units():
 
 
 def test_the_area_under_the_curve_is_scikit_learn_s_even_with_ties():
+    rng = np.random.default_rng(1)
     is_positive = rng.normal(size=200) + A / 3 > 2
     false, true = roc_curve(A.round(), is_positive)
     assert np.trapezoid(true, false) == approx(roc_auc_score(is_positive, A.round()))
 
 
 def test_calibration_reaches_the_confident_rows_of_a_rare_class():
+    rng = np.random.default_rng(1)
     stated = np.append(rng.uniform(0, 0.05, 2000), rng.uniform(0.85, 0.95, 4 * FEWEST_IN_GROUP))
     mean, share = calibration_curve(stated, rng.random(len(stated)) < stated)
     assert mean[-1] == approx(0.9, abs=0.02)

@@ -30,6 +30,7 @@ NOISE = rng.normal(size=120)
 
 @cache
 def awkward_report():
+    rng = np.random.default_rng(1)
     table = {
         HOSTILE: X,
         "$ per $m^2_": Z,
@@ -125,6 +126,7 @@ def test_sampled_rows_that_the_fit_dropped_are_left_out():
 
 
 def test_the_effects_plot_tells_long_terms_apart():
+    rng = np.random.default_rng(1)
     columns = {f"customer_satisfaction_survey_of_spring_question_{n}_mean_score_over_all_visits": n for n in range(15)}
     table = dict(zip(columns, rng.normal(size=(15, 120)), strict=True)) | {"y": NOISE}
     svg = make_report(linserve.train(table, target="y"), show_rows=False).files["coefficients.svg"]

@@ -129,4 +129,5 @@ def test_a_code_among_such_dates_is_refused_until_it_is_listed(file):
 
 
 def test_amounts_of_eight_digits_are_numbers():
-    assert read({"x": RANDOM.integers(19_000_000, 21_000_000, 40), "y": Y}).columns["x"].type == "number"
+    amounts = np.random.default_rng(0).integers(19_000_000, 21_000_000, 40)
+    assert read({"x": amounts, "y": Y}).columns["x"].type == "number"
