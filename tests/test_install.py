@@ -25,10 +25,12 @@ def git_url(folder):
 
 @pytest.mark.external
 @pytest.mark.parametrize("origin", [wheel, git_url])
-def test_an_installed_copy_trains_and_serves(origin, tmp_path):
+def test_an_installed_copy_trains_and_serves(origin, tmp_path, monkeypatch):
+    # Compiling each module at its first import is much quicker than compiling all that is installed.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     venv.create(tmp_path / "env", symlinks=True)
     python = tmp_path / "env/bin/python"
-    pins = ["--constraint", ROOT / "requirements/constraints.txt", "--compile-bytecode"]
+    pins = ["--constraint", ROOT / "requirements/constraints.txt"]
     subprocess.run([*UV, "pip", "install", "--python", python, *pins, origin(tmp_path)], check=True)
     (tmp_path / "t.csv").write_text("x,y\n1,3\n2,5\n4,9\n")
     subprocess.run([python.with_name("linserve"), "train", "t.csv", "--target=y"], check=True, cwd=tmp_path)
