@@ -1,5 +1,6 @@
 """A worksheet of an xlsx or xls file."""
 
+import logging
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -55,6 +56,7 @@ def visible_sheets(content: Content, is_xls: bool) -> list[str]:
 class SheetPart:
     def __init__(self, content: Content, reading: Reading, is_xls: bool) -> None:
         self.label = content.label
+        logging.getLogger("fastexcel.types.dtype").addFilter(_is_news)
         with _parsing(self.label, is_xls):
             file = XlsFile(content) if is_xls else XlsxFile(content)
             self._book = fastexcel.read_excel(file.data)
@@ -166,6 +168,11 @@ class SheetPart:
             spelled = [unmistakable(repr(x)) for x in exact.gather(rows)]
             body = body.with_columns(series.scatter(rows, spelled) if spelled else series)
         return body
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """fastexcel warns that it reads a column of blanks and markers such as NA as text, which is what is wanted."""
+    return not record.getMessage().startswith("Could not determine dtype")
 
 
 @contextmanager
