@@ -35,6 +35,8 @@ from linserve.training.design.faults import RowFault
 from linserve.training.design.target import Target
 
 ACTUAL = "actual"
+# The square of a larger one, summed over rows, would overflow in the live error and in a retrain.
+LARGEST_OUTCOME = 1e150
 
 
 class OutcomeRows(NamedTuple):
@@ -182,6 +184,10 @@ class OutcomeTable:
             kept = np.flatnonzero(~np.isnan(actual))
             for row in np.intersect1d(np.array(block.faulty, int), kept)[:1]:
                 raise block.fault(int(row))
+            for row in np.flatnonzero(np.abs(actual) > LARGEST_OUTCOME)[:1]:
+                problem = f"{quoted(self._actual.name)} is {actual[row]:g}, which is too large to square and sum."
+                problem += " Fix the cell, or leave it blank."
+                raise fault_at(block.positions.place(row), problem, "overflow", self._actual.name)
             if len(kept):
                 try:
                     y = self._target.encode(actual[kept], kept)

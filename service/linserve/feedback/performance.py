@@ -1,6 +1,7 @@
 """Live error: each version's metrics on its labelled traffic, overall and by day. The metrics are its family's."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -45,13 +46,20 @@ RECENT_DAYS, ENOUGH_ROWS, FEWEST_ROWS = 7, 100, 30
 Z = 2.326
 # A promised loss counts as at least this share of a constant prediction's, so that rounding never looks like decay.
 EXACT_FIT = 1e-12
+# For the second bound, a row's loss counts as at most this many times the promised.
+LOSS_CAP = 100
 
 
 class ErrorSums(NamedTuple):
-    """Sums over some rows of one version and day. `errors` and `covered` are NaN where they do not exist."""
+    """Sums over some rows of one version and day. `errors` and `covered` are NaN where they do not exist.
+
+    `capped` sums each row's ratio of loss to promised loss, up to LOSS_CAP.
+    """
 
     totals: Totals
     squared_losses: float
+    capped: float
+    squared_capped: float
     constant_losses: float
     errors: float
     covered: float
@@ -141,9 +149,13 @@ class VersionMeasurer:
     def _sums(self, scores: Any, y: Vector, covered: Vector) -> ErrorSums:
         family, baseline = self._family, np.broadcast_to(self._summary.baseline, scores.shape)
         errors = family.mean(scores) - family.observed(y)
+        losses, promised = family.loss(scores, y), finite(self._summary.promised.get("cost"))
+        capped = np.fmin(losses / promised, LOSS_CAP) if promised else np.zeros(len(y))
         return ErrorSums(
             family.totals(scores, y, np.ones(len(y)), baseline, self._stride),
-            float(np.square(family.loss(scores, y)).sum()),
+            float(np.square(losses).sum()),
+            float(capped.sum()),
+            float(np.square(capped).sum()),
             float(family.loss(baseline, y).sum()),
             # The errors of several outputs, such as the probabilities of three classes, have no common sign.
             float(errors.sum()) if errors.shape[1] == 1 else math.nan,
@@ -167,7 +179,7 @@ class VersionMeasurer:
         return metrics | {name: total / _rows(sums) for name, total in extra.items() if not math.isnan(total)}
 
     def _recent(self) -> RecentLoss | None:
-        """The bound treats the ratio's logarithm as normal, and the card's losses as varying like the live ones."""
+        """One wild outcome widens the bound until it hides any decay, so the capped losses give a second bound."""
         sums: list[ErrorSums] = []
         days = sorted(self.days, reverse=True)
         total = sum(map(_rows, self.days.values()))
@@ -181,13 +193,26 @@ class VersionMeasurer:
             return None
         loss = sum(each.totals.loss for each in sums) / rows
         floor = EXACT_FIT * sum(each.constant_losses for each in sums) / rows
-        if not (promised := max(promised, floor)) or not math.isfinite(ratio := loss / promised):
+        if not (promised := max(promised, floor)):
             return None
-        squares = sum(each.squared_losses for each in sums) / rows
-        # Losses are never negative, so their squared coefficient of variation is under the count of rows.
-        variation = min(max(squares / loss / loss - 1, 0), rows) if loss else 0
-        low = ratio * math.exp(-Z * math.sqrt(variation * (1 / rows + 1 / self._summary.promised_rows)))
+        if math.isfinite(ratio := loss / promised):
+            low = ratio * self._margin(loss, sum(each.squared_losses for each in sums) / rows, rows)
+        else:
+            ratio = low = sys.float_info.max
+        capped = sum(each.capped for each in sums) / rows
+        capped *= self._margin(capped, sum(each.squared_capped for each in sums) / rows, rows)
+        # The capped losses know nothing of the floor, so their bound may pass the ratio of an exact fit.
+        low = max(low, min(capped, ratio))
         return RecentLoss(_date(first), rows, ratio, low, low > CLEARLY_WORSE)
+
+    def _margin(self, mean: float, mean_square: float, rows: int) -> float:
+        """A ratio's lower bound, as a share of it, from the moments of the live losses.
+
+        It treats the ratio's logarithm as normal, and the card's losses as varying like the live ones.
+        """
+        # Losses are never negative, so their squared coefficient of variation is under the count of rows.
+        variation = min(max(mean_square / mean / mean - 1, 0), rows) if mean else 0
+        return math.exp(-Z * math.sqrt(variation * (1 / rows + 1 / self._summary.promised_rows)))
 
 
 def encoded_outcomes(target: Target, actual: pl.Series) -> Vector:
