@@ -1,7 +1,6 @@
 """Train a model and store it: what `linserve train` and `POST /train` both do."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,11 +43,9 @@ def publish(
             raise Invalid("from_feedback needs like, to name the model whose traffic it learns from.", "missing_option")
         if data is not None:
             raise Invalid("from_feedback trains on labelled traffic alone. Remove it, or the data.", "invalid_option")
-        from linserve.feedback.labelled import training_table, with_spelling_of
+        from linserve.feedback.retraining import train_on_traffic
 
-        table, ids = training_table(store, earlier.card, options)
-        model = with_spelling_of(earlier.card, train(table, options, like=earlier, executor=LOCAL))
-        model = replace(model, row_hashes=model.row_hashes and replace(model.row_hashes, ids=ids))
+        model = train_on_traffic(store, earlier.card, options, partial(train, like=earlier, executor=LOCAL))
         return save(model, ids_from=earlier.card.name)
     if not options.append:
         return save(train(data, options, like=earlier))

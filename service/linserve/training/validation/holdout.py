@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from linserve.arrays import Matrix
-from linserve.errors import Invalid
+from linserve.errors import Invalid, quoted
 from linserve.model.card import Metrics
 from linserve.model.methods_used import Holdout
 from linserve.options import Reading
@@ -57,7 +57,7 @@ def on_held_out_rows(fits: Fits, table: Table, mapper: Mapper) -> Measurement:
     if not split.test_size:
         return Measurement()
     if trial is None or isinstance(trial, Invalid):
-        why = f"the rows that are not held out cannot be fitted. {trial}" if trial else "no row was held out."
+        why = f"the rows that are not held out cannot be fitted. {trial}" if trial else _why_none(fits.stored)
         return Measurement(notes=[Note("not_measured", f"There are no test metrics, because {why}")])
     measured = Measurer(trial.plan.reader(table), trial.predictor, split, trial.constant).over(table, mapper)
     if not measured.rows:
@@ -93,6 +93,12 @@ def holdout_of(plan: Plan, split: Split, table: Table) -> Holdout:
         elif not math.isnan(start):
             since = float(column.levels[int(start)]) if column.levels else float(start)
     return Holdout(split.scheme, options.group_by, options.order_by, since)
+
+
+def _why_none(stored: Fitted) -> str:
+    if (order_by := stored.plan.options.order_by) and stored.split.tested_from == math.inf:
+        return f"every row has the same {quoted(order_by)}, so none is later. To test other rows, set order_by to none."
+    return "no row was held out."
 
 
 def _large_errors(fits: Fits) -> list[float] | None:
