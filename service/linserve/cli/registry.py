@@ -82,7 +82,8 @@ def promote_command(ref: str, alias: str, share: float | None, store: str, as_js
 def rollback_command(name: str, from_version: int | None, store: str, as_json: bool) -> None:
     """Go back to the version of NAME that was live before.
 
-    Later versions are then held back until you promote one.
+    Later versions are then held back until you promote one. A canary ends too; to end only that, run
+    `linserve promote NAME --share 0`.
     """
     _print_move(_open(store).rollback(name, from_version), "live", as_json)
 
