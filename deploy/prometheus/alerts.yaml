@@ -65,6 +65,13 @@ groups:
         annotations:
           summary: "Version {{ $labels.version }} of {{ $labels.model }} has at least {{ $value | humanize }} times the loss that its card promised."
 
+      - alert: LinserveEarlierLiveError
+        expr: max by (namespace, job, model) (linserve_earlier_loss_ratio_lower_bound) > 1.25
+        labels:
+          severity: warning
+        annotations:
+          summary: "The last two measured versions of {{ $labels.model }} had at least {{ $value | humanize }} times the promised loss, and the live one awaits its outcomes."
+
       - alert: LinserveRecordsDropped
         expr: sum by (namespace, job, model) (increase(linserve_recorded_rows_total{status="dropped"}[15m])) > 0
         labels:

@@ -30,6 +30,7 @@ def cron_job(**statuses):
 ONE, OTHER = 'up{job="linserve", instance="a"}', 'up{job="linserve", instance="b"}'
 DRIFT = 'linserve_feature_drift{model="houses", feature="area"}'
 LOSS_RATIO = 'linserve_live_loss_ratio_lower_bound{model="houses", version="3"}'
+EARLIER_RATIO = 'linserve_earlier_loss_ratio_lower_bound{model="houses"}'
 DROPPED, WRITTEN = (f'linserve_recorded_rows_total{{model="houses", status="{s}"}}' for s in ("dropped", "written"))
 SYNC_AGE = "linserve_store_sync_age_seconds"
 LOAD_FAILURES = 'linserve_model_load_failures_total{model="houses"}'
@@ -44,6 +45,7 @@ FIRING = {
     "LinserveSlow": [latencies("/predict", 20)],
     "LinserveDrift": [{DRIFT: "0x25 0.4x34"}],
     "LinserveLiveError": [{LOSS_RATIO: "0.9x55 1.3x4"}],
+    "LinserveEarlierLiveError": [{EARLIER_RATIO: "0.9x55 1.3x4"}],
     "LinserveRecordsDropped": [{DROPPED: "0x50 40x9"}],
     "LinserveStoreStale": [{SYNC_AGE: "0x54 60+60x5"}],
     "LinserveModelNotLoading": [{LOAD_FAILURES: "0x45 1+1x14"}],
@@ -64,6 +66,7 @@ QUIET = {
     "LinserveSlow": [latencies("/predict", 5) | latencies("/train", 1000)],
     "LinserveDrift": [{DRIFT: "0.2x60"}, {DRIFT: "0x45 0.9x14"}],
     "LinserveLiveError": [{LOSS_RATIO: "1.2x60"}, {LOSS_RATIO: "3x50 stale"}],
+    "LinserveEarlierLiveError": [{EARLIER_RATIO: "1.2x60"}, {EARLIER_RATIO: "3x50 stale"}],
     "LinserveRecordsDropped": [{DROPPED: "0x10 40x49", WRITTEN: "0+500x60"}],
     "LinserveStoreStale": [{SYNC_AGE: "0.4x60"}, {SYNC_AGE: "0x59 90"}],
     "LinserveModelNotLoading": [{LOAD_FAILURES: "0x55 2x4"}],
@@ -104,8 +107,9 @@ def test_the_cluster_gets_the_same_rules():
     assert copied == RULES, "Run deploy/kubernetes/production/copy-alerts.sh."
 
 
-def test_the_alert_and_the_report_agree_on_what_is_clearly_worse():
-    assert RULES["groups"][0]["rules"][ALERTS.index("LinserveLiveError")]["expr"].endswith(f"> {CLEARLY_WORSE}")
+@pytest.mark.parametrize("alert", ["LinserveLiveError", "LinserveEarlierLiveError"])
+def test_the_alert_and_the_report_agree_on_what_is_clearly_worse(alert):
+    assert RULES["groups"][0]["rules"][ALERTS.index(alert)]["expr"].endswith(f"> {CLEARLY_WORSE}")
 
 
 def test_each_alert_is_in_the_manual():

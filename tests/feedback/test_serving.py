@@ -186,6 +186,27 @@ def test_outcomes_in_every_form_reach_the_api_and_prometheus(server, name):
 
 
 @pytest.mark.slow
+def test_versions_that_were_replaced_before_their_outcomes_came_are_still_judged(server):
+    store, name = linserve.Store(server.store), next(NAMES)
+    for promote in ("always", "always", "always", "never", "always"):
+        store.save(server.houses, name, promote=promote)
+    assert server.put(f"/models/{name}/recording", headers=ADMIN).ok
+
+    def bound_after(version, shift):
+        traffic = linserve.Traffic(f"{name}@{version}", store)
+        traffic.feedback(sales(200, seed=version, shift=shift)["area", "city", "price"])
+        assert server.get(f"/models/{name}/performance", headers=READER).ok
+        eventually(lambda: server.metric("linserve_labelled_rows", model=name, version=str(version)))
+        return server.metric("linserve_earlier_loss_ratio_lower_bound", model=name)
+
+    assert bound_after(1, shift=0) is None
+    assert bound_after(2, shift=30) < 1
+    assert bound_after(4, shift=30) < 1, "It was never live."
+    assert bound_after(3, shift=30) > 2
+    assert bound_after(5, shift=0) is None
+
+
+@pytest.mark.slow
 def test_only_an_admin_sees_the_error_of_a_single_row(server, name):
     server.post("/feedback", json={"model": name, "instances": ROWS[:1], "actuals": [1]}, headers=ADMIN)
     for headers in (ADMIN, READER):

@@ -14,6 +14,8 @@ from linserve.store import State
 
 # Beside those that have an alias and the canary, this many of a model's newest measured versions have series.
 NEWEST_VERSIONS = 3
+# One bad version that has been replaced needs no action. So many in a row show that retraining does not help.
+VERSIONS_IN_A_ROW = 2
 
 
 def feedback_series(
@@ -28,6 +30,7 @@ def feedback_series(
     rows = gauge("labelled_rows", "The version's records that have an outcome.", "version")
     ratio = gauge("live_loss_ratio", "The live version's recent loss over the loss that its card promised.", "version")
     low = gauge("live_loss_ratio_lower_bound", "The lower 99% bound of that ratio.", "version")
+    earlier = gauge("earlier_loss_ratio_lower_bound", "Until the live version has a bound, that of those before it.")
     unmatched = gauge("unmatched_outcomes", "Outcomes whose id has no record.")
     recordings = ((state, state.recording) for state in states.values() if state.recording)
     for state, recording in islice(recordings, most_models):
@@ -37,6 +40,8 @@ def feedback_series(
         if figures is None or figures.generation != recording.generation:
             continue
         unmatched.add_metric((state.name,), figures.unmatched)
+        if (bound := _earlier_bound(state, figures)) is not None:
+            earlier.add_metric((state.name,), bound)
         in_use = {*state.aliases.values(), state.canary and state.canary.version}
         for age, version in enumerate(reversed(figures.versions)):
             if age >= NEWEST_VERSIONS and version.version not in in_use:
@@ -49,4 +54,13 @@ def feedback_series(
             if version.recent and version.version == state.live:
                 ratio.add_metric(labels, version.recent.ratio)
                 low.add_metric(labels, version.recent.low)
-    yield from (recorded, live, promised, rows, ratio, low, unmatched)
+    yield from (recorded, live, promised, rows, ratio, low, earlier, unmatched)
+
+
+def _earlier_bound(state: State, figures: LiveErrorFigures) -> float | None:
+    """While the live version awaits its outcomes, the least bound of the latest measured versions that it followed."""
+    bounds = {each.version: each.recent.low for each in figures.versions if each.recent}
+    if state.live is None or state.live in bounds:
+        return None
+    earlier = [low for version, low in bounds.items() if version < state.live and version not in state.waiting]
+    return min(earlier[-VERSIONS_IN_A_ROW:]) if len(earlier) >= VERSIONS_IN_A_ROW else None
