@@ -44,6 +44,16 @@ def test_a_percentage_is_refused_if_training_saw_none(traffic):
         traffic.feedback(ids=["a"], actuals=["25%"])
 
 
+def test_an_inputs_percentages_do_not_decide_the_scale_of_an_outcome(tmp_path):
+    table = pl.DataFrame({"x": [f"{row % 7}%" for row in range(50)], "y": np.linspace(0.1, 0.6, 50)})
+    linserve.train(table, target="y", name="m", store=tmp_path)
+    traffic = linserve.Traffic("m", tmp_path)
+    with pytest.raises(Invalid, match="set percent to points"):
+        traffic.feedback(instances=[["3%"]], actuals=["25%"])
+    traffic.feedback(instances=[["3%"]], actuals=["25%"], percent="fraction")
+    assert traffic.labelled().select("input_x", "actual").rows() == [(3, 0.25)]
+
+
 @pytest.mark.parametrize(("column", "options"), [("id", {}), ("ID", {}), ("order", {"id_column": "order"})])
 def test_instances_that_hold_their_ids_label_their_records_once(traffic, model, column, options):
     table = sales(5, seed=1).with_row_index(column)

@@ -69,9 +69,8 @@ class InputReader:
         )
         types = {c.name: c.type if c.name == target and c.type == "number" else c for c in inputs}
         self._survey, self._forms = source.surveyed(self._wanted, types)
-        knows_percent = source.reading.percent or source.reading.usual_percent
-        if target is not None and self._forms[target].unit == PERCENT and not knows_percent:
-            # Training saw no percentage, so 25% could be 25 or 0.25. Without the unit, such a cell is refused.
+        if target is not None and self._forms[target].unit == PERCENT and not _knows_percent(source, inputs):
+            # 25% could be 25 or 0.25. Without the unit, such a cell is refused.
             self._forms[target] = replace(self._forms[target], unit=None)
         self._matchers = {column.name: LevelMatcher(column.levels) for column in inputs if column.type == "category"}
         self._unseen: dict[str, dict[str, None]] = {}
@@ -191,6 +190,12 @@ class InputReader:
             advice = f"{suggestion(text, column.levels)} Set unknown to average to score it at the average effect."
             return f"is {quoted(text)}, a level that the model has not seen. {advice}", "unknown_category"
         return complaint(piece, row, self._forms[column.name], self._source.formats)
+
+
+def _knows_percent(source: PartSource, inputs: Sequence[Input]) -> bool:
+    """Whether a target's percentages have a known scale. A card's `percent` may have come from an input alone."""
+    is_from_input = any(column.unit == PERCENT for column in inputs)
+    return bool(source.reading.percent or (source.reading.usual_percent and not is_from_input))
 
 
 def _skips_rows(note: Note) -> bool:
