@@ -5,6 +5,7 @@ The evidence is the marginal likelihood. Its updates are MacKay's (1992), known 
 
 import math
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -191,9 +192,22 @@ class Posterior:
         squares: Matrix = np.square(self._pooled(gradient)) / self._pooled(np.ones((len(gradient), 1)))
         return squares
 
+    def objective(self, prior: Vector, dispersion: float, coefficients: Matrix) -> tuple[float, Matrix]:
+        """The negative log posterior and its gradient."""
+        derivatives, gradient = self._evaluate(coefficients)
+        return with_prior(derivatives.loss / dispersion, gradient / dispersion, coefficients, prior)
+
+    def precision_at(self, prior: Vector, dispersion: float, coefficients: Matrix) -> Precision:
+        """The Hessian of `objective`, at coefficients that may be far from the mode."""
+        moved = copy(self)
+        moved._coefficients = coefficients
+        moved._compute_hessian()
+        return Precision(moved.hessians / dispersion, moved._level_curvature / dispersion, prior, self.rounding)
+
     def remaining_gradient(self) -> Matrix:
         """The negative log posterior's gradient in the dense coefficients. It is not 0, as the mode is not exact."""
-        return self._objective(self.model.prior_variances, self._coefficients)[1][self.levels.shape[1] :]
+        _, gradient = self.objective(self.model.prior_variances, self.dispersion, self._coefficients)
+        return gradient[self.levels.shape[1] :]
 
     def group_covariance(self, dispersion: float) -> Matrix | None:
         """What rows of one group add to the covariance of the dense gradient by erring together, for each output.
@@ -220,13 +234,9 @@ class Posterior:
         dtype = np.float64 if component.term.factors else self.dtype
         return self.sample.values(component.term, component.table.astype(dtype))
 
-    def _objective(self, prior: Vector, coefficients: Matrix) -> tuple[float, Matrix]:
-        derivatives, gradient = self._evaluate(coefficients)
-        return with_prior(derivatives.loss / self.dispersion, gradient / self.dispersion, coefficients, prior)
-
     def _find_mode(self, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS) -> None:
         prior = self._variances[self._owners] * self._scales
-        objective = partial(self._objective, prior)
+        objective = partial(self.objective, prior, self.dispersion)
         for is_last in (False, False, True):
             diagonal = self._level_curvature / self.dispersion
             precision = Precision(self.hessians / self.dispersion, diagonal, prior, self.rounding)

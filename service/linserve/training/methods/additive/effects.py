@@ -27,14 +27,14 @@ def effects_of(
     # Adding the same to every class's score changes nothing.
     weights = parameters.weights
     weights = weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
-    variances = {term: _variance(sample.values(term, weights[span]), sample.shares) for term, span in spans.items()}
+    variances = {term: variance_of(sample.values(term, weights[span]), sample.shares) for term, span in spans.items()}
     effects = []
     for term, span in spans.items():
         variance, shares, errors = variances[term], parameters.shares[span], parameters.std_errors[span]
         spread = (
             1.0
             if (values := encoding.values(term, sample.cells)) is None
-            else _variance(values[:, None], sample.shares)
+            else variance_of(values[:, None], sample.shares)
         )
         noise = spread * float(shares @ np.square(errors).mean(axis=1))
         if len(term.bases) > 1 and freedom[term] > FEW_DEGREES:
@@ -58,17 +58,17 @@ def _shape(term: Term, weights: Matrix, shares: Vector, tolerance: float) -> Sha
     knots, weights, shares = np.array(curve.knots)[seen], weights[seen], shares[seen]
     line = (knots - shares @ knots) / (np.ptp(knots) or 1)
     slopes = (shares * line) @ weights / (shares @ np.square(line) or 1)
-    if _variance(weights - np.outer(line, slopes), shares) <= tolerance:
+    if variance_of(weights - np.outer(line, slopes), shares) <= tolerance:
         return "straight"
     if weights.shape[1] == 1:
         rising = np.sign(slopes) * weights
         # The nearest rising curve, by the largest difference, lies midway between the two that enclose this one.
         monotone = (np.maximum.accumulate(rising) + np.minimum.accumulate(rising[::-1])[::-1]) / 2
-        if _variance(rising - monotone, shares) <= tolerance / 2:
+        if variance_of(rising - monotone, shares) <= tolerance / 2:
             return "rising" if slopes[0] > 0 else "falling"
     return "other"
 
 
-def _variance(values: Columns, shares: Vector) -> float:
+def variance_of(values: Columns, shares: Vector) -> float:
     """The weighted variance of the values, averaged over the outputs."""
     return float(shares @ np.square(values - shares @ values).mean(axis=1))

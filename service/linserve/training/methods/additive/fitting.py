@@ -14,6 +14,7 @@ from linserve.families import Family
 from linserve.families.tweedie import Tweedie
 from linserve.solvers.additive.components import Specification
 from linserve.solvers.additive.model import AdditiveModel
+from linserve.solvers.additive.monotone import constrained
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.additive.posterior import Posterior
 from linserve.solvers.additive.refit import DerivativeMapper, DerivativeSums, refit
@@ -28,6 +29,7 @@ from linserve.training.design.target import Target
 from linserve.training.fitted import Fits
 from linserve.training.mapping import Mapper, ThreadMapper
 from linserve.training.methods import OVERFLOW
+from linserve.training.methods.additive.direction_notes import direction_notes
 from linserve.training.methods.additive.limits import log_link_family
 from linserve.training.methods.additive.observer import ObservationMaker
 from linserve.training.methods.additive.result import AdditiveFit
@@ -84,7 +86,7 @@ class AdditiveFitter:
         if training.rows in (0, everything.rows):
             whole = self._draw(everything, everything, None)
             (posterior,) = self._choose(whole)
-            stored = self._result(whole, self._on_every_row(whole, posterior, None), everything)
+            stored = self._result(whole, posterior, self._on_every_row(whole, posterior, None), everything)
             return stored, None if training.rows else Invalid("Every row is held out.", "too_few_rows")
         # A large table's sample is as good without the held-out rows, so one choice serves both fits.
         # That does not hold for the latest rows, which the stored fit's trend must see.
@@ -94,7 +96,8 @@ class AdditiveFitter:
         posteriors = self._choose(part) if is_shared else self._choose(part, whole)
         trial = self._on_every_row(part, posteriors[0], self._split)
         stored_model = self._on_every_row(whole, posteriors[-1], None, trial if is_shared else None)
-        return self._result(whole, stored_model, everything), self._result(part, trial, training)
+        stored = self._result(whole, posteriors[-1], stored_model, everything)
+        return stored, self._result(part, posteriors[0], trial, training)
 
     def _draw(self, counts: Counts, levels: Counts, leave_out: Split | None) -> _Drawn:
         """A sample of the rows that `counts` counts. `levels` decides which levels get an effect."""
@@ -146,12 +149,16 @@ class AdditiveFitter:
 
         return refit(posterior, (start or posterior.model).coefficients, passes)
 
-    def _result(self, drawn: _Drawn, model: AdditiveModel, counts: Counts) -> AdditiveFit:
-        plan, family = self._plan, model.likelihood.family
+    def _result(self, drawn: _Drawn, posterior: Posterior, model: AdditiveModel, counts: Counts) -> AdditiveFit:
+        plan, family, notes = self._plan, model.likelihood.family, drawn.notes
+        if plan.directions:
+            dispersion = posterior.dispersion if drawn.is_complete else posterior.table_dispersion()
+            free, model = model, constrained(model, posterior, dispersion, plan.directions)
+            notes = notes + direction_notes(plan, free, model, drawn.sample)
         if family.link is not plan.family.link:
             family = log_link_family(model, drawn.sample)
         plan = replace(plan, target=replace(plan.target, family=family))
-        return AdditiveFit.of(plan, self._split, model, drawn.sample, counts, drawn.notes)
+        return AdditiveFit.of(plan, self._split, model, drawn.sample, counts, notes)
 
     def _outlier_notes(self, outliers: int) -> list[Note]:
         """A note on outlying targets. It gives no value, since each would be one row's target."""

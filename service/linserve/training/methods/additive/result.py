@@ -14,7 +14,7 @@ from linserve.model.methods_used import StdErrors
 from linserve.model.parts import Parameters
 from linserve.model.scoring.predictor import Predictor
 from linserve.solvers.additive.model import AdditiveModel
-from linserve.solvers.additive.monotone import constrained, repaired
+from linserve.solvers.additive.monotone import repaired
 from linserve.solvers.additive.observations import Observations
 from linserve.solvers.losses import constant_scores
 from linserve.tables.table import Table
@@ -122,8 +122,6 @@ class AdditiveFit(Struct, frozen=True, dict=True):
 
 def _parameters(plan: Plan, model: AdditiveModel, sample: Observations, counts: Counts) -> Parameters:
     unit, encoding = model.likelihood.unit, sample.encoding
-    if plan.directions:
-        model = constrained(model, plan.directions, encoding)
     standard = repaired(model.weights(model.coefficients), plan.directions, encoding)
     intercept = model.likelihood.start + unit * standard.pop(Term(()))[0]
     # Main effects in the order of their inputs, and then products.
