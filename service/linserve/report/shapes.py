@@ -20,6 +20,7 @@ from linserve.terms.transforms.calendar import DAYS_A_YEAR, CalendarLevels
 
 EPOCH = datetime(1970, 1, 1)
 NEGLIGIBLE = 1e-4
+MOST_LEVELS = 30
 # An end of a curve is left out where it takes over FAR of the axis for under TAIL of the rows.
 FAR, TAIL = 0.3, 0.02
 # A curve turns only where it then moves back by this share of its range, and by more than its standard error.
@@ -103,7 +104,8 @@ class TermShape:
     `values`, `errors` and `shares` have an axis for each of `scales`; the first two also have one for the outputs.
 
     Values are measured from their mean over the training rows and, with several scores, over the classes. In a term
-    that has a plain number as a factor, they are that number's slopes.
+    that has a plain number as a factor, they are that number's slopes. Levels that have coefficients are measured from
+    their `baseline`, as their errors are.
     """
 
     def __init__(self, model: Model, effect: Effect, term: Term, span: slice) -> None:
@@ -113,7 +115,8 @@ class TermShape:
         largest = model.card.effects[0].importance
         self.relative_importance = effect.importance / largest if largest else 0.0
         shares, values = parameters.shares[span], parameters.weights[span]
-        values = values if term.factors else values - shares @ values
+        baseline = _baseline(model, term, span)
+        values = values - shares @ values if baseline is None and not term.factors else values
         values = values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
         grid = encoding.shape(term)
         shares = shares.reshape(grid)
@@ -125,6 +128,9 @@ class TermShape:
         self.shares: NDArray[np.float64] = shares[kept]
         self.values: NDArray[np.float64] = values.reshape(*grid, -1)[kept]
         self.errors: NDArray[np.float64] = parameters.std_errors[span].reshape(*grid, -1)[kept]
+        self.baseline = (
+            None if baseline is None else self.scales[0].phrase(self.scales[0].kept.tolist().index(baseline))
+        )
 
     @property
     def is_flat(self) -> bool:
@@ -144,6 +150,11 @@ class TermShape:
     @property
     def heights(self) -> NDArray[np.float64]:
         return self.values[..., self.main_output]
+
+    @property
+    def drawn(self) -> Indices:
+        """Of one basis, the places that its plot has room for."""
+        return np.arange(len(self.shares)) if self.scales[0].is_ordered else commonest(self.shares, MOST_LEVELS)
 
     @cached_property
     def turns(self) -> list[int]:
@@ -206,19 +217,35 @@ def shapes_of(model: Model) -> list[TermShape]:
     return [TermShape(model, effect, *places[effect.term]) for effect in model.card.effects]
 
 
+def commonest(shares: Vector, count: int) -> Indices:
+    return np.sort(np.argsort(-shares, kind="stable")[:count])
+
+
+def _baseline(model: Model, term: Term, span: slice) -> int | None:
+    """Of one basis whose levels have coefficients on the card, the level from which those are measured."""
+    if len(term.parts) > 1 or not term.bases:
+        return None
+    if {c.term for c in model.card.coefficients}.isdisjoint(model.predictor.encoding.labels(term)):
+        return None
+    is_baseline = (model.parameters.shares[span] > 0) & ~model.parameters.weights[span].any(axis=1)
+    return int(is_baseline.argmax()) if is_baseline.any() else None
+
+
 def _reached(basis: Basis, shares: Vector) -> Indices:
     seen = np.flatnonzero(shares > 0)
     if not basis.knots:
         return seen
     # A line needs two ends, even where every row has one value.
     first = min(seen[0], len(shares) - 2)
-    knots, last = basis.knots, max(seen[-1], first + 1)
+    knots, last = np.array(basis.knots), max(seen[-1], first + 1)
     while last - first > 2:
         far = FAR * (knots[last] - knots[first])
-        if knots[last] - knots[last - 1] > far and shares[last:].sum() < TAIL:
-            last -= 1
-        elif knots[first + 1] - knots[first] > far and shares[: first + 1].sum() < TAIL:
-            first += 1
+        # The nearest knots that are far from each end.
+        low, high = knots.searchsorted(knots[first] + far, "right"), knots.searchsorted(knots[last] - far) - 1
+        if high - first > 1 and shares[high + 1 :].sum() < TAIL:
+            last = high
+        elif last - low > 1 and shares[:low].sum() < TAIL:
+            first = low
         else:
             break
     return np.arange(first, last + 1)

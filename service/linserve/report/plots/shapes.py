@@ -11,20 +11,21 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
-from linserve.arrays import Indices, Matrix, Vector
+from linserve.arrays import Matrix, Vector
 from linserve.families.links import LOG
 from linserve.model import Card
 from linserve.model.parts import Sample
 from linserve.report.figures import figure
 from linserve.report.plots.canvas import BLUE, FAINT, GUIDE, ORANGE, SERIES, Plot, label, legend, name_axes, series
-from linserve.report.shapes import Scale, TermShape
+from linserve.report.shapes import Scale, TermShape, commonest
+from linserve.report.text.sentences import with_names
 from linserve.report.text.shape_sentences import shape_sentence
 from linserve.report.wording import shown, shown_apart, width_of
 from linserve.terms.transforms import Season
 from linserve.terms.transforms.calendar import Month
 
 MOST_SINGLES, MOST_PAIRS = 40, 20
-MOST_LEVELS, MOST_PAIR_LEVELS = 30, 14
+MOST_PAIR_LEVELS = 14
 LONGEST_TARGET = 18
 Z = 1.96
 BINS = 48
@@ -46,10 +47,12 @@ def plots(card: Card, shapes: Sequence[TermShape], sample: Sample | None) -> Ite
     for number, shape in enumerate(singles, 1):
         scale, least = shape.scales[0], 0 if shape.term.factors else span
         caption = shape_sentence(card, shape)
+        if shape.baseline is not None:
+            caption += with_names(" Effects and intervals here are measured from {}.", shape.baseline)
         if scale.is_ordered:
             draw, height = partial(_curve, card, shape, sample, least), CURVE_HEIGHT
         else:
-            rows = min(len(scale.kept), MOST_LEVELS)
+            rows = len(shape.drawn)
             caption += f" These are the {rows} commonest." if rows < len(scale.kept) else ""
             draw, height = partial(_levels, card, shape, least), max(AXIS_HEIGHT + ROW_HEIGHT * rows, CURVE_HEIGHT)
         height += LEGEND_HEIGHT * (card.family.outputs > 1)
@@ -110,7 +113,7 @@ def _histogram(axes: Axes, shape: TermShape, sample: Sample | None) -> None:
 
 
 def _levels(card: Card, shape: TermShape, least_span: float, axes: Axes) -> None:
-    chosen = _commonest(shape.shares, MOST_LEVELS)
+    chosen = shape.drawn
     chosen = chosen[np.argsort(-shape.heights[chosen], kind="stable")]
     outputs, rows = _outputs(shape)[: len(SERIES)], np.arange(len(chosen))
     offsets = (np.arange(len(outputs)) - (len(outputs) - 1) / 2) * 0.6 / len(outputs)
@@ -164,7 +167,7 @@ def _resampler(scale: Scale, shares: Vector) -> Matrix:
     """A matrix with a row for each step of a heat map's axis, which holds the share of each knot or level in it."""
     size = len(shares)
     if not scale.is_ordered:
-        return np.eye(size)[_commonest(shares, MOST_PAIR_LEVELS)[::-1]]
+        return np.eye(size)[commonest(shares, MOST_PAIR_LEVELS)[::-1]]
     between = -(-STEPS // size) if scale.is_continuous else 1
     places = np.arange((size - 1) * between + 1) / between
     hats: Matrix = np.maximum(1 - np.abs(places[:, None] - np.arange(size)), 0)
@@ -188,10 +191,6 @@ def _heat_ticks(axis: Axis, scale: Scale, resampler: Matrix, characters: int | N
 def _tint(tint: float) -> dict[str, Any]:
     colour = BLUE if tint > 0 else ORANGE if tint < 0 else FAINT
     return {"facecolor": colour, "alpha": 0.1 + 0.85 * abs(tint) / TINTS, "linewidth": 0}
-
-
-def _commonest(shares: Vector, count: int) -> Indices:
-    return np.sort(np.argsort(-shares, kind="stable")[:count])
 
 
 def _outputs(shape: TermShape) -> list[int]:

@@ -48,13 +48,16 @@ def _sentence(card: Card, shape: TermShape) -> Markup:
         card, heights[low] - heights[high]
     )
     ends += with_names(f" {at} {{}}, where it is lowest", scale.phrase(low))
-    is_partial = not scale.is_ordered and np.isnan(heights).any()
-    return with_names("Of the commoner levels of {}, " if is_partial else "By {}, ", scale.name) + subject + ends
+    if (high, low) == (shape.heights.argmax(), shape.heights.argmin()):
+        return with_names("By {}, ", scale.name) + subject + ends
+    kind = "values" if scale.is_ordered else "levels"
+    return with_names(f"Of the commoner {kind} of {{}}, ", scale.name) + subject + ends
 
 
 def _common_heights(shape: TermShape) -> NDArray[np.float64]:
-    """NaN where rows are rare, unless that leaves nothing to compare."""
-    is_common = shape.shares >= RARE / shape.shares.size
+    """NaN where rows are rare or a level is not drawn, unless that leaves nothing to compare."""
+    is_common = np.zeros(len(shape.shares), bool)
+    is_common[shape.drawn] = shape.shares[shape.drawn] >= RARE / shape.shares.size
     return np.where(is_common, shape.heights, np.nan) if is_common.sum() > 1 else shape.heights
 
 
