@@ -24,9 +24,7 @@ def effects_of(
     """The effect of each term in `freedom`, the most important first."""
     assert parameters.std_errors is not None
     spans = {term: span for term, span in zip(encoding.terms, encoding.spans, strict=True) if term in freedom}
-    # Adding the same to every class's score changes nothing.
-    weights = parameters.weights
-    weights = weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
+    weights = centred_over_classes(parameters.weights)
     variances = {term: variance_of(sample.values(term, weights[span]), sample.shares) for term, span in spans.items()}
     effects = []
     for term, span in spans.items():
@@ -43,12 +41,17 @@ def effects_of(
         is_flat = variance <= max(
             SIGNIFICANT * noise / max(freedom[term], 1) ** 0.5, NEGLIGIBLE * max(variances.values())
         )
-        shape = "flat" if is_flat else _shape(term, weights[span], shares, max(noise, UNFITTED * variance))
+        shape = "flat" if is_flat else shape_of(term, weights[span], shares, max(noise, UNFITTED * variance))
         effects.append(Effect(str(term), list(term.inputs), variance**0.5, round(float(freedom[term]), 2), shape))
     return sorted(effects, key=lambda effect: -effect.importance)
 
 
-def _shape(term: Term, weights: Matrix, shares: Vector, tolerance: float) -> Shape:
+def centred_over_classes(weights: Matrix) -> Matrix:
+    """Adding the same to every class's score changes nothing."""
+    return weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
+
+
+def shape_of(term: Term, weights: Matrix, shares: Vector, tolerance: float) -> Shape:
     """The simplest shape from which the effect departs by a variance of less than `tolerance`."""
     if term.plain_input:
         return "straight"

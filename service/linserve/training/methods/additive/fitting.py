@@ -151,14 +151,14 @@ class AdditiveFitter:
 
     def _result(self, drawn: _Drawn, posterior: Posterior, model: AdditiveModel, counts: Counts) -> AdditiveFit:
         plan, family, notes = self._plan, model.likelihood.family, drawn.notes
+        dispersion = posterior.dispersion if drawn.is_complete else posterior.table_dispersion()
         if plan.directions:
-            dispersion = posterior.dispersion if drawn.is_complete else posterior.table_dispersion()
             free, model = model, constrained(model, posterior, dispersion, plan.directions)
             notes = notes + direction_notes(plan, free, model, drawn.sample)
         if family.link is not plan.family.link:
             family = log_link_family(model, drawn.sample)
         plan = replace(plan, target=replace(plan.target, family=family))
-        return AdditiveFit.of(plan, self._split, model, drawn.sample, counts, notes)
+        return AdditiveFit.of(plan, self._split, model, dispersion, drawn.sample, counts, notes)
 
     def _outlier_notes(self, outliers: int) -> list[Note]:
         """A note on outlying targets. It gives no value, since each would be one row's target."""

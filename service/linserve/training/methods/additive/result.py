@@ -27,6 +27,7 @@ from linserve.training.methods import OVERFLOW
 from linserve.training.methods.additive.effects import effects_of
 from linserve.training.methods.additive.limits import score_limits
 from linserve.training.methods.additive.sampling import Counts
+from linserve.training.methods.additive.shared_effects import with_shared_effects
 from linserve.training.methods.additive.straight_effects import with_straight_effects_extended
 from linserve.training.plan.plan import Plan
 from linserve.training.problem import Fit
@@ -47,7 +48,13 @@ class AdditiveFit(Struct, frozen=True, dict=True):
 
     @staticmethod
     def of(
-        plan: Plan, split: Split, model: AdditiveModel, sample: Observations, counts: Counts, notes: list[Note]
+        plan: Plan,
+        split: Split,
+        model: AdditiveModel,
+        dispersion: float,
+        sample: Observations,
+        counts: Counts,
+        notes: list[Note],
     ) -> "AdditiveFit":
         parameters = _parameters(plan, model, sample, counts)
         if not (np.isfinite(parameters.weights).all() and np.isfinite(parameters.intercept).all()):
@@ -61,6 +68,7 @@ class AdditiveFit(Struct, frozen=True, dict=True):
         }
         effects = effects_of(encoding, parameters, freedom, sample)
         parameters = replace(parameters, limits=score_limits(plan, model, parameters, sample))
+        listed_effects = with_shared_effects(effects, encoding, parameters, model, dispersion, sample)
         parameters = with_straight_effects_extended(encoding, parameters, effects, sample)
         unpenalised = [spans[each.term].start + int(slot) for each in fixed for slot in each.table.nonzero()[0]]
         residual = max(counts.rows - float(sum(freedom.values())), 1.0) if plan.family.has_dispersion else None
@@ -80,7 +88,7 @@ class AdditiveFit(Struct, frozen=True, dict=True):
             split=split,
             fit=fit,
             predictor=Predictor(Encoding(plan.inputs, parameters.terms, parameters.fills), parameters),
-            listed_effects=effects,
+            listed_effects=listed_effects,
             unpenalised=unpenalised,
             is_constant=not np.ptp(sample.y),
         )
