@@ -48,7 +48,7 @@ def _sentence(card: Card, shape: TermShape) -> Markup:
         card, heights[low] - heights[high]
     )
     ends += with_names(f" {at} {{}}, where it is lowest", scale.phrase(low))
-    if (high, low) == (shape.heights.argmax(), shape.heights.argmin()):
+    if (high, low) == (int(shape.heights.argmax()), int(shape.heights.argmin())):
         return with_names("By {}, ", scale.name) + subject + ends
     kind = "values" if scale.is_ordered else "levels"
     return with_names(f"Of the commoner {kind} of {{}}, ", scale.name) + subject + ends
