@@ -78,6 +78,11 @@ class Family(Struct, frozen=True, tag_field="name"):
         return 1
 
     @property
+    def highest_score(self) -> float | None:
+        """The score beyond which the prediction stops rising, if there is one."""
+        return None
+
+    @property
     def positive_class(self) -> int | None:
         """The index of the class that precision and recall describe, if there is one."""
         return None

@@ -24,13 +24,17 @@ class GaussianLogLink(Regression, frozen=True, tag="gaussian_log_link"):
     link = LOG
     has_dispersion = True
 
+    @property
+    def highest_score(self) -> float:
+        return math.log(self.ceiling)
+
     def mean(self, scores: Matrix) -> Matrix:
-        return np.exp(np.minimum(scores, math.log(self.ceiling)))
+        return np.exp(np.minimum(scores, self.highest_score))
 
     def predict_formula(
         self, scores: Sequence[Expression], labels: Sequence[Expression]
     ) -> tuple[Expression, list[Expression]]:
-        return case((scores[0] > math.log(self.ceiling), self.ceiling), otherwise=exp(scores[0])), []
+        return case((scores[0] > self.highest_score, self.ceiling), otherwise=exp(scores[0])), []
 
     def loss_and_gradient(self, scores: Matrix, y: Vector) -> tuple[Vector, Matrix]:
         mean = self.mean(scores)

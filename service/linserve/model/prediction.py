@@ -55,7 +55,7 @@ class Prediction(msgspec.Struct, gc=False):
     """`predictions` holds numbers or labels, (rows,), and `intervals` a low and a high per row.
 
     `probabilities` is (rows, classes). `baseline` (outputs,) plus the sum over inputs of `contributions`
-    (rows, inputs, outputs) gives `scores` (rows, outputs).
+    (rows, inputs, outputs) gives `scores` (rows, outputs), up to the family's `highest_score`.
 
     Where a canary answered some of the rows, `versions` has each row's version, and `baselines` its baseline.
     """
@@ -111,7 +111,7 @@ def _predict(model: "Model", cells: Matrix, options: PredictOptions) -> Predicti
     if options.interval is not None:
         result.intervals = _finite(_intervals(model, cells, scores, options.interval), model, cells)
     if options.explain or options.reasons:
-        contributions = _finite(predictor.contributions(cells), model, cells)
+        contributions = _finite(predictor.contributions(cells, family.highest_score), model, cells)
         if options.explain:
             result.baseline, result.contributions = predictor.baseline, contributions
         if options.reasons:

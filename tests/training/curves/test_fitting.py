@@ -121,6 +121,9 @@ def test_effects_that_multiply_get_a_log_link_and_those_that_add_do_not():
     assert fitted.card.metrics.train["cost"] == approx(fitted.card.metrics.train["rmse"] ** 2 / 2)
     far_off = rows.assign(a=0.8, b=1e9, c=1e9, d=1e9, e=1e9, city="Nice")[:3]
     assert [*fitted.predict(far_off), *fitted.predict(far_off[:1])] == approx([fitted.card.family.ceiling] * 4)
+    mixed = pd.concat([far_off, rows[:3]])
+    baseline, contributions = fitted.explain(mixed)
+    assert baseline + sum(contributions.values()) == approx(np.log(fitted.predict(mixed)))
     assert fitted.card.family.ceiling == approx(2 * np.exp(frame.y.max() / 2), rel=0.23)
     assert train(frame.assign(y=frame.y - frame.y.min())).card.family.link.name == "identity"
 

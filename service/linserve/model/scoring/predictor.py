@@ -39,19 +39,17 @@ class Predictor:
         return self.parameters.intercept + self.parameters.means @ self.parameters.weights
 
     @np.errstate(all="ignore")
-    def contributions(self, cells: Matrix) -> NDArray[np.float64]:
+    def contributions(self, cells: Matrix, highest: float | None = None) -> NDArray[np.float64]:
         """How far each input moves each score from the baseline, (rows, inputs, outputs).
 
-        Where a score is clamped, the inputs that pushed it past the limit give up the excess in proportion.
+        Where a score is clamped or above `highest`, the inputs that pushed it there give up the excess in proportion.
         """
         contributions, limits = self.linear.by_input(cells) - self._mean_by_input, self.parameters.limits
         if limits is not None:
             scores = self.linear(cells)
-            excess = (scores - self._clamped(scores, cells))[:, None]
-            is_pushing = contributions * excess > 0
-            is_pushing[:, [column.name == limits.exposure for column in self.encoding.inputs]] = False
-            total = contributions.sum(axis=1, keepdims=True, where=is_pushing)
-            np.multiply(contributions, 1 - excess / total, out=contributions, where=is_pushing)
+            self._give_up(contributions, scores - self._clamped(scores, cells), limits.exposure)
+        if highest is not None and (excess := contributions.sum(axis=1) + (self.baseline - highest)).max(initial=0) > 0:
+            self._give_up(contributions, excess.clip(0))
         return contributions
 
     def prediction_std(self, cells: Matrix) -> Vector:
@@ -74,6 +72,12 @@ class Predictor:
         table = 0 if "_whitening" in vars(self) else 8 * self.encoding.width
         # A product moves a figure in about the time of 16 multiplications, and a look-up moves each twice.
         return slots * (table + rows * (3 + len(self.encoding.inputs) // 16 + 2 * len(self.linear.lookups)))
+
+    def _give_up(self, contributions: NDArray[np.float64], excess: Matrix, exposure: str | None = None) -> None:
+        is_pushing = contributions * excess[:, None] > 0
+        is_pushing[:, [column.name == exposure for column in self.encoding.inputs]] = False
+        total = contributions.sum(axis=1, keepdims=True, where=is_pushing)
+        np.multiply(contributions, 1 - excess[:, None] / total, out=contributions, where=is_pushing)
 
     def _limited_scores(self, cells: Matrix) -> Matrix:
         return self._clamped(self.linear(cells), cells)
