@@ -205,6 +205,14 @@ def test_a_previewed_file_is_kept_for_an_admin_until_it_is_forgotten(server):
     assert server.delete("/console/uploads/not-an-id", headers=ADMIN).status_code == 422
 
 
+@pytest.mark.slow
+def test_under_a_wsgi_server_the_console_can_send_the_first_job(tmp_path):
+    with Server(tmp_path, "flask") as server:
+        table = {"data": ("houses.csv", (DATA / "houses.csv").read_bytes())}
+        reply = server.post(f"/console/uploads/{'0' * 32}/train", files=table, data={"target": "price"})
+        assert reply.status_code == 201, reply.text
+
+
 @pytest.mark.parametrize(("ages", "left"), [([0, 1000], 1), ([0, 1, 2, 3, 4, 5], 4)])
 def test_only_a_few_recent_uploads_are_kept(tmp_path, ages, left):
     for index, age in enumerate(ages):

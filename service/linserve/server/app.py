@@ -41,7 +41,8 @@ def create_app(settings: Settings | None = None) -> Flask:
     @app.before_request
     def start_supervisor() -> None:
         # Of the processes forked from one app, the first to need the supervisor runs it.
-        if request.blueprint == jobs.blueprint.name:
+        # The console's uploads need it too, to be trained on and to be cleared away.
+        if request.blueprint == jobs.blueprint.name or "upload_id" in (request.view_args or {}):
             service.supervisor.start()
 
     app.close = weakref.finalize(app, cleanup.close)  # type: ignore[attr-defined]
