@@ -45,8 +45,32 @@ def test_many_levels_take_over_what_a_constraint_denies_to_an_input():
 def test_a_note_names_the_class_when_a_direction_erases_an_effect():
     frame, rng = inputs(1000)
     frame["y"] = np.where(rng.logistic(size=1000) < 2 * frame.x - 1, "bad", "good")
-    wrong = linserve.train(frame, target="y", curves=True, positive="bad", increasing=["x", "z"])
+    wrong = linserve.train(frame, target="y", curves=True, increasing=["x", "z"])
     (note,) = (note for note in wrong.card.notes if note.code == "against_direction")
     assert "the probability of 'good' only rise with 'x'" in note.message
     right = linserve.train(frame, target="y", curves=True, decreasing=["x", "z"])
     assert "against_direction" not in note_codes(right)
+
+
+def test_a_direction_is_that_of_the_positive_class_if_one_is_given():
+    frame, rng = inputs(1000)
+    frame["y"] = np.where(rng.logistic(size=1000) < 2 * frame.x - 1, "bad", "good")
+    model = linserve.train(frame, target="y", curves=True, positive="bad", increasing="x")
+    chance_of_bad = model.predict_proba({"x": np.linspace(-2, 2, 50), "z": np.zeros(50)})[:, 0]
+    assert (np.diff(chance_of_bad) >= 0).all()
+    assert np.ptp(chance_of_bad) > 0.5
+    assert linserve.train(frame, like=model).predict_proba(frame) == approx(model.predict_proba(frame))
+
+    wrong = linserve.train(frame, target="y", curves=True, positive="bad", decreasing="x")
+    assert any("the probability of 'bad' only fall with 'x'" in note.message for note in wrong.card.notes)
+
+
+@pytest.mark.parametrize("options", [{"decreasing": "x"}, {"increasing": "x", "threshold": 0.2}], ids=str)
+def test_a_direction_refers_to_the_same_class_as_a_threshold_also_in_a_retrain(options):
+    frame, rng = inputs(2000)
+    frame["y"] = np.where(rng.logistic(size=2000) < 2 * frame.x - 5, "bad", "good")
+    model = linserve.train(frame, target="y", curves=True, **options)
+    assert model.card.options["positive"] == "bad"
+    for each in (model, linserve.train(frame, like=model)):
+        assert "against_direction" not in note_codes(each)
+        assert each.card.metrics.test["auc"] > 0.8

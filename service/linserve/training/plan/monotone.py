@@ -7,9 +7,9 @@ from linserve.training.plan.plan import Plan
 
 
 def check_directions(plan: Plan) -> None:
-    for name, sign in plan.directions.items():
+    for name in plan.directions:
         if problem := _problem(plan, name):
-            option = "increasing" if sign > 0 else "decreasing"
+            option = "decreasing" if name in plan.options.decreasing else "increasing"
             raise Invalid(f"{option} names {quoted(name)}, but {problem}", "invalid_option", column=name, option=option)
 
 

@@ -89,9 +89,15 @@ class Plan(Struct, frozen=True, dict=True):
         return bool(self.options.features) and any(part.needs_sample for term in self.written for part in term.parts)
 
     @property
+    def directed_class(self) -> int:
+        """The class whose probability `increasing` speaks of, as a threshold does. The score is that of class 1."""
+        return self.family.cut.position if self.family.cut else 1
+
+    @property
     def directions(self) -> dict[str, int]:
-        """1 for each input whose effect may only rise, and -1 for each whose effect may only fall."""
-        return dict.fromkeys(self.options.increasing, 1) | dict.fromkeys(self.options.decreasing, -1)
+        """1 for each input with which the score may only rise, and -1 for each with which it may only fall."""
+        sign = 1 if self.directed_class else -1
+        return dict.fromkeys(self.options.increasing, sign) | dict.fromkeys(self.options.decreasing, -sign)
 
     @property
     def drops_incomplete(self) -> bool:
