@@ -19,7 +19,7 @@ from linserve.solvers.additive.posterior import Posterior
 from linserve.terms.encoding import Encoding, Term
 from linserve.terms.transforms import Curve
 
-MOST_ROUNDS = 100
+MOST_ROUNDS = 150
 # A violation of less than this many standard errors is left for `repaired`.
 TOLERANCE = 0.01
 # Newton's method ends when a step raises the log posterior by less than LEAST_GAIN.
@@ -31,7 +31,7 @@ def constrained(
     model: AdditiveModel, posterior: Posterior, dispersion: float, directions: Mapping[str, int]
 ) -> AdditiveModel:
     """The most probable model that all but keeps to the directions. `posterior` is the one that chose `model`."""
-    project = partial(_projected, model, directions, posterior.sample.encoding)
+    project = _Projection(model, directions, posterior.sample.encoding)
     point = project(model.coefficients, model.precision)
     if np.array_equal(point, model.coefficients):
         return model
@@ -48,7 +48,8 @@ def constrained(
         step = project(point - precision.solve(gradient), precision) - point
         tries = (point + length * step for length in STEP_LENGTHS)
         better = next((each for each in tries if objective(each) < value - LEAST_GAIN), None)
-        if better is None:
+        # A projection that was cut short may look better only because it breaks the constraints.
+        if better is None or not project.rounds_left:
             break
         point = better
     return replace(model, coefficients=point)
@@ -66,28 +67,40 @@ def repaired(weights: Mapping[Term, Matrix], directions: Mapping[str, int], enco
     return weights
 
 
-def _projected(
-    model: AdditiveModel, directions: Mapping[str, int], encoding: Encoding, point: Matrix, precision: Precision
-) -> Matrix:
-    """The coefficients nearest to `point`, in the metric of `precision`, that all but keep to the directions."""
-    (factor,), sparse = precision.factors, precision.sparse
-    free, coefficients = point[sparse:, 0], point.copy()
-    active = np.zeros((0, len(free)))
-    whitened_free = np.linalg.solve(factor.T, free)
-    for _ in range(MOST_ROUNDS):
-        rows = np.vstack(
-            [_least_slopes(model, coefficients, name, sign, encoding) for name, sign in directions.items()]
-        )
-        normals = rows @ factor.T
-        lengths = np.linalg.norm(normals, axis=1)
-        is_violated = rows @ coefficients[sparse:, 0] < -TOLERANCE * lengths
-        if not is_violated.any():
-            break
-        active = np.vstack([active, normals[is_violated] / lengths[is_violated, None]])
-        multipliers = scipy.optimize.nnls(active.T, -whitened_free, maxiter=50 * len(active) + 100)[0]
-        coefficients[sparse:, 0] = free + factor.T @ (multipliers @ active)
-        active = active[multipliers > 0]
-    return coefficients
+class _Projection:
+    """Projects onto the coefficients that all but keep to the directions.
+
+    Each call starts from the constraints that were active in the last, and all of them share MOST_ROUNDS.
+    """
+
+    def __init__(self, model: AdditiveModel, directions: Mapping[str, int], encoding: Encoding) -> None:
+        self._model, self._directions, self._encoding = model, directions, encoding
+        self._active = np.zeros((0, len(model.coefficients) - model.precision.sparse))
+        self.rounds_left = MOST_ROUNDS
+
+    def __call__(self, point: Matrix, precision: Precision) -> Matrix:
+        """The nearest such coefficients to `point`, in the metric of `precision`."""
+        (factor,), sparse = precision.factors, precision.sparse
+        free, coefficients = point[sparse:, 0], point.copy()
+        whitened_free, active = np.linalg.solve(factor.T, free), self._active
+        normals = active @ factor.T
+        while True:
+            if len(active):
+                units = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+                multipliers = scipy.optimize.nnls(units.T, -whitened_free, maxiter=50 * len(active) + 100)[0]
+                coefficients[sparse:, 0] = free + factor.T @ (multipliers @ units)
+                self._active, normals = active[multipliers > 0], normals[multipliers > 0]
+            rows = self._least_slopes(coefficients)
+            whitened = rows @ factor.T
+            is_violated = rows @ coefficients[sparse:, 0] < -TOLERANCE * np.linalg.norm(whitened, axis=1)
+            if not (is_violated.any() and self.rounds_left):
+                return coefficients
+            self.rounds_left -= 1
+            active, normals = np.vstack([self._active, rows[is_violated]]), np.vstack([normals, whitened[is_violated]])
+
+    def _least_slopes(self, coefficients: Matrix) -> Matrix:
+        slopes = partial(_least_slopes, self._model, coefficients, encoding=self._encoding)
+        return np.vstack([slopes(name, sign) for name, sign in self._directions.items()])
 
 
 def _least_slopes(model: AdditiveModel, coefficients: Matrix, name: str, sign: int, encoding: Encoding) -> Matrix:
