@@ -55,3 +55,8 @@ class Multinomial(Classification, frozen=True, tag="multinomial"):
 
     def simulate(self, scores: Matrix, random: np.random.Generator) -> Vector:
         return self.chosen(scores + random.gumbel(size=scores.shape)).astype(float)
+
+
+def centred_over_classes(weights: Matrix) -> Matrix:
+    """Adding the same to every class's score changes nothing."""
+    return weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from linserve.arrays import Indices, Vector
 from linserve.caching import cached_property
 from linserve.families.links import LOG
+from linserve.families.multinomial import centred_over_classes
 from linserve.model import Card, Model
 from linserve.model.card import Effect
 from linserve.report.figures import digits_within, figure
@@ -117,7 +118,7 @@ class TermShape:
         shares, values = parameters.shares[span], parameters.weights[span]
         baseline = _baseline(model, term, span)
         values = values - shares @ values if baseline is None and not term.factors else values
-        values = values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
+        values = centred_over_classes(values)
         grid = encoding.shape(term)
         shares = shares.reshape(grid)
         self.scales = [

@@ -90,17 +90,14 @@ class _Projection:
                 multipliers = scipy.optimize.nnls(units.T, -whitened_free, maxiter=50 * len(active) + 100)[0]
                 coefficients[sparse:, 0] = free + factor.T @ (multipliers @ units)
                 self._active, normals = active[multipliers > 0], normals[multipliers > 0]
-            rows = self._least_slopes(coefficients)
+            slopes = partial(_least_slopes, self._model, coefficients, encoding=self._encoding)
+            rows = np.vstack([slopes(name, sign) for name, sign in self._directions.items()])
             whitened = rows @ factor.T
             is_violated = rows @ coefficients[sparse:, 0] < -TOLERANCE * np.linalg.norm(whitened, axis=1)
             if not (is_violated.any() and self.rounds_left):
                 return coefficients
             self.rounds_left -= 1
             active, normals = np.vstack([self._active, rows[is_violated]]), np.vstack([normals, whitened[is_violated]])
-
-    def _least_slopes(self, coefficients: Matrix) -> Matrix:
-        slopes = partial(_least_slopes, self._model, coefficients, encoding=self._encoding)
-        return np.vstack([slopes(name, sign) for name, sign in self._directions.items()])
 
 
 def _least_slopes(model: AdditiveModel, coefficients: Matrix, name: str, sign: int, encoding: Encoding) -> Matrix:

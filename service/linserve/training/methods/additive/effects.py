@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from linserve.arrays import Matrix, Vector
+from linserve.families.multinomial import centred_over_classes
 from linserve.model.card import Effect, Shape
 from linserve.model.parts import Parameters
 from linserve.solvers.additive.observations import Columns, Observations
@@ -44,11 +45,6 @@ def effects_of(
         shape = "flat" if is_flat else shape_of(term, weights[span], shares, max(noise, UNFITTED * variance))
         effects.append(Effect(str(term), list(term.inputs), variance**0.5, round(float(freedom[term]), 2), shape))
     return sorted(effects, key=lambda effect: -effect.importance)
-
-
-def centred_over_classes(weights: Matrix) -> Matrix:
-    """Adding the same to every class's score changes nothing."""
-    return weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
 
 
 def shape_of(term: Term, weights: Matrix, shares: Vector, tolerance: float) -> Shape:

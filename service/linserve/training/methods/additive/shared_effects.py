@@ -9,12 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from linserve.arrays import Vector
+from linserve.families.multinomial import centred_over_classes
 from linserve.model.card import Effect
 from linserve.model.parts import Parameters
 from linserve.solvers.additive.model import AdditiveModel
 from linserve.solvers.additive.observations import Observations
 from linserve.terms.encoding import Encoding
-from linserve.training.methods.additive.effects import NEGLIGIBLE, UNFITTED, centred_over_classes, shape_of
+from linserve.training.methods.additive.effects import NEGLIGIBLE, UNFITTED, shape_of
 
 # A term is needed if the log likelihood without it falls by this much, and by this many standard errors.
 SURE_LOSS, SURE_STD_ERRORS = 10, 3
